@@ -1,0 +1,31 @@
+/* A program as a table of commands, which also makes its help. */
+#pragma once
+
+#include "base/error.h"
+
+enum exit_status {
+    STATUS_OK = 0,
+    STATUS_FAILED = 1,
+    STATUS_USAGE = 2,
+};
+
+struct command {
+    const char *name;
+    const char *summary;
+    int (*run)(int argc, char **argv); /* argv[0] is the command's name; returns the exit status */
+};
+
+struct program {
+    const char *name;
+    const char *about;
+    const struct command *commands;
+    size_t command_count;
+};
+
+int command_dispatch(const struct program *program, int argc, char **argv);
+
+/* Prints the error and returns `status`. */
+int command_fail(enum exit_status status, const struct error *error);
+
+/* "0.1.0". */
+const char *command_version(void);

@@ -1,0 +1,26 @@
+/* Facts about processes and CPUs, from /proc and /sys. */
+#pragma once
+
+#include <sys/types.h>
+
+#include "base/vec.h"
+
+struct proc_stat {
+    char comm[64]; /* as the process set it: untrusted */
+    char state;
+    pid_t parent;
+    bool kernel_thread;
+    uint32_t threads;
+    /* In clock ticks. The pid and `start_ticks` together name one process for good. */
+    uint64_t user_ticks, system_ticks, start_ticks;
+};
+
+bool proc_parse_stat(const char *text, struct proc_stat *stat);
+bool proc_read_stat(pid_t pid, struct proc_stat *stat);
+
+/* Replaces `cpus` with those of a list such as "0-3,8". */
+bool proc_parse_cpu_list(const char *text, int_vec *cpus);
+int proc_online_cpus(int_vec *cpus);
+
+/* Raises the soft limit on descriptors to the hard one, and returns it. */
+uint64_t proc_raise_fd_limit(void);

@@ -1,0 +1,44 @@
+/* Strings in fixed buffers. What does not fit is cut at a whole UTF-8 character; the result is terminated. */
+#pragma once
+
+#include "base/macros.h"
+
+/* Each returns whether all of it fitted. */
+bool text_copy(char *buffer, size_t size, const char *text);
+bool text_format(char *buffer, size_t size, const char *format, ...) PRINTF_LIKE(3);
+bool text_append(char *buffer, size_t size, const char *format, ...) PRINTF_LIKE(3);
+
+/*
+ * Copies untrusted text so that it is valid UTF-8 and inert in a terminal: bytes that are not UTF-8, control
+ * characters, line separators and direction overrides become \xNN. Formats with a syntax of their own (HTML,
+ * CSV, labels) still need their own quoting.
+ */
+bool text_clean(char *buffer, size_t size, const char *text);
+
+/* For arrays. */
+#define TEXT_COPY(array, text) text_copy(array, sizeof(array), text)
+#define TEXT_FORMAT(array, ...) text_format(array, sizeof(array), __VA_ARGS__)
+#define TEXT_APPEND(array, ...) text_append(array, sizeof(array), __VA_ARGS__)
+#define TEXT_CLEAN(array, text) text_clean(array, sizeof(array), text)
+
+bool text_equal(const char *left, const char *right);
+/* What follows `prefix` in `text`, or NULL if it does not start so. */
+const char *text_after(const char *text, const char *prefix);
+bool text_ends_with(const char *text, const char *suffix);
+/* The index of `text` in `names`, whose NULL entries are passed over, or -1. */
+int text_find(const char *const *names, size_t count, const char *text);
+
+#define TEXT_NUMBER_SIZE 32
+/* "1,234,567". Returns `text`. */
+const char *text_thousands(uint64_t value, char text[TEXT_NUMBER_SIZE]);
+/* "812 ns", "3.41 us", "15.2 ms", "2.00 s". Returns `text`. */
+const char *text_duration(uint64_t ns, char text[TEXT_NUMBER_SIZE]);
+
+/* Finds the valid choice nearest to what was typed: set `typed`, zero the rest, and offer each choice. */
+struct text_nearest {
+    const char *typed;
+    char best[128]; /* empty until one is offered */
+    size_t distance;
+};
+
+void text_nearest_offer(struct text_nearest *nearest, const char *choice);

@@ -1,0 +1,1 @@
+vmperf_library(io SOURCES address.c LINKS base wire system::uv)

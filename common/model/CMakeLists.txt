@@ -1,0 +1,1 @@
+vmperf_library(model SOURCES exits.c reading.c status.c watch.c LINKS base)

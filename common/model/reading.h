@@ -1,0 +1,68 @@
+/*
+ * Raw readings of a guest. Every quantity is cumulative and only rises within an epoch, so a reading that
+ * is late or missing loses nothing. Deltas and judgements are the merge's.
+ */
+#pragma once
+
+#include "model/watch.h"
+
+enum {
+    PROCESS_NAME_SIZE = 64,
+    /* In one guest_reading: the process rows, and those rows times the events. */
+    READING_PROCESSES_MAX = 2048,
+    READING_PROCESS_EVENTS_MAX = 12288,
+};
+
+/* One event, summed over all the descriptors that count it. */
+struct reading {
+    /* EVENT_COUNTED while it is open or has nothing to count; else not supported, denied or not counted. */
+    enum event_status status;
+    uint64_t raw;
+    uint64_t enabled_ns, running_ns;
+    /* The sum, over descriptors and reads, of each raw delta times its enabled over its running delta. */
+    uint64_t scaled;
+    /* The enabled time of deltas with no running time, which `scaled` says nothing about. */
+    uint64_t blind_ns;
+};
+
+typedef VEC(struct reading) reading_vec;
+
+/* What of a target is known to be one process's. An ended process's row is sent once more, then left out. */
+struct process_reading {
+    uint32_t pid;
+    uint64_t start_ticks; /* tells apart the processes that bear one pid */
+    char name[PROCESS_NAME_SIZE];
+    reading_vec events;
+};
+
+struct target_reading {
+    uint32_t selector;           /* its index in the watch */
+    char name[TARGET_NAME_SIZE]; /* the agent gives it for TARGET_TOP only; the collector fills in the rest */
+    enum target_kind kind;
+    uint32_t generation; /* changes when a target of this name starts again from zero, as under --top */
+    uint32_t processes, threads; /* alive now */
+    bool matched;                /* it has had a process, or its cgroup has existed */
+    uint64_t watched_ns;         /* for how long it has been watched, by the guest's CLOCK_MONOTONIC */
+    uint64_t cpu_ns;             /* its CPU time, idle time left out, whatever the events; or UNMEASURED */
+    /* The latest cause of low counts. It holds for each span in which `incomplete_count` rises. */
+    enum incomplete incomplete;
+    uint64_t incomplete_count;
+    char note[256]; /* something that the user should be told once, such as a cap that was met; or empty */
+    reading_vec events; /* in the order of the watch's events */
+    VEC(struct process_reading) by_process;
+};
+
+struct guest_reading {
+    uint64_t time_ns; /* the guest's CLOCK_MONOTONIC */
+    VEC(struct target_reading) targets;
+
+    /* Filled in by the collector. */
+    uint32_t epoch; /* each watch that an agent accepts starts one, from zero */
+    bool first;     /* no earlier reading of this epoch was put in a sample */
+    bool per_process;
+    event_spec_vec events;
+};
+
+void target_reading_deinit(struct target_reading *target);
+/* Leaves an empty reading. */
+void guest_reading_deinit(struct guest_reading *reading);

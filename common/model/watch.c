@@ -1,0 +1,190 @@
+#include "model/watch.h"
+
+#include <limits.h>
+
+#include "base/parse.h"
+#include "base/text.h"
+
+void watch_deinit(struct watch *watch)
+{
+    VEC_FREE(&watch->selectors);
+    VEC_FREE(&watch->events);
+}
+
+void watch_copy(struct watch *copy, const struct watch *watch)
+{
+    VEC_EACH(selector, &watch->selectors)
+        VEC_PUSH(&copy->selectors, *selector);
+    VEC_EACH(event, &watch->events)
+        VEC_PUSH(&copy->events, *event);
+    copy->no_inherit = watch->no_inherit;
+    copy->per_process = watch->per_process;
+}
+
+bool watch_equal(const struct watch *left, const struct watch *right)
+{
+    if (left->selectors.count != right->selectors.count || left->events.count != right->events.count ||
+        left->no_inherit != right->no_inherit || left->per_process != right->per_process)
+        return false;
+    for (size_t i = 0; i < left->selectors.count; i++) {
+        const struct selector *one = &left->selectors.items[i], *other = &right->selectors.items[i];
+        if (one->kind != other->kind || !text_equal(one->argument, other->argument) ||
+            !text_equal(one->name, other->name))
+            return false;
+    }
+    for (size_t i = 0; i < left->events.count; i++) {
+        const struct event_spec *one = &left->events.items[i], *other = &right->events.items[i];
+        if (one->group != other->group || !text_equal(one->name, other->name))
+            return false;
+    }
+    return true;
+}
+
+/* The length of the event at `text`. Commas between the slashes of pmu/a=1,b=2/ belong to it. */
+static size_t event_length(const char *text)
+{
+    bool in_terms = false;
+    size_t length = 0;
+    for (; text[length] && (in_terms || !strchr(",{}", text[length])); length++)
+        in_terms ^= text[length] == '/';
+    return length;
+}
+
+static int add_event(event_spec_vec *events, const char *name, size_t length, const char *modifiers,
+                     size_t modifiers_length, uint32_t group, struct error *error)
+{
+    for (; length > 0 && *name == ' '; length--)
+        name++;
+    while (length > 0 && name[length - 1] == ' ')
+        length--;
+    if (length == 0)
+        return error_set(error, "an event's name is empty");
+    struct event_spec event = {.group = group};
+    const char *colon = modifiers_length && name[length - 1] != '/' ? ":" : "";
+    if (!TEXT_FORMAT(event.name, "%.*s%s%.*s", (int)length, name, colon, (int)modifiers_length, modifiers))
+        return error_set(error, "an event's name is longer than %d bytes", EVENT_NAME_SIZE - 1);
+    for (const char *next = event.name; *next; next++)
+        if ((unsigned char)*next < ' ' || (unsigned char)*next > '~')
+            return error_set(error, "an event's name has a character that is not printable ASCII");
+    VEC_EACH(other, events)
+        if (text_equal(other->name, event.name))
+            return error_set(error, "\"%s\" is given twice; results are keyed by name", event.name);
+    if (events->count == WATCH_EVENTS_MAX)
+        return error_set(error, "at most %d events can be counted", WATCH_EVENTS_MAX);
+    VEC_PUSH(events, event);
+    return 0;
+}
+
+/* Adds "{a,b}:modifiers" and moves `*cursor` past it. */
+static int add_group(event_spec_vec *events, const char **cursor, struct error *error)
+{
+    const char *close = *cursor;
+    do
+        close += 1 + event_length(close + 1);
+    while (*close == ',');
+    if (*close != '}')
+        return error_set(error, *close ? "groups cannot be nested" : "a group has no closing brace");
+    const char *modifiers = close + 1 + (close[1] == ':');
+    size_t modifiers_length = close[1] == ':' ? strcspn(modifiers, ",{}") : 0;
+    uint32_t group = (uint32_t)events->count + 1;
+    for (const char *member = *cursor + 1; member <= close; member += event_length(member) + 1)
+        if (add_event(events, member, event_length(member), modifiers, modifiers_length, group, error) < 0)
+            return -1;
+    *cursor = modifiers + modifiers_length;
+    return 0;
+}
+
+int event_specs_parse(event_spec_vec *events, const char *list, struct error *error)
+{
+    for (const char *next = list;; next++) {
+        next += strspn(next, " ");
+        int result;
+        if (*next == '{') {
+            result = add_group(events, &next, error);
+        } else {
+            result = add_event(events, next, event_length(next), "", 0, 0, error);
+            next += event_length(next);
+        }
+        if (result == 0 && *next && *next != ',')
+            result = error_set(error, "\"%c\" is out of place", *next);
+        if (result < 0)
+            return error_prefix(error, "events \"%.200s\"", list);
+        if (!*next)
+            return 0;
+    }
+}
+
+int selector_pids(const struct selector *selector, int_vec *pids, struct error *error)
+{
+    char list[SELECTOR_ARGUMENT_SIZE];
+    TEXT_COPY(list, selector->argument);
+    pids->count = 0;
+    for (char *rest = list, *item; (item = strsep(&rest, ","));) {
+        uint64_t pid;
+        if (parse_in_range("a pid", item, 1, INT_MAX, &pid, error) < 0)
+            return -1;
+        bool known = false;
+        VEC_EACH(other, pids)
+            known |= *other == (int)pid;
+        if (!known)
+            VEC_PUSH(pids, (int)pid);
+    }
+    return 0;
+}
+
+size_t selector_target_count(const struct selector *selector)
+{
+    uint64_t count = 1;
+    if (selector->kind == TARGET_TOP)
+        parse_u64(selector->argument, &count);
+    return (size_t)count;
+}
+
+static int check_argument(const struct selector *selector, struct error *error)
+{
+    if (selector->kind == TARGET_PID || selector->kind == TARGET_COMMAND) {
+        int_vec pids = {0};
+        int result = selector_pids(selector, &pids, error);
+        VEC_FREE(&pids);
+        return result;
+    }
+    uint64_t count;
+    if (selector->kind == TARGET_TOP)
+        return parse_in_range("--top", selector->argument, 1, WATCH_TOP_MAX, &count, error);
+    if (selector->kind != TARGET_ALL && !selector->argument[0])
+        return error_set(error, "the value of --%s is empty", target_kind_name(selector->kind));
+    return 0;
+}
+
+int watch_add_selector(struct watch *watch, enum target_kind kind, const char *argument, struct error *error)
+{
+    struct selector selector = {.kind = kind};
+    if (!TEXT_COPY(selector.argument, argument))
+        return error_set(error, "the value of --%s is longer than %d bytes", target_kind_name(kind),
+                         SELECTOR_ARGUMENT_SIZE - 1);
+    if (check_argument(&selector, error) < 0)
+        return -1;
+    if (kind != TARGET_TOP)
+        TEXT_CLEAN(selector.name, kind == TARGET_ALL ? "all" : argument);
+    VEC_PUSH(&watch->selectors, selector);
+    return 0;
+}
+
+int watch_check_targets(const struct watch *watch, struct error *error)
+{
+    size_t targets = 0;
+    VEC_EACH(selector, &watch->selectors) {
+        targets += selector_target_count(selector);
+        for (const struct selector *other = watch->selectors.items; other < selector; other++) {
+            if (selector->kind == TARGET_TOP && other->kind == TARGET_TOP)
+                return error_set(error, "--top can be given only once");
+            if (selector->name[0] && text_equal(selector->name, other->name))
+                return error_set(error, "two targets are named \"%s\"; rename one with --as NAME",
+                                 selector->name);
+        }
+    }
+    if (targets > WATCH_TARGETS_MAX)
+        return error_set(error, "%zu targets are too many; at most %d can be watched", targets,
+                         WATCH_TARGETS_MAX);
+    return 0;
+}

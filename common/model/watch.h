@@ -1,0 +1,71 @@
+/* What a collector asks an agent to count. */
+#pragma once
+
+#include "base/error.h"
+#include "base/vec.h"
+#include "model/status.h"
+
+enum {
+    EVENT_NAME_SIZE = 128,
+    TARGET_NAME_SIZE = 256,
+    SELECTOR_ARGUMENT_SIZE = 1024,
+    WATCH_EVENTS_MAX = 64,
+    WATCH_TARGETS_MAX = 128, /* at one time, with those of --top */
+    WATCH_TOP_MAX = 64,
+};
+
+#define WATCH_DEFAULT_EVENTS "task-clock,context-switches,page-faults,cycles,instructions"
+
+struct event_spec {
+    char name[EVENT_NAME_SIZE]; /* as typed; a group's modifiers are added to its members' */
+    uint32_t group;             /* the same number for the members of one {group}; 0 outside any */
+};
+
+typedef VEC(struct event_spec) event_spec_vec;
+
+struct selector {
+    enum target_kind kind;
+    /*
+     * As typed: a glob, pids with commas, a regular expression, a unit or a path; N for TARGET_TOP; empty for
+     * TARGET_ALL. For TARGET_COMMAND, the pid of a process that waits to exec and is counted from that exec.
+     */
+    char argument[SELECTOR_ARGUMENT_SIZE];
+    char name[TARGET_NAME_SIZE]; /* the target's; it stays on the host, and is empty in the agent */
+};
+
+struct watch {
+    VEC(struct selector) selectors;
+    event_spec_vec events;
+    bool no_inherit;
+    bool per_process;
+};
+
+/* The agent's answer, sent once it has attached to all that matches now. */
+struct watch_reply {
+    /* In the order of the watch's events. */
+    VEC(struct event_support {
+        enum event_status status; /* EVENT_COUNTED if it opens; else not supported or denied */
+        bool unknown;             /* the name means nothing in this guest */
+        bool hardware;            /* it needs the vPMU */
+        char detail[256];         /* why it does not open, or empty */
+    })
+    events;
+};
+
+void watch_deinit(struct watch *watch);
+/* `copy` must be empty. */
+void watch_copy(struct watch *copy, const struct watch *watch);
+bool watch_equal(const struct watch *left, const struct watch *right);
+
+/* Appends a list in perf's syntax: "a,{b,c}:u,pmu/x=1,y=2/". It checks the syntax, not the names. */
+int event_specs_parse(event_spec_vec *events, const char *list, struct error *error);
+
+/* Appends a selector, named by its argument, if the argument suits its kind. */
+int watch_add_selector(struct watch *watch, enum target_kind kind, const char *argument, struct error *error);
+/* Fails if two targets have one name, or there are too many. */
+int watch_check_targets(const struct watch *watch, struct error *error);
+
+/* The pids of a TARGET_PID or TARGET_COMMAND selector, each once. */
+int selector_pids(const struct selector *selector, int_vec *pids, struct error *error);
+/* How many targets it makes at one time: N for TARGET_TOP, else 1. */
+size_t selector_target_count(const struct selector *selector);

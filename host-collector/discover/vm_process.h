@@ -1,0 +1,27 @@
+/* A running VM as discovery sees it. It holds no pointers, so that it can pass between processes. */
+#pragma once
+
+#include "base/vec.h"
+#include "model/vm.h"
+
+enum vm_vsock {
+    VM_VSOCK_NONE,      /* it has no vsock device */
+    VM_VSOCK_VHOST,     /* `cid` is its own */
+    VM_VSOCK_HYBRID,    /* through a Unix socket of the VMM */
+    VM_VSOCK_CONTESTED, /* another VM claims `cid` too */
+    VM_VSOCK_HIDDEN,    /* it has or may have one, and its command line does not say where */
+};
+
+/* All text is from a command line, which any user of /dev/kvm can fake. It has been through text_clean. */
+struct vm_process {
+    struct vm_identity identity;
+    uint64_t start_ticks;    /* with the pid, names the process for good */
+    char vmm[24];            /* "qemu", "firecracker", "cloud-hypervisor" or "unknown" */
+    char own_id[VM_ID_SIZE]; /* the VMM's own id for it (Proxmox's -id, Firecracker's --id), or empty */
+    enum vm_vsock vsock;
+    uint32_t cid; /* 0 if not known */
+    char
+        cpu_option[512]; /* QEMU's -cpu; empty if there is none. A long one keeps its model and its pmu key */
+};
+
+typedef VEC(struct vm_process) vm_process_vec;

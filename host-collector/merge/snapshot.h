@@ -1,0 +1,87 @@
+/* One VM over one span, an interval or a whole run: what every view reads. */
+#pragma once
+
+#include "model/sample.h"
+
+struct count {
+    uint64_t value; /* UNMEASURED unless the status is counted, scaled or suspect */
+    enum event_status status;
+    double coverage; /* the share of the time for which it had a counter, 0 to 1 */
+    uint64_t enabled_ns, running_ns;
+    uint64_t blind_ns; /* of `enabled_ns`, that of the intervals in which it never had a counter */
+};
+
+struct event_count {
+    char name[EVENT_NAME_SIZE];
+    struct count count;
+};
+
+typedef VEC(struct event_count) event_count_vec;
+
+struct process_snapshot {
+    uint32_t pid; /* 0 in the last row, which holds what cannot be split */
+    uint64_t start_ticks;
+    char name[PROCESS_NAME_SIZE];
+    event_count_vec events;
+};
+
+struct target_snapshot {
+    char name[TARGET_NAME_SIZE];
+    enum target_kind kind;
+    /* These four are UNMEASURED, and the events not counted, when the span has no reading of the target. */
+    uint64_t processes, threads; /* in a total, the peak */
+    uint64_t span_ns;            /* the target's own span, which its rates use */
+    uint64_t cpu_ns;
+    enum incomplete incomplete;
+    event_count_vec events;
+    VEC(struct process_snapshot) by_process; /* empty without --per-process */
+};
+
+struct host_event_count {
+    char name[EVENT_NAME_SIZE];
+    struct count guest, host;
+};
+
+/* As in struct host_reading, for the span. */
+struct host_snapshot {
+    uint64_t vcpu_run_ns, vcpu_wait_ns, vmm_run_ns, throttled_ns;
+    VEC(struct host_event_count) events;
+    VEC(struct vcpu_times) by_vcpu;
+};
+
+struct finding {
+    const char *code; /* static */
+    char message[512];
+};
+
+struct vm_snapshot {
+    bool is_total;
+    uint64_t wall_ns;    /* the span's end */
+    uint64_t elapsed_ns; /* the same moment, since the run began */
+    uint64_t span_ns;
+    struct vm_identity vm;
+    enum agent_status agent;
+    struct vpmu_state vpmu;
+    VEC(struct target_snapshot) targets;
+    bool has_host, has_exits;
+    struct host_snapshot host;
+    struct exits exits; /* reasons by falling count; one with no exit and no time in the span is left out */
+    VEC(struct finding) findings;
+};
+
+/* Every VM that has something to show for the span. */
+struct snapshot {
+    VEC(struct vm_snapshot) vms;
+};
+
+/* Each leaves an empty one. */
+void snapshot_deinit(struct snapshot *snapshot);
+void vm_snapshot_deinit(struct vm_snapshot *vm);
+void target_snapshot_deinit(struct target_snapshot *target);
+
+/* A deep copy, into an empty one. */
+void snapshot_copy(struct snapshot *copy, const struct snapshot *snapshot);
+
+/* The entry of that name, or NULL. */
+struct target_snapshot *vm_snapshot_target(const struct vm_snapshot *vm, const char *name);
+struct event_count *event_counts_find(const event_count_vec *events, const char *name);
