@@ -35,7 +35,7 @@ void vec_remove(void *items, size_t *count, size_t index, size_t item_size);
 /* Declares `item` as a pointer to each item in turn. The body must not add or remove any. */
 /* NOLINTBEGIN(bugprone-macro-parentheses): `item` is a declarator */
 #define VEC_EACH(item, vec)                                                                                  \
-    for (__typeof__(&(vec)->items[0]) item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)
+    for (__typeof__(*(vec)->items) *item = (vec)->items; item && item < (vec)->items + (vec)->count; item++)
 /* NOLINTEND(bugprone-macro-parentheses) */
 
 typedef VEC(uint8_t) byte_vec;
