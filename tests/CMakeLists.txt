@@ -1,0 +1,54 @@
+option(VMPERF_UNIT_TESTS "With VMPERF_TESTS, build the unit tests too (needs cmocka)" ON)
+
+set(CMAKE_RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+
+# What users get, and with it everything else that the command-line tests and the lab run.
+add_custom_target(product)
+foreach(program vmperf vmperf-agent)
+    if(TARGET ${program})
+        add_dependencies(product ${program})
+    endif()
+endforeach()
+add_custom_target(programs)
+add_dependencies(programs product)
+
+# Static and uninstrumented, so that it runs in any lab machine and its counts are its own.
+function(vmperf_test_program name source)
+    add_executable(${name} ${source})
+    set_target_properties(${name} PROPERTIES POSITION_INDEPENDENT_CODE OFF)
+    target_compile_options(${name} PRIVATE -O2 -g -fno-omit-frame-pointer -mno-omit-leaf-frame-pointer)
+    target_link_libraries(${name} PRIVATE -static Threads::Threads m)
+    add_dependencies(programs ${name})
+endfunction()
+
+vmperf_test_program(lab-runner lab/runner.c)
+add_executable(no-vsock support/no-vsock.c)
+
+file(GLOB workloads CONFIGURE_DEPENDS workloads/*.c)
+foreach(source ${workloads})
+    get_filename_component(name ${source} NAME_WE)
+    vmperf_test_program(workload-${name} ${source})
+    set_target_properties(workload-${name} PROPERTIES
+        OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/workloads)
+endforeach()
+
+if(NOT VMPERF_UNIT_TESTS)
+    return()
+endif()
+
+vmperf_import(cmocka HEADER cmocka.h LIBRARY cmocka PACKAGE libcmocka-dev)
+get_property(libraries GLOBAL PROPERTY VMPERF_LIBRARIES)
+add_custom_target(unit-tests)
+
+file(GLOB unit_tests CONFIGURE_DEPENDS unit/test_*.c)
+foreach(source ${unit_tests})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source})
+    target_include_directories(${name} PRIVATE ${CMAKE_CURRENT_SOURCE_DIR})
+    target_compile_definitions(${name} PRIVATE FIXTURES="${CMAKE_CURRENT_SOURCE_DIR}/fixtures")
+    target_link_libraries(${name} PRIVATE ${libraries} system::cmocka m)
+    add_dependencies(${name} no-vsock)
+    add_dependencies(unit-tests ${name})
+    add_test(NAME ${name} COMMAND no-vsock $<TARGET_FILE:${name}>)
+    set_tests_properties(${name} PROPERTIES TIMEOUT 120)
+endforeach()

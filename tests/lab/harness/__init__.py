@@ -1,0 +1,11 @@
+"""A real KVM host with real guests, inside QEMU's software emulation. See docs/testing.md."""
+
+from .channel import LabError, Process, Result
+from .guest import Guest, GuestOptions
+from .lab import Lab, LabOptions
+from .machine import Machine
+from .measurement import Measurement
+
+__all__ = [
+    "Guest", "GuestOptions", "Lab", "LabError", "LabOptions", "Machine", "Measurement", "Process", "Result",
+]

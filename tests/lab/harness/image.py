@@ -1,0 +1,124 @@
+"""Assembles the lab host's initramfs, which holds the guests' kernel and initramfs too."""
+
+import functools
+import re
+import subprocess
+from pathlib import Path
+
+from .archive import Archive
+from .platforms import PLATFORMS
+
+REPOSITORY = Path(__file__).resolve().parents[3]
+GUEST_KERNEL = "/boot/kernel"
+GUEST_INITRAMFS = "/boot/guest.cpio"
+# For each dynamic program, a file that lists it and its libraries: what a guest needs to run it.
+MANIFESTS = "/boot/manifests"
+
+ACCOUNTS = {
+    "/etc/passwd": b"root:x:0:0::/tmp:/bin/sh\nuser:x:1000:1000::/tmp:/bin/sh\n"
+                   b"nobody:x:65534:65534::/:/bin/false\n",
+    "/etc/group": b"root:x:0:\nuser:x:1000:\nnogroup:x:65534:\n",
+}
+
+
+def _output(*command: str | Path) -> str:
+    return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
+
+
+@functools.cache
+def _needed_by(program: Path) -> list[str]:
+    """The dynamic loader's path and the libraries' names that an ELF file asks for."""
+    headers = _output("env", "LC_ALL=C", "readelf", "--dynamic", "--program-headers", "--wide", program)
+    return re.findall(r"(?:program interpreter: |Shared library: \[)(.+)\]", headers)
+
+
+class Image:
+    """Made from Debian's packages, and from what `./dev` has built in build/ARCH."""
+
+    def __init__(self, arch: str):
+        self._platform = PLATFORMS[arch]
+        self._build = REPOSITORY / "build" / arch
+        self._tree = Path(_output(REPOSITORY / "tests/support/unpack", arch, f"linux-image-cloud-{arch}",
+                                  "busybox-static", self._platform.qemu_package, "linux-perf").strip())
+        cross_root = re.search(r"^CROSS_ROOT:\w+=(.*)", (self._build / "CMakeCache.txt").read_text(), re.M)
+        self._library_folders = [root / folder / self._platform.triplet
+                                 for root in (self._tree, Path(cross_root[1] if cross_root else "/"))
+                                 for folder in ("lib", "usr/lib")]
+        self._modules = {path.stem: path for path in self._tree.glob("lib/modules/**/*.ko")}
+        self.kernel = next(self._tree.glob("boot/vmlinuz-*"))
+
+    def write_initramfs(self, path: Path) -> None:
+        guest = self._common_files()
+        self._add_modules(guest, "guest", ("vmw_vsock_virtio_transport",))
+        guest.add_file("/lib/modules/vsock_loopback.ko", self._module("vsock_loopback"))
+
+        host = self._common_files()
+        self._add_modules(host, "host", (*self._platform.host_modules, "vhost_vsock"))
+        host.add_copy(GUEST_KERNEL, self.kernel)
+        host.add_file(GUEST_INITRAMFS, guest.to_bytes())
+        for name in self._platform.firmware:
+            host.add_copy(f"/usr/share/qemu/{Path(name).name}", self._tree / "usr/share" / name)
+        for name in (self._platform.qemu, "perf"):
+            self._add_program(host, f"/usr/bin/{name}", self._tree / "usr/bin" / name)
+        for program in self._build.glob("bin/vmperf"):
+            self._add_program(host, "/usr/local/bin/vmperf", program)
+        path.write_bytes(host.to_bytes())
+
+    def _common_files(self) -> Archive:
+        archive = Archive()
+        for folder in ("/dev", "/proc", "/sys", "/run", "/mnt"):
+            archive.add_folder(folder)
+        archive.add_folder("/tmp", 0o1777)
+        archive.add_copy("/init", Path(__file__).with_name("init.sh"))
+        archive.add_file("/etc/vmperf-lab", b"")
+        for path, text in ACCOUNTS.items():
+            archive.add_file(path, text)
+        archive.add_copy("/bin/busybox", self._tree / "bin/busybox")
+        archive.add_link("/bin/sh", "busybox")
+        for program in (self._build / "tests/lab-runner", *self._build.glob("bin/vmperf-agent"),
+                        *self._build.glob("tests/workloads/*")):
+            archive.add_copy(f"/usr/local/bin/{program.name}", program)
+        return archive
+
+    def _add_program(self, archive: Archive, path: str, program: Path) -> None:
+        files = {path: program}
+        pending = [program]
+        while pending:
+            for needed in _needed_by(pending.pop()):
+                inside = needed if needed.startswith("/") else f"/lib/{needed}"
+                if inside not in files:
+                    files[inside] = self._library(Path(needed).name)
+                    pending.append(files[inside])
+        for inside, source in files.items():
+            if inside not in archive:
+                archive.add_copy(inside, source)
+        folders = {str(folder) for inside in files for folder in Path(inside).parents[:-1]}
+        archive.add_file(f"{MANIFESTS}/{program.name}", "\n".join([*sorted(folders), *files, ""]).encode())
+
+    def _library(self, name: str) -> Path:
+        for folder in self._library_folders:
+            if (folder / name).exists():
+                return folder / name
+        raise FileNotFoundError(f"no {name} in {', '.join(map(str, self._library_folders))}")
+
+    def _module(self, name: str) -> bytes:
+        """Without its signature and type information, whose checks take seconds under emulation."""
+        data = self._modules[name].read_bytes().removesuffix(b"~Module signature appended~\n")
+        return data.replace(b".BTF\0", b".off\0")
+
+    def _add_modules(self, archive: Archive, role: str, names: tuple[str, ...]) -> None:
+        order: list[str] = []
+
+        def add(name: str) -> None:
+            if name in order:
+                return
+            data = self._module(name)
+            for dependency in re.findall(rb"\0depends=([^\0]*)", data)[0].decode().split(","):
+                if dependency:
+                    add(dependency)
+            archive.add_file(f"/lib/modules/{name}.ko", data)
+            order.append(name)
+
+        for name in (*self._platform.modules, *names):
+            add(name)
+        archive.add_file(f"/etc/modules.{role}", "\n".join([*order, ""]).encode())

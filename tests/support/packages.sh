@@ -1,0 +1,45 @@
+# shellcheck shell=bash
+# The Debian packages behind each ./dev command, and their installation.
+
+native_arch=$(dpkg --print-architecture)
+
+# What the product links. A native build installs them; a cross build unpacks them into the cache.
+libraries=(libc6-dev libprotobuf-c-dev libuv1-dev libpfm4-dev libjansson-dev libelf-dev zlib1g-dev
+    libiberty-dev libbpf-dev libsqlite3-dev libmicrohttpd-dev libncurses-dev libinih-dev)
+
+packages_for() {
+    local tools=(cmake ninja-build pkgconf gcc libc6-dev clang protobuf-c-compiler)
+    case $1 in
+    "build-$native_arch") echo "${tools[@]}" "${libraries[@]}" ;;
+    build-amd64) echo "${tools[@]}" gcc-x86-64-linux-gnu libc6-dev-amd64-cross ;;
+    build-arm64) echo "${tools[@]}" gcc-aarch64-linux-gnu libc6-dev-arm64-cross ;;
+    lab-amd64) echo python3 qemu-system-x86 ;;
+    lab-arm64) echo python3 qemu-system-arm ;;
+    lab-tests) echo python3-pytest python3-protobuf protobuf-compiler ;;
+    unit) echo libcmocka-dev ;;
+    cli)
+        echo python3-pytest python3-protobuf protobuf-compiler linux-perf g++ git tmux chromium golang-go \
+            man-db groff-base procps
+        ;;
+    lint) echo clang-format clang-tidy libclang-rt-14-dev shellcheck flake8 mypy python3-pytest ;;
+    bench) echo linux-perf python3-protobuf protobuf-compiler ;;
+    esac
+}
+
+missing_packages() {
+    # shellcheck disable=SC2016
+    comm -23 <(printf '%s\n' "$@" | sort -u) \
+        <(dpkg-query -W -f '${db:Status-Status} ${Package} ${Architecture}\n' |
+            sed -En "s/^installed (.*) ($native_arch|all)\$/\\1/p" | sort -u)
+}
+
+# Installs what the named sets of packages_for lack.
+need() {
+    local set wanted missing sudo=()
+    read -r -a wanted <<<"$(for set; do packages_for "$set"; done | tr '\n' ' ')"
+    mapfile -t missing < <(missing_packages "${wanted[@]}")
+    [ ${#missing[@]} -gt 0 ] || return 0
+    echo "Installing: ${missing[*]}"
+    [ "$(id -u)" -eq 0 ] || sudo=(sudo)
+    "${sudo[@]}" tests/support/install "${missing[@]}"
+}
