@@ -1,0 +1,50 @@
+/* The records of a ring, as values. */
+#pragma once
+
+#include <linux/perf_event.h>
+
+#include "base/macros.h"
+
+/* The bits of sample_type that can be parsed. */
+#define PERF_RECORD_FIELDS                                                                                   \
+    (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR |       \
+     PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN | \
+     PERF_SAMPLE_RAW)
+
+/* What a record does not have is 0. Pointers are into the record's bytes. */
+struct perf_record {
+    uint32_t type; /* PERF_RECORD_* */
+    uint16_t misc;
+    /* The task that it is about: for FORK the new one. Otherwise from the sample's fields or sample_id_all.
+     */
+    uint32_t pid, tid;
+    uint32_t cpu;
+    uint64_t time_ns, id;
+
+    /* FORK: the task that made it. EXIT: its parent. SWITCH_CPU_WIDE: the next or the previous task. */
+    uint32_t other_pid, other_tid;
+    const char *name; /* COMM: the new name. MMAP and MMAP2: the file. Terminated, and untrusted. */
+    uint64_t lost;    /* LOST and LOST_SAMPLES */
+
+    struct {
+        uint64_t ip, address, period;
+        const uint64_t *callchain; /* with the kernel's PERF_CONTEXT_* marks */
+        size_t callchain_count;
+        const uint8_t *raw; /* aligned to 4 bytes only */
+        size_t raw_size;
+    } sample;
+
+    struct {
+        uint64_t start, length, offset;
+        /* MMAP2, without PERF_RECORD_MISC_MMAP_BUILD_ID. */
+        uint32_t major, minor;
+        uint64_t inode;
+    } mapping;
+};
+
+/*
+ * Parses one record of an event that was opened with `attr`; `bytes` is aligned to 8. A type that is not
+ * named above gives its header and sample_id_all. Fails if the record is cut short.
+ */
+bool perf_record_parse(const struct perf_event_attr *attr, const void *bytes, size_t size,
+                       struct perf_record *record);
