@@ -25,3 +25,13 @@ struct vm_process {
 };
 
 typedef VEC(struct vm_process) vm_process_vec;
+
+/* The VM of that pid, or NULL. */
+static inline const struct vm_process *vm_process_find(const vm_process_vec *vms, uint32_t pid)
+{
+    VEC_EACH(vm, vms) {
+        if (vm->identity.pid == pid)
+            return vm;
+    }
+    return NULL;
+}

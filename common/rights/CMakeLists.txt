@@ -1,0 +1,1 @@
+vmperf_library(rights SOURCES capability.c LINKS base)
