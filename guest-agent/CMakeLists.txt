@@ -1,1 +1,6 @@
 vmperf_add_folders(${CMAKE_CURRENT_SOURCE_DIR} libraries)
+
+add_executable(vmperf-agent main.c serve.c)
+target_link_libraries(vmperf-agent PRIVATE ${libraries})
+vmperf_link_statically(vmperf-agent)
+install(TARGETS vmperf-agent COMPONENT agent)

@@ -30,6 +30,10 @@ void vec_remove(void *items, size_t *count, size_t index, size_t item_size);
 #define VEC_REMOVE(vec, index) vec_remove((vec)->items, &(vec)->count, index, sizeof *(vec)->items)
 /* Frees the array, not what its items own, and leaves an empty vector. */
 #define VEC_FREE(vec) (free((vec)->items), (void)memset(vec, 0, sizeof *(vec)))
+/* After a vector was copied by assignment, gives the copy an array of its own. */
+#define VEC_UNSHARE(vec)                                                                                     \
+    ((vec)->capacity = (vec)->count,                                                                         \
+     (vec)->items = (vec)->count ? memory_copy((vec)->items, (vec)->count * sizeof *(vec)->items) : NULL)
 #define VEC_SORT(vec, compare)                                                                               \
     ((vec)->count > 1 ? qsort((vec)->items, (vec)->count, sizeof *(vec)->items, compare) : (void)0)
 /* Declares `item` as a pointer to each item in turn. The body must not add or remove any. */

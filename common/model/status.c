@@ -1,5 +1,11 @@
 #include "model/status.h"
 
+enum event_status event_status_of_reading(uint32_t number)
+{
+    bool known = number == EVENT_COUNTED || number == EVENT_NOT_SUPPORTED || number == EVENT_DENIED;
+    return known ? (enum event_status)number : EVENT_NOT_COUNTED;
+}
+
 const char *event_status_name(enum event_status status)
 {
     static const char *const names[EVENT_STATUS_COUNT] = {"counted",     "scaled",        "suspect",

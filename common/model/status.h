@@ -68,6 +68,9 @@ enum target_kind {
     TARGET_KIND_COUNT,
 };
 
+/* The status of a raw reading, from an untrusted number: any that a reading cannot have is "not counted". */
+enum event_status event_status_of_reading(uint32_t number);
+
 const char *event_status_name(enum event_status status);
 const char *agent_status_name(enum agent_status status);
 const char *vpmu_status_name(enum vpmu_status status);

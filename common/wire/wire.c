@@ -2,6 +2,9 @@
 
 #include <stdalign.h>
 
+#include "base/scope.h"
+#include "base/text.h"
+
 enum {
     BLOCK_SIZE = 8192
 };
@@ -90,4 +93,21 @@ void *wire_unpack(struct wire_arena *arena, const ProtobufCMessageDescriptor *ty
     else if (!message)
         error_set(error, "a %s message is malformed", type->short_name);
     return budget.spent ? NULL : message;
+}
+
+ProtobufCBinaryData wire_text(const char *text)
+{
+    return (ProtobufCBinaryData){strlen(text), (uint8_t *)text};
+}
+
+void wire_clean_text(char *buffer, size_t size, ProtobufCBinaryData field)
+{
+    buffer[0] = '\0';
+    if (!field.len)
+        return;
+    /* A few bytes more than can fit, so that no character is cut before it is judged. */
+    size_t length = MIN(field.len, size + 4);
+    AUTO_FREE char *text = memory_allocate(length + 1, 1);
+    memcpy(text, field.data, length);
+    text_clean(buffer, size, text);
 }

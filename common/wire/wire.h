@@ -44,3 +44,8 @@ static inline struct wire_bytes wire_bytes_of(const byte_vec *bytes)
 {
     return bytes ? (struct wire_bytes){bytes->items, bytes->count} : (struct wire_bytes){0};
 }
+
+/* Text travels as `bytes` where it need not be UTF-8. The result borrows `text`. */
+ProtobufCBinaryData wire_text(const char *text);
+/* Copies such a field through text_clean, up to its first NUL. */
+void wire_clean_text(char *buffer, size_t size, ProtobufCBinaryData field);

@@ -79,8 +79,9 @@ void snapshot_deinit(struct snapshot *snapshot);
 void vm_snapshot_deinit(struct vm_snapshot *vm);
 void target_snapshot_deinit(struct target_snapshot *target);
 
-/* A deep copy, into an empty one. */
+/* Deep copies, into an empty one. */
 void snapshot_copy(struct snapshot *copy, const struct snapshot *snapshot);
+void vm_snapshot_copy(struct vm_snapshot *copy, const struct vm_snapshot *vm);
 
 /* The entry of that name, or NULL. */
 struct target_snapshot *vm_snapshot_target(const struct vm_snapshot *vm, const char *name);

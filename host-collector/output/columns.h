@@ -17,8 +17,6 @@ struct column {
     const char *title; /* "STEAL" */
     enum column_unit unit;
     const char *help;
-    /* NAN when it was not measured. `target` is NULL for the columns of a VM. */
-    double (*value)(const struct vm_snapshot *vm, const struct target_snapshot *target);
 };
 
 enum column_id {
@@ -43,6 +41,7 @@ enum column_id {
 };
 
 const struct column *column_get(enum column_id id);
+/* NAN when it was not measured. `target` may be NULL for the columns of a VM. */
 double column_value(enum column_id id, const struct vm_snapshot *vm, const struct target_snapshot *target);
 
 #define COLUMN_TEXT_SIZE 32

@@ -1,0 +1,116 @@
+#include <errno.h>
+
+#include "base/text.h"
+#include "count.pb-c.h"
+#include "wire/count_codec.h"
+
+void count_encode_watch(const struct watch *watch, byte_vec *bytes)
+{
+    AUTO_ARENA struct wire_arena arena = {0};
+    Vmperf__Watch message = VMPERF__WATCH__INIT;
+    message.no_inherit = watch->no_inherit;
+    message.per_process = watch->per_process;
+    message.selectors =
+        wire_allocate_messages(&arena, &vmperf__watch__selector__descriptor, watch->selectors.count);
+    VEC_EACH(selector, &watch->selectors) {
+        Vmperf__Watch__Selector *item = message.selectors[message.n_selectors++];
+        item->kind = (Vmperf__Watch__Selector__Kind)selector->kind;
+        item->argument = wire_text(selector->argument);
+    }
+    message.events = wire_allocate_messages(&arena, &vmperf__watch__event__descriptor, watch->events.count);
+    VEC_EACH(event, &watch->events) {
+        Vmperf__Watch__Event *item = message.events[message.n_events++];
+        item->name = event->name;
+        item->group = event->group;
+    }
+    wire_pack(&message.base, bytes);
+}
+
+static int cannot_follow(struct error *error)
+{
+    if (error)
+        error->code = ENOTSUP;
+    return -1;
+}
+
+static int decode_selector(const Vmperf__Watch__Selector *message, struct watch *watch, struct error *error)
+{
+    if ((uint32_t)message->kind >= TARGET_KIND_COUNT)
+        return error_set(error, "this agent does not know one of the selectors; upgrade it");
+    char argument[SELECTOR_ARGUMENT_SIZE] = "";
+    if (message->argument.len >= sizeof argument)
+        return error_set(error, "a selector is longer than %zu bytes", sizeof argument - 1);
+    if (message->argument.len)
+        memcpy(argument, message->argument.data, message->argument.len);
+    if (watch_add_selector(watch, (enum target_kind)message->kind, argument, error) < 0)
+        return -1;
+    watch->selectors.items[watch->selectors.count - 1].name[0] = '\0';
+    return 0;
+}
+
+static int decode_watch(const Vmperf__Watch *message, struct watch *watch, struct error *error)
+{
+    if (message->n_selectors > WATCH_TARGETS_MAX || message->n_events > WATCH_EVENTS_MAX)
+        return error_set(error, "this agent counts at most %d events in %d targets", WATCH_EVENTS_MAX,
+                         WATCH_TARGETS_MAX);
+    watch->no_inherit = message->no_inherit;
+    watch->per_process = message->per_process;
+    for (size_t i = 0; i < message->n_selectors; i++)
+        if (decode_selector(message->selectors[i], watch, error) < 0)
+            return -1;
+    for (size_t i = 0; i < message->n_events; i++) {
+        struct event_spec *event = VEC_ADD(&watch->events);
+        event->group = message->events[i]->group;
+        if (!TEXT_CLEAN(event->name, message->events[i]->name) || !event->name[0])
+            return error_set(error, "an event's name is empty or longer than %d bytes", EVENT_NAME_SIZE - 1);
+    }
+    return watch_check_targets(watch, error);
+}
+
+int count_decode_watch(struct wire_bytes bytes, struct watch *watch, struct error *error)
+{
+    AUTO_ARENA struct wire_arena arena = {0};
+    const Vmperf__Watch *message = wire_unpack(&arena, &vmperf__watch__descriptor, bytes, error);
+    if (!message)
+        return -1;
+    if (decode_watch(message, watch, error) == 0)
+        return 0;
+    watch_deinit(watch);
+    return cannot_follow(error);
+}
+
+void count_encode_watch_reply(const struct watch_reply *reply, byte_vec *bytes)
+{
+    AUTO_ARENA struct wire_arena arena = {0};
+    Vmperf__WatchReply message = VMPERF__WATCH_REPLY__INIT;
+    message.events =
+        wire_allocate_messages(&arena, &vmperf__watch_reply__support__descriptor, reply->events.count);
+    VEC_EACH(event, &reply->events) {
+        Vmperf__WatchReply__Support *item = message.events[message.n_events++];
+        item->status = (Vmperf__EventStatus)event->status;
+        item->unknown = event->unknown;
+        item->hardware = event->hardware;
+        item->detail = wire_text(event->detail);
+    }
+    wire_pack(&message.base, bytes);
+}
+
+int count_decode_watch_reply(struct wire_bytes bytes, const struct watch *watch, struct watch_reply *reply,
+                             struct error *error)
+{
+    AUTO_ARENA struct wire_arena arena = {0};
+    const Vmperf__WatchReply *message = wire_unpack(&arena, &vmperf__watch_reply__descriptor, bytes, error);
+    if (!message)
+        return -1;
+    if (message->n_events != watch->events.count)
+        return error_set(error, "it answered for %zu events, not %zu", message->n_events,
+                         watch->events.count);
+    for (size_t i = 0; i < message->n_events; i++) {
+        struct event_support *event = VEC_ADD(&reply->events);
+        event->status = event_status_of_reading((uint32_t)message->events[i]->status);
+        event->unknown = message->events[i]->unknown;
+        event->hardware = message->events[i]->hardware;
+        wire_clean_text(event->detail, sizeof event->detail, message->events[i]->detail);
+    }
+    return 0;
+}

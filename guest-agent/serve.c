@@ -1,0 +1,109 @@
+#include "serve.h"
+
+#include <limits.h>
+
+#include "base/command.h"
+#include "base/options.h"
+#include "base/parse.h"
+#include "base/proc.h"
+#include "server/server.h"
+#if __has_include("count/service.h")
+#include "count/service.h"
+#define HAVE_COUNT
+#endif
+#if __has_include("check/check.h")
+#include "check/check.h"
+#define HAVE_CHECK
+#endif
+#if __has_include("profile/service.h")
+#include "profile/service.h"
+#define HAVE_PROFILE
+#endif
+
+enum {
+    OPTION_LISTEN,
+    OPTION_FD,
+    OPTION_ANY_HOST_PORT,
+    OPTION_NO_PROFILE
+};
+
+static const struct option_spec specs[] = {
+    {OPTION_LISTEN, 0, "listen", "ADDRESS", "vsock:PORT or unix:PATH (default: vsock:817)"},
+    {OPTION_FD, 0, "fd", "N",
+     "use an inherited socket: serve a connected one until it\ncloses, or accept on a listening one"},
+    {OPTION_ANY_HOST_PORT, 0, "any-host-port", NULL,
+     "answer the host from any port, not only one below 1024; for\nFirecracker and Cloud Hypervisor, where "
+     "the mode of the\nVMM's socket file is the guard"},
+    {OPTION_NO_PROFILE, 0, "no-profile", NULL, "refuse to sample stacks"},
+    {0},
+};
+
+struct serve_options {
+    struct server_options server;
+    bool listen_given;
+    bool no_profile;
+};
+
+static int apply_option(void *target, int id, const char *value, struct error *error)
+{
+    struct serve_options *options = target;
+    uint64_t fd;
+    switch (id) {
+    case OPTION_LISTEN:
+        if (options->listen_given)
+            return error_set(error, "--listen can be given only once");
+        options->listen_given = true;
+        if (address_parse_listen(value, &options->server.address, error) < 0)
+            return -1;
+        break;
+    case OPTION_FD:
+        if (parse_in_range("--fd", value, 0, INT_MAX, &fd, error) < 0)
+            return -1;
+        options->server.fd = (int)fd;
+        break;
+    case OPTION_ANY_HOST_PORT:
+        options->server.any_host_port = true;
+        break;
+    default:
+        options->no_profile = true;
+    }
+    if (options->listen_given && options->server.fd >= 0)
+        return error_set(error, "--listen and --fd cannot be given together");
+    return 0;
+}
+
+int agent_serve_command(int argc, char **argv)
+{
+    struct serve_options chosen = {
+        .server = {.address = {.kind = ADDRESS_VSOCK, .port = ADDRESS_DEFAULT_PORT}, .fd = -1},
+    };
+    const struct option_group group = {"Options", specs, apply_option, &chosen};
+    struct options options = {
+        .usage =
+            "vmperf-agent serve [--listen vsock:PORT | unix:PATH | --fd N] [--any-host-port] [--no-profile]",
+        .about = "Waits for vmperf on the host, and counts the processes that it names. It answers only a\n"
+                 "privileged user of the host, and does nothing while nobody watches.",
+        .groups = &group,
+        .group_count = 1,
+    };
+    int status;
+    if (!options_parse(&options, argc, argv, &status))
+        return status;
+
+    const struct service *const services[] = {
+#ifdef HAVE_COUNT
+        &count_service,
+#endif
+#ifdef HAVE_CHECK
+        &facts_service,
+#endif
+#ifdef HAVE_PROFILE
+        chosen.no_profile ? NULL : &profile_service,
+#endif
+        NULL,
+    };
+    chosen.server.services = services;
+    proc_raise_fd_limit();
+    struct error error;
+    return server_run(&chosen.server, &error) < 0 ? command_fail(STATUS_FAILED, &error) : STATUS_OK;
+}

@@ -1,0 +1,213 @@
+#include "server/server.h"
+
+#include <assert.h>
+#include <fcntl.h>
+#include <malloc.h>
+#include <sys/socket.h>
+
+#include "base/log.h"
+#include "base/scope.h"
+#include "base/text.h"
+#include "io/loop.h"
+#include "server/admission.h"
+#include "server/listener.h"
+#include "server/peer.h"
+
+enum {
+    /* Anyone can connect and be refused, and must not be able to fill the guest's log or hold its CPU by it.
+     */
+    LOG_GAP_MS = 1000,
+    REFUSAL_PAUSE_MS = 2,
+    ACCEPT_RETRY_MS = 200,
+};
+
+struct server {
+    const struct server_options *options;
+    uv_loop_t loop;
+    struct peer_host host;
+    VEC(struct peer *) peers;
+    int listener; /* or -1 when it serves one inherited connection */
+    uv_poll_t *accepting;
+    uv_timer_t *pause;
+    uint64_t next_log_ms;
+};
+
+static void log_sparingly(struct server *server, const char *what, const struct error *error)
+{
+    if (uv_now(&server->loop) < server->next_log_ms)
+        return;
+    server->next_log_ms = uv_now(&server->loop) + LOG_GAP_MS;
+    log_message("%s: %s", what, error->text);
+}
+
+static void on_peer_ended(void *context, struct peer *peer, const struct error *fault)
+{
+    struct server *server = context;
+    if (fault)
+        log_sparingly(server, "dropped a collector", fault);
+    for (size_t i = 0; i < server->peers.count; i++)
+        if (server->peers.items[i] == peer)
+            VEC_REMOVE(&server->peers, i);
+    peer_destroy(peer);
+    if (server->listener < 0)
+        uv_stop(&server->loop);
+#ifdef __GLIBC__
+    if (!server->peers.count)
+        malloc_trim(0);
+#endif
+}
+
+/* Says why, and closes. Nothing that the caller sent is decoded. */
+static int refuse(int fd, enum refusal_cause cause, const struct error *why)
+{
+    struct envelope refusal = {.kind = ENVELOPE_REFUSAL, .cause = cause};
+    TEXT_COPY(refusal.text, why->text);
+    byte_vec bytes = {0};
+    envelope_encode(&refusal, &bytes);
+    send(fd, bytes.items, bytes.count, MSG_DONTWAIT | MSG_NOSIGNAL);
+    VEC_FREE(&bytes);
+    close(fd);
+    return -1;
+}
+
+static int admit(struct server *server, int fd, struct error *error)
+{
+    struct caller caller;
+    if (admission_identify(fd, &caller, error) < 0 ||
+        admission_judge(&caller, geteuid(), server->options->any_host_port, error) < 0)
+        return refuse(fd, REFUSAL_NOT_ALLOWED, error);
+    if (server->peers.count >= SERVER_COLLECTORS_MAX) {
+        error_set(error, "the agent serves %d collectors already, which is its limit", SERVER_COLLECTORS_MAX);
+        return refuse(fd, REFUSAL_TOO_MANY, error);
+    }
+    struct peer *peer = peer_create(&server->host, fd, error);
+    if (!peer)
+        return -1;
+    VEC_PUSH(&server->peers, peer);
+    return 0;
+}
+
+static void on_connection(uv_poll_t *poll, int status, int events);
+
+static void on_pause_over(uv_timer_t *timer)
+{
+    struct server *server = timer->data;
+    uv_poll_start(server->accepting, UV_READABLE, on_connection);
+}
+
+static void pause_accepting(struct server *server, uint64_t ms)
+{
+    uv_poll_stop(server->accepting);
+    uv_timer_start(server->pause, on_pause_over, ms, 0);
+}
+
+static void on_connection(uv_poll_t *poll, int status, int events)
+{
+    (void)events;
+    struct server *server = poll->data;
+    struct error error;
+    int fd = accept4(server->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd >= 0 && admit(server, fd, &error) < 0) {
+        log_sparingly(server, "refused a connection", &error);
+        pause_accepting(server, REFUSAL_PAUSE_MS);
+    } else if (fd < 0 && errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
+        error_errno(&error, errno, "accept");
+        log_sparingly(server, "cannot take a connection", &error);
+        pause_accepting(server, ACCEPT_RETRY_MS);
+    } else if (status < 0) {
+        /* libuv stops polling a socket that reported an error. */
+        pause_accepting(server, ACCEPT_RETRY_MS);
+    }
+}
+
+static void on_signal(uv_signal_t *signal, int number)
+{
+    (void)number;
+    uv_stop(signal->loop);
+}
+
+static void start_services(struct server *server)
+{
+    struct hello *hello = &server->host.hello;
+    hello_init(hello);
+    TEXT_COPY(hello->methods[hello->method_count++], METHOD_PING);
+    for (const struct service *const *next = server->options->services; *next; next++) {
+        const struct service *service = *next;
+        *VEC_ADD(&server->host.services) =
+            (struct service_instance){service, service->create ? service->create(&server->loop) : NULL};
+        for (const struct method *method = service->methods; method->name; method++) {
+            assert(hello->method_count < HELLO_METHODS_MAX);
+            TEXT_COPY(hello->methods[hello->method_count++], method->name);
+        }
+    }
+}
+
+static void stop_services(struct server *server)
+{
+    for (size_t i = server->host.services.count; i-- > 0;) {
+        const struct service_instance *instance = &server->host.services.items[i];
+        if (instance->service->destroy)
+            instance->service->destroy(instance->shared);
+    }
+    VEC_FREE(&server->host.services);
+}
+
+static int take_inherited_socket(struct server *server, int fd, struct error *error)
+{
+    int listening;
+    socklen_t size = sizeof listening;
+    if (getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listening, &size) < 0)
+        return error_errno(error, errno, "--fd %d", fd);
+    fcntl(fd, F_SETFD, FD_CLOEXEC);
+    if (!listening)
+        return admit(server, fd, error);
+    server->listener = fd;
+    return 0;
+}
+
+static int open_socket(struct server *server, struct error *error)
+{
+    if (server->options->fd >= 0)
+        return take_inherited_socket(server, server->options->fd, error);
+    server->listener = listener_open(&server->options->address, error);
+    if (server->listener < 0)
+        return -1;
+    char text[ADDRESS_TEXT_SIZE];
+    log_message("listening on %s", address_format(&server->options->address, text));
+    return 0;
+}
+
+int server_run(const struct server_options *options, struct error *error)
+{
+    struct server server = {.options = options, .listener = -1};
+    if (options->fd >= 0 && fcntl(options->fd, F_GETFD) < 0)
+        return error_errno(error, errno, "--fd %d", options->fd);
+    int result = uv_loop_init(&server.loop);
+    if (result < 0)
+        return error_errno(error, -result, "cannot make an event loop");
+    server.host = (struct peer_host){.loop = &server.loop, .context = &server, .ended = on_peer_ended};
+    server.pause = loop_timer_create(&server.loop, &server);
+    uv_signal_t *interrupt = loop_signal_create(&server.loop, SIGINT, on_signal, NULL);
+    uv_signal_t *terminate = loop_signal_create(&server.loop, SIGTERM, on_signal, NULL);
+    start_services(&server);
+
+    result = open_socket(&server, error);
+    if (server.listener >= 0)
+        server.accepting =
+            loop_poll_create(&server.loop, server.listener, UV_READABLE, on_connection, &server);
+    if (result == 0)
+        uv_run(&server.loop, UV_RUN_DEFAULT);
+
+    loop_handle_destroy(server.accepting);
+    if (server.listener >= 0 && options->fd < 0)
+        listener_close(server.listener, &options->address);
+    VEC_EACH(peer, &server.peers)
+        peer_destroy(*peer);
+    VEC_FREE(&server.peers);
+    stop_services(&server);
+    loop_handle_destroy(server.pause);
+    loop_handle_destroy(interrupt);
+    loop_handle_destroy(terminate);
+    loop_finish(&server.loop);
+    return result;
+}

@@ -1,0 +1,19 @@
+/* The agent's loop: accepts collectors, and gives them the services. */
+#pragma once
+
+#include "io/address.h"
+#include "server/service.h"
+
+enum {
+    SERVER_COLLECTORS_MAX = 32
+};
+
+struct server_options {
+    struct address address;
+    int fd; /* an inherited socket to use instead of the address, or -1 */
+    bool any_host_port;
+    const struct service *const *services; /* NULL ends them */
+};
+
+/* Serves until SIGINT or SIGTERM, or until an inherited connection closes. */
+int server_run(const struct server_options *options, struct error *error);
