@@ -1,6 +1,6 @@
 #include "base/command.h"
 #include "serve.h"
-#if __has_include("check/check.h")
+#if __has_include("check/CMakeLists.txt")
 #include "check/check.h"
 #define HAVE_CHECK
 #endif

@@ -7,15 +7,15 @@
 #include "base/parse.h"
 #include "base/proc.h"
 #include "server/server.h"
-#if __has_include("count/service.h")
+#if __has_include("count/CMakeLists.txt")
 #include "count/service.h"
 #define HAVE_COUNT
 #endif
-#if __has_include("check/check.h")
+#if __has_include("check/CMakeLists.txt")
 #include "check/check.h"
 #define HAVE_CHECK
 #endif
-#if __has_include("profile/service.h")
+#if __has_include("profile/CMakeLists.txt")
 #include "profile/service.h"
 #define HAVE_PROFILE
 #endif
