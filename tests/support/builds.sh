@@ -58,7 +58,7 @@ build() {
         if [ -t 1 ]; then
             nice -n 15 ninja -C "$folder" -j "$jobs" "$@"
         else
-            nice -n 15 ninja -C "$folder" -j "$jobs" "$@" |
+            nice -n 15 ninja -C "$folder" -j "$jobs" "$@" 2>&1 |
                 { grep -Ev '^(\[[0-9]+/[0-9]+\] |ninja: (Ent|no )|-- )' || true; }
         fi
     ) 9>"$folder.lock"

@@ -15,7 +15,7 @@ packages_for() {
     build-arm64) echo "${tools[@]}" gcc-aarch64-linux-gnu libc6-dev-arm64-cross ;;
     lab-amd64) echo python3 qemu-system-x86 ;;
     lab-arm64) echo python3 qemu-system-arm ;;
-    lab-tests) echo python3-pytest python3-protobuf protobuf-compiler ;;
+    lab-tests) echo python3-pytest python3-protobuf protobuf-compiler libvirt-clients libvirt-daemon-driver-qemu ;;
     unit) echo libcmocka-dev ;;
     cli)
         echo python3-pytest python3-protobuf protobuf-compiler linux-perf g++ git tmux chromium golang-go \

@@ -39,8 +39,12 @@ class Program:
                              daemon=True).start()
 
     @property
+    def raw_stdout(self) -> bytes:
+        return b"".join(self._lines["stdout"])
+
+    @property
     def stdout(self) -> str:
-        return b"".join(self._lines["stdout"]).decode(errors="replace")
+        return self.raw_stdout.decode(errors="replace")
 
     @property
     def stderr(self) -> str:

@@ -2,8 +2,7 @@
  * Seeded random numbers for property tests (SplitMix64). A test gets the same numbers on every run and
  * machine; VMPERF_TEST_SEED=N in the environment gives every test other ones.
  */
-#ifndef VMPERF_TESTS_RANDOM_H
-#define VMPERF_TESTS_RANDOM_H
+#pragma once
 
 #include <stdbool.h>
 #include <stddef.h>
@@ -58,5 +57,3 @@ static inline void random_fill(struct random *random, void *buffer, size_t size)
     for (size_t i = 0; i < size; i++)
         ((uint8_t *)buffer)[i] = (uint8_t)random_next(random);
 }
-
-#endif

@@ -4,8 +4,7 @@
  * A round does COUNT units and prints "done". Without --wait there is one round. With it the program prints
  * "ready" and does a round for each SIGUSR1, so that a test can attach first. "forever" prints "ready" too.
  */
-#ifndef VMPERF_WORKLOADS_ROUNDS_H
-#define VMPERF_WORKLOADS_ROUNDS_H
+#pragma once
 
 #include <signal.h>
 #include <stdbool.h>
@@ -54,5 +53,3 @@ static inline int rounds_main(int argc, char **argv, void (*work)(uint64_t count
             return 0;
     }
 }
-
-#endif

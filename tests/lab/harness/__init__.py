@@ -3,9 +3,11 @@
 from .channel import LabError, Process, Result
 from .guest import Guest, GuestOptions
 from .lab import Lab, LabOptions
+from .libvirt import libvirt_arguments
 from .machine import Machine
 from .measurement import Measurement
 
 __all__ = [
     "Guest", "GuestOptions", "Lab", "LabError", "LabOptions", "Machine", "Measurement", "Process", "Result",
+    "libvirt_arguments",
 ]

@@ -121,6 +121,17 @@ class Process:
             raise LabError(f"no {pattern!r} on {stream} before the end of {self.describe()}")
         return found[0]
 
+    def read(self, size: int) -> bytes:
+        """Returns the next `size` bytes of stdout."""
+        start = self._scanned["stdout"]
+        output = self.output["stdout"]
+        self._channel.wait_until(lambda: len(output) >= start + size or self.status is not None, TIMEOUT,
+                                 lambda: f"{size} bytes from {self.describe()}")
+        if len(output) < start + size:
+            raise LabError(f"fewer than {size} more bytes before the end of {self.describe()}")
+        self._scanned["stdout"] += size
+        return bytes(output[start:start + size])
+
     def wait_for_json(self, accept: Callable[[Any], object], limit: int = 1000) -> Any:
         """Returns the next JSON line of stdout that `accept` is true of, within `limit` lines."""
         for _ in range(limit):

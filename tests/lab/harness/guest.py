@@ -71,8 +71,12 @@ class Guest(Machine):
         return self._host.run(f"cat {self._folder}/console", check=False).stdout
 
     def start_agent(self, arguments: str = "") -> Process:
-        """The agent lives as long as the guest, unless it is killed."""
+        """Replaces a running agent. With arguments it ends with the test, and else with the guest."""
+        if self.agent:
+            self.agent.kill()
         self.agent = self._channel.start(f"vmperf-agent serve {arguments}", 0)
+        if arguments:
+            self._cleanups[-1].callback(self.agent.kill)
         self.agent.wait_for_line("listening on", "stderr")
         return self.agent
 

@@ -10,6 +10,7 @@ class Platform:
     triplet: str
     console: str
     bus: str  # the suffix of virtio devices' names
+    serial: str
     machine: tuple[str, ...]
     guest_machine: tuple[str, ...]
     icount: str | None
@@ -25,6 +26,7 @@ PLATFORMS = {
         triplet="x86_64-linux-gnu",
         console="ttyS0",
         bus="pci",
+        serial="virtio-serial-pci,addr=0x1e",  # clear of the slots that libvirt gives out
         machine=("-M", "pc", "-cpu", "max"),
         guest_machine=("-M", "pc"),
         icount=None,
@@ -38,6 +40,7 @@ PLATFORMS = {
         triplet="aarch64-linux-gnu",
         console="ttyAMA0",
         bus="device",
+        serial="virtio-serial-device",
         machine=("-M", "virt,virtualization=on,gic-version=3", "-cpu", "max,pauth=off,sve=off"),
         guest_machine=("-M", "virt,gic-version=3"),
         # Without -icount, QEMU's PMU does not count instructions.
@@ -58,7 +61,7 @@ def boot_arguments(platform: Platform, role: str, kernel: str, initramfs: str, c
     """QEMU's arguments that boot a lab machine, with the runner's port on QEMU's stdin and stdout."""
     return [
         "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-serial", f"file:{console_log}",
-        "-chardev", "stdio,id=runner,signal=off", "-device", f"virtio-serial-{platform.bus},max_ports=2",
+        "-chardev", "stdio,id=runner,signal=off", "-device", f"{platform.serial},max_ports=2",
         "-device", "virtserialport,chardev=runner,nr=1", "-kernel", kernel, "-initrd", initramfs,
         "-append", f"console={platform.console} {KERNEL_ARGUMENTS} role={role} {extra}".strip(),
     ]
