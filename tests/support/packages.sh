@@ -8,21 +8,21 @@ libraries=(libc6-dev libprotobuf-c-dev libuv1-dev libpfm4-dev libjansson-dev lib
     libiberty-dev libbpf-dev libsqlite3-dev libmicrohttpd-dev libncurses-dev libinih-dev)
 
 packages_for() {
-    local tools=(cmake ninja-build pkgconf gcc libc6-dev clang protobuf-c-compiler)
+    local tools=(cmake ninja-build pkgconf gcc libc6-dev clang protobuf-compiler protobuf-c-compiler)
     case $1 in
     "build-$native_arch") echo "${tools[@]}" "${libraries[@]}" ;;
     build-amd64) echo "${tools[@]}" gcc-x86-64-linux-gnu libc6-dev-amd64-cross ;;
     build-arm64) echo "${tools[@]}" gcc-aarch64-linux-gnu libc6-dev-arm64-cross ;;
     lab-amd64) echo python3 qemu-system-x86 ;;
     lab-arm64) echo python3 qemu-system-arm ;;
-    lab-tests) echo python3-pytest python3-protobuf protobuf-compiler libvirt-clients libvirt-daemon-driver-qemu ;;
+    lab-tests) echo python3-pytest python3-protobuf libvirt-clients libvirt-daemon-driver-qemu ;;
     unit) echo libcmocka-dev ;;
     cli)
-        echo python3-pytest python3-protobuf protobuf-compiler linux-perf g++ git tmux chromium golang-go \
+        echo python3-pytest python3-protobuf linux-perf g++ git tmux chromium golang-go \
             man-db groff-base procps libc6-dbg xz-utils
         ;;
     lint) echo clang-format clang-tidy libclang-rt-14-dev shellcheck flake8 mypy python3-pytest ;;
-    bench) echo linux-perf python3-protobuf protobuf-compiler ;;
+    bench) echo linux-perf python3-protobuf ;;
     esac
 }
 
