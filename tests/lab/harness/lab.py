@@ -117,8 +117,7 @@ class Lab:
     def _bring_up(self, guest: Guest) -> Guest:
         guest.wait_for_boot()
         if guest.options.agent and guest.cid is not None and not (guest.agent and guest.agent.running):
-            if guest.run("which vmperf-agent", check=False).status == 0:
-                guest.start_agent()
+            guest.start_agent()
         return guest
 
     def _host_log(self) -> str:
