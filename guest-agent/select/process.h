@@ -7,15 +7,16 @@
 struct process {
     pid_t pid;
     uint64_t start_ticks; /* 0 until /proc has been read for it */
-    uint32_t threads;
+    int32_t threads;
     bool kernel_thread;
     char comm[PROCESS_NAME_SIZE];
 
     /* It was made between `born_ns` and `born_ns + born_slack_ns`. */
     uint64_t born_ns, born_slack_ns;
     bool born_of_main_thread;
-    /* No record told of its birth, or of an ancestor's, while it was watched: anyone may have started it. */
-    bool stray;
+    /* When a scan found it, or its ancestor, with no record of its birth: anyone may have started it. Or 0.
+     */
+    uint64_t stray_ns;
     uint64_t changed_ns; /* its latest birth, exec, renaming or end */
 
     /* Private to select/. */
@@ -25,7 +26,7 @@ struct process {
         char whole[PROCESS_NAME_SIZE], executable[PROCESS_NAME_SIZE];
     } names;
     uint64_t read_ns; /* when `threads` came from /proc: older records are in it already */
-    bool leader_exited;
+    bool leader_exited, gone;
 };
 
 /* Its comm, completed past 15 bytes where its executable or its command line tells how. */
@@ -33,7 +34,9 @@ const char *process_name(struct process *process);
 /* The base name of its executable, or empty. */
 const char *process_executable(struct process *process);
 
-enum { PROCESS_COMMAND_LINE_SIZE = 4096 };
+enum {
+    PROCESS_COMMAND_LINE_SIZE = 4096
+};
 
 /* The start of its command line, with spaces between the arguments. False while it has none. */
 bool process_command_line(const struct process *process, char line[PROCESS_COMMAND_LINE_SIZE]);

@@ -1,0 +1,3 @@
+vmperf_library(agent_select
+    SOURCES cgroup.c handle.c hotplug.c matcher.c pattern.c process.c selection.c sideband.c top.c tracker.c
+    LINKS base model perf system::uv)

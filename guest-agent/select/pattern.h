@@ -1,0 +1,14 @@
+/* The regular expressions of --match: POSIX extended ones, within bounds on what they may cost. */
+#pragma once
+
+#include <regex.h>
+
+#include "base/error.h"
+
+enum {
+    PATTERN_LENGTH_MAX = 256,
+    PATTERN_EXPANDED_MAX = 512, /* its length with the repetitions written out, as the C library does */
+};
+
+/* Release it with regfree. */
+int pattern_compile(regex_t *regex, const char *pattern, struct error *error);
