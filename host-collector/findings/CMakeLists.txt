@@ -1,0 +1,1 @@
+vmperf_library(findings SOURCES findings.c LINKS base model)
