@@ -19,7 +19,7 @@ packages_for() {
     unit) echo libcmocka-dev ;;
     cli)
         echo python3-pytest python3-protobuf linux-perf g++ git tmux chromium golang-go \
-            man-db groff-base procps libc6-dbg xz-utils
+            man-db groff-base procps libc6-dbg xz-utils sqlite3
         ;;
     lint) echo clang-format clang-tidy libclang-rt-14-dev shellcheck flake8 mypy python3-pytest ;;
     bench) echo linux-perf python3-protobuf ;;
