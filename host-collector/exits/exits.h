@@ -30,3 +30,21 @@ void exits_vm_destroy(struct exits_vm *vm);
 
 /* Cumulative, and valid until the next call. After the VMM has gone it gives the last values. */
 const struct exits *exits_vm_read(struct exits_vm *vm);
+
+/* One exit, for attribution. */
+struct single_exit {
+    uint64_t time_ns; /* CLOCK_MONOTONIC_RAW */
+    uint32_t tid;
+    uint32_t reason; /* an index into the reasons of this and every later reading */
+};
+
+/*
+ * Has `listener` told of each exit, in the order of time, or stops that if it is NULL. It needs the option
+ * `attribute`, and returns false, with a notice, if exits cannot be followed one by one. Some may be missed.
+ */
+typedef void exits_listener(void *context, const struct single_exit *exit);
+bool exits_vm_listen(struct exits_vm *vm, exits_listener *listener, void *context);
+/* Tells the listener of the exits up to now. */
+void exits_vm_flush(struct exits_vm *vm);
+/* The vCPU that a thread runs, from 0; or UINT32_MAX. */
+uint32_t exits_vm_vcpu_of(struct exits_vm *vm, uint32_t tid);
