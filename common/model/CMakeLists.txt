@@ -1,1 +1,2 @@
-vmperf_library(model SOURCES exits.c reading.c status.c watch.c LINKS base)
+file(GLOB sources CONFIGURE_DEPENDS *.c)
+vmperf_library(model SOURCES ${sources} LINKS base)

@@ -17,7 +17,8 @@ struct guest {
     struct fleet *fleet;
     void *owner; /* for the fleet's user */
 
-    int address; /* the index of its --agent, or -1 */
+    bool dial_failed; /* the last attempt failed on this side, before it reached the guest */
+    int address;      /* the index of its --agent, or -1 */
 };
 
 enum agent_status guest_agent_status(const struct guest *guest);
@@ -55,6 +56,8 @@ struct broker *fleet_broker(struct fleet *fleet);
 int fleet_scan(struct fleet *fleet, struct error *error);
 /* Removes the guests that are marked as gone. */
 void fleet_sweep(struct fleet *fleet);
+/* Removes them all, for a user who has more to close before fleet_destroy. */
+void fleet_close_guests(struct fleet *fleet);
 
 /*
  * Whether the last scan found what was asked for. It fails with ENOENT if a --vm value matches nothing, with

@@ -23,7 +23,7 @@ struct link_hooks {
 
 /* Dials when the loop next runs. With `redial` it tries again after a failure, ever less often. */
 struct link *link_create(uv_loop_t *loop, const struct link_hooks *hooks, bool redial);
-/* Calls that wait fail first. The memory goes when the loop next runs. */
+/* Calls that wait fail first. Not from inside a callback of this link. NULL is let be. */
 void link_destroy(struct link *link);
 
 enum agent_status link_status(const struct link *link);
