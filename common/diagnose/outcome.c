@@ -1,0 +1,104 @@
+#include "diagnose/outcome.h"
+
+/* Reading the counter and taking interrupts add far less than this. */
+#define TOLERANCE_PERCENT 5
+#define FASTEST_CLOCK_GHZ 20
+/* The guest's clock may be coarse. */
+#define CLOCK_SLACK_NS 10000000
+
+static uint64_t times(uint64_t value, uint64_t factor)
+{
+    return value > QUANTITY_MAX / factor ? QUANTITY_MAX : value * factor;
+}
+
+static struct answer exactly(uint64_t count)
+{
+    uint64_t margin = count / 100 * TOLERANCE_PERCENT;
+    return (struct answer){count - margin, count + margin, count};
+}
+
+struct answer outcome_answer(enum event_kind kind, const struct trial *trial)
+{
+    uint64_t rounds = trial->rounds;
+    uint64_t most_ticks = times(quantity_add(trial->running_ns, CLOCK_SLACK_NS), FASTEST_CLOCK_GHZ);
+    switch (kind) {
+    case KIND_INSTRUCTIONS:
+        return exactly(times(rounds, 2));
+    case KIND_BRANCHES:
+        return exactly(rounds);
+    case KIND_CYCLES: /* the widest CPUs do two rounds a cycle */
+        return (struct answer){rounds / 8, most_ticks, UNMEASURED};
+    case KIND_CLOCK: /* as slow as 25 MHz */
+        return (struct answer){rounds / 2000, most_ticks, UNMEASURED};
+    case KIND_BRANCH_MISSES: /* about half of them, less what a large predictor learns */
+        return (struct answer){rounds / 100, times(rounds, 10), UNMEASURED};
+    case KIND_CACHE: /* CPUs differ much in what they call a reference or a miss */
+        return (struct answer){rounds / 500, UNMEASURED, UNMEASURED};
+    default:
+        return (struct answer){0, UNMEASURED, UNMEASURED};
+    }
+}
+
+enum outcome outcome_of_trial(enum event_kind kind, const struct trial *trial)
+{
+    if (trial->running_ns == 0)
+        return OUTCOME_UNSCHEDULED;
+    struct answer answer = outcome_answer(kind, trial);
+    if (answer.least == 0)
+        return OUTCOME_UNCHECKED;
+    bool dead = trial->count <= answer.least / 100;
+    /* Which part of the workload it saw is not known, so only a counter that is plainly dead tells. */
+    if (trial->running_ns < trial->enabled_ns)
+        return dead && trial->running_ns > trial->enabled_ns / 2 ? OUTCOME_DEAD : OUTCOME_UNCHECKED;
+    if (dead)
+        return OUTCOME_DEAD;
+    return trial->count < answer.least || trial->count > answer.most ? OUTCOME_WRONG : OUTCOME_RIGHT;
+}
+
+enum outcome outcome_alone(const struct event_facts *event)
+{
+    switch (event->open) {
+    case OPEN_OK:
+        return event->kind == KIND_SOFTWARE ? OUTCOME_UNCHECKED
+                                            : outcome_of_trial(event->kind, &event->alone);
+    case OPEN_EACCES:
+    case OPEN_EPERM:
+    case OPEN_SIGSYS:
+        return OUTCOME_DENIED;
+    case OPEN_EBUSY:
+        return OUTCOME_UNSCHEDULED;
+    default:
+        return OUTCOME_MISSING;
+    }
+}
+
+enum outcome outcome_of_event(const struct event_facts *event)
+{
+    enum outcome alone = outcome_alone(event);
+    if (!outcome_is_good(alone) || event->together.rounds == 0)
+        return alone;
+    enum outcome together = outcome_of_trial(event->kind, &event->together);
+    return outcome_is_miscount(together) ? together : alone;
+}
+
+bool outcome_is_good(enum outcome outcome)
+{
+    return outcome == OUTCOME_RIGHT || outcome == OUTCOME_UNCHECKED;
+}
+
+bool outcome_is_miscount(enum outcome outcome)
+{
+    return outcome == OUTCOME_DEAD || outcome == OUTCOME_WRONG;
+}
+
+enum event_status outcome_status(enum outcome outcome)
+{
+    static const enum event_status statuses[] = {[OUTCOME_RIGHT] = EVENT_COUNTED,
+                                                 [OUTCOME_UNCHECKED] = EVENT_COUNTED,
+                                                 [OUTCOME_DEAD] = EVENT_SUSPECT,
+                                                 [OUTCOME_WRONG] = EVENT_SUSPECT,
+                                                 [OUTCOME_UNSCHEDULED] = EVENT_NOT_COUNTED,
+                                                 [OUTCOME_MISSING] = EVENT_NOT_SUPPORTED,
+                                                 [OUTCOME_DENIED] = EVENT_DENIED};
+    return statuses[outcome];
+}

@@ -1,0 +1,16 @@
+/* A verdict with its evidence, as `check` prints it. */
+#pragma once
+
+#include <stdio.h>
+
+#include "diagnose/rules.h"
+
+struct report {
+    const struct facts *facts;
+    const struct probe_request *required;
+    const struct diagnosis *diagnosis;
+};
+
+void report_text(const struct report *report, FILE *out);
+/* One line. */
+void report_json(const struct report *report, FILE *out);

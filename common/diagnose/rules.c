@@ -1,0 +1,197 @@
+#include "diagnose/rules.h"
+
+#include "base/text.h"
+#include "diagnose/causes.h"
+#include "diagnose/outcome.h"
+
+const struct machine_facts *rules_subject(const struct facts *facts)
+{
+    if (facts->scope == SCOPE_HOST)
+        return &facts->host.machine;
+    return facts->agent == AGENT_CONNECTED ? &facts->guest : NULL;
+}
+
+static void start(const struct facts *facts, struct diagnosis *diagnosis)
+{
+    const struct machine_facts *machine = facts->scope == SCOPE_HOST ? &facts->host.machine : &facts->guest;
+    *diagnosis = (struct diagnosis){.platform = platform_recognise(machine, facts->vm.vmm)};
+}
+
+/* The first required event with each kind of trouble, or NULL. */
+struct survey {
+    const struct event_facts *denied, *miscounted, *missing, *unscheduled;
+    size_t hardware;
+    bool crowded; /* one that counts alone had to wait beside the others */
+    bool checked; /* each has a known answer, and gave it */
+};
+
+static void note(const struct event_facts **first, const struct event_facts *event, bool holds)
+{
+    if (holds && !*first)
+        *first = event;
+}
+
+static void survey_event(const struct machine_facts *machine, const struct event_facts *event,
+                         struct survey *survey)
+{
+    enum outcome outcome = outcome_of_event(event);
+    note(&survey->denied, event, outcome == OUTCOME_DENIED);
+    note(&survey->miscounted, event, outcome_is_miscount(outcome));
+    note(&survey->missing, event, outcome == OUTCOME_MISSING);
+    note(&survey->unscheduled, event, outcome == OUTCOME_UNSCHEDULED);
+    survey->checked &= outcome == OUTCOME_RIGHT;
+    if (event->kind == KIND_SOFTWARE)
+        return;
+    survey->hardware++;
+    survey->crowded |= event->together.rounds > 0 && event->together.running_ns == 0;
+    /* An event with no known answer is as good as the counters that it runs on. */
+    const struct event_facts *witness = machine_facts_event(machine, "instructions");
+    note(&survey->miscounted, witness,
+         outcome == OUTCOME_UNCHECKED && outcome_alone(witness) == OUTCOME_DEAD);
+}
+
+static int survey_required(const struct machine_facts *machine, const struct probe_request *required,
+                           struct survey *survey, struct error *error)
+{
+    *survey = (struct survey){.checked = true};
+    for (size_t i = 0; i < required->required_count; i++) {
+        const char *name = required->required[i];
+        const struct event_facts *event = machine_facts_event(machine, name);
+        if (!event)
+            return error_set(error, "the facts say nothing of \"%s\"; save them with --require %s", name,
+                             name);
+        if (event->open == OPEN_UNKNOWN_NAME)
+            return error_set(error, "event \"%s\": the checked machine knows no such event", name);
+        survey_event(machine, event, survey);
+    }
+    return 0;
+}
+
+static bool has_pmu(const struct machine_facts *machine)
+{
+    for (size_t i = 0; i < machine->event_count; i++)
+        if (machine->events[i].kind != KIND_SOFTWARE && outcome_alone(&machine->events[i]) != OUTCOME_MISSING)
+            return true;
+    return false;
+}
+
+static bool is_kept_out(const struct machine_facts *machine)
+{
+    struct event_facts software = {.kind = KIND_SOFTWARE, .open = machine->software};
+    bool by_filter = machine->seccomp == 1 && (machine->software == OPEN_ENOSYS || machine->filtered == 1);
+    return outcome_alone(&software) == OUTCOME_DENIED ||
+           (by_filter && machine->software != OPEN_OK && machine->software != OPEN_ENODEV);
+}
+
+/* A lack of free counters is `busy`, which may pass, as long as the PMU has enough of them. */
+static bool lacks_counters(const struct machine_facts *machine, const struct survey *survey, int64_t wanted)
+{
+    if (machine->counters == FACT_UNKNOWN || machine->counters >= wanted)
+        return false;
+    return !survey->unscheduled || (machine->counters_offered >= 0 && machine->counters_offered < wanted);
+}
+
+static void judge_working(const struct facts *facts, const struct survey *survey, struct diagnosis *diagnosis)
+{
+    diagnosis->status = VPMU_WORKING;
+    if (facts->scope == SCOPE_HOST)
+        TEXT_COPY(diagnosis->cause, "this host can give guests a vPMU.");
+    else if (survey->checked)
+        TEXT_COPY(diagnosis->cause, "each required event counted a known workload correctly.");
+    else
+        TEXT_COPY(diagnosis->cause,
+                  "each required event counts, though not each has a known answer to check.");
+}
+
+/* In the order in which the statuses win. */
+static void judge(const struct facts *facts, const struct machine_facts *machine, const struct survey *survey,
+                  int64_t min_counters, struct diagnosis *diagnosis)
+{
+    bool needs_pmu = survey->hardware > 0 || min_counters > 0 || facts->scope == SCOPE_HOST;
+    int64_t wanted = MAX(min_counters, survey->crowded ? 2 : 0);
+    if (is_kept_out(machine) || survey->denied)
+        causes_denied(machine, machine->software == OPEN_OK ? survey->denied : NULL, diagnosis);
+    else if (machine->software == OPEN_ENOSYS)
+        causes_no_perf_events(diagnosis);
+    else if (facts->scope == SCOPE_HOST && causes_host_gives_none(facts, diagnosis))
+        return;
+    else if (!has_pmu(machine) && (needs_pmu || machine->software != OPEN_OK))
+        causes_absent(facts, diagnosis);
+    else if (survey->miscounted)
+        causes_miscounting(facts, survey->miscounted, diagnosis);
+    else if (survey->missing)
+        causes_missing_event(facts, survey->missing, diagnosis);
+    else if (lacks_counters(machine, survey, wanted))
+        causes_too_few_counters(facts, wanted, diagnosis);
+    else if (survey->unscheduled)
+        causes_busy(facts, survey->unscheduled, diagnosis);
+    else
+        judge_working(facts, survey, diagnosis);
+}
+
+static void judge_silence(const struct facts *facts, struct diagnosis *diagnosis)
+{
+    diagnosis->status = VPMU_UNKNOWN;
+    TEXT_FORMAT(diagnosis->reason, "agent-%s", agent_status_name(facts->agent));
+    TEXT_COPY(diagnosis->cause, facts->vm.agent_detail[0] ? facts->vm.agent_detail : "no agent answered.");
+    TEXT_COPY(diagnosis->fix, facts->vm.agent_fix[0]
+                                  ? facts->vm.agent_fix
+                                  : "run \"vmperf-agent check\" in the guest, which needs no link.");
+}
+
+int rules_judge(const struct facts *facts, const struct requirements *required, struct diagnosis *diagnosis,
+                struct error *error)
+{
+    start(facts, diagnosis);
+    const struct machine_facts *machine = rules_subject(facts);
+    if (!machine) {
+        judge_silence(facts, diagnosis);
+        return 0;
+    }
+    struct survey survey;
+    if (survey_required(machine, &required->events, &survey, error) < 0)
+        return -1;
+    judge(facts, machine, &survey, required->min_counters, diagnosis);
+    if (diagnosis->status == VPMU_WORKING && required->min_counters > 0 && machine->counters == FACT_UNKNOWN)
+        return error_set(error, "the facts do not say how many counters there are");
+    return 0;
+}
+
+bool rules_predict(const struct facts *facts, struct diagnosis *diagnosis)
+{
+    start(facts, diagnosis);
+    if (!facts->has_host)
+        return false;
+    if (causes_host_gives_none(facts, diagnosis) || causes_vmm_gives_none(facts, diagnosis))
+        return true;
+    if (causes_host_is_busy(facts)) {
+        causes_dead_counters(facts, diagnosis);
+        return true;
+    }
+    const struct event_facts *instructions = machine_facts_event(&facts->host.machine, "instructions");
+    if (!text_equal(facts->vm.vmm, "qemu") || outcome_alone(instructions) != OUTCOME_RIGHT)
+        return false;
+    diagnosis->status = VPMU_WORKING;
+    TEXT_COPY(diagnosis->cause, "the host can give a vPMU, and the VM's CPU asks for one.");
+    return true;
+}
+
+void rules_explain_missing_event(const struct facts *facts, struct diagnosis *diagnosis)
+{
+    start(facts, diagnosis);
+    causes_missing_event(facts, NULL, diagnosis);
+}
+
+void rules_explain_suspect(const struct facts *facts, struct diagnosis *diagnosis)
+{
+    start(facts, diagnosis);
+    causes_dead_counters(facts, diagnosis);
+}
+
+int rules_exit_status(enum vpmu_status status)
+{
+    static const int statuses[VPMU_STATUS_COUNT] = {
+        [VPMU_WORKING] = 0, [VPMU_ABSENT] = 10,      [VPMU_DENIED] = 11, [VPMU_PARTIAL] = 12,
+        [VPMU_BUSY] = 13,   [VPMU_MISCOUNTING] = 14, [VPMU_UNKNOWN] = 15};
+    return statuses[status];
+}

@@ -1,0 +1,38 @@
+/* From facts to a verdict, its cause and its fix. Pure: the same facts give the same verdict anywhere. */
+#pragma once
+
+#include "diagnose/platform.h"
+
+struct requirements {
+    struct probe_request events;
+    int64_t min_counters; /* or 0 */
+};
+
+enum {
+    DIAGNOSIS_TEXT_SIZE = 1024
+};
+
+struct diagnosis {
+    enum vpmu_status status;
+    char reason[VPMU_REASON_SIZE]; /* the stable code; empty when it works */
+    const struct platform *platform;
+    char cause[DIAGNOSIS_TEXT_SIZE]; /* a sentence or two, starting in lower case */
+    char fix[DIAGNOSIS_TEXT_SIZE];   /* the same, or empty when it works */
+    bool needs_power_cycle;
+};
+
+/* The machine that the verdict is about; NULL if its agent gave no facts. */
+const struct machine_facts *rules_subject(const struct facts *facts);
+
+/* Fails, as wrong usage, if a required event is unknown on that machine or the facts say nothing of it. */
+int rules_judge(const struct facts *facts, const struct requirements *required, struct diagnosis *diagnosis,
+                struct error *error);
+
+/* What the host's facts alone say of a VM, or false if they say nothing. */
+bool rules_predict(const struct facts *facts, struct diagnosis *diagnosis);
+
+/* The likely causes of what a measurement met, though cycles and instructions passed the probe. */
+void rules_explain_missing_event(const struct facts *facts, struct diagnosis *diagnosis);
+void rules_explain_suspect(const struct facts *facts, struct diagnosis *diagnosis);
+
+int rules_exit_status(enum vpmu_status status);

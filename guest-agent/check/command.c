@@ -1,0 +1,41 @@
+#include "base/command.h"
+#include "base/scope.h"
+#include "check/check.h"
+#include "diagnose/check.h"
+#include "diagnose/probe.h"
+
+static int check_here(struct check *check)
+{
+    AUTO_FREE struct facts *facts = NEW(struct facts);
+    struct error error;
+    facts_init(facts, SCOPE_LOCAL);
+    if (probe_machine(&check->required.events, &facts->guest, &error) < 0)
+        return command_fail(STATUS_FAILED, &error);
+    return check_conclude(check, facts);
+}
+
+int agent_check_command(int argc, char **argv)
+{
+    struct check check;
+    check_init(&check);
+    const struct option_group groups[] = {check_options(&check)};
+    struct options options = {
+        .usage = "vmperf-agent check " CHECK_USAGE,
+        .about =
+            "Says whether this machine's hardware counters work, why not, and how to fix it, by counting\n"
+            "workloads with known answers. It needs no daemon and no root, and changes "
+            "nothing.\n\n" CHECK_STATUSES,
+        .examples = "  vmperf-agent check\n"
+                    "  vmperf-agent check --require cycles,cache-misses --min-counters 4 --json",
+        .groups = groups,
+        .group_count = ARRAY_COUNT(groups),
+    };
+    int status;
+    if (!options_parse(&options, argc, argv, &status))
+        return status;
+    status = check_prepare(&check, true);
+    if (status == STATUS_OK)
+        status = check.facts_path ? check_judge_file(&check, NULL) : check_here(&check);
+    check_deinit(&check);
+    return status;
+}
