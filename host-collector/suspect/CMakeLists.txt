@@ -1,0 +1,1 @@
+vmperf_library(suspect SOURCES suspect.c LINKS base model)
