@@ -160,6 +160,20 @@ static void add_to_vcpu(struct host_reading *reading, uint32_t vcpu, struct sche
     VEC_PUSH(&reading->by_vcpu, ((struct vcpu_times){vcpu, risen.run_ns, risen.wait_ns}));
 }
 
+/* Each thread that has no number yet runs one of the vCPUs that have no row yet. */
+static void add_unknown_vcpus(struct host_reading *reading, size_t count)
+{
+    for (uint32_t vcpu = 0; count; vcpu++) {
+        bool listed = false;
+        VEC_EACH(row, &reading->by_vcpu)
+            listed |= row->vcpu == vcpu;
+        if (!listed) {
+            VEC_PUSH(&reading->by_vcpu, ((struct vcpu_times){vcpu, UNMEASURED, UNMEASURED}));
+            count--;
+        }
+    }
+}
+
 void host_times_read(struct host_times *times, bool alive, bool per_vcpu, struct host_reading *reading)
 {
     reading->by_vcpu.count = 0;
@@ -172,6 +186,7 @@ void host_times_read(struct host_times *times, bool alive, bool per_vcpu, struct
     if (process_ns != UNMEASURED)
         times->process_ns = process_ns;
     uint64_t workers_ns = 0;
+    size_t unnumbered = 0;
     bool vcpu_ended = false;
     reading->vcpu_run_ns = reading->vcpu_wait_ns = 0;
     VEC_EACH(thread, &times->threads) {
@@ -187,7 +202,10 @@ void host_times_read(struct host_times *times, bool alive, bool per_vcpu, struct
         reading->vcpu_wait_ns += risen.wait_ns;
         if (per_vcpu && thread->is.vcpu != VCPU_UNNUMBERED)
             add_to_vcpu(reading, thread->is.vcpu, risen);
+        else if (per_vcpu)
+            unnumbered++;
     }
+    add_unknown_vcpus(reading, unnumbered);
     VEC_SORT(&reading->by_vcpu, compare_vcpus);
 
     if (times->process_start_ns == UNMEASURED)

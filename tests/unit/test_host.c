@@ -1,0 +1,225 @@
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "base/scope.h"
+#include "base/text.h"
+#include "host/host.h"
+#include "host/host_service.h"
+#include "host/mediated.h"
+#include "host/throttle.h"
+#include "host/vcpu_clues.h"
+#include "support/scratch.h"
+#include "support/unit.h"
+
+#define ANY VCPU_UNNUMBERED
+
+static char folder[] = "/tmp/vmperf-host-XXXXXX";
+
+/* Makes the file's directories too. */
+static void put(const char *name, const char *text)
+{
+    char path[256];
+    TEXT_FORMAT(path, "%s/%s", folder, name);
+    for (char *slash = path + sizeof folder; (slash = strchr(slash, '/')); *slash++ = '/') {
+        *slash = '\0';
+        mkdir(path, 0700);
+    }
+    AUTO_FCLOSE FILE *file = fopen(path, "w");
+    assert_non_null(file);
+    fputs(text, file);
+}
+
+static void vcpu_names(void **state)
+{
+    (void)state;
+    uint32_t vcpu;
+    static const char *const named[] = {"CPU 12/KVM", "fc_vcpu 12", "vcpu12", "crosvm_vcpu12", "kvm-vcpu-12"};
+    for (size_t i = 0; i < ARRAY_COUNT(named); i++) {
+        assert_true(vcpu_clue_from_name(named[i], &vcpu));
+        assert_int_equal(vcpu, 12);
+    }
+    static const char *const others[] = {"CPU 0/TCG",    "vcpu",           "vcpu-1",
+                                         "vcpu1-helper", "vcpu4294967296", "qemu"};
+    for (size_t i = 0; i < ARRAY_COUNT(others); i++)
+        assert_false(vcpu_clue_from_name(others[i], &vcpu));
+}
+
+static void vcpu_behaviour(void **state)
+{
+    (void)state;
+    char text[256];
+    TEXT_FORMAT(text, "%d 0x1b 0xae80 0x0 0x0 0x0 0x0 0x7f10 0x7f20\n", SYS_ioctl);
+    assert_int_equal(vcpu_clue_from_syscall(text), 27);
+    TEXT_FORMAT(text, "%d 0x1b 0x5401 0x0\n", SYS_ioctl);
+    assert_int_equal(vcpu_clue_from_syscall(text), -1);
+    assert_int_equal(vcpu_clue_from_syscall("running\n"), -1);
+    assert_int_equal(vcpu_clue_from_syscall(""), -1);
+
+    for (int nonzero = 42; nonzero <= 44; nonzero++) {
+        TEXT_COPY(text, "9 (a) 1 1 (b) R");
+        for (int field = 4; field <= 52; field++)
+            TEXT_APPEND(text, " %d", field == nonzero);
+        assert_int_equal(vcpu_clue_from_stat(text), nonzero == 43);
+    }
+    assert_false(vcpu_clue_from_stat("9 (a) R 1"));
+}
+
+static void numbers_are_deduced_and_not_guessed(void **state)
+{
+    (void)state;
+    static const struct {
+        uint32_t given[3], deduced[3];
+        size_t vcpus;
+        bool in_order;
+    } cases[] = {
+        {{2, ANY, 0}, {2, 1, 0}, 3, false},  {{ANY, ANY, 2}, {ANY, ANY, 2}, 3, false},
+        {{ANY, ANY, 2}, {0, 1, 2}, 3, true}, {{ANY, ANY, 0}, {ANY, ANY, 0}, 3, true},
+        {{0, 1, ANY}, {0, 1, ANY}, 4, true},
+    };
+    for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
+        struct vcpu_thread threads[3];
+        for (size_t j = 0; j < 3; j++)
+            threads[j].vcpu = cases[i].given[j];
+        vcpu_clues_deduce(&(vcpu_thread_vec){threads, 3, 3}, cases[i].vcpus, cases[i].in_order);
+        for (size_t j = 0; j < 3; j++)
+            assert_int_equal(threads[j].vcpu, cases[i].deduced[j]);
+    }
+}
+
+static void no_counter_is_pinned_and_none_counts_a_mediated_guest(void **state)
+{
+    (void)state;
+    struct perf_event_attr event = {.pinned = 1, .exclusive = 1}, members[2];
+    assert_int_equal(host_counter_attributes(&event, true, false, members), 2);
+    for (size_t i = 0; i < 2; i++) {
+        assert_false(members[i].pinned || members[i].exclusive || members[i].exclude_guest);
+        assert_true(members[i].inherit);
+        assert_int_equal(members[i].exclude_host, i);
+    }
+    assert_int_equal(host_counter_attributes(&event, true, true, members), 1);
+    assert_true(members[0].exclude_guest);
+}
+
+static void the_mediated_vpmu_is_seen(void **state)
+{
+    (void)state;
+    assert_false(host_vpmu_is_mediated_in(folder));
+    put("kvm_intel/parameters/enable_mediated_pmu", "N\n");
+    assert_false(host_vpmu_is_mediated_in(folder));
+    put("kvm_amd/parameters/enable_mediated_pmu", "Y\n");
+    assert_true(host_vpmu_is_mediated_in(folder));
+}
+
+static void events_that_mislead_or_harm_are_refused(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"cycles:D", "pinned"}, {"task-clock", "guest mode"}, {"instrutions", "instructions"}};
+    for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
+        struct event_spec event = {0};
+        TEXT_COPY(event.name, cases[i][0]);
+        struct broker_plan plan = {0};
+        struct error error;
+        assert_null(host_source_create(&(event_spec_vec){&event, 1, 1}, false, &plan, &error));
+        assert_non_null(strstr(error.text, cases[i][1]));
+        assert_int_equal(plan.services.count, 0);
+    }
+}
+
+static void cgroups_are_found(void **state)
+{
+    (void)state;
+    static const char cgroups[] = "5:cpuset:/other\n4:cpu,cpuacct:/machine/a:b\n0::/machine.slice/vm\n";
+    struct cgroup_mount mount;
+    char directory[CGROUP_PATH_SIZE];
+    cgroup_mount_parse("30 1 0:26 / /sys/fs/cgroup rw shared:9 - cgroup2 cgroup2 rw,nsdelegate\n", &mount);
+    assert_true(cgroup_directory_parse(&mount, cgroups, directory));
+    assert_string_equal(directory, "/sys/fs/cgroup/machine.slice/vm");
+    assert_true(cgroup_directory_parse(&mount, "0::/\n", directory));
+    assert_string_equal(directory, "/sys/fs/cgroup");
+    assert_false(cgroup_directory_parse(&mount, "0::/../../vm\n", directory));
+
+    cgroup_mount_parse("30 1 0:26 / /sys/fs/cgroup/unified rw - cgroup2 cgroup2 rw\n"
+                       "31 1 0:27 / /sys/fs/cgroup/cpuset rw - cgroup cgroup rw,cpuset\n"
+                       "32 1 0:28 /machine /sys/fs/cgroup/cpu rw - cgroup cgroup rw,cpu,cpuacct\n",
+                       &mount);
+    assert_true(cgroup_directory_parse(&mount, cgroups, directory));
+    assert_string_equal(directory, "/sys/fs/cgroup/cpu/a:b");
+    assert_false(cgroup_directory_parse(&mount, "4:cpu:/machinery\n", directory));
+
+    cgroup_mount_parse("1 1 0:1 / / rw - ext4 /dev/vda rw\n", &mount);
+    assert_false(cgroup_directory_parse(&mount, cgroups, directory));
+}
+
+static void put_throttled(const char *cgroup, const char *quota, int microseconds)
+{
+    char name[128], text[128];
+    TEXT_FORMAT(name, "v2/%s/cpu.max", cgroup);
+    put(name, quota);
+    TEXT_FORMAT(name, "v2/%s/cpu.stat", cgroup);
+    TEXT_FORMAT(text, "usage_usec 5\nnr_throttled 3\nthrottled_usec %d\n", microseconds);
+    put(name, text);
+}
+
+static void quotas_at_every_level_count_once(void **state)
+{
+    (void)state;
+    static const char cgroups[] = "0::/vm/vcpu0\n\0"
+                                  "0::/vm/vcpu1\n";
+    struct cgroup_mount mount = {.root = "/"};
+    TEXT_FORMAT(mount.directory, "%s/v2", folder);
+    struct throttle throttle = {0};
+    throttle_follow(&throttle, &mount, cgroups, sizeof cgroups);
+    assert_int_equal(throttle_read(&throttle), UNMEASURED);
+
+    put_throttled("vm", "max 100000\n", 1000);
+    put_throttled("vm/vcpu0", "5000 100000\n", 1000);
+    put_throttled("vm/vcpu1", "5000 100000\n", 1000);
+    throttle_follow(&throttle, &mount, cgroups, sizeof cgroups);
+    assert_int_equal(throttle_read(&throttle), 0);
+
+    put_throttled("vm/vcpu0", "5000 100000\n", 1010);
+    put_throttled("vm/vcpu1", "5000 100000\n", 1020);
+    assert_int_equal(throttle_read(&throttle), 30000);
+
+    /* The parent gets a quota, and stops the same threads as a child's does. */
+    put_throttled("vm", "5000 100000\n", 1100);
+    put_throttled("vm/vcpu0", "5000 100000\n", 1050);
+    throttle_follow(&throttle, &mount, cgroups, sizeof cgroups);
+    assert_int_equal(throttle_read(&throttle), 130000);
+    throttle_deinit(&throttle);
+}
+
+static void version_1_counts_nanoseconds(void **state)
+{
+    (void)state;
+    static const char cgroups[] = "3:cpu:/vm\n";
+    struct cgroup_mount mount = {.is_v1 = true, .root = "/"};
+    TEXT_FORMAT(mount.directory, "%s/v1", folder);
+    put("v1/vm/cpu.cfs_quota_us", "20000\n");
+    put("v1/vm/cpu.stat", "nr_periods 1\nthrottled_time 500\n");
+    struct throttle throttle = {0};
+    throttle_follow(&throttle, &mount, cgroups, sizeof cgroups);
+    put("v1/vm/cpu.stat", "nr_periods 2\nthrottled_time 777\n");
+    assert_int_equal(throttle_read(&throttle), 277);
+    throttle_deinit(&throttle);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(vcpu_names),
+        cmocka_unit_test(vcpu_behaviour),
+        cmocka_unit_test(numbers_are_deduced_and_not_guessed),
+        cmocka_unit_test(no_counter_is_pinned_and_none_counts_a_mediated_guest),
+        cmocka_unit_test(the_mediated_vpmu_is_seen),
+        cmocka_unit_test(events_that_mislead_or_harm_are_refused),
+        cmocka_unit_test(cgroups_are_found),
+        cmocka_unit_test(quotas_at_every_level_count_once),
+        cmocka_unit_test(version_1_counts_nanoseconds),
+    };
+    if (!mkdtemp(folder))
+        return 1;
+    int failures = cmocka_run_group_tests(tests, NULL, NULL);
+    return scratch_remove(folder) < 0 || failures;
+}

@@ -1,0 +1,329 @@
+#include "base/file.h"
+#include "base/text.h"
+#include "discover/kvm_events.h"
+#include "discover/qemu_options.h"
+#include "discover/vm_names.h"
+#include "support/random.h"
+#include "support/unit.h"
+
+static struct vmm_arguments parse_split(const void *text, size_t size, char separator)
+{
+    char *bytes = memory_copy(text, size);
+    for (size_t i = 0; i < size; i++)
+        bytes[i] = bytes[i] == separator ? '\0' : bytes[i];
+    struct vmm_arguments arguments;
+    vmm_arguments_parse(bytes, size, &arguments);
+    free(bytes);
+    return arguments;
+}
+
+/* The arguments are parted by spaces. */
+static struct vmm_arguments parse(const char *line)
+{
+    return parse_split(line, strlen(line) + 1, ' ');
+}
+
+static struct vmm_arguments parse_fixture(const char *name)
+{
+    byte_vec text = {0};
+    assert_int_equal(file_read_all(&text, 1 << 16, FIXTURES "/vmm/%s", name), 0);
+    struct vmm_arguments arguments = parse_split(text.items, text.count, '\n');
+    VEC_FREE(&text);
+    return arguments;
+}
+
+static void libvirt_is_understood(void **state)
+{
+    (void)state;
+    struct vmm_arguments vm = parse_fixture("libvirt.args");
+    assert_int_equal(vm.kind, VMM_QEMU);
+    assert_string_equal(vm.name, "db,primary");
+    assert_string_equal(vm.uuid, "6b1e4c52-0f3a-4d89-a7c1-93e25d0b7f44");
+    assert_string_equal(vm.cpu_option, "host,migratable=on,pmu=off");
+    assert_int_equal(vm.vsock, VM_VSOCK_VHOST);
+    assert_int_equal(vm.cid, 4000000000U);
+    assert_true(vm.asks_for_kvm);
+}
+
+static void proxmox_is_understood(void **state)
+{
+    (void)state;
+    struct vmm_arguments vm = parse_fixture("proxmox.args");
+    assert_string_equal(vm.name, "mail");
+    assert_string_equal(vm.own_id, "104");
+    assert_string_equal(vm.uuid, "0c9d7e21-55ab-4f06-8e3d-b41a6f2c9d80");
+    assert_int_equal(vm.cid, 104);
+}
+
+static void qemu_names(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"qemu -name a", "a"},
+        {"qemu --name a,process=b", "a"},
+        {"qemu -name process=b,guest=a", "a"},
+        {"qemu -name a,,b=c", "a,b=c"},
+        {"qemu -name a,,,debug-threads=on", "a,"},
+        {"qemu -name debug-threads=on", ""},
+        {"qemu -name a -name debug-threads=on", "a"},
+        {"qemu -name a -name b", "b"},
+        {"qemu -name -cpu", "-cpu"},
+        {"qemu -append -name disk.img", ""},
+        {"qemu -S disk.img -option-of-tomorrow -name a", "a"},
+        {"qemu -name", ""},
+        {"/opt/product/engine -machine q35,accel=kvm -name a", "a"},
+        {"/opt/product/engine -name a", ""},
+    };
+    for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
+        struct vmm_arguments vm = parse(cases[i][0]);
+        assert_string_equal(vm.name, cases[i][1]);
+    }
+}
+
+static void qemu_cids(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *device;
+        enum vm_vsock vsock;
+        uint32_t cid;
+    } cases[] = {
+        {"vhost-vsock-device,guest-cid=42", VM_VSOCK_VHOST, 42},
+        {"guest-cid=0x2a,driver=vhost-vsock-pci-non-transitional", VM_VSOCK_VHOST, 42},
+        {"vhost-vsock-ccw,guest-cid=010", VM_VSOCK_VHOST, 8},
+        {"vhost-vsock-pci,guest-cid=5,guest-cid=6", VM_VSOCK_VHOST, 6},
+        {"vhost-vsock-pci,guest-cid=5,id=x,,guest-cid=6", VM_VSOCK_VHOST, 5},
+        {"{'driver':'vhost-vsock-pci','id':'it\\'s\"','guest-cid':7}", VM_VSOCK_VHOST, 7},
+        {"vhost-vsock-pci,guest-cid=2", VM_VSOCK_HIDDEN, 0},
+        {"vhost-vsock-pci,guest-cid=4294967295", VM_VSOCK_HIDDEN, 0},
+        {"vhost-vsock-pci,guest-cid=4294967338", VM_VSOCK_HIDDEN, 0},
+        {"{\"driver\":\"vhost-vsock-pci\",\"guest-cid\":-5}", VM_VSOCK_HIDDEN, 0},
+        {"vhost-user-vsock-pci,chardev=c", VM_VSOCK_HIDDEN, 0},
+        {"virtio-blk,serial=vhost-vsock-pci,guest-cid=9", VM_VSOCK_NONE, 0},
+        {"{\"driver\":", VM_VSOCK_NONE, 0},
+    };
+    for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
+        char line[256];
+        TEXT_FORMAT(line, "qemu -device %s", cases[i].device);
+        struct vmm_arguments vm = parse(line);
+        assert_int_equal(vm.vsock, cases[i].vsock);
+        assert_int_equal(vm.cid, cases[i].cid);
+    }
+}
+
+static void only_kvm_is_asked_for(void **state)
+{
+    (void)state;
+    assert_true(parse("qemu -enable-kvm").asks_for_kvm);
+    assert_true(parse("qemu -M virt,accel=kvm:tcg").asks_for_kvm);
+    assert_true(parse("qemu -accel accel=kvm,kernel-irqchip=on").asks_for_kvm);
+    assert_false(parse("qemu -accel tcg -name kvm").asks_for_kvm);
+}
+
+static void a_long_cpu_option_keeps_what_matters(void **state)
+{
+    (void)state;
+    char line[2048] = "qemu -cpu Skylake-Server";
+    for (int i = 0; i < 100; i++)
+        TEXT_APPEND(line, ",feature%d=on", i);
+    TEXT_APPEND(line, ",pmu=off");
+    struct vmm_arguments vm = parse(line);
+    assert_string_equal(vm.cpu_option, "Skylake-Server,pmu=off");
+}
+
+static void a_bad_uuid_is_none(void **state)
+{
+    (void)state;
+    assert_int_equal(parse("qemu -uuid 00000000-0000-0000-0000-000000000000").uuid[0], 0);
+    assert_int_equal(parse("qemu -uuid 6b1e4c52-0f3a-4d89-a7c1-93e25d0b7f4g").uuid[0], 0);
+    assert_int_equal(parse("qemu -uuid 6b1e4c52").uuid[0], 0);
+}
+
+static void firecracker_is_understood(void **state)
+{
+    (void)state;
+    struct vmm_arguments vm = parse("/fc --id job-7 --start-time-us 5 --config-file vm.json");
+    assert_int_equal(vm.kind, VMM_FIRECRACKER);
+    assert_string_equal(vm.own_id, "job-7");
+    assert_string_equal(vm.config_path, "vm.json");
+    assert_int_equal(vm.vsock, VM_VSOCK_HIDDEN);
+
+    struct vmm_arguments without = vm;
+    vmm_arguments_add_firecracker_config("{", 1, &without);
+    assert_int_equal(without.vsock, VM_VSOCK_HIDDEN);
+    vmm_arguments_add_firecracker_config("{\"vsock\":null}", 14, &without);
+    assert_int_equal(without.vsock, VM_VSOCK_NONE);
+
+    byte_vec config = {0};
+    assert_int_equal(file_read_all(&config, 1 << 16, FIXTURES "/vmm/firecracker.json"), 0);
+    vmm_arguments_add_firecracker_config(config.items, config.count, &vm);
+    VEC_FREE(&config);
+    assert_int_equal(vm.vsock, VM_VSOCK_HYBRID);
+    assert_string_equal(vm.socket_path, "run/v.sock");
+    assert_int_equal(parse("firecracker --id anonymous-instance").own_id[0], 0);
+}
+
+static void cloud_hypervisor_is_understood(void **state)
+{
+    (void)state;
+    struct vmm_arguments vm = parse("vmm --cpus boot=2 --vsock=cid=9,socket=\"/run/a,b\",iommu=off "
+                                    "--platform uuid=0c9d7e21-55ab-4f06-8e3d-b41a6f2c9d80");
+    assert_int_equal(vm.kind, VMM_CLOUD_HYPERVISOR);
+    assert_int_equal(vm.vsock, VM_VSOCK_HYBRID);
+    assert_int_equal(vm.cid, 9);
+    assert_string_equal(vm.socket_path, "/run/a,b");
+    assert_string_equal(vm.uuid, "0c9d7e21-55ab-4f06-8e3d-b41a6f2c9d80");
+    assert_int_equal(parse("cloud-hypervisor --api-socket /run/api").vsock, VM_VSOCK_HIDDEN);
+    assert_int_equal(parse("cloud-hypervisor --kernel k").vsock, VM_VSOCK_NONE);
+}
+
+static void any_escaped_value_comes_back(void **state)
+{
+    (void)state;
+    struct random random = random_seeded(1);
+    for (int round = 0; round < 5000; round++) {
+        char value[24] = "", argument[128] = "first,flag,other=x,,key=decoy,key=", found[32];
+        for (uint64_t left = random_below(&random, sizeof value); left; left--) {
+            char letter = ",,=key "[random_below(&random, 7)];
+            TEXT_APPEND(value, "%c", letter);
+            TEXT_APPEND(argument, "%c%s", letter, letter == ',' ? "," : "");
+        }
+        TEXT_APPEND(argument, "%s", round % 2 ? ",last=1" : "");
+        assert_true(qemu_option_get(argument, "implied", "key", found, sizeof found));
+        assert_string_equal(found, value);
+    }
+}
+
+static void any_bytes_give_a_sound_answer(void **state)
+{
+    (void)state;
+    static const char *const pieces[] = {"qemu",
+                                         "firecracker",
+                                         "cloud-hypervisor",
+                                         " ",
+                                         " ",
+                                         " -device ",
+                                         " -name ",
+                                         " -cpu ",
+                                         " --vsock ",
+                                         "vhost-vsock-pci",
+                                         ",",
+                                         "=",
+                                         "guest-cid=",
+                                         "socket=",
+                                         "2",
+                                         "42",
+                                         "{",
+                                         "'",
+                                         "\"",
+                                         "\\",
+                                         "\xff",
+                                         "-"};
+    struct random random = random_seeded(2);
+    for (int round = 0; round < 20000; round++) {
+        char line[512] = "x";
+        for (uint64_t left = random_below(&random, 16); left; left--)
+            TEXT_APPEND(line, "%s", pieces[random_below(&random, ARRAY_COUNT(pieces))]);
+        size_t skipped = line[1] != '\0';
+        struct vmm_arguments vm = parse_split(line + skipped, strlen(line + skipped), ' ');
+        assert_true(vm.vsock != VM_VSOCK_VHOST || vm.cid >= 3);
+        assert_true(vm.vsock != VM_VSOCK_HYBRID || vm.socket_path[0]);
+    }
+}
+
+static struct found_vm found(uint32_t pid, uint64_t start_ticks, const char *line, bool holds_vhost)
+{
+    struct found_vm vm = {.arguments = parse(line), .proven = true, .vhost_vsock_fd = holds_vhost ? 9 : -1};
+    vm.process.identity.pid = pid;
+    vm.process.start_ticks = start_ticks;
+    TEXT_COPY(vm.process.identity.uuid, vm.arguments.uuid);
+    TEXT_COPY(vm.process.own_id, vm.arguments.own_id);
+    return vm;
+}
+
+static void settle(struct found_vm *vms, size_t count)
+{
+    found_vm_vec list = {0};
+    for (size_t i = 0; i < count; i++)
+        VEC_PUSH(&list, &vms[i]);
+    vm_names_settle(&list);
+    VEC_FREE(&list);
+}
+
+#define UUID "0c9d7e21-55ab-4f06-8e3d-b41a6f2c9d80"
+
+static void ids_are_unique_and_stay(void **state)
+{
+    (void)state;
+    struct found_vm vms[] = {
+        found(10, 900, "qemu -name clone -uuid " UUID, false),
+        found(11, 901, "qemu -name clone -uuid " UUID, false),
+        found(12, 902, "qemu -id 104", false),
+        found(13, 903, "tiny", false),
+        found(14, 904, "tiny", false),
+        found(15, 100, "qemu -name original -uuid " UUID, false),
+    };
+    settle(vms, ARRAY_COUNT(vms));
+    assert_string_equal(vms[5].process.identity.id, UUID);
+    assert_string_equal(vms[2].process.identity.id, "104");
+    for (size_t i = 0; i < ARRAY_COUNT(vms); i++) {
+        for (size_t j = 0; j < i; j++)
+            assert_string_not_equal(vms[i].process.identity.id, vms[j].process.identity.id);
+    }
+
+    struct found_vm clone = vms[0], restarted = found(77, 5000, "tiny", false);
+    settle(vms, ARRAY_COUNT(vms) - 1);
+    assert_string_equal(vms[0].process.identity.id, clone.process.identity.id);
+    settle(&restarted, 1);
+    assert_string_equal(restarted.process.identity.id, vms[3].process.identity.id);
+}
+
+static void a_cid_needs_the_device_and_one_claimant(void **state)
+{
+    (void)state;
+    const char *line = "qemu -device vhost-vsock-pci,guest-cid=42";
+    struct found_vm vms[] = {found(1, 1, line, true), found(2, 2, line, false), found(3, 3, "qemu", true),
+                             found(4, 4, line, true)};
+    settle(vms, 4);
+    assert_int_equal(vms[0].process.vsock, VM_VSOCK_CONTESTED);
+    assert_int_equal(vms[3].process.vsock, VM_VSOCK_CONTESTED);
+    settle(vms, 3);
+    assert_int_equal(vms[0].process.vsock, VM_VSOCK_VHOST);
+    assert_int_equal(vms[0].process.cid, 42);
+    assert_int_equal(vms[1].process.vsock, VM_VSOCK_NONE);
+    assert_int_equal(vms[1].process.cid, 0);
+    assert_int_equal(vms[2].process.vsock, VM_VSOCK_HIDDEN);
+}
+
+static void kvm_announces_the_thread(void **state)
+{
+    (void)state;
+    static const char made[] =
+        "change@/devices/virtual/misc/kvm\0ACTION=change\0COUNT=1\0EVENT=create\0PID=812\0DEVNAME=kvm";
+    static const char ended[] = "change@/devices/virtual/misc/kvm\0EVENT=destroy\0PID=812\0DEVNAME=kvm";
+    assert_int_equal(kvm_events_parse(made, sizeof made), 812);
+    assert_int_equal(kvm_events_parse(ended, sizeof ended), 0);
+    for (size_t size = 0; size < sizeof made; size++)
+        assert_int_equal(kvm_events_parse(made, size), 0);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(libvirt_is_understood),
+        cmocka_unit_test(proxmox_is_understood),
+        cmocka_unit_test(qemu_names),
+        cmocka_unit_test(qemu_cids),
+        cmocka_unit_test(only_kvm_is_asked_for),
+        cmocka_unit_test(a_long_cpu_option_keeps_what_matters),
+        cmocka_unit_test(a_bad_uuid_is_none),
+        cmocka_unit_test(firecracker_is_understood),
+        cmocka_unit_test(cloud_hypervisor_is_understood),
+        cmocka_unit_test(any_escaped_value_comes_back),
+        cmocka_unit_test(any_bytes_give_a_sound_answer),
+        cmocka_unit_test(ids_are_unique_and_stay),
+        cmocka_unit_test(a_cid_needs_the_device_and_one_claimant),
+        cmocka_unit_test(kvm_announces_the_thread),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
