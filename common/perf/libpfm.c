@@ -1,8 +1,12 @@
 #include "perf/libpfm.h"
 
 #include <perfmon/pfmlib_perf_event.h>
+#include <pthread.h>
 
-bool perf_libpfm_encode(const char *name, struct perf_libpfm_event *event)
+/* libpfm4's state is the process's, and it has no lock of its own. */
+static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
+
+static bool encode(const char *name, struct perf_libpfm_event *event)
 {
     struct perf_event_attr attr = {.size = sizeof attr};
     pfm_perf_encode_arg_t argument = {.attr = &attr, .size = sizeof argument};
@@ -14,7 +18,7 @@ bool perf_libpfm_encode(const char *name, struct perf_libpfm_event *event)
     return true;
 }
 
-void perf_libpfm_offer(struct text_nearest *nearest)
+static void offer(struct text_nearest *nearest)
 {
     if (pfm_initialize() != PFM_SUCCESS)
         return;
@@ -29,4 +33,19 @@ void perf_libpfm_offer(struct text_nearest *nearest)
                 text_nearest_offer(nearest, event.name);
         }
     }
+}
+
+bool perf_libpfm_encode(const char *name, struct perf_libpfm_event *event)
+{
+    pthread_mutex_lock(&library_lock);
+    bool known = encode(name, event);
+    pthread_mutex_unlock(&library_lock);
+    return known;
+}
+
+void perf_libpfm_offer(struct text_nearest *nearest)
+{
+    pthread_mutex_lock(&library_lock);
+    offer(nearest);
+    pthread_mutex_unlock(&library_lock);
 }
