@@ -12,6 +12,14 @@ uv_timer_t *handle_create_timer(uv_loop_t *loop, void *data)
     return timer;
 }
 
+uv_idle_t *handle_create_idle(uv_loop_t *loop, void *data)
+{
+    uv_idle_t *idle = NEW(uv_idle_t);
+    uv_idle_init(loop, idle);
+    idle->data = data;
+    return idle;
+}
+
 uv_poll_t *handle_create_poll(uv_loop_t *loop, int fd, uv_poll_cb readable, void *data)
 {
     uv_poll_t *poll = NEW(uv_poll_t);

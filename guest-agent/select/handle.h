@@ -4,6 +4,7 @@
 #include <uv.h>
 
 uv_timer_t *handle_create_timer(uv_loop_t *loop, void *data);
+uv_idle_t *handle_create_idle(uv_loop_t *loop, void *data);
 /* Starts to wait for input. The descriptor stays the caller's, to close after handle_destroy. May be NULL. */
 uv_poll_t *handle_create_poll(uv_loop_t *loop, int fd, uv_poll_cb readable, void *data);
 /* Takes NULL. No callback follows. */

@@ -18,6 +18,8 @@ struct process {
      */
     uint64_t stray_ns;
     uint64_t changed_ns; /* its latest birth, exec, renaming or end */
+    bool leader_exited;
+    bool gone; /* all its threads have ended */
 
     /* Private to select/. */
     struct {
@@ -26,7 +28,6 @@ struct process {
         char whole[PROCESS_NAME_SIZE], executable[PROCESS_NAME_SIZE];
     } names;
     uint64_t read_ns; /* when `threads` came from /proc: older records are in it already */
-    bool leader_exited, gone;
 };
 
 /* Its comm, completed past 15 bytes where its executable or its command line tells how. */

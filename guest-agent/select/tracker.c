@@ -57,6 +57,7 @@ static struct process *find(const struct tracker *tracker, pid_t pid)
 
 static void end(struct tracker *tracker, struct process *process)
 {
+    process->gone = true;
     TELL(tracker, ended, process);
     map_remove(&tracker->processes, (uint64_t)process->pid);
     free(process);
