@@ -19,6 +19,13 @@ struct broker {
     vm_process_vec vms;
 };
 
+void broker_plan_deinit(struct broker_plan *plan)
+{
+    VEC_FREE(&plan->addresses);
+    VEC_FREE(&plan->files);
+    VEC_FREE(&plan->services);
+}
+
 /* After a failure in mid-message the two sides are out of step for good. */
 static int fail_channel(struct broker *broker, struct error *error)
 {

@@ -54,6 +54,9 @@ struct broker_plan {
     pid_t command; /* a process that may be signalled, or 0 */
 };
 
+/* Frees the vectors. */
+void broker_plan_deinit(struct broker_plan *plan);
+
 struct broker;
 
 /*
