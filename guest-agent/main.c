@@ -1,15 +1,10 @@
 #include "base/command.h"
-#include "serve.h"
-#if __has_include("check/CMakeLists.txt")
 #include "check/check.h"
-#define HAVE_CHECK
-#endif
+#include "serve.h"
 
 static const struct command commands[] = {
     {"serve", "count this guest's processes for vmperf on its host", agent_serve_command},
-#ifdef HAVE_CHECK
     {"check", "say whether hardware counters work here, why not, and how to fix it", agent_check_command},
-#endif
 };
 
 int main(int argc, char **argv)

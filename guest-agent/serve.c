@@ -11,10 +11,7 @@
 #include "count/service.h"
 #define HAVE_COUNT
 #endif
-#if __has_include("check/CMakeLists.txt")
 #include "check/check.h"
-#define HAVE_CHECK
-#endif
 #if __has_include("profile/CMakeLists.txt")
 #include "profile/service.h"
 #define HAVE_PROFILE
@@ -94,9 +91,7 @@ int agent_serve_command(int argc, char **argv)
 #ifdef HAVE_COUNT
         &count_service,
 #endif
-#ifdef HAVE_CHECK
         &facts_service,
-#endif
 #ifdef HAVE_PROFILE
         chosen.no_profile ? NULL : &profile_service,
 #endif

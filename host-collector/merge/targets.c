@@ -2,11 +2,7 @@
 
 #include "base/text.h"
 #include "merge/count.h"
-#if __has_include("suspect/suspect.h")
 #include "suspect/suspect.h"
-#else
-#define suspect_mark(a, b) (void)0
-#endif
 
 static const struct reading zero_reading;
 static const struct target_reading zero_target;
@@ -94,11 +90,6 @@ static void count_processes(struct target_snapshot *target, const event_spec_vec
         row->start_ticks = process->start_ticks;
         TEXT_COPY(row->name, process->name);
         count_events(&row->events, names, earlier ? &earlier->events : NULL, &process->events);
-        /* The same vPMU counted the part and the whole. */
-        for (size_t i = 0; i < row->events.count && i < target->events.count; i++)
-            if (target->events.items[i].count.status == EVENT_SUSPECT &&
-                row->events.items[i].count.value != UNMEASURED)
-                row->events.items[i].count.status = EVENT_SUSPECT;
     }
     target_add_remainder(target);
 }
@@ -150,9 +141,9 @@ static void add_read(struct vm_snapshot *interval, const struct guest_reading *g
     if (cause == INCOMPLETE_NONE && now->incomplete_count != before->incomplete_count)
         target->incomplete = now->incomplete;
     count_events(&target->events, &guest->events, &before->events, &now->events);
-    suspect_mark(target, &interval->vpmu);
     if (guest->per_process)
         count_processes(target, &guest->events, before, now);
+    suspect_mark(target, &interval->vpmu);
 }
 
 static const struct target_reading *earlier_target(const struct guest_reading *before,

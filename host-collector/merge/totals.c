@@ -1,15 +1,11 @@
 #include "merge/totals.h"
 
 #include "base/text.h"
+#include "findings/findings.h"
 #include "merge/count.h"
 #include "merge/exit_sums.h"
 #include "merge/host_sums.h"
 #include "merge/targets.h"
-#if __has_include("findings/findings.h")
-#include "findings/findings.h"
-#else
-#define findings_judge(a) (void)0
-#endif
 
 #define OVERFLOW_TARGET "(further names)"
 

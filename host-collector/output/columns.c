@@ -133,6 +133,25 @@ double column_value(enum column_id id, const struct vm_snapshot *vm, const struc
     return NAN;
 }
 
+static bool is_scaled_part_of_ipc(const char *name, const struct count *count)
+{
+    return count->status == EVENT_SCALED &&
+           (derived_event_is(name, "instructions") || derived_event_is(name, "cycles"));
+}
+
+bool column_is_estimate(enum column_id id, const struct vm_snapshot *vm, const struct target_snapshot *target)
+{
+    bool scaled = false;
+    if (id == COLUMN_GUEST_IPC) {
+        VEC_EACH(event, &vm->host.events)
+            scaled |= is_scaled_part_of_ipc(event->name, &event->guest);
+    } else if (id == COLUMN_TARGET_IPC) {
+        VEC_EACH(event, &target->events)
+            scaled |= is_scaled_part_of_ipc(event->name, &event->count);
+    }
+    return scaled && !isnan(column_value(id, vm, target));
+}
+
 static void format_scaled(double value, bool whole, char text[COLUMN_TEXT_SIZE])
 {
     static const char *const suffixes[] = {"", "k", "M", "G", "T", "P", "E"};

@@ -43,6 +43,9 @@ enum column_id {
 const struct column *column_get(enum column_id id);
 /* NAN when it was not measured. `target` may be NULL for the columns of a VM. */
 double column_value(enum column_id id, const struct vm_snapshot *vm, const struct target_snapshot *target);
+/* Whether a scaled count went into the value. */
+bool column_is_estimate(enum column_id id, const struct vm_snapshot *vm,
+                        const struct target_snapshot *target);
 
 #define COLUMN_TEXT_SIZE 32
 /* In at most 7 characters: "0.98", "12.5%", "31.2k"; "-" for NAN. Returns `text`. */

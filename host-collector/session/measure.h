@@ -46,3 +46,7 @@ struct option_group measure_duration_options(struct measure *measure); /* -d */
 /* Fills in the defaults and checks the flags against each other. A failure is wrong usage. */
 int measure_finish(struct measure *measure, const struct measure_defaults *defaults, char **command,
                    struct error *error);
+
+/* Checks what watch_add_selector leaves to the agent, as far as the collector can: a --match pattern's
+ * syntax. */
+int measure_check_selector(const struct selector *selector, struct error *error);

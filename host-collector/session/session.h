@@ -23,6 +23,8 @@ struct session_hooks {
     const struct watch *(*watch_for)(void *context, const struct vm_identity *vm);
     /* A guest's agent has connected; `watch` is what it is asked to count. */
     void (*connected)(void *context, struct guest *guest, const struct watch *watch);
+    /* A guest is about to be freed, because its VM has ended or the session is being destroyed. */
+    void (*leaving)(void *context, struct guest *guest);
     /* Every guest has settled. The baseline is taken and COMMAND starts once it returns and no hold is left.
      */
     int (*starting)(void *context, struct error *error);

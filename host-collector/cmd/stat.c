@@ -1,0 +1,131 @@
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/command.h"
+#include "base/scope.h"
+#include "cmd/commands.h"
+#include "output/output.h"
+#include "session/session.h"
+
+enum {
+    OPTION_JSON,
+    OPTION_CSV,
+    OPTION_OUTPUT
+};
+
+static const struct option_spec specs[] = {
+    {OPTION_JSON, 0, "json", NULL, "JSON Lines: an object per VM and interval, then the totals"},
+    {OPTION_CSV, 0, "csv", NULL, "CSV, one number a row"},
+    {OPTION_OUTPUT, 'o', "output", "FILE", "write to FILE instead of standard output"},
+    {0},
+};
+
+struct stat_run {
+    struct measure measure;
+    struct output output;
+    const char *path;
+    bool totals_only;
+};
+
+static int apply_option(void *target, int id, const char *value, struct error *error)
+{
+    struct stat_run *run = target;
+    if (id != OPTION_OUTPUT)
+        return output_choose(&run->output.format, id == OPTION_JSON ? OUTPUT_JSON : OUTPUT_CSV, error);
+    run->path = value;
+    return 0;
+}
+
+/* The file is emptied only when the measurement starts, so that a mistyped VM costs no earlier result. */
+static int open_output(struct stat_run *run, struct error *error)
+{
+    if (!run->path)
+        return 0;
+    int fd = open(run->path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
+    run->output.file = fd < 0 ? NULL : fdopen(fd, "w");
+    return run->output.file ? 0 : error_errno(error, errno, "cannot write to %s", run->path);
+}
+
+static int on_starting(void *context, struct error *error)
+{
+    const struct stat_run *run = context;
+    int fd = fileno(run->output.file);
+    struct stat file;
+    if (run->path && fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && ftruncate(fd, 0) < 0)
+        return error_errno(error, errno, "cannot write to %s", run->path);
+    return 0;
+}
+
+static int on_interval(void *context, const struct snapshot *interval, struct error *error)
+{
+    struct stat_run *run = context;
+    return run->totals_only ? 0 : output_write(&run->output, interval, error);
+}
+
+static int measure(struct stat_run *run)
+{
+    const struct measure *measure = &run->measure;
+    run->totals_only = run->output.format == OUTPUT_TEXT && !measure->interval_given &&
+                       (measure->duration_ns || measure->command);
+    const struct session_options options = {
+        .measure = measure,
+        .hooks = {.context = run, .starting = on_starting, .interval = on_interval},
+    };
+    int status;
+    struct session *session = session_create(&options, &status);
+    if (session && session_run(session, &status)) {
+        struct snapshot totals = {0};
+        struct error error;
+        session_totals(session, &totals);
+        if (output_write(&run->output, &totals, &error) < 0)
+            status = error.code == EPIPE ? STATUS_FAILED : command_fail(STATUS_FAILED, &error);
+        snapshot_deinit(&totals);
+    }
+    session_destroy(session);
+    return status;
+}
+
+static int parse_and_measure(struct stat_run *run, int argc, char **argv)
+{
+    const struct option_group groups[] = {
+        where_options(&run->measure.where),      measure_target_options(&run->measure),
+        measure_event_options(&run->measure),    measure_host_options(&run->measure),
+        measure_detail_options(&run->measure),   measure_interval_options(&run->measure),
+        measure_duration_options(&run->measure), {NULL, specs, apply_option, run},
+    };
+    struct options options = {
+        .usage = "vmperf stat [OPTION...] [-- COMMAND...]",
+        .about = "Counts events of processes in guests, beside each VM's totals, steal and exits as the host "
+                 "sees them.\n"
+                 "It ends after -d, when COMMAND ends, or at Ctrl-C. COMMAND runs on the host; with --local "
+                 "and no\n"
+                 "selector it is the target.\n\n"
+                 "Defaults: --top 5 -e " WATCH_DEFAULT_EVENTS "\n"
+                 "          --host-events cycles,instructions --exits time",
+        .examples = "  sudo vmperf stat --vm web1 -n nginx -d 10s\n"
+                    "  sudo vmperf stat --unit postgresql -I 500 --json\n"
+                    "  vmperf stat --local -- make",
+        .groups = groups,
+        .group_count = ARRAY_COUNT(groups),
+        .hints = measure_hints,
+        .takes_command = true,
+    };
+    int status;
+    struct error error;
+    if (!options_parse(&options, argc, argv, &status))
+        return status;
+    if (measure_finish(&run->measure, &measure_usual_defaults, options.command, &error) < 0)
+        return command_fail(STATUS_USAGE, &error);
+    if (open_output(run, &error) < 0)
+        return command_fail(STATUS_FAILED, &error);
+    AUTO_FCLOSE FILE *owned = run->path ? run->output.file : NULL;
+    return measure(run);
+}
+
+int stat_command(int argc, char **argv)
+{
+    struct stat_run run = {.output = {.file = stdout}};
+    int status = parse_and_measure(&run, argc, argv);
+    measure_deinit(&run.measure);
+    return status;
+}

@@ -1,0 +1,41 @@
+#include "base/command.h"
+#include "cmd/commands.h"
+
+static const struct command commands[] = {
+    {"list", "list this host's VMs, with the state of their agents and vPMUs", list_command},
+    {"stat", "count processes in guests, beside each VM's host-side totals and exits", stat_command},
+#if __has_include("cmd/top.c")
+    {"top", "watch every VM live", top_command},
+#endif
+#if __has_include("cmd/check.c")
+    {"check", "say whether a guest's vPMU works, why not, and how to fix it", check_command},
+#endif
+#if __has_include("cmd/profile.c")
+    {"profile", "sample stacks in a guest, and draw a flame graph", profile_command},
+#endif
+#if __has_include("cmd/record.c")
+    {"record", "write a measurement to a file", record_command},
+#endif
+#if __has_include("cmd/report.c")
+    {"report", "show a recording, on any machine", report_command},
+#endif
+#if __has_include("cmd/diff.c")
+    {"diff", "say what changed between two recordings", diff_command},
+#endif
+#if __has_include("cmd/serve.c")
+    {"serve", "serve metrics to Prometheus", serve_command},
+#endif
+};
+
+int main(int argc, char **argv)
+{
+    const struct program program = {
+        .name = "vmperf",
+        .about =
+            "Measures KVM guests from both sides: their processes through vmperf-agent, and their steal and\n"
+            "exits from the host.",
+        .commands = commands,
+        .command_count = ARRAY_COUNT(commands),
+    };
+    return command_dispatch(&program, argc, argv);
+}

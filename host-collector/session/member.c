@@ -1,0 +1,230 @@
+#include "session/member.h"
+
+#include <stdarg.h>
+#include <stdio.h>
+
+#include "base/text.h"
+#include "session/advice.h"
+#include "suspect/suspect.h"
+#include "wire/count_codec.h"
+
+void member_say(struct member *member, bool once, const char *format, ...)
+{
+    char text[VOICE_TEXT_SIZE];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    voice_say_of_guest(&member->commons->voice, &member->allowance, member->guest->vm.identity.name, once,
+                       text);
+}
+
+static void report_progress(const struct member *member)
+{
+    member->commons->progress(member->commons->context);
+}
+
+static void reject_answer(struct member *member, const struct error *error)
+{
+    char detail[sizeof error->text];
+    TEXT_FORMAT(detail, "it broke the protocol: %s", error->text);
+    link_fail(member->guest->link, AGENT_LOST, detail);
+}
+
+static void drop_reading(struct member *member)
+{
+    guest_reading_deinit(&member->reading);
+    member->has_reading = false;
+}
+
+static void stop_counting(struct member *member)
+{
+    if (member->guest->link)
+        link_forget(member->guest->link, member);
+    member->stage = MEMBER_IDLE;
+    member->reads_waiting = 0;
+    member->awaited = false;
+}
+
+static void on_reading(void *context, const struct wire_bytes *body, const struct error *failure)
+{
+    struct member *member = context;
+    struct guest_reading reading = {0};
+    struct error error;
+    member->awaited &= --member->reads_waiting > 0;
+    if (!body) {
+        member_say(member, true, "the agent gave no reading: %s", failure->text);
+    } else if (count_decode_reading(*body, &member->watch, &reading, &error) < 0) {
+        reject_answer(member, &error);
+    } else {
+        drop_reading(member);
+        member->reading = reading;
+        member->reading.epoch = member->epoch;
+        member->reading.first = !member->epoch_sampled;
+        member->has_reading = member->ever_read = true;
+        VEC_EACH(target, &reading.targets) {
+            member->matched[target->selector] |= target->matched;
+            if (target->note[0])
+                member_say(member, true, "%s: %s", target->name, target->note);
+        }
+    }
+    report_progress(member);
+}
+
+static void on_watching(void *context, const struct wire_bytes *body, const struct error *failure)
+{
+    struct member *member = context;
+    struct error error;
+    VEC_FREE(&member->support.events);
+    if (!body) {
+        member->stage = MEMBER_DECLINED;
+        member_say(member, true, "the agent will not count that: %s", failure->text);
+    } else if (count_decode_watch_reply(*body, &member->watch, &member->support, &error) < 0) {
+        reject_answer(member, &error);
+    } else {
+        member->stage = MEMBER_COUNTING;
+        member->epoch = ++member->commons->last_epoch;
+        member->epoch_sampled = false;
+        if (member->commons->started)
+            advice_on_events(member);
+    }
+    report_progress(member);
+}
+
+static const struct watch *wanted_watch(const struct member *member)
+{
+    const struct session_hooks *hooks = &member->commons->options->hooks;
+    return hooks->watch_for ? hooks->watch_for(hooks->context, &member->guest->vm.identity)
+                            : member->commons->watch;
+}
+
+/* An empty watch is sent only to make the agent close the counters of an earlier one. */
+static void send_watch(struct member *member, bool replacing)
+{
+    stop_counting(member);
+    watch_deinit(&member->watch);
+    watch_copy(&member->watch, wanted_watch(member));
+    if (member->commons->options->no_counting || (!member->watch.selectors.count && !replacing))
+        return;
+    byte_vec request = {0};
+    count_encode_watch(&member->watch, &request);
+    if (link_call(member->guest->link, METHOD_WATCH, &request, on_watching, member) == 0)
+        member->stage = MEMBER_ATTACHING;
+    VEC_FREE(&request);
+}
+
+static void on_verdict(void *context)
+{
+    struct member *member = context;
+    const struct session_hooks *hooks = &member->commons->options->hooks;
+    if (member->stage == MEMBER_CHECKING) {
+        send_watch(member, false);
+        if (hooks->connected && guest_agent_status(member->guest) == AGENT_CONNECTED)
+            hooks->connected(hooks->context, member->guest, &member->watch);
+    } else {
+        advice_on_suspect_counts(member);
+    }
+    report_progress(member);
+}
+
+void member_agent_changed(struct member *member)
+{
+    stop_counting(member);
+    if (member->commons->started)
+        advice_on_agent(member);
+    if (guest_agent_status(member->guest) == AGENT_CONNECTED) {
+        member->stage = MEMBER_CHECKING;
+        guest_verdict_ask(member->verdict);
+    }
+    report_progress(member);
+}
+
+void member_rewatch(struct member *member)
+{
+    if (guest_agent_status(member->guest) == AGENT_CONNECTED && member->stage != MEMBER_CHECKING &&
+        !watch_equal(&member->watch, wanted_watch(member)))
+        send_watch(member, true);
+}
+
+bool member_is_ready(const struct member *member)
+{
+    return member->guest->settled && member->stage != MEMBER_CHECKING && member->stage != MEMBER_ATTACHING;
+}
+
+struct member *member_create(struct member_commons *commons, struct guest *guest)
+{
+    struct member *member = NEW(struct member);
+    member->commons = commons;
+    member->guest = guest;
+    member->verdict = guest_verdict_create(commons->verdicts, guest, &commons->options->measure->required,
+                                           on_verdict, member);
+    if (!guest->has_host_side)
+        return member;
+    struct broker *broker = fleet_broker(guest->fleet);
+    member->host_vm = host_vm_create(commons->host, broker, &guest->vm);
+    if (commons->exits)
+        member->exits_vm = exits_vm_create(commons->exits, fleet_loop(guest->fleet), broker, &guest->vm);
+    return member;
+}
+
+void member_destroy(struct member *member)
+{
+    stop_counting(member);
+    guest_verdict_destroy(member->verdict);
+    if (member->exits_vm)
+        exits_vm_destroy(member->exits_vm);
+    if (member->host_vm)
+        host_vm_destroy(member->host_vm);
+    drop_reading(member);
+    watch_deinit(&member->watch);
+    VEC_FREE(&member->support.events);
+    voice_allowance_deinit(&member->allowance);
+    free(member);
+}
+
+void member_begin_tick(struct member *member, bool last)
+{
+    member->host = member->host_vm ? host_vm_read(member->host_vm) : NULL;
+    member->exits = member->exits_vm ? exits_vm_read(member->exits_vm) : NULL;
+    /* A guest that still owes a reading is not asked again, nor waited for, until the end. */
+    member->awaited = member->stage == MEMBER_COUNTING && (last || !member->reads_waiting) &&
+                      link_call(member->guest->link, METHOD_READ, NULL, on_reading, member) == 0;
+    member->reads_waiting += member->awaited;
+}
+
+struct vm_sample member_sample(struct member *member)
+{
+    member->epoch_sampled |= member->has_reading && member->reading.epoch == member->epoch;
+    return (struct vm_sample){
+        .vm = member->guest->vm.identity,
+        .agent = guest_agent_status(member->guest),
+        .vpmu = *guest_verdict_state(member->verdict),
+        .guest = member->has_reading ? &member->reading : NULL,
+        .host = member->host,
+        .exits = member->exits,
+    };
+}
+
+static bool has_suspect_count(const struct target_snapshot *target)
+{
+    VEC_EACH(event, &target->events)
+        if (event->count.status == EVENT_SUSPECT)
+            return true;
+    return false;
+}
+
+void member_end_tick(struct member *member, const struct vm_snapshot *interval)
+{
+    drop_reading(member);
+    member->awaited = false;
+    if (!interval)
+        return;
+    bool doubts = false;
+    VEC_EACH(target, &interval->targets) {
+        doubts |= suspect_doubts(target);
+        member->suspected |= has_suspect_count(target);
+    }
+    /* A new verdict may name the cause, so the user is told when it has come. */
+    if (doubts && member->stage == MEMBER_COUNTING)
+        guest_verdict_ask(member->verdict);
+}
