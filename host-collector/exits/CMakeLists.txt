@@ -1,8 +1,8 @@
-vmperf_import(bpf HEADER bpf/libbpf.h LIBRARY bpf PACKAGE libbpf-dev)
+vmperf_import(bpf HEADER bpf/libbpf.h LIBRARY bpf ARCHIVE libbpf.a PACKAGE libbpf-dev)
 vmperf_library(exits
-    SOURCES bpf_counter.c bpf_memory.c bpf_program.c bpf_service.c exit_format.c exit_stream.c exits.c
-            ring_counter.c tally.c trace_format.c trace_tap.c vcpu_map.c
-    LINKS base model perf broker discover host system::bpf system::uv)
+    SOURCES bpf_counter.c bpf_memory.c bpf_program.c bpf_service.c exit_format.c exit_stream.c exit_tally.c
+            exits.c ring_counter.c trace_format.c trace_tap.c vcpu_map.c
+    LINKS base io model perf broker discover host system::bpf system::uv)
 
 # The program reads no structure of the kernel's, so one object serves every architecture and kernel.
 find_program(VMPERF_CLANG NAMES clang DOC "The compiler of the BPF program")

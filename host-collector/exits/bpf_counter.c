@@ -86,15 +86,15 @@ static void read_times(struct layout_times *last, const struct layout_times *now
     }
 }
 
-static void read_row(struct bpf_thread *thread, const struct layout_row *row, struct tally *tally)
+static void read_row(struct bpf_thread *thread, const struct layout_row *row, struct exit_tally *tally)
 {
-    size_t thread_index = tally_thread(tally, row->tid);
+    size_t thread_index = exit_tally_thread(tally, row->tid);
     for (size_t cell = 0; cell < LAYOUT_CELLS; cell++) {
         uint64_t count = BPF_MEMORY_READ(row->cells[cell].count), key = BPF_MEMORY_READ(row->cells[cell].key);
         if (count == 0 || (key == 0 && cell != LAYOUT_SPILL_CELL))
             continue;
-        size_t reason = key ? tally_reason(tally, key - 1) : tally_other_reasons(tally);
-        tally_count(tally, reason, thread_index, count - thread->counts[cell]);
+        size_t reason = key ? exit_tally_reason(tally, key - 1) : exit_tally_other_reasons(tally);
+        exit_tally_count(tally, reason, thread_index, count - thread->counts[cell]);
         thread->counts[cell] = count;
         if (!tally->timed)
             continue;
@@ -105,7 +105,7 @@ static void read_row(struct bpf_thread *thread, const struct layout_row *row, st
     }
 }
 
-void bpf_counter_read(struct bpf_counter *counter, struct tally *tally)
+void bpf_counter_read(struct bpf_counter *counter, struct exit_tally *tally)
 {
     const struct bpf_memory *memory = &counter->source->memory;
     uint64_t lost = BPF_MEMORY_READ(memory->vms[counter->index].lost);
@@ -115,7 +115,7 @@ void bpf_counter_read(struct bpf_counter *counter, struct tally *tally)
         ask(counter->source, BPF_ACTION_REFRESH, counter->index, NULL, NULL);
     if (has_grown)
         find_new_rows(counter);
-    tally_lose(tally, lost - counter->lost);
+    exit_tally_lose(tally, lost - counter->lost);
     counter->lost = lost;
     VEC_EACH(thread, &counter->threads)
         read_row(thread, bpf_memory_row(memory, thread->row), tally);

@@ -2,7 +2,7 @@
 #pragma once
 
 #include "exits/bpf_service.h"
-#include "exits/tally.h"
+#include "exits/exit_tally.h"
 
 struct bpf_source {
     struct bpf_service service;
@@ -34,4 +34,4 @@ int bpf_counter_init(struct bpf_counter *counter, struct bpf_source *source, uin
 void bpf_counter_deinit(struct bpf_counter *counter);
 
 /* Adds what has been counted since the last call. Call it at least every half hour, as buckets wrap. */
-void bpf_counter_read(struct bpf_counter *counter, struct tally *tally);
+void bpf_counter_read(struct bpf_counter *counter, struct exit_tally *tally);

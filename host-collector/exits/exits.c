@@ -8,6 +8,7 @@
 #include "exits/bpf_counter.h"
 #include "exits/ring_counter.h"
 #include "exits/vcpu_map.h"
+#include "io/loop.h"
 
 #define SOURCE_VARIABLE "VMPERF_EXITS_SOURCE"
 #define RING_VARIABLE "VMPERF_EXITS_RING_KB"
@@ -45,7 +46,7 @@ struct exits_source {
     struct exit_format format;
 
     struct bpf_source bpf;
-    uv_timer_t wrap_guard;
+    uv_timer_t *wrap_guard;
     struct ring_opener opener;
     struct exit_stream stream;
     bool is_streaming;
@@ -63,7 +64,7 @@ struct exits_vm {
     struct vm_identity identity;
     struct bpf_counter bpf;
     struct ring_counter ring;
-    struct tally tally;
+    struct exit_tally tally;
     struct vcpu_map vcpus;
     struct exits reading; /* a copy, since the ring adds to the tally between readings */
     exits_listener *listener;
@@ -122,7 +123,7 @@ static void on_event(void *context, const struct exit_event *event)
         ring_counter_take(&vm->ring, &vm->tally, event);
     if (vm && vm->listener && event->type == EXIT_EVENT_EXIT) {
         struct single_exit exit = {event->time_ns, event->tid,
-                                   (uint32_t)tally_reason(&vm->tally, event->key)};
+                                   (uint32_t)exit_tally_reason(&vm->tally, event->key)};
         vm->listener(vm->listener_context, &exit);
     }
 }
@@ -144,11 +145,6 @@ struct exits_source *exits_source_create(const struct exits_options *options, st
     return source;
 }
 
-static void on_wrap_guard_closed(uv_handle_t *handle)
-{
-    free(handle->data);
-}
-
 void exits_source_destroy(struct exits_source *source)
 {
     if (!source)
@@ -159,10 +155,8 @@ void exits_source_destroy(struct exits_source *source)
     exit_format_deinit(&source->format);
     VEC_FREE(&source->vms);
     map_deinit(&source->by_pid);
-    if (source->method == METHOD_BPF)
-        uv_close((uv_handle_t *)&source->wrap_guard, on_wrap_guard_closed);
-    else
-        free(source);
+    loop_handle_destroy(source->wrap_guard);
+    free(source);
 }
 
 /* An interval may be longer than it takes a bucket to wrap. */
@@ -177,10 +171,8 @@ static int start_bpf(struct exits_source *source, uv_loop_t *loop, struct error 
 {
     if (bpf_source_load(&source->bpf, source->broker, error) < 0)
         return -1;
-    uv_timer_init(loop, &source->wrap_guard);
-    source->wrap_guard.data = source;
-    uv_timer_start(&source->wrap_guard, on_wrap_guard, WRAP_GUARD_MS, WRAP_GUARD_MS);
-    uv_unref((uv_handle_t *)&source->wrap_guard);
+    source->wrap_guard = loop_timer_create(loop, source);
+    uv_timer_start(source->wrap_guard, on_wrap_guard, WRAP_GUARD_MS, WRAP_GUARD_MS);
     return 0;
 }
 
@@ -250,7 +242,7 @@ struct exits_vm *exits_vm_create(struct exits_source *source, uv_loop_t *loop, s
     struct error error;
     self->source = source;
     self->identity = vm->identity;
-    tally_init(&self->tally, &source->format, source->options.mode == EXITS_TIME);
+    exit_tally_init(&self->tally, &source->format, source->options.mode == EXITS_TIME);
     if (open_counter(self, &error) < 0) {
         NOTIFY(source, NOTICE_VM, "%s: exits are not counted: %s", vm->identity.name, error.text);
         exits_vm_destroy(self);
@@ -276,7 +268,7 @@ void exits_vm_destroy(struct exits_vm *vm)
             VEC_REMOVE(&source->vms, i);
     bpf_counter_deinit(&vm->bpf);
     ring_counter_deinit(&vm->ring);
-    tally_deinit(&vm->tally);
+    exit_tally_deinit(&vm->tally);
     vcpu_map_deinit(&vm->vcpus);
     exits_deinit(&vm->reading);
     free(vm);
@@ -287,7 +279,7 @@ static void read_ring(struct exits_vm *vm)
     /* The total first: then each exit in it has its record in a ring, or has lost it for good. */
     uint64_t total = ring_counter_total(&vm->ring);
     exits_vm_flush(vm);
-    tally_reach(&vm->tally, total);
+    exit_tally_reach(&vm->tally, total);
     if (vm->tally.exits.lost)
         NOTIFY(vm->source, NOTICE_LOST,
                "%s: perf's ring overflowed: the total of exits is exact, but some have lost their reason and "
@@ -301,7 +293,7 @@ const struct exits *exits_vm_read(struct exits_vm *vm)
         bpf_counter_read(&vm->bpf, &vm->tally);
     else
         read_ring(vm);
-    tally_copy(&vm->tally, &vm->reading);
+    exit_tally_copy(&vm->tally, &vm->reading);
     if (vm->source->options.per_vcpu) {
         vcpu_map_update(&vm->vcpus, vm->source->broker, vm->identity.pid, &vm->tally);
         vcpu_map_split(&vm->vcpus, &vm->tally, &vm->reading);
@@ -324,7 +316,7 @@ void exits_vm_flush(struct exits_vm *vm)
 
 uint32_t exits_vm_vcpu_of(struct exits_vm *vm, uint32_t tid)
 {
-    tally_thread(&vm->tally, tid);
+    exit_tally_thread(&vm->tally, tid);
     vcpu_map_update(&vm->vcpus, vm->source->broker, vm->identity.pid, &vm->tally);
     return vcpu_map_find(&vm->vcpus, tid);
 }

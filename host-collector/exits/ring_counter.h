@@ -5,7 +5,7 @@
 #pragma once
 
 #include "exits/exit_stream.h"
-#include "exits/tally.h"
+#include "exits/exit_tally.h"
 
 /* What opens the counting events, in the broker. */
 struct ring_opener {
@@ -38,4 +38,5 @@ void ring_counter_deinit(struct ring_counter *counter);
 uint64_t ring_counter_total(const struct ring_counter *counter);
 
 /* Adds one of the VM's events, or a gap, to the tally. It does no I/O. */
-void ring_counter_take(struct ring_counter *counter, struct tally *tally, const struct exit_event *event);
+void ring_counter_take(struct ring_counter *counter, struct exit_tally *tally,
+                       const struct exit_event *event);

@@ -6,6 +6,7 @@
 
 #include "base/proc.h"
 #include "base/scope.h"
+#include "io/loop.h"
 #include "perf/counter.h"
 #include "perf/ring.h"
 #include "perf/tracefs.h"
@@ -24,53 +25,37 @@ struct request {
 };
 
 struct tap_cpu {
-    struct trace_tap *tap;
     int cpu, fd, companion_fd;
     struct perf_ring ring;
     uint64_t last_ns;
-    uv_poll_t poll;
-    bool polled;
+    uv_poll_t *poll;
 };
 
 /* Each of the two processes fills its own copy. */
 struct trace_tap {
     struct trace_tap_options options;
     struct broker_service service;
-    VEC(struct tap_cpu *) cpus;
+    VEC(struct tap_cpu) cpus;
     uint64_t id, companion_id;
     void (*filling)(void *context);
     void *context;
 };
 
-static void free_cpu(struct tap_cpu *cpu)
-{
-    perf_ring_deinit(&cpu->ring);
-    scope_close(&cpu->companion_fd);
-    scope_close(&cpu->fd);
-    free(cpu);
-}
-
-static void on_poll_closed(uv_handle_t *handle)
-{
-    free_cpu(handle->data);
-}
-
 static void close_cpus(struct trace_tap *tap)
 {
     VEC_EACH(cpu, &tap->cpus) {
-        if ((*cpu)->polled)
-            uv_close((uv_handle_t *)&(*cpu)->poll, on_poll_closed);
-        else
-            free_cpu(*cpu);
+        loop_handle_destroy(cpu->poll);
+        perf_ring_deinit(&cpu->ring);
+        scope_close(&cpu->companion_fd);
+        scope_close(&cpu->fd);
     }
     VEC_FREE(&tap->cpus);
 }
 
 static struct tap_cpu *add_cpu(struct trace_tap *tap, int number)
 {
-    struct tap_cpu *cpu = NEW(struct tap_cpu);
-    *cpu = (struct tap_cpu){.tap = tap, .cpu = number, .fd = -1, .companion_fd = -1};
-    VEC_PUSH(&tap->cpus, cpu);
+    struct tap_cpu *cpu = VEC_ADD(&tap->cpus);
+    *cpu = (struct tap_cpu){.cpu = number, .fd = -1, .companion_fd = -1};
     return cpu;
 }
 
@@ -126,7 +111,7 @@ static int handle_request(void *state, const vm_process_vec *vms, const struct b
         return perf_tracepoint_read("kvm", tap->options.event, "format", &reply->data, error);
 
     VEC_EACH(open, &tap->cpus)
-        if ((*open)->cpu == request.cpu)
+        if (open->cpu == request.cpu)
             return error_set(error, "kvm:%s is already open on CPU %d", tap->options.event, request.cpu);
     struct tap_cpu *cpu = add_cpu(tap, request.cpu);
     if (open_cpu(tap, cpu, request.with_companion, error) < 0) {
@@ -202,33 +187,25 @@ void trace_tap_switch(struct trace_tap *tap, bool on)
 {
     unsigned long request = on ? PERF_EVENT_IOC_ENABLE : PERF_EVENT_IOC_DISABLE;
     VEC_EACH(cpu, &tap->cpus) {
-        if ((*cpu)->companion_fd >= 0)
-            ioctl((*cpu)->companion_fd, request, 0);
-        ioctl((*cpu)->fd, request, 0);
+        if (cpu->companion_fd >= 0)
+            ioctl(cpu->companion_fd, request, 0);
+        ioctl(cpu->fd, request, 0);
     }
 }
 
 static void on_filling(uv_poll_t *poll, int status, int events)
 {
-    struct tap_cpu *cpu = poll->data;
-    (void)events;
-    if (status == 0)
-        cpu->tap->filling(cpu->tap->context);
+    struct trace_tap *tap = poll->data;
+    (void)status, (void)events;
+    tap->filling(tap->context);
 }
 
 void trace_tap_watch(struct trace_tap *tap, uv_loop_t *loop, void (*filling)(void *context), void *context)
 {
     tap->filling = filling;
     tap->context = context;
-    VEC_EACH(item, &tap->cpus) {
-        struct tap_cpu *cpu = *item;
-        cpu->polled = uv_poll_init(loop, &cpu->poll, cpu->fd) == 0;
-        if (!cpu->polled)
-            continue;
-        cpu->poll.data = cpu;
-        uv_poll_start(&cpu->poll, UV_READABLE, on_filling);
-        uv_unref((uv_handle_t *)&cpu->poll);
-    }
+    VEC_EACH(cpu, &tap->cpus)
+        cpu->poll = loop_poll_create(loop, cpu->fd, UV_READABLE, on_filling, tap);
 }
 
 struct drain {
@@ -257,5 +234,5 @@ static void on_record(void *context, const void *bytes, size_t size)
 void trace_tap_drain(struct trace_tap *tap, trace_tap_handler *handle, void *context)
 {
     VEC_EACH(cpu, &tap->cpus)
-        perf_ring_drain(&(*cpu)->ring, on_record, &(struct drain){*cpu, handle, context});
+        perf_ring_drain(&cpu->ring, on_record, &(struct drain){cpu, handle, context});
 }

@@ -21,7 +21,6 @@ struct trace_tap;
 
 /* Adds its service to the plan, and opens nothing. */
 struct trace_tap *trace_tap_create(const struct trace_tap_options *options, struct broker_plan *plan);
-/* Its memory goes when the loop next runs, if it was watched. */
 void trace_tap_destroy(struct trace_tap *tap);
 
 /* Replaces `text` with the event's `format` file, terminated just past its count. */
@@ -30,7 +29,7 @@ int trace_tap_format(struct trace_tap *tap, struct broker *broker, byte_vec *tex
 /* Call it once. The tap starts switched off. */
 int trace_tap_open(struct trace_tap *tap, struct broker *broker, bool with_companion, struct error *error);
 void trace_tap_switch(struct trace_tap *tap, bool on);
-/* Calls `filling` whenever a ring is a quarter full. It does not keep the loop alive. */
+/* Calls `filling` whenever a ring is a quarter full.  */
 void trace_tap_watch(struct trace_tap *tap, uv_loop_t *loop, void (*filling)(void *context), void *context);
 
 /*

@@ -42,7 +42,7 @@ uint32_t vcpu_map_find(const struct vcpu_map *map, uint32_t tid)
     return VCPU_UNNUMBERED;
 }
 
-static bool covers(const struct vcpu_map *map, const struct tally *tally)
+static bool covers(const struct vcpu_map *map, const struct exit_tally *tally)
 {
     VEC_EACH(thread, &tally->threads)
         if (vcpu_map_find(map, thread->tid) == VCPU_UNNUMBERED)
@@ -50,7 +50,8 @@ static bool covers(const struct vcpu_map *map, const struct tally *tally)
     return map->threads.count > 0;
 }
 
-void vcpu_map_update(struct vcpu_map *map, struct broker *broker, uint32_t pid, const struct tally *tally)
+void vcpu_map_update(struct vcpu_map *map, struct broker *broker, uint32_t pid,
+                     const struct exit_tally *tally)
 {
     uint64_t now_ns = clock_monotonic_ns();
     if (now_ns < map->ask_at_ns || covers(map, tally))
@@ -80,7 +81,7 @@ static struct vcpu_exits *entry_of(struct exits *exits, uint32_t vcpu)
     return entry;
 }
 
-void vcpu_map_split(const struct vcpu_map *map, const struct tally *tally, struct exits *exits)
+void vcpu_map_split(const struct vcpu_map *map, const struct exit_tally *tally, struct exits *exits)
 {
     exits->by_vcpu.count = 0;
     VEC_EACH(thread, &map->threads) {

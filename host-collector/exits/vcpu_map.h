@@ -2,7 +2,7 @@
 #pragma once
 
 #include "broker/broker.h"
-#include "exits/tally.h"
+#include "exits/exit_tally.h"
 #include "host/vcpu_threads.h"
 
 /* What answers for every map. Add it to the plan. */
@@ -17,9 +17,10 @@ struct vcpu_map {
 void vcpu_map_deinit(struct vcpu_map *map);
 
 /* Asks the broker at first, and again, ever less often, while a thread that has had exits has no number. */
-void vcpu_map_update(struct vcpu_map *map, struct broker *broker, uint32_t pid, const struct tally *tally);
+void vcpu_map_update(struct vcpu_map *map, struct broker *broker, uint32_t pid,
+                     const struct exit_tally *tally);
 /* Or VCPU_UNNUMBERED. */
 uint32_t vcpu_map_find(const struct vcpu_map *map, uint32_t tid);
 
 /* Replaces the exits' `by_vcpu` with the tally's counts. */
-void vcpu_map_split(const struct vcpu_map *map, const struct tally *tally, struct exits *exits);
+void vcpu_map_split(const struct vcpu_map *map, const struct exit_tally *tally, struct exits *exits);

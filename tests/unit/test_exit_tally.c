@@ -4,8 +4,8 @@
 
 static const struct exit_format nameless;
 
-static void take(struct ring_counter *counter, struct tally *tally, enum exit_event_type type, uint32_t tid,
-                 uint64_t time_ns, uint32_t code)
+static void take(struct ring_counter *counter, struct exit_tally *tally, enum exit_event_type type,
+                 uint32_t tid, uint64_t time_ns, uint32_t code)
 {
     struct exit_event event = {.time_ns = time_ns, .key = exit_key_of(1, code), .tid = tid, .type = type};
     ring_counter_take(counter, tally, &event);
@@ -15,8 +15,8 @@ static void each_thread_is_timed_from_its_exit_to_its_entry(void **state)
 {
     (void)state;
     struct ring_counter counter = {0};
-    struct tally tally;
-    tally_init(&tally, &nameless, true);
+    struct exit_tally tally;
+    exit_tally_init(&tally, &nameless, true);
     take(&counter, &tally, EXIT_EVENT_ENTRY, 7, 50, 0);
     take(&counter, &tally, EXIT_EVENT_EXIT, 7, 100, 1);
     take(&counter, &tally, EXIT_EVENT_EXIT, 8, 200, 2);
@@ -28,15 +28,15 @@ static void each_thread_is_timed_from_its_exit_to_its_entry(void **state)
     assert_int_equal(exit_reasons_find(&tally.exits.reasons, "vmx-0x2")->time_ns, 5000);
     assert_in_range(exit_reason_percentile(&tally.exits.reasons.items[1], 0.5), 4375, 5625);
     ring_counter_deinit(&counter);
-    tally_deinit(&tally);
+    exit_tally_deinit(&tally);
 }
 
 static void no_time_is_taken_across_a_gap(void **state)
 {
     (void)state;
     struct ring_counter counter = {0};
-    struct tally tally;
-    tally_init(&tally, &nameless, true);
+    struct exit_tally tally;
+    exit_tally_init(&tally, &nameless, true);
     take(&counter, &tally, EXIT_EVENT_EXIT, 7, 100, 1);
     take(&counter, &tally, EXIT_EVENT_GAP, 0, 100, 0);
     take(&counter, &tally, EXIT_EVENT_ENTRY, 7, 900000, 0);
@@ -46,7 +46,7 @@ static void no_time_is_taken_across_a_gap(void **state)
     assert_int_equal(tally.exits.reasons.items[0].count, 2);
     assert_int_equal(tally.exits.reasons.items[0].time_ns, 300);
     ring_counter_deinit(&counter);
-    tally_deinit(&tally);
+    exit_tally_deinit(&tally);
 }
 
 static void reasons_and_lost_add_up_and_only_rise(void **state)
@@ -54,10 +54,10 @@ static void reasons_and_lost_add_up_and_only_rise(void **state)
     (void)state;
     struct random random = random_seeded(2);
     struct ring_counter counter = {0};
-    struct tally tally;
+    struct exit_tally tally;
     struct exits reading = {0};
     uint64_t truth = 0, dropped = 0;
-    tally_init(&tally, &nameless, false);
+    exit_tally_init(&tally, &nameless, false);
 
     for (int round = 0; round < 500; round++) {
         /* The counter is read first; a few more records come before the ring is. */
@@ -71,18 +71,18 @@ static void reasons_and_lost_add_up_and_only_rise(void **state)
             else
                 take(&counter, &tally, EXIT_EVENT_EXIT, 7, truth, random_below(&random, 1000));
         }
-        tally_reach(&tally, counted);
-        tally_copy(&tally, &reading);
+        exit_tally_reach(&tally, counted);
+        exit_tally_copy(&tally, &reading);
         assert_int_equal(exit_reasons_total(&reading.reasons) + reading.lost, reading.total);
         assert_in_range(reading.total, counted, truth);
         assert_in_range(reading.lost, lost_before, dropped);
     }
-    assert_int_equal(reading.reasons.count, TALLY_REASONS_MAX);
-    assert_true(exit_reasons_find(&reading.reasons, TALLY_OTHER_REASONS)->count > 0);
+    assert_int_equal(reading.reasons.count, EXIT_TALLY_REASONS_MAX);
+    assert_true(exit_reasons_find(&reading.reasons, EXIT_TALLY_OTHER_REASONS)->count > 0);
     assert_int_equal(reading.reasons.items[0].time_ns, UNMEASURED);
     exits_deinit(&reading);
     ring_counter_deinit(&counter);
-    tally_deinit(&tally);
+    exit_tally_deinit(&tally);
 }
 
 int main(void)

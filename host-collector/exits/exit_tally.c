@@ -1,28 +1,28 @@
-#include "exits/tally.h"
+#include "exits/exit_tally.h"
 
 #include "base/text.h"
 
 enum {
-    CACHED_KEYS_MAX = 4 * TALLY_REASONS_MAX
+    CACHED_KEYS_MAX = 4 * EXIT_TALLY_REASONS_MAX
 };
 
-void tally_init(struct tally *tally, const struct exit_format *format, bool timed)
+void exit_tally_init(struct exit_tally *tally, const struct exit_format *format, bool timed)
 {
-    *tally = (struct tally){.format = format, .timed = timed};
+    *tally = (struct exit_tally){.format = format, .timed = timed};
 }
 
-void tally_deinit(struct tally *tally)
+void exit_tally_deinit(struct exit_tally *tally)
 {
     exits_deinit(&tally->exits);
     VEC_FREE(&tally->threads);
     map_deinit(&tally->indexes);
 }
 
-static size_t index_of_name(struct tally *tally, const char *name)
+static size_t index_of_name(struct exit_tally *tally, const char *name)
 {
     exit_reason_vec *reasons = &tally->exits.reasons;
-    if (reasons->count >= TALLY_REASONS_MAX - 1 && !exit_reasons_find(reasons, name))
-        name = TALLY_OTHER_REASONS;
+    if (reasons->count >= EXIT_TALLY_REASONS_MAX - 1 && !exit_reasons_find(reasons, name))
+        name = EXIT_TALLY_OTHER_REASONS;
 
     struct exit_reason *reason = exit_reasons_find(reasons, name);
     if (!reason) {
@@ -34,7 +34,7 @@ static size_t index_of_name(struct tally *tally, const char *name)
     return (size_t)(reason - reasons->items);
 }
 
-size_t tally_reason(struct tally *tally, exit_key key)
+size_t exit_tally_reason(struct exit_tally *tally, exit_key key)
 {
     uintptr_t cached = (uintptr_t)map_get(&tally->indexes, key);
     if (cached)
@@ -48,12 +48,12 @@ size_t tally_reason(struct tally *tally, exit_key key)
     return index;
 }
 
-size_t tally_other_reasons(struct tally *tally)
+size_t exit_tally_other_reasons(struct exit_tally *tally)
 {
-    return index_of_name(tally, TALLY_OTHER_REASONS);
+    return index_of_name(tally, EXIT_TALLY_OTHER_REASONS);
 }
 
-size_t tally_thread(struct tally *tally, uint32_t tid)
+size_t exit_tally_thread(struct exit_tally *tally, uint32_t tid)
 {
     for (size_t i = 0; i < tally->threads.count; i++)
         if (tally->threads.items[i].tid == tid)
@@ -62,31 +62,31 @@ size_t tally_thread(struct tally *tally, uint32_t tid)
     return tally->threads.count - 1;
 }
 
-void tally_count(struct tally *tally, size_t reason, size_t thread, uint64_t count)
+void exit_tally_count(struct exit_tally *tally, size_t reason, size_t thread, uint64_t count)
 {
     tally->exits.reasons.items[reason].count += count;
     tally->threads.items[thread].count += count;
     tally->exits.total += count;
 }
 
-void tally_time(struct tally *tally, size_t reason, uint64_t ns)
+void exit_tally_time(struct exit_tally *tally, size_t reason, uint64_t ns)
 {
     tally->exits.reasons.items[reason].time_ns += ns;
     tally->exits.reasons.items[reason].histogram[exit_bucket_of(ns)]++;
 }
 
-void tally_lose(struct tally *tally, uint64_t count)
+void exit_tally_lose(struct exit_tally *tally, uint64_t count)
 {
     tally->exits.lost += count;
     tally->exits.total += count;
 }
 
-void tally_reach(struct tally *tally, uint64_t total)
+void exit_tally_reach(struct exit_tally *tally, uint64_t total)
 {
-    tally_lose(tally, quantity_rise(tally->exits.total, total));
+    exit_tally_lose(tally, quantity_rise(tally->exits.total, total));
 }
 
-void tally_copy(const struct tally *tally, struct exits *copy)
+void exit_tally_copy(const struct exit_tally *tally, struct exits *copy)
 {
     copy->total = tally->exits.total;
     copy->lost = tally->exits.lost;
