@@ -9,6 +9,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "io/loop.h"
+#include "rights/capability.h"
 #include "server/admission.h"
 #include "server/listener.h"
 #include "server/peer.h"
@@ -165,12 +166,21 @@ static int take_inherited_socket(struct server *server, int fd, struct error *er
     return 0;
 }
 
+/* The reason for each is in package/vmperf-agent.service. */
+static int keep_needed_rights(struct error *error)
+{
+    return capabilities_keep(CAPABILITY(CAP_SYS_ADMIN) | CAPABILITY(CAP_PERFMON) |
+                                 CAPABILITY(CAP_SYS_PTRACE) | CAPABILITY(CAP_DAC_READ_SEARCH) |
+                                 CAPABILITY(CAP_SYSLOG) | CAPABILITY(CAP_IPC_LOCK),
+                             error);
+}
+
 static int open_socket(struct server *server, struct error *error)
 {
     if (server->options->fd >= 0)
-        return take_inherited_socket(server, server->options->fd, error);
+        return keep_needed_rights(error) < 0 ? -1 : take_inherited_socket(server, server->options->fd, error);
     server->listener = listener_open(&server->options->address, error);
-    if (server->listener < 0)
+    if (server->listener < 0 || keep_needed_rights(error) < 0)
         return -1;
     char text[ADDRESS_TEXT_SIZE];
     log_message("listening on %s", address_format(&server->options->address, text));

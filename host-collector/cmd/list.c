@@ -196,6 +196,6 @@ int list_command(int argc, char **argv)
                  : command_fail(STATUS_FAILED, &error);
     fleet_destroy(listing.fleet);
     verdict_source_destroy(listing.verdicts);
-    fleet_release_plan(&plan);
+    broker_plan_deinit(&plan);
     return status;
 }

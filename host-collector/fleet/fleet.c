@@ -308,10 +308,3 @@ struct guest *fleet_guest(const struct fleet *fleet, size_t index)
 {
     return fleet->guests.items[index];
 }
-
-void fleet_release_plan(struct broker_plan *plan)
-{
-    VEC_FREE(&plan->addresses);
-    VEC_FREE(&plan->files);
-    VEC_FREE(&plan->services);
-}

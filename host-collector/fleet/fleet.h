@@ -48,8 +48,6 @@ struct fleet_options {
  */
 struct fleet *fleet_create(const struct fleet_options *options, struct error *error);
 void fleet_destroy(struct fleet *fleet);
-/* Frees the lists of a plan, after the fleet that borrowed it. */
-void fleet_release_plan(struct broker_plan *plan);
 
 uv_loop_t *fleet_loop(struct fleet *fleet);
 struct broker *fleet_broker(struct fleet *fleet);

@@ -396,7 +396,7 @@ void session_destroy(struct session *session)
     voice_deinit(&session->commons.voice);
     tick_deinit(&session->tick);
     watch_deinit(&session->watch);
-    fleet_release_plan(&session->plan);
+    broker_plan_deinit(&session->plan);
     free(session);
 }
 

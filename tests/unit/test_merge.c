@@ -1,0 +1,314 @@
+#include "support/unit.h"
+
+#include <math.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "merge/count.h"
+#include "merge/merge.h"
+#include "merge/totals.h"
+#include "support/random.h"
+
+/* One VM with one target and one event, whose readings a test changes between ticks. */
+struct rig {
+    struct merge *merge;
+    struct sample sample;
+    struct vm_sample *vm;
+    struct guest_reading guest;
+    struct target_reading *target;
+    struct reading *event;
+    struct snapshot totals;
+};
+
+static int set_up(void **state)
+{
+    struct rig *rig = *state = NEW(struct rig);
+    rig->merge = merge_create(true);
+    rig->vm = VEC_ADD(&rig->sample.vms);
+    *rig->vm = (struct vm_sample){.vm = {.name = "web1", .id = "1", .pid = 10}, .guest = &rig->guest};
+    rig->guest.epoch = 1;
+    rig->guest.first = true;
+    TEXT_COPY(VEC_ADD(&rig->guest.events)->name, "page-faults");
+    rig->target = VEC_ADD(&rig->guest.targets);
+    TEXT_COPY(rig->target->name, "app");
+    rig->event = VEC_ADD(&rig->target->events);
+    return 0;
+}
+
+static int tear_down(void **state)
+{
+    struct rig *rig = *state;
+    merge_destroy(rig->merge);
+    VEC_FREE(&rig->sample.vms);
+    guest_reading_deinit(&rig->guest);
+    snapshot_deinit(&rig->totals);
+    free(rig);
+    return 0;
+}
+
+static void work(struct rig *rig, uint64_t amount)
+{
+    rig->event->raw += amount;
+    rig->event->scaled += amount;
+    rig->event->enabled_ns += 1000;
+    rig->event->running_ns += 1000;
+    rig->target->watched_ns += NS_PER_SECOND;
+}
+
+static void restart_counting(struct rig *rig)
+{
+    *rig->event = (struct reading){0};
+    rig->target->watched_ns = 0;
+}
+
+static const struct vm_snapshot *tick(struct rig *rig)
+{
+    static const struct vm_snapshot none;
+    const struct snapshot *interval = merge_add(rig->merge, &rig->sample);
+    rig->sample.elapsed_ns += NS_PER_SECOND;
+    rig->guest.first &= !rig->vm->guest;
+    return interval->vms.count ? &interval->vms.items[0] : &none;
+}
+
+static const struct vm_snapshot *total(struct rig *rig)
+{
+    snapshot_deinit(&rig->totals);
+    merge_totals(rig->merge, &rig->totals);
+    assert_int_equal(rig->totals.vms.count, 1);
+    return &rig->totals.vms.items[0];
+}
+
+static const struct target_snapshot *target_of(const struct vm_snapshot *vm)
+{
+    if (!vm->targets.count)
+        abort();
+    return &vm->targets.items[0];
+}
+
+static const struct count *count_of(const struct vm_snapshot *vm)
+{
+    return &target_of(vm)->events.items[0].count;
+}
+
+static void late_readings_lose_nothing(void **state)
+{
+    struct rig *rig = *state;
+    struct random random = random_seeded(1);
+    work(rig, 999);
+    assert_int_equal(tick(rig)->targets.count, 0);
+    uint64_t truth = 0, summed = 0;
+    for (int round = 1; round <= 500; round++) {
+        uint64_t amount = random_below(&random, 1000);
+        truth += amount;
+        work(rig, amount);
+        bool late = round < 500 && random_chance(&random, 0.3);
+        rig->vm->guest = late ? NULL : &rig->guest;
+        uint64_t value = count_of(tick(rig))->value;
+        assert_int_equal(value == UNMEASURED, late);
+        summed += late ? 0 : value;
+        assert_int_equal(target_of(total(rig))->incomplete, late ? INCOMPLETE_AGENT_LATE : INCOMPLETE_NONE);
+    }
+    assert_int_equal(summed, truth);
+    assert_int_equal(count_of(total(rig))->value, truth);
+    assert_int_equal(count_of(total(rig))->status, EVENT_COUNTED);
+    assert_int_equal(target_of(total(rig))->span_ns, 500 * NS_PER_SECOND);
+}
+
+static void a_new_epoch_counts_from_zero_and_is_marked(void **state)
+{
+    struct rig *rig = *state;
+    work(rig, 5000);
+    tick(rig);
+    work(rig, 7);
+    assert_int_equal(target_of(tick(rig))->incomplete, INCOMPLETE_NONE);
+    restart_counting(rig);
+    rig->guest.epoch++;
+    rig->guest.first = true;
+    work(rig, 3);
+    const struct vm_snapshot *interval = tick(rig);
+    assert_int_equal(count_of(interval)->value, 3);
+    assert_int_equal(target_of(interval)->incomplete, INCOMPLETE_LINK_LOST);
+    assert_int_equal(count_of(total(rig))->value, 10);
+    assert_int_equal(target_of(total(rig))->incomplete, INCOMPLETE_LINK_LOST);
+}
+
+static void an_epoch_joined_in_the_middle_gives_no_spike(void **state)
+{
+    struct rig *rig = *state;
+    work(rig, 5000);
+    rig->guest.first = false;
+    rig->vm->guest = NULL;
+    tick(rig);
+    rig->vm->guest = &rig->guest;
+    assert_int_equal(count_of(tick(rig))->value, UNMEASURED);
+    work(rig, 7);
+    assert_int_equal(count_of(tick(rig))->value, 7);
+}
+
+static void a_counter_that_goes_back_is_null_and_not_zero(void **state)
+{
+    struct rig *rig = *state;
+    work(rig, 5000);
+    tick(rig);
+    rig->event->raw = 1;
+    assert_int_equal(count_of(tick(rig))->value, UNMEASURED);
+    work(rig, 7);
+    assert_int_equal(count_of(tick(rig))->value, 7);
+    assert_int_equal(target_of(total(rig))->incomplete, INCOMPLETE_READ_FAILED);
+}
+
+static void a_restarted_vm_keeps_its_total_from_a_new_baseline(void **state)
+{
+    struct rig *rig = *state;
+    struct host_reading host = {.vcpu_run_ns = 900, .vcpu_wait_ns = UNMEASURED};
+    rig->vm->host = &host;
+    tick(rig);
+    host.vcpu_run_ns = 1000;
+    tick(rig);
+    rig->vm->vm.pid++;
+    host.vcpu_run_ns = 5;
+    assert_false(tick(rig)->has_host);
+    host.vcpu_run_ns = 25;
+    tick(rig);
+    assert_int_equal(total(rig)->host.vcpu_run_ns, 120);
+    assert_int_equal(total(rig)->host.vcpu_wait_ns, UNMEASURED);
+    assert_int_equal(total(rig)->span_ns, 2 * NS_PER_SECOND);
+    assert_int_equal(target_of(total(rig))->incomplete, INCOMPLETE_LINK_LOST);
+}
+
+/* A steady rate of 3 a nanosecond, seen for random shares of the time and in some intervals not at all. */
+static void multiplexed_totals_estimate_the_true_count(void **state)
+{
+    (void)state;
+    struct random random = random_seeded(2);
+    for (int round = 0; round < 200; round++) {
+        struct count sum = count_sum_start();
+        for (int interval = 0; interval < 20; interval++) {
+            struct reading now = {.enabled_ns = 1000,
+                                  .blind_ns = interval % 3 ? random_below(&random, 500) : 1000};
+            now.running_ns = now.blind_ns < 1000 ? 1 + random_below(&random, 400) : 0;
+            now.raw = 3 * now.running_ns;
+            now.scaled = 3 * (now.enabled_ns - now.blind_ns);
+            struct count count = count_between(&(struct reading){0}, &now);
+            assert_int_equal(count.status, now.running_ns ? EVENT_SCALED : EVENT_NOT_COUNTED);
+            assert_int_equal(count.value, now.running_ns ? 3000 : UNMEASURED);
+            count_sum_add(&sum, &count);
+        }
+        count_sum_finish(&sum);
+        assert_int_equal(sum.value, 60000);
+        assert_true(sum.status == EVENT_SCALED && sum.coverage > 0 && sum.coverage < 0.4);
+    }
+}
+
+static void idle_zeroes_do_not_make_an_uncounted_total_zero(void **state)
+{
+    (void)state;
+    const struct reading zero = {0}, starved = {.enabled_ns = 9, .blind_ns = 9};
+    struct count sum = count_sum_start(), idle = count_between(&zero, &zero),
+                 busy = count_between(&zero, &starved);
+    assert_true(idle.status == EVENT_COUNTED && idle.value == 0);
+    count_sum_add(&sum, &idle);
+    count_sum_add(&sum, &busy);
+    count_sum_finish(&sum);
+    assert_true(sum.status == EVENT_NOT_COUNTED && sum.value == UNMEASURED);
+}
+
+static void process_rows_and_the_remainder_add_up(void **state)
+{
+    struct rig *rig = *state;
+    rig->guest.per_process = true;
+    tick(rig);
+    struct process_reading *process = VEC_ADD(&rig->target->by_process);
+    process->pid = 7;
+    struct reading *own = VEC_ADD(&process->events);
+    /* Two processes bear the pid in turn. */
+    for (uint64_t life = 1; life <= 2; life++) {
+        process->start_ticks = life;
+        own->raw = 30 * life;
+        work(rig, 100);
+        assert_int_equal(target_of(tick(rig))->by_process.items[1].events.items[0].count.value,
+                         100 - 30 * life);
+    }
+    const struct target_snapshot *target = target_of(total(rig));
+    const uint64_t expected[][2] = {{7, 30}, {7, 60}, {0, 110}};
+    assert_int_equal(target->by_process.count, 3);
+    for (size_t i = 0; i < 3; i++) {
+        assert_int_equal(target->by_process.items[i].pid, expected[i][0]);
+        assert_int_equal(target->by_process.items[i].events.items[0].count.value, expected[i][1]);
+    }
+}
+
+static void endless_top_names_are_bounded_and_still_summed(void **state)
+{
+    struct rig *rig = *state;
+    rig->target->kind = TARGET_TOP;
+    tick(rig);
+    for (int i = 0; i < TOTALS_TARGETS_MAX + 50; i++) {
+        TEXT_FORMAT(rig->target->name, "name%d", i);
+        restart_counting(rig);
+        work(rig, 2);
+        tick(rig);
+    }
+    const struct vm_snapshot *vm = total(rig);
+    assert_int_equal(vm->targets.count, TOTALS_TARGETS_MAX + 1);
+    assert_int_equal(vm->targets.items[TOTALS_TARGETS_MAX].events.items[0].count.value, 100);
+    assert_int_equal(vm->targets.items[TOTALS_TARGETS_MAX].incomplete, INCOMPLETE_LIMIT);
+}
+
+static void exits_are_the_spans_own(void **state)
+{
+    struct rig *rig = *state;
+    struct exits exits = {.total = 1000};
+    rig->vm->exits = &exits;
+    struct exit_reason *cpuid = VEC_ADD(&exits.reasons);
+    *cpuid = (struct exit_reason){"cpuid", 1000, 9000000, memory_allocate(EXIT_BUCKETS, sizeof(uint64_t))};
+    cpuid->histogram[exit_bucket_of(9000)] = 1000;
+    tick(rig);
+    for (int round = 0; round < 2; round++) {
+        exits.total += 12;
+        exits.lost += 2;
+        cpuid->count += 10;
+        cpuid->time_ns += 15000;
+        cpuid->histogram[exit_bucket_of(1500)] += 10;
+        tick(rig);
+    }
+    assert_int_equal(tick(rig)->exits.reasons.count, 0);
+    const struct exits *sum = &total(rig)->exits;
+    assert_true(sum->total == 24 && sum->lost == 4);
+    assert_true(sum->reasons.items[0].count == 20 && sum->reasons.items[0].time_ns == 30000);
+    assert_in_range(exit_reason_percentile(&sum->reasons.items[0], 0.99), 1320, 1680);
+    exits_deinit(&exits);
+}
+
+static void a_percentile_is_within_its_stated_error(void **state)
+{
+    (void)state;
+    struct random random = random_seeded(3);
+    for (int round = 0; round < 5000; round++) {
+        uint64_t histogram[EXIT_BUCKETS] = {0};
+        uint64_t ns = 128 + (random_below(&random, 20 * NS_PER_SECOND) >> random_below(&random, 30));
+        histogram[exit_bucket_of(ns)] = 1;
+        uint64_t estimate = exit_reason_percentile(&(struct exit_reason){.histogram = histogram}, 0.5);
+        assert_true(fabs((double)estimate / (double)ns - 1) <= 0.125);
+    }
+}
+
+#define RIGGED(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        RIGGED(late_readings_lose_nothing),
+        RIGGED(a_new_epoch_counts_from_zero_and_is_marked),
+        RIGGED(an_epoch_joined_in_the_middle_gives_no_spike),
+        RIGGED(a_counter_that_goes_back_is_null_and_not_zero),
+        RIGGED(a_restarted_vm_keeps_its_total_from_a_new_baseline),
+        cmocka_unit_test(multiplexed_totals_estimate_the_true_count),
+        cmocka_unit_test(idle_zeroes_do_not_make_an_uncounted_total_zero),
+        RIGGED(process_rows_and_the_remainder_add_up),
+        RIGGED(endless_top_names_are_bounded_and_still_summed),
+        RIGGED(exits_are_the_spans_own),
+        cmocka_unit_test(a_percentile_is_within_its_stated_error),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
