@@ -6,15 +6,11 @@
 #include "base/options.h"
 #include "base/parse.h"
 #include "base/proc.h"
-#include "server/server.h"
-#if __has_include("count/CMakeLists.txt")
-#include "count/service.h"
-#define HAVE_COUNT
-#endif
 #include "check/check.h"
-#if __has_include("profile/CMakeLists.txt")
+#include "count/service.h"
+#include "server/server.h"
+#ifdef HAVE_PROFILE
 #include "profile/service.h"
-#define HAVE_PROFILE
 #endif
 
 enum {
@@ -88,9 +84,7 @@ int agent_serve_command(int argc, char **argv)
         return status;
 
     const struct service *const services[] = {
-#ifdef HAVE_COUNT
         &count_service,
-#endif
         &facts_service,
 #ifdef HAVE_PROFILE
         chosen.no_profile ? NULL : &profile_service,

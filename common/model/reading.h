@@ -40,10 +40,11 @@ struct target_reading {
     char name[TARGET_NAME_SIZE]; /* the agent gives it for TARGET_TOP only; the collector fills in the rest */
     enum target_kind kind;
     uint32_t generation; /* changes when a target of this name starts again from zero, as under --top */
-    uint32_t processes, threads; /* alive now */
-    bool matched;                /* it has had a process, or its cgroup has existed */
-    uint64_t watched_ns;         /* for how long it has been watched, by the guest's CLOCK_MONOTONIC */
-    uint64_t cpu_ns;             /* its CPU time, idle time left out, whatever the events; or UNMEASURED */
+    uint32_t processes, threads;           /* alive now */
+    uint32_t peak_processes, peak_threads; /* the most that were alive at one time since the last reading */
+    bool matched;                          /* it has had a process, or its cgroup has existed */
+    uint64_t watched_ns; /* for how long it has been watched, by the guest's CLOCK_MONOTONIC */
+    uint64_t cpu_ns;     /* its CPU time, idle time left out, whatever the events; or UNMEASURED */
     /* The latest cause of low counts. It holds for each span in which `incomplete_count` rises. */
     enum incomplete incomplete;
     uint64_t incomplete_count;

@@ -26,6 +26,8 @@ static void encode_target(struct wire_arena *arena, const struct target_reading 
     message->generation = target->generation;
     message->processes = target->processes;
     message->threads = target->threads;
+    message->peak_processes = target->peak_processes;
+    message->peak_threads = target->peak_threads;
     message->matched = target->matched;
     message->watched_ns = target->watched_ns;
     message->cpu_measured = target->cpu_ns != UNMEASURED;
@@ -173,6 +175,8 @@ static int decode_target(struct decoder *decoder, const Vmperf__Reading__Target 
     target->generation = message->generation;
     target->processes = message->processes;
     target->threads = message->threads;
+    target->peak_processes = message->peak_processes;
+    target->peak_threads = message->peak_threads;
     target->matched = message->matched;
     target->watched_ns = message->watched_ns;
     target->cpu_ns = message->cpu_measured ? message->cpu_ns : UNMEASURED;

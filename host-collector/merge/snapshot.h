@@ -32,6 +32,7 @@ struct target_snapshot {
     uint64_t processes, threads; /* in a total, the peak */
     uint64_t span_ns;            /* the target's own span, which its rates use */
     uint64_t cpu_ns;
+    uint32_t peak_processes, peak_threads; /* during an interval that has a reading */
     enum incomplete incomplete;
     event_count_vec events;
     VEC(struct process_snapshot) by_process; /* empty without --per-process */

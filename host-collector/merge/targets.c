@@ -135,6 +135,8 @@ static void add_read(struct vm_snapshot *interval, const struct guest_reading *g
     struct target_snapshot *target = add_target(interval, now);
     target->processes = now->processes;
     target->threads = now->threads;
+    target->peak_processes = MAX(now->peak_processes, MAX(before->processes, now->processes));
+    target->peak_threads = MAX(now->peak_threads, MAX(before->threads, now->threads));
     target->span_ns = now->watched_ns - before->watched_ns;
     target->cpu_ns = quantity_rise(before->cpu_ns, now->cpu_ns);
     target->incomplete = cause;

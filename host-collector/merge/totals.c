@@ -85,14 +85,16 @@ static struct target_snapshot *target_sum(struct vm_snapshot *total, const struc
 
 static uint64_t peak(uint64_t so_far, uint64_t now)
 {
-    return so_far == UNMEASURED || (now != UNMEASURED && now > so_far) ? now : so_far;
+    return so_far == UNMEASURED || now > so_far ? now : so_far;
 }
 
 static void add_target(struct totals *totals, const struct target_snapshot *part)
 {
     struct target_snapshot *sum = target_sum(&totals->sum, part);
-    sum->processes = peak(sum->processes, part->processes);
-    sum->threads = peak(sum->threads, part->threads);
+    if (part->span_ns != UNMEASURED) {
+        sum->processes = peak(sum->processes, part->peak_processes);
+        sum->threads = peak(sum->threads, part->peak_threads);
+    }
     sum->span_ns = quantity_add(sum->span_ns, part->span_ns);
     if (!text_equal(sum->name, part->name))
         sum->span_ns = MIN(sum->span_ns, totals->sum.span_ns);

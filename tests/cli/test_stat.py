@@ -125,7 +125,7 @@ def test_the_command_keeps_the_users_rights_and_nothing_of_ours(vmperf, tmp_path
     uid, *fds, _, ignored = result.stdout.split()
     assert (int(uid), fds) == (os.geteuid(), ["0", "1", "2"])
     assert not int(ignored, 16) & 1 << signal.SIGPIPE - 1
-    assert "sh: 1 process" in (tmp_path / "out").read_text() or "sh: 0 processes" in (tmp_path / "out").read_text()
+    assert re.search(r"sh: [123] process", (tmp_path / "out").read_text())
 
 
 def test_a_duration_ends_the_command_too(vmperf):
