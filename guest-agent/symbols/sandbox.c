@@ -1,0 +1,96 @@
+#include "symbols/sandbox.h"
+
+#include <errno.h>
+#include <grp.h>
+#include <linux/audit.h>
+#include <linux/capability.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
+#include <signal.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#if defined(__x86_64__)
+#define OWN_ARCHITECTURE AUDIT_ARCH_X86_64
+#elif defined(__aarch64__)
+#define OWN_ARCHITECTURE AUDIT_ARCH_AARCH64
+#else
+#error "the sandbox knows x86-64 and arm64 only"
+#endif
+
+#if defined(__has_feature)
+#if __has_feature(address_sanitizer)
+#define __SANITIZE_ADDRESS__ 1
+#endif
+#endif
+
+enum {
+    NOBODY = 65534,
+    HEAP_MAX = 512 << 20,
+};
+
+static void limit_resources(void)
+{
+    setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
+#ifndef __SANITIZE_ADDRESS__ /* its shadow memory would count */
+    setrlimit(RLIMIT_DATA, &(struct rlimit){HEAP_MAX, HEAP_MAX});
+#endif
+}
+
+static int drop_rights(struct error *error)
+{
+    /* A root that may not change its user, as in some containers, is held by the filter all the same. */
+    if (geteuid() == 0 && setgroups(0, NULL) == 0 && setresgid(NOBODY, NOBODY, NOBODY) == 0 &&
+        setresuid(NOBODY, NOBODY, NOBODY) < 0 && errno != EPERM && errno != EINVAL)
+        return error_errno(error, errno, "cannot become nobody");
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct none[_LINUX_CAPABILITY_U32S_3] = {{0}};
+    if (syscall(SYS_capset, &header, none) < 0)
+        return error_errno(error, errno, "cannot drop capabilities");
+    /* A change of user clears the signal, so it is set last. */
+    if (prctl(PR_SET_DUMPABLE, 0) < 0 || prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0) < 0 ||
+        prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
+        return error_errno(error, errno, "prctl");
+    return 0;
+}
+
+#define LOAD(field) BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, field))
+#define ALLOW(call)                                                                                          \
+    BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_##call, 0, 1), BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW)
+
+static int filter_system_calls(struct error *error)
+{
+    struct sock_filter rules[] = {
+        LOAD(arch),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, OWN_ARCHITECTURE, 1, 0),
+        BPF_STMT(BPF_RET, SECCOMP_RET_KILL_PROCESS),
+        LOAD(nr),
+        ALLOW(recvmsg),
+        ALLOW(read),
+        ALLOW(pread64),
+        ALLOW(lseek),
+        ALLOW(write),
+        ALLOW(close),
+        ALLOW(brk),
+        ALLOW(mmap),
+        ALLOW(mremap),
+        ALLOW(munmap),
+        ALLOW(sysinfo),     /* qsort */
+        ALLOW(sigaltstack), /* longjmp, where it is checked */
+        ALLOW(rt_sigreturn),
+        ALLOW(exit_group),
+        BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EPERM),
+    };
+    struct sock_fprog program = {.len = ARRAY_COUNT(rules), .filter = rules};
+    if (prctl(PR_SET_SECCOMP, SECCOMP_MODE_FILTER, &program) < 0)
+        return error_errno(error, errno, "cannot install a seccomp filter");
+    return 0;
+}
+
+int sandbox_enter(struct error *error)
+{
+    limit_resources();
+    return drop_rights(error) < 0 ? -1 : filter_system_calls(error);
+}

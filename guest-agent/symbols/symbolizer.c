@@ -1,0 +1,185 @@
+#include "symbols/symbolizer.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <spawn.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+#include <time.h>
+
+#include "base/scope.h"
+#include "symbols/child.h"
+#include "symbols/protocol.h"
+
+enum {
+    /* A request may take this much of the child's CPU time, which a busy guest does not stretch. */
+    REQUEST_CPU_SECONDS = 10,
+    /* The kernel's own list is no user's file, and is slow to read on a slow machine. */
+    KERNEL_CPU_SECONDS = 60,
+    WAIT_SECONDS_PER_CPU_SECOND = 4,
+};
+
+static void stop_child(struct symbolizer *symbolizer)
+{
+    if (!symbolizer->child)
+        return;
+    close(symbolizer->socket);
+    /* An agent without CAP_KILL cannot end nobody's process, and must not wait for one that is stuck. */
+    int flags = kill(symbolizer->child, SIGKILL) == 0 ? 0 : WNOHANG;
+    TEMP_FAILURE_RETRY(waitpid(symbolizer->child, NULL, flags));
+    symbolizer->child = 0;
+    symbolizer->generation++;
+}
+
+void symbolizer_deinit(struct symbolizer *symbolizer)
+{
+    stop_child(symbolizer);
+    free(symbolizer->reply);
+    symbolizer->reply = NULL;
+}
+
+static int give_up(struct symbolizer *symbolizer, int code, struct error *error)
+{
+    stop_child(symbolizer);
+    error_format(error, 0, code == ETIMEDOUT ? "parsing it takes too long" : "its parser crashed");
+    error->code = code;
+    return -1;
+}
+
+static time_t cpu_seconds(pid_t pid)
+{
+    clockid_t clock;
+    struct timespec used = {0};
+    if (clock_getcpuclockid(pid, &clock) == 0)
+        clock_gettime(clock, &used);
+    return used.tv_sec;
+}
+
+/* Returns the size of the next packet, which is in `symbolizer->reply`. */
+static ssize_t receive(struct symbolizer *symbolizer, int cpu_allowed, struct error *error)
+{
+    struct pollfd wait = {.fd = symbolizer->socket, .events = POLLIN};
+    time_t cpu_limit = 0;
+    for (int second = 0; TEMP_FAILURE_RETRY(poll(&wait, 1, 1000)) <= 0; second++) {
+        time_t used = cpu_seconds(symbolizer->child);
+        if (second == 0)
+            cpu_limit = used + cpu_allowed - 1;
+        if (used >= cpu_limit || second >= cpu_allowed * WAIT_SECONDS_PER_CPU_SECOND)
+            return give_up(symbolizer, ETIMEDOUT, error);
+    }
+    ssize_t size = recv(symbolizer->socket, symbolizer->reply, CHILD_REPLY_MAX, MSG_DONTWAIT);
+    return size > 0 ? size : give_up(symbolizer, EPIPE, error);
+}
+
+/* The child gets the socket and nothing else: no other descriptor, and no environment. */
+static int spawn(pid_t *child, int socket)
+{
+    posix_spawn_file_actions_t actions;
+    posix_spawn_file_actions_init(&actions);
+    posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
+    posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
+    posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
+#if __GLIBC_PREREQ(2, 34) /* before it, close-on-exec has to do */
+    posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
+#endif
+    /* A session of its own keeps a terminal's Ctrl-C from it: the last names are asked for after that. */
+    posix_spawnattr_t attributes;
+    posix_spawnattr_init(&attributes);
+    posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+    char *arguments[] = {"vmperf-agent", SYMBOL_CHILD_ARGUMENT, NULL}, *environment[] = {NULL};
+    int code = posix_spawn(child, "/proc/self/exe", &actions, &attributes, arguments, environment);
+    posix_spawnattr_destroy(&attributes);
+    posix_spawn_file_actions_destroy(&actions);
+    return code;
+}
+
+static int start_child(struct symbolizer *symbolizer, struct error *error)
+{
+    int pair[2];
+    if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
+        return error_errno(error, errno, "socketpair");
+    pid_t child;
+    int code = spawn(&child, pair[1]);
+    close(pair[1]);
+    if (code) {
+        close(pair[0]);
+        return error_errno(error, code, "/proc/self/exe");
+    }
+    symbolizer->child = child;
+    symbolizer->socket = pair[0];
+    if (!symbolizer->reply)
+        symbolizer->reply = memory_resize(NULL, CHILD_REPLY_MAX, 1);
+    if (receive(symbolizer, REQUEST_CPU_SECONDS, error) != sizeof *error) {
+        stop_child(symbolizer);
+        return error_set(error, "it ended at once");
+    }
+    memcpy(error, symbolizer->reply, sizeof *error);
+    if (!error->text[0])
+        return 0;
+    stop_child(symbolizer);
+    return -1;
+}
+
+static ssize_t exchange(struct symbolizer *symbolizer, struct child_request *request, int fd,
+                        struct error *error)
+{
+    if (!symbolizer->child && start_child(symbolizer, error) < 0) {
+        error->code = ECHILD;
+        return error_prefix(error, "cannot start the process that reads symbols");
+    }
+    _Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof fd)] = {0};
+    struct iovec part = {request, sizeof *request};
+    struct msghdr message = {.msg_iov = &part, .msg_iovlen = 1};
+    if (fd >= 0) {
+        message.msg_control = control;
+        message.msg_controllen = sizeof control;
+        struct cmsghdr *rights = CMSG_FIRSTHDR(&message);
+        *rights = (struct cmsghdr){
+            .cmsg_len = CMSG_LEN(sizeof fd), .cmsg_level = SOL_SOCKET, .cmsg_type = SCM_RIGHTS};
+        memcpy(CMSG_DATA(rights), &fd, sizeof fd);
+    }
+    if (sendmsg(symbolizer->socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT) < 0)
+        return give_up(symbolizer, EPIPE, error);
+    return receive(symbolizer, request->kind == SOURCE_KERNEL ? KERNEL_CPU_SECONDS : REQUEST_CPU_SECONDS,
+                   error);
+}
+
+int symbolizer_load(struct symbolizer *symbolizer, uint32_t source, enum source_kind kind, int fd,
+                    struct source_facts *facts, struct error *error)
+{
+    struct child_request request = {.verb = CHILD_LOAD, .source = source, .kind = kind};
+    ssize_t size = exchange(symbolizer, &request, fd, error);
+    if (size < 0)
+        return -1;
+    memcpy(facts, symbolizer->reply, sizeof *facts);
+    if (size != sizeof *facts || facts->build_id.size > BUILD_ID_MAX)
+        return give_up(symbolizer, EPIPE, error);
+    return 0;
+}
+
+int symbolizer_add_debug(struct symbolizer *symbolizer, uint32_t source, int fd, struct error *error)
+{
+    struct child_request request = {.verb = CHILD_DEBUG, .source = source};
+    return exchange(symbolizer, &request, fd, error) < 0 ? -1 : 0;
+}
+
+int symbolizer_find(struct symbolizer *symbolizer, uint32_t source, const uint64_t *addresses, size_t count,
+                    struct symbol_answer *answers, struct error *error)
+{
+    struct child_request request = {.verb = CHILD_FIND, .source = source, .count = (uint32_t)count};
+    memcpy(request.addresses, addresses, count * sizeof *addresses);
+    ssize_t size = exchange(symbolizer, &request, -1, error);
+    if (size < 0)
+        return -1;
+    const char *next = (const char *)symbolizer->reply, *end = next + size;
+    for (size_t i = 0; i < count; i++) {
+        ptrdiff_t room = end - next - (ptrdiff_t)sizeof answers[i].address;
+        if (room <= 0 || !memchr(end - room, '\0', (size_t)MIN(room, SYMBOL_NAME_SIZE)))
+            return give_up(symbolizer, EPIPE, error);
+        memcpy(&answers[i].address, next, sizeof answers[i].address);
+        answers[i].name = end - room;
+        next = answers[i].name + strlen(answers[i].name) + 1;
+    }
+    return 0;
+}

@@ -1,0 +1,85 @@
+#include "symbols/table.h"
+
+enum {
+    /* How far back a search goes for a symbol that encloses others. It bounds the cost of a hostile file. */
+    OVERLAPS_MAX = 512,
+};
+
+void symbol_table_deinit(struct symbol_table *table)
+{
+    VEC_FREE(&table->symbols);
+    table->sorted = 0;
+}
+
+uint32_t symbol_alias_rank(const char *name, enum symbol_binding binding)
+{
+    size_t underscores = MIN(strspn(name, "_"), 15U);
+    size_t length = MIN(strcspn(name, "@\t"), 255U);
+    return (uint32_t)binding << 12 | (uint32_t)(15 - underscores) << 8 | (uint32_t)length;
+}
+
+static int compare_starts(const void *left, const void *right)
+{
+    const struct symbol *a = left, *b = right;
+    return (a->start > b->start) - (a->start < b->start);
+}
+
+static void trim_unsized(struct symbol_table *table)
+{
+    struct symbol *symbols = table->symbols.items;
+    uint64_t next = UINT64_MAX;
+    for (size_t i = table->symbols.count; i-- > 0;) {
+        if (i + 1 < table->symbols.count && symbols[i + 1].start > symbols[i].start)
+            next = symbols[i + 1].start;
+        if (symbols[i].unsized)
+            symbols[i].size = (uint32_t)MIN(symbols[i].size, next - symbols[i].start);
+    }
+}
+
+void symbol_table_sort(struct symbol_table *table)
+{
+    VEC_SORT(&table->symbols, compare_starts);
+    trim_unsized(table);
+    uint64_t reach = 0;
+    VEC_EACH(symbol, &table->symbols) {
+        reach = MAX(reach, symbol->start + symbol->size);
+        symbol->reach = reach;
+    }
+    table->sorted = table->symbols.count;
+}
+
+static bool is_better(const struct symbol_table *table, const struct symbol *symbol,
+                      const struct symbol *best)
+{
+    if (!table->rank_only && symbol->unsized != best->unsized)
+        return best->unsized;
+    if (!table->rank_only && symbol->start != best->start)
+        return symbol->start > best->start;
+    return symbol->rank >= best->rank;
+}
+
+static const struct symbol *choose(const struct symbol_table *table, size_t index, uint64_t address,
+                                   const struct symbol *best)
+{
+    const struct symbol *symbol = &table->symbols.items[index];
+    bool covers = address >= symbol->start && address - symbol->start < symbol->size;
+    return covers && (!best || is_better(table, symbol, best)) ? symbol : best;
+}
+
+const char *symbol_table_find(const struct symbol_table *table, uint64_t address)
+{
+    const struct symbol *symbols = table->symbols.items, *best = NULL;
+    size_t after = 0;
+    for (size_t end = table->sorted; after < end;) {
+        size_t middle = after + (end - after) / 2;
+        if (symbols[middle].start <= address)
+            after = middle + 1;
+        else
+            end = middle;
+    }
+    for (size_t i = after; i > 0 && after - i < OVERLAPS_MAX && symbols[i - 1].reach > address; i--)
+        best = choose(table, i - 1, address, best);
+    for (size_t i = table->sorted; i < table->symbols.count; i++)
+        best = choose(table, i, address, best);
+    return best ? best->name : NULL;
+}
