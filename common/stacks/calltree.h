@@ -1,0 +1,45 @@
+/*
+ * Stacks as a tree: each distinct stack is one node, which shares its callers' nodes. It only grows, and
+ * a parent always has a lower number than its children.
+ */
+#pragma once
+
+#include "base/map.h"
+#include "model/profile.h"
+
+struct call_node {
+    uint32_t parent; /* a root is its own */
+    uint32_t name;
+    uint64_t samples, weight; /* of the stacks that end here */
+};
+
+struct calltree {
+    VEC(struct frame_name) names; /* the first is empty and stands for none */
+    VEC(struct call_node) nodes;
+    size_t roots;
+    size_t text_size; /* of all names, with their terminators */
+
+    struct map name_index, node_index;
+    uint64_t seed; /* keeps those who choose the names from choosing the indexes' collisions */
+};
+
+/* Nodes 0 to `roots` - 1 are roots, with no name. */
+void calltree_init(struct calltree *tree, size_t roots);
+void calltree_deinit(struct calltree *tree);
+
+/* Each gives the number of an entry. If there is none yet, it makes one if `add`, and else gives 0. */
+uint32_t calltree_name(struct calltree *tree, enum frame_kind kind, const char *text, uint32_t file,
+                       bool add);
+uint32_t calltree_child(struct calltree *tree, uint32_t parent, uint32_t name, bool add);
+
+/* Appends a copy of a name, even if there is an equal one; calltree_name will not find it. */
+uint32_t calltree_append_name(struct calltree *tree, const struct frame_name *name);
+void calltree_rename(struct calltree *tree, uint32_t name, enum frame_kind kind, const char *text);
+
+/* The sums stop at QUANTITY_MAX. */
+void calltree_count(struct calltree *tree, uint32_t node, uint64_t samples, uint64_t weight);
+
+static inline const struct frame_name *calltree_name_of(const struct calltree *tree, uint32_t node)
+{
+    return &tree->names.items[tree->nodes.items[node].name];
+}

@@ -1,0 +1,192 @@
+#include "wire/profile_codec.h"
+
+#include <errno.h>
+
+#include "base/clock.h"
+#include "base/text.h"
+#include "profile.pb-c.h"
+#include "wire/count_codec.h"
+
+static ProtobufCBinaryData borrow_text(const char *text)
+{
+    return (ProtobufCBinaryData){strlen(text), (uint8_t *)text};
+}
+
+static void clean_text(char *buffer, size_t size, ProtobufCBinaryData bytes)
+{
+    char raw[FRAME_TEXT_SIZE] = "";
+    if (bytes.len)
+        memcpy(raw, bytes.data, MIN(bytes.len, sizeof raw - 1));
+    text_clean(buffer, size, raw);
+}
+
+void profile_encode_start(const struct watch *watch, uint32_t frequency, byte_vec *bytes)
+{
+    byte_vec encoded = {0};
+    count_encode_watch(watch, &encoded);
+    Vmperf__ProfileStart message = VMPERF__PROFILE_START__INIT;
+    message.watch = (ProtobufCBinaryData){encoded.count, encoded.items};
+    message.frequency = frequency;
+    wire_pack(&message.base, bytes);
+    VEC_FREE(&encoded);
+}
+
+int profile_decode_start(struct wire_bytes bytes, struct watch *watch, uint32_t *frequency,
+                         struct error *error)
+{
+    AUTO_ARENA struct wire_arena arena = {0};
+    const Vmperf__ProfileStart *message =
+        wire_unpack(&arena, &vmperf__profile_start__descriptor, bytes, error);
+    if (!message)
+        return -1;
+    if (!message->frequency)
+        return error_set(error, "a profile has no frequency");
+    *frequency = message->frequency;
+    return count_decode_watch((struct wire_bytes){message->watch.data, message->watch.len}, watch, error);
+}
+
+void profile_encode_started(const struct profile_setup *setup, byte_vec *bytes)
+{
+    Vmperf__ProfileStarted message = VMPERF__PROFILE_STARTED__INIT;
+    message.event = borrow_text(setup->event);
+    message.frequency = setup->frequency;
+    message.period_ns = setup->period_ns;
+    wire_pack(&message.base, bytes);
+}
+
+int profile_decode_started(struct wire_bytes bytes, struct profile_setup *setup, struct error *error)
+{
+    AUTO_ARENA struct wire_arena arena = {0};
+    const Vmperf__ProfileStarted *message =
+        wire_unpack(&arena, &vmperf__profile_started__descriptor, bytes, error);
+    if (!message)
+        return -1;
+    clean_text(setup->event, sizeof setup->event, message->event);
+    setup->frequency = message->frequency;
+    setup->period_ns = message->period_ns;
+    if (!setup->event[0] || !setup->frequency || setup->frequency > PROFILE_FREQUENCY_MAX ||
+        setup->period_ns > NS_PER_SECOND)
+        return error_set(error, "a profile's event or rate makes no sense");
+    return 0;
+}
+
+void profile_encode_fetch(bool stop, byte_vec *bytes)
+{
+    Vmperf__ProfileFetch message = VMPERF__PROFILE_FETCH__INIT;
+    message.stop = stop;
+    wire_pack(&message.base, bytes);
+}
+
+int profile_decode_fetch(struct wire_bytes bytes, bool *stop, struct error *error)
+{
+    AUTO_ARENA struct wire_arena arena = {0};
+    const Vmperf__ProfileFetch *message =
+        wire_unpack(&arena, &vmperf__profile_fetch__descriptor, bytes, error);
+    if (!message)
+        return -1;
+    *stop = message->stop;
+    return 0;
+}
+
+static void encode_names(struct wire_arena *arena, const struct profile_page *page,
+                         Vmperf__ProfilePage *message)
+{
+    message->names =
+        wire_allocate_messages(arena, &vmperf__profile_page__name__descriptor, page->names.count);
+    VEC_EACH(entry, &page->names) {
+        Vmperf__ProfilePage__Name *name = message->names[message->n_names++];
+        name->kind = (Vmperf__ProfilePage__Name__Kind)entry->name.kind;
+        name->text = borrow_text(entry->name.text);
+        name->file = entry->name.file;
+        name->replaces = entry->replaces;
+    }
+}
+
+static void encode_tree(struct wire_arena *arena, const struct profile_page *page,
+                        Vmperf__ProfilePage *message)
+{
+    message->parent_distances = wire_allocate(arena, page->nodes.count, sizeof(uint32_t));
+    message->node_names = wire_allocate(arena, page->nodes.count, sizeof(uint32_t));
+    VEC_EACH(node, &page->nodes) {
+        message->parent_distances[message->n_parent_distances++] = node->parent_distance;
+        message->node_names[message->n_node_names++] = node->name;
+    }
+    message->sampled_nodes = wire_allocate(arena, page->counts.count, sizeof(uint32_t));
+    message->samples = wire_allocate(arena, page->counts.count, sizeof(uint64_t));
+    message->weights = wire_allocate(arena, page->counts.count, sizeof(uint64_t));
+    VEC_EACH(count, &page->counts) {
+        message->sampled_nodes[message->n_sampled_nodes++] = count->node;
+        message->samples[message->n_samples++] = count->samples;
+        if (page->weighted)
+            message->weights[message->n_weights++] = count->weight;
+    }
+}
+
+void profile_encode_page(const struct profile_page *page, byte_vec *bytes)
+{
+    AUTO_ARENA struct wire_arena arena = {0};
+    Vmperf__ProfilePage message = VMPERF__PROFILE_PAGE__INIT;
+    encode_names(&arena, page, &message);
+    encode_tree(&arena, page, &message);
+    message.lost = page->flaws.lost;
+    message.throttled = page->flaws.throttled;
+    message.too_deep = page->flaws.too_deep;
+    message.abridged = page->flaws.abridged;
+    message.matched = wire_allocate(&arena, page->matched.count, sizeof *message.matched);
+    VEC_EACH(selector, &page->matched)
+        message.matched[message.n_matched++] = (uint32_t)*selector;
+    message.notes = wire_allocate(&arena, page->notes.count, sizeof *message.notes);
+    VEC_EACH(note, &page->notes)
+        message.notes[message.n_notes++] = borrow_text(note->text);
+    message.more = page->more;
+    wire_pack(&message.base, bytes);
+}
+
+static void decode_name(struct wire_arena *arena, const Vmperf__ProfilePage__Name *message,
+                        struct page_name *entry)
+{
+    char text[FRAME_TEXT_SIZE];
+    clean_text(text, sizeof text, message->text);
+    if (!text[0])
+        TEXT_COPY(text, "[unknown]");
+    size_t size = strlen(text) + 1;
+    entry->name.text = memcpy(wire_allocate(arena, size, 1), text, size);
+    entry->name.kind = (uint32_t)message->kind <= FRAME_FILE ? (enum frame_kind)message->kind : FRAME_USER;
+    entry->name.file = message->file;
+    entry->replaces = message->replaces;
+}
+
+static void decode_tree(const Vmperf__ProfilePage *message, struct profile_page *page)
+{
+    for (size_t i = 0; i < message->n_node_names; i++)
+        *VEC_ADD(&page->nodes) = (struct page_node){message->parent_distances[i], message->node_names[i]};
+    page->weighted = message->n_weights > 0;
+    for (size_t i = 0; i < message->n_samples; i++)
+        *VEC_ADD(&page->counts) = (struct page_count){message->sampled_nodes[i], message->samples[i],
+                                                      page->weighted ? message->weights[i] : 0};
+}
+
+int profile_decode_page(struct wire_arena *arena, struct wire_bytes bytes, struct profile_page *page,
+                        struct error *error)
+{
+    const Vmperf__ProfilePage *message = wire_unpack(arena, &vmperf__profile_page__descriptor, bytes, error);
+    if (!message)
+        return -1;
+    if (message->n_parent_distances != message->n_node_names ||
+        message->n_sampled_nodes != message->n_samples ||
+        (message->n_weights && message->n_weights != message->n_samples))
+        return error_set(error, "a profile's lists differ in length");
+    for (size_t i = 0; i < message->n_names; i++)
+        decode_name(arena, message->names[i], VEC_ADD(&page->names));
+    decode_tree(message, page);
+    page->flaws =
+        (struct profile_flaws){MIN(message->lost, QUANTITY_MAX), MIN(message->throttled, QUANTITY_MAX),
+                               MIN(message->too_deep, QUANTITY_MAX), MIN(message->abridged, QUANTITY_MAX)};
+    for (size_t i = 0; i < message->n_matched; i++)
+        if (message->matched[i] < WATCH_TARGETS_MAX)
+            VEC_PUSH(&page->matched, (int)message->matched[i]);
+    for (size_t i = 0; i < MIN(message->n_notes, (size_t)PROFILE_NOTES_MAX); i++)
+        clean_text(VEC_ADD(&page->notes)->text, PROFILE_NOTE_SIZE, message->notes[i]);
+    page->more = message->more;
+    return 0;
+}

@@ -1,0 +1,35 @@
+"""Reads what `vmperf profile` writes as folded stacks."""
+
+from collections import Counter
+
+
+class Folded:
+    def __init__(self, text: str):
+        self.stacks: Counter[tuple[str, ...]] = Counter()
+        for line in text.splitlines():
+            stack, _, weight = line.rpartition(" ")
+            self.stacks[tuple(stack.split(";"))] += int(weight)
+
+    @property
+    def total(self) -> int:
+        return sum(self.stacks.values())
+
+    @property
+    def names(self) -> set[str]:
+        return {name for stack in self.stacks for name in stack}
+
+    def own(self) -> Counter[str]:
+        """Each function's own weight."""
+        weights: Counter[str] = Counter()
+        for stack, weight in self.stacks.items():
+            weights[stack[-1]] += weight
+        return weights
+
+    def percent(self, name: str) -> float:
+        """Of the whole, in the stacks that have this frame."""
+        return 100 * sum(weight for stack, weight in self.stacks.items() if name in stack) / self.total
+
+    def under(self, root: str) -> "Folded":
+        part = Folded("")
+        part.stacks.update({stack[1:]: weight for stack, weight in self.stacks.items() if stack[0] == root})
+        return part
