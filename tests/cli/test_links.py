@@ -30,7 +30,7 @@ def test_no_agent_is_a_result_and_not_a_failure(vmperf, socket_folder):
     result = vmperf("stat", "--agent", f"web1=unix:{socket_folder}/none", *WHAT, "-d", "100ms")
     total = result.json_lines()[-1]
     assert (total["agent"], total["targets"], total["host"]) == ({"status": "unreachable"}, [], None)
-    assert total["vpmu"] == {"status": "unknown", "reason": None, "checked_at": None}
+    assert total["vpmu"] == {"status": "unknown", "reason": "agent-unreachable", "checked_at": None}
     assert result.stderr.count("no agent answers") == 1
 
 

@@ -59,7 +59,7 @@ def test_json_has_the_agreed_shape(known):
         "schema": 1,
         "vm": {"name": "web1", "id": "agent-web1", "uuid": None, "pid": None, "exe": None, "vcpus": None},
         "agent": {"status": "connected"},
-        "vpmu": {"status": "unknown", "reason": None, "checked_at": None},
+        "vpmu": {"status": "unknown", "reason": "agent-incompatible", "checked_at": None},
         "targets": [{
             "name": "nginx", "kind": "name", "processes": 3, "threads": 5, "seconds": 1.0, "cpu_ns": SECOND // 2,
             "incomplete": None,
