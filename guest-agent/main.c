@@ -1,6 +1,8 @@
 #include "base/command.h"
+#include "base/text.h"
 #include "check/check.h"
 #include "serve.h"
+#include "symbols/child.h"
 
 static const struct command commands[] = {
     {"serve", "count this guest's processes for vmperf on its host", agent_serve_command},
@@ -9,6 +11,8 @@ static const struct command commands[] = {
 
 int main(int argc, char **argv)
 {
+    if (argc == 2 && text_equal(argv[1], SYMBOL_CHILD_ARGUMENT))
+        symbol_child_run();
     const struct program program = {
         .name = "vmperf-agent",
         .about = "The guest's half of vmperf.",

@@ -138,7 +138,7 @@ static void finish_attaching(struct session *session)
     struct error error;
     if (hooks->starting && hooks->starting(hooks->context, &error) < 0)
         fail(session, STATUS_FAILED, &error);
-    else
+    else if (!session->failure)
         enter(session, PHASE_STARTING, 0);
 }
 
@@ -184,6 +184,8 @@ static void end_tick(struct session *session)
         return;
     }
     pass_on_notices(session);
+    if (session->failure)
+        return;
     if (session->last_tick) {
         end_run(session);
         return;
@@ -250,6 +252,12 @@ void session_stop(struct session *session)
 {
     session->stopping = true;
     prod(session);
+}
+
+void session_fail(struct session *session)
+{
+    if (session->phase < PHASE_REAPING)
+        fail(session, STATUS_FAILED, NULL);
 }
 
 void session_hold(struct session *session)
