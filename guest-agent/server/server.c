@@ -127,19 +127,23 @@ static void on_signal(uv_signal_t *signal, int number)
     uv_stop(signal->loop);
 }
 
+static void offer_method(struct hello *hello, const char *name)
+{
+    assert(hello->method_count < HELLO_METHODS_MAX);
+    text_copy(hello->methods[hello->method_count++], METHOD_NAME_SIZE, name);
+}
+
 static void start_services(struct server *server)
 {
     struct hello *hello = &server->host.hello;
     hello_init(hello);
-    TEXT_COPY(hello->methods[hello->method_count++], METHOD_PING);
+    offer_method(hello, METHOD_PING);
     for (const struct service *const *next = server->options->services; *next; next++) {
         const struct service *service = *next;
         *VEC_ADD(&server->host.services) =
             (struct service_instance){service, service->create ? service->create(&server->loop) : NULL};
-        for (const struct method *method = service->methods; method->name; method++) {
-            assert(hello->method_count < HELLO_METHODS_MAX);
-            TEXT_COPY(hello->methods[hello->method_count++], method->name);
-        }
+        for (const struct method *method = service->methods; method->name; method++)
+            offer_method(hello, method->name);
     }
 }
 

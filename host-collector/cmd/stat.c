@@ -1,8 +1,9 @@
+#include <errno.h>
 #include <fcntl.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/command.h"
-#include "base/scope.h"
 #include "cmd/commands.h"
 #include "output/output.h"
 #include "session/session.h"
@@ -118,8 +119,12 @@ static int parse_and_measure(struct stat_run *run, int argc, char **argv)
         return command_fail(STATUS_USAGE, &error);
     if (open_output(run, &error) < 0)
         return command_fail(STATUS_FAILED, &error);
-    AUTO_FCLOSE FILE *owned = run->path ? run->output.file : NULL;
-    return measure(run);
+    status = measure(run);
+    if (run->path && fclose(run->output.file) != 0 && status == STATUS_OK) {
+        error_errno(&error, errno, "cannot write to %s", run->path);
+        return command_fail(STATUS_FAILED, &error);
+    }
+    return status;
 }
 
 int stat_command(int argc, char **argv)

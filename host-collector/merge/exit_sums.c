@@ -20,6 +20,29 @@ void exit_sums_copy(struct exits *copy, const struct exits *exits)
         unshare_reasons(&target->reasons);
 }
 
+void exit_sums_keep(struct exits *kept, const struct exits *exits)
+{
+    /* The histograms are most of it, and their memory can stay. */
+    exit_reason_vec old = kept->reasons;
+    struct exits rest = *exits;
+    kept->reasons = rest.reasons = (exit_reason_vec){0};
+    exits_deinit(kept);
+    exit_sums_copy(kept, &rest);
+    kept->reasons = exits->reasons;
+    VEC_UNSHARE(&kept->reasons);
+    for (size_t i = 0; i < kept->reasons.count; i++) {
+        struct exit_reason *reason = &kept->reasons.items[i];
+        const size_t size = EXIT_BUCKETS * sizeof *reason->histogram;
+        if (reason->histogram && i < old.count && old.items[i].histogram) {
+            reason->histogram = memcpy(old.items[i].histogram, reason->histogram, size);
+            old.items[i].histogram = NULL;
+        } else if (reason->histogram) {
+            reason->histogram = memory_copy(reason->histogram, size);
+        }
+    }
+    exit_reasons_deinit(&old);
+}
+
 static struct vcpu_exits *find_vcpu(const struct exits *exits, uint32_t vcpu)
 {
     VEC_EACH(entry, &exits->by_vcpu)
@@ -28,14 +51,34 @@ static struct vcpu_exits *find_vcpu(const struct exits *exits, uint32_t vcpu)
     return NULL;
 }
 
+/* Written so that the compiler uses vectors: a long report spends much of its time in these two. */
+static void subtract_buckets(uint64_t *restrict buckets, const uint64_t *restrict before)
+{
+    for (size_t i = 0; i < EXIT_BUCKETS; i++) {
+        uint64_t rise = buckets[i] - before[i];
+        buckets[i] = rise & ((rise >> 63) - 1); /* 0 if it fell */
+    }
+}
+
+static void add_buckets(uint64_t *restrict sums, const uint64_t *restrict parts)
+{
+    for (size_t i = 0; i < EXIT_BUCKETS; i++)
+        sums[i] += parts[i];
+}
+
+/* Lists mostly keep their order, so the same index is tried first. */
+static struct exit_reason *find_reason(const exit_reason_vec *reasons, const char *name, size_t index)
+{
+    bool in_place = index < reasons->count && text_equal(reasons->items[index].name, name);
+    return in_place ? &reasons->items[index] : exit_reasons_find(reasons, name);
+}
+
 static void subtract_reason(struct exit_reason *reason, const struct exit_reason *before)
 {
     reason->count = quantity_rise(before->count, reason->count);
     reason->time_ns = quantity_rise(before->time_ns, reason->time_ns);
-    if (!reason->histogram || !before->histogram)
-        return;
-    for (size_t i = 0; i < EXIT_BUCKETS; i++)
-        reason->histogram[i] -= MIN(before->histogram[i], reason->histogram[i]);
+    if (reason->histogram && before->histogram)
+        subtract_buckets(reason->histogram, before->histogram);
 }
 
 /* Also drops the reasons that are left with nothing. */
@@ -43,7 +86,8 @@ static void subtract_reasons(exit_reason_vec *reasons, const exit_reason_vec *be
 {
     size_t kept = 0;
     VEC_EACH(reason, reasons) {
-        const struct exit_reason *earlier = before ? exit_reasons_find(before, reason->name) : NULL;
+        const struct exit_reason *earlier =
+            before ? find_reason(before, reason->name, (size_t)(reason - reasons->items)) : NULL;
         if (earlier)
             subtract_reason(reason, earlier);
         if (reason->count || (reason->time_ns && reason->time_ns != UNMEASURED))
@@ -76,7 +120,7 @@ void exit_sums_between(struct exits *rise, const struct exits *before, const str
 static void add_reasons(exit_reason_vec *sums, const exit_reason_vec *parts)
 {
     VEC_EACH(part, parts) {
-        struct exit_reason *sum = exit_reasons_find(sums, part->name);
+        struct exit_reason *sum = find_reason(sums, part->name, (size_t)(part - parts->items));
         if (!sum) {
             sum = VEC_ADD(sums);
             TEXT_COPY(sum->name, part->name);
@@ -88,8 +132,7 @@ static void add_reasons(exit_reason_vec *sums, const exit_reason_vec *parts)
             continue;
         if (!sum->histogram)
             sum->histogram = memory_allocate(EXIT_BUCKETS, sizeof *sum->histogram);
-        for (size_t i = 0; i < EXIT_BUCKETS; i++)
-            sum->histogram[i] += part->histogram[i];
+        add_buckets(sum->histogram, part->histogram);
     }
 }
 

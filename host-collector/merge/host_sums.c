@@ -11,10 +11,11 @@ void host_sums_release(struct host_reading *copy)
 
 void host_sums_keep(struct host_reading *copy, const struct host_reading *reading)
 {
-    host_sums_release(copy);
+    struct host_reading old = *copy;
     *copy = *reading;
     VEC_UNSHARE(&copy->events);
     VEC_UNSHARE(&copy->by_vcpu);
+    host_sums_release(&old);
 }
 
 void host_sums_between(struct host_snapshot *rise, const struct host_reading *before,

@@ -104,9 +104,8 @@ static void add_vm(struct merge *merge, const struct sample *sample, const struc
     if (vm->host)
         host_sums_keep(&track->host, vm->host);
     track->has_exits = vm->exits != NULL;
-    exits_deinit(&track->exits);
     if (vm->exits)
-        exit_sums_copy(&track->exits, vm->exits);
+        exit_sums_keep(&track->exits, vm->exits);
 }
 
 static void forget_gone(struct merge *merge)

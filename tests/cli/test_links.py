@@ -36,11 +36,12 @@ def test_no_agent_is_a_result_and_not_a_failure(vmperf, socket_folder):
 
 @pytest.mark.parametrize("greeting, status, message", [
     (frame(hello(7, 9)), "incompatible", "speaks protocol 7 to 9"),
-    (frame(Envelope(refusal=envelope_pb2.Refusal(cause=1, text="go \x1b[2Jaway"))), "refused", r"go \x1b[2Jaway"),
+    (frame(Envelope(refusal=envelope_pb2.Refusal(cause=1, text="go \x1b[2Jaway"))), "refused",
+     r"go \x1b[2Jaway"),
     (b"SSH-2.0-OpenSSH\r\n", "incompatible", "over the limit"),
     (frame(hello(methods=["watch"])) + struct.pack(">I", 0xFFFFFFFF), "lost", "over the limit"),
     (frame(hello(methods=["watch"])) + struct.pack(">I", 2) + b"\xff\xff", "lost", "malformed"),
-    (frame(hello(methods=["watch"])) + frame(Envelope(reply={"id": 999})), "lost", "a call that was not made"),
+    (frame(hello(methods=["watch"])) + frame(Envelope(reply={"id": 999})), "lost", "call that was not made"),
 ], ids=["version", "refusal", "other-protocol", "4-GB", "not-protobuf", "unbidden"])
 def test_a_bad_agent_costs_its_own_rows_only(vmperf, socket_folder, greeting, status, message):
     class Bad(FakeAgent):
@@ -130,7 +131,7 @@ def test_heartbeats_keep_a_link_up_between_distant_ticks(vmperf_path, start, soc
 
 
 class HybridSocket(FakeAgent):
-    """Stands in for Firecracker's or Cloud Hypervisor's socket: CONNECT PORT, then OK and the guest's bytes."""
+    """Stands in for Firecracker's or Cloud Hypervisor's socket: CONNECT PORT, OK, the guest's bytes."""
 
     def __init__(self, path, ports):
         self.ports = ports

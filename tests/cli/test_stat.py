@@ -61,8 +61,8 @@ def test_json_has_the_agreed_shape(known):
         "agent": {"status": "connected"},
         "vpmu": {"status": "unknown", "reason": "agent-incompatible", "checked_at": None},
         "targets": [{
-            "name": "nginx", "kind": "name", "processes": 3, "threads": 5, "seconds": 1.0, "cpu_ns": SECOND // 2,
-            "incomplete": None,
+            "name": "nginx", "kind": "name", "processes": 3, "threads": 5, "seconds": 1.0,
+            "cpu_ns": SECOND // 2, "incomplete": None,
             "events": {
                 "task-clock": {"value": SECOND // 2, "status": "counted", "coverage": 1.0},
                 "cycles": {"value": 1_000_000_000, "status": "counted", "coverage": 1.0},
@@ -91,12 +91,14 @@ def test_text_reads_like_perf_stat(known):
 def test_csv_has_one_number_a_row_and_nothing_for_null(known):
     reader = csv.DictReader(io.StringIO(known("-n", "nginx", "--csv").stdout))
     rows = {row["metric"]: row for row in reader if row["type"] == "total" and row["scope"] == "target"}
-    assert ",".join(reader.fieldnames) == "type,time,seconds,vm,vm_id,scope,target,metric,value,unit,status,coverage"
-    assert {metric: (row["value"], row["unit"], row["status"], row["coverage"]) for metric, row in rows.items()} == {
+    assert reader.fieldnames == ["type", "time", "seconds", "vm", "vm_id", "scope", "target", "metric",
+                                 "value", "unit", "status", "coverage"]
+    assert {metric: tuple(row.values())[-4:] for metric, row in rows.items()} == {
         "processes": ("3", "count", "", ""), "threads": ("5", "count", "", ""),
         "cpu_ns": ("500000000", "ns", "", ""), "incomplete": ("0", "flag", "", ""),
         "task-clock": ("500000000", "ns", "counted", "1"), "cycles": ("1000000000", "count", "counted", "1"),
-        "instructions": ("2500000000", "count", "scaled", "0.4"), "branches": ("", "count", "not-counted", "0"),
+        "instructions": ("2500000000", "count", "scaled", "0.4"),
+        "branches": ("", "count", "not-counted", "0"),
         "cache-misses": ("", "count", "not-supported", "0"), "page-faults": ("0", "count", "counted", "1"),
         "ipc": ("2.5", "ratio", "scaled", "0.4"),
     }

@@ -65,7 +65,8 @@ def test_both_programs_describe_themselves(vmperf, vmperf_agent):
         assert program("--version").stdout.startswith(f"{name} 0.")
         bare = program(check=False)
         assert bare.status == 2 and bare.stderr == program("--help").stdout
-        commands = [line.split()[0] for line in bare.stderr.split("Commands:\n")[1].split("\n\n")[0].split("\n")]
+        table = bare.stderr.split("Commands:\n")[1].split("\n\n")[0]
+        commands = [line.split()[0] for line in table.split("\n")]
         assert len(commands) >= 2
         for command in commands:
             assert program(command, "--help").stdout.startswith(f"usage: {name} {command}")
@@ -81,6 +82,7 @@ def test_an_unknown_vm_fails_and_costs_no_earlier_result(vmperf, tmp_path):
 
 
 def test_an_unwritable_output_fails_before_the_command_runs(vmperf, tmp_path):
-    result = vmperf("stat", "--local", "-o", tmp_path / "no/file", "--", "touch", tmp_path / "ran", check=False)
+    result = vmperf("stat", "--local", "-o", tmp_path / "no/file", "--", "touch", tmp_path / "ran",
+                    check=False)
     assert result.status == 1 and "cannot write to" in result.stderr
     assert not (tmp_path / "ran").exists()
