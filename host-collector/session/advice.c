@@ -22,19 +22,22 @@ void advice_on_agent(struct member *member)
 }
 
 /* Whether the verdict on the vPMU is what explains this event. */
-static bool lacks_vpmu(const struct member *member, const struct event_support *event)
+static bool verdict_explains(const struct member *member, const struct event_support *event)
 {
     enum vpmu_status status = guest_verdict_state(member->verdict)->status;
+    if (event->status == EVENT_DENIED)
+        return status == VPMU_DENIED;
     return event->status == EVENT_NOT_SUPPORTED && event->hardware && !event->unknown &&
-           (status == VPMU_ABSENT || status == VPMU_PARTIAL);
+           (status == VPMU_ABSENT || status == VPMU_PARTIAL || status == VPMU_WORKING);
 }
 
 static bool fails_alike(const struct member *member, const struct event_support *one,
                         const struct event_support *other)
 {
-    if (one->status != other->status || lacks_vpmu(member, one) != lacks_vpmu(member, other))
+    if (one->status != other->status || verdict_explains(member, one) != verdict_explains(member, other))
         return false;
-    return one->status == EVENT_COUNTED || lacks_vpmu(member, one) || text_equal(one->detail, other->detail);
+    return one->status == EVENT_COUNTED || verdict_explains(member, one) ||
+           text_equal(one->detail, other->detail);
 }
 
 /* Lists the events that fare as `like` does. Returns whether it is the first of them. */
@@ -59,9 +62,11 @@ void advice_on_events(struct member *member)
     bool uses_vpmu = false;
     VEC_EACH(event, &member->support.events) {
         uses_vpmu |= event->status == EVENT_COUNTED && event->hardware;
+        if (event->status == EVENT_COUNTED && event->detail[0])
+            member_say(member, true, "%s", event->detail);
         if (event->status == EVENT_COUNTED || !list_alike(member, event, names))
             continue;
-        if (lacks_vpmu(member, event)) {
+        if (verdict_explains(member, event)) {
             guest_verdict_explain(member->verdict, explanation, sizeof explanation);
             if (counted[0])
                 TEXT_APPEND(explanation, "\n  Counting %s only.", counted);
