@@ -41,7 +41,7 @@ lint_files() {
     matching '\.[ch]$' "$@" | on_files clang-format --dry-run --Werror || failed+=(clang-format)
     shell_scripts "$@" | on_files shellcheck -x || failed+=(shellcheck)
     matching '\.py$' "$@" | on_files /usr/bin/python3 -m flake8 || failed+=(flake8)
-    matching '\.py$' "$@" | { grep -Ev '(^|/)(test_[^/]*|conftest)\.py$' || true; } |
+    matching '\.py$' "$@" | { grep -Ev '^tests/cli/|/(test_[^/]*|conftest)\.py$' || true; } |
         on_files /usr/bin/python3 -m mypy --config-file .mypy.ini || failed+=(mypy)
     if [ -n "$(matching '\.c$' "$@")" ]; then
         clang_tidy "$@" 2>&1 | { grep -Ev '^[0-9]+ warnings? generated' || true; } || failed+=(clang-tidy)

@@ -22,7 +22,7 @@ packages_for() {
             man-db groff-base procps libc6-dbg xz-utils sqlite3
         ;;
     lint) echo clang-format clang-tidy libclang-rt-14-dev shellcheck flake8 mypy python3-pytest ;;
-    bench) echo linux-perf python3-protobuf ;;
+    bench) echo time linux-perf python3-protobuf ;;
     esac
 }
 

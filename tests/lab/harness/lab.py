@@ -140,8 +140,9 @@ class Lab:
     @contextmanager
     def _emulator(self, kernel: Path) -> Iterator[Channel]:
         with (self._folder / "qemu.log").open("w") as log:
+            # The scheduler shares CPU out by session first, so the lab's own keeps it clear of compilers.
             qemu = subprocess.Popen(self._emulator_command(kernel), stdin=subprocess.PIPE,
-                                    stdout=subprocess.PIPE, stderr=log)
+                                    stdout=subprocess.PIPE, stderr=log, start_new_session=True)
         channel = Channel(f"the {self.arch} lab", partial(_write, qemu.stdin), threading.Condition())
         reader = threading.Thread(target=_read, args=(qemu.stdout, channel), daemon=True)
         with qemu:
