@@ -138,7 +138,8 @@ void metrics_take_sample(struct metrics *metrics, const struct sample *sample)
     metrics->sample_wall_ns = sample->wall_ns;
     VEC_EACH(vm, &metrics->vms)
         (*vm)->present = false;
-    VEC_EACH(seen, &sample->vms) {
+    for (size_t i = 0; i < sample->vms.count; i++) {
+        const struct vm_sample *seen = &sample->vms.items[i];
         struct vm_metrics *vm = find_vm(metrics, seen->vm.id);
         if (!vm)
             vm = add_vm(metrics, &seen->vm);
@@ -173,13 +174,15 @@ static void add_count(struct event_metrics *event, const struct count *count)
 
 static void add_target(struct target_metrics *target, const struct target_snapshot *span)
 {
+    /* Totals start with the first reading, so the time before the link was up is not missing from them. */
+    bool first_link = span->incomplete == INCOMPLETE_LINK_LOST && target->watched_ns == UNMEASURED;
+    bool low = span->incomplete != INCOMPLETE_NONE && !first_link;
     target->up = true;
     target->late_intervals = 0;
     target->processes = span->processes;
     target->threads = span->threads;
     add_to(&target->watched_ns, span->span_ns);
     add_to(&target->cpu_ns, span->cpu_ns);
-    bool low = span->incomplete != INCOMPLETE_NONE;
     VEC_EACH(event, &target->events) {
         const struct event_count *counted = event_counts_find(&span->events, event->name);
         if (counted)
@@ -285,7 +288,8 @@ static void add_exits(struct vm_metrics *vm, const struct exits *exits)
 void metrics_take_interval(struct metrics *metrics, const struct snapshot *interval)
 {
     metrics->intervals++;
-    VEC_EACH(span, &interval->vms) {
+    for (size_t i = 0; i < interval->vms.count; i++) {
+        const struct vm_snapshot *span = &interval->vms.items[i];
         struct vm_metrics *vm = find_vm(metrics, span->vm.id);
         if (!vm)
             continue;

@@ -1,5 +1,5 @@
+#include "metrics/endpoint.h"
 #include "metrics/exposition.h"
-#include "metrics/listener.h"
 #include "support/random.h"
 #include "support/snapshots.h"
 #include "support/unit.h"
@@ -218,15 +218,15 @@ static void no_series_comes_twice_while_vms_come_and_go(void **state)
 static void addresses_to_listen_on(void **state)
 {
     (void)state;
-    struct listener_address address;
-    assert_int_equal(listener_parse("[::1]:80", &address, NULL), 0);
+    struct endpoint address;
+    assert_int_equal(endpoint_parse("[::1]:80", &address, NULL), 0);
     assert_string_equal(address.host, "::1");
-    assert_int_equal(listener_parse(":9817", &address, NULL), 0);
+    assert_int_equal(endpoint_parse(":9817", &address, NULL), 0);
     assert_string_equal(address.host, "");
     assert_string_equal(address.port, "9817");
     static const char *const bad[] = {"9817", "host", "host:", "host:65536", "::1:80", "http://a:1", "[]:1"};
     for (size_t i = 0; i < ARRAY_COUNT(bad); i++)
-        assert_int_equal(listener_parse(bad[i], &address, NULL), -1);
+        assert_int_equal(endpoint_parse(bad[i], &address, NULL), -1);
 }
 
 #define TEST(name) cmocka_unit_test_setup_teardown(name, set_up, tear_down)

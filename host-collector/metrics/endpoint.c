@@ -1,4 +1,4 @@
-#include "metrics/listener.h"
+#include "metrics/endpoint.h"
 
 #include <netdb.h>
 #include <string.h>
@@ -8,7 +8,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 
-int listener_parse(const char *text, struct listener_address *address, struct error *error)
+int endpoint_parse(const char *text, struct endpoint *address, struct error *error)
 {
     const char *colon = strrchr(text, ':');
     size_t length = colon ? (size_t)(colon - text) : 0;
@@ -18,7 +18,7 @@ int listener_parse(const char *text, struct listener_address *address, struct er
     if (!colon || !TEXT_FORMAT(address->host, "%.*s", (int)length, text + bracketed) ||
         strpbrk(address->host, bracketed ? "[]/ " : "[]/ :"))
         return error_set(error, "\"%.200s\" is not an address to listen on; write it like %s or [::1]:9817",
-                         text, LISTENER_DEFAULT);
+                         text, ENDPOINT_DEFAULT);
     uint64_t port;
     if (parse_in_range("the port", colon + 1, 0, UINT16_MAX, &port, error) < 0)
         return -1;
@@ -26,12 +26,12 @@ int listener_parse(const char *text, struct listener_address *address, struct er
     return 0;
 }
 
-static void format_address(const char *host, const char *port, char text[LISTENER_TEXT_SIZE])
+static void format_address(const char *host, const char *port, char text[ENDPOINT_TEXT_SIZE])
 {
-    text_format(text, LISTENER_TEXT_SIZE, strchr(host, ':') ? "[%s]:%s" : "%s:%s", host, port);
+    text_format(text, ENDPOINT_TEXT_SIZE, strchr(host, ':') ? "[%s]:%s" : "%s:%s", host, port);
 }
 
-static int open_at(const struct addrinfo *place, char bound[LISTENER_TEXT_SIZE])
+static int open_at(const struct addrinfo *place, char bound[ENDPOINT_TEXT_SIZE])
 {
     AUTO_CLOSE int fd = socket(place->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
     int on = 1;
@@ -48,7 +48,7 @@ static int open_at(const struct addrinfo *place, char bound[LISTENER_TEXT_SIZE])
     return scope_take_fd(&fd);
 }
 
-int listener_open(const struct listener_address *address, char bound[LISTENER_TEXT_SIZE], struct error *error)
+int endpoint_listen(const struct endpoint *address, char bound[ENDPOINT_TEXT_SIZE], struct error *error)
 {
     format_address(address->host, address->port, bound);
     struct addrinfo wanted = {.ai_flags = AI_PASSIVE | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM}, *places;

@@ -1,0 +1,180 @@
+"""`vmperf serve` with real agents: its page, its settings, and Debian's Prometheus as its client."""
+
+import json
+import re
+import signal
+import socket
+from urllib.parse import urlencode
+
+import pytest
+
+from programs import REPOSITORY, run
+from service import assert_valid, eventually, http_get, prometheus_command
+
+pytest_plugins = ["serving"]
+
+METRICS = REPOSITORY / "host-collector/metrics"
+CPU = "vmperf_target_cpu_seconds_total"
+
+
+def dashboard_queries():
+    dashboard = json.loads((METRICS / "dashboard.json").read_text())
+    panels = {panel["title"]: panel["targets"][0]["expr"] for panel in dashboard["panels"]}
+    return panels, [variable["query"] for variable in dashboard["templating"]["list"]]
+
+
+def metric_names(text):
+    return set(re.findall(r"\b(?:vmperf|process)_[a-z_]+", text))
+
+
+def test_prometheus_gives_a_known_rate_and_answers_the_dashboard(serve, agent, start, own_copy, tmp_path):
+    steady = own_copy("steady")
+    start(steady, 2000, ready="ready")
+    service = serve("--agent", f"web={agent.address}", "-n", steady.name, "--as", "app", "-I", 50)
+    (tmp_path / "prometheus.yml").write_text(json.dumps({
+        "global": {"scrape_interval": "500ms"},
+        "rule_files": [str(METRICS / "alerts.yml")],
+        "scrape_configs": [{"job_name": "vmperf", "static_configs": [{"targets": [service.address]}]}]}))
+    prometheus = start(*prometheus_command("prometheus"), f"--config.file={tmp_path}/prometheus.yml",
+                       f"--storage.tsdb.path={tmp_path}/data", "--web.listen-address=127.0.0.1:0")
+    address = re.search(r"address=(\S+)", prometheus.wait_for_line('msg="Listening on"', "stderr"))[1]
+
+    def query(expression):
+        status, text = http_get(address, "/api/v1/query?" + urlencode({"query": expression}))
+        assert status in (200, 503), f"{expression}: {text}"
+        return [float(one["value"][1]) for one in json.loads(text)["data"]["result"]] if status == 200 else []
+
+    faults = 'vmperf_target_events_total{vm="web", target="app", event="page-faults"}'
+    eventually(lambda: query(f"{faults} offset 12s"), prometheus.describe)
+    assert query(f"rate({faults}[12s])") == [pytest.approx(2000, rel=0.05)]
+
+    values = {"$__rate_interval": "12s", "$instance": ".*", "$vm": ".*", "$target": ".*",
+              "$event": "page-faults"}
+    answers = {title: query(re.sub(r"\$\w+", lambda name: values[name[0]], expression))
+               for title, expression in dashboard_queries()[0].items()}
+    assert answers["Target events"] == [pytest.approx(2000, rel=0.05)]
+    assert answers["VMs"] == answers["Agents"] == [1]
+    for title in ("vPMUs", "Coverage", "Target CPU", "Intervals with low counts", "Collector CPU"):
+        assert answers[title], title
+    assert answers["Steal"] == [], "this guest has no host side"
+
+
+def test_the_page_is_valid_and_has_what_the_dashboard_rules_and_manual_name(serve, agent):
+    service = serve("--agent", f'a"b\\c={agent.address}', "-n", 'x"}\\', "-I", 50,
+                    "--config", "/dev/null")
+    page = service.wait_for_page(lambda page: page.select(CPU))
+    assert_valid(page)
+    assert page.value("vmperf_target_processes", vm=r"a\"b\\c", target=r"x\"}\\") == 0
+    assert metric_names(str(dashboard_queries())) <= page.families
+    assert metric_names((METRICS / "alerts.yml").read_text()) <= page.families
+    assert metric_names((REPOSITORY / "docs/metrics.md").read_text()) == page.families
+
+
+def test_promtool_passes_the_rules_and_their_tests():
+    run(*prometheus_command("promtool"), "check", "rules", "--lint-fatal", METRICS / "alerts.yml")
+    run(*prometheus_command("promtool"), "test", "rules", REPOSITORY / "tests/fixtures/alerts_test.yml")
+
+
+def test_counters_rise_across_restarts_of_the_process_and_the_agent(serve, start_agent, start, own_copy):
+    loop = own_copy("loop")
+    agent = start_agent()
+    service = serve("--agent", f"web={agent.address}", "-n", loop.name, "-I", 50)
+    seen = []
+
+    def wait_until(accept):
+        def note(page):
+            seen.extend(value for _, value in page.select(CPU))
+            return accept(page)
+
+        return service.wait_for_page(note)
+
+    for restart in ("process", "agent", "nothing"):
+        goal = max(seen, default=0) + 0.1
+        process = start(loop, "forever", ready="ready")
+        wait_until(lambda page: page.total(CPU) > goal)
+        process.kill()
+        wait_until(lambda page: page.value("vmperf_target_processes") == 0)
+        if restart == "agent":
+            agent.stop(signal.SIGTERM)
+            page = wait_until(lambda page: page.value("vmperf_target_up") == 0)
+            assert page.value("vmperf_agent_up") == 0 and not page.select(CPU)
+            agent = start_agent(path=agent.path)
+    assert seen == sorted(seen)
+
+
+def test_a_reload_changes_the_targets_and_a_bad_one_changes_nothing(serve, agent, start, own_copy, tmp_path):
+    loop = own_copy("loop")
+    start(loop, "forever", ready="ready")
+    config = tmp_path / "vmperf.ini"  # in a folder that only its owner can read
+    head = f"[serve]\ninterval = 50ms\nagent = web1={agent.address}\nagent = db={agent.address}\n"
+    config.write_text(f"{head}[vm web*]\nname = {loop.name}, old\n")
+    service = serve("--config", config, "-n", "flag")
+    before = service.wait_for_page(lambda page: page.total(CPU) > 0.2 and len(page.select(CPU)) == 3)
+    assert before.labels(CPU, "target", vm="web1") == {loop.name, "old"}
+    assert before.labels(CPU, "target", vm="db") == {"flag"}
+
+    def reload(text, answer):
+        config.with_suffix(".new").write_text(text)
+        config.with_suffix(".new").rename(config)
+        service.signal(signal.SIGHUP, group=True)
+        service.wait_for_line(answer, "stderr")
+
+    reload(f"{head}[vm web*]\nname = {loop.name}, new\nevents = minor-faults\n", "reloaded [^;]*$")
+    after = service.wait_for_page(lambda page: page.select(CPU, target="new"))
+    assert after.labels(CPU, "target", vm="web1") == {loop.name, "new"}
+    assert after.labels("vmperf_target_events_total", "event", vm="web1") == {"minor-faults"}
+    assert after.value(CPU, target=loop.name) >= before.value(CPU, target=loop.name)
+
+    reload(f"{head}[vm web*]\nnmae = other\n", f'{config}:6: there is no key "nmae"')
+    refused = service.wait_for_page(lambda page: page.total(CPU) > after.total(CPU) + 0.1)
+    assert refused.labels(CPU, "target", vm="web1") == {loop.name, "new"}
+    assert refused.value("vmperf_config_last_reload_successful") == 0
+
+    reload("[vm db]\n", r"under \[serve\] take a restart")
+    last = service.wait_for_page(lambda page: page.labels(CPU, "vm", target="flag") == {"web1"})
+    assert last.labels("vmperf_target_up", "vm") == {"web1"}
+    assert last.value("vmperf_config_last_reload_successful") == 1
+
+
+def test_the_example_settings_work_as_they_are_and_with_their_examples_on(serve, agent, tmp_path):
+    example = REPOSITORY / "host-collector/config/vmperf.ini"
+    page = serve("--agent", f"web1={agent.address}", "--config", example, "-I", 50).wait_for_page(
+        lambda page: page.value("vmperf_vpmu_status", status="unknown") == 0)
+    assert not page.select("vmperf_target_up")
+
+    uncommented = re.sub(r"^# (\[vm|(?!agent)[a-z-]+ = )", r"\1", example.read_text(), flags=re.M)
+    (tmp_path / "on.ini").write_text(uncommented)
+    service = serve("--agent", f"web1={agent.address}", "--config", tmp_path / "on.ini", "-I", 50)
+    page = service.wait_for_page(lambda page: page.total("vmperf_target_up"))
+    assert page.labels("vmperf_target_up", "target") == {"nginx", "php-fpm*", "redis"}
+
+
+def test_it_serves_a_host_with_no_vm_and_only_its_own_paths(serve):
+    service = serve("--vm", "none-such", "-I", 50)
+    assert service.wait_for_intervals(2).value("vmperf_vms") == 0
+    assert http_get(service.address, "/")[0] == 200
+    assert http_get(service.address, "/other")[0] == 404
+    assert http_get(service.address, "/metrics", "POST")[0] == 405
+    assert http_get(service.address, "/metrics", "HEAD") == (200, "")
+    service.signal(signal.SIGHUP)
+    service.wait_for_line("no --config file", "stderr")
+
+
+@pytest.mark.parametrize("arguments, status, message", [
+    (["--top", "5"], 2, "not for serve"),
+    (["-n", "a", "--per-process"], 2, "not for serve"),
+    (["--listen", "9817"], 2, "write it like 127.0.0.1:9817"),
+    (["--config", "/none/such.ini"], 1, "/none/such.ini: No such file"),
+    (["--config", "/"], 1, "Is a directory"),
+    ([f"--name=n{i}" for i in range(128)] + ["-e", "cs,faults,cycles,r1,r2,r3"], 2, "640"),
+])
+def test_what_cannot_be_served_is_refused(vmperf, arguments, status, message):
+    result = vmperf("serve", "--listen", "127.0.0.1:0", *arguments, check=False)
+    assert result.status == status and message in result.stderr, result.describe()
+
+
+def test_a_port_that_is_taken_is_named(vmperf):
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        address = f"127.0.0.1:{taken.getsockname()[1]}"
+        result = vmperf("serve", "--listen", address, check=False)
+    assert result.status == 1 and f"cannot listen on {address}: Address already in use" in result.stderr
