@@ -8,6 +8,7 @@
 #include "base/proc.h"
 #include "check/check.h"
 #include "count/service.h"
+#include "rights/capability.h"
 #include "server/server.h"
 #ifdef HAVE_PROFILE
 #include "profile/service.h"
@@ -65,6 +66,15 @@ static int apply_option(void *target, int id, const char *value, struct error *e
     return 0;
 }
 
+/* The reason for each is in package/vmperf-agent.service. */
+static uint64_t needed_capabilities(bool profiles)
+{
+    uint64_t counting = CAPABILITY(CAP_SYS_ADMIN) | CAPABILITY(CAP_PERFMON) | CAPABILITY(CAP_SYS_PTRACE) |
+                        CAPABILITY(CAP_DAC_READ_SEARCH) | CAPABILITY(CAP_SYSLOG) | CAPABILITY(CAP_IPC_LOCK);
+    uint64_t for_the_symbolizer = CAPABILITY(CAP_SETUID) | CAPABILITY(CAP_SETGID) | CAPABILITY(CAP_KILL);
+    return profiles ? counting | for_the_symbolizer : counting;
+}
+
 int agent_serve_command(int argc, char **argv)
 {
     struct serve_options chosen = {
@@ -92,6 +102,7 @@ int agent_serve_command(int argc, char **argv)
         NULL,
     };
     chosen.server.services = services;
+    chosen.server.capabilities = needed_capabilities(!chosen.no_profile);
     proc_raise_fd_limit();
     struct error error;
     return server_run(&chosen.server, &error) < 0 ? command_fail(STATUS_FAILED, &error) : STATUS_OK;

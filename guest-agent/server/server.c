@@ -170,21 +170,14 @@ static int take_inherited_socket(struct server *server, int fd, struct error *er
     return 0;
 }
 
-/* The reason for each is in package/vmperf-agent.service. */
-static int keep_needed_rights(struct error *error)
-{
-    return capabilities_keep(CAPABILITY(CAP_SYS_ADMIN) | CAPABILITY(CAP_PERFMON) |
-                                 CAPABILITY(CAP_SYS_PTRACE) | CAPABILITY(CAP_DAC_READ_SEARCH) |
-                                 CAPABILITY(CAP_SYSLOG) | CAPABILITY(CAP_IPC_LOCK),
-                             error);
-}
-
 static int open_socket(struct server *server, struct error *error)
 {
+    uint64_t kept = server->options->capabilities;
     if (server->options->fd >= 0)
-        return keep_needed_rights(error) < 0 ? -1 : take_inherited_socket(server, server->options->fd, error);
+        return capabilities_keep(kept, error) < 0 ? -1
+                                                  : take_inherited_socket(server, server->options->fd, error);
     server->listener = listener_open(&server->options->address, error);
-    if (server->listener < 0 || keep_needed_rights(error) < 0)
+    if (server->listener < 0 || capabilities_keep(kept, error) < 0)
         return -1;
     char text[ADDRESS_TEXT_SIZE];
     log_message("listening on %s", address_format(&server->options->address, text));

@@ -12,6 +12,7 @@ struct server_options {
     struct address address;
     int fd; /* an inherited socket to use instead of the address, or -1 */
     bool any_host_port;
+    uint64_t capabilities;                 /* those that it keeps once it listens */
     const struct service *const *services; /* NULL ends them */
 };
 
