@@ -49,8 +49,9 @@ static int open_group(const struct plan *plan, const struct plan_group *group, s
             errno = EMFILE;
         else if (descriptors[i] >= 0)
             continue;
-        else if (errno == EINVAL && i > 0 && placement->cpu < 0)
-            errno = EAGAIN; /* the kernel has swapped the leader with the copy that a new task inherited */
+        else if ((errno == EINVAL || errno == ENODEV) && i > 0 && placement->cpu < 0)
+            errno =
+                EAGAIN; /* the leader has ended with its thread, or has been swapped for a new task's copy */
         close_all(descriptors, i + 1);
         return -1;
     }

@@ -19,7 +19,7 @@ struct placement {
 
 struct counters;
 
-/* Returns NULL with errno set: EMFILE at the plan's limit, EAGAIN if the thread forked meanwhile. */
+/* Returns NULL with errno set: EMFILE at the plan's limit, EAGAIN if the thread forked or ended meanwhile. */
 struct counters *counters_open(const struct plan *plan, const struct placement *placement);
 void counters_close(struct counters *counters);
 

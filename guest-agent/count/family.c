@@ -9,7 +9,7 @@ enum {
     DOUBT_MS = 20,
     REATTACHES_MAX = 3,
     READ_FAILURES_MAX = 3,
-    NO_ROOM_RETRY_MS = 2000,
+    RETRY_MS = 2000,
 };
 
 struct member {
@@ -94,10 +94,8 @@ static void collect_root(struct family *family, struct root *root)
     root->failures = root_collect(root, family->options.plan, &family->part) ? 0 : root->failures + 1;
     tally_add(total, &family->part);
     struct member *owner = owner_of(family, root);
-    if (owner && owner->row) {
+    if (owner && owner->row)
         tally_add(&owner->row->tally, &family->part);
-        TEXT_COPY(owner->row->name, process_name(owner->process));
-    }
     if (root_has_suspects(root))
         total->cause = INCOMPLETE_ATTACH_RACE;
     if (root->failures > 0)
@@ -207,18 +205,32 @@ static void charge_missed(struct family *family, struct member *member, uint64_t
     member->since_ns = 0;
 }
 
+static void name_row(struct member *member)
+{
+    /* An ended process has only its comm left, of which the row may know the whole. */
+    if (!member->process->gone || strlen(member->process->comm) < PROCESS_COMM_LENGTH_MAX ||
+        !text_after(member->row->name, member->process->comm))
+        TEXT_COPY(member->row->name, process_name(member->process));
+}
+
 void family_leave(struct family *family, struct process *process)
 {
     struct member *member = find(family, process->pid);
     if (!member)
         return;
-    /* One that lives on would take shared counters with it. */
-    if (member->root && !process->gone && (member->root->members > 1 || member->root->kept))
-        reattach(family, member->root);
+    /* One that lives on would take shared counters with it, and a half-open root needs its process. */
+    struct root *root = member->root;
+    if (root && (root->members > 1 || root->kept) &&
+        (!process->gone || (root->state == ROOT_ATTACHING && root->pid == process->pid)))
+        reattach(family, root);
     charge_missed(family, member, process->leader_exited ? process->changed_ns : clock_monotonic_ns());
     release_root(family, member);
-    if (member->row)
+    if (member->row) {
         member->row->ended = true;
+        /* One that leaves alive has taken a name that is not this target's. */
+        if (process->gone)
+            name_row(member);
+    }
     map_remove(&family->members, (uint64_t)process->pid);
     free(member);
 }
@@ -339,7 +351,7 @@ static void report_uncounted(struct family *family)
 {
     struct tally *total = total_of(family);
     uint64_t now = clock_monotonic_ns();
-    bool retry = now >= family->retried_ns + NO_ROOM_RETRY_MS * NS_PER_MS;
+    bool retry = now >= family->retried_ns + RETRY_MS * NS_PER_MS;
     family->retried_ns = retry ? now : family->retried_ns;
     size_t denied = 0, no_room = 0, failed = 0, cursor = 0;
     for (struct member *member; (member = next_member(family, &cursor));) {
@@ -348,7 +360,7 @@ static void report_uncounted(struct family *family)
         denied += member->refusal == ROOT_DENIED;
         failed += member->refusal == ROOT_FAILED;
         no_room += member->refusal == ROOT_NO_ROOM || (member->root && member->root->partial);
-        if (retry && member->refusal == ROOT_NO_ROOM)
+        if (retry && (member->refusal == ROOT_NO_ROOM || member->refusal == ROOT_FAILED))
             enqueue(family, member, now);
     }
     if (failed)
@@ -378,6 +390,10 @@ void family_collect(struct family *family)
         if (root->failures >= READ_FAILURES_MAX)
             reattach(family, root);
     }
+    size_t cursor = 0;
+    for (struct member *member; family->options.rows && (member = next_member(family, &cursor));)
+        if (member->row)
+            name_row(member);
     report_uncounted(family);
 }
 

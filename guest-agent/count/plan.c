@@ -80,6 +80,9 @@ static int try_encoding(struct plan *plan, struct perf_encoding *encoding)
         /* A clock counts all of a task's time whatever is excluded, and excluding needs fewer rights. */
         if (perf_attr_is_clock(&attr))
             attr.exclude_kernel = 1;
+        /* With --local on a host: under a mediated vPMU, an event that counts guests keeps VMs from starting.
+         */
+        attr.exclude_guest = encoding->hardware;
         int fd = try_open(attr, -1);
         if (fd < 0) {
             code = errno;

@@ -2,6 +2,11 @@
 
 #include "base/text.h"
 
+/* A collector drops a late reading for the one that follows it. */
+enum {
+    LAST_REPORTS = 2
+};
+
 size_t rows_limit(size_t events)
 {
     return MIN(READING_PROCESSES_MAX, READING_PROCESS_EVENTS_MAX / MAX(events, 1));
@@ -27,6 +32,7 @@ struct row *rows_add(struct rows *rows, const struct plan *plan, struct process 
     VEC_EACH(row, &rows->list) {
         if ((*row)->pid == (uint32_t)process->pid && (*row)->start_ticks == process->start_ticks) {
             (*row)->ended = false;
+            (*row)->last_reports = 0;
             return *row;
         }
     }
@@ -54,7 +60,7 @@ void rows_report(struct rows *rows, const struct plan *plan, struct target_readi
         process->start_ticks = row->start_ticks;
         TEXT_COPY(process->name, row->name);
         tally_report(&row->tally, plan, &process->events);
-        if (row->ended)
+        if (row->ended && ++row->last_reports == LAST_REPORTS)
             destroy_row(rows, row);
         else
             rows->list.items[kept++] = row;

@@ -9,7 +9,8 @@ struct row {
     uint64_t start_ticks;
     char name[PROCESS_NAME_SIZE];
     struct tally tally;
-    bool ended; /* it is reported once more */
+    bool ended;
+    unsigned last_reports; /* since it ended */
 };
 
 struct rows {

@@ -147,13 +147,8 @@ static void replace_cgroup(struct target *target)
         target->cpus = cpus_open(&target->counting->plan,
                                  about(target)->everything ? -1 : about(target)->cgroup_fd, &target->total);
     target->new_cgroup = target->cpus && !target->starting;
-    if (target->cpus)
-        return;
-    target->family = create_family(target, REACH_CHILDREN, &target->total);
-    size_t cursor = 0;
-    for (struct process *process; (process = next_member(target, &cursor));)
-        if (!process->leader_exited)
-            join_family(target, process, NULL);
+    if (!target->cpus)
+        target->family = create_family(target, REACH_CHILDREN, &target->total);
 }
 
 void target_replace(struct target *target)
@@ -200,6 +195,7 @@ void target_start(struct target *target)
 {
     target->started_ns = clock_monotonic_ns();
     collect(target);
+    selection_take_census(target->counting->selection, target->index);
     tally_clear(&target->total);
     VEC_EACH(row, &target->rows.list)
         tally_clear(&(*row)->tally);
@@ -231,11 +227,11 @@ void target_read(struct target *target, struct target_reading *reading)
     TEXT_COPY(reading->name, about(target)->name);
     reading->generation = about(target)->generation;
     reading->matched = about(target)->matched;
-    size_t cursor = 0;
-    for (const struct process *process; (process = next_member(target, &cursor));) {
-        reading->processes += process->threads > 0;
-        reading->threads += (uint32_t)MAX(process->threads, 0);
-    }
+    struct selection_census census = selection_take_census(target->counting->selection, target->index);
+    reading->processes = census.processes;
+    reading->threads = census.threads;
+    reading->peak_processes = census.peak_processes;
+    reading->peak_threads = census.peak_threads;
     reading->incomplete = target->incomplete;
     reading->incomplete_count = target->incomplete_count;
     TEXT_COPY(reading->note, target->total.note);

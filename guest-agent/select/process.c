@@ -8,10 +8,6 @@
 #include "base/file.h"
 #include "base/text.h"
 
-enum {
-    COMM_LENGTH_MAX = 15
-};
-
 static const char *base_name(const char *path)
 {
     const char *slash = strrchr(path, '/');
@@ -58,13 +54,13 @@ static void load_names(struct process *process)
         *strrchr(path, ' ') = '\0';
     TEXT_COPY(process->names.executable, base_name(path));
 
-    if (strlen(process->comm) == COMM_LENGTH_MAX && !complete_name(process, process->names.executable))
-        process->names.cut = !complete_from_arguments(process) && process->names.known;
+    if (strlen(process->comm) == PROCESS_COMM_LENGTH_MAX && !complete_from_arguments(process))
+        process->names.cut = !complete_name(process, process->names.executable) && process->names.known;
 }
 
 const char *process_name(struct process *process)
 {
-    if (strlen(process->comm) != COMM_LENGTH_MAX)
+    if (strlen(process->comm) != PROCESS_COMM_LENGTH_MAX)
         return process->comm;
     load_names(process);
     return process->names.whole;

@@ -4,6 +4,10 @@
 #include "base/proc.h"
 #include "model/reading.h"
 
+enum {
+    PROCESS_COMM_LENGTH_MAX = 15
+};
+
 struct process {
     pid_t pid;
     uint64_t start_ticks; /* 0 until /proc has been read for it */

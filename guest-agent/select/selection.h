@@ -38,7 +38,8 @@ struct selection_listener {
     void (*left)(void *context, size_t target, struct process *process);
     /* A member's exec made the kernel drop its per-task events: surely, or perhaps. */
     void (*detached)(void *context, size_t target, struct process *process, bool surely);
-    /* A place of --top has changed hands (after all have left, before any joins), or `cgroup_fd` is new. */
+    /* A place of --top has changed hands, or `cgroup_fd` is new: after the members have left, before any
+     * joins. */
     void (*replaced)(void *context, size_t target);
     /* A CPU has come online: events that were open on it before are dead. */
     void (*cpu_online)(void *context, int cpu);
@@ -65,6 +66,13 @@ const struct selection_target *selection_target(const struct selection *selectio
 bool selection_contains(const struct selection *selection, size_t target, pid_t pid);
 /* Gives each live member in turn, then NULL. `*cursor` starts at 0. */
 struct process *selection_next_member(const struct selection *selection, size_t target, size_t *cursor);
+
+struct selection_census {
+    uint32_t processes, threads;           /* alive now */
+    uint32_t peak_processes, peak_threads; /* the most at one time since the last census */
+};
+
+struct selection_census selection_take_census(struct selection *selection, size_t target);
 
 /* False where the kernel's notifications are denied, so that processes are found late, by scanning /proc. */
 bool selection_is_prompt(const struct selection *selection);

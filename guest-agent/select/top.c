@@ -42,9 +42,11 @@ static void join_equal_names(top_load_vec *loads)
     loads->count = kept;
 }
 
-uint64_t top_meter_measure(struct top_meter *meter, const struct map *processes, top_load_vec *loads)
+uint64_t top_meter_measure(struct top_meter *meter, const struct map *processes, bool with_history,
+                           top_load_vec *loads)
 {
     struct top_meter next = {.measured_ns = clock_monotonic_ns()};
+    uint64_t span_ns = next.measured_ns - meter->measured_ns;
     size_t cursor = 0;
     for (struct map_entry *entry; (entry = map_next(processes, &cursor));) {
         struct process *process = entry->value;
@@ -56,10 +58,12 @@ uint64_t top_meter_measure(struct top_meter *meter, const struct map *processes,
         uint64_t before = (uintptr_t)map_get(&meter->cpu_ns, key);
         map_put(&next.cpu_ns, key, (void *)(uintptr_t)(load.total_ns + 1));
         load.recent_ns = before ? quantity_rise(before - 1, load.total_ns) : load.total_ns;
+        uint64_t age_ns = MAX(quantity_rise(process->born_ns, next.measured_ns), NS_PER_SECOND);
+        if (with_history)
+            load.recent_ns += (uint64_t)((double)load.total_ns * (double)span_ns / (double)age_ns);
         VEC_PUSH(loads, load);
     }
     join_equal_names(loads);
-    uint64_t span_ns = next.measured_ns - meter->measured_ns;
     top_meter_deinit(meter);
     *meter = next;
     return span_ns;

@@ -22,8 +22,12 @@ struct top_meter {
 };
 
 void top_meter_deinit(struct top_meter *meter);
-/* Appends one load for each name, and returns the time since the last call. */
-uint64_t top_meter_measure(struct top_meter *meter, const struct map *processes, top_load_vec *loads);
+/*
+ * Appends one load for each name, and returns the time since the last call. Where that is too short to judge
+ * by, `with_history` adds what each process takes in such a time on average.
+ */
+uint64_t top_meter_measure(struct top_meter *meter, const struct map *processes, bool with_history,
+                           top_load_vec *loads);
 
 /*
  * Gives `places` (an empty name is a vacant one) to the busiest of `loads`, which it sorts. A name keeps its

@@ -63,6 +63,14 @@ static void end(struct tracker *tracker, struct process *process)
     free(process);
 }
 
+static void set_threads(struct tracker *tracker, struct process *process, int32_t threads)
+{
+    int32_t before = process->threads;
+    process->threads = threads;
+    if (threads != before)
+        TELL(tracker, recounted, process, before);
+}
+
 static bool is_dead(const struct proc_stat *stat)
 {
     return (stat->state == 'Z' || stat->state == 'X') && stat->threads <= 1;
@@ -145,7 +153,7 @@ static void note_exec(struct tracker *tracker, struct process *process, const st
     process->leader_exited = process->kernel_thread = false;
     process->changed_ns = notice->time_ns;
     if (notice->time_ns > process->read_ns)
-        process->threads = 1;
+        set_threads(tracker, process, 1);
     if (after_exit)
         TELL(tracker, detached, process, no_thread_left);
     change_name(tracker, process, notice->comm, notice->time_ns);
@@ -167,8 +175,13 @@ static void note(void *context, const struct notice *notice)
     struct process *process = find(tracker, notice->pid);
     if (!process)
         return;
+    int32_t threads = process->threads;
     if (notice->time_ns > process->read_ns)
-        process->threads += (notice->kind == NOTICE_FORK) - (notice->kind == NOTICE_EXIT);
+        threads += (notice->kind == NOTICE_FORK) - (notice->kind == NOTICE_EXIT);
+    /* A count from /proc can be out by the threads that came or went as it was read. */
+    if (!process->leader_exited && !(notice->kind == NOTICE_EXIT && main_thread))
+        threads = MAX(threads, 1);
+    set_threads(tracker, process, threads);
     if (notice->kind == NOTICE_EXEC) {
         note_exec(tracker, process, notice);
     } else if (notice->kind == NOTICE_RENAME && main_thread) {
@@ -255,7 +268,7 @@ static bool has_become_privileged(const struct process *process)
 static void update(struct tracker *tracker, struct process *process, const struct proc_stat *stat)
 {
     uint64_t last_seen_ns = MAX(process->read_ns, process->changed_ns);
-    process->threads = (int32_t)stat->threads - (stat->state == 'Z');
+    set_threads(tracker, process, (int32_t)stat->threads - (stat->state == 'Z'));
     process->read_ns = clock_monotonic_ns();
     if (text_equal(process->comm, stat->comm))
         return;

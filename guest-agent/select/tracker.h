@@ -17,6 +17,8 @@ struct tracker_listener {
     void (*started)(void *context, struct process *process, const struct process *parent);
     /* By an exec or a renaming. */
     void (*changed)(void *context, struct process *process);
+    /* Its number of threads is new. */
+    void (*recounted)(void *context, const struct process *process, int32_t before);
     void (*detached)(void *context, struct process *process, bool surely);
     void (*ended)(void *context, struct process *process);
     /* After a scan, which is the time to look at what the kernel gives no notice of. */
