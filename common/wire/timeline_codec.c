@@ -89,7 +89,7 @@ void timeline_encode(const struct timeline *timeline, byte_vec *bytes)
     for (size_t i = 0; i < message.n_targets; i++) {
         struct timeline_target *target = &timeline->targets.items[i];
         message.targets[i]->selector = target->selector;
-        message.targets[i]->name = (ProtobufCBinaryData){strlen(target->name), (uint8_t *)target->name};
+        message.targets[i]->name = wire_text(target->name);
     }
     message.n_cpus = timeline->cpus.count;
     message.cpus = wire_allocate_messages(&arena, &vmperf__timeline__cpu__descriptor, message.n_cpus);
@@ -109,10 +109,13 @@ static void decode_target(const Vmperf__Timeline__Target *message, const struct 
         TEXT_COPY(target->name, selector->name);
         return;
     }
-    char name[PROCESS_NAME_SIZE] = "";
-    if (message->name.len)
-        memcpy(name, message->name.data, MIN(message->name.len, sizeof name - 1));
-    TEXT_CLEAN(target->name, name);
+    /* As a reading names it: a process may bear the name of another target. */
+    char name[PROCESS_NAME_SIZE * 2];
+    wire_clean_text(name, sizeof name, message->name);
+    bool is_taken = false;
+    VEC_EACH(other, &watch->selectors)
+        is_taken |= text_equal(other->name, name);
+    TEXT_FORMAT(target->name, "%s%s", name[0] ? name : "(no name)", is_taken ? " (top)" : "");
 }
 
 static int decode_cpu(const Vmperf__Timeline__Cpu *message, size_t target_count, struct timeline_cpu *cpu,

@@ -253,10 +253,11 @@ bool attribution_ask(struct attribution *attribution)
     return attribution->is_asked;
 }
 
-const struct exits *attribution_finish(struct attribution *attribution, const struct exits *reading)
+const struct exits *attribution_finish(struct attribution *attribution, const struct exits *reading,
+                                       const struct guest_reading *guest)
 {
     attribution->is_asked = false;
     /* What is still in the rings from before the cut must not be placed in a later span. */
     exits_vm_flush(attribution->options.exits);
-    return join_finish(&attribution->join, reading);
+    return join_finish(&attribution->join, reading, guest);
 }

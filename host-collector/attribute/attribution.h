@@ -7,6 +7,7 @@
 
 #include "attribute/beacon.h"
 #include "exits/exits.h"
+#include "model/reading.h"
 
 struct attribution;
 
@@ -37,5 +38,9 @@ void attribution_stop(struct attribution *attribution);
 
 /* Call it right after exits_vm_read. Returns whether `answered` will follow. */
 bool attribution_ask(struct attribution *attribution);
-/* That reading with its exits placed, valid as long as it is. What is not placed by now stays uncertain. */
-const struct exits *attribution_finish(struct attribution *attribution, const struct exits *reading);
+/*
+ * That reading with its exits placed, valid as long as it is. What is not placed by now stays uncertain.
+ * `guest` is this tick's, or NULL.
+ */
+const struct exits *attribution_finish(struct attribution *attribution, const struct exits *reading,
+                                       const struct guest_reading *guest);

@@ -170,9 +170,33 @@ static void add_to_target(struct target_exits *target, const char *name, uint64_
     reason->count += count;
 }
 
-const struct exits *join_finish(struct join *join, const struct exits *reading)
+static bool is_listed(const struct guest_reading *guest, const char *name)
+{
+    VEC_EACH(target, &guest->targets)
+        if (text_equal(target->name, name))
+            return true;
+    return false;
+}
+
+static void disown_unlisted(struct join *join, const struct guest_reading *guest)
+{
+    for (size_t target = 0; target < join->targets.count; target++) {
+        join_counts *counts = &join->targets.items[target];
+        if (is_listed(guest, join->result.by_target.items[target].name))
+            continue;
+        for (size_t reason = 0; reason < counts->count; reason++) {
+            count_at(&join->other, reason)->due += counts->items[reason].due;
+            counts->items[reason].due = 0;
+        }
+    }
+}
+
+const struct exits *join_finish(struct join *join, const struct exits *reading,
+                                const struct guest_reading *guest)
 {
     struct exits *result = &join->result;
+    if (guest)
+        disown_unlisted(join, guest);
     for (size_t index = 0; index < reading->reasons.count; index++) {
         const struct exit_reason *reason = &reading->reasons.items[index];
         if (index == join->last_counts.count)

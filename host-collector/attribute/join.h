@@ -3,6 +3,7 @@
 
 #include "attribute/clock_fit.h"
 #include "exits/exits.h"
+#include "model/reading.h"
 #include "model/timeline.h"
 
 enum {
@@ -55,8 +56,9 @@ void join_place(struct join *join, const struct join_input *input);
 /* A reading was taken at this time. Later exits are kept for the one after it. */
 void join_cut(struct join *join, uint64_t time_ns);
 /*
- * Gives `reading` with what has been placed. Since the last call, the owners of a reason have gained no more
- * than the reason has, so every part of every span adds up. It is valid while `reading` is, until the next
- * call.
+ * Gives `reading` with what has been placed, valid while `reading` is and until the next call. Since the last
+ * call, the owners of a reason have gained no more than the reason has, so the parts of every span add up. A
+ * target that `guest` does not list has lost its place under --top, and counts as other; `guest` may be NULL.
  */
-const struct exits *join_finish(struct join *join, const struct exits *reading);
+const struct exits *join_finish(struct join *join, const struct exits *reading,
+                                const struct guest_reading *guest);

@@ -58,7 +58,10 @@ size_t exit_tally_thread(struct exit_tally *tally, uint32_t tid)
     for (size_t i = 0; i < tally->threads.count; i++)
         if (tally->threads.items[i].tid == tid)
             return i;
-    VEC_ADD(&tally->threads)->tid = tid;
+    if (tally->threads.count == EXIT_TALLY_THREADS_MAX - 1)
+        tid = 0;
+    if (tally->threads.count < EXIT_TALLY_THREADS_MAX)
+        VEC_ADD(&tally->threads)->tid = tid;
     return tally->threads.count - 1;
 }
 

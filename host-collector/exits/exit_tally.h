@@ -6,7 +6,9 @@
 
 enum {
     /* A guest chooses its exits, so the names that it can cause are bounded. */
-    EXIT_TALLY_REASONS_MAX = 128
+    EXIT_TALLY_REASONS_MAX = 128,
+    /* Past this many, as from a VMM that churns its threads, the rest share the tid 0. */
+    EXIT_TALLY_THREADS_MAX = 4096,
 };
 
 /* The name of all reasons past a bound. */

@@ -129,7 +129,7 @@ static void no_exit_is_misplaced_and_few_are_uncertain(void **state)
         }
         join_cut(&world->join, now_ns + OFFSET_NS);
         deliver(world, now_ns += 50000);
-        const struct exits *exits = join_finish(&world->join, &world->reading);
+        const struct exits *exits = join_finish(&world->join, &world->reading, NULL);
         const struct exit_reason *reasons = exits->reasons.items;
 
         assert_int_equal(of_target(exits, "hlt") + of_target(exits, "msr"), 0);
@@ -151,19 +151,19 @@ static void an_exit_belongs_to_the_reading_that_counts_it(void **state)
     join_cut(&world->join, 2 * NS_PER_MS + OFFSET_NS);
     see_exit(world, 0, 3 * NS_PER_MS, PID_TARGET);
     deliver(world, 4 * NS_PER_MS);
-    assert_int_equal(of_target(join_finish(&world->join, &world->reading), "cpuid"), 1);
+    assert_int_equal(of_target(join_finish(&world->join, &world->reading, NULL), "cpuid"), 1);
 
     /* The second is counted now. So is a third, whose timeline comes too late for it. */
     world->reading.reasons.items[PID_TARGET].count++;
     world->reading.total++;
     count_exit(world, 0, 5 * NS_PER_MS, PID_TARGET);
     join_cut(&world->join, 6 * NS_PER_MS + OFFSET_NS);
-    assert_int_equal(of_target(join_finish(&world->join, &world->reading), "cpuid"), 2);
+    assert_int_equal(of_target(join_finish(&world->join, &world->reading, NULL), "cpuid"), 2);
 
     /* One that no reading counts is never placed. */
     see_exit(world, 0, 7 * NS_PER_MS, PID_TARGET);
     deliver(world, 8 * NS_PER_MS);
-    const struct exits *exits = join_finish(&world->join, &world->reading);
+    const struct exits *exits = join_finish(&world->join, &world->reading, NULL);
     assert_int_equal(of_target(exits, "cpuid"), 2);
     assert_int_equal(exits_uncertain(exits), 1);
 }
@@ -179,9 +179,20 @@ static void what_is_not_known_stays_uncertain(void **state)
     count_exit(world, 9, 3 * NS_PER_MS, PID_TARGET); /* a thread of no known CPU */
     count_exit(world, 0, 3 * NS_PER_MS, PID_OTHER);
     deliver(world, 4 * NS_PER_MS);
-    const struct exits *exits = join_finish(&world->join, &world->reading);
+    const struct exits *exits = join_finish(&world->join, &world->reading, NULL);
     assert_int_equal(exits->other, 1);
     assert_int_equal(exits_uncertain(exits), 3);
+}
+
+static void a_target_that_is_no_longer_shown_counts_as_other(void **state)
+{
+    struct world *world = *state;
+    spans_switch(&world->spans, 0, 1, PID_IDLE, PID_TARGET);
+    count_exit(world, 0, 1 * NS_PER_MS, PID_TARGET);
+    deliver(world, 2 * NS_PER_MS);
+    const struct exits *exits = join_finish(&world->join, &world->reading, &(struct guest_reading){0});
+    assert_int_equal(of_target(exits, "cpuid"), 0);
+    assert_int_equal(exits->other, 1);
 }
 
 static void the_buffers_of_both_sides_are_bounded(void **state)
@@ -195,7 +206,7 @@ static void the_buffers_of_both_sides_are_bounded(void **state)
     }
     assert_int_equal(world->join.waiting.count, JOIN_EXITS_MAX);
     deliver(world, now_ns + 100000);
-    const struct exits *exits = join_finish(&world->join, &world->reading);
+    const struct exits *exits = join_finish(&world->join, &world->reading, NULL);
     assert_in_range(of_target(exits, "cpuid"), TIMELINE_SPANS_MAX / 2 - CPUS, TIMELINE_SPANS_MAX / 2);
     assert_int_equal(of_target(exits, "msr"), 0);
 }
@@ -221,7 +232,7 @@ static void a_damaged_timeline_is_refused_or_is_sound(void **state)
         timeline_deinit(&timeline);
         VEC_FREE(&bytes);
     }
-    const struct exits *exits = join_finish(&world->join, &world->reading);
+    const struct exits *exits = join_finish(&world->join, &world->reading, NULL);
     assert_in_range(refused, 500, 4500);
     assert_in_range(exits->idle + exits->other + of_target(exits, "cpuid"), 1, exits->total);
 }
@@ -232,6 +243,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(no_exit_is_misplaced_and_few_are_uncertain, set_up, tear_down),
         cmocka_unit_test_setup_teardown(an_exit_belongs_to_the_reading_that_counts_it, set_up, tear_down),
         cmocka_unit_test_setup_teardown(what_is_not_known_stays_uncertain, set_up, tear_down),
+        cmocka_unit_test_setup_teardown(a_target_that_is_no_longer_shown_counts_as_other, set_up, tear_down),
         cmocka_unit_test_setup_teardown(the_buffers_of_both_sides_are_bounded, set_up, tear_down),
         cmocka_unit_test_setup_teardown(a_damaged_timeline_is_refused_or_is_sound, set_up, tear_down),
     };
