@@ -10,9 +10,9 @@ enum {
 
 const char *top_name(struct process *process, char name[PROCESS_NAME_SIZE])
 {
-    memset(name, 0, PROCESS_NAME_SIZE);
-    const char *whole = process_name(process);
-    memcpy(name, whole, process->kernel_thread ? strcspn(whole, "/") : strlen(whole));
+    text_copy(name, PROCESS_NAME_SIZE, process_name(process));
+    if (process->kernel_thread)
+        name[strcspn(name, "/")] = '\0';
     return name;
 }
 
