@@ -10,6 +10,7 @@
 #include "count/service.h"
 #include "rights/capability.h"
 #include "server/server.h"
+#include "timeline/service.h"
 #ifdef HAVE_PROFILE
 #include "profile/service.h"
 #endif
@@ -96,6 +97,7 @@ int agent_serve_command(int argc, char **argv)
     const struct service *const services[] = {
         &count_service,
         &facts_service,
+        &timeline_service,
 #ifdef HAVE_PROFILE
         chosen.no_profile ? NULL : &profile_service,
 #endif

@@ -4,6 +4,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "fleet/local.h"
+#include "fleet/proof.h"
 #include "io/loop.h"
 
 struct fleet {
@@ -12,6 +13,7 @@ struct fleet {
     size_t first_address; /* the place of the first --agent in the plan */
     struct local_agent local;
     struct broker *broker;
+    struct beacons *beacons;
     uv_loop_t loop;
     bool scanned;
     vm_process_vec host_vms;
@@ -95,10 +97,12 @@ static void on_link_changed(void *context)
 static void start_link_if_possible(struct guest *guest)
 {
     bool dialable = guest->is_local || guest->address >= 0 || guest->vm.vsock == VM_VSOCK_VHOST ||
-                    guest->vm.vsock == VM_VSOCK_HYBRID;
+                    guest->vm.vsock == VM_VSOCK_HYBRID ||
+                    (guest->vm.vsock == VM_VSOCK_CONTESTED && proof_is_possible(guest));
     if (dialable && !guest->link)
-        guest->link = link_create(&guest->fleet->loop, &(struct link_hooks){guest, dial, on_link_changed},
-                                  guest->fleet->options.redial && !guest->is_local);
+        guest->link =
+            link_create(&guest->fleet->loop, &(struct link_hooks){guest, dial, on_link_changed, proof_vet},
+                        guest->fleet->options.redial && !guest->is_local);
 }
 
 static void add_guest(struct fleet *fleet, const struct guest *model)
@@ -186,6 +190,7 @@ static void remove_guest(struct fleet *fleet, size_t index)
     struct guest *guest = fleet->guests.items[index];
     if (fleet->options.hooks.removed)
         fleet->options.hooks.removed(fleet->options.hooks.context, guest);
+    beacon_probe_deinit(&guest->probe);
     link_destroy(guest->link);
     VEC_REMOVE(&fleet->guests, index);
     free(guest);
@@ -252,6 +257,7 @@ struct fleet *fleet_create(const struct fleet_options *options, struct error *er
     fleet->first_address = options->plan->addresses.count;
     VEC_EACH(agent, &fleet->where->agents)
         VEC_PUSH(&options->plan->addresses, agent->address);
+    fleet->beacons = beacons_create(options->plan);
     if (!fleet->where->local || local_agent_start(&fleet->local, error) == 0)
         fleet->broker = broker_create(options->plan, error);
     int result = fleet->broker ? uv_loop_init(&fleet->loop) : 0;
@@ -261,6 +267,7 @@ struct fleet *fleet_create(const struct fleet_options *options, struct error *er
         error_errno(error, -result, "cannot make an event loop");
     broker_destroy(fleet->broker);
     local_agent_stop(&fleet->local);
+    beacons_destroy(fleet->beacons);
     free(fleet);
     return NULL;
 }
@@ -276,6 +283,7 @@ void fleet_destroy(struct fleet *fleet)
     if (!fleet)
         return;
     fleet_close_guests(fleet);
+    beacons_destroy(fleet->beacons);
     loop_finish(&fleet->loop);
     broker_destroy(fleet->broker);
     local_agent_stop(&fleet->local);
@@ -292,6 +300,11 @@ uv_loop_t *fleet_loop(struct fleet *fleet)
 struct broker *fleet_broker(struct fleet *fleet)
 {
     return fleet->broker;
+}
+
+struct beacons *fleet_beacons(struct fleet *fleet)
+{
+    return fleet->beacons;
 }
 
 const vm_process_vec *fleet_host_vms(const struct fleet *fleet)

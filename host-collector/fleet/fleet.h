@@ -1,6 +1,7 @@
 /* The guests that a command is about, as they come and go, each with the link to its agent. */
 #pragma once
 
+#include "attribute/beacon.h"
 #include "broker/broker.h"
 #include "fleet/where.h"
 #include "link/link.h"
@@ -19,6 +20,7 @@ struct guest {
 
     bool dial_failed; /* the last attempt failed on this side, before it reached the guest */
     int address;      /* the index of its --agent, or -1 */
+    struct beacon_probe probe;
 };
 
 enum agent_status guest_agent_status(const struct guest *guest);
@@ -51,6 +53,7 @@ void fleet_destroy(struct fleet *fleet);
 
 uv_loop_t *fleet_loop(struct fleet *fleet);
 struct broker *fleet_broker(struct fleet *fleet);
+struct beacons *fleet_beacons(struct fleet *fleet);
 
 /* Looks for VMs: adds the new ones that were asked for, and marks those that have gone. */
 int fleet_scan(struct fleet *fleet, struct error *error);

@@ -137,6 +137,14 @@ static void on_hello(struct link *link, const struct hello *hello)
     }
     link->hello = memory_copy(hello, sizeof *hello);
     link->connected_at_ms = uv_now(link->loop);
+    if (link->hooks.vet)
+        link->hooks.vet(link->hooks.context);
+    else
+        link_admit(link);
+}
+
+void link_admit(struct link *link)
+{
     link->detail[0] = '\0';
     set_status(link, AGENT_CONNECTED);
 }

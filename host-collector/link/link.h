@@ -19,12 +19,19 @@ struct link_hooks {
     int (*dial)(void *context, uint32_t *hybrid_port, struct error *error);
     /* After the first attempt, and at each change of status. It must not destroy the link. */
     void (*changed)(void *context);
+    /*
+     * May be NULL. After each hello, to look at the agent before anybody else does: calls can be made, but
+     * the link is not connected until link_admit, and link_fail turns the agent away.
+     */
+    void (*vet)(void *context);
 };
 
 /* Dials when the loop next runs. With `redial` it tries again after a failure, ever less often. */
 struct link *link_create(uv_loop_t *loop, const struct link_hooks *hooks, bool redial);
 /* Calls that wait fail first. Not from inside a callback of this link. NULL is let be. */
 void link_destroy(struct link *link);
+
+void link_admit(struct link *link);
 
 enum agent_status link_status(const struct link *link);
 /* Why it is not connected, as clean text. */

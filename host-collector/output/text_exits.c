@@ -55,14 +55,17 @@ static void write_remainder(FILE *file, const struct exits *exits, uint64_t coun
     fputc('\n', file);
 }
 
-static void write_attribution(FILE *file, const struct exits *exits)
+static void write_attribution(FILE *file, const struct vm_snapshot *vm)
 {
+    const struct exits *exits = &vm->exits;
     char text[TEXT_NUMBER_SIZE];
     fputs("\n  Exits by what was running in the guest", file);
     if (exits->clock_error_ns != UNMEASURED)
         fprintf(file, " (clocks aligned to within %s)", text_duration(exits->clock_error_ns, text));
     fputs(":\n", file);
     VEC_EACH(target, &exits->by_target) {
+        if (!target->reasons.count && !vm_snapshot_target(vm, target->name))
+            continue;
         write_share(file, exits, exit_reasons_total(&target->reasons), target->name);
         for (size_t i = 0; i < target->reasons.count && i < REASONS_PER_TARGET; i++)
             fprintf(file, "%s%s %s", i ? ", " : "   ", target->reasons.items[i].name,
@@ -89,5 +92,5 @@ void text_write_exits(FILE *file, const struct vm_snapshot *vm)
     if (exits->lost)
         write_remainder(file, exits, exits->lost, "(reason lost)");
     if (exits->attributed)
-        write_attribution(file, exits);
+        write_attribution(file, vm);
 }

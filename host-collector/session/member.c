@@ -41,9 +41,11 @@ static void stop_counting(struct member *member)
 {
     if (member->guest->link)
         link_forget(member->guest->link, member);
+    if (member->attribution)
+        attribution_stop(member->attribution);
     member->stage = MEMBER_IDLE;
     member->reads_waiting = 0;
-    member->awaited = false;
+    member->awaited = member->placing = false;
 }
 
 static void on_reading(void *context, const struct wire_bytes *body, const struct error *failure)
@@ -85,6 +87,8 @@ static void on_watching(void *context, const struct wire_bytes *body, const stru
         member->stage = MEMBER_COUNTING;
         member->epoch = ++member->commons->last_epoch;
         member->epoch_sampled = false;
+        if (member->attribution)
+            attribution_start(member->attribution, member->guest->link, &member->watch);
         if (member->commons->started)
             advice_on_events(member);
     }
@@ -151,6 +155,34 @@ bool member_is_ready(const struct member *member)
     return member->guest->settled && member->stage != MEMBER_CHECKING && member->stage != MEMBER_ATTACHING;
 }
 
+static void on_exits_placed(void *context)
+{
+    struct member *member = context;
+    member->placing = false;
+    report_progress(member);
+}
+
+static void on_timeline_declined(void *context, const char *why)
+{
+    member_say(context, true, "exits are not attributed: %s", why);
+}
+
+static struct attribution *create_attribution(struct member *member)
+{
+    const struct guest *guest = member->guest;
+    return attribution_create(&(struct attribution_options){
+        .loop = fleet_loop(guest->fleet),
+        .broker = fleet_broker(guest->fleet),
+        .beacons = fleet_beacons(guest->fleet),
+        .exits = member->exits_vm,
+        .pid = guest->vm.identity.pid,
+        .vcpus = guest->vm.identity.vcpus,
+        .context = member,
+        .answered = on_exits_placed,
+        .declined = on_timeline_declined,
+    });
+}
+
 struct member *member_create(struct member_commons *commons, struct guest *guest)
 {
     struct member *member = NEW(struct member);
@@ -164,6 +196,8 @@ struct member *member_create(struct member_commons *commons, struct guest *guest
     member->host_vm = host_vm_create(commons->host, broker, &guest->vm);
     if (commons->exits)
         member->exits_vm = exits_vm_create(commons->exits, fleet_loop(guest->fleet), broker, &guest->vm);
+    if (member->exits_vm && commons->options->measure->attribute_exits)
+        member->attribution = create_attribution(member);
     return member;
 }
 
@@ -171,6 +205,7 @@ void member_destroy(struct member *member)
 {
     stop_counting(member);
     guest_verdict_destroy(member->verdict);
+    attribution_destroy(member->attribution);
     if (member->exits_vm)
         exits_vm_destroy(member->exits_vm);
     if (member->host_vm)
@@ -186,22 +221,26 @@ void member_begin_tick(struct member *member, bool last)
 {
     member->host = member->host_vm ? host_vm_read(member->host_vm) : NULL;
     member->exits = member->exits_vm ? exits_vm_read(member->exits_vm) : NULL;
+    bool placing = member->attribution && attribution_ask(member->attribution);
     /* A guest that still owes a reading is not asked again, nor waited for, until the end. */
     member->awaited = member->stage == MEMBER_COUNTING && (last || !member->reads_waiting) &&
                       link_call(member->guest->link, METHOD_READ, NULL, on_reading, member) == 0;
     member->reads_waiting += member->awaited;
+    member->placing = placing && member->awaited;
 }
 
 struct vm_sample member_sample(struct member *member)
 {
     member->epoch_sampled |= member->has_reading && member->reading.epoch == member->epoch;
+    const struct guest_reading *guest = member->has_reading ? &member->reading : NULL;
     return (struct vm_sample){
         .vm = member->guest->vm.identity,
         .agent = guest_agent_status(member->guest),
         .vpmu = *guest_verdict_state(member->verdict),
-        .guest = member->has_reading ? &member->reading : NULL,
+        .guest = guest,
         .host = member->host,
-        .exits = member->exits,
+        .exits = member->attribution ? attribution_finish(member->attribution, member->exits, guest)
+                                     : member->exits,
     };
 }
 
@@ -216,7 +255,7 @@ static bool has_suspect_count(const struct target_snapshot *target)
 void member_end_tick(struct member *member, const struct vm_snapshot *interval)
 {
     drop_reading(member);
-    member->awaited = false;
+    member->awaited = member->placing = false;
     if (!interval)
         return;
     bool doubts = false;

@@ -1,6 +1,7 @@
 /* One guest in a session: its host side, its verdict, and what its agent counts. */
 #pragma once
 
+#include "attribute/attribution.h"
 #include "exits/exits.h"
 #include "host/host.h"
 #include "session/session.h"
@@ -33,8 +34,9 @@ enum member_stage {
 struct member {
     struct member_commons *commons;
     struct guest *guest;
-    struct host_vm *host_vm;   /* NULL without a host side */
-    struct exits_vm *exits_vm; /* NULL where exits are not measured */
+    struct host_vm *host_vm;         /* NULL without a host side */
+    struct exits_vm *exits_vm;       /* NULL where exits are not measured */
+    struct attribution *attribution; /* NULL where they are not attributed */
     struct guest_verdict *verdict;
     struct voice_allowance allowance;
 
@@ -51,6 +53,7 @@ struct member {
     unsigned reads_waiting;
     bool in_tick; /* it takes part in the present tick */
     bool awaited; /* this tick waits for its reading */
+    bool placing; /* and for its timeline */
     bool has_reading;
     struct guest_reading reading;
     const struct host_reading *host;

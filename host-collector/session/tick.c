@@ -40,7 +40,7 @@ bool tick_is_complete(const struct fleet *fleet)
 {
     for (size_t i = fleet_count(fleet); i-- > 0;) {
         const struct member *member = fleet_guest(fleet, i)->owner;
-        if (member->awaited)
+        if (member->awaited || member->placing)
             return false;
     }
     return true;
