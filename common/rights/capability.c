@@ -5,6 +5,14 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
+uint64_t capabilities_held(void)
+{
+    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
+    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
+    syscall(SYS_capget, &header, sets);
+    return (uint64_t)sets[1].effective << 32 | sets[0].effective;
+}
+
 void capabilities_bound(uint64_t kept)
 {
     for (unsigned long number = 0; number < 64; number++) {

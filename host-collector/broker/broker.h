@@ -69,7 +69,7 @@ void broker_destroy(struct broker *broker);
 /* Every call waits for its answer. If the privileged process has gone, the error's code is EPIPE. */
 
 /* Replaces `vms` with the VMs of this host, by pid. `*hidden` counts the processes that could not be looked
- * into. */
+ * into for want of a right. */
 int broker_scan(struct broker *broker, vm_process_vec *vms, size_t *hidden, struct error *error);
 
 /*

@@ -17,6 +17,8 @@ struct privileged {
     struct discovery *discovery; /* NULL unless the plan asks for it */
     struct dialler dialler;
     uint64_t command_start_ticks;
+    bool may_look_everywhere; /* then what stays hidden is a security module's doing, and no right is missing
+                               */
 };
 
 /* A terminal and systemd signal both processes, and the caller still needs this one for its totals. */
@@ -58,6 +60,8 @@ static int scan(struct privileged *self, uint64_t known, struct broker_message *
         head =
             (struct channel_scan){discovery_generation(self->discovery), discovery_hidden(self->discovery)};
     }
+    if (self->may_look_everywhere)
+        head.hidden = 0;
     byte_vec_append(&reply->data, &head, sizeof head);
     if (self->discovery && head.generation != known) {
         VEC_EACH(vm, discovery_vms(self->discovery))
@@ -167,6 +171,9 @@ int privileged_run(const struct broker_plan *plan, int channel)
     if (send_outcome(channel, result, &ready, &error) < 0 || result < 0)
         return 1;
 
+    uint64_t held = capabilities_held();
+    self.may_look_everywhere = (held & CAPABILITY(CAP_SYS_PTRACE)) &&
+                               (held & (CAPABILITY(CAP_DAC_READ_SEARCH) | CAPABILITY(CAP_DAC_OVERRIDE)));
     if (plan->discover)
         self.discovery = discovery_create();
     while (serve_one(&self, channel))

@@ -20,7 +20,7 @@ const char *host_source_take_notice(struct host_source *source);
 
 /* Starts measuring. What cannot be measured is UNMEASURED, or has its status, and gives a notice. */
 struct host_vm *host_vm_create(struct host_source *source, struct broker *broker,
-                               const struct vm_process *vm);
+                               const struct vm_process *process);
 void host_vm_destroy(struct host_vm *vm);
 
 /* Valid until the next call; NULL if nothing can be measured. After the VMM has gone it gives the last

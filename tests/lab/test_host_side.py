@@ -1,0 +1,126 @@
+"""A VM's times, hardware totals and findings, against loads that the test sets."""
+
+import pytest
+
+from harness import Measurement
+
+HOST_ONLY = "-n nothing --exits off"
+
+
+def total_of(lab, vm, arguments="", seconds=0.3):
+    return lab.host.run(f"vmperf stat --json --vm {vm} -d {seconds} {HOST_ONLY} {arguments}").json_lines()[-1]
+
+
+def codes(total):
+    return [finding["code"] for finding in total["findings"]]
+
+
+def share(total, field):
+    return total["host"][field] / 1e9 / total["seconds"]
+
+
+def test_a_quiet_run_gives_no_finding(arm64):
+    arm64.guest("web1")
+    total = arm64.host.run("vmperf stat --json --vm web1 -d 1 -a").json_lines()[-1]
+    assert codes(total) == []
+    assert share(total, "vcpu_run_ns") < 0.1
+
+
+def test_a_busy_host_cpu_gives_contention(arm64):
+    arm64.guest("web1").start("loop forever", ready="ready")
+    alone = total_of(arm64, "web1")
+    assert codes(alone) == []
+    assert share(alone, "vcpu_run_ns") > 0.9
+    assert share(alone, "vmm_run_ns") < 0.05
+
+    arm64.host.start("loop forever", ready="ready")
+    shared = total_of(arm64, "web1")
+    assert codes(shared) == ["host-contention"]
+    assert share(shared, "vcpu_run_ns") == pytest.approx(0.5, abs=0.1)
+    assert share(shared, "vcpu_wait_ns") == pytest.approx(0.5, abs=0.1)
+
+
+@pytest.mark.parametrize("limited", ["slice/vm", "slice"])
+def test_a_quota_gives_throttling(arm64, limited):
+    guest = arm64.guest("web1")
+    root = "/sys/fs/cgroup"
+    arm64.host.run(f"cd {root} && echo +cpu >cgroup.subtree_control && mkdir -p slice/vm && "
+                   f"echo +cpu >slice/cgroup.subtree_control && echo {guest.pid} >slice/vm/cgroup.procs")
+    arm64.host.run_afterwards(f"cd {root} && cat slice/vm/cgroup.procs | while read pid; do "
+                              "echo $pid >cgroup.procs; done; rmdir slice/vm slice")
+    guest.start("loop forever", ready="ready")
+    arm64.host.run(f"echo 10000 50000 >{root}/{limited}/cpu.max")
+    total = total_of(arm64, "web1", seconds=0.6)
+    assert codes(total) == ["host-throttled"]
+    assert share(total, "vcpu_run_ns") == pytest.approx(0.2, abs=0.06)
+
+
+def test_each_vcpu_has_its_own_times_with_no_names_and_no_debugfs(arm64):
+    guest = arm64.guest("smp")
+    assert "KVM" not in arm64.host.run(f"cat /proc/{guest.pid}/task/*/comm").stdout
+    arm64.host.run("umount /sys/kernel/debug")
+    arm64.host.run_afterwards("mount -t debugfs debugfs /sys/kernel/debug")
+    for busy in (1, 0):
+        loop = guest.start(f"taskset -c {busy} loop 200000000 --wait", ready="ready")
+        with arm64.measure(f"--vm smp --per-vcpu {HOST_ONLY}") as stat:
+            loop.trigger()
+        host = stat.total("smp")["host"]
+        times = {row["vcpu"]: row["run_ns"] for row in host["by_vcpu"]}
+        # In this lab an instruction takes a nanosecond.
+        assert times[busy] == pytest.approx(200_000_000, rel=0.1)
+        assert times[1 - busy] < 30_000_000
+        assert sum(times.values()) == host["vcpu_run_ns"]
+
+
+def test_a_thread_that_never_sleeps_is_known_for_a_vcpus(x86):
+    x86.guest("web1").start("loop forever", ready="ready")
+    x86.host.run("umount /sys/kernel/debug")
+    x86.host.run_afterwards("mount -t debugfs debugfs /sys/kernel/debug")
+    result = x86.host.run(f"vmperf stat --json --vm web1 -d 1 --per-vcpu {HOST_ONLY}")
+    host = result.json_lines()[-1]["host"]
+    assert host["by_vcpu"][0]["run_ns"] == host["vcpu_run_ns"] > 10 * host["vmm_run_ns"]
+
+    # This host has no PMU.
+    assert host["events"]["cycles"]["guest"] == {"value": None, "status": "not-supported", "coverage": 0.0}
+    assert result.stderr.count("host events are not counted") == 1
+
+
+def test_totals_agree_with_perf_over_the_vmm_and_its_vhost_worker(arm64):
+    guest = arm64.guest("web1")
+    loop = guest.start("loop 100000000 --wait", ready="ready")
+    worker = arm64.host.run(f"pidof vhost-{guest.pid}").stdout.strip()
+    command = f"perf stat -x, -e instructions:G,instructions:H -p {guest.pid},{worker}"
+    with Measurement(arm64.host, command) as perf:
+        with arm64.measure(f"--vm web1 -I 20 --host-events instructions {HOST_ONLY}") as stat:
+            loop.trigger()
+    rows = [line.split(",") for line in perf.result.stderr.splitlines() if ",instructions" in line]
+    truth = {row[2]: int(row[0]) for row in rows}
+    ours = stat.total("web1")["host"]["events"]["instructions"]
+    assert 100_000_000 <= ours["guest"]["value"] <= truth["instructions:G"]
+    assert ours["guest"]["value"] > 0.8 * truth["instructions:G"]
+    assert 0.3 * truth["instructions:H"] < ours["host"]["value"] <= truth["instructions:H"]
+
+
+def test_host_events_give_way_to_a_guest_that_uses_every_counter(arm64):
+    loop = arm64.guest("web1").start("loop 100000000 --wait", ready="ready")
+    names = ["instructions:u", "instructions", "r8:u", "r08:u", "r008:u", "r0008:u"]
+    with arm64.measure(f"--vm web1 -n loop -e cycles,{','.join(names)} --exits off") as stat:
+        loop.trigger()
+    events = stat.target("web1", "loop")["events"]
+    for name in names:
+        assert events[name]["status"] == "counted"
+        assert events[name]["value"] == pytest.approx(100_000_000, rel=0.02)
+    outside = stat.total("web1")["host"]["events"]["instructions"]
+    assert outside["guest"]["status"] in ("scaled", "not-counted")
+
+
+def test_a_mediated_vpmu_leaves_guest_mode_uncounted(arm64):
+    arm64.guest("web1")
+    parameters = "/sys/module/kvm_intel/parameters"
+    arm64.host.run_afterwards("umount /sys/module")
+    arm64.host.run(f"mount -t tmpfs none /sys/module && mkdir -p {parameters}")
+    arm64.host.write(f"{parameters}/enable_mediated_pmu", "Y\n")
+    result = arm64.host.run(f"vmperf stat --json --vm web1 -d 0.2 {HOST_ONLY}")
+    instructions = result.json_lines()[-1]["host"]["events"]["instructions"]
+    assert (instructions["guest"]["value"], instructions["host"]["status"]) == (None, "counted")
+    assert result.stderr.count("mediated vPMU") == 1
