@@ -49,7 +49,7 @@ struct session {
     unsigned holds;
     bool stopping; /* the next tick is the last */
     bool signalled;
-    bool hurried; /* a second signal has come: nothing is waited for any more */
+    bool hurried; /* nothing is waited for any more, as after a second signal */
     uint64_t ticks;
     bool last_tick;
     int failure; /* the exit status of a run that failed, or 0 */
@@ -254,6 +254,12 @@ void session_stop(struct session *session)
     prod(session);
 }
 
+void session_abandon(struct session *session)
+{
+    session->hurried = true;
+    session_stop(session);
+}
+
 void session_fail(struct session *session)
 {
     if (session->phase < PHASE_REAPING)
@@ -275,7 +281,7 @@ static void on_signal(uv_signal_t *handle, int number)
 {
     struct session *session = handle->data;
     if (number != SIGCHLD) {
-        session->hurried = session->signalled || session->phase == PHASE_ENDING;
+        session->hurried |= session->options.endless || session->signalled || session->phase == PHASE_ENDING;
         session->signalled = true;
         session_stop(session);
     } else if (!child_is_running(&session->child) && session->child.ended) {

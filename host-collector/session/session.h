@@ -59,6 +59,8 @@ void session_destroy(struct session *session);
 bool session_run(struct session *session, int *status);
 /* Ends it cleanly, as SIGINT does. */
 void session_stop(struct session *session);
+/* The same without waiting for the last readings, for a command that shows no totals. */
+void session_abandon(struct session *session);
 /* Ends it as a failure, with no last tick and no message: the caller has said why. */
 void session_fail(struct session *session);
 
