@@ -10,4 +10,4 @@ vmperf_import(iberty HEADER libiberty/demangle.h LIBRARY iberty ARCHIVE libibert
 
 vmperf_library(symbols
     SOURCES child.c demangle.c elf_file.c jit_map.c kallsyms.c sandbox.c symbolizer.c table.c
-    LINKS base system::elf system::iberty)
+    LINKS base rights system::elf system::iberty)

@@ -8,13 +8,19 @@ enum {
     UNSORTED_MAX = 2048,
 };
 
+static void start_again(struct jit_map *map)
+{
+    while (map->texts.count)
+        free(map->texts.items[--map->texts.count]);
+    map->table.symbols.count = map->table.sorted = 0;
+    map->consumed = map->tail_size = 0;
+}
+
 void jit_map_deinit(struct jit_map *map)
 {
+    start_again(map);
     symbol_table_deinit(&map->table);
-    VEC_EACH(text, &map->texts)
-        free(*text);
     VEC_FREE(&map->texts);
-    *map = (struct jit_map){0};
 }
 
 /* "START SIZE name", with both numbers in hexadecimal. */
@@ -54,7 +60,7 @@ static void take_lines(struct jit_map *map, char *text, size_t size)
 void jit_map_update(struct jit_map *map, int fd)
 {
     if (!only_grew(map, fd))
-        jit_map_deinit(map);
+        start_again(map);
     off_t end = lseek(fd, 0, SEEK_END);
     end = MIN(end, FILE_SIZE_MAX);
     if (end <= (off_t)map->consumed)

@@ -1,0 +1,25 @@
+#include "profile/batch.h"
+
+enum {
+    BATCH_SAMPLES_MAX = 1 << 17,
+    BATCH_FRAMES_MAX = 1 << 20,
+};
+
+void batch_deinit(struct batch *batch)
+{
+    VEC_FREE(&batch->samples);
+    VEC_FREE(&batch->frames);
+    VEC_FREE(&batch->sightings);
+}
+
+void batch_reuse(struct batch *batch, uint64_t number)
+{
+    batch->number = number;
+    batch->samples.count = batch->frames.count = batch->sightings.count = 0;
+}
+
+bool batch_is_full(const struct batch *batch)
+{
+    return batch->samples.count >= BATCH_SAMPLES_MAX ||
+           batch->frames.count + PROFILE_DEPTH_MAX > BATCH_FRAMES_MAX;
+}

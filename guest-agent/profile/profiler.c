@@ -1,0 +1,260 @@
+#include "profile/profiler.h"
+
+#include <malloc.h>
+
+#include "profile/aggregate.h"
+#include "profile/intake.h"
+#include "profile/notes.h"
+
+enum {
+    TICK_MS = 100,
+    TICKS_A_REFRESH = 5,
+};
+
+enum stage {
+    STAGE_SELECTING,
+    STAGE_READY, /* the selection is; sampling starts at the next tick */
+    STAGE_SAMPLING,
+    STAGE_STOPPING, /* the last batch waits for its turn, or is being named */
+    STAGE_STOPPED,
+};
+
+struct profiler {
+    struct profiler_hooks hooks;
+    uv_timer_t timer;
+    uv_work_t work;
+    enum stage stage;
+    bool working, fetching, closed;
+    unsigned ticks;
+
+    struct sampling sampling;
+    struct selection *selection;
+    struct intake intake;
+    profile_note_vec notes;
+    struct target_set matches_sent;
+
+    /* The pool's thread has these while `working`. */
+    struct batch batch;
+    bool last_batch;
+    struct aggregate aggregate;
+};
+
+static void on_tick(uv_timer_t *timer);
+
+static void tick_now(struct profiler *profiler)
+{
+    uv_timer_start(&profiler->timer, on_tick, 0, TICK_MS);
+}
+
+static void free_if_unused(struct profiler *profiler)
+{
+    if (profiler->working || !profiler->closed)
+        return;
+    aggregate_deinit(&profiler->aggregate);
+    intake_deinit(&profiler->intake);
+    batch_deinit(&profiler->batch);
+    VEC_FREE(&profiler->notes);
+    free(profiler);
+    /* An agent that goes back to counting should not keep a profile's megabytes. */
+    malloc_trim(0);
+}
+
+static void on_closed(uv_handle_t *timer)
+{
+    struct profiler *profiler = timer->data;
+    profiler->closed = true;
+    free_if_unused(profiler);
+}
+
+void profiler_destroy(struct profiler *profiler)
+{
+    if (!profiler)
+        return;
+    profiler->aggregate.namer.cancelled = true;
+    sampler_deinit(&profiler->intake.sampler);
+    if (profiler->selection)
+        selection_destroy(profiler->selection);
+    uv_close((uv_handle_t *)&profiler->timer, on_closed);
+}
+
+static void move_notes(profile_note_vec *to, profile_note_vec *from)
+{
+    VEC_EACH(note, from)
+        VEC_PUSH(to, *note);
+    from->count = 0;
+}
+
+static void send_page(struct profiler *profiler)
+{
+    struct profile_page page = {.weighted = !profiler->sampling.setup.period_ns,
+                                .flaws = profiler->intake.flaws};
+    calltree_take_page(&profiler->aggregate.tree, &profiler->aggregate.cursor, &page);
+    page.flaws.abridged = profiler->aggregate.abridged;
+    move_notes(&page.notes, &profiler->notes);
+    move_notes(&page.notes, &profiler->aggregate.namer.notes);
+    for (size_t target = 0; target < selection_target_count(profiler->selection); target++) {
+        if (!selection_target(profiler->selection, target)->matched ||
+            target_set_has(&profiler->matches_sent, target))
+            continue;
+        target_set_add(&profiler->matches_sent, target);
+        VEC_PUSH(&page.matched, (int)target);
+    }
+    profiler->fetching = false;
+    profiler->hooks.page(profiler->hooks.context, &page, profiler->stage == STAGE_STOPPED && !page.more);
+    profile_page_deinit(&page);
+}
+
+static void name_batch(uv_work_t *work)
+{
+    struct profiler *profiler = work->data;
+    aggregate_add(&profiler->aggregate, &profiler->batch);
+    if (profiler->last_batch)
+        aggregate_finish(&profiler->aggregate);
+}
+
+static void on_batch_named(uv_work_t *work, int status);
+
+static void hand_over_batch(struct profiler *profiler)
+{
+    struct batch full = profiler->intake.batch;
+    profiler->intake.batch = profiler->batch;
+    batch_reuse(&profiler->intake.batch, full.number + 1);
+    profiler->batch = full;
+    profiler->last_batch = profiler->stage == STAGE_STOPPING;
+    profiler->working = true;
+    uv_queue_work(profiler->timer.loop, &profiler->work, name_batch, on_batch_named);
+}
+
+/* Does the next thing that needs the aggregate, if that is free. It may end in the profiler's destruction. */
+static void advance(struct profiler *profiler, bool new_samples)
+{
+    if (profiler->working)
+        return;
+    if (profiler->stage == STAGE_STOPPING || (new_samples && profiler->intake.batch.samples.count))
+        hand_over_batch(profiler);
+    else if (profiler->fetching)
+        send_page(profiler);
+}
+
+static void on_batch_named(uv_work_t *work, int status)
+{
+    (void)status;
+    struct profiler *profiler = work->data;
+    profiler->working = false;
+    if (uv_is_closing((uv_handle_t *)&profiler->timer)) {
+        free_if_unused(profiler);
+        return;
+    }
+    if (profiler->last_batch)
+        profiler->stage = STAGE_STOPPED;
+    advance(profiler, false);
+}
+
+static void start_sampling(struct profiler *profiler)
+{
+    struct error error;
+    bool started = intake_start(&profiler->intake, &profiler->sampling, profiler->selection, &error) == 0;
+    profiler->stage = started ? STAGE_SAMPLING : STAGE_STOPPED;
+    profiler->hooks.started(profiler->hooks.context, started ? &profiler->sampling.setup : NULL, &error);
+}
+
+static void on_tick(uv_timer_t *timer)
+{
+    struct profiler *profiler = timer->data;
+    if (profiler->stage == STAGE_READY) {
+        start_sampling(profiler);
+        return;
+    }
+    if (profiler->stage == STAGE_SAMPLING) {
+        if (++profiler->ticks % TICKS_A_REFRESH == 0)
+            selection_refresh(profiler->selection);
+        intake_read(&profiler->intake);
+    }
+    advance(profiler, true);
+}
+
+void profiler_fetch(struct profiler *profiler, bool stop)
+{
+    profiler->fetching = true;
+    if (stop && profiler->stage == STAGE_SAMPLING) {
+        sampler_stop(&profiler->intake.sampler);
+        intake_read(&profiler->intake);
+        profiler->stage = STAGE_STOPPING;
+    }
+    tick_now(profiler);
+}
+
+static void on_ready(void *context)
+{
+    struct profiler *profiler = context;
+    profiler->stage = STAGE_READY;
+    tick_now(profiler);
+}
+
+static void on_joined(void *context, size_t target, struct process *process, const struct process *parent)
+{
+    (void)parent;
+    struct profiler *profiler = context;
+    if (profiler->stage <= STAGE_SAMPLING)
+        intake_arrive(&profiler->intake, target, process->pid);
+}
+
+static void on_detached(void *context, size_t target, struct process *process, bool surely)
+{
+    (void)target;
+    struct profiler *profiler = context;
+    if (surely && !profiler->sampling.whole_machine)
+        NOTES_ADD(&profiler->notes, "%s (%d) is left out since it gained privileges", process->comm,
+                  process->pid);
+}
+
+static void on_cpu_online(void *context, int cpu)
+{
+    struct profiler *profiler = context;
+    struct error error;
+    if (profiler->stage != STAGE_SAMPLING)
+        return;
+    if (sampler_add_cpu(&profiler->intake.sampler, cpu, &error) < 0)
+        NOTES_ADD(&profiler->notes, "%s", error.text);
+    else
+        NOTES_ADD(&profiler->notes, "CPU %d came online, and ran for a while before it was sampled", cpu);
+}
+
+/* Which names are busiest is known only at the end, so for --top all is sampled and the collector chooses. */
+static struct selection *select_targets(struct profiler *profiler, const struct watch *watch,
+                                        struct error *error)
+{
+    static const struct selection_listener listener = {
+        .ready = on_ready, .joined = on_joined, .detached = on_detached, .cpu_online = on_cpu_online};
+    struct watch plain = {0};
+    watch_copy(&plain, watch);
+    VEC_EACH(selector, &plain.selectors)
+        if (selector->kind == TARGET_TOP)
+            *selector = (struct selector){.kind = TARGET_ALL};
+    struct selection *selection = selection_create(profiler->timer.loop, &plain, &listener, profiler, error);
+    watch_deinit(&plain);
+    return selection;
+}
+
+struct profiler *profiler_create(uv_loop_t *loop, const struct watch *watch, uint32_t frequency,
+                                 const struct profiler_hooks *hooks, struct error *error)
+{
+    if (!watch->selectors.count || watch->events.count > 1) {
+        error_format(error, 0, "a profile needs a target, and samples one event");
+        return NULL;
+    }
+    struct profiler *profiler = NEW(struct profiler);
+    profiler->hooks = *hooks;
+    uv_timer_init(loop, &profiler->timer);
+    profiler->timer.data = profiler->work.data = profiler;
+    const char *event = watch->events.count ? watch->events.items[0].name : NULL;
+    int chosen = sampling_choose(&profiler->sampling, event, frequency, &profiler->notes, error);
+    intake_init(&profiler->intake, !watch->no_inherit, &profiler->notes);
+    /* A clock ticks on an idle CPU too; any other event is only sampled where it happens. */
+    aggregate_init(&profiler->aggregate, watch->selectors.count, profiler->sampling.setup.period_ns != 0);
+    if (chosen < 0 || !(profiler->selection = select_targets(profiler, watch, error))) {
+        profiler_destroy(profiler);
+        return NULL;
+    }
+    return profiler;
+}
