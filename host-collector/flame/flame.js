@@ -188,4 +188,6 @@ byId("reset").onclick = () => zoom(root);
 addEventListener("keydown", onKey);
 addEventListener("resize", drawGraph);
 zoom(root);
+// Zooming leaves the root where it is, and with it the frame that was clicked.
+byId("graph").style.minHeight = byId("view").clientHeight + "px";
 byId("view").scrollTop = byId("view").scrollHeight;

@@ -65,7 +65,7 @@ static uint64_t scale_weight(uint64_t weight, double scale)
     if (scale == 1 || !weight)
         return weight;
     double scaled = (double)weight * scale;
-    return scaled >= (double)(QUANTITY_MAX / 2) ? QUANTITY_MAX : MAX((uint64_t)scaled, 1U);
+    return scaled >= (double)QUANTITY_MAX ? QUANTITY_MAX : MAX((uint64_t)scaled, 1U);
 }
 
 void report_add_tree(struct report *report, const struct calltree *tree, const struct report_place *places,

@@ -76,6 +76,18 @@ static void write_frames(FILE *out, const struct report *report, int bottom)
     fputs("</g>\n", out);
 }
 
+/* SVG does not wrap text. Returns false when nothing is left. */
+static bool take_line(const char **rest, char line[PROFILE_NOTE_SIZE])
+{
+    size_t length = bytes_of_characters(*rest, NOTE_CHARACTERS);
+    const char *space = (*rest)[length] ? memrchr(*rest, ' ', length) : NULL;
+    if (space)
+        length = (size_t)(space + 1 - *rest);
+    text_format(line, PROFILE_NOTE_SIZE, "%.*s", (int)length, *rest);
+    *rest += length;
+    return length > 0;
+}
+
 static void write_guest(FILE *out, const struct report_guest *guest, int *y)
 {
     fprintf(out, "<text x=\"%d\" y=\"%d\"><tspan font-weight=\"bold\">", MARGIN, *y += ROW);
@@ -84,14 +96,30 @@ static void write_guest(FILE *out, const struct report_guest *guest, int *y)
     VEC_EACH(fact, &guest->facts) {
         fprintf(out, "<tspan dx=\"18\" fill=\"#6b7280\">%s </tspan><tspan>", fact->label);
         markup_text(out, fact->value);
+        fputs("<title>", out);
+        markup_text(out, fact->detail);
+        fputs("</title>", out);
         fputs("</tspan>", out);
     }
     fputs("</text>\n", out);
     VEC_EACH(note, &guest->notes) {
-        fprintf(out, "<text x=\"%d\" y=\"%d\" font-size=\"11\" fill=\"#9a3412\">", MARGIN, *y += ROW);
-        write_shortened(out, note->text, NOTE_CHARACTERS);
-        fputs("</text>\n", out);
+        char line[PROFILE_NOTE_SIZE];
+        for (const char *rest = note->text; take_line(&rest, line);) {
+            fprintf(out, "<text x=\"%d\" y=\"%d\" font-size=\"11\" fill=\"#9a3412\">", MARGIN, *y += ROW);
+            markup_text(out, line);
+            fputs("</text>\n", out);
+        }
     }
+}
+
+static size_t count_lines(const struct report_guest *guest)
+{
+    size_t lines = 1;
+    char line[PROFILE_NOTE_SIZE];
+    VEC_EACH(note, &guest->notes)
+        for (const char *rest = note->text; take_line(&rest, line);)
+            lines++;
+    return lines;
 }
 
 static void write_heading(FILE *out, const struct report *report)
@@ -122,7 +150,7 @@ void flame_write_svg(FILE *out, const struct report *report)
 {
     size_t lines = 0, depth = 0;
     VEC_EACH(guest, &report->guests)
-        lines += 1 + guest->notes.count;
+        lines += count_lines(guest);
     VEC_EACH(frame, &report->frames)
         if (width_of(report, frame) >= NARROWEST_FRAME)
             depth = MAX(depth, frame->depth);

@@ -1,0 +1,208 @@
+"""Where a profile's names come from, and what a bad file costs."""
+
+import os
+import random
+import re
+import shutil
+import struct
+from pathlib import Path
+
+import pytest
+
+from profiles import Folded
+from profiling import folded, needs_root, needs_sampling
+from programs import run
+
+pytestmark = needs_sampling
+
+SPIN = """
+#include <time.h>
+#define SPIN(ms) for (clock_t end = clock() + (ms) * 1000; clock() < end;) \\
+    for (volatile int i = 0; i < 100000; i++)
+"""
+PROGRAM = SPIN + """
+#include <dlfcn.h>
+#include <stdlib.h>
+#include <unistd.h>
+static void hidden(void) { SPIN(100); }
+void exported(void) { SPIN(100); }
+int main(int argc, char **argv)
+{
+    if (getenv("VANISH")) unlink(argv[0]);
+    hidden();
+    exported();
+    for (int i = 1; i < argc; i++) ((void (*)(void))dlsym(dlopen(argv[i], RTLD_NOW), "plugin"))();
+    if (getenv("VANISH")) sleep(1);
+}
+"""
+PLUGIN = SPIN + "void plugin(void) { SPIN(30); }"
+
+# Runs a copy of one of its own functions from anonymous memory, as JIT code does.
+JIT = SPIN + r"""
+#include <stdio.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/stat.h>
+#include <unistd.h>
+static void count_down(void) { for (volatile int i = 0; i < 100000; i++); }
+static void write_map(const char *path, void *code, const char *name)
+{
+    FILE *map = fopen(path, "w");
+    fprintf(map, "%lx 100 %s\n", (unsigned long)code, name);
+    fclose(map);
+}
+int main(int argc, char **argv)
+{
+    char path[64], *code = mmap(0, 4096, 7, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0), *how = argv[1];
+    memcpy(code, count_down, 256);
+    __builtin___clear_cache(code, code + 256);
+    sprintf(path, "/tmp/perf-%d.map", getpid());
+    unlink(path);
+    puts(path);
+    if (!strcmp(how, "early") || !strcmp(how, "foreign")) write_map(path, code, "JS:*compiled app.js:7");
+    if (!strcmp(how, "foreign")) chown(path, 1234, 1234);
+    if (!strcmp(how, "fifo")) mkfifo(path, 0644);
+    if (!strcmp(how, "symlink")) write_map(argv[2], code, "secret"), symlink(argv[2], path);
+    for (clock_t end = clock() + 400000; clock() < end;) ((void (*)(void))code)();
+    if (!strcmp(how, "late")) write_map(path, code, "JS:*compiled app.js:7");
+}
+"""
+
+
+def build(path, source, *flags, language="c"):
+    run("gcc", "-x", language, "-O0", "-fno-stack-protector", "-o", path, "-", *flags, stdin=source)
+    return path
+
+
+@pytest.fixture(scope="module")
+def built(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("built")
+    build(folder / "program", PROGRAM, "-fPIE", "-pie", "-Wl,--build-id,--export-dynamic")
+    build(folder / "plugin.so", PLUGIN, "-fPIC", "-shared")
+    build(folder / "jit", JIT)
+    run("strip", "-o", folder / "stripped", folder / "program")
+    return folder
+
+
+def test_a_pie_that_ends_early_and_a_library_loaded_later(built, tmp_path):
+    stacks, messages = folded(tmp_path, "--", "sh", "-c", f"{built}/program {built}/plugin.so; true")
+    calls = {stack[-2:] for stack in stacks.under("program").stacks}
+    assert calls >= {("main", "hidden"), ("main", "exported"), ("main", "plugin")}
+    assert "no names" not in messages
+
+
+def test_a_binary_that_is_deleted(built, tmp_path):
+    program = shutil.copy(built / "program", tmp_path)
+    stacks, _ = folded(tmp_path, "--", "env", "VANISH=1", program)
+    assert not os.path.exists(program) and stacks.percent("hidden") > 30
+
+
+def test_a_stripped_function_is_its_file_and_the_offset_of_its_start(built, tmp_path):
+    stacks, _ = folded(tmp_path, "--", built / "stripped")
+    address = int(re.search(r"(\w+) t hidden", run("nm", built / "program").stdout)[1], 16)
+    assert stacks.percent(f"stripped+{address:#x}") > 30
+    assert stacks.percent("exported") > 30
+
+
+@needs_root
+def test_a_container_s_own_files_debug_files_and_jit_map(built, tmp_path):
+    build_id = re.search(r"Build ID: (\w+)", run("readelf", "-n", built / "program").stdout)[1]
+    debug = f"/usr/lib/debug/.build-id/{build_id[:2]}/{build_id[2:]}.debug"
+    # All that it needs is on file systems that only its own mount namespace has, and its pid there is small.
+    script = (f"cd {built} && mount -t tmpfs none /usr/lib/debug && mount -t tmpfs none /tmp && "
+              f"mkdir -p {Path(debug).parent} && objcopy --only-keep-debug program {debug} && "
+              "cp stripped jit /tmp && /tmp/stripped && /tmp/jit early && sleep 1")
+    if run("unshare", "--mount", "--pid", "--fork", "true", check=False).status != 0:
+        pytest.skip("namespaces cannot be made here")
+    stacks, _ = folded(tmp_path, "--", "unshare", "--mount", "--pid", "--fork", "sh", "-c", script)
+    assert stacks.under("stripped").percent("hidden") > 30
+    assert stacks.under("jit").percent("JS:*compiled app.js:7") > 80
+
+
+def test_cpp_rust_and_the_vdso(tmp_path):
+    source = SPIN + """
+        #include <stdlib.h>
+        namespace shape { template <class T> struct Circle { static void area(T) { SPIN(50); } }; }
+        void rust() asm("_ZN4core3fmt5write17h0123456789abcdefE");
+        void rust() { SPIN(50); }
+        int main() {
+            shape::Circle<int>::area(1);
+            rust();
+            struct timespec step;
+            for (int i = 0; i < 20000000; i++) clock_getres(CLOCK_MONOTONIC, &step);
+        }"""
+    stacks, _ = folded(tmp_path, "--", build(tmp_path / "cpp", source, language="c++"))
+    assert stacks.names >= {"shape::Circle<int>::area", "core::fmt::write"}
+    assert stacks.names & {"__vdso_clock_getres", "__kernel_clock_getres"}
+
+
+def test_chains_without_frame_pointers_are_explained(tmp_path):
+    source = SPIN + """
+        #ifdef __x86_64__
+        #define LOSE_FRAME() asm volatile("xor %%ebp, %%ebp" ::: "rbp")
+        #else
+        #define LOSE_FRAME() asm volatile("mov x29, xzr" ::: "x29")
+        #endif
+        int main(void) { SPIN(100) LOSE_FRAME(); }"""
+    program = build(tmp_path / "bare", source, "-O1", "-fomit-frame-pointer")
+    _, messages = folded(tmp_path, "--", program)
+    assert re.search(rf"\d+% of the call chains .* cut short .*{program}.*-fno-omit-frame-pointer", messages)
+
+
+def profile_jit(vmperf, built, folder, how):
+    result = vmperf("profile", "--local", "-e", "cpu-clock:u", "-o", folder / "out.folded", "--",
+                    built / "jit", how,
+                    folder / "secret", check=False)
+    Path(result.stdout.split()[0]).unlink(missing_ok=True)
+    assert result.status == 0, result.describe()
+    return Folded((folder / "out.folded").read_text()), result.stderr
+
+
+@pytest.mark.parametrize("how", ["early", "late"])
+def test_a_jit_map(vmperf, built, tmp_path, how):
+    stacks, _ = profile_jit(vmperf, built, tmp_path, how)
+    assert stacks.percent("JS:*compiled app.js:7") > 80
+
+
+@pytest.mark.parametrize("how, cause", [
+    ("fifo", "is not a regular file"),
+    ("symlink", "is a link"),
+    pytest.param("foreign", "belongs to another user", marks=needs_root),
+])
+def test_what_stands_in_for_a_jit_map_is_not_read(vmperf, built, tmp_path, how, cause):
+    stacks, messages = profile_jit(vmperf, built, tmp_path, how)
+    assert cause in messages
+    assert re.fullmatch(r"perf-\d+\.map\+0x[0-9a-f]+", stacks.own().most_common(1)[0][0])
+    assert "main" in stacks.names
+
+
+def damaged_copies(sound):
+    """Each still loads and runs: only what the dynamic loader does not read is harmed."""
+    (sections,) = struct.unpack_from("<Q", sound, 0x28)
+    (count,) = struct.unpack_from("<H", sound, 0x3C)
+    unloaded = sound.index(b"GCC: (")
+    yield sound[:unloaded]
+    yield sound[:sections + 100]
+    yield sound[:0x28] + struct.pack("<Q", 2**63) + sound[0x30:]
+    yield sound[:0x3C] + struct.pack("<HH", 0xFFFF, 0xFFFE) + sound[0x40:]
+    generator = random.Random(6)
+    yield sound[:unloaded] + generator.randbytes(sections - unloaded) + sound[sections:]
+    for field in (24, 32, 40, 56):  # each section's offset, size, link, size of an entry
+        damaged = bytearray(sound)
+        for section in range(count):
+            struct.pack_into("<I", damaged, sections + 64 * section + field, generator.getrandbits(32))
+        yield damaged
+
+
+def test_truncated_and_corrupt_elf_files_cost_only_their_own_names(vmperf, agent, built, tmp_path):
+    plugins = []
+    for number, damaged in enumerate(damaged_copies((built / "plugin.so").read_bytes())):
+        plugins.append(tmp_path / f"damaged{number}.so")
+        plugins[-1].write_bytes(damaged)
+    program = shutil.copy(built / "program", tmp_path / f"loader{os.getpid()}")
+    vmperf("profile", "--agent", agent.address, "-n", program.name, "-e", "cpu-clock:u", "-F", 999, "-o",
+           tmp_path / "out.folded", "--", program, *plugins, built / "plugin.so")
+    stacks = Folded((tmp_path / "out.folded").read_text())
+    assert stacks.names >= {"main", "plugin"}
+    assert any(name.startswith("damaged1.so+0x") for name in stacks.names)
+    assert agent.status is None
