@@ -1,0 +1,65 @@
+# What is installed beside vmperf, and the target `packages`: two Debian packages, and an archive of static
+# programs for other distributions. `libraries` and `commands` are those of vmperf.
+set(here ${CMAKE_CURRENT_LIST_DIR})
+set(completion ${PROJECT_SOURCE_DIR}/common/completion/completion.bash)
+
+install(FILES ${here}/vmperf.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONENT collector)
+install(FILES ${here}/vmperf.service DESTINATION lib/systemd/system COMPONENT collector)
+install(FILES ${completion} RENAME vmperf
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT collector)
+install(FILES config/vmperf.ini metrics/alerts.yml metrics/dashboard.json
+        DESTINATION ${CMAKE_INSTALL_DATADIR}/vmperf COMPONENT collector)
+install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT collector)
+# Only in the package: dpkg keeps an administrator's changes, and `cmake --install` would overwrite them.
+install(FILES config/vmperf.ini DESTINATION /etc/vmperf COMPONENT settings EXCLUDE_FROM_ALL)
+
+if(VMPERF_SANITIZE OR VMPERF_FUZZ)
+    return()
+endif()
+
+# `serve` is left out: its HTTP library needs GnuTLS, which Debian cannot link statically.
+list(FILTER commands EXCLUDE REGEX "/serve\\.c$")
+list(REMOVE_ITEM libraries metrics config)
+vmperf_import(elf HEADER libelf.h LIBRARY elf ARCHIVE libelf.a PACKAGE libelf-dev)
+vmperf_import(z HEADER zlib.h LIBRARY z ARCHIVE libz.a PACKAGE zlib1g-dev)
+target_link_libraries(system::bpf INTERFACE $<$<BOOL:$<TARGET_PROPERTY:VMPERF_STATIC>>:system::elf;system::z>)
+# A copy, because the list of commands is a property of the source file.
+configure_file(main.c static_main.c COPYONLY)
+add_executable(vmperf-static EXCLUDE_FROM_ALL ${CMAKE_CURRENT_BINARY_DIR}/static_main.c ${commands})
+foreach(command ${commands})
+    get_filename_component(name ${command} NAME_WE)
+    target_compile_definitions(vmperf-static PRIVATE HAVE_${name})
+endforeach()
+target_link_libraries(vmperf-static PRIVATE ${libraries})
+target_link_options(vmperf-static PRIVATE -static)
+set_target_properties(vmperf-static PROPERTIES
+    VMPERF_STATIC ON OUTPUT_NAME vmperf RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/static)
+
+set(agent_files ${PROJECT_SOURCE_DIR}/guest-agent/package)
+set(in_archive COMPONENT archive EXCLUDE_FROM_ALL)
+install(TARGETS vmperf-static vmperf-agent DESTINATION bin ${in_archive})
+install(FILES ${here}/vmperf.1 ${agent_files}/vmperf-agent.1 DESTINATION share/man/man1 ${in_archive})
+install(FILES ${agent_files}/vmperf-agent.service DESTINATION lib/systemd/system ${in_archive})
+foreach(program vmperf vmperf-agent)
+    install(FILES ${completion} RENAME ${program} DESTINATION share/bash-completion/completions ${in_archive})
+endforeach()
+
+set(VMPERF_PACKAGE_MAINTAINER "vmperf" CACHE STRING "The Maintainer field of the Debian packages")
+set(architecture ${CMAKE_SYSTEM_PROCESSOR})
+string(REPLACE x86_64 amd64 architecture ${architecture})
+string(REPLACE aarch64 arm64 architecture ${architecture})
+
+set(CPACK_GENERATOR DEB TGZ)
+set(CPACK_SOURCE_GENERATOR "")
+set(CPACK_PACKAGE_DIRECTORY ${CMAKE_BINARY_DIR}/packages)
+set(CPACK_PACKAGE_FILE_NAME vmperf-${PROJECT_VERSION}-linux-${architecture})
+set(CPACK_PACKAGE_CONTACT ${VMPERF_PACKAGE_MAINTAINER})
+set(CPACK_PACKAGE_DESCRIPTION_SUMMARY "performance counters of KVM guests, from both sides")
+set(CPACK_DEBIAN_PACKAGE_ARCHITECTURE ${architecture})
+set(CPACK_PROJECT_CONFIG_FILE ${here}/generators.cmake)
+set(CPACK_STRIP_FILES ON)
+set(CPACK_VERBATIM_VARIABLES ON)
+include(CPack)
+
+add_custom_target(packages COMMAND ${CMAKE_CPACK_COMMAND} WORKING_DIRECTORY ${CMAKE_BINARY_DIR} USES_TERMINAL)
+add_dependencies(packages vmperf vmperf-agent vmperf-static)
