@@ -1,6 +1,7 @@
 #include "perf/counter.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/syscall.h>
 #include <unistd.h>
 
@@ -8,7 +9,14 @@ int perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int group_
 {
     struct perf_event_attr sized = *attr;
     sized.size = sizeof sized;
-    return (int)syscall(SYS_perf_event_open, &sized, pid, cpu, group_fd, flags | PERF_FLAG_FD_CLOEXEC);
+    int fd = (int)syscall(SYS_perf_event_open, &sized, pid, cpu, group_fd, flags | PERF_FLAG_FD_CLOEXEC);
+    if (fd >= 0 || errno != EINVAL)
+        return fd;
+    /* Before Linux 3.14 the flag is unknown, and `check` gives a verdict there too. */
+    fd = (int)syscall(SYS_perf_event_open, &sized, pid, cpu, group_fd, flags);
+    if (fd >= 0)
+        fcntl(fd, F_SETFD, FD_CLOEXEC);
+    return fd;
 }
 
 enum event_status perf_status_of_errno(int code)
