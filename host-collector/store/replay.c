@@ -1,0 +1,154 @@
+#include "store/replay.h"
+
+#include <ctype.h>
+#include <time.h>
+
+#include "base/clock.h"
+#include "base/parse.h"
+#include "base/text.h"
+#include "fleet/where.h"
+#include "merge/merge.h"
+
+static const char *parse_fraction(const char *text, uint64_t *ns)
+{
+    *ns = 0;
+    if (text[0] != '.' || !isdigit((unsigned char)text[1]))
+        return text;
+    text++;
+    for (uint64_t weight = NS_PER_SECOND / 10; isdigit((unsigned char)*text); weight /= 10)
+        *ns += (uint64_t)(*text++ - '0') * weight;
+    return text;
+}
+
+static bool parse_rfc3339(const char *text, uint64_t *ns)
+{
+    struct tm fields = {0}, zone = {0};
+    const char *rest = strptime(text, "%Y-%m-%d", &fields);
+    rest = rest && *rest && strchr("Tt ", *rest) ? strptime(rest + 1, "%H:%M:%S", &fields) : NULL;
+    if (!rest)
+        return false;
+    rest = parse_fraction(rest, ns);
+    rest = strptime(text_equal(rest, "z") ? "Z" : rest, "%z", &zone);
+    /* timegm moves a day that the month lacks into the next one. */
+    int month = fields.tm_mon;
+    int64_t seconds = (int64_t)timegm(&fields) - zone.tm_gmtoff;
+    if (!rest || *rest || fields.tm_mon != month)
+        return false;
+    /* No recording lies outside of what 63 bits of nanoseconds hold. */
+    *ns += (uint64_t)MIN(MAX(seconds, 0), (int64_t)(QUANTITY_MAX / NS_PER_SECOND)) * NS_PER_SECOND;
+    return true;
+}
+
+int moment_parse(const char *text, struct moment *moment, struct error *error)
+{
+    *moment = (struct moment){.given = true, .is_offset = text[0] == '+'};
+    if (moment->is_offset ? parse_duration(text + 1, &moment->ns, NULL) == 0
+                          : parse_rfc3339(text, &moment->ns))
+        return 0;
+    return error_set(
+        error, "'%s' is not a time: give one such as 2026-12-25T09:00:00Z, or +30s from the start", text);
+}
+
+int replay_check_vms(const struct replay *replay, struct error *error)
+{
+    const struct recording_facts *facts = recording_facts(replay->recording);
+    VEC_EACH(pattern, &replay->vms) {
+        struct where_search search = {.pattern = *pattern};
+        VEC_EACH(vm, &facts->vms)
+            where_search_offer(&search, vm);
+        if (where_search_finish(&search, error) < 0)
+            return error_prefix(error, "%s", facts->path);
+    }
+    return 0;
+}
+
+struct span_search {
+    struct replay *replay;
+    struct recording_tick start, previous;
+};
+
+static uint64_t middle_as(const struct moment *moment, const struct recording_tick *begin,
+                          const struct recording_tick *end)
+{
+    uint64_t half = (end->elapsed_ns - begin->elapsed_ns) / 2;
+    return quantity_rise(half, moment->is_offset ? end->elapsed_ns : end->wall_ns);
+}
+
+static void consider_tick(void *context, const struct recording_tick *tick)
+{
+    struct span_search *search = context;
+    struct replay *replay = search->replay;
+    const struct moment *from = &replay->from, *to = &replay->to;
+    if (!search->start.number) {
+        search->start = *tick;
+    } else if ((!from->given || middle_as(from, &search->previous, tick) >= from->ns) &&
+               (!to->given || middle_as(to, &search->previous, tick) < to->ns)) {
+        if (!replay->first.number)
+            replay->first = search->previous;
+        replay->last = *tick;
+    }
+    search->previous = *tick;
+}
+
+int replay_plan(struct replay *replay, struct error *error)
+{
+    const char *path = recording_facts(replay->recording)->path;
+    struct span_search search = {.replay = replay};
+    replay->first = replay->last = (struct recording_tick){0};
+    if (recording_each_tick(replay->recording, consider_tick, &search, error) < 0)
+        return -1;
+    if (replay->last.number)
+        return 0;
+    if (search.previous.number < 2)
+        return error_set(error, "%s has no interval: it ends before its first", path);
+    char span[256];
+    replay_describe_span(&(struct replay){.first = search.start, .last = search.previous}, span, sizeof span);
+    return error_set(error, "%s has no interval in that span: it runs from %s", path, span);
+}
+
+static bool is_chosen(const struct replay *replay, const struct vm_identity *vm)
+{
+    VEC_EACH(pattern, &replay->vms)
+        if (where_match(*pattern, vm))
+            return true;
+    return replay->vms.count == 0;
+}
+
+int replay_run(const struct replay *replay, struct replay_hook hook, struct snapshot *totals,
+               struct error *error)
+{
+    struct merge *merge = merge_create(totals != NULL);
+    struct sample chosen = {0};
+    int result = 0;
+    for (int64_t number = replay->first.number; number <= replay->last.number && result == 0; number++) {
+        const struct sample *sample = recording_read(replay->recording, number, error);
+        if (!sample) {
+            result = -1;
+            break;
+        }
+        chosen.wall_ns = sample->wall_ns;
+        chosen.elapsed_ns = sample->elapsed_ns;
+        chosen.vms.count = 0;
+        VEC_EACH(vm, &sample->vms)
+            if (is_chosen(replay, &vm->vm))
+                VEC_PUSH(&chosen.vms, *vm);
+        const struct snapshot *interval = merge_add(merge, &chosen);
+        if (hook.interval && number > replay->first.number)
+            result = hook.interval(hook.context, interval, sample->elapsed_ns, error);
+    }
+    if (result == 0 && totals)
+        merge_totals(merge, totals);
+    VEC_FREE(&chosen.vms);
+    merge_destroy(merge);
+    return result;
+}
+
+void replay_describe_span(const struct replay *replay, char *text, size_t size)
+{
+    char from[CLOCK_TEXT_SIZE], to[CLOCK_TEXT_SIZE], length[TEXT_NUMBER_SIZE], count[TEXT_NUMBER_SIZE];
+    int64_t intervals = replay->last.number - replay->first.number;
+    text_format(text, size, "%s to %s (%s, %s interval%s)", clock_format(replay->first.wall_ns, from),
+                clock_format(replay->last.wall_ns, to),
+                text_duration(replay->last.elapsed_ns - replay->first.elapsed_ns, length),
+                text_thousands((uint64_t)intervals, count), intervals == 1 ? "" : "s");
+}

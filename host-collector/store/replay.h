@@ -1,0 +1,43 @@
+/* Runs a recording, or a part of it, through the merge. */
+#pragma once
+
+#include "merge/snapshot.h"
+#include "store/recording.h"
+
+/* A value of --from or --to. All zeroes is "not given". */
+struct moment {
+    bool given;
+    bool is_offset; /* `ns` counts from the recording's start; else from the Unix epoch */
+    uint64_t ns;
+};
+
+/* RFC 3339, or "+" and a duration. */
+int moment_parse(const char *text, struct moment *moment, struct error *error);
+
+struct replay {
+    struct recording *recording;
+    /* Each may be left as zeroes, for all. The intervals are those whose middle lies in the span. */
+    VEC(const char *) vms; /* as --vm takes them; borrowed */
+    struct moment from, to;
+
+    /* Set by replay_plan: the baseline, and the end of the last interval. */
+    struct recording_tick first, last;
+};
+
+/* Checks the choice of VMs: fails as where_search_finish does. */
+int replay_check_vms(const struct replay *replay, struct error *error);
+/* Finds the span. Fails if it has no interval. */
+int replay_plan(struct replay *replay, struct error *error);
+
+struct replay_hook {
+    /* Gets each interval, even one with no VM, and when it ends; -1 ends the replay. It may be NULL. */
+    int (*interval)(void *context, const struct snapshot *interval, uint64_t elapsed_ns, struct error *error);
+    void *context;
+};
+
+/* Fills the empty `totals`, unless that is NULL. */
+int replay_run(const struct replay *replay, struct replay_hook hook, struct snapshot *totals,
+               struct error *error);
+
+/* "2026-12-25T09:00:00.000Z to 2026-12-25T09:01:00.000Z (60.0 s, 60 intervals)". */
+void replay_describe_span(const struct replay *replay, char *text, size_t size);

@@ -1,0 +1,118 @@
+/*
+ * simulate-recording FILE [NAME=NUMBER...]: records a made-up host as `vmperf record` would, but at full
+ * speed.
+ *
+ * The names are those of struct simulation_options, and
+ *   seconds=N  how many intervals to record
+ *   live=1     print what `vmperf stat --json` would for the same readings
+ */
+#include <stdio.h>
+
+#include "base/command.h"
+#include "merge/merge.h"
+#include "output/output.h"
+#include "store/destination.h"
+#include "store/recorder.h"
+#include "tools/simulation.h"
+
+struct settings {
+    struct simulation_options host;
+    double seconds, live;
+};
+
+#define OF_HOST(name)                                                                                        \
+    {                                                                                                        \
+#name "=", &settings->host.name                                                                      \
+    }
+
+static bool parse_setting(struct settings *settings, const char *argument)
+{
+    const struct {
+        const char *prefix;
+        double *value;
+    } known[] = {
+        {"seconds=", &settings->seconds},
+        {"live=", &settings->live},
+        OF_HOST(vms),
+        OF_HOST(targets),
+        OF_HOST(seed),
+        OF_HOST(noise),
+        OF_HOST(stickiness),
+        OF_HOST(work),
+        OF_HOST(ipc),
+        OF_HOST(steal),
+        OF_HOST(cpuid),
+        OF_HOST(spike_at),
+        OF_HOST(gap_from),
+        OF_HOST(gap_to),
+        OF_HOST(no_host),
+        OF_HOST(no_vpmu),
+        OF_HOST(multiplexed),
+        OF_HOST(hostile),
+    };
+    for (size_t i = 0; i < ARRAY_COUNT(known); i++) {
+        const char *number = text_after(argument, known[i].prefix);
+        if (number) {
+            *known[i].value = strtod(number, NULL);
+            return true;
+        }
+    }
+    return false;
+}
+
+static int simulate(const struct settings *settings, struct recorder *recorder, struct error *error)
+{
+    struct simulation simulation;
+    simulation_init(&simulation, settings->host);
+    struct merge *merge = merge_create(true);
+    struct output output = {.file = stdout, .format = OUTPUT_JSON};
+    int result = 0;
+    for (size_t tick = 0; tick <= (size_t)settings->seconds && result == 0; tick++) {
+        const struct sample *sample = simulation_next(&simulation);
+        result = recorder_add(recorder, sample, error);
+        if (result == 0 && settings->live)
+            result = output_write(&output, merge_add(merge, sample), error);
+    }
+    struct snapshot totals = {0};
+    merge_totals(merge, &totals);
+    if (result == 0)
+        result = output_write(&output, &totals, error);
+    snapshot_deinit(&totals);
+    merge_destroy(merge);
+    simulation_deinit(&simulation);
+    return result;
+}
+
+static int record(const struct settings *settings, const struct destination *destination, struct error *error)
+{
+    static const struct about about = {"0.1.0", "simulated", "6.1.0", "x86_64", "no real CPU", "64", ""};
+    struct writer *writer = writer_create(destination->first[0], destination->fd, &about, error);
+    if (!writer)
+        return -1;
+    /* No bound on the queue, which this fills much faster than any host does. */
+    struct recorder *recorder = recorder_start(writer, SIZE_MAX, error);
+    int result = recorder ? simulate(settings, recorder, error) : -1;
+    struct recorder_progress progress;
+    if (recorder && recorder_stop(recorder, &progress, error) < 0)
+        result = -1;
+    return writer_close(writer, ABOUT_ENDED_WELL, error) < 0 ? -1 : result;
+}
+
+int main(int argc, char **argv)
+{
+    struct settings settings = {.host = simulation_defaults, .seconds = 20};
+    bool understood = argc > 1;
+    for (int i = 2; i < argc; i++)
+        understood &= parse_setting(&settings, argv[i]);
+    if (!understood) {
+        fputs("usage: simulate-recording FILE [NAME=NUMBER...]\n", stderr);
+        return STATUS_USAGE;
+    }
+    struct error error;
+    struct destination destination;
+    int result = destination_init(&destination, argv[1], false, &error);
+    if (result == 0)
+        result = record(&settings, &destination, &error);
+    destination_deinit(&destination);
+    return result < 0 ? command_fail(STATUS_FAILED, &error) : STATUS_OK;
+}

@@ -1,0 +1,400 @@
+#include "support/unit.h"
+
+#include <stdio.h>
+
+#include "base/scope.h"
+#include "base/text.h"
+#include "merge/merge.h"
+#include "output/output.h"
+#include "store/sample_codec.h"
+#include "support/random.h"
+
+enum {
+    VMS = 3
+};
+
+/* A sample in which every field is random, and which owns its parts. Padding is zero, so bytes compare. */
+struct made_sample {
+    struct sample sample;
+    struct guest_reading guests[VMS];
+    struct host_reading hosts[VMS];
+    struct exits exits[VMS];
+};
+
+static uint64_t any_quantity(struct random *random)
+{
+    return random_chance(random, 0.05) ? QUANTITY_MAX : random_next(random) >> (1 + random_below(random, 63));
+}
+
+static uint64_t any_optional(struct random *random)
+{
+    return random_chance(random, 0.2) ? UNMEASURED : any_quantity(random);
+}
+
+static void any_text(struct random *random, char *text, size_t size)
+{
+    static const char *const samples[] = {"", "nginx", "cycles", "h\xc3\xa9\\x1b"};
+    if (random_chance(random, 0.1))
+        memset(text, 'x', size - 1);
+    else
+        text_copy(text, size, samples[random_below(random, ARRAY_COUNT(samples))]);
+}
+
+#define ANY_TEXT(array) any_text(random, array, sizeof(array))
+#define SOME(most) for (uint64_t left = random_below(random, (most) + 1); left > 0; left--)
+
+static void any_reading(struct random *random, struct reading *reading)
+{
+    reading->status = random_below(random, EVENT_STATUS_COUNT);
+    uint64_t *fields[] = {&reading->raw, &reading->enabled_ns, &reading->running_ns, &reading->scaled,
+                          &reading->blind_ns};
+    for (size_t i = 0; i < ARRAY_COUNT(fields); i++)
+        *fields[i] = any_quantity(random);
+}
+
+static void any_readings(struct random *random, reading_vec *readings, size_t count)
+{
+    while (readings->count < count)
+        any_reading(random, VEC_ADD(readings));
+}
+
+static void any_target(struct random *random, struct target_reading *target, size_t events)
+{
+    target->selector = random_next(random);
+    ANY_TEXT(target->name);
+    target->kind = random_below(random, TARGET_KIND_COUNT);
+    target->generation = random_next(random);
+    target->processes = random_next(random);
+    target->threads = random_next(random);
+    target->peak_processes = random_next(random);
+    target->peak_threads = random_next(random);
+    target->matched = random_chance(random, 0.5);
+    target->watched_ns = any_quantity(random);
+    target->cpu_ns = any_optional(random);
+    target->incomplete = random_below(random, INCOMPLETE_COUNT);
+    target->incomplete_count = random_next(random);
+    ANY_TEXT(target->note);
+    any_readings(random, &target->events, events);
+    SOME(2)
+    {
+        struct process_reading *process = VEC_ADD(&target->by_process);
+        process->pid = random_next(random);
+        process->start_ticks = random_next(random);
+        ANY_TEXT(process->name);
+        any_readings(random, &process->events, events);
+    }
+}
+
+static void any_guest(struct random *random, struct guest_reading *guest)
+{
+    guest->time_ns = random_next(random);
+    guest->epoch = random_below(random, 2);
+    guest->first = random_chance(random, 0.5);
+    guest->per_process = random_chance(random, 0.5);
+    SOME(3)
+    {
+        struct event_spec *event = VEC_ADD(&guest->events);
+        ANY_TEXT(event->name);
+        event->group = random_next(random);
+    }
+    SOME(3) any_target(random, VEC_ADD(&guest->targets), guest->events.count);
+}
+
+static void any_host(struct random *random, struct host_reading *host)
+{
+    uint64_t *times[] = {&host->vcpu_run_ns, &host->vcpu_wait_ns, &host->vmm_run_ns, &host->throttled_ns};
+    for (size_t i = 0; i < ARRAY_COUNT(times); i++)
+        *times[i] = any_optional(random);
+    SOME(2)
+    {
+        struct host_event_reading *event = VEC_ADD(&host->events);
+        ANY_TEXT(event->name);
+        any_reading(random, &event->guest);
+        any_reading(random, &event->host);
+    }
+    SOME(2)
+    {
+        struct vcpu_times *vcpu = VEC_ADD(&host->by_vcpu);
+        vcpu->vcpu = random_next(random);
+        vcpu->run_ns = any_optional(random);
+        vcpu->wait_ns = any_optional(random);
+    }
+}
+
+static void any_reasons(struct random *random, exit_reason_vec *reasons)
+{
+    SOME(3)
+    {
+        struct exit_reason *reason = VEC_ADD(reasons);
+        ANY_TEXT(reason->name);
+        reason->count = any_quantity(random);
+        reason->time_ns = any_optional(random);
+        if (random_chance(random, 0.3))
+            continue;
+        reason->histogram = memory_allocate(EXIT_BUCKETS, sizeof *reason->histogram);
+        for (size_t i = 0; i < EXIT_BUCKETS; i++)
+            reason->histogram[i] = random_chance(random, 0.1) ? any_quantity(random) : 0;
+    }
+}
+
+static void any_exits(struct random *random, struct exits *exits)
+{
+    uint64_t *counts[] = {&exits->total, &exits->lost, &exits->idle, &exits->other};
+    for (size_t i = 0; i < ARRAY_COUNT(counts); i++)
+        *counts[i] = any_quantity(random);
+    exits->attributed = random_chance(random, 0.5);
+    exits->clock_error_ns = any_optional(random);
+    any_reasons(random, &exits->reasons);
+    SOME(2)
+    {
+        struct vcpu_exits *vcpu = VEC_ADD(&exits->by_vcpu);
+        vcpu->vcpu = random_next(random);
+        vcpu->count = any_quantity(random);
+    }
+    SOME(2)
+    {
+        struct target_exits *target = VEC_ADD(&exits->by_target);
+        ANY_TEXT(target->name);
+        any_reasons(random, &target->reasons);
+    }
+}
+
+static void made_sample_init(struct made_sample *made, struct random *random)
+{
+    memset(made, 0, sizeof *made);
+    made->sample.wall_ns = any_quantity(random);
+    made->sample.elapsed_ns = any_quantity(random);
+    SOME(VMS)
+    {
+        size_t i = made->sample.vms.count;
+        struct vm_sample *vm = VEC_ADD(&made->sample.vms);
+        ANY_TEXT(vm->vm.name);
+        ANY_TEXT(vm->vm.id);
+        ANY_TEXT(vm->vm.uuid);
+        ANY_TEXT(vm->vm.exe);
+        vm->vm.pid = random_below(random, 2);
+        vm->vm.vcpus = random_next(random);
+        vm->agent = random_below(random, AGENT_STATUS_COUNT);
+        vm->vpmu.status = random_below(random, VPMU_STATUS_COUNT);
+        ANY_TEXT(vm->vpmu.reason);
+        vm->vpmu.checked_at_ns = random_next(random);
+        any_guest(random, &made->guests[i]);
+        any_host(random, &made->hosts[i]);
+        any_exits(random, &made->exits[i]);
+        vm->guest = random_chance(random, 0.8) ? &made->guests[i] : NULL;
+        vm->host = random_chance(random, 0.8) ? &made->hosts[i] : NULL;
+        vm->exits = random_chance(random, 0.8) ? &made->exits[i] : NULL;
+    }
+}
+
+static void made_sample_deinit(struct made_sample *made)
+{
+    for (size_t i = 0; i < VMS; i++) {
+        guest_reading_deinit(&made->guests[i]);
+        VEC_FREE(&made->hosts[i].events);
+        VEC_FREE(&made->hosts[i].by_vcpu);
+        exits_deinit(&made->exits[i]);
+    }
+    VEC_FREE(&made->sample.vms);
+}
+
+#define SAME(field) assert_int_equal(a->field, b->field)
+#define SAME_TEXT(field) assert_string_equal(a->field, b->field)
+#define SAME_BYTES(field) assert_memory_equal(&a->field, &b->field, sizeof a->field)
+/* NOLINTBEGIN(bugprone-macro-parentheses): `list` is a member's name */
+#define SAME_LIST(list, check)                                                                               \
+    SAME(list.count);                                                                                        \
+    for (size_t i = 0; i < a->list.count; i++)                                                               \
+    check(&a->list.items[i], &b->list.items[i])
+/* NOLINTEND(bugprone-macro-parentheses) */
+#define SAME_ITEM_BYTES(left, right) assert_memory_equal(left, right, sizeof *(left))
+
+static void same_process(const struct process_reading *a, const struct process_reading *b)
+{
+    SAME(pid), SAME(start_ticks), SAME_TEXT(name);
+    SAME_LIST(events, SAME_ITEM_BYTES);
+}
+
+static void same_target(const struct target_reading *a, const struct target_reading *b)
+{
+    SAME(selector), SAME_TEXT(name), SAME(kind), SAME(generation), SAME(processes), SAME(threads);
+    SAME(peak_processes), SAME(peak_threads);
+    SAME(matched), SAME(watched_ns), SAME(cpu_ns), SAME(incomplete), SAME(incomplete_count), SAME_TEXT(note);
+    SAME_LIST(events, SAME_ITEM_BYTES);
+    SAME_LIST(by_process, same_process);
+}
+
+static void same_event(const struct event_spec *a, const struct event_spec *b)
+{
+    SAME_TEXT(name), SAME(group);
+}
+
+static void same_guest(const struct guest_reading *a, const struct guest_reading *b)
+{
+    SAME(time_ns), SAME(epoch), SAME(first), SAME(per_process);
+    SAME_LIST(events, same_event);
+    SAME_LIST(targets, same_target);
+}
+
+static void same_host_event(const struct host_event_reading *a, const struct host_event_reading *b)
+{
+    SAME_TEXT(name), SAME_BYTES(guest), SAME_BYTES(host);
+}
+
+static void same_host(const struct host_reading *a, const struct host_reading *b)
+{
+    SAME(vcpu_run_ns), SAME(vcpu_wait_ns), SAME(vmm_run_ns), SAME(throttled_ns);
+    SAME_LIST(events, same_host_event);
+    SAME_LIST(by_vcpu, SAME_ITEM_BYTES);
+}
+
+static void same_reason(const struct exit_reason *a, const struct exit_reason *b)
+{
+    SAME_TEXT(name), SAME(count), SAME(time_ns);
+    assert_int_equal(!a->histogram, !b->histogram);
+    if (a->histogram)
+        assert_memory_equal(a->histogram, b->histogram, EXIT_BUCKETS * sizeof *a->histogram);
+}
+
+static void same_target_exits(const struct target_exits *a, const struct target_exits *b)
+{
+    SAME_TEXT(name);
+    SAME_LIST(reasons, same_reason);
+}
+
+static void same_exits(const struct exits *a, const struct exits *b)
+{
+    SAME(total), SAME(lost), SAME(attributed), SAME(idle), SAME(other), SAME(clock_error_ns);
+    SAME_LIST(reasons, same_reason);
+    SAME_LIST(by_vcpu, SAME_ITEM_BYTES);
+    SAME_LIST(by_target, same_target_exits);
+}
+
+static void same_vm(const struct vm_sample *a, const struct vm_sample *b)
+{
+    SAME_TEXT(vm.name), SAME_TEXT(vm.id), SAME_TEXT(vm.uuid), SAME_TEXT(vm.exe), SAME(vm.pid), SAME(vm.vcpus);
+    SAME(agent), SAME(vpmu.status), SAME_TEXT(vpmu.reason), SAME(vpmu.checked_at_ns);
+    assert_true(!a->guest == !b->guest && !a->host == !b->host && !a->exits == !b->exits);
+    if (a->guest && b->guest)
+        same_guest(a->guest, b->guest);
+    if (a->host && b->host)
+        same_host(a->host, b->host);
+    if (a->exits && b->exits)
+        same_exits(a->exits, b->exits);
+}
+
+static void same_sample(const struct sample *a, const struct sample *b)
+{
+    assert_non_null(b);
+    SAME(wall_ns), SAME(elapsed_ns);
+    SAME_LIST(vms, same_vm);
+}
+
+/* Whoever adds a field to the model must store it, in a new column, and teach this test about it. */
+static void the_model_has_no_field_that_is_not_stored(void **state)
+{
+    (void)state;
+    const size_t sizes[] = {
+        sizeof(struct sample),         sizeof(struct vm_sample),       sizeof(struct guest_reading),
+        sizeof(struct target_reading), sizeof(struct process_reading), sizeof(struct reading),
+        sizeof(struct event_spec),     sizeof(struct host_reading),    sizeof(struct host_event_reading),
+        sizeof(struct vcpu_times),     sizeof(struct exits),           sizeof(struct exit_reason),
+        sizeof(struct vcpu_exits),     sizeof(struct target_exits),
+    };
+    const size_t stored[] = {40, 624, 64, 624, 104, 48, 132, 80, 224, 24, 120, 72, 16, 280};
+    for (size_t i = 0; i < ARRAY_COUNT(sizes); i++)
+        assert_int_equal(sizes[i], stored[i]);
+}
+
+static void every_field_comes_back_and_a_key_stands_alone(void **state)
+{
+    (void)state;
+    struct random random = random_seeded(1);
+    struct sample_codec *encoder = sample_codec_create(), *decoder = sample_codec_create();
+    byte_vec bytes = {0};
+    size_t keys = 0;
+    for (size_t round = 0; round < 1300; round++) {
+        struct made_sample made;
+        made_sample_init(&made, &random);
+        bool is_key;
+        assert_int_equal(sample_codec_encode(encoder, &made.sample, &bytes, &is_key, NULL), 0);
+        same_sample(&made.sample, sample_codec_decode(decoder, bytes.items, bytes.count, is_key, NULL));
+        if (is_key) {
+            struct sample_codec *fresh = sample_codec_create();
+            same_sample(&made.sample, sample_codec_decode(fresh, bytes.items, bytes.count, true, NULL));
+            sample_codec_destroy(fresh);
+            keys++;
+        }
+        made_sample_deinit(&made);
+    }
+    assert_int_equal(keys, 3);
+    VEC_FREE(&bytes);
+    sample_codec_destroy(encoder);
+    sample_codec_destroy(decoder);
+}
+
+static void write_in_every_format(const struct snapshot *snapshot)
+{
+    AUTO_FREE char *text = NULL;
+    size_t size;
+    FILE *file = open_memstream(&text, &size);
+    for (enum output_format format = OUTPUT_TEXT; format <= OUTPUT_CSV; format++)
+        assert_int_equal(output_write(&(struct output){.file = file, .format = format}, snapshot, NULL), 0);
+    fclose(file);
+    assert_null(memchr(text, '\x1b', size));
+}
+
+/* What the decoder lets through must be safe for all that comes after it. */
+static void damaged_bytes_are_refused_or_harmless(void **state)
+{
+    (void)state;
+    struct random random = random_seeded(2);
+    struct merge *merge = merge_create(true);
+    byte_vec bytes = {0};
+    size_t refused = 0, rounds = 1500;
+    for (size_t round = 0; round < rounds; round++) {
+        struct sample_codec *encoder = sample_codec_create(), *decoder = sample_codec_create();
+        struct made_sample made;
+        made_sample_init(&made, &random);
+        bool is_key;
+        assert_int_equal(sample_codec_encode(encoder, &made.sample, &bytes, &is_key, NULL), 0);
+        bytes.items[random_below(&random, bytes.count)] = round % 2 ? '\x1b' : (uint8_t)random_next(&random);
+        const struct sample *sample = sample_codec_decode(decoder, bytes.items, bytes.count, true, NULL);
+        if (sample)
+            write_in_every_format(merge_add(merge, sample));
+        refused += !sample;
+        made_sample_deinit(&made);
+        sample_codec_destroy(encoder);
+        sample_codec_destroy(decoder);
+    }
+    assert_in_range(refused, rounds / 10, rounds - rounds / 10);
+    struct snapshot totals = {0};
+    merge_totals(merge, &totals);
+    write_in_every_format(&totals);
+    snapshot_deinit(&totals);
+    merge_destroy(merge);
+    VEC_FREE(&bytes);
+}
+
+static void a_few_bytes_cannot_claim_all_memory(void **state)
+{
+    (void)state;
+    /* One VM with exits only, of which the list of targets has 2^30 items. */
+    static const uint8_t bytes[] = {0, 1, 2, 0, 11, 2, 0, 4, 0x80, 0x80, 0x80, 0x80, 0x08};
+    struct sample_codec *decoder = sample_codec_create();
+    struct error error;
+    assert_null(sample_codec_decode(decoder, bytes, sizeof bytes, true, &error));
+    assert_string_equal(error.text, "it is too large");
+    sample_codec_destroy(decoder);
+}
+
+int main(void)
+{
+    const struct CMUnitTest tests[] = {
+        cmocka_unit_test(the_model_has_no_field_that_is_not_stored),
+        cmocka_unit_test(every_field_comes_back_and_a_key_stands_alone),
+        cmocka_unit_test(damaged_bytes_are_refused_or_harmless),
+        cmocka_unit_test(a_few_bytes_cannot_claim_all_memory),
+    };
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
