@@ -1,0 +1,183 @@
+#include <signal.h>
+
+#include "base/command.h"
+#include "base/log.h"
+#include "base/text.h"
+#include "cmd/commands.h"
+#include "session/session.h"
+#include "store/database.h"
+#include "store/destination.h"
+#include "store/recorder.h"
+
+enum {
+    OPTION_OUTPUT,
+    OPTION_FORCE,
+};
+
+static const struct option_spec output_specs[] = {
+    {OPTION_OUTPUT, 'o', "output", "FILE", "the recording to make"},
+    {OPTION_FORCE, 0, "force", NULL, "replace FILE if it exists, once there is something to record"},
+    {0},
+};
+
+struct record {
+    const char *path;
+    bool force;
+    struct destination destination;
+    struct writer *writer;
+    struct broker *broker;     /* NULL while this process has its own rights */
+    struct recorder *recorder; /* from the first sample on */
+    bool has_interval;
+    struct recorder_progress progress;
+    struct error failure; /* what stopped the recording; empty if nothing did */
+};
+
+static int apply_option(void *target, int id, const char *value, struct error *error)
+{
+    (void)error;
+    struct record *record = target;
+    if (id == OPTION_OUTPUT)
+        record->path = value;
+    else
+        record->force = true;
+    return 0;
+}
+
+static int take_sample(void *context, const struct sample *sample, struct error *error)
+{
+    struct record *record = context;
+    bool is_baseline = !record->recorder;
+    if (is_baseline) {
+        record->recorder = recorder_start(record->writer, RECORDER_QUEUE_BYTES, error);
+        if (!record->recorder)
+            return -1;
+        log_message("recording to %s", record->path);
+    }
+    if (recorder_add(record->recorder, sample, &record->failure) < 0)
+        return error_set(error, "stopped recording to %s: %s", record->path, record->failure.text);
+    /* Not at the baseline, after which COMMAND may still fail to start. */
+    if (!is_baseline && destination_publish(&record->destination, record->broker, error) < 0)
+        return -1;
+    record->has_interval = !is_baseline;
+    return 0;
+}
+
+static void stop_recorder(struct record *record)
+{
+    struct error error;
+    if (recorder_stop(record->recorder, &record->progress, &error) < 0 && !record->failure.text[0]) {
+        record->failure = error;
+        log_message("stopped recording to %s: %s", record->path, error.text);
+    }
+}
+
+static void finish(struct record *record)
+{
+    struct error error;
+    const char *ending = record->failure.text[0] ? record->failure.text : ABOUT_ENDED_WELL;
+    if (writer_close(record->writer, ending, &error) < 0 ||
+        destination_remove_side_files(&record->destination, record->broker, &error) < 0) {
+        log_message("cannot make %s a single file: %s\n  Keep %s" DATABASE_LOG_SUFFIX " with it.",
+                    record->path, error.text, record->path);
+    }
+    uint64_t intervals = MAX(record->progress.samples, 1) - 1;
+    char count[TEXT_NUMBER_SIZE], span[TEXT_NUMBER_SIZE];
+    log_message("%s holds %s interval%s, %s", record->path, text_thousands(intervals, count),
+                intervals == 1 ? "" : "s", text_duration(record->progress.elapsed_ns, span));
+}
+
+static void abandon(struct record *record)
+{
+    if (record->writer)
+        writer_close(record->writer, "", NULL);
+    destination_discard(&record->destination, record->broker);
+}
+
+static int measure_into(struct record *record, const struct measure *measure)
+{
+    const struct session_options options = {
+        .measure = measure,
+        .hooks = {.context = record, .sample = take_sample},
+        .files = record->destination.actions,
+        .file_count = ARRAY_COUNT(record->destination.actions),
+    };
+    int status;
+    struct session *session = session_create(&options, &status);
+    if (session) {
+        record->broker = fleet_broker(session_fleet(session));
+        session_run(session, &status);
+    }
+    if (record->recorder)
+        stop_recorder(record);
+    if (record->has_interval)
+        finish(record);
+    else
+        abandon(record);
+    session_destroy(session);
+    return record->failure.text[0] ? STATUS_FAILED : status;
+}
+
+/* A handler, since COMMAND would inherit SIG_IGN. */
+static void let_the_write_fail(int signal)
+{
+    (void)signal;
+}
+
+static int run(struct record *record, struct measure *measure, char **command)
+{
+    struct error error;
+    if (!record->path || !record->path[0] || text_equal(record->path, "-")) {
+        error_format(&error, 0, "name the file to record to, with -o FILE; for a stream, use stat --json");
+        return command_fail(STATUS_USAGE, &error);
+    }
+    if (measure_finish(measure, &measure_usual_defaults, command, &error) < 0)
+        return command_fail(STATUS_USAGE, &error);
+    signal(SIGXFSZ, let_the_write_fail);
+    if (destination_init(&record->destination, record->path, record->force, &error) < 0)
+        return command_fail(STATUS_FAILED, &error);
+
+    struct about about;
+    about_this_host(&about);
+    record->writer = writer_create(record->destination.first[0], record->destination.fd, &about, &error);
+    int status;
+    if (record->writer) {
+        status = measure_into(record, measure);
+    } else {
+        abandon(record);
+        error_prepend(&error, "cannot create %s", record->path);
+        status = command_fail(STATUS_FAILED, &error);
+    }
+    destination_deinit(&record->destination);
+    return status;
+}
+
+int record_command(int argc, char **argv)
+{
+    struct record record = {0};
+    struct measure measure = {0};
+    const struct option_group groups[] = {
+        {"Output", output_specs, apply_option, &record},
+        where_options(&measure.where),
+        measure_target_options(&measure),
+        measure_event_options(&measure),
+        measure_host_options(&measure),
+        measure_detail_options(&measure),
+        measure_interval_options(&measure),
+        measure_duration_options(&measure),
+    };
+    struct options options = {
+        .usage = "vmperf record WHERE WHAT [-I MS] [-d DURATION] -o FILE [--force] [-- COMMAND...]",
+        .about = "Measures as stat does, and keeps the raw readings in one SQLite file for report and diff.",
+        .examples = "  sudo vmperf record -d 1m -o good.vmperf\n"
+                    "  sudo vmperf record --vm web1 -n nginx -o load.vmperf -- ./load-test",
+        .groups = groups,
+        .group_count = ARRAY_COUNT(groups),
+        .hints = measure_hints,
+        .takes_command = true,
+    };
+    int status;
+    if (options_parse(&options, argc, argv, &status))
+        status = run(&record, &measure, options.command);
+    measure_deinit(&measure);
+    return status;
+}

@@ -1,0 +1,184 @@
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "base/command.h"
+#include "base/log.h"
+#include "base/options.h"
+#include "base/text.h"
+#include "cmd/commands.h"
+#include "output/output.h"
+#include "page/page.h"
+#include "store/replay.h"
+
+enum {
+    OPTION_VM,
+    OPTION_FROM,
+    OPTION_TO,
+    OPTION_JSON,
+    OPTION_CSV,
+    OPTION_HTML,
+};
+
+static const struct option_spec choice_specs[] = {
+    {OPTION_VM, 0, "vm", "VM", "a VM by name or glob, or by id:, uuid: or pid:; repeatable"},
+    {OPTION_FROM, 0, "from", "T", "start here: 2026-12-25T09:00:00Z, or +30s after the recording's start"},
+    {OPTION_TO, 0, "to", "T", "end here"},
+    {0},
+};
+
+static const struct option_spec output_specs[] = {
+    {OPTION_JSON, 0, "json", NULL, "JSON Lines, as from stat: every interval, then the totals"},
+    {OPTION_CSV, 0, "csv", NULL, "the same as CSV"},
+    {OPTION_HTML, 0, "html", "OUT", "write one self-contained page, with findings and charts, to OUT"},
+    {0},
+};
+
+struct report {
+    struct replay replay;
+    struct output output;
+    const char *html;
+    char host[1024], span[256], caveat[256];
+};
+
+static int apply_option(void *target, int id, const char *value, struct error *error)
+{
+    struct report *report = target;
+    if (id == OPTION_FROM || id == OPTION_TO)
+        return moment_parse(value, id == OPTION_FROM ? &report->replay.from : &report->replay.to, error);
+    if (id == OPTION_VM)
+        VEC_PUSH(&report->replay.vms, value);
+    else if (id == OPTION_HTML)
+        report->html = value;
+    else if (output_choose(&report->output.format, id == OPTION_JSON ? OUTPUT_JSON : OUTPUT_CSV, error) < 0)
+        return -1;
+    if (report->html && report->output.format != OUTPUT_TEXT)
+        return error_set(error, "choose one of --json, --csv and --html");
+    return 0;
+}
+
+static int check_usage(const struct report *report, const char *path, struct error *error)
+{
+    const struct moment *from = &report->replay.from, *to = &report->replay.to;
+    if (from->given && to->given && from->is_offset == to->is_offset && from->ns >= to->ns)
+        return error_set(error,
+                         "--from must be before --to; a +DURATION counts from the recording's start in both");
+    struct stat page, recording;
+    if (report->html && stat(report->html, &page) == 0 && stat(path, &recording) == 0 &&
+        page.st_dev == recording.st_dev && page.st_ino == recording.st_ino)
+        return error_set(error, "--html %s would overwrite the recording", report->html);
+    return 0;
+}
+
+static int write_interval(void *output, const struct snapshot *interval, uint64_t elapsed_ns,
+                          struct error *error)
+{
+    (void)elapsed_ns;
+    return output_write(output, interval, error);
+}
+
+static int draw_interval(void *page, const struct snapshot *interval, uint64_t elapsed_ns,
+                         struct error *error)
+{
+    (void)error;
+    page_add(page, interval, elapsed_ns);
+    return 0;
+}
+
+static int save_page(const struct report *report, const struct page *page, struct error *error)
+{
+    const char *path = recording_facts(report->replay.recording)->path, *slash = strrchr(path, '/');
+    char title[256];
+    TEXT_CLEAN(title, slash ? slash + 1 : path);
+    FILE *file = fopen(report->html, "we");
+    if (!file)
+        return error_errno(error, errno, "cannot create %s", report->html);
+    page_write(file, page, &(struct page_heading){title, report->host, report->span, report->caveat});
+    bool failed = ferror(file);
+    return fclose(file) != 0 || failed ? error_errno(error, errno, "cannot write %s", report->html) : 0;
+}
+
+/* The totals decide what is drawn, so this is the second time through the recording. */
+static int write_page(const struct report *report, const struct snapshot *totals, struct error *error)
+{
+    const struct replay *replay = &report->replay;
+    struct page *page =
+        page_create(totals, (struct page_span){replay->first.wall_ns, replay->first.elapsed_ns,
+                                               (size_t)(replay->last.number - replay->first.number)});
+    int result = replay_run(replay, (struct replay_hook){draw_interval, page}, NULL, error);
+    if (result == 0)
+        result = save_page(report, page, error);
+    page_destroy(page);
+    return result;
+}
+
+static int write_totals(struct report *report, const struct snapshot *totals, struct error *error)
+{
+    if (!totals->vms.count)
+        return error_set(error, "%s has no interval of such a VM from %s",
+                         recording_facts(report->replay.recording)->path, report->span);
+    if (report->html)
+        return write_page(report, totals, error);
+    if (report->output.format == OUTPUT_TEXT)
+        fprintf(report->output.file, "Recorded on %s\n%s\n", report->host, report->span);
+    return output_write(&report->output, totals, error);
+}
+
+static int write_report(struct report *report, struct error *error)
+{
+    const struct recording_facts *facts = recording_facts(report->replay.recording);
+    if (recording_caveat(report->replay.recording, report->caveat, sizeof report->caveat))
+        log_message("%s: %s", facts->path, report->caveat);
+    if (replay_plan(&report->replay, error) < 0)
+        return -1;
+    about_describe_host(&facts->about, report->host, sizeof report->host);
+    replay_describe_span(&report->replay, report->span, sizeof report->span);
+
+    struct replay_hook hook = {report->output.format == OUTPUT_TEXT ? NULL : write_interval, &report->output};
+    struct snapshot totals = {0};
+    int result = replay_run(&report->replay, hook, &totals, error);
+    if (result == 0)
+        result = write_totals(report, &totals, error);
+    snapshot_deinit(&totals);
+    return result;
+}
+
+static int run(struct report *report, const char *path)
+{
+    struct error error;
+    if (check_usage(report, path, &error) < 0)
+        return command_fail(STATUS_USAGE, &error);
+    report->replay.recording = recording_open(path, &error);
+    if (!report->replay.recording)
+        return command_fail(STATUS_FAILED, &error);
+    if (replay_check_vms(&report->replay, &error) < 0)
+        return command_fail(error.code ? STATUS_FAILED : STATUS_USAGE, &error);
+    if (write_report(report, &error) == 0)
+        return STATUS_OK;
+    /* A reader that has had enough, such as head, needs no complaint. */
+    return error.code == EPIPE ? STATUS_FAILED : command_fail(STATUS_FAILED, &error);
+}
+
+int report_command(int argc, char **argv)
+{
+    struct report report = {.output.file = stdout};
+    const struct option_group groups[] = {
+        {"Which part (default: all of it)", choice_specs, apply_option, &report},
+        {"Output (default: the totals, as text)", output_specs, apply_option, &report},
+    };
+    struct options options = {
+        .usage = "vmperf report FILE [--vm VM] [--from T] [--to T] [--json | --csv | --html OUT]",
+        .about = "Shows a recording. It needs no root and no KVM, and does not change the file.",
+        .examples = "  vmperf report bad.vmperf --vm web1 --from +10s --to +40s\n"
+                    "  vmperf report bad.vmperf --html bad.html",
+        .groups = groups,
+        .group_count = ARRAY_COUNT(groups),
+        .least_operands = 1,
+        .most_operands = 1,
+    };
+    int status;
+    if (options_parse(&options, argc, argv, &status))
+        status = run(&report, options.operands[0]);
+    recording_close(report.replay.recording);
+    VEC_FREE(&report.replay.vms);
+    return status;
+}

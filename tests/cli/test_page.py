@@ -1,0 +1,86 @@
+"""vmperf report --html, as headless Chromium shows it."""
+
+import re
+
+import pytest
+
+from browser import Browser
+from recordings import HOSTILE_NAME, simulate
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with Browser(1400, 1400) as browser:
+        yield browser
+
+
+@pytest.fixture
+def page_of(vmperf, tmp_path):
+    def make(**settings):
+        simulate(tmp_path / "run.vmperf", **settings)
+        vmperf("report", tmp_path / "run.vmperf", "--html", tmp_path / "page.html")
+        return tmp_path / "page.html"
+
+    return make
+
+
+def each(browser, selector, read="one.textContent"):
+    return browser.evaluate(f"[...document.querySelectorAll('{selector}')].map(one => {read})")
+
+
+def lines_of(browser, column):
+    return each(browser, f"#vm0 [data-column={column}] .line", "one.getAttribute('d')")
+
+
+def tip_at(browser, share):
+    """The rows that show when the pointer is at this share of the first VM's time axis."""
+    box = each(browser, "#vm0 .plot", "one.getBoundingClientRect().toJSON()")[0]
+    browser.hover(box["left"] + share * box["width"], box["top"] + 2)
+    rows = each(browser, "#tip:not([hidden]) tr", "[...one.cells].map(cell => cell.textContent)")
+    return {name: values for name, *values in rows}
+
+
+def test_findings_come_first_then_charts_with_gaps_and_values_on_hover(vmperf, browser, page_of):
+    page = page_of(seconds=10, gap_from=4, gap_to=7, steal=0.3, multiplexed=1)
+    browser.open(page)
+    assert each(browser, "section > h2") == ["Findings", "web1", "web2"]
+    assert "host-contention" in each(browser, "#findings code")
+    assert each(browser, "#vm0 [data-column]", "one.dataset.column") == [
+        "cpus", "ipc", "vcpu_cpus", "steal", "exit_rate"]
+    boxes = each(browser, ".plot, .axis", "one.getBoundingClientRect().toJSON()")
+    assert len({(box["left"], box["right"]) for box in boxes}) == 1
+    assert [line.count("M") for line in lines_of(browser, "cpus")] == [2, 2, 2]
+    assert [line.count("M") for line in lines_of(browser, "steal")] == [1]
+
+    third = vmperf("report", page.with_name("run.vmperf"), "--vm", "web1", "--json").json_lines()[2]
+    measured, in_gap = tip_at(browser, 0.25), tip_at(browser, 0.55)
+    assert float(measured["Steal"][0].rstrip("%")) == pytest.approx(third["host"]["vcpu_wait_ns"] / 4e7, abs=0.1)
+    assert measured["nginx"][1].startswith("~1.")
+    assert in_gap["nginx"] == ["-", "-"] and in_gap["Steal"][0].endswith("%")
+    assert browser.requests() == [page.as_uri()] and not browser.errors()
+
+
+def test_guest_text_stays_text_and_the_unmeasured_is_not_drawn(browser, page_of):
+    browser.open(page_of(hostile=1, no_vpmu=1, no_host=1))
+    name = HOSTILE_NAME + "0"
+    assert each(browser, "#vm0 h2")[0] == each(browser, "#vm0 tbody th")[0] == name
+    assert tip_at(browser, 0.5)[name][1] == "-"
+    assert not each(browser, "img") and not browser.errors()
+    assert [heading.endswith("not measured") for heading in each(browser, "#vm0 h3")] == [False] + 4 * [True]
+    assert not lines_of(browser, "ipc")
+
+
+def test_thinning_keeps_a_peak_and_a_gap_of_one_interval(browser, page_of):
+    browser.open(page_of(seconds=2100, vms=1, targets=1, spike_at=1051, gap_from=10, gap_to=11))
+    assert lines_of(browser, "steal")[0].count("H") == 1050
+    assert each(browser, "[data-column=steal] .plot span") == ["100%", "0"]
+    assert each(browser, "[data-column=steal] .band", "one.getAttribute('d').includes('V100H')") == [True]
+    assert lines_of(browser, "cpus")[0].count("M") == 2
+    (finding,) = each(browser, "#findings li")
+    assert re.search("host-contention.* 1 of 2100 intervals", finding)
+
+
+def test_a_crowded_host_with_long_names_fits_and_says_what_is_left_out(page_of):
+    page = page_of(vms=120, targets=17, seconds=2, hostile=1, no_host=1)
+    assert page.stat().st_size < 5_000_000
+    assert "more VMs did not fit" in page.read_text() and "the busiest 16 of 17 targets" in page.read_text()
