@@ -1,5 +1,6 @@
 """Whom the agent answers over real vsock, and with what rights the collector reads its answers."""
 
+import re
 import struct
 
 import pytest
@@ -57,3 +58,18 @@ def test_any_host_port_lets_a_user_of_the_host_in(lab):
     guest.start_agent("--any-host-port")
     _, answer = greet(lab.host, guest.cid, user="user")
     assert answer.startswith("hello")
+
+
+def test_the_process_that_reads_guests_has_no_rights(lab):
+    lab.guest("web1")
+    stat = lab.host.start("vmperf stat --json --vm web1 -n idle -I 200")
+    stat.wait_for_json(lambda record: record["agent"]["status"] == "connected")
+
+    holders = lab.host.run("vsock-holders").stdout.split()
+    assert holders
+    for pid in holders:
+        for status in lab.host.run(f"cat /proc/{pid}/task/*/status").stdout.split("Name:")[1:]:
+            fields = dict(re.findall(r"^(\w+):\s*(.*)$", status, re.M))
+            assert [int(fields[name], 16) for name in ("CapInh", "CapPrm", "CapEff", "CapAmb")] == [0] * 4
+            assert "0" not in fields["Uid"].split() + fields["Gid"].split()
+            assert fields["NoNewPrivs"] == "1"

@@ -16,6 +16,7 @@ packages_for() {
     lab-amd64) echo python3 qemu-system-x86 ;;
     lab-arm64) echo python3 qemu-system-arm ;;
     lab-tests) echo python3-pytest python3-protobuf libvirt-clients libvirt-daemon-driver-qemu ;;
+    package) echo dpkg-dev file ;;
     unit) echo libcmocka-dev ;;
     cli)
         echo python3-pytest python3-protobuf linux-perf g++ git tmux chromium golang-go \
