@@ -8,12 +8,10 @@
 #include "base/proc.h"
 #include "check/check.h"
 #include "count/service.h"
+#include "profile/service.h"
 #include "rights/capability.h"
 #include "server/server.h"
 #include "timeline/service.h"
-#ifdef HAVE_PROFILE
-#include "profile/service.h"
-#endif
 
 enum {
     OPTION_LISTEN,
@@ -95,13 +93,7 @@ int agent_serve_command(int argc, char **argv)
         return status;
 
     const struct service *const services[] = {
-        &count_service,
-        &facts_service,
-        &timeline_service,
-#ifdef HAVE_PROFILE
-        chosen.no_profile ? NULL : &profile_service,
-#endif
-        NULL,
+        &count_service, &facts_service, &timeline_service, chosen.no_profile ? NULL : &profile_service, NULL,
     };
     chosen.server.services = services;
     chosen.server.capabilities = needed_capabilities(!chosen.no_profile);

@@ -4,25 +4,13 @@
 static const struct command commands[] = {
     {"list", "list this host's VMs, with the state of their agents and vPMUs", list_command},
     {"stat", "count processes in guests, beside each VM's host-side totals and exits", stat_command},
-#ifdef HAVE_top
     {"top", "watch every VM live", top_command},
-#endif
-#ifdef HAVE_check
     {"check", "say whether a guest's vPMU works, why not, and how to fix it", check_command},
-#endif
-#ifdef HAVE_profile
     {"profile", "sample stacks in a guest, and draw a flame graph", profile_command},
-#endif
-#ifdef HAVE_record
     {"record", "write a measurement to a file", record_command},
-#endif
-#ifdef HAVE_report
     {"report", "show a recording, on any machine", report_command},
-#endif
-#ifdef HAVE_diff
     {"diff", "say what changed between two recordings", diff_command},
-#endif
-#ifdef HAVE_serve
+#ifdef VMPERF_WITH_SERVE /* the static build has no HTTP library */
     {"serve", "serve metrics to Prometheus", serve_command},
 #endif
 };

@@ -36,15 +36,35 @@ static double exit_rate(const struct vm_snapshot *vm)
     return vm->has_exits ? derived_per_second(vm->exits.total, vm->span_ns) : NAN;
 }
 
+/*
+ * The time from an exit to the next entry includes any wait for a host CPU, which is steal and not the exit's
+ * cost. Which exits the waits fell in is not known, so all are taken off, though never down to less than what
+ * the exits typically took. That makes it an estimate once the waits matter.
+ */
+static uint64_t overhead_ns(const struct vm_snapshot *vm, bool *estimate)
+{
+    uint64_t elapsed_ns = UNMEASURED, typical_ns = 0;
+    VEC_EACH(reason, &vm->exits.reasons) {
+        if (reason->time_ns == UNMEASURED)
+            continue;
+        bool idle = exit_reason_is_idle(reason->name);
+        elapsed_ns = quantity_add(elapsed_ns, idle ? 0 : reason->time_ns);
+        uint64_t median_ns = idle ? UNMEASURED : exit_reason_percentile(reason, 0.5);
+        if (median_ns != UNMEASURED)
+            typical_ns =
+                quantity_add(typical_ns, median_ns * MIN(reason->count, reason->time_ns / median_ns));
+    }
+    uint64_t wait_ns = vm->has_host && vm->host.vcpu_wait_ns != UNMEASURED ? vm->host.vcpu_wait_ns : 0;
+    *estimate = elapsed_ns != UNMEASURED && wait_ns > elapsed_ns / 20;
+    return elapsed_ns == UNMEASURED ? UNMEASURED : MAX(quantity_rise(wait_ns, elapsed_ns), typical_ns);
+}
+
 static double exit_overhead(const struct vm_snapshot *vm)
 {
     if (!vm->has_exits || !vm->vm.vcpus || vm->exits.lost)
         return NAN;
-    uint64_t busy_ns = UNMEASURED;
-    VEC_EACH(reason, &vm->exits.reasons)
-        if (reason->time_ns != UNMEASURED)
-            busy_ns = quantity_add(busy_ns, exit_reason_is_idle(reason->name) ? 0 : reason->time_ns);
-    return derived_ratio(busy_ns, vm->span_ns) / vm->vm.vcpus;
+    bool estimate;
+    return derived_ratio(overhead_ns(vm, &estimate), vm->span_ns) / vm->vm.vcpus;
 }
 
 static double guest_ipc(const struct vm_snapshot *vm)
@@ -78,7 +98,7 @@ static const struct column columns[COLUMN_COUNT] = {
                           "host CPUs withheld by the quota of the VM's cgroup"},
     [COLUMN_EXIT_RATE] = {"exit_rate", "EXITS/s", UNIT_PER_SECOND, "exits a second"},
     [COLUMN_EXIT_OVERHEAD] = {"exit_overhead", "INEXIT", UNIT_SHARE,
-                              "share of the vCPUs' time spent in exits other than idle ones"},
+                              "share of the vCPUs' time spent in exits, idle ones and steal apart"},
     [COLUMN_GUEST_IPC] = {"guest_ipc", "IPC", UNIT_RATIO,
                           "instructions per cycle in guest mode, seen from the host"},
     [COLUMN_PROCESSES] = {"processes", "PROCS", UNIT_COUNT, "processes in the target"},
@@ -142,7 +162,9 @@ static bool is_scaled_part_of_ipc(const char *name, const struct count *count)
 bool column_is_estimate(enum column_id id, const struct vm_snapshot *vm, const struct target_snapshot *target)
 {
     bool scaled = false;
-    if (id == COLUMN_GUEST_IPC) {
+    if (id == COLUMN_EXIT_OVERHEAD) {
+        overhead_ns(vm, &scaled);
+    } else if (id == COLUMN_GUEST_IPC) {
         VEC_EACH(event, &vm->host.events)
             scaled |= is_scaled_part_of_ipc(event->name, &event->guest);
     } else if (id == COLUMN_TARGET_IPC) {

@@ -85,7 +85,9 @@ void text_write_exits(FILE *file, const struct vm_snapshot *vm)
             column_format(UNIT_PER_SECOND, column_value(COLUMN_EXIT_RATE, vm, NULL), figure));
     double overhead = column_value(COLUMN_EXIT_OVERHEAD, vm, NULL);
     if (isfinite(overhead))
-        fprintf(file, "; overhead took %s of the vCPUs' time", column_format(UNIT_SHARE, overhead, figure));
+        fprintf(file, "; overhead took %s%s of the vCPUs' time",
+                column_is_estimate(COLUMN_EXIT_OVERHEAD, vm, NULL) ? "~" : "",
+                column_format(UNIT_SHARE, overhead, figure));
     fputc('\n', file);
     write_reasons(file, exits, false);
     write_reasons(file, exits, true);

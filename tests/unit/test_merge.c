@@ -7,6 +7,7 @@
 #include "merge/count.h"
 #include "merge/merge.h"
 #include "merge/totals.h"
+#include "output/columns.h"
 #include "support/random.h"
 
 /* One VM with one target and one event, whose readings a test changes between ticks. */
@@ -293,6 +294,28 @@ static void a_percentile_is_within_its_stated_error(void **state)
     }
 }
 
+static void steal_is_not_shown_as_the_cost_of_exits(void **state)
+{
+    (void)state;
+    /* 1,000 interrupts of about 10 us. At some of them the vCPU lost its CPU, for half a second in all. */
+    uint64_t histogram[EXIT_BUCKETS] = {0};
+    histogram[exit_bucket_of(10000)] = 1000;
+    struct exit_reason interrupt = {"interrupt", 1000, 510 * NS_PER_MS, histogram};
+    struct vm_snapshot vm = {.span_ns = NS_PER_SECOND,
+                             .vm.vcpus = 1,
+                             .has_host = true,
+                             .has_exits = true,
+                             .host.vcpu_wait_ns = 500 * NS_PER_MS,
+                             .exits.reasons = {&interrupt, 1, 1}};
+    assert_true(fabs(column_value(COLUMN_EXIT_OVERHEAD, &vm, NULL) - 0.01) < 0.002);
+    assert_true(column_is_estimate(COLUMN_EXIT_OVERHEAD, &vm, NULL));
+    /* The waits came after idle exits instead. */
+    interrupt.time_ns = 10 * NS_PER_MS;
+    assert_true(fabs(column_value(COLUMN_EXIT_OVERHEAD, &vm, NULL) - 0.01) < 0.002);
+    vm.host.vcpu_wait_ns = 0;
+    assert_false(column_is_estimate(COLUMN_EXIT_OVERHEAD, &vm, NULL));
+}
+
 #define RIGGED(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
 
 int main(void)
@@ -308,6 +331,7 @@ int main(void)
         RIGGED(process_rows_and_the_remainder_add_up),
         RIGGED(endless_top_names_are_bounded_and_still_summed),
         RIGGED(exits_are_the_spans_own),
+        cmocka_unit_test(steal_is_not_shown_as_the_cost_of_exits),
         cmocka_unit_test(a_percentile_is_within_its_stated_error),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
