@@ -94,5 +94,8 @@ int diff_command(int argc, char **argv)
         summary_deinit(&summaries[side]);
         recording_close(replays[side].recording);
     }
-    return result < 0 ? command_fail(STATUS_FAILED, &error) : STATUS_OK;
+    if (result == 0)
+        return STATUS_OK;
+    /* A reader that has had enough, such as head, needs no complaint. */
+    return error.code == EPIPE ? STATUS_FAILED : command_fail(STATUS_FAILED, &error);
 }

@@ -13,6 +13,7 @@ from datetime import datetime
 
 import pytest
 
+from fake_agent import FakeAgent
 from programs import run
 from recordings import fingerprint, of_type, query
 
@@ -66,6 +67,18 @@ def test_a_command_is_recorded_into_one_file(vmperf, workloads, tmp_path):
     assert cpu_ns > 5_000_000 and report.stderr == ""
     (row,) = query(path, "SELECT sum(value) AS ns FROM target_events WHERE event = 'task-clock'")
     assert row["ns"] == cpu_ns
+
+
+def test_stat_and_a_report_agree_on_the_same_agents_readings(vmperf, socket_folder, tmp_path):
+    def without_host_clock(result):
+        return [{**line, "time": None, "seconds": None} for line in result.json_lines()]
+
+    with FakeAgent(socket_folder / "fake.sock") as agent:
+        watch = ["--agent", f"guest={agent.address}", "-n", "one", "-a", "-I", "60000"]
+        live = without_host_clock(vmperf("stat", *watch, "--json", "--", "true"))
+        vmperf("record", *watch, "-o", tmp_path / "run", "--", "true")
+    assert without_host_clock(vmperf("report", tmp_path / "run", "--json")) == live
+    assert live[-1]["targets"][0]["events"]["task-clock"]["value"] == 1_000_000
 
 
 def test_an_old_file_goes_only_with_force_and_only_for_a_real_recording(vmperf, record, tmp_path):
@@ -128,8 +141,11 @@ def test_a_reader_that_stays_costs_only_the_single_file(vmperf, record, tmp_path
     (tmp_path / "run-shm").unlink()
     before = fingerprint(tmp_path)
     assert vmperf("report", tmp_path / "run", "--json").stdout == whole and fingerprint(tmp_path) == before
-    (tmp_path / "run-wal").unlink()
-    assert "came without its -wal file" in vmperf("report", tmp_path / "run", check=False).stderr
+    shutil.copy(tmp_path / "run", tmp_path / "alone")
+    assert "came without its -wal file" in vmperf("report", tmp_path / "alone", check=False).stderr
+    run("sqlite3", tmp_path / "run", "PRAGMA journal_mode = DELETE")
+    assert sorted(os.listdir(tmp_path)) == ["alone", "run"]
+    assert vmperf("report", tmp_path / "run", "--json").stdout == whole
 
 
 def test_kill_9_at_20_moments_loses_under_two_seconds(vmperf, vmperf_path, record, socket_folder):
