@@ -64,7 +64,9 @@ function(vmperf_link_statically program)
         return()
     endif()
     set_target_properties(${program} PROPERTIES VMPERF_STATIC ON)
-    target_link_options(${program} PRIVATE -static)
+    # libuv refers to getpwuid_r in code that is never called here, and glibc warns of it in a static link.
+    # With the wrap, a real call would fail to link.
+    target_link_options(${program} PRIVATE -static -Wl,--wrap=getpwuid_r)
 endfunction()
 
 find_package(Threads REQUIRED)

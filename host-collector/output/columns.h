@@ -43,7 +43,7 @@ enum column_id {
 const struct column *column_get(enum column_id id);
 /* NAN when it was not measured. `target` may be NULL for the columns of a VM. */
 double column_value(enum column_id id, const struct vm_snapshot *vm, const struct target_snapshot *target);
-/* Whether a scaled count went into the value. */
+/* Whether the value is an estimate, as when a scaled count went into it. */
 bool column_is_estimate(enum column_id id, const struct vm_snapshot *vm,
                         const struct target_snapshot *target);
 
