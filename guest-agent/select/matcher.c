@@ -3,7 +3,7 @@
 #include <fnmatch.h>
 
 #include "base/text.h"
-#include "select/pattern.h"
+#include "pattern/pattern.h"
 
 int matcher_init(struct matcher *matcher, const struct selector *selector, struct error *error)
 {

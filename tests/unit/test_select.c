@@ -4,8 +4,8 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "pattern/pattern.h"
 #include "select/cgroup.h"
-#include "select/pattern.h"
 #include "select/top.h"
 #include "support/random.h"
 #include "support/scratch.h"
