@@ -15,6 +15,7 @@ void batch_deinit(struct batch *batch)
 void batch_reuse(struct batch *batch, uint64_t number)
 {
     batch->number = number;
+    batch->urgent = false;
     batch->samples.count = batch->frames.count = batch->sightings.count = 0;
 }
 

@@ -53,6 +53,7 @@ struct raw_sample {
 
 struct batch {
     uint64_t number;
+    bool urgent; /* it has a file's first sighting, which is of use only while the process lives */
     VEC(struct raw_sample) samples;
     VEC(struct raw_frame) frames;
     VEC(struct sighting) sightings; /* one for each file that its frames are in */

@@ -25,11 +25,16 @@ void intake_deinit(struct intake *intake)
     spaces_deinit(&intake->spaces);
     batch_deinit(&intake->batch);
     VEC_FREE(&intake->arrivals);
+    VEC_FREE(&intake->converts);
 }
 
-void intake_arrive(struct intake *intake, size_t target, pid_t pid)
+void intake_arrive(struct intake *intake, size_t target, const struct process *process, bool inherited)
 {
-    *VEC_ADD(&intake->arrivals) = (struct arrival){pid, target};
+    struct arrival arrival = {process->pid, target, process->changed_ns};
+    VEC_PUSH(&intake->arrivals, arrival);
+    bool sampling = intake->selection != NULL;
+    if (sampling && !inherited && !process->leader_exited)
+        VEC_PUSH(&intake->converts, arrival);
 }
 
 static void attach(struct intake *intake, struct space *space, size_t target)
@@ -74,14 +79,23 @@ int intake_start(struct intake *intake, const struct sampling *sampling, struct 
     return 0;
 }
 
-static bool find_targets(const struct intake *intake, pid_t pid, struct target_set *targets)
+static bool was_member(const struct intake *intake, size_t target, pid_t pid, uint64_t time_ns)
+{
+    if (pid <= 0 || !selection_contains(intake->selection, target, pid))
+        return false;
+    VEC_EACH(convert, &intake->converts)
+        if (convert->pid == pid && convert->target == target)
+            return time_ns >= convert->since_ns;
+    return true;
+}
+
+static bool find_targets(const struct intake *intake, pid_t pid, uint64_t time_ns, struct target_set *targets)
 {
     const struct space *space = map_get(&intake->spaces.by_pid, (uint32_t)pid);
     bool any = false;
     for (size_t target = 0; target < selection_target_count(intake->selection); target++) {
         if (selection_target(intake->selection, target)->everything ||
-            (space && target_set_has(&space->targets, target)) ||
-            (pid > 0 && selection_contains(intake->selection, target, pid))) {
+            (space && target_set_has(&space->targets, target)) || was_member(intake, target, pid, time_ns)) {
             target_set_add(targets, target);
             any = true;
         }
@@ -94,6 +108,7 @@ static void add_frame(struct batch *batch, struct code_file *file, uint64_t addr
     *VEC_ADD(&batch->frames) = (struct raw_frame){file, address};
     if (!file || file->seen_in == batch->number)
         return;
+    batch->urgent |= !file->seen_in;
     file->seen_in = batch->number;
     where.file = file;
     VEC_PUSH(&batch->sightings, where);
@@ -155,7 +170,7 @@ static void add_sample(struct intake *intake, const struct perf_record *record)
     pid_t pid = (pid_t)record->pid;
     struct raw_sample sample = {.weight = record->sample.period,
                                 .first_frame = (uint32_t)batch->frames.count};
-    if (!find_targets(intake, pid, &sample.targets))
+    if (!find_targets(intake, pid, record->time_ns, &sample.targets))
         return;
     if (batch_is_full(batch)) {
         intake->flaws.lost++;
@@ -200,6 +215,7 @@ void intake_read(struct intake *intake)
     if (intake->doubtful)
         spaces_doubt(&intake->spaces);
     intake->doubtful = false;
+    intake->converts.count = 0;
     /* After the records, which tell of the processes that have inherited their events. */
     meet_arrivals(intake);
     if (intake->spaces.met_limit && !intake->told_of_limit) {

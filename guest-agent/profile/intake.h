@@ -8,6 +8,7 @@
 struct arrival {
     pid_t pid;
     size_t target;
+    uint64_t since_ns;
 };
 
 struct intake {
@@ -15,6 +16,9 @@ struct intake {
     struct spaces spaces;
     struct selection *selection;  /* borrowed; its targets are the selectors, one each */
     VEC(struct arrival) arrivals; /* members that have not been looked at yet */
+    /* Those that became members since the last read by an exec or a new name: older samples are not theirs.
+     */
+    VEC(struct arrival) converts;
     size_t chain_max;
 
     struct batch batch;
@@ -30,7 +34,7 @@ void intake_deinit(struct intake *intake);
 /* Once the selection is ready. */
 int intake_start(struct intake *intake, const struct sampling *sampling, struct selection *selection,
                  struct error *error);
-/* A process has joined a target. */
-void intake_arrive(struct intake *intake, size_t target, pid_t pid);
+/* A process has joined a target; `inherited` if that is for its parent's sake. */
+void intake_arrive(struct intake *intake, size_t target, const struct process *process, bool inherited);
 /* Adds what the rings hold to `batch`. */
 void intake_read(struct intake *intake);

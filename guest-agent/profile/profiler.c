@@ -8,7 +8,9 @@
 
 enum {
     TICK_MS = 100,
-    TICKS_A_REFRESH = 5,
+    /* Waking a thread is dear in a guest, so samples gather for a while. */
+    TICKS_A_BATCH = 10,
+    BATCH_FRAMES = 1 << 15,
 };
 
 enum stage {
@@ -126,11 +128,11 @@ static void hand_over_batch(struct profiler *profiler)
 }
 
 /* Does the next thing that needs the aggregate, if that is free. It may end in the profiler's destruction. */
-static void advance(struct profiler *profiler, bool new_samples)
+static void advance(struct profiler *profiler, bool batch_is_due)
 {
     if (profiler->working)
         return;
-    if (profiler->stage == STAGE_STOPPING || (new_samples && profiler->intake.batch.samples.count))
+    if (profiler->stage == STAGE_STOPPING || batch_is_due)
         hand_over_batch(profiler);
     else if (profiler->fetching)
         send_page(profiler);
@@ -165,12 +167,14 @@ static void on_tick(uv_timer_t *timer)
         start_sampling(profiler);
         return;
     }
+    bool due = ++profiler->ticks % TICKS_A_BATCH == 0;
     if (profiler->stage == STAGE_SAMPLING) {
-        if (++profiler->ticks % TICKS_A_REFRESH == 0)
+        if (due)
             selection_refresh(profiler->selection);
         intake_read(&profiler->intake);
     }
-    advance(profiler, true);
+    const struct batch *batch = &profiler->intake.batch;
+    advance(profiler, batch->urgent || batch->frames.count >= BATCH_FRAMES || (due && batch->samples.count));
 }
 
 void profiler_fetch(struct profiler *profiler, bool stop)
@@ -193,10 +197,9 @@ static void on_ready(void *context)
 
 static void on_joined(void *context, size_t target, struct process *process, const struct process *parent)
 {
-    (void)parent;
     struct profiler *profiler = context;
     if (profiler->stage <= STAGE_SAMPLING)
-        intake_arrive(&profiler->intake, target, process->pid);
+        intake_arrive(&profiler->intake, target, process, parent != NULL);
 }
 
 static void on_detached(void *context, size_t target, struct process *process, bool surely)

@@ -209,14 +209,19 @@ void spaces_note(struct spaces *spaces, const struct perf_record *record)
         note_mapping(spaces, space, record);
 }
 
+static bool is_gone(pid_t pid)
+{
+    return kill(pid, 0) < 0 && errno == ESRCH;
+}
+
 void spaces_doubt(struct spaces *spaces)
 {
-    spaces->ended.count = 0;
     size_t cursor = 0;
     for (struct map_entry *entry; (entry = map_next(&spaces->by_pid, &cursor));) {
         struct space *space = entry->value;
         space->known = false;
-        VEC_PUSH(&spaces->ended, space->pid);
+        if (is_gone(space->pid))
+            VEC_PUSH(&spaces->ended, space->pid);
     }
 }
 
@@ -225,7 +230,7 @@ void spaces_sweep(struct spaces *spaces)
     /* A process goes on without its first thread. It is kept one round more, for its last records. */
     size_t kept = 0;
     VEC_EACH(pid, &spaces->ended) {
-        bool gone = kill(abs(*pid), 0) < 0 && errno == ESRCH;
+        bool gone = is_gone(abs(*pid));
         if (gone && *pid < 0)
             destroy_space(spaces, map_remove(&spaces->by_pid, (uint32_t)(-*pid)));
         else

@@ -2,10 +2,16 @@
 
 #include <libiberty/demangle.h>
 #include <setjmp.h>
+#include <string.h>
 
-#include "base/scope.h"
 #include "base/text.h"
-#include "base/vec.h"
+
+enum {
+    MANGLED_SIZE = 16384,
+    /* With its limit, the C++ demangler refuses every name of more than 1,024 bytes, as templates make them.
+     */
+    OPTIONS = DMGL_NO_RECURSE_LIMIT,
+};
 
 struct sink {
     char *buffer;
@@ -32,12 +38,13 @@ static bool try_demangler(demangler_fn *demangler, const char *name, struct sink
     sink->used = 0;
     if (setjmp(sink->full))
         return true;
-    return demangler(name, DMGL_NO_OPTS, collect, sink) && sink->used > 0;
+    return demangler(name, OPTIONS, collect, sink) && sink->used > 0;
 }
 
 void demangle_name(const char *name, char *buffer, size_t size)
 {
-    AUTO_FREE char *bare = memory_copy_string(name);
+    char bare[MANGLED_SIZE];
+    TEXT_COPY(bare, name);
     char *version = strchr(bare, '@');
     if (version && version != bare)
         *version = '\0';

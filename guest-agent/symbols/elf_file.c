@@ -1,10 +1,12 @@
 #include "symbols/elf_file.h"
 
 #include <gelf.h>
-#include <limits.h>
 
+/* A sparse file can claim billions of anything at no cost, and other files wait while it is read. */
 enum {
-    SEGMENTS_MAX = 256
+    SEGMENTS_MAX = 256,
+    SYMBOLS_MAX = 1 << 23,
+    NOTE_SIZE_MAX = 1024,
 };
 
 static Elf *open_bytes(const void *bytes, size_t size)
@@ -36,7 +38,7 @@ static struct build_id read_build_id(Elf *elf)
     struct build_id id = {0};
     GElf_Shdr header;
     for (Elf_Scn *section = NULL; !id.size && (section = elf_nextscn(elf, section));)
-        if (gelf_getshdr(section, &header) && header.sh_type == SHT_NOTE)
+        if (gelf_getshdr(section, &header) && header.sh_type == SHT_NOTE && header.sh_size <= NOTE_SIZE_MAX)
             find_build_id(elf_getdata(section, NULL), &id);
     return id;
 }
@@ -82,7 +84,7 @@ static bool add_symbols(struct symbol_table *table, Elf *elf, uint32_t type)
             continue;
         Elf_Data *data = elf_getdata(section, NULL);
         GElf_Sym symbol;
-        for (int i = 0; data && i < INT_MAX && gelf_getsym(data, i, &symbol); i++)
+        for (int i = 0; data && i < SYMBOLS_MAX && gelf_getsym(data, i, &symbol); i++)
             add_symbol(table, elf, &symbol, header.sh_link);
         return data != NULL;
     }

@@ -13,8 +13,11 @@ void symbol_table_deinit(struct symbol_table *table)
 
 uint32_t symbol_alias_rank(const char *name, enum symbol_binding binding)
 {
-    size_t underscores = MIN(strspn(name, "_"), 15U);
-    size_t length = MIN(strcspn(name, "@\t"), 255U);
+    size_t underscores = 0, length = 0;
+    while (underscores < 15 && name[underscores] == '_')
+        underscores++;
+    while (length < 255 && name[length] && name[length] != '@' && name[length] != '\t')
+        length++;
     return (uint32_t)binding << 12 | (uint32_t)(15 - underscores) << 8 | (uint32_t)length;
 }
 
@@ -22,6 +25,14 @@ static int compare_starts(const void *left, const void *right)
 {
     const struct symbol *a = left, *b = right;
     return (a->start > b->start) - (a->start < b->start);
+}
+
+static bool is_in_order(const struct symbol_table *table)
+{
+    for (size_t i = 1; i < table->symbols.count; i++)
+        if (table->symbols.items[i - 1].start > table->symbols.items[i].start)
+            return false;
+    return true;
 }
 
 static void trim_unsized(struct symbol_table *table)
@@ -38,7 +49,8 @@ static void trim_unsized(struct symbol_table *table)
 
 void symbol_table_sort(struct symbol_table *table)
 {
-    VEC_SORT(&table->symbols, compare_starts);
+    if (!is_in_order(table))
+        VEC_SORT(&table->symbols, compare_starts);
     trim_unsized(table);
     uint64_t reach = 0;
     VEC_EACH(symbol, &table->symbols) {

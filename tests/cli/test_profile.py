@@ -76,9 +76,10 @@ def test_each_target_has_its_own_root_and_an_empty_one_says_why(start, workloads
     assert 'the target "no-such-process" has no samples: it never matched a process' in messages
 
 
-def test_a_name_is_followed_to_processes_that_start_later(workloads, tmp_path):
+def test_a_process_belongs_to_a_name_from_its_exec_on(workloads, tmp_path):
     late = shutil.copy(workloads / "shares", tmp_path / f"late{os.getpid()}")
-    stacks, _ = folded(tmp_path, "-n", late.name, "--", late, 300_000_000)
+    stacks, _ = folded(tmp_path, "-n", late.name, "--", "sh", "-c",
+                       f"i=0; while [ $i -lt 50000 ]; do i=$((i + 1)); done; exec {late} 300000000")
     assert {stack[0] for stack in stacks.stacks} == {late.name}
     assert "three_quarters" in stacks.names
 
@@ -225,5 +226,6 @@ def test_the_parser_has_no_rights_and_goes_with_its_collector(vmperf_path, agent
     wait_until(lambda: children() and any(link.endswith("shares") for link in perf_descriptors()))
     status = Path(f"/proc/{children()[0]}/status")
     wait_until(lambda: re.search(r"Name:\tvmperf-symbols.*CapPrm:\t0+\n", status.read_text(), re.S))
+    assert not re.search(r"^Uid:.*\b0\b", status.read_text(), re.M)
     collector.kill()
     wait_until(lambda: not perf_descriptors() and not children())

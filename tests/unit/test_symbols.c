@@ -101,6 +101,15 @@ static void test_names_are_demangled(void **state)
     }
 }
 
+static void test_a_long_name_is_demangled(void **state)
+{
+    (void)state;
+    char mangled[4096] = "_ZN5shape4areaE", name[SYMBOL_NAME_SIZE];
+    memset(mangled + strlen(mangled), 'i', 3000);
+    demangle_name(mangled, name, sizeof name);
+    assert_string_equal(name, "shape::area");
+}
+
 static void test_a_name_that_doubles_thirty_times_is_cut(void **state)
 {
     (void)state;
@@ -206,6 +215,7 @@ int main(int argc, char **argv)
         cmocka_unit_test(test_kallsyms_gives_functions_and_modules),
         cmocka_unit_test(test_a_jit_map_is_followed_as_it_grows_and_is_rewritten),
         cmocka_unit_test(test_names_are_demangled),
+        cmocka_unit_test(test_a_long_name_is_demangled),
         cmocka_unit_test(test_a_name_that_doubles_thirty_times_is_cut),
         cmocka_unit_test(test_damaged_elf_files_are_survived),
         cmocka_unit_test(test_the_sandbox_leaves_no_way_out),
