@@ -65,8 +65,7 @@ function(vmperf_link_statically program)
     endif()
     set_target_properties(${program} PROPERTIES VMPERF_STATIC ON)
     # libuv refers to getpwuid_r in code that is never called here, and glibc warns of it in a static link.
-    # With the wrap, a real call would fail to link.
-    target_link_options(${program} PRIVATE -static -Wl,--wrap=getpwuid_r)
+    target_link_options(${program} PRIVATE -static -Wl,--wrap=getpwuid_r,--defsym=__wrap_getpwuid_r=abort)
 endfunction()
 
 find_package(Threads REQUIRED)

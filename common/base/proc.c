@@ -12,6 +12,7 @@ enum {
     FIELD_SYSTEM = 15,
     FIELD_THREADS = 20,
     FIELD_START = 22,
+    FLAG_EXITING = 0x00000004,
     FLAG_KERNEL_THREAD = 0x00200000,
     CPU_LIMIT = 16384,
 };
@@ -36,6 +37,7 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat)
     }
     stat->parent = (pid_t)fields[FIELD_PARENT];
     stat->kernel_thread = fields[FIELD_FLAGS] & FLAG_KERNEL_THREAD;
+    stat->exiting = fields[FIELD_FLAGS] & FLAG_EXITING;
     stat->threads = (uint32_t)fields[FIELD_THREADS];
     stat->user_ticks = fields[FIELD_USER];
     stat->system_ticks = fields[FIELD_SYSTEM];

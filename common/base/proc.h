@@ -10,6 +10,7 @@ struct proc_stat {
     char state;
     pid_t parent;
     bool kernel_thread;
+    bool exiting; /* its main thread has begun to exit */
     uint32_t threads;
     /* In clock ticks. The pid and `start_ticks` together name one process for good. */
     uint64_t user_ticks, system_ticks, start_ticks;

@@ -14,6 +14,14 @@ uv_timer_t *loop_timer_create(uv_loop_t *loop, void *data)
     return timer;
 }
 
+uv_idle_t *loop_idle_create(uv_loop_t *loop, void *data)
+{
+    uv_idle_t *idle = NEW(uv_idle_t);
+    uv_idle_init(loop, idle);
+    idle->data = data;
+    return idle;
+}
+
 uv_signal_t *loop_signal_create(uv_loop_t *loop, int signal, uv_signal_cb callback, void *data)
 {
     uv_signal_t *handle = NEW(uv_signal_t);
@@ -53,6 +61,12 @@ void loop_timer_start_at(uv_timer_t *timer, uv_timer_cb callback, uint64_t deadl
     uv_update_time(timer->loop);
     uint64_t now_ms = uv_now(timer->loop);
     uv_timer_start(timer, callback, deadline_ms > now_ms ? deadline_ms - now_ms : 0, 0);
+}
+
+void loop_timer_start_within(uv_timer_t *timer, uv_timer_cb callback, uint64_t ms)
+{
+    if (!uv_is_active((uv_handle_t *)timer) || uv_timer_get_due_in(timer) > ms)
+        uv_timer_start(timer, callback, ms, 0);
 }
 
 void loop_finish(uv_loop_t *loop)

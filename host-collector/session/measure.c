@@ -1,10 +1,9 @@
 #include "session/measure.h"
 
-#include <regex.h>
-
 #include "base/clock.h"
 #include "base/parse.h"
 #include "base/text.h"
+#include "pattern/pattern.h"
 #include "perf/event.h"
 
 enum {
@@ -68,14 +67,11 @@ int measure_check_selector(const struct selector *selector, struct error *error)
     if (selector->kind != TARGET_MATCH)
         return 0;
     regex_t pattern;
-    int code = regcomp(&pattern, selector->argument, REG_EXTENDED | REG_NOSUB);
-    if (code == 0) {
-        regfree(&pattern);
-        return 0;
-    }
-    char cause[128];
-    regerror(code, &pattern, cause, sizeof cause);
-    return error_set(error, "--match \"%s\" is not a regular expression: %s", selector->name, cause);
+    if (pattern_compile(&pattern, selector->argument, error) < 0)
+        return error_prefix(error, "--match \"%.100s\" is not a regular expression that can be used",
+                            selector->name);
+    regfree(&pattern);
+    return 0;
 }
 
 static int add_selector(struct watch *watch, enum target_kind kind, const char *value, struct error *error)
