@@ -48,6 +48,21 @@ static void stop_counting(struct member *member)
     member->awaited = member->placing = false;
 }
 
+/* A late reading is replaced by the next before it is merged. A name that --top has dropped since keeps its
+ * last. */
+static void keep_departed_targets(struct guest_reading *late, struct guest_reading *next)
+{
+    VEC_EACH(target, &late->targets) {
+        bool stays = false;
+        VEC_EACH(other, &next->targets)
+            stays |= text_equal(other->name, target->name);
+        if (!stays && next->targets.count < WATCH_TARGETS_MAX) {
+            VEC_PUSH(&next->targets, *target);
+            *target = (struct target_reading){0};
+        }
+    }
+}
+
 static void on_reading(void *context, const struct wire_bytes *body, const struct error *failure)
 {
     struct member *member = context;
@@ -59,6 +74,8 @@ static void on_reading(void *context, const struct wire_bytes *body, const struc
     } else if (count_decode_reading(*body, &member->watch, &reading, &error) < 0) {
         reject_answer(member, &error);
     } else {
+        if (member->reading.epoch == member->epoch)
+            keep_departed_targets(&member->reading, &reading);
         drop_reading(member);
         member->reading = reading;
         member->reading.epoch = member->epoch;

@@ -85,6 +85,27 @@ def test_a_late_reading_is_null_and_then_made_up_for(vmperf_path, start, socket_
     assert faults(total) in ((late.last - 1) * 1_000_000, late.last * 1_000_000)
 
 
+def test_a_top_name_that_leaves_after_a_late_reading_keeps_its_counts(vmperf_path, start, socket_folder):
+    go_on = threading.Event()
+
+    class Late(FakeAgent):
+        def reading(self, watch, number):
+            reading = super().reading(watch, number)
+            if number == 3:
+                go_on.wait()
+                reading.targets[0].name = b"brief"
+            return reading
+
+    with Late(socket_folder / "late") as late:
+        stat = start(vmperf_path, "stat", "--agent", late.address, "-e", "page-faults", "--json", "-I", "200")
+        stat.wait_for_json(has_count)
+        stat.wait_for_json(lambda record: not has_count(record))
+        go_on.set()
+        stat.wait_for_json(has_count)
+        targets = {target["name"]: target for target in stat.stop().json_lines()[-1]["targets"]}
+    assert targets["brief"]["events"]["page-faults"]["value"] == 3_000_000
+
+
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "silent"])
 def test_a_link_heals_without_a_spike(vmperf_path, start, start_agent, workloads, blow):
     loop = start(workloads / "loop", "forever", ready="ready")
