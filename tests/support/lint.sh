@@ -9,7 +9,7 @@ matching() {
 }
 
 shell_scripts() {
-    matching '\.sh$' "$@"
+    matching '\.(ba)?sh$' "$@"
     grep -lE -m1 '^#!/bin/(ba)?sh' /dev/null "$@" | grep -Ev '\.[a-z]+$' || true
 }
 

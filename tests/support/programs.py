@@ -77,11 +77,12 @@ class Program:
 
     def signal(self, number: int, group: bool = False) -> None:
         """Signals the program, or with `group` all that it started too, as a terminal does."""
-        if group:
+        if not group:
+            self.popen.send_signal(number)
+        # Once it is reaped and nothing holds its output open, the number may be somebody else's.
+        elif self.popen.returncode is None or self._open:
             with suppress(ProcessLookupError):
                 os.killpg(self.pid, number)
-        else:
-            self.popen.send_signal(number)
 
     def wait(self, timeout: float = TIMEOUT) -> "Program":
         """Waits for its end and for all its output. A sanitizer's report is a failure."""
