@@ -4,7 +4,7 @@
 
 #include "base/clock.h"
 #include "count/target.h"
-#include "select/handle.h"
+#include "io/loop.h"
 #include "wire/count_codec.h"
 
 enum {
@@ -70,7 +70,7 @@ static void on_slice(uv_idle_t *idle)
     if (due_ns != 0)
         uv_idle_stop(idle);
     if (due_ns != 0 && due_ns != FAMILY_IDLE)
-        handle_fire_within(watcher->timer, on_timer, quantity_rise(now, due_ns) / NS_PER_MS + 1);
+        loop_timer_start_within(watcher->timer, on_timer, quantity_rise(now, due_ns) / NS_PER_MS + 1);
     if (!watcher->answered && (due_ns != 0 || now > watcher->called_ns + ATTACH_PATIENCE_MS * NS_PER_MS))
         answer(watcher);
 }
@@ -131,8 +131,8 @@ static void watcher_destroy(struct watcher *watcher)
 {
     if (!watcher)
         return;
-    handle_destroy(watcher->slices);
-    handle_destroy(watcher->timer);
+    loop_handle_destroy(watcher->slices);
+    loop_handle_destroy(watcher->timer);
     for (size_t i = 0; i < watcher->target_count; i++)
         target_deinit(&watcher->targets[i]);
     free(watcher->targets);
@@ -159,8 +159,8 @@ static struct watcher *watcher_create(struct call call, const struct watch *watc
         watcher_destroy(watcher);
         return NULL;
     }
-    watcher->timer = handle_create_timer(loop, watcher);
-    watcher->slices = handle_create_idle(loop, watcher);
+    watcher->timer = loop_timer_create(loop, watcher);
+    watcher->slices = loop_idle_create(loop, watcher);
     watcher->target_count = selection_target_count(counting->selection);
     watcher->targets = memory_allocate(MAX(watcher->target_count, 1), sizeof *watcher->targets);
     for (size_t i = 0; i < watcher->target_count; i++)

@@ -1,4 +1,4 @@
 vmperf_library(agent_select
-    SOURCES cgroup.c handle.c hotplug.c matcher.c members.c process.c selection.c sideband.c
+    SOURCES cgroup.c hotplug.c matcher.c members.c process.c selection.c sideband.c
             top.c tracker.c
     LINKS base io model pattern perf system::uv)

@@ -8,7 +8,7 @@
 #include "base/parse.h"
 #include "base/proc.h"
 #include "base/text.h"
-#include "select/handle.h"
+#include "io/loop.h"
 
 static size_t index_of(const int_vec *cpus, int cpu)
 {
@@ -59,13 +59,13 @@ void hotplug_init(struct hotplug *hotplug, uv_loop_t *loop, void (*cpu_online)(v
     hotplug->fd = socket(AF_NETLINK, SOCK_DGRAM | SOCK_CLOEXEC | SOCK_NONBLOCK, NETLINK_KOBJECT_UEVENT);
     struct sockaddr_nl kernel_group = {.nl_family = AF_NETLINK, .nl_groups = 1};
     if (hotplug->fd >= 0 && bind(hotplug->fd, (struct sockaddr *)&kernel_group, sizeof kernel_group) == 0)
-        hotplug->poll = handle_create_poll(loop, hotplug->fd, on_notification, hotplug);
+        hotplug->poll = loop_poll_create(loop, hotplug->fd, UV_READABLE, on_notification, hotplug);
     proc_online_cpus(&hotplug->online);
 }
 
 void hotplug_deinit(struct hotplug *hotplug)
 {
-    handle_destroy(hotplug->poll);
+    loop_handle_destroy(hotplug->poll);
     if (hotplug->fd >= 0)
         close(hotplug->fd);
     VEC_FREE(&hotplug->online);

@@ -31,7 +31,8 @@ struct process {
         bool cut; /* comm is full, and nothing tells the rest */
         char whole[PROCESS_NAME_SIZE], executable[PROCESS_NAME_SIZE];
     } names;
-    uint64_t read_ns; /* when `threads` came from /proc: older records are in it already */
+    unsigned listed_in; /* the number of a scan */
+    uint64_t read_ns;   /* when `threads` came from /proc: older records are in it already */
 };
 
 /* Its comm, completed past 15 bytes where its executable or its command line tells how. */

@@ -4,7 +4,7 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "select/handle.h"
+#include "io/loop.h"
 #include "select/members.h"
 
 enum {
@@ -39,7 +39,7 @@ static void on_second_look(uv_timer_t *timer)
     }
     selection->looks.count = kept;
     if (kept > 0)
-        handle_fire_within(timer, on_second_look, next_ms - now);
+        loop_timer_start_within(timer, on_second_look, next_ms - now);
 }
 
 static void look_again(struct selection *selection, const struct process *process)
@@ -52,7 +52,7 @@ static void look_again(struct selection *selection, const struct process *proces
         return;
     uint64_t due_ms = uv_now(selection->timer->loop) + look_pauses_ms[0];
     VEC_PUSH(&selection->looks, ((struct look){process->pid, 0, process->changed_ns, due_ms}));
-    handle_fire_within(selection->timer, on_second_look, look_pauses_ms[0]);
+    loop_timer_start_within(selection->timer, on_second_look, look_pauses_ms[0]);
 }
 
 static void on_started(void *context, struct process *process, const struct process *parent)
@@ -205,13 +205,14 @@ struct selection *selection_create(uv_loop_t *loop, const struct watch *watch,
     VEC_EACH(target, &selection->targets)
         matcher_keep_pids(&target->matcher, tracker_processes(selection->tracker));
     if (selection->inotify_fd >= 0)
-        selection->inotify_poll = handle_create_poll(loop, selection->inotify_fd, on_inotify, selection);
+        selection->inotify_poll =
+            loop_poll_create(loop, selection->inotify_fd, UV_READABLE, on_inotify, selection);
     if (selection->places > 0) {
         top_load_vec unwanted = {0};
         top_meter_measure(&selection->meter, tracker_processes(selection->tracker), false, &unwanted);
         VEC_FREE(&unwanted);
     }
-    selection->timer = handle_create_timer(loop, selection);
+    selection->timer = loop_timer_create(loop, selection);
     uv_update_time(loop);
     uv_timer_start(selection->timer, on_start, selection->places > 0 ? FIRST_RANKING_MS : 0, 0);
     return selection;
@@ -223,8 +224,8 @@ void selection_destroy(struct selection *selection)
         return;
     if (selection->tracker)
         tracker_unsubscribe(selection->tracker, selection);
-    handle_destroy(selection->timer);
-    handle_destroy(selection->inotify_poll);
+    loop_handle_destroy(selection->timer);
+    loop_handle_destroy(selection->inotify_poll);
     if (selection->inotify_fd >= 0)
         close(selection->inotify_fd);
     VEC_EACH(target, &selection->targets) {

@@ -4,10 +4,10 @@
 
 #include "base/clock.h"
 #include "base/scope.h"
+#include "io/loop.h"
 #include "perf/counter.h"
 #include "perf/record.h"
 #include "perf/ring.h"
-#include "select/handle.h"
 
 enum {
     RING_SIZE = 128 << 10,      /* about 3,000 notices */
@@ -63,7 +63,7 @@ static void on_timer(uv_timer_t *timer)
         if (!busy)
             uv_poll_start(sideband->poll, UV_READABLE, on_readable);
         /* Also after starting: a ring tells its readiness once, and registering it may use that up. */
-        handle_fire_within(timer, on_timer, BATCH_MS);
+        loop_timer_start_within(timer, on_timer, BATCH_MS);
     }
     sideband->wake(sideband->context);
 }
@@ -78,7 +78,7 @@ static void on_readable(uv_poll_t *poll, int status, int events)
     }
     if (++sideband->wakes > WINDOW_WAKES) {
         uv_poll_stop(poll);
-        handle_fire_within(sideband->timer, on_timer, BATCH_MS);
+        loop_timer_start_within(sideband->timer, on_timer, BATCH_MS);
     }
     sideband->wake(sideband->context);
 }
@@ -154,14 +154,14 @@ struct sideband *sideband_create(uv_loop_t *loop, const int_vec *cpus, void (*wa
     VEC_EACH(cpu, cpus)
         works = works && open_source(sideband, *cpu) == 0;
     if (works)
-        sideband->poll = handle_create_poll(loop, sideband->epoll_fd, on_readable, sideband);
+        sideband->poll = loop_poll_create(loop, sideband->epoll_fd, UV_READABLE, on_readable, sideband);
     if (!sideband->poll) {
         sideband_destroy(sideband);
         return NULL;
     }
-    sideband->timer = handle_create_timer(loop, sideband);
+    sideband->timer = loop_timer_create(loop, sideband);
     uv_poll_stop(sideband->poll);
-    handle_fire_within(sideband->timer, on_timer, 0);
+    loop_timer_start_within(sideband->timer, on_timer, 0);
     return sideband;
 }
 
@@ -169,8 +169,8 @@ void sideband_destroy(struct sideband *sideband)
 {
     if (!sideband)
         return;
-    handle_destroy(sideband->poll);
-    handle_destroy(sideband->timer);
+    loop_handle_destroy(sideband->poll);
+    loop_handle_destroy(sideband->timer);
     VEC_EACH(source, &sideband->sources)
         close_source(source);
     if (sideband->epoll_fd >= 0)
@@ -219,5 +219,5 @@ void sideband_take(struct sideband *sideband, void (*handle)(void *context, cons
     }
     sideband->notices.count = kept;
     if (kept > 0)
-        handle_fire_within(sideband->timer, on_timer, 1);
+        loop_timer_start_within(sideband->timer, on_timer, 1);
 }

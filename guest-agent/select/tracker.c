@@ -6,16 +6,16 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "io/loop.h"
 #include "perf/counter.h"
-#include "select/handle.h"
 #include "select/hotplug.h"
 #include "select/sideband.h"
 
 enum {
     SCAN_MS = 5000,
-    /* Without notices. Such scans read the new and the young processes only; one in eight reads all. */
-    QUICK_SCAN_MS = 250,
-    QUICK_SCANS = 8,
+    QUICK_SCAN_MS = 250, /* without notices */
+    /* The others read only the processes that have come, gone or, without notices, are young. */
+    SCANS_PER_FULL_ONE = 12,
     YOUNG_MS = 2000,
     /* A process that has given notice of its exit is looked at this often, for this long; then by the scan.
      */
@@ -23,6 +23,8 @@ enum {
     ENDING_PATIENCE_MS = 500,
     /* How long after a process shows in /proc the notice of its fork may be stamped. */
     FORK_NOTICE_MS = 100,
+    /* A notice of exit this soon after an exec is likely to be a detachment. */
+    DETACH_US = 100,
 };
 
 struct subscriber {
@@ -39,6 +41,8 @@ struct tracker {
     struct hotplug hotplug;
     uv_timer_t *scan_timer, *ending_timer;
     unsigned scans;
+    bool in_doubt; /* notices were lost */
+    bool look_at_once;
 };
 
 #define TELL(tracker, event, ...)                                                                            \
@@ -84,7 +88,7 @@ static bool is_alive(struct process *process, struct proc_stat *stat)
     if (errno != EMFILE && errno != ENFILE && errno != ENOMEM)
         return false;
     /* Nothing was learnt. */
-    *stat = (struct proc_stat){.threads = (uint32_t)process->threads};
+    *stat = (struct proc_stat){.threads = (uint32_t)process->threads, .exiting = process->leader_exited};
     TEXT_COPY(stat->comm, process->comm);
     return true;
 }
@@ -144,19 +148,34 @@ static void change_name(struct tracker *tracker, struct process *process, const 
 }
 
 /*
- * An exec that makes a process non-dumpable, as a setuid one does, drops its events with a notice of exit.
- * An exec by another thread than the main one also follows the main thread's exit, and keeps its events.
+ * Its main thread lives after a notice of its exit. Either an exec has made it non-dumpable, as a setuid one
+ * does, and the kernel has dropped its events; or another thread has called exec and taken its place.
  */
-static void note_exec(struct tracker *tracker, struct process *process, const struct notice *notice)
+static void revive(struct tracker *tracker, struct process *process)
 {
-    bool after_exit = process->leader_exited, no_thread_left = process->threads <= 0;
-    process->leader_exited = process->kernel_thread = false;
+    bool no_thread_left = process->threads <= 0;
+    process->leader_exited = false;
+    set_threads(tracker, process, MAX(process->threads, 1));
+    TELL(tracker, detached, process, no_thread_left);
+}
+
+static void note_exit(struct tracker *tracker, struct process *process, const struct notice *notice)
+{
+    if (!process->leader_exited || process->threads <= 0)
+        VEC_PUSH(&tracker->ending, process->pid);
+    tracker->look_at_once |= notice->time_ns - process->changed_ns < DETACH_US * 1000;
+    process->leader_exited = true;
     process->changed_ns = notice->time_ns;
+}
+
+static void count_threads(struct tracker *tracker, struct process *process, const struct notice *notice)
+{
+    int32_t threads = process->threads + (notice->kind == NOTICE_FORK) - (notice->kind == NOTICE_EXIT);
+    bool leader_lives =
+        !process->leader_exited && !(notice->kind == NOTICE_EXIT && notice->tid == notice->pid);
+    /* A count from /proc can be out by the threads that came or went as it was read. */
     if (notice->time_ns > process->read_ns)
-        set_threads(tracker, process, 1);
-    if (after_exit)
-        TELL(tracker, detached, process, no_thread_left);
-    change_name(tracker, process, notice->comm, notice->time_ns);
+        set_threads(tracker, process, notice->kind == NOTICE_EXEC ? 1 : MAX(threads, leader_lives));
 }
 
 static void note(void *context, const struct notice *notice)
@@ -164,9 +183,14 @@ static void note(void *context, const struct notice *notice)
     struct tracker *tracker = context;
     if (notice->kind == NOTICE_LOST) {
         TELL(tracker, overrun);
-        handle_fire_within(tracker->scan_timer, on_scan_timer, ENDING_MS);
+        tracker->in_doubt = true;
+        loop_timer_start_within(tracker->scan_timer, on_scan_timer, ENDING_MS);
         return;
     }
+    struct process *actor = find(tracker, notice->kind == NOTICE_FORK ? notice->maker_tid : notice->tid);
+    if (actor && actor->leader_exited && notice->kind != NOTICE_RENAME)
+        revive(tracker, actor);
+
     bool main_thread = notice->pid == notice->tid;
     if (notice->kind == NOTICE_FORK && main_thread) {
         note_new_process(tracker, notice);
@@ -175,23 +199,13 @@ static void note(void *context, const struct notice *notice)
     struct process *process = find(tracker, notice->pid);
     if (!process)
         return;
-    int32_t threads = process->threads;
-    if (notice->time_ns > process->read_ns)
-        threads += (notice->kind == NOTICE_FORK) - (notice->kind == NOTICE_EXIT);
-    /* A count from /proc can be out by the threads that came or went as it was read. */
-    if (!process->leader_exited && !(notice->kind == NOTICE_EXIT && main_thread))
-        threads = MAX(threads, 1);
-    set_threads(tracker, process, threads);
-    if (notice->kind == NOTICE_EXEC) {
-        note_exec(tracker, process, notice);
-    } else if (notice->kind == NOTICE_RENAME && main_thread) {
+    count_threads(tracker, process, notice);
+    if (notice->kind == NOTICE_EXEC)
+        process->kernel_thread = false;
+    if ((notice->kind == NOTICE_EXEC || notice->kind == NOTICE_RENAME) && main_thread)
         change_name(tracker, process, notice->comm, notice->time_ns);
-    } else if (notice->kind == NOTICE_EXIT && (main_thread || process->leader_exited)) {
-        if (!process->leader_exited || process->threads <= 0)
-            VEC_PUSH(&tracker->ending, process->pid);
-        process->leader_exited = true;
-        process->changed_ns = notice->time_ns;
-    }
+    else if (notice->kind == NOTICE_EXIT && (main_thread || process->leader_exited))
+        note_exit(tracker, process, notice);
 }
 
 static void take_notices(struct tracker *tracker)
@@ -212,13 +226,14 @@ static void bury(struct tracker *tracker, int_vec *pids)
     }
     VEC_FREE(pids);
     if (tracker->ending.count > 0)
-        handle_fire_within(tracker->ending_timer, on_ending_timer, ENDING_MS);
+        loop_timer_start_within(tracker->ending_timer, on_ending_timer, ENDING_MS);
 }
 
 static void check_ending(struct tracker *tracker)
 {
     int_vec gone = {0};
     size_t kept = 0;
+    tracker->look_at_once = false;
     VEC_EACH(pid, &tracker->ending) {
         struct process *process = find(tracker, *pid);
         struct proc_stat stat;
@@ -227,6 +242,8 @@ static void check_ending(struct tracker *tracker)
         process->gone = !is_alive(process, &stat);
         if (process->gone)
             VEC_PUSH(&gone, *pid);
+        else if (!stat.exiting)
+            revive(tracker, process);
         else if (clock_monotonic_ns() < process->changed_ns + ENDING_PATIENCE_MS * NS_PER_MS)
             tracker->ending.items[kept++] = *pid;
     }
@@ -244,8 +261,10 @@ static void on_notices(void *context)
     struct tracker *tracker = context;
     take_notices(tracker);
     /* At the moment of its notice a process has not ended yet, so looking at once would be wasted. */
-    if (tracker->ending.count > 0)
-        handle_fire_within(tracker->ending_timer, on_ending_timer, ENDING_MS);
+    if (tracker->look_at_once)
+        check_ending(tracker);
+    else if (tracker->ending.count > 0)
+        loop_timer_start_within(tracker->ending_timer, on_ending_timer, ENDING_MS);
 }
 
 void tracker_sync(struct tracker *tracker)
@@ -267,27 +286,42 @@ static bool has_become_privileged(const struct process *process)
 
 static void update(struct tracker *tracker, struct process *process, const struct proc_stat *stat)
 {
+    /* The notice of its exit may have been followed by a lost one. */
+    if (process->leader_exited && !stat->exiting)
+        revive(tracker, process);
     uint64_t last_seen_ns = MAX(process->read_ns, process->changed_ns);
     set_threads(tracker, process, (int32_t)stat->threads - (stat->state == 'Z'));
     process->read_ns = clock_monotonic_ns();
     if (text_equal(process->comm, stat->comm))
         return;
-    if (!tracker->sideband && has_become_privileged(process)) {
+    if (!tracker->sideband && !process->kernel_thread && has_become_privileged(process)) {
         process->changed_ns = process->read_ns;
         TELL(tracker, detached, process, true);
     }
     change_name(tracker, process, stat->comm, last_seen_ns);
 }
 
-static void review_known(struct tracker *tracker, bool all)
+/* Whether /proc may know more of a process that it lists than the tracker does. */
+static bool is_unsettled(const struct tracker *tracker, const struct process *process)
 {
+    return process->leader_exited ||
+           (!tracker->sideband && clock_monotonic_ns() < process->changed_ns + YOUNG_MS * NS_PER_MS);
+}
+
+static void review_known(struct tracker *tracker, const int_vec *pids, bool all)
+{
+    tracker->scans++;
+    VEC_EACH(pid, pids) {
+        struct process *process = find(tracker, *pid);
+        if (process)
+            process->listed_in = tracker->scans;
+    }
     int_vec gone = {0};
-    uint64_t now = clock_monotonic_ns();
     size_t cursor = 0;
     for (struct map_entry *entry; (entry = map_next(&tracker->processes, &cursor));) {
         struct process *process = entry->value;
         struct proc_stat stat;
-        if (!all && now > process->changed_ns + YOUNG_MS * NS_PER_MS && process_cpu_ns(process) != UNMEASURED)
+        if (!all && process->listed_in == tracker->scans && !is_unsettled(tracker, process))
             continue;
         process->gone = !is_alive(process, &stat);
         if (process->gone)
@@ -311,13 +345,10 @@ static int compare_births(const void *left, const void *right)
     return (one->pid > other->pid) - (one->pid < other->pid);
 }
 
-static void find_unknown(struct tracker *tracker)
+static void find_unknown(struct tracker *tracker, const int_vec *pids)
 {
-    int_vec pids = {0};
     VEC(struct found) found = {0};
-    file_list_numbers(&pids, "/proc");
-    take_notices(tracker);
-    VEC_EACH(pid, &pids) {
+    VEC_EACH(pid, pids) {
         struct found next = {.pid = *pid};
         if (!find(tracker, *pid) && proc_read_stat(*pid, &next.stat) && !is_dead(&next.stat))
             VEC_PUSH(&found, next);
@@ -326,25 +357,27 @@ static void find_unknown(struct tracker *tracker)
     VEC_EACH(next, &found)
         add_found(tracker, next->pid, &next->stat);
     VEC_FREE(&found);
-    VEC_FREE(&pids);
 }
 
-static void scan(struct tracker *tracker, bool all)
+static void scan(struct tracker *tracker)
 {
+    int_vec pids = {0};
+    file_list_numbers(&pids, "/proc");
     tracker_sync(tracker);
-    review_known(tracker, all);
-    find_unknown(tracker);
+    bool all = tracker->in_doubt || tracker->scans % SCANS_PER_FULL_ONE == 0;
+    tracker->in_doubt = false;
+    review_known(tracker, &pids, all);
+    find_unknown(tracker, &pids);
+    VEC_FREE(&pids);
     hotplug_check(&tracker->hotplug);
-    handle_fire_within(tracker->scan_timer, on_scan_timer, tracker->sideband ? SCAN_MS : QUICK_SCAN_MS);
+    loop_timer_start_within(tracker->scan_timer, on_scan_timer, tracker->sideband ? SCAN_MS : QUICK_SCAN_MS);
+    if (all || tracker->sideband)
+        TELL(tracker, scanned);
 }
 
 static void on_scan_timer(uv_timer_t *timer)
 {
-    struct tracker *tracker = timer->data;
-    bool all = tracker->sideband || ++tracker->scans % QUICK_SCANS == 0;
-    scan(tracker, all);
-    if (all)
-        TELL(tracker, scanned);
+    scan(timer->data);
 }
 
 static void on_cpu_online(void *context, int cpu)
@@ -353,15 +386,16 @@ static void on_cpu_online(void *context, int cpu)
     if (tracker->sideband)
         sideband_reopen(tracker->sideband, cpu);
     TELL(tracker, cpu_online, cpu);
-    handle_fire_within(tracker->scan_timer, on_scan_timer, 0);
+    tracker->in_doubt = true;
+    loop_timer_start_within(tracker->scan_timer, on_scan_timer, 0);
 }
 
 static struct tracker *create(uv_loop_t *loop)
 {
     struct tracker *tracker = NEW(struct tracker);
     tracker->loop = loop;
-    tracker->scan_timer = handle_create_timer(loop, tracker);
-    tracker->ending_timer = handle_create_timer(loop, tracker);
+    tracker->scan_timer = loop_timer_create(loop, tracker);
+    tracker->ending_timer = loop_timer_create(loop, tracker);
     hotplug_init(&tracker->hotplug, loop, on_cpu_online, tracker);
     tracker->sideband = sideband_create(loop, &tracker->hotplug.online, on_notices, tracker);
     return tracker;
@@ -375,7 +409,7 @@ struct tracker *tracker_subscribe(uv_loop_t *loop, const struct tracker_listener
     if (tracker->sideband && tracker->subscribers.count > 0)
         tracker_sync(tracker);
     else
-        scan(tracker, true);
+        scan(tracker);
     VEC_PUSH(&tracker->subscribers, ((struct subscriber){listener, context}));
     return tracker;
 }
@@ -390,8 +424,8 @@ void tracker_unsubscribe(struct tracker *tracker, const void *context)
     tracker->loop->data = NULL;
     sideband_destroy(tracker->sideband);
     hotplug_deinit(&tracker->hotplug);
-    handle_destroy(tracker->scan_timer);
-    handle_destroy(tracker->ending_timer);
+    loop_handle_destroy(tracker->scan_timer);
+    loop_handle_destroy(tracker->ending_timer);
     size_t cursor = 0;
     for (struct map_entry *entry; (entry = map_next(&tracker->processes, &cursor));)
         free(entry->value);

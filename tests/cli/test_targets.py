@@ -1,0 +1,370 @@
+"""What the agent counts for each selector, against perf stat and workloads with known page faults."""
+
+import os
+import resource
+import shutil
+import signal
+import time
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from programs import run
+
+pytestmark = pytest.mark.skipif(os.geteuid() != 0, reason="following processes needs root")
+
+FAULTS = 20_000
+# More than a static program needs to start, or a first round to touch its own code and stack.
+START_UP = 150
+NOBODY = {"user": 65534, "group": 65534, "extra_groups": []}
+GATE = ["--", "sh", "-c", "echo measuring >&2; read line; exit 0"]
+
+
+class Stat:
+    def __init__(self, program):
+        self.program = program
+
+    def target(self, name=None, record=None):
+        targets = (record or self.program.json_lines()[-1])["targets"]
+        (target,) = (target for target in targets if name in (None, target["name"]))
+        return target
+
+    def faults(self, name=None):
+        return faults_of(self.target(name))
+
+    def wait_for_processes(self, count):
+        """Until the one target has had them over a few readings, by when the agent has attached to them."""
+        def settled(_):
+            recent = self.program.json_lines()[seen:]
+            return sum(self.target(record=record)["processes"] == count for record in recent) >= 4
+
+        seen = len(self.program.json_lines())
+        self.program.wait_for_json(settled)
+
+
+def faults_of(target):
+    return target["events"]["page-faults"]["value"]
+
+
+def assert_about(counted, known):
+    assert known <= counted <= known + START_UP
+
+
+@pytest.fixture
+def measure(start, vmperf_path, agent):
+    @contextmanager
+    def measure_block(*arguments, address=agent.address, events="page-faults,task-clock"):
+        program = start(vmperf_path, "stat", "--agent", address, "--json", "-I", "20", "-e", events,
+                        *arguments, *GATE)
+        program.wait_for_line("^measuring$", "stderr")
+        yield Stat(program)
+        program.close_stdin()
+        assert program.wait().status == 0, program.describe()
+
+    return measure_block
+
+
+@pytest.fixture
+def copy_of(workloads, socket_folder):
+    """A workload under a name that nothing else on this machine has."""
+    def copy(workload, suffix=""):
+        return Path(shutil.copy(workloads / workload, socket_folder / f"w{socket_folder.name[-8:]}{suffix}"))
+
+    return copy
+
+
+@pytest.fixture
+def faults(copy_of):
+    return copy_of("faults")
+
+
+def descriptors(program):
+    """Those of counters."""
+    return run("ls", "-l", f"/proc/{program.pid}/fd", check=False).stdout.count("perf_event")
+
+
+def is_asleep(program):
+    return Path(f"/proc/{program.pid}/stat").read_text().split()[2] == "S"
+
+
+def wait_until(condition):
+    deadline = time.monotonic() + 30
+    while not condition():
+        assert time.monotonic() < deadline
+        time.sleep(0.001)
+
+
+@pytest.mark.parametrize("how", ["threads", "children", "orphan"])
+def test_short_lived_tasks_are_counted_once_as_perf_counts_them(measure, start, faults, how):
+    workload = start(faults, how, FAULTS, "--wait", ready="ready")
+    perf = start("perf", "stat", "-x,", "-e", "page-faults", "-p", workload.pid, *GATE)
+    perf.wait_for_line("^measuring$", "stderr")
+    with measure("-n", faults.name, "-p", workload.pid, "--as", "pid") as stat:
+        workload.trigger()
+    perf.signal(signal.SIGINT, group=True)
+    by_perf = int(perf.wait_for_line("page-faults", "stderr").split(",")[0])
+    assert by_perf >= FAULTS
+    for name in (faults.name, "pid"):
+        assert stat.faults(name) == pytest.approx(by_perf, rel=0.01)
+        assert stat.target(name)["incomplete"] is None
+        assert stat.target(name)["threads"] >= 2
+
+
+def test_attaching_to_a_storm_of_threads_never_overcounts(measure, start, faults):
+    workload = start(faults, "storm", 5000, "--wait", ready="ready")
+    workload.trigger()
+
+    def faults_by_kernel():
+        return int(Path(f"/proc/{workload.pid}/stat").read_text().split()[9])
+
+    close = 0
+    for _ in range(50):
+        before = faults_by_kernel()
+        with measure("-p", workload.pid) as stat:
+            workload.trigger()
+        assert stat.faults() <= faults_by_kernel() - before
+        is_close = stat.faults() == pytest.approx(5000, rel=0.01)
+        assert is_close or stat.target()["incomplete"]
+        close += is_close
+    assert close >= 45
+
+
+@pytest.mark.parametrize("how", ["self", "worker"])
+def test_a_service_that_restarts_keeps_one_rising_total(measure, start, faults, how):
+    with measure("-n", faults.name) as stat:
+        for _ in range(11):
+            service = start(faults, how, FAULTS, "--wait", ready="ready")
+            stat.wait_for_processes(2 if how == "worker" else 1)
+            service.trigger()
+            service.kill()
+    intervals = [faults_of(stat.target(record=record)) or 0 for record in stat.program.json_lines()[:-1]]
+    assert min(intervals) >= 0
+    assert sum(intervals) == stat.faults()
+    assert 11 * FAULTS <= stat.faults() <= 11 * (FAULTS + START_UP)
+
+
+def test_an_exec_into_the_target_is_picked_up(measure, start, workloads, faults):
+    workload = start(workloads / "faults", f"exec:{faults}", FAULTS, "--wait", ready="ready")
+    with measure("-n", faults.name) as stat:
+        workload.signal(signal.SIGUSR1)
+        workload.wait_for_line("ready")
+        stat.wait_for_processes(1)
+        workload.trigger()
+    assert_about(stat.faults(), FAULTS)
+
+
+def test_counting_goes_on_after_an_exec_that_detaches(measure, start, faults):
+    """A program that its user cannot read is made non-dumpable, as a setuid one is."""
+    faults.parent.chmod(0o755)
+    secret = Path(shutil.copy(faults, faults.with_name("secret")))
+    secret.chmod(0o711)
+    workload = start(faults, f"exec:{secret}", FAULTS, "--wait", ready="ready", **NOBODY)
+    shell = start("sh", "-c", f"echo ready; read line; {secret} worker {FAULTS} --wait & echo pid $! >&2; wait",
+                  ready="ready", **NOBODY)
+    with measure("-p", workload.pid) as stat, measure("-p", shell.pid) as family:
+        workload.signal(signal.SIGUSR1)
+        workload.wait_for_line("ready")
+        stat.wait_for_processes(1)
+        workload.trigger()
+        shell.write("\n")
+        shell.wait_for_line("ready")
+        family.wait_for_processes(3)
+        os.kill(int(shell.wait_for_line("pid", "stderr").split()[1]), signal.SIGUSR1)
+        shell.wait_for_line("done")
+    assert_about(stat.faults(), FAULTS)
+    assert_about(family.faults(), FAULTS)
+    assert stat.target()["incomplete"] == "detached"
+
+
+def test_a_renaming_is_picked_up_between_readings(measure, start, agent, faults):
+    workload = start(faults, "rename", FAULTS, "--wait", ready="ready")
+    with measure("-n", "renamed", "-I", "60000") as stat:
+        before = descriptors(agent)
+        workload.trigger()
+        wait_until(lambda: descriptors(agent) >= before + 2)
+        wait_until(lambda: is_asleep(agent))
+        workload.trigger()
+    assert_about(stat.faults(), FAULTS)
+
+
+def test_names_globs_and_command_lines(measure, start, copy_of):
+    program = copy_of("faults", "-with-a-long-name")
+    link = program.with_name(program.name + "-linked")
+    link.symlink_to(program)
+    workload = start(link, "self", FAULTS, "--wait", ready="ready")
+    other = start(program, "self", FAULTS // 2, "--wait", ready="ready")
+    known = {
+        ("-n", program.name): FAULTS * 3 // 2,
+        ("-n", program.name[:9] + "*long-n?me"): FAULTS * 3 // 2,
+        ("-n", link.name): FAULTS,
+        ("-n", program.name + "-not"): 0,
+        ("--match", f"{program.name}.* self {FAULTS // 2} "): FAULTS // 2,
+        ("--match", link.name): FAULTS,
+    }
+    arguments = [word for index, selector in enumerate(known) for word in (*selector, "--as", index)]
+    with measure(*arguments) as stat:
+        workload.trigger()
+        other.trigger()
+    for index, count in enumerate(known.values()):
+        assert_about(stat.faults(str(index)), count)
+    assert [target["processes"] for target in stat.program.json_lines()[-1]["targets"]] == [2, 2, 1, 0, 1, 1]
+
+
+def test_a_command_line_that_comes_later_is_matched(measure, start, faults):
+    with measure("--match", f"{faults.name} self") as stat:
+        workload = start(faults, "self", FAULTS, "--wait", ready="ready")
+        stat.wait_for_processes(1)
+        workload.trigger()
+    assert_about(stat.faults(), FAULTS)
+
+
+@pytest.mark.parametrize("selector, says", [
+    (("--match", "(a"), "Unmatched"),
+    (("--match", "(a{99}){99}"), "too complex"),
+    (("--cgroup", "../../etc"), '".."'),
+])
+def test_a_selector_that_cannot_be_followed_is_named(vmperf, agent, selector, says):
+    result = vmperf("stat", "--agent", agent.address, *selector, "-d", "100ms", check=False)
+    assert result.status != 0
+    assert says in result.stderr and selector[1] in result.stderr
+
+
+@pytest.mark.parametrize("how, counted", [("threads", FAULTS), ("children", 0)])
+def test_no_inherit_keeps_threads_and_leaves_out_children(measure, start, faults, how, counted):
+    workload = start(faults, how, FAULTS, "--wait", ready="ready")
+    with measure("-p", workload.pid, "--no-inherit") as stat:
+        workload.trigger()
+    # A parent has faults of its own: each fork write-protects its pages.
+    assert counted <= stat.faults() <= counted + FAULTS // 10
+
+
+def test_per_process_splits_what_it_can_and_leaves_the_rest(measure, start, faults):
+    alone = start(faults, "self", FAULTS, "--wait", ready="ready")
+    with measure("-n", faults.name, "--per-process") as stat:
+        server = start(faults, "worker", 2 * FAULTS, "--wait", ready="ready")
+        stat.wait_for_processes(3)
+        server.trigger()
+        server.kill()
+        alone.trigger()
+        run(faults, "children", FAULTS)
+    rows = {row["pid"]: faults_of(row) for row in stat.target()["by_process"]}
+    assert_about(rows[alone.pid], FAULTS)
+    assert_about(rows[server.pid], 0)
+    assert_about(max(count for pid, count in rows.items() if pid), 2 * FAULTS)
+    assert list(rows)[-1] is None
+    assert sum(rows.values()) == pytest.approx(stat.faults(), abs=START_UP)
+
+
+def test_top_takes_in_a_name_that_becomes_busy(measure, start, copy_of):
+    loop = copy_of("loop")
+    with measure("--top", "8") as stat:
+        start(loop, "forever", ready="ready")
+        start(loop, "forever", ready="ready")
+        record = stat.program.wait_for_json(lambda record: any(
+            target["name"] == loop.name and target["events"]["task-clock"]["value"]
+            for target in record["targets"]))
+    assert stat.target(loop.name, record)["processes"] == 2
+    assert len(record["targets"]) <= 8
+
+
+def test_all_holds_every_process_and_no_idle_time(measure, start, faults):
+    def idle_seconds():
+        return sum(map(int, Path("/proc/stat").read_text().split()[4:6])) / os.sysconf("SC_CLK_TCK")
+
+    workload = start(faults, "children", FAULTS, "--wait", ready="ready")
+    with measure("-a", "-p", workload.pid, "--as", "one") as stat:
+        before = idle_seconds()
+        workload.trigger()
+        stat.program.wait_for_json(lambda _: len(stat.program.json_lines()) > 25)
+        idle = idle_seconds() - before
+    everything, one = (stat.target(name) for name in ("all", "one"))
+    assert faults_of(everything) >= faults_of(one) >= FAULTS
+    busy, own = (target["events"]["task-clock"]["value"] / 1e9 for target in (everything, one))
+    assert own - 0.05 <= busy <= everything["seconds"] * os.cpu_count() - idle + 0.05
+
+
+def test_ten_thousand_starts_leave_no_descriptor_and_no_silent_gap(measure, start, agent, faults):
+    with measure("-n", faults.name) as stat:
+        before = descriptors(agent)
+        starts = f"for i in $(seq 5000); do {faults} self 1; done >/dev/null"
+        for shell in [start("sh", "-c", starts) for _ in range(2)]:
+            assert shell.wait().status == 0
+        wait_until(lambda: descriptors(agent) <= before)
+    assert stat.target()["incomplete"] in ("missed", "attach-race")
+    wait_until(lambda: descriptors(agent) == 0)
+
+
+def test_an_unwatched_agent_holds_no_counter_and_never_wakes(measure, agent, start, workloads):
+    def switches():
+        tasks = Path(f"/proc/{agent.pid}/task").iterdir()
+        return [(task / "status").read_text().partition("voluntary_ctxt")[2] for task in tasks]
+
+    with measure("-a", "--top", "3", "--unit", "nothing"):
+        assert descriptors(agent) > 0
+    wait_until(lambda: descriptors(agent) == 0)
+    wait_until(lambda: is_asleep(agent))
+    before = switches()
+    run(workloads / "faults", "children", FAULTS)
+    time.sleep(1)  # the span that is observed
+    assert switches() == before
+
+
+def test_past_the_descriptor_limit_it_says_so_and_still_answers(measure, start, start_agent, copy_of):
+    crowd = copy_of("crowd")
+    start(crowd, 4, 100, 1, ready="ready")
+    small = start_agent(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 400)))
+    with measure("-n", crowd.name, address=small.address) as stat:
+        with measure("-n", crowd.name, address=small.address) as second:
+            assert descriptors(small) > 250
+    assert (stat.target()["threads"], stat.target()["incomplete"]) == (400, "limit")
+    assert "some threads are not counted" in stat.program.stderr
+    assert second.target()["events"]["page-faults"] == {"value": None, "status": "not-counted", "coverage": 0}
+
+
+def test_a_target_with_no_process_has_zeros_only_for_events_that_open(measure, faults):
+    with measure("-n", faults.name, events="page-faults,software/config=999/") as stat:
+        pass
+    assert [(event["value"], event["status"]) for event in stat.target()["events"].values()] == [
+        (0, "counted"), (None, "not-supported")]
+
+
+def test_an_agent_that_was_stopped_counts_nothing_twice(measure, start, agent, faults):
+    """Its notices overflow, so that it must find its way back from /proc."""
+    parent = start(faults, "worker", FAULTS, "--wait", ready="ready")
+    forker = start(faults, "threads", 200, "--wait", ready="ready")
+    with measure("-n", faults.name) as stat:
+        agent.signal(signal.SIGSTOP)
+        for _ in range(40):
+            forker.trigger()
+        late = start(faults, "self", FAULTS, "--wait", ready="ready")
+        agent.signal(signal.SIGCONT)
+        stat.wait_for_processes(4)
+        parent.trigger()
+        late.trigger()
+    assert 2 * FAULTS + 8000 <= stat.faults() <= 2 * FAULTS + 8000 + 2 * START_UP
+    assert stat.target()["incomplete"]
+
+
+@pytest.mark.skipif(Path("/proc/sys/kernel/perf_event_paranoid").read_text().strip() != "2",
+                    reason="needs kernel.perf_event_paranoid 2; the lab covers 3")
+def test_without_root_user_mode_is_never_passed_off_as_the_whole(start, vmperf_path, agent_path, faults):
+    faults.parent.chmod(0o755)
+    vmperf, _ = (shutil.copy(path, faults.parent) for path in (vmperf_path, agent_path))
+    theirs = start(faults, "self", 1, "--wait", ready="ready")
+    program = start(vmperf, "stat", "--local", "--json", "-I", "20",
+                    "-e", "page-faults,page-faults:u,task-clock", "-a", "-p", theirs.pid, "--as", "theirs",
+                    "--match", f"{faults.name} worker", "--as", "mine", *GATE, **NOBODY)
+    program.wait_for_line("^measuring$", "stderr")
+    mine = start(faults, "worker", FAULTS, "--wait", ready="ready", **NOBODY)
+    for _ in range(4):
+        program.wait_for_json(lambda record: record["targets"][2]["processes"] == 2)
+    mine.trigger()
+    program.close_stdin()
+    stat = Stat(program.wait())
+    assert stat.target("mine")["events"]["page-faults"]["status"] == "denied"
+    assert_about(stat.target("mine")["events"]["page-faults:u"]["value"], FAULTS)
+    assert stat.target("mine")["events"]["task-clock"]["value"] > 0
+    for name in ("theirs", "all"):
+        assert {event["status"] for event in stat.target(name)["events"].values()} == {"denied"}
+    assert "page-faults:u" in program.stderr and "scanning" in program.stderr
