@@ -178,8 +178,11 @@ static bool is_listed(const struct guest_reading *guest, const char *name)
     return false;
 }
 
-static void disown_unlisted(struct join *join, const struct guest_reading *guest)
+/* Every listed target has a row, since one that never ran has had no exits, and no other gains any. */
+static void follow_listing(struct join *join, const struct guest_reading *guest)
 {
+    VEC_EACH(target, &guest->targets)
+        target_index(join, target->name);
     for (size_t target = 0; target < join->targets.count; target++) {
         join_counts *counts = &join->targets.items[target];
         if (is_listed(guest, join->result.by_target.items[target].name))
@@ -195,8 +198,8 @@ const struct exits *join_finish(struct join *join, const struct exits *reading,
                                 const struct guest_reading *guest)
 {
     struct exits *result = &join->result;
-    if (guest)
-        disown_unlisted(join, guest);
+    if (guest && result->attributed)
+        follow_listing(join, guest);
     for (size_t index = 0; index < reading->reasons.count; index++) {
         const struct exit_reason *reason = &reading->reasons.items[index];
         if (index == join->last_counts.count)

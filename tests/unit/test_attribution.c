@@ -190,7 +190,10 @@ static void a_target_that_is_no_longer_shown_counts_as_other(void **state)
     spans_switch(&world->spans, 0, 1, PID_IDLE, PID_TARGET);
     count_exit(world, 0, 1 * NS_PER_MS, PID_TARGET);
     deliver(world, 2 * NS_PER_MS);
-    const struct exits *exits = join_finish(&world->join, &world->reading, &(struct guest_reading){0});
+    struct target_reading newcomer = {.name = "redis"};
+    struct guest_reading guest = {.targets = {&newcomer, 1, 1}};
+    const struct exits *exits = join_finish(&world->join, &world->reading, &guest);
+    assert_non_null(exits_find_target(exits, "redis"));
     assert_int_equal(of_target(exits, "cpuid"), 0);
     assert_int_equal(exits->other, 1);
 }
