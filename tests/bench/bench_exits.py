@@ -1,0 +1,56 @@
+"""The instructions that watching adds to each exit. Under -icount an instruction takes a nanosecond."""
+
+from typing import Iterator
+
+from figure import Figure
+from harness import Guest, Lab, LabOptions, Measurement
+
+EXITS = 50_000
+PEER = "perf kvm stat record"
+STAT = "vmperf stat --json --vm web1 -n cpuid -e task-clock --host-events none"
+CASES = [
+    ("--exits count", f"{STAT} --exits count", 0.25),
+    ("--exits time", f"{STAT} --exits time", 0.45),
+    ("--exits time, from the ring", f"env VMPERF_EXITS_SOURCE=ring {STAT} --exits time", None),
+    ("--attribute-exits", f"{STAT} --attribute-exits", None),
+]
+
+
+def instructions_per_exit(guest: Guest) -> float:
+    return int(guest.run(f"cpuid {EXITS}").stdout.split()[1]) / EXITS
+
+
+def collector_instructions(lab: Lab, guest: Guest, exits: int) -> int:
+    """What the collector's own processes run while the guest makes that many exits."""
+    command = "cat $(for pid in $(pidof vmperf); do echo /proc/$pid/task/*/schedstat; done)"
+
+    def so_far() -> int:
+        return sum(int(line.split()[0]) for line in lab.host.run(command).stdout.splitlines())
+
+    cpuid = guest.start(f"cpuid {exits} --wait", ready="ready")
+    with Measurement(lab.host, f"{STAT} -I 100") as stat:
+        def intervals() -> int:
+            return len(stat.records("interval", guest.name))
+
+        start, first = so_far(), intervals()
+        cpuid.trigger()
+        while intervals() < first + 20:
+            stat.process.wait_for_line("interval")
+        return (so_far() - start) // (intervals() - first)
+
+
+def measure() -> Iterator[Figure]:
+    with Lab(LabOptions("amd64", icount="shift=0")) as lab:
+        guest = lab.guest("web1")
+        unwatched = instructions_per_exit(guest)
+        yield Figure("an exit, unwatched", unwatched, "instructions")
+        with Measurement(lab.host, f"perf kvm -o /tmp/kvm.data stat record -p {guest.pid}"):
+            peer = instructions_per_exit(guest) - unwatched
+        for name, command, goal in CASES:
+            with Measurement(lab.host, command):
+                added = instructions_per_exit(guest) - unwatched
+            yield Figure(f"added to an exit: {name}", added, "instructions", PEER, peer, at_most=goal)
+
+        quiet = collector_instructions(lab, guest, 1)
+        yield Figure("the collector's work an interval, in a storm of exits",
+                     collector_instructions(lab, guest, 8 * EXITS), "instructions", "a quiet guest", quiet)
