@@ -27,7 +27,7 @@ struct reading {
 
 typedef VEC(struct reading) reading_vec;
 
-/* What of a target is known to be one process's. An ended process's row is sent once more, then left out. */
+/* What of a target is known to be one process's. An ended process's row is sent twice more, then left out. */
 struct process_reading {
     uint32_t pid;
     uint64_t start_ticks; /* tells apart the processes that bear one pid */

@@ -12,18 +12,18 @@ from contextlib import suppress
 from programs import REPOSITORY
 
 
-def load_schemas():
+def load_schemas(*names):
     with tempfile.TemporaryDirectory() as folder:
         schemas = sorted(path.name for path in (REPOSITORY / "proto").glob("*.proto"))
         subprocess.run(["protoc", f"--python_out={folder}", *schemas], cwd=REPOSITORY / "proto", check=True)
         sys.path.insert(0, folder)
         try:
-            return [importlib.import_module(name) for name in ("envelope_pb2", "count_pb2")]
+            return [importlib.import_module(name) for name in names]
         finally:
             sys.path.remove(folder)
 
 
-envelope_pb2, count_pb2 = load_schemas()
+envelope_pb2, count_pb2 = load_schemas("envelope_pb2", "count_pb2")
 Envelope = envelope_pb2.Envelope
 
 
