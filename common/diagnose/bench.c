@@ -64,7 +64,7 @@ static int open_attr(const struct bench *bench, struct perf_event_attr typed, bo
 {
     typed.read_format = PERF_READ_TIMES | (options.grouped ? PERF_FORMAT_GROUP : 0);
     typed.disabled = options.grouped && options.group_fd < 0;
-    typed.pinned = options.pinned && !bench->runs_vms;
+    typed.pinned = bench->pins && options.group_fd < 0;
     typed.sample_period = options.period;
     typed.exclude_guest = hardware && bench->runs_vms;
 

@@ -8,6 +8,7 @@
 struct bench {
     bool fatal;      /* perf_event_open kills its caller, so it is never called */
     bool runs_vms;   /* guests may depend on this machine's counters, so nothing is pinned */
+    bool pins;       /* others take turns at the counters already, and would leave the probe none */
     int cpu;         /* the one that the thread is held on where cores differ; else -1 */
     cpu_set_t freed; /* the thread's CPUs before that */
     int shortage;    /* the errno of a failure that is not the PMU's, or 0 */
@@ -21,7 +22,6 @@ void bench_deinit(struct bench *bench);
 struct bench_options {
     int group_fd;
     bool grouped; /* for perf_read_group; a leader waits for bench_start_group */
-    bool pinned;
     uint64_t period;
 };
 

@@ -7,8 +7,7 @@
 #include "diagnose/rules.h"
 
 /* `event` is NULL when even software events are refused. */
-void causes_denied(const struct machine_facts *machine, const struct event_facts *event,
-                   struct diagnosis *diagnosis);
+void causes_denied(const struct facts *facts, const struct event_facts *event, struct diagnosis *diagnosis);
 void causes_no_perf_events(struct diagnosis *diagnosis);
 void causes_absent(const struct facts *facts, struct diagnosis *diagnosis);
 /* `event` may be NULL for one that was not probed. */

@@ -31,9 +31,10 @@ static bool is_filtered(const struct machine_facts *machine, enum open_result re
     return machine->seccomp == 1 && (result == OPEN_EPERM || result == OPEN_ENOSYS);
 }
 
-void causes_denied(const struct machine_facts *machine, const struct event_facts *event,
-                   struct diagnosis *diagnosis)
+void causes_denied(const struct facts *facts, const struct event_facts *event, struct diagnosis *diagnosis)
 {
+    const struct machine_facts *machine = rules_subject(facts);
+    const char *runner = facts->scope == SCOPE_VM ? "the agent" : "it";
     enum open_result result = event ? event->open : machine->software;
     bool bound = machine->privileged != 1 && result == OPEN_EACCES;
     if (is_filtered(machine, result)) {
@@ -41,27 +42,28 @@ void causes_denied(const struct machine_facts *machine, const struct event_facts
                      "a seccomp filter blocks perf_event_open, so the state of the PMU is not known.");
         FIX("allow the call. In a container: --cap-add PERFMON (or SYS_ADMIN). In a systemd unit: "
             "SystemCallFilter=perf_event_open.");
-    } else if (bound && machine->paranoid > 2) {
+    } else if (bound && !event && machine->paranoid > 2) {
         causes_state(diagnosis, VPMU_DENIED, "paranoid",
                      "kernel.perf_event_paranoid is %" PRId64
                      ", which keeps ordinary users from counting, so "
                      "the state of the PMU is not known.",
                      machine->paranoid);
-        FIX("run it as root; or let users count their own processes: sysctl kernel.perf_event_paranoid=2");
-    } else if (bound && event && event->kind == KIND_OTHER && machine->paranoid == 2) {
-        causes_state(
-            diagnosis, VPMU_DENIED, "paranoid",
-            "kernel.perf_event_paranoid is 2, which lets ordinary users count user mode only, and %s "
-            "needs more.",
-            event->name);
-        FIX("run it as root, or count user mode only (:u); or: sysctl kernel.perf_event_paranoid=1");
+        FIX("run %s as root; or let users count their own processes: sysctl kernel.perf_event_paranoid=2",
+            runner);
+    } else if (bound && event && event->kind == KIND_OTHER && machine->paranoid >= 2) {
+        causes_state(diagnosis, VPMU_DENIED, "paranoid",
+                     "kernel.perf_event_paranoid is %" PRId64
+                     ", which lets ordinary users count user mode only, and %s "
+                     "needs more.",
+                     machine->paranoid, event->name);
+        FIX("run %s as root, or count user mode only (:u); or: sysctl kernel.perf_event_paranoid=1", runner);
     } else {
         causes_state(diagnosis, VPMU_DENIED, "not-permitted",
-                     "%s may not be opened (%s), and neither a filter nor a sysctl is seen to be why.",
+                     "%s is refused (%s), and neither a filter nor a sysctl is seen to be why.",
                      event ? event->name : "even a software event", open_result_names[result]);
-        FIX("%sa security module such as SELinux, or a container's profile, may forbid it: see the audit "
-            "log.",
-            machine->privileged == 1 ? "" : "run it as root. Failing that, ");
+        if (machine->privileged != 1)
+            FIX("run %s as root. Failing that, ", runner);
+        FIX("a security module such as SELinux, or a sandbox, may forbid it: see the audit log.");
     }
 }
 
@@ -116,7 +118,8 @@ bool causes_host_gives_none(const struct facts *facts, struct diagnosis *diagnos
         causes_state(diagnosis, VPMU_ABSENT, "host-no-kvm",
                      "the host has a PMU, but KVM is not running on it.");
         FIX("turn virtualization on in the firmware or the outer hypervisor; on x86 load kvm_intel or "
-            "kvm_amd.");
+            "kvm_amd. "
+            "To check this machine's own counters instead: vmperf check --local");
     } else {
         return false;
     }
@@ -224,7 +227,7 @@ void causes_missing_event(const struct facts *facts, const struct event_facts *e
 {
     const struct machine_facts *machine = facts->scope == SCOPE_HOST ? &facts->host.machine : &facts->guest;
     const struct platform *platform = diagnosis->platform;
-    const char *name = event ? event->name : "every event";
+    const char *name = event ? event->name : "what was asked for";
     const struct event_facts *on_host =
         facts->has_host ? machine_facts_event(&facts->host.machine, name) : NULL;
     if (event && event->kind == KIND_SOFTWARE) {
@@ -244,7 +247,7 @@ void causes_missing_event(const struct facts *facts, const struct event_facts *e
     } else {
         causes_state(
             diagnosis, VPMU_PARTIAL, "event-missing",
-            "there is a vPMU, but it does not offer %s: the CPU may lack it, or the hypervisor mask it.",
+            "there is a vPMU, but it does not offer %s: the CPU may lack that, or the hypervisor mask it.",
             name);
         FIX("%s", platform->event_fix ? platform->event_fix
                                       : "choose another event; or ask whoever runs the hypervisor whether it "

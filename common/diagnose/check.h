@@ -13,7 +13,7 @@ struct check {
     struct requirements required;
     bool json;
     const char *save_path, *facts_path; /* or NULL */
-    int save_fd;
+    int save_fd;                        /* open from check_prepare until the facts are saved; else -1 */
     bool save_is_new;
 };
 

@@ -66,12 +66,13 @@ static void try_alone(struct bench *bench, struct event_facts *event)
 
     /* Events that count whole CPUs go first, though they take turns. Only a pinned one gets past them. */
     bool crowded_out = event->alone.running_ns == 0 || event->alone.running_ns < event->alone.enabled_ns;
-    if (event->kind == KIND_SOFTWARE || !crowded_out || bench->runs_vms)
+    if (event->kind == KIND_SOFTWARE || !crowded_out || bench->runs_vms || bench->pins)
         return;
-    AUTO_CLOSE int pinned =
-        bench_open(bench, event->name, (struct bench_options){.group_fd = -1, .pinned = true}).fd;
+    bench->pins = true;
+    AUTO_CLOSE int pinned = bench_open(bench, event->name, (struct bench_options){.group_fd = -1}).fd;
     struct trial trial = pinned < 0 ? (struct trial){0} : best_trial(pinned, event->kind);
-    if (trial.running_ns > 0)
+    bench->pins = trial.running_ns > 0;
+    if (bench->pins)
         event->alone = trial;
 }
 

@@ -192,6 +192,13 @@ static json_t *json_events(const struct report *report, json_t *evidence)
     return events;
 }
 
+static json_t *json_vm(const struct facts *facts)
+{
+    if (facts->scope != SCOPE_VM)
+        return json_null();
+    return json_pack("{ss so}", "name", facts->vm.name, "id", json_text(facts->vm.id));
+}
+
 static json_t *json_host(const struct facts *facts)
 {
     const struct host_facts *host = &facts->host;
@@ -234,9 +241,8 @@ void report_json(const struct report *report, FILE *out)
     json_t *prediction = json_prediction(report, evidence);
 
     json_t *object = json_pack("{si ss so ss so ss}", "schema", 1, "scope", facts_scope_names[facts->scope],
-                               "vm", json_text(facts->scope == SCOPE_VM ? facts->vm.name : ""), "status",
-                               vpmu_status_name(diagnosis->status), "reason", json_text(diagnosis->reason),
-                               "platform", diagnosis->platform->name);
+                               "vm", json_vm(facts), "status", vpmu_status_name(diagnosis->status), "reason",
+                               json_text(diagnosis->reason), "platform", diagnosis->platform->name);
     json_object_set_new(object, "counters", counters == FACT_UNKNOWN ? json_null() : json_integer(counters));
     json_object_set_new(object, "sampling", json_flag(sampling_of(report)));
     json_object_set_new(object, "events", events);

@@ -75,12 +75,12 @@ static bool has_pmu(const struct machine_facts *machine)
     return false;
 }
 
+/* That a software event fails says nothing about the PMU, unless the kernel has no events at all. */
 static bool is_kept_out(const struct machine_facts *machine)
 {
-    struct event_facts software = {.kind = KIND_SOFTWARE, .open = machine->software};
-    bool by_filter = machine->seccomp == 1 && (machine->software == OPEN_ENOSYS || machine->filtered == 1);
-    return outcome_alone(&software) == OUTCOME_DENIED ||
-           (by_filter && machine->software != OPEN_OK && machine->software != OPEN_ENODEV);
+    if (machine->software == OPEN_ENOSYS)
+        return machine->seccomp == 1;
+    return machine->software != OPEN_OK && machine->software != OPEN_ENODEV;
 }
 
 /* A lack of free counters is `busy`, which may pass, as long as the PMU has enough of them. */
@@ -108,9 +108,9 @@ static void judge(const struct facts *facts, const struct machine_facts *machine
                   int64_t min_counters, struct diagnosis *diagnosis)
 {
     bool needs_pmu = survey->hardware > 0 || min_counters > 0 || facts->scope == SCOPE_HOST;
-    int64_t wanted = MAX(min_counters, survey->crowded ? 2 : 0);
+    int64_t wanted = MAX(min_counters, survey->crowded && machine->counters_offered == 1 ? 2 : 0);
     if (is_kept_out(machine) || survey->denied)
-        causes_denied(machine, machine->software == OPEN_OK ? survey->denied : NULL, diagnosis);
+        causes_denied(facts, machine->software == OPEN_OK ? survey->denied : NULL, diagnosis);
     else if (machine->software == OPEN_ENOSYS)
         causes_no_perf_events(diagnosis);
     else if (facts->scope == SCOPE_HOST && causes_host_gives_none(facts, diagnosis))

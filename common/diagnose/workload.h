@@ -7,5 +7,5 @@ enum {
     WORKLOAD_LOOP_ROUNDS = 250000,
 };
 
-/* Runs the workload for events of that kind, which takes under a millisecond, and returns its rounds. */
+/* Runs the workload for events of that kind, which takes two milliseconds at most, and returns its rounds. */
 uint64_t workload_run(enum event_kind kind);

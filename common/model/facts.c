@@ -54,9 +54,13 @@ const struct fact_field host_fields[] = {
 };
 
 const struct fact_field vmm_fields[] = {
-    FIELD(vmm_facts, FACT_TEXT, name),       FIELD(vmm_facts, FACT_TEXT, vmm),
-    FIELD(vmm_facts, FACT_TEXT, cpu_option), FIELD(vmm_facts, FACT_TEXT, agent_detail),
-    FIELD(vmm_facts, FACT_TEXT, agent_fix),  {0},
+    FIELD(vmm_facts, FACT_TEXT, name),
+    FIELD(vmm_facts, FACT_TEXT, id),
+    FIELD(vmm_facts, FACT_TEXT, vmm),
+    FIELD(vmm_facts, FACT_TEXT, cpu_option),
+    FIELD(vmm_facts, FACT_TEXT, agent_detail),
+    FIELD(vmm_facts, FACT_TEXT, agent_fix),
+    {0},
 };
 
 const char *const open_result_names[OPEN_RESULT_COUNT] = {"ok",         "other",  "EACCES", "EPERM",

@@ -116,7 +116,7 @@ struct host_facts {
 
 /* A VM from outside. */
 struct vmm_facts {
-    char name[VM_NAME_SIZE];
+    char name[VM_NAME_SIZE], id[VM_ID_SIZE];
     char vmm[FACT_TEXT_SIZE]; /* "qemu", "firecracker", ...; empty for a guest with no host side */
     char cpu_option[512];     /* QEMU's -cpu */
     char agent_detail[512], agent_fix[512]; /* why the agent gave no facts, and what to do about it */

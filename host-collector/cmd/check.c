@@ -1,8 +1,6 @@
 /* `vmperf check`: this host, or one guest from both sides. */
 #include "diagnose/check.h"
 
-#include <errno.h>
-
 #include "base/clock.h"
 #include "base/command.h"
 #include "base/log.h"
@@ -34,7 +32,7 @@ struct run {
     struct guest_verdict *verdict;
     bool asking;
     uint64_t next_ask_ns;
-    bool told_of_waiting;
+    const char *awaited; /* what the user was last told that it waits for */
     bool done;
     int status;
 };
@@ -53,9 +51,9 @@ static void finish(struct run *run, int status)
 
 static void tell_of_waiting(struct run *run, const char *what)
 {
-    if (!run->told_of_waiting && isatty(STDERR_FILENO))
+    if (!run->awaited || !text_equal(run->awaited, what))
         log_message("waiting for %s", what);
-    run->told_of_waiting = true;
+    run->awaited = what;
 }
 
 static void on_verdict(void *context)
@@ -107,7 +105,7 @@ static void on_removed(void *context, struct guest *guest)
     run->asking = false;
 }
 
-/* Fails with the code ENOENT while the guest is not there, and with 0 for wrong usage. */
+/* The error's code is 0 for wrong usage; any other means that the guest is not there. */
 static int find_guest(struct run *run, struct error *error)
 {
     if (fleet_check_choice(run->fleet, error) < 0)
@@ -154,6 +152,10 @@ static int check_guest(struct run *run)
     on_host.thorough = false;
     verdict_source_set_request(run->source, &on_host);
 
+    /* Without its rights this process could not take back an empty file that it has made. */
+    if (run->check.save_is_new)
+        VEC_PUSH(&run->plan.files, ((struct broker_file){BROKER_FILE_REMOVE, run->check.save_path, NULL}));
+
     const struct fleet_options options = {
         .where = &run->where,
         .plan = &run->plan,
@@ -169,6 +171,8 @@ static int check_guest(struct run *run)
     uv_timer_start(&run->timer, on_poll, 0, POLL_MS);
     uv_run(fleet_loop(run->fleet), UV_RUN_DEFAULT);
 
+    if (run->check.save_is_new && run->check.save_fd >= 0)
+        broker_file(fleet_broker(run->fleet), 0, NULL);
     uv_close((uv_handle_t *)&run->timer, NULL);
     on_removed(run, run->guest);
     fleet_destroy(run->fleet);
@@ -250,8 +254,7 @@ int check_command(int argc, char **argv)
     if (options_parse(&options, argc, argv, &status))
         status = run_check(&run);
     verdict_source_destroy(run.source);
-    VEC_FREE(&run.plan.services);
-    VEC_FREE(&run.plan.addresses);
+    broker_plan_deinit(&run.plan);
     where_deinit(&run.where);
     check_deinit(&run.check);
     return status;

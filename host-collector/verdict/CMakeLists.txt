@@ -1,4 +1,1 @@
-if(NOT EXISTS ${CMAKE_CURRENT_SOURCE_DIR}/../fleet/CMakeLists.txt)
-    return()
-endif()
 vmperf_library(verdict SOURCES source.c verdict.c LINKS base broker diagnose fleet host link perf wire system::uv)

@@ -37,6 +37,7 @@ struct guest_verdict {
     enum agent_status failure;
     char failure_text[256];
     struct vpmu_state state;
+    char *suspicion; /* the last explanation of suspect counts, or NULL */
 };
 
 static void describe_silence(const struct guest_verdict *verdict, struct facts *facts)
@@ -66,6 +67,7 @@ static struct facts *recall(const struct guest_verdict *verdict)
     struct facts *facts = NEW(struct facts);
     facts_init(facts, guest->is_local ? SCOPE_LOCAL : SCOPE_VM);
     TEXT_COPY(facts->vm.name, guest->vm.identity.name);
+    TEXT_COPY(facts->vm.id, guest->vm.identity.id);
     if (guest->has_host_side) {
         TEXT_COPY(facts->vm.vmm, guest->vm.vmm);
         TEXT_COPY(facts->vm.cpu_option, guest->vm.cpu_option);
@@ -274,6 +276,7 @@ void guest_verdict_destroy(struct guest_verdict *verdict)
     if (verdict->guest->link)
         link_forget(verdict->guest->link, verdict);
     VEC_FREE(&verdict->facts);
+    free(verdict->suspicion);
     uv_close((uv_handle_t *)&verdict->timer, on_closed);
 }
 
@@ -315,12 +318,19 @@ void guest_verdict_explain_suspect(struct guest_verdict *verdict, char *text, si
     AUTO_FREE struct facts *facts = recall(verdict);
     struct diagnosis diagnosis;
     judge_defaults(verdict, facts, &diagnosis);
+    /* Once the trouble is over, the host no longer shows who caused it. */
+    if (diagnosis.status != VPMU_MISCOUNTING && verdict->suspicion) {
+        text_copy(text, size, verdict->suspicion);
+        return;
+    }
     if (diagnosis.status != VPMU_MISCOUNTING) {
         add_host(verdict, HOST_DEPTH_FULL, facts);
         rules_explain_suspect(facts, &diagnosis);
     }
     text[0] = '\0';
     write_explanation(&diagnosis, text, size);
+    free(verdict->suspicion);
+    verdict->suspicion = memory_copy_string(text);
 }
 
 int guest_verdict_require(struct guest_verdict *verdict, char *text, size_t size)
