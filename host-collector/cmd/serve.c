@@ -150,7 +150,8 @@ static void on_hangup(uv_signal_t *handle, int signal)
     server->config = config;
     metrics_rewatch(&server->metrics);
     session_rewatch(server->session);
-    answer(server, "reloaded %s%s", path,
+    answer(server, "reloaded %s, with %zu [vm] section%s%s", path, config.sections.count,
+           config.sections.count == 1 ? "" : "s",
            config.serve_hash == server->serve_hash ? "" : "; the changes under [serve] take a restart");
 }
 

@@ -18,7 +18,7 @@ struct top {
 static void on_stale(void *context)
 {
     struct top *top = context;
-    if (top->view.is_open) {
+    if (view_wants_totals(&top->view)) {
         struct snapshot totals = {0};
         session_totals(top->session, &totals);
         view_take_totals(&top->view, &totals);
@@ -30,7 +30,7 @@ static void on_stale(void *context)
 
 static void on_ended(void *context)
 {
-    session_stop(((struct top *)context)->session);
+    session_abandon(((struct top *)context)->session);
 }
 
 static void on_key(void *context, int key)
@@ -40,7 +40,7 @@ static void on_key(void *context, int key)
         return;
     view_take_key(&top->view, key);
     if (top->view.done)
-        session_stop(top->session);
+        session_abandon(top->session);
 }
 
 /* The screen is taken only now, so that a run that cannot start fails as any other command does. */

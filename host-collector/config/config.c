@@ -149,6 +149,11 @@ static int take_targets(struct parser *parser, const char *key, char *value, str
             return error_set(error,
                              "is \"%.200s\" one %s or several? Put quotes around one, commas between several",
                              item, key);
+        if (strchr(item, ','))
+            return error_set(
+                error,
+                "is %.200s one %s or several? Quote each of several apart; in a name, ? matches a comma",
+                item, key);
         if (take_target(parser, key, item, error) < 0 ||
             watch_check_targets(&parser->section.watch, error) < 0)
             return -1;

@@ -41,13 +41,13 @@ int metrics_check_watch(const struct watch *watch, struct error *error)
     return 0;
 }
 
-/* The index of the first VM whose id does not sort before `id`. */
-static size_t position_of(const struct metrics *metrics, const char *id)
+/* The index of the first VM whose id sorts after `id`. */
+static size_t position_after(const struct metrics *metrics, const char *id)
 {
     size_t low = 0, high = metrics->vms.count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        if (strcmp(metrics->vms.items[middle]->vm.id, id) < 0)
+        if (strcmp(metrics->vms.items[middle]->vm.id, id) <= 0)
             low = middle + 1;
         else
             high = middle;
@@ -55,16 +55,23 @@ static size_t position_of(const struct metrics *metrics, const char *id)
     return low;
 }
 
+static int compare_id(const void *id, const void *vm)
+{
+    return strcmp(id, (*(struct vm_metrics *const *)vm)->vm.id);
+}
+
 static struct vm_metrics *find_vm(const struct metrics *metrics, const char *id)
 {
-    size_t index = position_of(metrics, id);
-    bool found = index < metrics->vms.count && text_equal(metrics->vms.items[index]->vm.id, id);
-    return found ? metrics->vms.items[index] : NULL;
+    if (metrics->vms.count == 0)
+        return NULL;
+    struct vm_metrics **found =
+        bsearch(id, metrics->vms.items, metrics->vms.count, sizeof *found, compare_id);
+    return found ? *found : NULL;
 }
 
 const struct vm_metrics *metrics_vm_after(const struct metrics *metrics, const char *id)
 {
-    size_t index = position_of(metrics, id) + (find_vm(metrics, id) != NULL);
+    size_t index = position_after(metrics, id);
     return index < metrics->vms.count ? metrics->vms.items[index] : NULL;
 }
 
@@ -125,7 +132,7 @@ static struct vm_metrics *add_vm(struct metrics *metrics, const struct vm_identi
     vm->vcpu_run_ns = vm->vcpu_wait_ns = vm->vmm_run_ns = vm->throttled_ns = UNMEASURED;
     follow_watch(vm, metrics->watch_for(metrics->context, identity));
 
-    size_t index = position_of(metrics, identity->id);
+    size_t index = position_after(metrics, identity->id);
     VEC_PUSH(&metrics->vms, vm);
     struct vm_metrics **place = metrics->vms.items + index;
     memmove(place + 1, place, (metrics->vms.count - 1 - index) * sizeof *place);

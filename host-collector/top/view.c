@@ -40,14 +40,19 @@ void view_take_interval(struct view *view, const struct snapshot *interval)
     history_add(&view->history, interval);
 }
 
+bool view_wants_totals(const struct view *view)
+{
+    const struct vm_snapshot *vm = view->is_open ? view_selected_vm(view) : NULL;
+    return vm && (!text_equal(view->total.vm.id, vm->vm.id) || view->total.elapsed_ns < vm->elapsed_ns);
+}
+
 void view_take_totals(struct view *view, const struct snapshot *totals)
 {
-    if (view->paused && text_equal(view->total.vm.id, view->selected))
-        return;
     VEC_EACH(vm, &totals->vms) {
         if (!text_equal(vm->vm.id, view->selected))
             continue;
         view->total.vm = vm->vm;
+        view->total.elapsed_ns = vm->elapsed_ns;
         view->total.span_ns = vm->span_ns;
         view->total.findings.count = 0;
         VEC_EACH(finding, &vm->findings)

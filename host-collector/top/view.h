@@ -51,7 +51,7 @@ struct view {
     uint64_t interval_ns;
     struct history history;
     size_t missed;            /* intervals that came during the pause */
-    struct vm_snapshot total; /* of the open VM, since the start; only its findings and its span are set */
+    struct vm_snapshot total; /* of the open VM, since the start; only its findings and its times are set */
     VEC(char *) messages;     /* the latest, oldest first */
     size_t unread;
 
@@ -69,11 +69,13 @@ struct view {
 void view_init(struct view *view, uint64_t interval_ns);
 void view_deinit(struct view *view);
 
-/* Both copy what they need, and do nothing while paused. */
+/* Each copies what it needs. An interval is passed over while the view is paused. */
 void view_take_interval(struct view *view, const struct snapshot *interval);
 void view_take_totals(struct view *view, const struct snapshot *totals);
 void view_take_message(struct view *view, const char *text);
 void view_take_key(struct view *view, int key);
+/* Whether the findings that it would show are older than its interval, or another VM's. */
+bool view_wants_totals(const struct view *view);
 
 /* Each replaces `rows` with those that pass the filter, in order. They are valid until the next interval. */
 void view_vm_rows(const struct view *view, view_row_vec *rows);

@@ -67,15 +67,14 @@ static void files_as_people_type_them_mean_the_same(void **state)
 static void quotes_keep_what_would_be_syntax(void **state)
 {
     (void)state;
-    assert_counts("[vm 'db, main']\nname = a, \"b, #c\"\nmatch = \"x ;y\"\nmatch = a{1,2} b=c;d\n",
-                  "db, main",
-                  "a=name:a|b, #c=name:b, #c|x ;y=match:x ;y|a{1,2} b=c;d=match:a{1,2} b=c;d|usual|");
+    assert_counts("[vm 'db, main']\nname = a, \"b #c\"\nmatch = \"x ;y\"\nmatch = a{1,2} b=c;d\n", "db, main",
+                  "a=name:a|b #c=name:b #c|x ;y=match:x ;y|a{1,2} b=c;d=match:a{1,2} b=c;d|usual|");
 }
 
 static void long_lines_are_read_whole(void **state)
 {
     (void)state;
-    char name[101] = "", pattern[901] = "", text[8192], expected[1024];
+    char name[101] = "", pattern[251] = "", text[8192], expected[1024];
     memset(name, 'v', sizeof name - 1);
     memset(pattern, 'p', sizeof pattern - 1);
     TEXT_FORMAT(text, "# %s all = yes\n[vm %s]\nmatch =%500s%s # %s\nas = m\n", pattern, name, "", pattern,
@@ -120,6 +119,7 @@ static void anything_else_is_refused_with_its_line_and_cause(void **state)
         {"[vm a]\nevnts = a", "f.ini:2: ", "the nearest is \"events\""},
         {"[vm a]\nname = # none", "f.ini:2: ", "has no value"},
         {"[vm a]\nname = a b", "f.ini:2: ", "one name or several"},
+        {"[vm a]\nname = \"a, b\"", "f.ini:2: ", "Quote each"},
         {"[vm a]\nname = \"a", "f.ini:2: ", "no closing quote"},
         {"[vm a]\nname = “a”", "f.ini:2: ", "typographic"},
         {"[vm a]\nname = a, a", "f.ini:2: ", "two targets"},

@@ -126,7 +126,9 @@ static void an_open_vm_marks_estimates_and_gaps(void **state)
     struct fixture *fixture = *state;
     press(fixture, "\n");
     VEC_PUSH(&fixture->host.vms.items[2].findings, ((struct finding){"exit-storm", "Many exits."}));
+    assert_true(view_wants_totals(&fixture->view));
     view_take_totals(&fixture->view, &fixture->host);
+    assert_false(view_wants_totals(&fixture->view));
     assert_shows(fixture, "\n* Many exits.");
     assert_shows(fixture, "\nnginx 1 0.50 ~1.50 - - ");
     assert_shows(fixture, "cache-misses not-supported");
