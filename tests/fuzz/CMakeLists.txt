@@ -1,0 +1,15 @@
+# One libFuzzer program for each fuzz_NAME.c, and a short run of each from a fixed seed as a test.
+get_property(libraries GLOBAL PROPERTY VMPERF_LIBRARIES)
+file(GLOB sources CONFIGURE_DEPENDS fuzz_*.c)
+foreach(source ${sources})
+    get_filename_component(name ${source} NAME_WE)
+    add_executable(${name} ${source} driver.c)
+    set_target_properties(${name} PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR})
+    target_compile_definitions(${name} PRIVATE SOURCE="${CMAKE_SOURCE_DIR}")
+    target_link_libraries(${name} PRIVATE ${libraries} m)
+    target_link_options(${name} PRIVATE -fsanitize=fuzzer)
+    add_test(NAME ${name} COMMAND ${CMAKE_CURRENT_SOURCE_DIR}/run $<TARGET_FILE:${name}>
+                                  -seed=1 -runs=20000 -max_total_time=6)
+    set_tests_properties(${name} PROPERTIES LABELS fuzz TIMEOUT 300)
+endforeach()
+target_link_options(fuzz_typed PRIVATE -Wl,--wrap=text_nearest_offer,--wrap=perf_tracepoint_offer)

@@ -1,0 +1,98 @@
+/* What a kernel gives: a tracepoint's format, the records of a ring, and lists of CPUs. */
+#include "base/proc.h"
+#include "base/scope.h"
+#include "driver.h"
+#include "exits/exit_format.h"
+#include "perf/record.h"
+
+static void check_names(const struct exit_format *format, const trace_symbol_vec *symbols)
+{
+    VEC_EACH(symbol, symbols) {
+        for (uint32_t kind = 0; kind < 3; kind++) {
+            char name[EXIT_NAME_SIZE];
+            exit_format_name(format, exit_key_of(kind, (uint32_t)symbol->value), name);
+            assert(name[0]);
+            fuzz_assert_inert(name);
+        }
+    }
+}
+
+static void run_format(struct wire_bytes input)
+{
+    struct exit_format format = {0};
+    if (exit_format_parse(&format, input.data, input.size, NULL) < 0)
+        return;
+    exit_key key;
+    char name[EXIT_NAME_SIZE];
+    if (exit_format_key(&format, input.data, input.size, &key))
+        exit_format_name(&format, key, name);
+    check_names(&format, format.is_arm64 ? &format.traps : &format.vmx);
+    check_names(&format, format.is_arm64 ? &format.exceptions : &format.svm);
+    exit_format_deinit(&format);
+}
+
+static void seed_format(struct seeds *seeds)
+{
+    seeds_add_files(seeds, "tests/fixtures/exits/*.format");
+}
+
+static void assert_within(const void *part, size_t part_size, const void *whole, size_t size)
+{
+    size_t offset = (uintptr_t)part - (uintptr_t)whole;
+    assert(part_size == 0 || (offset <= size && part_size <= size - offset));
+}
+
+/* Eight bytes of sample_type, whose top bit is sample_id_all, and then the record. */
+static void run_record(struct wire_bytes input)
+{
+    uint64_t fields;
+    if (input.size <= sizeof fields)
+        return;
+    memcpy(&fields, input.data, sizeof fields);
+    struct perf_event_attr attr = {.sample_type = fields & PERF_RECORD_FIELDS, .sample_id_all = fields >> 63};
+    size_t size = input.size - sizeof fields;
+    AUTO_FREE void *bytes = memory_copy(input.data + sizeof fields, size);
+    struct perf_record record;
+    if (!perf_record_parse(&attr, bytes, size, &record))
+        return;
+    assert(record.sample.callchain_count <= size);
+    assert_within(record.sample.callchain, record.sample.callchain_count * sizeof(uint64_t), bytes, size);
+    assert_within(record.sample.raw, record.sample.raw_size, bytes, size);
+    if (record.name)
+        assert_within(record.name, strlen(record.name) + 1, bytes, size);
+}
+
+static void seed_record(struct seeds *seeds)
+{
+    for (uint32_t type = 1; type < PERF_RECORD_MAX; type++) {
+        struct {
+            uint64_t fields;
+            struct perf_event_header header;
+            uint64_t words[20];
+        } seed = {PERF_RECORD_FIELDS | UINT64_C(1) << 63, {type, 0, sizeof seed - sizeof seed.fields}, {0}};
+        for (size_t i = 0; i < ARRAY_COUNT(seed.words); i++)
+            seed.words[i] = 4;
+        seeds_add(seeds, &seed, sizeof seed);
+    }
+}
+
+static void run_cpu_list(struct wire_bytes input)
+{
+    AUTO_FREE char *text = fuzz_text((struct wire_bytes){input.data, MIN(input.size, 64)});
+    int_vec cpus = {0};
+    if (proc_parse_cpu_list(text, &cpus))
+        assert(cpus.count == 0 || cpus.items[cpus.count - 1] >= 0);
+    VEC_FREE(&cpus);
+}
+
+static void seed_cpu_list(struct seeds *seeds)
+{
+    SEEDS_ADD_TEXT(seeds, "0-3,8,10-11\n");
+}
+
+const struct fuzz_parser fuzz_parsers[] = {
+    {run_format, seed_format},
+    {run_record, seed_record},
+    {run_cpu_list, seed_cpu_list},
+    {0},
+};
