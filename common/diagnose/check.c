@@ -134,10 +134,22 @@ void check_suggest_name(const struct facts *facts, const struct probe_request *r
     }
 }
 
+/* With no guest to ask, this machine judges a plain name. Tracepoints and PMUs differ too much for that. */
+static int check_names_here(const struct probe_request *required, struct error *error)
+{
+    for (size_t i = 0; i < required->required_count; i++)
+        if (!strpbrk(required->required[i], ":/") &&
+            perf_check_name(required->required[i], error) != PERF_NAME_KNOWN)
+            return -1;
+    return 0;
+}
+
 int check_conclude(struct check *check, const struct facts *facts)
 {
     struct diagnosis diagnosis;
     struct error error;
+    if (!rules_subject(facts) && check_names_here(&check->required.events, &error) < 0)
+        return command_fail(STATUS_USAGE, &error);
     if (rules_judge(facts, &check->required, &diagnosis, &error) < 0) {
         check_suggest_name(facts, &check->required.events, &error);
         return command_fail(STATUS_USAGE, &error);

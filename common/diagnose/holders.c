@@ -7,7 +7,8 @@
 #include "base/scope.h"
 #include "base/text.h"
 
-#define SEARCH_NS (500 * NS_PER_MS)
+/* The collector waits for the search, and `list` must end in time. */
+#define SEARCH_NS (250 * NS_PER_MS)
 
 static uint32_t count_events(const char *root, int pid, uint64_t deadline_ns)
 {

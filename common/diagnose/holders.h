@@ -6,7 +6,7 @@
 /*
  * Fills the holders with the processes that have the most perf events open, of those that the caller may look
  * into. vmperf's own are left out: they pin nothing unasked. It reads every descriptor's link, for at most
- * half a second, so call it only when the answer is needed. `root` is put before /proc.
+ * a quarter of a second, so call it only when the answer is needed. `root` is put before /proc.
  */
 void holders_find(const char *root, struct machine_facts *machine);
 

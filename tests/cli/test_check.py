@@ -61,6 +61,7 @@ def test_an_unknown_event_is_no_verdict_and_costs_no_file(vmperf, vmperf_agent, 
 
 @pytest.mark.parametrize("arguments, status, complaint", [
     ("--require cycles:G", 2, ":G"),
+    ("--agent a=unix:/nonexistent/a --require cycels", 2, '"cycles"'),
     ("--min-counters many", 2, "--min-counters"),
     ("--wait soon", 2, "--wait"),
     ("--facts a --save-facts b", 2, "exclude"),
