@@ -15,6 +15,7 @@ enum {
 
 /* One block. The descriptors go group by group, then core PMU by core PMU, then member by member. */
 struct counters {
+    const plan_group_vec *groups;
     size_t descriptor_count;
     int *descriptors;         /* -1 for a group that is not open on that PMU */
     struct perf_value last[]; /* for each of the plan's events */
@@ -67,13 +68,14 @@ static bool is_fatal(int code)
            perf_status_of_errno(code) == EVENT_DENIED;
 }
 
-static struct counters *allocate(const struct plan *plan)
+static struct counters *allocate(const struct plan *plan, const plan_group_vec *groups)
 {
     size_t count = 0;
-    VEC_EACH(group, &plan->groups)
+    VEC_EACH(group, groups)
         count += group->count * plan_encoding(plan, group, 0)->count;
     struct counters *counters = memory_allocate(
         1, sizeof *counters + plan->events.count * sizeof *counters->last + count * sizeof(int));
+    counters->groups = groups;
     counters->descriptor_count = count;
     counters->descriptors = (int *)(counters->last + plan->events.count);
     memset(counters->descriptors, -1, count * sizeof(int));
@@ -82,10 +84,10 @@ static struct counters *allocate(const struct plan *plan)
 
 struct counters *counters_open(const struct plan *plan, const struct placement *placement)
 {
-    struct counters *counters = allocate(plan);
+    struct counters *counters = allocate(plan, placement->cpu < 0 ? &plan->task_groups : &plan->groups);
     int *next = counters->descriptors, code = EACCES;
     bool any = false, fatal = false;
-    VEC_EACH(group, &plan->groups) {
+    VEC_EACH(group, counters->groups) {
         for (size_t pmu = 0; !fatal && pmu < plan_encoding(plan, group, 0)->count;
              pmu++, next += group->count) {
             bool opened = open_group(plan, group, pmu, placement, next) == 0;
@@ -139,11 +141,20 @@ static int read_group(const int *descriptors, size_t pmus, size_t count, struct 
     return open;
 }
 
+static void add_time(const struct counters *counters, const struct plan *plan, uint64_t ns,
+                     struct tally *tally)
+{
+    tally->cpu_ns = quantity_add(tally->cpu_ns, ns);
+    if (counters->groups == &plan->task_groups)
+        VEC_EACH(index, &plan->timed)
+            perf_fold(&tally->events.items[*index], &(struct perf_value){0}, (struct perf_value){ns, ns, ns});
+}
+
 bool counters_collect(struct counters *counters, const struct plan *plan, struct tally *tally)
 {
     const int *next = counters->descriptors;
     bool whole = true, timed = false;
-    VEC_EACH(group, &plan->groups) {
+    VEC_EACH(group, counters->groups) {
         const struct perf_encoding *leader = plan_encoding(plan, group, 0);
         struct perf_value values[PERF_GROUP_MAX];
         int open = read_group(next, leader->count, group->count, values);
@@ -151,10 +162,10 @@ bool counters_collect(struct counters *counters, const struct plan *plan, struct
         /* A pinned event that found no counter is in an error state, for good. */
         bool lost = open == 0 || (open < 0 && leader->pinned && errno == ENODATA);
         whole &= open > 0 || lost;
-        if (!timed && open > 0) {
-            uint64_t before = counters->last[group->members[0]].enabled_ns;
-            tally->cpu_ns = quantity_add(tally->cpu_ns, quantity_rise(before, values[0].enabled_ns));
-        }
+        if (!timed && open > 0)
+            add_time(counters, plan,
+                     quantity_rise(counters->last[group->members[0]].enabled_ns, values[0].enabled_ns),
+                     tally);
         timed |= open != 0;
         for (size_t i = 0; i < group->count; i++) {
             struct reading *total = &tally->events.items[group->members[i]];

@@ -9,6 +9,8 @@ enum {
     DOUBT_MS = 20,
     REATTACHES_MAX = 3,
     READ_FAILURES_MAX = 3,
+    /* A process that ran in this many readings in a row is read without asking its clock first. */
+    BUSY_READINGS = 4,
     RETRY_MS = 2000,
 };
 
@@ -92,6 +94,7 @@ static void collect_root(struct family *family, struct root *root)
     struct tally *total = total_of(family);
     tally_clear(&family->part);
     root->failures = root_collect(root, family->options.plan, &family->part) ? 0 : root->failures + 1;
+    root->busy_readings = family->part.cpu_ns ? MIN(root->busy_readings + 1, BUSY_READINGS) : 0;
     tally_add(total, &family->part);
     struct member *owner = owner_of(family, root);
     if (owner && owner->row)
@@ -341,10 +344,14 @@ static bool may_have_run(struct family *family, struct root *root)
     const struct member *owner = owner_of(family, root);
     uint64_t before = root->cpu_before_ns;
     bool alone = owner && root->members == 1 && (options->prompt || options->reach == REACH_THREADS);
-    root->cpu_before_ns = alone && !options->plan->clocks_lag ? process_cpu_ns(owner->process) : UNMEASURED;
+    bool worth_asking = alone && !options->plan->clocks_lag && root->busy_readings < BUSY_READINGS;
+    root->cpu_before_ns = worth_asking ? process_cpu_ns(owner->process) : UNMEASURED;
     bool stirred = root->stirred || root->failures > 0 || root->suspects.count > 0;
     root->stirred = false;
-    return stirred || before == UNMEASURED || before != root->cpu_before_ns;
+    if (stirred || before == UNMEASURED || before != root->cpu_before_ns)
+        return true;
+    root->busy_readings = 0;
+    return false;
 }
 
 static void report_uncounted(struct family *family)

@@ -72,3 +72,28 @@ void grouping_arrange(const plan_event_vec *events, plan_group_vec *groups)
             if (events->items[i].status == EVENT_COUNTED && turn_of(&events->items[i]) == turn)
                 place(events, i, groups);
 }
+
+static bool is_task_clock(const struct plan_event *event)
+{
+    const struct perf_event_attr *attr = &event->encoding.attrs[0];
+    return attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_TASK_CLOCK;
+}
+
+void grouping_spare_clocks(const plan_event_vec *events, const plan_group_vec *groups, plan_group_vec *rest,
+                           int_vec *clocks)
+{
+    bool another = false;
+    VEC_EACH(event, events)
+        another |= event->status == EVENT_COUNTED && !is_task_clock(event) && !event->encoding.pinned;
+    VEC_EACH(group, groups) {
+        struct plan_group kept = {0};
+        for (size_t i = 0; i < group->count; i++) {
+            if (another && is_task_clock(&events->items[group->members[i]]))
+                VEC_PUSH(clocks, group->members[i]);
+            else
+                kept.members[kept.count++] = group->members[i];
+        }
+        if (kept.count > 0)
+            VEC_PUSH(rest, kept);
+    }
+}

@@ -190,6 +190,7 @@ void plan_init(struct plan *plan, const struct watch *watch, struct watch_reply 
     if (!any_opens)
         add_event(plan, &(struct event_spec){.name = "task-clock"}, &(struct event_support){0});
     add_groups(plan, reply);
+    grouping_spare_clocks(&plan->events, &plan->groups, &plan->task_groups, &plan->timed);
 }
 
 void plan_deinit(struct plan *plan)
@@ -199,4 +200,6 @@ void plan_deinit(struct plan *plan)
     VEC_FREE(&plan->held);
     VEC_FREE(&plan->events);
     VEC_FREE(&plan->groups);
+    VEC_FREE(&plan->task_groups);
+    VEC_FREE(&plan->timed);
 }

@@ -25,6 +25,9 @@ struct plan {
     plan_event_vec events;
     size_t asked;
     plan_group_vec groups;
+    /* The same for a task, less task-clock where another event's enabled time gives it for nothing. */
+    plan_group_vec task_groups;
+    int_vec timed;             /* the events that were left out so */
     bool can_exclude_children; /* the kernel has inherit_thread */
     bool clocks_lag;      /* some CPU has no tick, so that a running task's CPU clock can be far behind */
     int descriptor_limit; /* no counter takes a descriptor at or above it */

@@ -37,6 +37,7 @@ struct root {
     bool stirred;           /* a member has come or gone since the last reading */
     uint64_t cpu_before_ns; /* the process's CPU clock before the last reading that worked */
     unsigned failures;      /* readings in a row that did not */
+    unsigned busy_readings; /* in a row, in which it had run */
 };
 
 struct root *root_create(pid_t pid, enum reach reach, bool from_exec);

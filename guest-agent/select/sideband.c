@@ -16,8 +16,8 @@ enum {
     NOTICE_RECORD_SIZE_MAX = 64,
     /* Past this many wake-ups in a window, notices are taken in batches. */
     WINDOW_MS = 100,
-    WINDOW_WAKES = 40,
-    BATCH_MS = 4,
+    WINDOW_WAKES = 16,
+    BATCH_MS = 10,
 };
 
 static const struct perf_event_attr notice_attr = {

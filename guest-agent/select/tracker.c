@@ -19,7 +19,7 @@ enum {
     YOUNG_MS = 2000,
     /* A process that has given notice of its exit is looked at this often, for this long; then by the scan.
      */
-    ENDING_MS = 5,
+    ENDING_MS = 20,
     ENDING_PATIENCE_MS = 500,
     /* How long after a process shows in /proc the notice of its fork may be stamped. */
     FORK_NOTICE_MS = 100,

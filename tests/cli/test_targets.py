@@ -98,15 +98,17 @@ def wait_until(condition):
 @pytest.mark.parametrize("how", ["threads", "children", "orphan"])
 def test_short_lived_tasks_are_counted_once_as_perf_counts_them(measure, start, faults, how):
     workload = start(faults, how, FAULTS, "--wait", ready="ready")
-    perf = start("perf", "stat", "-x,", "-e", "page-faults", "-p", workload.pid, *GATE)
+    perf = start("perf", "stat", "-x,", "-e", "page-faults,task-clock", "-p", workload.pid, *GATE)
     perf.wait_for_line("^measuring$", "stderr")
     with measure("-n", faults.name, "-p", workload.pid, "--as", "pid") as stat:
         workload.trigger()
     perf.signal(signal.SIGINT, group=True)
     by_perf = int(perf.wait_for_line("page-faults", "stderr").split(",")[0])
+    ms_by_perf = float(perf.wait_for_line("task-clock", "stderr").split(",")[0])
     assert by_perf >= FAULTS
     for name in (faults.name, "pid"):
         assert stat.faults(name) == pytest.approx(by_perf, rel=0.01)
+        assert stat.target(name)["events"]["task-clock"]["value"] / 1e6 == pytest.approx(ms_by_perf, rel=0.01)
         assert stat.target(name)["incomplete"] is None
         assert stat.target(name)["threads"] >= 2
 
@@ -182,7 +184,7 @@ def test_a_renaming_is_picked_up_between_readings(measure, start, agent, faults)
     with measure("-n", "renamed", "-I", "60000") as stat:
         before = descriptors(agent)
         workload.trigger()
-        wait_until(lambda: descriptors(agent) >= before + 2)
+        wait_until(lambda: descriptors(agent) > before)
         wait_until(lambda: is_asleep(agent))
         workload.trigger()
     assert_about(stat.faults(), FAULTS)
@@ -312,12 +314,12 @@ def test_an_unwatched_agent_holds_no_counter_and_never_wakes(measure, agent, sta
 
 def test_past_the_descriptor_limit_it_says_so_and_still_answers(measure, start, start_agent, copy_of):
     crowd = copy_of("crowd")
-    start(crowd, 4, 100, 1, ready="ready")
+    start(crowd, 4, 150, 1, ready="ready")
     small = start_agent(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 400)))
     with measure("-n", crowd.name, address=small.address) as stat:
         with measure("-n", crowd.name, address=small.address) as second:
             assert descriptors(small) > 250
-    assert (stat.target()["threads"], stat.target()["incomplete"]) == (400, "limit")
+    assert (stat.target()["threads"], stat.target()["incomplete"]) == (600, "limit")
     assert "some threads are not counted" in stat.program.stderr
     assert second.target()["events"]["page-faults"] == {"value": None, "status": "not-counted", "coverage": 0}
 
