@@ -1,10 +1,11 @@
 #include "host/host_events.h"
 
 #include <errno.h>
+#include <sys/utsname.h>
 #include <unistd.h>
 
 #include "base/text.h"
-#include "perf/counter.h"
+#include "host/mode_split.h"
 
 enum {
     ATTACH_ATTEMPTS = 4,
@@ -13,13 +14,13 @@ enum {
 
 struct thread_counter {
     struct host_counter counter;
-    struct perf_value last_guest, last_host;
+    struct mode_split_last last;
 };
 
 struct event_total {
     int failure; /* the errno value for which it is not counted, or 0 */
     bool host_only;
-    struct reading guest, host;
+    struct mode_split counted;
     VEC(struct thread_counter) threads; /* ended ones too: their counters carry the threads that they made */
 };
 
@@ -27,6 +28,7 @@ struct host_events {
     const struct host_vmm *vmm;
     struct notices *notices;
     bool attached;
+    bool breaks_in_turns;           /* see mode_split_breaks_in_turns */
     VEC(struct event_total) totals; /* in the order of the service's events */
     int_vec opened;                 /* the threads that have counters of their own */
 };
@@ -35,6 +37,9 @@ struct host_events *host_events_create(const struct host_vmm *vmm, struct notice
 {
     struct host_events *events = NEW(struct host_events);
     *events = (struct host_events){.vmm = vmm, .notices = notices};
+    struct utsname system;
+    events->breaks_in_turns =
+        uname(&system) == 0 && mode_split_breaks_in_turns(system.machine, system.release);
     for (size_t i = 0; i < vmm->service->events.count; i++)
         VEC_PUSH(&events->totals, (struct event_total){0});
     return events;
@@ -195,38 +200,39 @@ static bool read_group(int leader, struct perf_value *values, size_t members)
     return false;
 }
 
-static bool fold_thread(struct event_total *total, struct thread_counter *thread)
+static bool read_thread(const struct host_events *events, struct thread_counter *thread,
+                        struct mode_split *step)
 {
     const struct host_counter *counter = &thread->counter;
-    struct perf_value host = {0}, guest = {0};
+    struct perf_value both = {0}, guest = {0};
     for (size_t leader = 0; leader < counter->fds.count; leader += counter->members) {
         struct perf_value values[2] = {0};
         if (!read_group(counter->fds.items[leader], values, counter->members))
             return false;
-        host = perf_value_join(host, values[0]);
+        both = perf_value_join(both, values[0]);
         guest = perf_value_join(guest, values[1]);
     }
-    host.raw = quantity_rise(guest.raw, host.raw);
-    perf_fold(&total->guest, &thread->last_guest, guest);
-    perf_fold(&total->host, &thread->last_host, host);
+    mode_split_add_thread(step, &thread->last, both, guest, events->breaks_in_turns && counter->members == 2);
     return true;
 }
 
-static struct host_event_reading read_total(struct event_total *total, const struct host_event *spec,
-                                            bool attached)
+static enum event_status read_total(const struct host_events *events, struct event_total *total)
 {
-    bool whole = attached;
+    if (total->failure)
+        return perf_status_of_errno(total->failure);
+    struct mode_split step = {0};
+    bool whole = events->attached;
     VEC_EACH(thread, &total->threads)
-        whole &= fold_thread(total, thread);
-
-    struct host_event_reading row = {.guest = total->guest, .host = total->host};
-    TEXT_COPY(row.name, spec->name);
-    row.host.status = row.guest.status = total->failure ? perf_status_of_errno(total->failure)
-                                         : whole        ? EVENT_COUNTED
-                                                        : EVENT_NOT_COUNTED;
-    if (total->host_only)
-        row.guest.status = spec->encoding.hardware ? EVENT_NOT_COUNTED : EVENT_NOT_SUPPORTED;
-    return row;
+        whole &= read_thread(events, thread, &step);
+    if (mode_split_add_step(&total->counted, &step))
+        return whole ? EVENT_COUNTED : EVENT_NOT_COUNTED;
+    notices_add(events->notices,
+                "host events are not counted while other events hold the counters%s; each takes two, so ask "
+                "for fewer with --host-events",
+                events->breaks_in_turns
+                    ? " (before Linux 6.6, arm64 mixes up the modes of events that take turns)"
+                    : "");
+    return EVENT_NOT_COUNTED;
 }
 
 void host_events_read(struct host_events *events, struct host_reading *reading)
@@ -234,6 +240,14 @@ void host_events_read(struct host_events *events, struct host_reading *reading)
     reading->events.count = 0;
     for (size_t i = 0; i < events->totals.count; i++) {
         const struct host_event *spec = &events->vmm->service->events.items[i];
-        VEC_PUSH(&reading->events, read_total(&events->totals.items[i], spec, events->attached));
+        struct event_total *total = &events->totals.items[i];
+        enum event_status status = read_total(events, total);
+
+        struct host_event_reading row = {.guest = total->counted.guest, .host = total->counted.host};
+        TEXT_COPY(row.name, spec->name);
+        row.host.status = row.guest.status = status;
+        if (total->host_only)
+            row.guest.status = spec->encoding.hardware ? EVENT_NOT_COUNTED : EVENT_NOT_SUPPORTED;
+        VEC_PUSH(&reading->events, row);
     }
 }

@@ -6,6 +6,7 @@
 #include "host/host.h"
 #include "host/host_service.h"
 #include "host/mediated.h"
+#include "host/mode_split.h"
 #include "host/throttle.h"
 #include "host/vcpu_clues.h"
 #include "support/scratch.h"
@@ -98,6 +99,47 @@ static void no_counter_is_pinned_and_none_counts_a_mediated_guest(void **state)
     }
     assert_int_equal(host_counter_attributes(&event, true, true, members), 1);
     assert_true(members[0].exclude_guest);
+}
+
+static void host_mode_is_the_rest_and_turns_are_scaled(void **state)
+{
+    (void)state;
+    struct mode_split step = {0}, total = {0};
+    struct mode_split_last last = {0};
+    mode_split_add_thread(&step, &last, (struct perf_value){100, 80, 40}, (struct perf_value){90, 80, 40},
+                          false);
+    assert_true(mode_split_add_step(&total, &step));
+    assert_int_equal(total.guest.scaled, 180);
+    assert_int_equal(total.host.scaled, 20);
+}
+
+static void an_idle_thread_does_not_stand_in_for_an_unseen_vcpu(void **state)
+{
+    (void)state;
+    for (uint64_t running = 0; running <= 500; running += 500) {
+        struct mode_split step = {0}, total = {0};
+        struct mode_split_last vcpu = {0}, other = {0};
+        struct perf_value both = {running, 1000, running}, guest = {running / 10, 1000, running};
+        mode_split_add_thread(&step, &vcpu, both, guest, running > 0);
+        mode_split_add_thread(&step, &other, (struct perf_value){5, 5, 5}, (struct perf_value){0, 5, 5},
+                              true);
+        assert_false(mode_split_add_step(&total, &step));
+        assert_int_equal(total.guest.running_ns + total.host.raw, 0);
+        assert_int_equal(total.guest.blind_ns, 1005);
+
+        /* Once it has counters to itself again, it is exact. */
+        step = (struct mode_split){0};
+        both = (struct perf_value){both.raw + 70, 1100, running + 100};
+        guest = (struct perf_value){guest.raw + 60, 1100, running + 100};
+        mode_split_add_thread(&step, &vcpu, both, guest, true);
+        assert_true(mode_split_add_step(&total, &step));
+        assert_int_equal(total.guest.raw, 60);
+        assert_int_equal(total.host.raw, 10);
+    }
+    assert_true(mode_split_breaks_in_turns("aarch64", "6.1.0-59-arm64"));
+    assert_true(mode_split_breaks_in_turns("aarch64", "5.15.0"));
+    assert_false(mode_split_breaks_in_turns("aarch64", "6.12.3"));
+    assert_false(mode_split_breaks_in_turns("x86_64", "5.10.0"));
 }
 
 static void the_mediated_vpmu_is_seen(void **state)
@@ -212,6 +254,8 @@ int main(void)
         cmocka_unit_test(vcpu_behaviour),
         cmocka_unit_test(numbers_are_deduced_and_not_guessed),
         cmocka_unit_test(no_counter_is_pinned_and_none_counts_a_mediated_guest),
+        cmocka_unit_test(host_mode_is_the_rest_and_turns_are_scaled),
+        cmocka_unit_test(an_idle_thread_does_not_stand_in_for_an_unseen_vcpu),
         cmocka_unit_test(the_mediated_vpmu_is_seen),
         cmocka_unit_test(events_that_mislead_or_harm_are_refused),
         cmocka_unit_test(cgroups_are_found),

@@ -1,0 +1,30 @@
+/* From the counters of a VMM's threads to one event's totals in guest mode and in host mode. No I/O. */
+#pragma once
+
+#include "perf/counter.h"
+
+/* All zeroes is an empty one. */
+struct mode_split {
+    struct reading guest, host;
+};
+
+/* What one thread's counters showed at their last read. */
+struct mode_split_last {
+    struct perf_value guest, host;
+};
+
+/*
+ * Whether the kernel of this release and machine (as in uname) takes a guest's user mode for the host's once
+ * counters have taken turns. Nothing short of running a VM could find that out.
+ */
+bool mode_split_breaks_in_turns(const char *machine, const char *release);
+
+/* Adds to `step` what a thread counted since `*last`. With `exact_only`, a span of turns counts as unseen. */
+void mode_split_add_thread(struct mode_split *step, struct mode_split_last *last, struct perf_value both,
+                           struct perf_value guest, bool exact_only);
+
+/*
+ * Adds one read of all the threads to the total. What one thread did says nothing about another, so a step
+ * with more than a little unseen time is unseen as a whole. Returns false if, with it, most of the total is.
+ */
+bool mode_split_add_step(struct mode_split *total, const struct mode_split *step);
