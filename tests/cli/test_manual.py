@@ -1,0 +1,69 @@
+"""The man pages and the completion say what --help says."""
+
+import re
+
+import pytest
+
+from programs import REPOSITORY, SANITIZED, run
+
+PAGES = {
+    "vmperf": REPOSITORY / "host-collector/package/vmperf.1",
+    "vmperf-agent": REPOSITORY / "guest-agent/package/vmperf-agent.1",
+}
+FLAG = r"(?<![\w-])(--[a-z][a-z-]+|-[a-zA-Z])\b"
+
+
+@pytest.fixture(scope="module", params=PAGES)
+def program(request):
+    return SANITIZED / "bin" / request.param
+
+
+@pytest.fixture(scope="module")
+def flags(program):
+    """The flags of each command."""
+    found = {}
+    for command in re.findall(r"^  ([a-z]+)  ", run(program, "--help").stdout, re.M):
+        usage = run(program, command, "--help").stdout
+        heads = re.findall(r"^(?:  |      )(-[\w-]+(?:, --[\w-]+)?)", usage, re.M)
+        found[command] = set(re.findall(FLAG, " ".join(heads)))
+    assert found and all(found.values())
+    return found
+
+
+def entries(program, section):
+    """The heads of the entries in a section of the program's page, as plain text."""
+    text = re.sub(r"\\f[BIR]|\\", "", PAGES[program.name].read_text())
+    return re.findall(r"^\.TP\n(.*)", text.split(f".SH {section}\n")[1].split(".SH ")[0], re.M)
+
+
+def complete(program, *words):
+    script = ('. "$0"; COMP_WORDS=("$@"); COMP_CWORD=$(($# - 1)); _vmperf "$1" "${@: -1}" "${@: -2:1}"; '
+              'printf "%s\\n" "${COMPREPLY[@]}"')
+    result = run("bash", "-c", script, REPOSITORY / "common/completion/completion.bash", program, *words)
+    assert result.stderr == ""
+    return set(result.stdout.split())
+
+
+def test_the_page_has_every_command_and_flag_and_no_other(program, flags):
+    commands = {head.split()[0]: set(re.findall(FLAG, head)) for head in entries(program, "COMMANDS")}
+    assert commands.keys() == flags.keys()
+    for command, shown in commands.items():
+        assert shown <= flags[command], command
+    assert set(re.findall(FLAG, " ".join(entries(program, "OPTIONS")))) == set().union(*flags.values())
+
+
+def test_the_page_renders_without_a_warning(program):
+    assert run("groff", "-man", "-ww", "-z", "-Tutf8", PAGES[program.name]).stderr == ""
+
+
+def test_every_command_and_flag_is_completed(program, flags):
+    assert complete(program, "") == flags.keys() | {"--help", "--version"}
+    for command, expected in flags.items():
+        assert complete(program, command, "-") == expected | {"--help"}, command
+
+
+def test_values_are_completed_only_where_they_are_known(vmperf_path):
+    assert complete(vmperf_path, "stat", "--exits", "") == {"off", "count", "time"}
+    assert complete(vmperf_path, "stat", "--json", "--per-") == {"--per-process", "--per-vcpu"}
+    assert complete(vmperf_path, "stat", "-o", "") == set()
+    assert complete(vmperf_path, "stat", "--", "ls", "-") == set()
