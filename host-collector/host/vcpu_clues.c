@@ -10,7 +10,10 @@
 enum {
     VCPU_NUMBER_LIMIT = 1 << 16,
     FIELD_STATE = 3,
+    FIELD_FLAGS = 9,
     FIELD_GUEST_TIME = 43,
+    FLAG_IO_WORKER = 0x10,
+    FLAG_USER_WORKER = 0x4000,
 };
 
 bool vcpu_clue_from_name(const char *name, uint32_t *vcpu)
@@ -41,12 +44,22 @@ int vcpu_clue_from_syscall(const char *text)
     return (uint32_t)strtoul(next, NULL, 16) == KVM_RUN && fd <= INT_MAX ? (int)fd : -1;
 }
 
-bool vcpu_clue_from_stat(const char *text)
+static uint64_t stat_field(const char *text, int wanted)
 {
     const char *space = strrchr(text, ')');
-    for (int field = FIELD_STATE; space && field <= FIELD_GUEST_TIME; field++)
+    for (int field = FIELD_STATE; space && field <= wanted; field++)
         space = strchr(space + 1, ' ');
-    return space && strtoull(space, NULL, 10) > 0;
+    return space ? strtoull(space, NULL, 10) : 0;
+}
+
+bool vcpu_clue_from_stat(const char *text)
+{
+    return stat_field(text, FIELD_GUEST_TIME) > 0;
+}
+
+bool vcpu_clue_is_kernel_worker(const char *text)
+{
+    return stat_field(text, FIELD_FLAGS) & (FLAG_IO_WORKER | FLAG_USER_WORKER);
 }
 
 void vcpu_clues_deduce(vcpu_thread_vec *threads, size_t vcpus, bool made_in_order)

@@ -9,6 +9,11 @@ bool vcpu_clue_from_name(const char *name, uint32_t *vcpu);
 int vcpu_clue_from_syscall(const char *text);
 /* Whether a thread's `stat` file shows time spent in a guest. */
 bool vcpu_clue_from_stat(const char *text);
+/*
+ * Whether that file is of a thread that the kernel made inside the VMM, such as kvm-nx-lpage-recovery. It
+ * keeps the registers of the thread that it was cloned from, and so can seem to sleep in KVM_RUN.
+ */
+bool vcpu_clue_is_kernel_worker(const char *text);
 
 /*
  * Numbers the threads whose number follows from the others'. `threads` is in the order of their making, and

@@ -52,11 +52,10 @@ static uint32_t number_of(pid_t pid, pid_t tid, const struct vm_descriptors *des
 }
 
 /* One that never sleeps has time in the guest. These two files take fewer rights, too. */
-static bool runs_a_vcpu(pid_t pid, pid_t tid)
+static bool runs_a_vcpu(pid_t pid, pid_t tid, const char *stat)
 {
-    char text[1024];
-    file_read(text, sizeof text, "/proc/%d/task/%d/stat", pid, tid);
-    if (vcpu_clue_from_stat(text))
+    char text[64];
+    if (vcpu_clue_from_stat(stat))
         return true;
     return file_read_line(text, sizeof text, "/proc/%d/task/%d/wchan", pid, tid) &&
            (text_equal(text, "kvm_vcpu_block") || text_equal(text, "kvm_vcpu_halt"));
@@ -70,8 +69,12 @@ static bool find_by_behaviour(const struct vm_process *vm, const int_vec *tids, 
     vm_descriptors_read(pid, 0, &descriptors);
     ask_debugfs(pid, &descriptors, &owners);
     VEC_EACH(tid, tids) {
+        char stat[1024];
+        file_read(stat, sizeof stat, "/proc/%d/task/%d/stat", pid, *tid);
+        if (vcpu_clue_is_kernel_worker(stat))
+            continue;
         uint32_t vcpu = number_of(pid, *tid, &descriptors, &owners);
-        if (vcpu == VCPU_UNNUMBERED ? runs_a_vcpu(pid, *tid) : !has_number(threads, vcpu))
+        if (vcpu == VCPU_UNNUMBERED ? runs_a_vcpu(pid, *tid, stat) : !has_number(threads, vcpu))
             VEC_PUSH(threads, ((struct vcpu_thread){*tid, vcpu}));
     }
     size_t vcpus = descriptors.vcpus.count;
