@@ -1,0 +1,117 @@
+"""Both programs, with just the capabilities and the system calls that their systemd units allow."""
+
+import functools
+import re
+import signal
+
+import pytest
+
+from harness import Measurement
+from programs import REPOSITORY, run, unpacked, unpacked_command
+
+AGENT_UNIT = REPOSITORY / "guest-agent/package/vmperf-agent.service"
+COLLECTOR_UNIT = REPOSITORY / "host-collector/package/vmperf.service"
+
+
+def setting(unit, key):
+    return re.search(f"^{key}=(.*)$", unit.read_text(), re.M)[1].split()
+
+
+def numbers(header, macros):
+    """The values that the macros have on arm64, which lacks some system calls."""
+    source = f"#include <{header}>\n" + "".join(f"value {macro}\n" for macro in macros)
+    output = run("aarch64-linux-gnu-gcc", "-E", "-P", "-", stdin=source).stdout
+    return [int(number) for number in re.findall(r"^value (\d+)$", output, re.M)]
+
+
+@functools.cache
+def system_call_groups():
+    listing = run(*unpacked_command(unpacked("systemd"), "usr/bin/systemd-analyze"), "syscall-filter").stdout
+    blocks = (re.sub("#.*", "", block).split() for block in listing.split("\n\n"))
+    return {words[0]: words[1:] for words in blocks if words}
+
+
+def system_calls(names):
+    for name in names:
+        yield from system_calls(system_call_groups()[name]) if name.startswith("@") else [name]
+
+
+def granted(unit):
+    return numbers("linux/capability.h", setting(unit, "CapabilityBoundingSet"))
+
+
+def confined(unit):
+    names = system_calls(setting(unit, "SystemCallFilter"))
+    calls = numbers("asm/unistd.h", (f"__NR_{name}" for name in names))
+    return f"exec confined {','.join(map(str, granted(unit)))} {','.join(map(str, calls))}"
+
+
+def capabilities(machine, pid):
+    mask = int(re.search(r"CapPrm:\s*(\w+)", machine.run(f"cat /proc/{pid}/status").stdout)[1], 16)
+    return {number for number in range(64) if mask >> number & 1}
+
+
+def named(*names):
+    return set(numbers("linux/capability.h", names))
+
+
+@pytest.fixture
+def agent(arm64):
+    """In web1, in place of its usual one."""
+    guest = arm64.guest("web1")
+    guest.agent.kill()
+    agent = guest.start(f"{confined(AGENT_UNIT)} {' '.join(setting(AGENT_UNIT, 'ExecStart'))}")
+    agent.wait_for_line("listening on", "stderr")
+    agent.guest = guest
+    return agent
+
+
+def test_the_main_case_needs_no_more_than_the_units_grant(arm64, agent):
+    loop = agent.guest.start("loop 200000000 --wait", ready="ready", user="user")
+    arm64.host.run("chmod 666 /dev/kvm")
+    arm64.host.run_afterwards("chmod 600 /dev/kvm")
+    arm64.host.start("exec tiny-vm -accel kvm -name strangers", ready="ready", user="user")
+
+    command = "vmperf stat --json --vm web1 --vm strangers -n loop -e instructions:u"
+    with Measurement(arm64.host, f"{confined(COLLECTOR_UNIT)} {command}") as stat:
+        loop.trigger()
+        assert capabilities(arm64.host, stat.process.pid) == set()
+        held = [capabilities(arm64.host, pid) for pid in arm64.host.run("pidof vmperf").stdout.split()]
+    for_dropping = named("CAP_SETUID", "CAP_SETGID", "CAP_SETPCAP")
+    assert max(held, key=len) == set(granted(COLLECTOR_UNIT)) - for_dropping
+    assert capabilities(agent.guest, agent.pid) == set(granted(AGENT_UNIT)) - named("CAP_NET_BIND_SERVICE")
+
+    counted = stat.target("web1", "loop")["events"]["instructions:u"]["value"]
+    assert counted == pytest.approx(200_000_000, rel=0.001)
+    total = stat.total("web1")
+    assert total["host"]["events"]["instructions"]["guest"]["value"] >= counted
+    assert total["host"]["vcpu_run_ns"] > 0 and total["exits"]["total"] > 0
+    assert stat.total("strangers")["host"]["vcpu_run_ns"] is not None
+    assert "nobody" not in stat.result.stderr and "BPF" not in stat.result.stderr
+
+
+def test_the_confined_agent_checks_and_profiles(arm64, agent):
+    assert arm64.host.run("vmperf check --vm web1 --json").json()["status"] == "working"
+    loop = agent.guest.start("loop 100000000 --wait", ready="ready", user="user")
+    with Measurement(arm64.host, "vmperf profile --vm web1 -n loop -o /tmp/confined.folded"):
+        loop.trigger()
+    assert "main" in arm64.host.run("cat /tmp/confined.folded; rm /tmp/confined.folded").stdout
+
+
+@pytest.mark.usefixtures("agent")
+def test_the_confined_service_serves_and_reloads(arm64):
+    arm64.host.run("mkdir -p /etc/vmperf")
+    arm64.host.copy_in(REPOSITORY / "host-collector/config/vmperf.ini", "/etc/vmperf/vmperf.ini")
+    service = arm64.host.start(f"{confined(COLLECTOR_UNIT)} {' '.join(setting(COLLECTOR_UNIT, 'ExecStart'))}")
+    service.wait_for_line("serving http", "stderr")
+    for series in ('vmperf_agent_up{vm="web1".* 1$', 'vmperf_vm_exits_total{vm="web1"'):
+        arm64.host.wait_until(f"wget -q -O - http://127.0.0.1:9817/metrics | grep -q '{series}'")
+    service.signal(signal.SIGHUP)
+    service.wait_for_line("reloaded", "stderr")
+    assert service.stop(signal.SIGTERM).status == 0
+
+
+def test_an_agent_started_by_hand_gives_up_what_it_does_not_need(arm64):
+    guest = arm64.guest("web1")
+    needed = set(granted(AGENT_UNIT)) - named("CAP_NET_BIND_SERVICE") | named("CAP_PERFMON")
+    assert capabilities(guest, guest.agent.pid) == needed
