@@ -6,6 +6,10 @@
 #include "count/busy.h"
 #include "count/counters.h"
 
+enum {
+    SWITCH_SHARE_DIVISOR = 100
+};
+
 struct cpu {
     int number;
     struct counters *counters; /* NULL if it is online and they would not open */
@@ -77,6 +81,24 @@ static void leave_out_idleness(struct cpus *cpus)
     }
 }
 
+/*
+ * Before Linux 6.2 a cgroup's enabled time runs on for a moment at each switch, after its events have
+ * stopped. That is not multiplexing, which software events never undergo and which takes far more than this
+ * share.
+ */
+static void forgive_switches(struct cpus *cpus)
+{
+    for (size_t i = 0; i < cpus->plan->events.count; i++) {
+        struct reading *event = &cpus->part.events.items[i];
+        if (cpus->plan->events.items[i].encoding.hardware &&
+            event->enabled_ns - event->running_ns > event->enabled_ns / SWITCH_SHARE_DIVISOR)
+            continue;
+        event->enabled_ns = event->running_ns;
+        event->scaled = event->raw;
+        event->blind_ns = 0;
+    }
+}
+
 void cpus_collect(struct cpus *cpus)
 {
     tally_clear(&cpus->part);
@@ -93,6 +115,8 @@ void cpus_collect(struct cpus *cpus)
     }
     if (cpus->cgroup_fd < 0)
         leave_out_idleness(cpus);
+    else
+        forgive_switches(cpus);
     tally_add(cpus->total, &cpus->part);
 }
 

@@ -146,6 +146,20 @@ def test_a_service_that_restarts_keeps_one_rising_total(measure, start, faults, 
     assert 11 * FAULTS <= stat.faults() <= 11 * (FAULTS + START_UP)
 
 
+def test_a_family_that_forks_as_it_is_attached_is_never_overcounted(measure, workloads, copy_of):
+    """The truth is the kernel's own count for the family. Both ends of the race come up among the rounds."""
+    script = copy_of("faults")
+    child = f"{workloads / 'faults'} self {FAULTS // 4}"
+    script.write_text(f"#!/bin/sh\nfor i in 1 2 3 4; do {child} & done\n{child}; wait\n")
+    for _ in range(15):
+        with measure("-n", script.name) as stat:
+            before = resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt
+            run(script)
+            truth = resource.getrusage(resource.RUSAGE_CHILDREN).ru_minflt - before
+        assert stat.faults() <= truth
+        assert stat.faults() >= 0.98 * 5 * FAULTS // 4 or stat.target()["incomplete"]
+
+
 def test_an_exec_into_the_target_is_picked_up(measure, start, workloads, faults):
     workload = start(workloads / "faults", f"exec:{faults}", FAULTS, "--wait", ready="ready")
     with measure("-n", faults.name) as stat:
