@@ -50,10 +50,7 @@ void host_sums_between(struct host_snapshot *rise, const struct host_reading *be
 
 struct host_snapshot host_sums_start(void)
 {
-    return (struct host_snapshot){.vcpu_run_ns = UNMEASURED,
-                                  .vcpu_wait_ns = UNMEASURED,
-                                  .vmm_run_ns = UNMEASURED,
-                                  .throttled_ns = UNMEASURED};
+    return (struct host_snapshot){0};
 }
 
 static struct host_event_count *event_sum(struct host_snapshot *sum, const char *name)
@@ -73,16 +70,22 @@ static struct vcpu_times *vcpu_sum(struct host_snapshot *sum, uint32_t number)
         if (vcpu->vcpu == number)
             return vcpu;
     struct vcpu_times *vcpu = VEC_ADD(&sum->by_vcpu);
-    *vcpu = (struct vcpu_times){number, UNMEASURED, UNMEASURED};
+    *vcpu = (struct vcpu_times){.vcpu = number};
     return vcpu;
+}
+
+/* A sum that left out an interval would pass for the whole run's. */
+static uint64_t add_time(uint64_t sum, uint64_t part)
+{
+    return sum == UNMEASURED || part == UNMEASURED ? UNMEASURED : quantity_add(sum, part);
 }
 
 void host_sums_add(struct host_snapshot *sum, const struct host_snapshot *part)
 {
-    sum->vcpu_run_ns = quantity_add(sum->vcpu_run_ns, part->vcpu_run_ns);
-    sum->vcpu_wait_ns = quantity_add(sum->vcpu_wait_ns, part->vcpu_wait_ns);
-    sum->vmm_run_ns = quantity_add(sum->vmm_run_ns, part->vmm_run_ns);
-    sum->throttled_ns = quantity_add(sum->throttled_ns, part->throttled_ns);
+    sum->vcpu_run_ns = add_time(sum->vcpu_run_ns, part->vcpu_run_ns);
+    sum->vcpu_wait_ns = add_time(sum->vcpu_wait_ns, part->vcpu_wait_ns);
+    sum->vmm_run_ns = add_time(sum->vmm_run_ns, part->vmm_run_ns);
+    sum->throttled_ns = add_time(sum->throttled_ns, part->throttled_ns);
     VEC_EACH(event, &part->events) {
         struct host_event_count *total = event_sum(sum, event->name);
         count_sum_add(&total->guest, &event->guest);
@@ -90,8 +93,8 @@ void host_sums_add(struct host_snapshot *sum, const struct host_snapshot *part)
     }
     VEC_EACH(vcpu, &part->by_vcpu) {
         struct vcpu_times *total = vcpu_sum(sum, vcpu->vcpu);
-        total->run_ns = quantity_add(total->run_ns, vcpu->run_ns);
-        total->wait_ns = quantity_add(total->wait_ns, vcpu->wait_ns);
+        total->run_ns = add_time(total->run_ns, vcpu->run_ns);
+        total->wait_ns = add_time(total->wait_ns, vcpu->wait_ns);
     }
 }
 

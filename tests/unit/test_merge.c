@@ -170,9 +170,11 @@ static void a_restarted_vm_keeps_its_total_from_a_new_baseline(void **state)
     host.vcpu_run_ns = 5;
     assert_false(tick(rig)->has_host);
     host.vcpu_run_ns = 25;
+    host.vmm_run_ns = UNMEASURED;
     tick(rig);
     assert_int_equal(total(rig)->host.vcpu_run_ns, 120);
     assert_int_equal(total(rig)->host.vcpu_wait_ns, UNMEASURED);
+    assert_int_equal(total(rig)->host.vmm_run_ns, UNMEASURED);
     assert_int_equal(total(rig)->span_ns, 2 * NS_PER_SECOND);
     assert_int_equal(target_of(total(rig))->incomplete, INCOMPLETE_LINK_LOST);
 }
