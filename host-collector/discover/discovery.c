@@ -9,9 +9,16 @@
 #include "discover/vm_describe.h"
 #include "discover/vm_descriptors.h"
 
-/* Reading one descriptor's link takes about 2 us, so one a millisecond is 0.2% of a core. */
-#define NS_PER_LINK NS_PER_MS
+/* Reading one descriptor's link takes 2 to 8 us. These are the times to let pass for each link that is read.
+ */
+#define NS_PER_LINK NS_PER_MS /* between two looks at one process */
+#define SWEEP_NS_PER_LINK                                                                                    \
+    (4 * NS_PER_MS) /* over all the VMs, and over all other processes: 0.1% of a core                        \
+                     */
 #define LOOK_PERIOD_NS (30 * NS_PER_SECOND)
+/* Where KVM's announcements can be relied on, listing /proc and sweeping are only a safety net. */
+#define ANNOUNCED_LIST_PERIOD_NS (15 * NS_PER_SECOND)
+#define ANNOUNCED_SWEEP_FACTOR 10
 #define NEVER UINT64_MAX
 
 enum {
@@ -21,9 +28,10 @@ enum {
 struct process {
     pid_t pid;
     bool hidden;
-    size_t cost;         /* of the last look, in links */
-    uint64_t stirred_ns; /* when it started, or last did what a starting VM does */
-    uint64_t due_ns;     /* when to look again */
+    size_t cost;            /* of the last look, in links */
+    uint64_t stirred_ns;    /* when it started, or last did what a starting VM does */
+    bool looked, half_made; /* in this scan */
+    uint64_t due_ns;        /* when to look again */
     struct found_vm *vm;
 };
 
@@ -31,9 +39,12 @@ typedef VEC(struct process) process_vec;
 
 struct discovery {
     int events;
-    uint64_t now_ns;       /* CLOCK_BOOTTIME, which processes' start times use */
-    process_vec processes; /* by pid */
-    size_t total_cost, hidden;
+    bool announced; /* every new VM is expected to come as an event */
+    uint64_t list_due_ns;
+    uint64_t now_ns;              /* CLOCK_BOOTTIME, which processes' start times use */
+    process_vec processes;        /* by pid */
+    size_t vms_cost, others_cost; /* of a look at each, in links */
+    size_t hidden;
     bool changed;
     uint64_t generation;
     found_vm_vec found;
@@ -44,6 +55,7 @@ struct discovery *discovery_create(void)
 {
     struct discovery *discovery = NEW(struct discovery);
     discovery->events = kvm_events_open();
+    discovery->announced = discovery->events >= 0 && kvm_events_are_dependable();
     return discovery;
 }
 
@@ -111,13 +123,16 @@ static struct process *process_of_thread(const struct discovery *discovery, pid_
                    compare_pids);
 }
 
-/* Firecracker and Cloud Hypervisor can wait for hours before their API has them make the VM. */
-static void hear_events(struct discovery *discovery)
+/* An announced process is due at once, however old: some VMMs wait for hours before they make their VM. */
+static int gather_news(struct discovery *discovery, struct error *error)
 {
     int_vec threads = {0};
-    if (discovery->events >= 0 && !kvm_events_take(discovery->events, &threads)) {
-        VEC_EACH(process, &discovery->processes)
-            process->due_ns = 0;
+    bool lost = discovery->events >= 0 && !kvm_events_take(discovery->events, &threads);
+    int result = 0;
+    if (lost || threads.count || discovery->list_due_ns <= discovery->now_ns) {
+        result = list_processes(discovery, error);
+        discovery->list_due_ns =
+            discovery->announced && result == 0 ? discovery->now_ns + ANNOUNCED_LIST_PERIOD_NS : 0;
     }
     VEC_EACH(thread, &threads) {
         struct process *process = process_of_thread(discovery, *thread);
@@ -127,6 +142,13 @@ static void hear_events(struct discovery *discovery)
         }
     }
     VEC_FREE(&threads);
+    if (lost) {
+        /* Anyone with /dev/kvm can make events get lost, so a look at everything has a price limit too. */
+        uint64_t soon_ns = discovery->now_ns + discovery->others_cost * NS_PER_LINK / 4;
+        VEC_EACH(process, &discovery->processes)
+            process->due_ns = MIN(process->due_ns, soon_ns);
+    }
+    return result;
 }
 
 static bool is_alive(const struct found_vm *vm)
@@ -177,14 +199,17 @@ static bool is_half_made(const struct process *process, const struct vm_descript
 }
 
 /* The longer a process has been as it is, and the more a look costs, the later the next one. */
-static uint64_t next_look_delay(const struct discovery *discovery, const struct process *process,
-                                bool half_made)
+static uint64_t next_look_delay(const struct discovery *discovery, const struct process *process)
 {
-    uint64_t period = MAX(LOOK_PERIOD_NS, process->vm ? 0 : discovery->total_cost * NS_PER_LINK);
+    size_t all_cost = process->vm ? discovery->vms_cost : discovery->others_cost;
+    uint64_t period = MAX(LOOK_PERIOD_NS, all_cost * SWEEP_NS_PER_LINK);
+    if (discovery->announced && !process->vm)
+        period *= ANNOUNCED_SWEEP_FACTOR;
     /* Spread out, so that those found together do not all fall due together. */
-    period += period / 64 * (uint64_t)(process->pid % 32);
+    period = period / 2 + period / 64 * (uint64_t)(process->pid % 64);
     uint64_t calm_ns = discovery->now_ns - MIN(process->stirred_ns, discovery->now_ns);
-    return MAX(half_made ? 0 : MIN(calm_ns / 2, period), process->cost * NS_PER_LINK);
+    uint64_t delay = calm_ns < LOOK_PERIOD_NS ? calm_ns : period;
+    return MAX(process->half_made ? 0 : delay, process->cost * NS_PER_LINK);
 }
 
 static void look(struct discovery *discovery, struct process *process)
@@ -192,10 +217,10 @@ static void look(struct discovery *discovery, struct process *process)
     struct proc_stat stat;
     if (!proc_read_stat(process->pid, &stat)) {
         process->hidden = errno == EACCES || errno == EPERM;
-        if (process->hidden)
-            process->due_ns = discovery->now_ns + LOOK_PERIOD_NS;
-        if (errno != EMFILE)
+        if (errno != EMFILE) {
             forget_vm(discovery, process);
+            process->due_ns = discovery->now_ns + LOOK_PERIOD_NS;
+        }
         return;
     }
     if (stat.kernel_thread) {
@@ -214,9 +239,22 @@ static void look(struct discovery *discovery, struct process *process)
     else if (errno != EMFILE)
         forget_vm(discovery, process);
     process->cost = descriptors.count + LINKS_PER_LOOK;
-    process->due_ns =
-        discovery->now_ns + next_look_delay(discovery, process, is_half_made(process, &descriptors));
+    process->half_made = is_half_made(process, &descriptors);
+    process->looked = true;
     vm_descriptors_deinit(&descriptors);
+}
+
+/* After all the looks of a scan, because it takes what they cost together. */
+static void schedule(struct discovery *discovery)
+{
+    discovery->vms_cost = discovery->others_cost = 0;
+    VEC_EACH(process, &discovery->processes)
+        *(process->vm ? &discovery->vms_cost : &discovery->others_cost) += process->cost;
+    VEC_EACH(process, &discovery->processes) {
+        if (process->looked)
+            process->due_ns = discovery->now_ns + next_look_delay(discovery, process);
+        process->looked = false;
+    }
 }
 
 static void publish(struct discovery *discovery)
@@ -238,19 +276,16 @@ int discovery_scan(struct discovery *discovery, struct error *error)
     struct timespec now;
     clock_gettime(CLOCK_BOOTTIME, &now);
     discovery->now_ns = (uint64_t)now.tv_sec * NS_PER_SECOND + (uint64_t)now.tv_nsec;
-    if (list_processes(discovery, error) < 0)
+    if (gather_news(discovery, error) < 0)
         return -1;
-    hear_events(discovery);
 
-    size_t cost = 0;
     discovery->hidden = 0;
     VEC_EACH(process, &discovery->processes) {
         if (process->due_ns <= discovery->now_ns || (process->vm && !is_alive(process->vm)))
             look(discovery, process);
-        cost += process->cost;
         discovery->hidden += process->hidden;
     }
-    discovery->total_cost = cost;
+    schedule(discovery);
     if (discovery->changed || !discovery->generation)
         publish(discovery);
     return 0;

@@ -1,6 +1,7 @@
 /*
- * Finds the KVM VMs of this host, again and again. The first scan looks into every process. Later ones look
- * at those that are young, that KVM has announced or that hold /dev/kvm, and at the rest a few at a time.
+ * Finds the KVM VMs of this host, again and again. The first scan looks into every process. Later ones check
+ * that each VM is alive, look at the processes that KVM has announced, that are young or that hold /dev/kvm,
+ * and at the rest a few at a time.
  */
 #pragma once
 

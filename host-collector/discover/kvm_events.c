@@ -4,6 +4,7 @@
 #include <linux/filter.h>
 #include <linux/netlink.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
 #include "base/parse.h"
 #include "base/scope.h"
@@ -31,6 +32,19 @@ int kvm_events_open(void)
 
     struct sockaddr_nl address = {.nl_family = AF_NETLINK, .nl_groups = KERNEL_GROUP};
     return bind(fd, (struct sockaddr *)&address, sizeof address) < 0 ? -1 : scope_take_fd(&fd);
+}
+
+/* The first namespaces have fixed inode numbers. A kernel without a kind of namespace has no file for it. */
+static bool is_in_first_namespace(const char *path, ino_t first)
+{
+    struct stat status;
+    return stat(path, &status) == 0 ? status.st_ino == first : errno == ENOENT;
+}
+
+bool kvm_events_are_dependable(void)
+{
+    return is_in_first_namespace("/proc/self/ns/pid", 0xeffffffc) &&
+           is_in_first_namespace("/proc/self/ns/user", 0xeffffffd);
 }
 
 pid_t kvm_events_parse(const char *bytes, size_t size)

@@ -7,6 +7,8 @@
 
 /* A non-blocking socket that only receives, or -1. */
 int kvm_events_open(void);
+/* Whether this process is outside any container that would keep the events from it, or change their pids. */
+bool kvm_events_are_dependable(void);
 /* Appends the threads that have made a VM since the last call. Returns false if some events were lost. */
 bool kvm_events_take(int fd, int_vec *threads);
 

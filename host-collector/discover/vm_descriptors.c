@@ -73,7 +73,6 @@ static void order_vcpus(struct vm_descriptors *descriptors)
 static void note_device(struct vm_descriptors *descriptors, int directory, int fd, const char *link)
 {
     descriptors->has_kvm |= text_equal(link, "/dev/kvm");
-    descriptors->has_vhost |= strstr(link, "/vhost-") != NULL;
     if (strstr(link, "/vhost-vsock") && vm_descriptor_is_vhost_vsock(directory, fd))
         descriptors->vhost_vsock_fd = fd;
 }

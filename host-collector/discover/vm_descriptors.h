@@ -13,7 +13,6 @@ struct vcpu_descriptor {
 struct vm_descriptors {
     size_t count;                      /* of every kind: what a look at this process costs */
     bool has_kvm;                      /* it has /dev/kvm open */
-    bool has_vhost;                    /* it has a vhost device, and so may have workers in the kernel */
     int vm_fd;                         /* a KVM VM of its own, or -1 */
     int vhost_vsock_fd;                /* or -1 */
     VEC(struct vcpu_descriptor) vcpus; /* by rising id, each once */

@@ -85,6 +85,39 @@ def test_a_thread_that_never_sleeps_is_known_for_a_vcpus(x86):
     assert result.stderr.count("host events are not counted") == 1
 
 
+def test_threads_that_come_and_go_are_the_vmms(arm64):
+    vmm = arm64.host.start("exec busy-vmm 20000000 --wait", ready="ready")
+    with arm64.measure(f"--vm pid:{vmm.pid} --host-events instructions:u {HOST_ONLY}") as stat:
+        for _ in range(5):
+            vmm.trigger()
+    host = stat.total("busy-vmm")["host"]
+    assert host["events"]["instructions:u"]["host"]["value"] == pytest.approx(100_000_000, rel=0.001)
+    assert host["events"]["instructions:u"]["guest"]["value"] == host["vcpu_run_ns"] == 0
+    assert host["vmm_run_ns"] == pytest.approx(100_000_000, rel=0.1)
+
+
+def test_a_vhost_worker_is_the_vmms(arm64):
+    guest = arm64.guest("web1")
+    worker = f"cut -d' ' -f1 /proc/$(pidof vhost-{guest.pid})/schedstat"
+    with arm64.measure(f"--vm web1 -I 10 {HOST_ONLY}") as stat:
+        before = int(arm64.host.run(worker).stdout)
+        for _ in range(30):
+            stat.process.wait_for_line()
+        worked_ns = int(arm64.host.run(worker).stdout) - before
+    assert 0 < worked_ns <= stat.total("web1")["host"]["vmm_run_ns"]
+
+
+def test_a_user_measures_the_times_of_their_own_vm(arm64):
+    arm64.host.run("chmod 666 /dev/kvm")
+    arm64.host.run_afterwards("chmod 600 /dev/kvm")
+    vmm = arm64.host.start("exec tiny-vm", ready="ready", user="user")
+    result = arm64.host.run(f"vmperf stat --json --vm pid:{vmm.pid} -d 0.1 {HOST_ONLY}", user="user")
+    host = result.json_lines()[-1]["host"]
+    assert host["vcpu_run_ns"] is not None
+    assert host["events"]["cycles"]["guest"]["status"] == "denied"
+    assert "CAP_PERFMON" in result.stderr
+
+
 def test_totals_agree_with_perf_over_the_vmm_and_its_vhost_worker(arm64):
     guest = arm64.guest("web1")
     loop = guest.start("loop 100000000 --wait", ready="ready")
@@ -111,7 +144,26 @@ def test_host_events_give_way_to_a_guest_that_uses_every_counter(arm64):
         assert events[name]["status"] == "counted"
         assert events[name]["value"] == pytest.approx(100_000_000, rel=0.02)
     outside = stat.total("web1")["host"]["events"]["instructions"]
-    assert outside["guest"]["status"] in ("scaled", "not-counted")
+    assert outside["guest"]["status"] == "not-counted"
+
+
+def test_the_modes_are_right_or_not_counted(arm64):
+    loop = arm64.guest("web1").start("loop 100000000 --wait", ready="ready")
+
+    def measure(arguments):
+        with arm64.measure(f"--vm web1 -n loop --exits off {arguments}") as stat:
+            loop.trigger()
+        return stat.total("web1")["host"]["events"]["instructions"], stat.result.stderr
+
+    # The default events of both sides fit the counters.
+    counts, _ = measure("")
+    assert counts["guest"]["status"] == "counted"
+    assert counts["guest"]["value"] > 100_000_000 > 5 * counts["host"]["value"]
+
+    # These take turns, after which the lab's kernel counts the guest's loop as the host's.
+    counts, messages = measure("--host-events cycles,instructions,r08,r008")
+    assert counts["guest"]["value"] is counts["host"]["value"] is None
+    assert "before Linux 6.6" in messages
 
 
 def test_a_mediated_vpmu_leaves_guest_mode_uncounted(arm64):
