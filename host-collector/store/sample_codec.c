@@ -14,6 +14,7 @@ enum {
     VMS_MAX = 16384,
     VCPUS_MAX = 8192,
     REASONS_MAX = 4096,
+    ATTRIBUTED_TARGETS_MAX = 4096,
     /* The memory that the samples from one key to the next may claim; a few bytes can ask for long lists. */
     CLAIM_MAX = 512 << 20,
 };
@@ -280,8 +281,7 @@ static void code_exits(struct sample_codec *codec, struct exits *kept, const str
     for (size_t i = 0; i < kept->by_vcpu.count && !codec->coder.failure; i++)
         code_vcpu_exits(codec, &kept->by_vcpu.items[i], &given->by_vcpu.items[i]);
     CODE_UP_TO(attributed, 1);
-    /* Under --top, every name that has ever been a target may be here. */
-    CODE_LENGTH(&kept->by_target, given->by_target.count, UINT32_MAX, release_target_exits);
+    CODE_LENGTH(&kept->by_target, given->by_target.count, ATTRIBUTED_TARGETS_MAX, release_target_exits);
     for (size_t i = 0; i < kept->by_target.count && !codec->coder.failure; i++)
         code_target_exits(codec, &kept->by_target.items[i], &given->by_target.items[i]);
     CODE_QUANTITY(idle, 0);

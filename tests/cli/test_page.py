@@ -54,7 +54,8 @@ def test_findings_come_first_then_charts_with_gaps_and_values_on_hover(vmperf, b
 
     third = vmperf("report", page.with_name("run.vmperf"), "--vm", "web1", "--json").json_lines()[2]
     measured, in_gap = tip_at(browser, 0.25), tip_at(browser, 0.55)
-    assert float(measured["Steal"][0].rstrip("%")) == pytest.approx(third["host"]["vcpu_wait_ns"] / 4e7, abs=0.1)
+    steal = third["host"]["vcpu_wait_ns"] / 1e9 / third["vm"]["vcpus"]
+    assert float(measured["Steal"][0].rstrip("%")) == pytest.approx(100 * steal, abs=0.1)
     assert measured["nginx"][1].startswith("~1.")
     assert in_gap["nginx"] == ["-", "-"] and in_gap["Steal"][0].endswith("%")
     assert browser.requests() == [page.as_uri()] and not browser.errors()

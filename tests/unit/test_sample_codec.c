@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/map.h"
 #include "base/scope.h"
 #include "base/text.h"
 #include "merge/merge.h"
@@ -23,7 +24,8 @@ struct made_sample {
 
 static uint64_t any_quantity(struct random *random)
 {
-    return random_chance(random, 0.05) ? QUANTITY_MAX : random_next(random) >> (1 + random_below(random, 63));
+    uint64_t shift = 1 + random_below(random, 63);
+    return random_chance(random, 0.05) ? QUANTITY_MAX : random_next(random) >> shift;
 }
 
 static uint64_t any_optional(struct random *random)
@@ -71,7 +73,7 @@ static void any_target(struct random *random, struct target_reading *target, siz
     target->matched = random_chance(random, 0.5);
     target->watched_ns = any_quantity(random);
     target->cpu_ns = any_optional(random);
-    target->incomplete = random_below(random, INCOMPLETE_COUNT);
+    target->incomplete = random_below(random, INCOMPLETE_READ_FAILED + 1);
     target->incomplete_count = random_next(random);
     ANY_TEXT(target->note);
     any_readings(random, &target->events, events);
@@ -333,6 +335,27 @@ static void every_field_comes_back_and_a_key_stands_alone(void **state)
     sample_codec_destroy(decoder);
 }
 
+/* The lab's fixture leaves some fields 0. A change that this notices makes old recordings read wrongly. */
+static void the_bytes_of_format_1_stay_as_they_are(void **state)
+{
+    (void)state;
+    struct random random = {1};
+    struct sample_codec *encoder = sample_codec_create();
+    byte_vec bytes = {0};
+    uint64_t hash = MAP_HASH_START;
+    for (size_t round = 0; round < 50; round++) {
+        struct made_sample made;
+        made_sample_init(&made, &random);
+        bool is_key;
+        assert_int_equal(sample_codec_encode(encoder, &made.sample, &bytes, &is_key, NULL), 0);
+        hash = map_hash(hash, bytes.items, bytes.count);
+        made_sample_deinit(&made);
+    }
+    VEC_FREE(&bytes);
+    sample_codec_destroy(encoder);
+    assert_int_equal(hash, UINT64_C(0xc7869e0c6f455c0e));
+}
+
 static void write_in_every_format(const struct snapshot *snapshot)
 {
     AUTO_FREE char *text = NULL;
@@ -379,12 +402,18 @@ static void damaged_bytes_are_refused_or_harmless(void **state)
 static void a_few_bytes_cannot_claim_all_memory(void **state)
 {
     (void)state;
-    /* One VM with exits only, of which the list of targets has 2^30 items. */
-    static const uint8_t bytes[] = {0, 1, 2, 0, 11, 2, 0, 4, 0x80, 0x80, 0x80, 0x80, 0x08};
+    /* One VM with exits only, and in them 4,096 targets of 4,096 reasons each, all zeros. */
+    static const uint8_t start[] = {0, 1, 2, 0, 11, 2, 0, 4, 0x80, 0x40, 0, 0};
+    static const uint8_t target[] = {0x80, 0x40, 0, 0x80, 0x80, 0x01};
+    byte_vec bytes = {0};
+    byte_vec_append(&bytes, start, sizeof start);
+    for (size_t i = 0; i < 4096; i++)
+        byte_vec_append(&bytes, target, sizeof target);
     struct sample_codec *decoder = sample_codec_create();
     struct error error;
-    assert_null(sample_codec_decode(decoder, bytes, sizeof bytes, true, &error));
+    assert_null(sample_codec_decode(decoder, bytes.items, bytes.count, true, &error));
     assert_string_equal(error.text, "it is too large");
+    VEC_FREE(&bytes);
     sample_codec_destroy(decoder);
 }
 
@@ -393,6 +422,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(the_model_has_no_field_that_is_not_stored),
         cmocka_unit_test(every_field_comes_back_and_a_key_stands_alone),
+        cmocka_unit_test(the_bytes_of_format_1_stay_as_they_are),
         cmocka_unit_test(damaged_bytes_are_refused_or_harmless),
         cmocka_unit_test(a_few_bytes_cannot_claim_all_memory),
     };
