@@ -42,7 +42,7 @@ static void put_number(struct canvas *canvas, enum style style, int width, enum 
                        double value, bool estimate)
 {
     char number[COLUMN_TEXT_SIZE], text[COLUMN_TEXT_SIZE + 1];
-    TEXT_FORMAT(text, "%s%s", estimate && !isnan(value) ? "~" : "", column_format(unit, value, number));
+    TEXT_FORMAT(text, "%s%s", estimate ? "~" : "", column_format(unit, value, number));
     canvas_right(canvas, isnan(value) ? STYLE_DIM : style, width, text);
 }
 
@@ -51,30 +51,12 @@ void draw_number(struct canvas *canvas, int width, enum column_unit unit, double
     put_number(canvas, STYLE_PLAIN, width, unit, value, false);
 }
 
-static bool goes_into_ipc(const char *event, const struct count *count)
-{
-    return count->status == EVENT_SCALED &&
-           (derived_event_is(event, "cycles") || derived_event_is(event, "instructions"));
-}
-
-static bool is_estimate(enum column_id id, const struct view_row *row)
-{
-    bool scaled = false;
-    if (id == COLUMN_TARGET_IPC)
-        VEC_EACH(event, &row->target->events)
-            scaled |= goes_into_ipc(event->name, &event->count);
-    if (id == COLUMN_GUEST_IPC)
-        VEC_EACH(event, &row->vm->host.events)
-            scaled |= goes_into_ipc(event->name, &event->guest);
-    return scaled;
-}
-
 void draw_column(struct canvas *canvas, int width, enum column_id id, const struct view_row *row)
 {
     double value = column_value(id, row->vm, row->target);
     bool high = (id == COLUMN_STEAL || id == COLUMN_THROTTLED) && value >= STEAL_WORTH_A_LOOK;
     put_number(canvas, high ? STYLE_WARNING : STYLE_PLAIN, width, column_get(id)->unit, value,
-               is_estimate(id, row));
+               column_is_estimate(id, row->vm, row->target));
 }
 
 void draw_history(const struct view *view, struct canvas *canvas, int width, enum column_id id,
@@ -161,7 +143,7 @@ static void draw_help(struct canvas *canvas)
     draw_entry(canvas, "q", "quit");
     canvas_end_line(canvas);
     draw_entry(canvas, "-", "not measured, which is not 0; in a history, a gap");
-    draw_entry(canvas, "~1.20", "an estimate: the event had a counter for only part of the time");
+    draw_entry(canvas, "~1.20", "an estimate, as when an event had a counter for part of the time");
     draw_entry(canvas, "!", "the target's counts may be low; its VM's page says why");
     for (enum column_id id = 0; id < COLUMN_COUNT; id++) {
         if (id == 0 || id == COLUMN_FIRST_OF_TARGET) {

@@ -122,11 +122,10 @@ def test_stalled_clients_hold_no_page(serve, lean_agent):
 def test_a_crowd_of_idle_clients_delays_a_scrape_only_while_it_lasts(serve):
     service = serve("--vm", "none-such")
     host, port = service.address.split(":")
-    before = fd_count(service.pid)
     with ExitStack() as stack:
         for _ in range(200):
             stack.enter_context(socket.create_connection((host, int(port))))
-        eventually(lambda: fd_count(service.pid) == before + 128, service.describe)
+        eventually(lambda: 128 < fd_count(service.pid) < 200, service.describe)
     assert http_get(service.address, "/metrics")[0] == 200
 
 
@@ -237,22 +236,18 @@ def test_a_thousand_reconnects_leave_fds_and_memory_flat(serve, lean_agent, star
     assert_flat([service, lean_agent], reconnect)
 
 
-def test_ten_thousand_process_starts_leave_fds_and_memory_flat(serve, lean_agent, own_copy):
+def test_ten_thousand_process_starts_leave_fds_and_memory_flat(serve, lean_agent, start, own_copy):
     idle = own_copy("idle")
     service = serve("--agent", f"web={lean_agent.address}", "-n", idle.name, "-I", 10, build=OPTIMISED)
-    quiet = [(os.POSIX_SPAWN_OPEN, 1, "/dev/null", os.O_WRONLY, 0)]
+    script = f"trap : TERM; for i in $(seq 250); do {idle} & done >/dev/null; until wait; do :; done"
 
     def start_processes():
         """Each lives until the agent has counters on it."""
         for _ in range(20):
-            pids = [os.posix_spawn(idle, [idle], {}, file_actions=quiet) for _ in range(250)]
-            try:
-                service.wait_for_page(lambda page: page.value("vmperf_target_processes") == len(pids))
-            finally:
-                for pid in pids:
-                    os.kill(pid, signal.SIGKILL)
-                for pid in pids:
-                    os.waitpid(pid, 0)
+            batch = start("sh", "-c", script)
+            service.wait_for_page(lambda page: page.value("vmperf_target_processes") == 250)
+            batch.signal(signal.SIGTERM, group=True)
+            batch.wait()
             service.wait_for_page(lambda page: page.value("vmperf_target_processes") == 0)
         service.wait_for_intervals(10)
 

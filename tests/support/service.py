@@ -118,5 +118,9 @@ def cpu_seconds(pid: int) -> float:
 
 
 def fd_count(pid: int) -> int:
-    """Of a process and its children."""
-    return sum(len(os.listdir(f"/proc/{one}/fd")) for one in with_children(pid))
+    """Of a process and its children. The least of several looks, to leave out files that are being read."""
+    counts = []
+    for _ in range(5):
+        counts.append(sum(len(os.listdir(f"/proc/{one}/fd")) for one in with_children(pid)))
+        time.sleep(0.013)
+    return min(counts)
