@@ -88,10 +88,10 @@ static void add_flaws(struct report_guest *heading, const struct profile_flaws *
         ADD_NOTE(heading, "the kernel paused sampling %s times, because it took too long: lower -F",
                  text_thousands(flaws->throttled, number));
     if (flaws->too_deep)
-        ADD_NOTE(
-            heading,
-            "%s call chains were too deep, and lack their outermost callers (kernel.perf_event_max_stack)",
-            text_thousands(flaws->too_deep, number));
+        ADD_NOTE(heading,
+                 "call chains that lack their outermost callers, being deeper than "
+                 "kernel.perf_event_max_stack: %s",
+                 text_thousands(flaws->too_deep, number));
     if (flaws->abridged)
         ADD_NOTE(
             heading,

@@ -59,6 +59,7 @@ def start_perf(*arguments: object) -> int:
 
 
 def usage_of(pid: int) -> struct_rusage:
+    usage: struct_rusage
     _, status, usage = os.wait4(pid, 0)
     assert status == 0, f"process {pid} ended with wait status {status}"
     return usage

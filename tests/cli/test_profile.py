@@ -85,6 +85,15 @@ def test_a_process_belongs_to_a_name_from_its_exec_on(workloads, tmp_path):
 
 
 @needs_root
+@pytest.mark.parametrize("flags, processes", [([], {"sh", "shares"}), (["--no-inherit"], {"sh"})])
+def test_a_match_has_what_it_starts_unless_told_otherwise(start, workloads, tmp_path, flags, processes):
+    script = f"echo ready; while :; do {workloads}/shares 1000000; for i in {'1 ' * 2000}; do :; done; done"
+    start("sh", "-c", f"mark={os.getpid()}x; {script}", ready="ready")
+    stacks, _ = folded(tmp_path, "--match", f"mark={os.getpid()}[x]", "-d", 1, *flags)
+    assert {stack[0] for stack in stacks.stacks} == processes
+
+
+@needs_root
 def test_top_keeps_the_busiest_names(start, workloads, tmp_path):
     start(workloads / "shares", "forever", ready="ready")
     start(workloads / "loop", "forever", ready="ready")
