@@ -32,7 +32,8 @@ struct host_vm {
     struct host_source *source;
     struct host_vmm vmm;
     char name[VM_NAME_SIZE];
-    int tasks; /* /proc/PID/task, which stays this process's whoever gets the pid later */
+    bool is_strangers; /* not even its executable can be seen */
+    int tasks;         /* /proc/PID/task, which stays this process's whoever gets the pid later */
 
     uint64_t stirred_ns,
         surveyed_ns; /* CLOCK_MONOTONIC: when it last had more threads than ever; the last survey */
@@ -161,6 +162,7 @@ struct host_vm *host_vm_create(struct host_source *source, struct broker *broker
     vm->source = source;
     vm->vmm = (struct host_vmm){&source->service, broker, process->identity.pid, process->start_ticks};
     TEXT_COPY(vm->name, process->identity.name);
+    vm->is_strangers = !process->identity.exe[0];
 
     struct error error;
     vm->tasks = host_vmm_open_tasks(&vm->vmm, &error);
@@ -194,12 +196,13 @@ static void tell_of_unknown_vcpus(const struct host_vm *vm)
 {
     if (!vm->unsettled || vm->surveyed_ns - vm->stirred_ns < 500 * NS_PER_MS)
         return;
+    const char *loss = vm->reading.vcpu_run_ns == UNMEASURED ? "vCPU times are not measured"
+                                                             : "some vCPUs have no times of their own";
+    const char *cause = vm->is_strangers ? "finding another user's vCPU threads takes root"
+                                         : "not every vCPU's thread can be told from the others";
     notices_add(&vm->source->notices,
-                "%s: %s: not every vCPU's thread can be told from the others yet "
-                "(QEMU names them with -name NAME,debug-threads=on)",
-                vm->name,
-                vm->reading.vcpu_run_ns == UNMEASURED ? "vCPU times are not measured"
-                                                      : "some vCPUs have no times of their own");
+                "%s: %s: %s, unless they have names (QEMU: -name NAME,debug-threads=on)", vm->name, loss,
+                cause);
 }
 
 const struct host_reading *host_vm_read(struct host_vm *vm)
