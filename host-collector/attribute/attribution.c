@@ -247,7 +247,7 @@ void attribution_stop(struct attribution *attribution)
 
 bool attribution_ask(struct attribution *attribution)
 {
-    join_cut(&attribution->join, timeline_now_ns());
+    join_cut(&attribution->join, exits_vm_read_ns(attribution->options.exits));
     fetch(attribution);
     attribution->is_asked = attribution->is_fetching;
     return attribution->is_asked;

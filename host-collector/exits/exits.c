@@ -9,6 +9,7 @@
 #include "exits/ring_counter.h"
 #include "exits/vcpu_map.h"
 #include "io/loop.h"
+#include "model/timeline.h"
 
 #define SOURCE_VARIABLE "VMPERF_EXITS_SOURCE"
 #define RING_VARIABLE "VMPERF_EXITS_RING_KB"
@@ -67,6 +68,7 @@ struct exits_vm {
     struct exit_tally tally;
     struct vcpu_map vcpus;
     struct exits reading; /* a copy, since the ring adds to the tally between readings */
+    uint64_t read_ns;
     exits_listener *listener;
     void *listener_context;
 };
@@ -293,12 +295,18 @@ const struct exits *exits_vm_read(struct exits_vm *vm)
         bpf_counter_read(&vm->bpf, &vm->tally);
     else
         read_ring(vm);
+    vm->read_ns = vm->source->method == METHOD_BPF ? timeline_now_ns() : vm->source->stream.drained_ns;
     exit_tally_copy(&vm->tally, &vm->reading);
     if (vm->source->options.per_vcpu) {
         vcpu_map_update(&vm->vcpus, vm->source->broker, vm->identity.pid, &vm->tally);
         vcpu_map_split(&vm->vcpus, &vm->tally, &vm->reading);
     }
     return &vm->reading;
+}
+
+uint64_t exits_vm_read_ns(const struct exits_vm *vm)
+{
+    return vm->read_ns;
 }
 
 bool exits_vm_listen(struct exits_vm *vm, exits_listener *listener, void *context)

@@ -31,6 +31,9 @@ void exits_vm_destroy(struct exits_vm *vm);
 /* Cumulative, and valid until the next call. After the VMM has gone it gives the last values. */
 const struct exits *exits_vm_read(struct exits_vm *vm);
 
+/* The moment up to which the last reading counts, by CLOCK_MONOTONIC_RAW. */
+uint64_t exits_vm_read_ns(const struct exits_vm *vm);
+
 /* One exit, for attribution. */
 struct single_exit {
     uint64_t time_ns; /* CLOCK_MONOTONIC_RAW */

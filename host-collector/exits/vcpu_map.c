@@ -84,10 +84,13 @@ static struct vcpu_exits *entry_of(struct exits *exits, uint32_t vcpu)
 void vcpu_map_split(const struct vcpu_map *map, const struct exit_tally *tally, struct exits *exits)
 {
     exits->by_vcpu.count = 0;
-    VEC_EACH(thread, &map->threads) {
-        struct vcpu_exits *entry = entry_of(exits, thread->vcpu);
-        VEC_EACH(counted, &tally->threads)
-            if (counted->tid == (uint32_t)thread->tid)
-                entry->count += counted->count;
+    VEC_EACH(thread, &tally->threads) {
+        uint32_t vcpu = vcpu_map_find(map, thread->tid);
+        if (vcpu != VCPU_UNNUMBERED)
+            entry_of(exits, vcpu)->count += thread->count;
     }
+    /* The other vCPUs have had no exits, unless a thread that has had some could be one of them. */
+    if (covers(map, tally))
+        VEC_EACH(thread, &map->threads)
+            entry_of(exits, thread->vcpu);
 }
