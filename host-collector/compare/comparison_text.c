@@ -112,5 +112,5 @@ void comparison_write_text(FILE *out, const struct comparison *comparison)
     if (marks.unclear)
         fputs("? differs, in too few intervals to tell that from noise\n", out);
     if (marks.estimate)
-        fputs("~ an estimate, from a counter that was shared\n", out);
+        fputs("~ an estimate\n", out);
 }

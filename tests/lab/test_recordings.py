@@ -12,7 +12,8 @@ def test_two_guests_are_reported_by_name_outside_the_lab(arm64, tmp_path):
     loops = [guest.start("loop 200000000 --wait", ready="ready") for guest in guests.values()]
     arm64.host.run_afterwards("rm -f /tmp/two.vmperf")
     with Measurement(arm64.host, "vmperf record --vm 'web[12]' -n loop -I 100 --per-process --per-vcpu"
-                     " --attribute-exits -e task-clock,cycles:u,instructions:u -o /tmp/two.vmperf"):
+                     " --attribute-exits -e task-clock,cycles:u,instructions:u --host-events instructions"
+                     " -o /tmp/two.vmperf"):
         for loop in loops:
             loop.trigger()
     assert arm64.host.run("ls /tmp/two.vmperf*").stdout == "/tmp/two.vmperf\n"
