@@ -1,44 +1,70 @@
 """`vmperf serve` on a real KVM host."""
 
 from harness import libvirt_arguments
-from service import Page, eventually
+from service import Page, assert_valid, eventually
 
 NAME, UUID, CID = "db, primary", "7d1f3a52-9c0e-4b6a-8f21-5e4d3c2b1a09", 77
 
 
+class Server:
+    def __init__(self, lab, arguments):
+        self.host = lab.host
+        self.process = lab.host.start(f"vmperf serve -I 500 {arguments}")
+        self.url = self.process.wait_for_line("serving http://", "stderr").split()[-1]
+
+    def scrape(self):
+        return Page(self.host.run(f"wget -q -O - {self.url}").stdout)
+
+    def wait_for(self, accept):
+        return eventually(lambda: accept(page := self.scrape()) and page,
+                          lambda: f"{self.process.stderr}\n{self.scrape().text}", timeout=120)
+
+    def wait_for_two_intervals(self):
+        done = self.scrape().total("vmperf_intervals_total")
+        return self.wait_for(lambda page: page.total("vmperf_intervals_total") >= done + 2)
+
+
+def rise(before, after, name, **labels):
+    return after.total(name, vm_id=UUID, **labels) - before.total(name, vm_id=UUID, **labels)
+
+
 def test_it_picks_up_a_libvirt_guest_and_drops_it_when_it_is_killed(x86):
     x86.host.write("/tmp/serve.ini", "[vm db*]\nname = cpuid\nevents = task-clock, cycles\n")
-    service = x86.host.start("vmperf serve --config /tmp/serve.ini -I 500")
-    service.wait_for_line("serving http://127.0.0.1:9817/metrics", "stderr")
+    usual = Server(x86, "--config /tmp/serve.ini")
+    assert usual.url == "http://127.0.0.1:9817/metrics"
+    assert UUID not in usual.wait_for_two_intervals().text
 
-    def scrape():
-        return Page(x86.host.run("wget -q -O - http://127.0.0.1:9817/metrics").stdout)
-
-    def wait_for(accept):
-        return eventually(lambda: accept(page := scrape()) and page,
-                          lambda: f"{service.stderr}\n{scrape().text}", timeout=120)
-
-    assert UUID not in wait_for(lambda page: page.total("vmperf_intervals_total") > 1).text
     guest = x86.start_guest(NAME, cid=CID, arguments=libvirt_arguments(NAME, UUID, CID), agent=False)
     own = {"vm": NAME, "vm_id": UUID}
-    page = wait_for(lambda page: page.total("vmperf_vm_exits_total", **own) > 0)
+    page = usual.wait_for(lambda page: page.total("vmperf_vm_exits_total", **own) > 0)
     assert page.value("vmperf_vcpu_run_seconds_total", **own) > 0
     assert page.value("vmperf_vm_vcpus", **own) == 1
     assert page.value("vmperf_agent_up", **own) == 0
 
     guest.start_agent()
     workload = guest.start("cpuid 20000 --wait", ready="ready")
-    before = wait_for(lambda page: page.value("vmperf_target_processes", **own) == 1)
+    detailed = Server(x86, f"--config /tmp/serve.ini --listen 127.0.0.1:0 --vm {UUID} "
+                           "--exits time --per-vcpu --attribute-exits")
+    for server in (usual, detailed):
+        server.wait_for(lambda page: page.value("vmperf_target_processes", **own) == 1)
+    before, detailed_before = usual.wait_for_two_intervals(), detailed.wait_for_two_intervals()
     workload.trigger()
-    done = scrape().total("vmperf_intervals_total")
-    page = wait_for(lambda page: page.total("vmperf_intervals_total") > done + 1
-                    and page.total("vmperf_target_cpu_seconds_total", **own) > 0)
-    exits = [one.total("vmperf_vm_exits_total", reason="cpuid", **own) for one in (before, page)]
-    assert 20_000 <= exits[1] - exits[0] < 21_000
+
+    usual.wait_for(lambda page: page.total("vmperf_target_cpu_seconds_total", **own) > 0)
+    page = usual.wait_for_two_intervals()
+    assert 20_000 <= rise(before, page, "vmperf_vm_exits_total", reason="cpuid") < 21_000
     assert page.value("vmperf_vpmu_status", status="absent", **own) == 1
     assert page.value("vmperf_target_event_status", event="cycles", status="not-supported", **own) == 1
     assert page.labels("vmperf_target_events_total", "event", **own) == {"task-clock"}
 
+    page = detailed.wait_for(lambda page: rise(detailed_before, page, "vmperf_target_exits_total") > 15_000)
+    assert_valid(page)
+    assert page.total("vmperf_per_vcpu_exits_total") == page.total("vmperf_vm_exits_total")
+    assert page.value("vmperf_per_vcpu_run_seconds_total", vcpu="0") > 0
+    assert page.value("vmperf_vm_exit_seconds_total", reason="cpuid", idle="false") > 0
+    assert page.value("vmperf_vm_exit_seconds_total", reason="hlt", idle="true") > 0
+
     guest.kill()
-    wait_for(lambda page: UUID not in page.text)
-    assert service.stop().status == 0
+    for server in (usual, detailed):
+        server.wait_for(lambda page: UUID not in page.text)
+        assert server.process.stop().status == 0
