@@ -85,11 +85,16 @@ static struct counters *allocate(const struct plan *plan, const plan_group_vec *
 struct counters *counters_open(const struct plan *plan, const struct placement *placement)
 {
     struct counters *counters = allocate(plan, placement->cpu < 0 ? &plan->task_groups : &plan->groups);
-    int *next = counters->descriptors, code = EACCES;
+    int *next = counters->descriptors + counters->descriptor_count, code = EACCES;
     bool any = false, fatal = false;
-    VEC_EACH(group, counters->groups) {
-        for (size_t pmu = 0; !fatal && pmu < plan_encoding(plan, group, 0)->count;
-             pmu++, next += group->count) {
+    /*
+     * Backwards, so that software comes last. Before Linux 6.2, the kind of a cgroup's events that was opened
+     * last seems to lose a moment at each switch, and only of software is it certain that it did not.
+     */
+    for (size_t i = counters->groups->count; i-- > 0;) {
+        const struct plan_group *group = &counters->groups->items[i];
+        for (size_t pmu = plan_encoding(plan, group, 0)->count; !fatal && pmu-- > 0;) {
+            next -= group->count;
             bool opened = open_group(plan, group, pmu, placement, next) == 0;
             code = opened ? code : errno;
             fatal = !opened && is_fatal(code);

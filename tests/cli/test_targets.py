@@ -176,8 +176,8 @@ def test_counting_goes_on_after_an_exec_that_detaches(measure, start, faults):
     secret = Path(shutil.copy(faults, faults.with_name("secret")))
     secret.chmod(0o711)
     workload = start(faults, f"exec:{secret}", FAULTS, "--wait", ready="ready", **NOBODY)
-    shell = start("sh", "-c", f"echo ready; read line; {secret} worker {FAULTS} --wait & echo pid $! >&2; wait",
-                  ready="ready", **NOBODY)
+    script = f"echo ready; read line; {secret} worker {FAULTS} --wait & echo pid $! >&2; wait"
+    shell = start("sh", "-c", script, ready="ready", **NOBODY)
     with measure("-p", workload.pid) as stat, measure("-p", shell.pid) as family:
         workload.signal(signal.SIGUSR1)
         workload.wait_for_line("ready")

@@ -1,0 +1,158 @@
+"""The agent's counting where it needs a kernel of its own: cgroups, setuid, pid reuse, hotplug, a PMU."""
+
+import pytest
+
+FAULTS = 4000
+START_UP = 200
+CGROUPS = "/sys/fs/cgroup"
+LOOP = 100_000_000
+
+
+def value(target, event="page-faults"):
+    return target["events"][event]["value"]
+
+
+def wait_for_processes(stat, count):
+    """Until two readings in a row from now have them, by when the agent has attached."""
+    seen = stat.process.stdout.count("\n")
+
+    def settled(_):
+        recent = stat.process.stdout.split("\n")[seen:-1]
+        return sum(f'"processes":{count},' in line.replace(" ", "") for line in recent) >= 2
+
+    stat.process.wait_for_json(settled)
+
+
+def make_cgroup(guest, path):
+    guest.run(f"mkdir -p {CGROUPS}/{path}")
+    guest.run_afterwards(f"cd {CGROUPS}; echo 1 >{path}/cgroup.kill; for try in 1 2 3; do "
+                         f"rmdir -p {path} && break; sleep 0.1; done; true")
+
+
+def inside(path, command):
+    return f"echo $$ >{CGROUPS}/{path}/cgroup.procs; {command}"
+
+
+def test_a_cgroup_misses_no_short_process_and_takes_no_other(arm64):
+    guest = arm64.guest()
+    guest.run(f"echo +pids >{CGROUPS}/cgroup.subtree_control")
+    make_cgroup(guest, "shop/cart")
+    with arm64.measure("--vm web1 --cgroup /shop -e instructions:u,task-clock") as stat:
+        guest.run(inside("shop/cart", f"for i in $(seq 20); do loop {LOOP // 20}; done"))
+        guest.run(f"loop {LOOP}")
+        guest.run(inside("shop/cart", "switches 500"))
+    target = stat.target("web1", "/shop")
+    assert value(target, "instructions:u") == pytest.approx(LOOP, rel=0.01)
+    assert [event["status"] for event in target["events"].values()] == ["counted", "counted"]
+    assert target["incomplete"] is None
+
+
+def test_a_unit_is_followed_through_restarts(lab):
+    guest = lab.guest()
+    guest.run(f"echo +pids >{CGROUPS}/cgroup.subtree_control")
+    unit = "system.slice/web.service"
+    with lab.measure("--vm web1 --unit web -I 200 -e page-faults") as stat:
+        for _ in range(2):
+            make_cgroup(guest, unit)
+            service = guest.start(inside(unit, f"exec faults self {FAULTS} --wait"), ready="ready")
+            wait_for_processes(stat, 1)
+            service.trigger()
+            service.kill()
+            guest.wait_until(f"rmdir {CGROUPS}/{unit}")
+    assert 2 * FAULTS <= value(stat.target("web1", "web")) <= 2 * (FAULTS + START_UP)
+
+
+def test_a_cgroup_that_perf_cannot_count_is_counted_by_its_processes(arm64):
+    guest = arm64.guest()
+    guest.run("mkdir -p /tmp/named && mount -t cgroup -o none,name=systemd none /tmp/named")
+    guest.run("mkdir -p /tmp/named/system.slice/old.service")
+    guest.run_afterwards("umount /tmp/named")
+    service = guest.start(f"echo $$ >/tmp/named/system.slice/old.service/cgroup.procs; "
+                          f"exec faults orphan {FAULTS} --wait", ready="ready")
+    with arm64.measure("--vm web1 --unit old -e page-faults") as stat:
+        service.trigger()
+    assert FAULTS <= value(stat.target("web1", "old")) <= FAULTS + START_UP
+    assert "one by one" in stat.result.stderr
+
+
+def test_counting_goes_on_after_a_setuid_exec(arm64):
+    guest = arm64.guest()
+    guest.run("cp $(which faults) /tmp/privileged && chmod 4755 /tmp/privileged")
+    workload = guest.start(f"faults exec:/tmp/privileged {FAULTS} --wait", user="user", ready="ready")
+    with arm64.measure(f"--vm web1 -p {workload.pid} --as it -I 200 -e page-faults") as stat:
+        workload.signal(10)
+        workload.wait_for_line("ready")
+        wait_for_processes(stat, 1)
+        workload.trigger()
+    assert guest.run(f"grep Uid /proc/{workload.pid}/status").stdout.split()[2] == "0"
+    target = stat.target("web1", "it")
+    assert FAULTS <= value(target) <= FAULTS + START_UP
+    assert target["incomplete"] == "detached"
+
+
+def test_a_reused_pid_is_another_process(arm64):
+    guest = arm64.guest()
+    reuse = "echo 19999 >/proc/sys/kernel/ns_last_pid; faults self {} {} & wait"
+    first = guest.start(reuse.format(FAULTS, "--wait"), ready="ready")
+    with arm64.measure("--vm web1 -p 20000 -e page-faults") as stat:
+        guest.run("kill -USR1 20000")
+        first.wait_for_line("done")
+        guest.run("kill 20000")
+        first.wait()
+        assert guest.run(reuse.format(FAULTS, "") + "; echo $!").stdout.split()[-1] == "20000"
+    assert FAULTS <= value(stat.target("web1", "20000")) <= FAULTS + START_UP
+
+
+def test_a_cpu_that_comes_back_is_counted_and_watched_again(arm64):
+    guest = arm64.guest("smp")
+    online = "/sys/devices/system/cpu/cpu1/online"
+    guest.run_afterwards(f"echo 1 >{online}")
+    with arm64.measure("--vm smp -a -n faults -I 200 -e page-faults,task-clock") as stat:
+        guest.run(f"echo 0 >{online}; echo 1 >{online}")
+        before = len(stat.records("interval", "smp"))
+        workload = guest.start(f"taskset 2 faults self {FAULTS} --wait", ready="ready")
+        wait_for_processes(stat, 1)
+        assert len(stat.records("interval", "smp")) - before < 15, "only the slow scan found the process"
+        workload.trigger()
+    assert FAULTS <= value(stat.target("smp", "faults")) <= FAULTS + START_UP
+    assert FAULTS <= value(stat.target("smp", "all")) < 2 * FAULTS
+    assert stat.target("smp", "all")["incomplete"] == "cpu-hotplug"
+
+
+def test_more_events_than_counters_are_scaled(arm64):
+    spellings = ["instructions:u", "INSTRUCTIONS:u", "PERF_COUNT_HW_INSTRUCTIONS:u", "inst_retired:u", "r8:u",
+                 "r08:u", "r008:u", "r0008:u", "r0x8:u"]
+    workload = arm64.guest().start(f"loop {2 * LOOP} --wait", ready="ready")
+    with arm64.measure(f"--vm web1 -n loop -e {','.join(spellings)},task-clock") as stat:
+        workload.trigger()
+    events = stat.target("web1", "loop")["events"]
+    for spelling in spellings:
+        assert events[spelling]["status"] == "scaled"
+        assert 0.5 < events[spelling]["coverage"] < 0.9
+        assert events[spelling]["value"] == pytest.approx(2 * LOOP, rel=0.03)
+    assert events["task-clock"]["status"] == "counted"
+
+
+def test_a_start_is_picked_up_within_50_ms(arm64):
+    """An instruction takes a nanosecond here, so what is missing from the count is the delay."""
+    guest = arm64.guest()
+    with arm64.measure("--vm web1 -n loop -I 60000 -e instructions:u") as stat:
+        guest.run(f"loop {LOOP}")
+    assert LOOP - 50_000_000 <= value(stat.target("web1", "loop"), "instructions:u") <= LOOP * 1.001
+
+
+def test_an_idle_guest_is_not_shown_as_working(arm64):
+    arm64.guest()
+    total = arm64.host.run("vmperf stat --vm web1 -a -e task-clock -d 1 --json").json_lines()[-1]
+    (target,) = total["targets"]
+    assert value(target, "task-clock") < 0.2 * target["seconds"] * 1e9
+
+
+def test_a_user_who_may_count_nothing_is_told_so(arm64):
+    before = arm64.host.run("sysctl -n kernel.perf_event_paranoid").stdout
+    arm64.host.run_afterwards(f"sysctl -w kernel.perf_event_paranoid={before}")
+    arm64.host.run("sysctl -w kernel.perf_event_paranoid=3")
+    result = arm64.host.run("vmperf stat --local --json -e task-clock,instructions:u -- true", user="user")
+    (target,) = result.json_lines()[-1]["targets"]
+    assert {(event["value"], event["status"]) for event in target["events"].values()} == {(None, "denied")}
+    assert "perf_event_paranoid is 3" in result.stderr
