@@ -32,6 +32,7 @@ void intake_arrive(struct intake *intake, size_t target, const struct process *p
 {
     struct arrival arrival = {process->pid, target, process->changed_ns};
     VEC_PUSH(&intake->arrivals, arrival);
+    spaces_suggest_name(&intake->spaces, process->pid, process->comm);
     bool sampling = intake->selection != NULL;
     if (sampling && !inherited && !process->leader_exited)
         VEC_PUSH(&intake->converts, arrival);
@@ -210,8 +211,10 @@ static void take_record(void *context, const struct perf_record *record)
 void intake_read(struct intake *intake)
 {
     spaces_sweep(&intake->spaces);
+    sampler_collect(&intake->sampler);
+    /* In between, so that the selection knows of every fork and exec that came before a sample. */
     selection_sync(intake->selection);
-    sampler_read(&intake->sampler, take_record, intake);
+    sampler_deliver(&intake->sampler, take_record, intake);
     if (intake->doubtful)
         spaces_doubt(&intake->spaces);
     intake->doubtful = false;

@@ -153,20 +153,23 @@ static void drain_rings(struct sampler *sampler)
         perf_ring_drain(&cpu->ring, enqueue, sampler);
 }
 
-void sampler_read(struct sampler *sampler, sampler_record_fn *handle, void *context)
+void sampler_collect(struct sampler *sampler)
 {
     /* After a second round, every ring has given all that is older than the first round's newest record. */
     drain_rings(sampler);
-    uint64_t settled_ns = sampler->newest_ns;
+    sampler->settled_ns = sampler->newest_ns;
     drain_rings(sampler);
     VEC_SORT(&sampler->queue, compare_records);
+}
 
+void sampler_deliver(struct sampler *sampler, sampler_record_fn *handle, void *context)
+{
     byte_vec bytes = sampler->bytes, kept = sampler->spare;
     size_t kept_count = kept.count = 0;
     VEC_EACH(entry, &sampler->queue) {
         const uint8_t *data = bytes.items + entry->offset;
         struct perf_record record;
-        if (entry->time_ns > settled_ns) {
+        if (entry->time_ns > sampler->settled_ns) {
             sampler->queue.items[kept_count++] =
                 (struct queued_record){entry->time_ns, (uint32_t)kept.count, entry->size};
             byte_vec_append(&kept, data, entry->size);

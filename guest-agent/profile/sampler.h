@@ -24,7 +24,7 @@ struct sampler {
     /* Records that are out of their rings and wait for their turn. */
     VEC(struct queued_record) queue;
     byte_vec bytes, spare;
-    uint64_t newest_ns;
+    uint64_t newest_ns, settled_ns;
 };
 
 /* For the whole machine, sampling starts now. sampler_deinit is due even if it fails. */
@@ -40,5 +40,7 @@ void sampler_stop(struct sampler *sampler);
 
 typedef void sampler_record_fn(void *context, const struct perf_record *record);
 
-/* Hands over, oldest first, the records that no CPU can still put another before. */
-void sampler_read(struct sampler *sampler, sampler_record_fn *handle, void *context);
+/* Empties the rings. */
+void sampler_collect(struct sampler *sampler);
+/* Hands over, oldest first, the collected records that no CPU can still put another before. */
+void sampler_deliver(struct sampler *sampler, sampler_record_fn *handle, void *context);

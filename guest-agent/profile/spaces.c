@@ -289,6 +289,13 @@ static void read_process(struct spaces *spaces, struct space *space)
     VEC_FREE(&threads);
 }
 
+void spaces_suggest_name(struct spaces *spaces, pid_t pid, const char *comm)
+{
+    struct space *space = find_or_add(spaces, pid);
+    if (space && !space->comm[0])
+        TEXT_COPY(space->comm, comm);
+}
+
 struct space *spaces_get(struct spaces *spaces, pid_t pid)
 {
     struct space *space = find_or_add(spaces, pid);

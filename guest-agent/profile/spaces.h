@@ -45,6 +45,8 @@ void spaces_doubt(struct spaces *spaces);
 /* Forgets the processes that have ended. Call it before reading more records, not in their midst. */
 void spaces_sweep(struct spaces *spaces);
 
+/* For a process that began before the records did, and may end before /proc is read. */
+void spaces_suggest_name(struct spaces *spaces, pid_t pid, const char *comm);
 /* Reads /proc for a process that is not known. NULL if there are too many. */
 struct space *spaces_get(struct spaces *spaces, pid_t pid);
 /* The mapping that has this address, or NULL. */

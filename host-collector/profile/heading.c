@@ -4,6 +4,7 @@
 
 #include "base/scope.h"
 #include "base/text.h"
+#include "merge/derived.h"
 #include "output/columns.h"
 
 enum {
@@ -62,9 +63,11 @@ static void add_exits(struct report_guest *heading, const struct vm_identity *vm
     struct report_fact *fact = add_fact(heading, "exits", text_thousands(exits->total, total));
     TEXT_FORMAT(fact->detail, "%s a second",
                 column_format(UNIT_PER_SECOND, column_value(COLUMN_EXIT_RATE, host, NULL), rate));
-    for (size_t i = 0; exits->total && i < MIN(exits->reasons.count, (size_t)REASONS_SHOWN); i++)
-        TEXT_APPEND(fact->detail, "%s %s %.0f%%", i ? "," : ":", exits->reasons.items[i].name,
-                    100.0 * (double)exits->reasons.items[i].count / (double)exits->total);
+    for (size_t i = 0; i < MIN(exits->reasons.count, (size_t)REASONS_SHOWN); i++) {
+        double percent = 100 * derived_ratio(exits->reasons.items[i].count, exits->total);
+        if (percent >= 1)
+            TEXT_APPEND(fact->detail, "%s %s %.0f%%", i ? "," : ":", exits->reasons.items[i].name, percent);
+    }
 }
 
 static void add_host_events(struct report_guest *heading, const struct vm_snapshot *host)
