@@ -12,6 +12,11 @@ static const struct option_spec specs[] = {
     {0},
 };
 
+static const struct option_hint hints[] = {
+    {"-o", "redirect the output with > FILE"},
+    {0},
+};
+
 static int choose_json(void *json, int id, const char *value, struct error *error)
 {
     (void)id, (void)value, (void)error;
@@ -75,6 +80,7 @@ int diff_command(int argc, char **argv)
         .examples = "  vmperf diff good.vmperf bad.vmperf",
         .groups = groups,
         .group_count = ARRAY_COUNT(groups),
+        .hints = hints,
         .least_operands = SIDES,
         .most_operands = SIDES,
     };

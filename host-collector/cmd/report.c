@@ -1,5 +1,4 @@
 #include <errno.h>
-#include <sys/stat.h>
 
 #include "base/command.h"
 #include "base/log.h"
@@ -33,6 +32,12 @@ static const struct option_spec output_specs[] = {
     {0},
 };
 
+static const struct option_hint hints[] = {
+    {"-o", "redirect the output with > FILE, or write a page with --html OUT"},
+    {"-i", "give the recording without a flag: vmperf report FILE"},
+    {0},
+};
+
 struct report {
     struct replay replay;
     struct output output;
@@ -56,16 +61,17 @@ static int apply_option(void *target, int id, const char *value, struct error *e
     return 0;
 }
 
-static int check_usage(const struct report *report, const char *path, struct error *error)
+static int check_usage(const struct report *report, struct error *error)
 {
     const struct moment *from = &report->replay.from, *to = &report->replay.to;
     if (from->given && to->given && from->is_offset == to->is_offset && from->ns >= to->ns)
         return error_set(error,
                          "--from must be before --to; a +DURATION counts from the recording's start in both");
-    struct stat page, recording;
-    if (report->html && stat(report->html, &page) == 0 && stat(path, &recording) == 0 &&
-        page.st_dev == recording.st_dev && page.st_ino == recording.st_ino)
-        return error_set(error, "--html %s would overwrite the recording", report->html);
+    if (report->html && text_equal(report->html, "-"))
+        return error_set(error, "--html needs the name of a file; for standard output, give /dev/stdout");
+    if (report->html && recording_may_be_at(report->html))
+        return error_set(error, "--html %s would overwrite a recording: give the page's name after --html",
+                         report->html);
     return 0;
 }
 
@@ -145,7 +151,7 @@ static int write_report(struct report *report, struct error *error)
 static int run(struct report *report, const char *path)
 {
     struct error error;
-    if (check_usage(report, path, &error) < 0)
+    if (check_usage(report, &error) < 0)
         return command_fail(STATUS_USAGE, &error);
     report->replay.recording = recording_open(path, &error);
     if (!report->replay.recording)
@@ -172,6 +178,7 @@ int report_command(int argc, char **argv)
                     "  vmperf report bad.vmperf --html bad.html",
         .groups = groups,
         .group_count = ARRAY_COUNT(groups),
+        .hints = hints,
         .least_operands = 1,
         .most_operands = 1,
     };

@@ -26,6 +26,9 @@ enum {
     WRITER_WAIT_MS = 5000,
 };
 
+static const char magic[] = "SQLite format 3";
+static const char log_magic[] = {0x37, 0x7f, 0x06};
+
 struct recording {
     struct recording_facts facts;
     sqlite3 *database;
@@ -44,10 +47,18 @@ static uint32_t big_endian(const uint8_t *bytes, size_t size)
     return value;
 }
 
+bool recording_may_be_at(const char *path)
+{
+    struct stat status;
+    char start[sizeof magic + 1] = "";
+    if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
+        file_read(start, sizeof start, "%s", path);
+    return memcmp(start, magic, sizeof magic) == 0 || memcmp(start, log_magic, sizeof log_magic) == 0;
+}
+
 /* Done by hand, so that SQLite never touches a file that is not ours. */
 static int check_header(const char *path, bool has_log, bool *wants_log, struct error *error)
 {
-    static const char magic[] = "SQLite format 3";
     AUTO_CLOSE int fd = open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)

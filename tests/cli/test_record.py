@@ -139,6 +139,7 @@ def test_a_reader_that_stays_costs_only_the_single_file(vmperf, record, tmp_path
     # The log holds nearly all of it now, which makes this the hardest case of carrying one away.
     whole = vmperf("report", tmp_path / "run", "--json").stdout
     (tmp_path / "run-shm").unlink()
+    assert vmperf("report", tmp_path / "run", "--html", tmp_path / "run-wal", check=False).status == 2
     before = fingerprint(tmp_path)
     assert vmperf("report", tmp_path / "run", "--json").stdout == whole and fingerprint(tmp_path) == before
     shutil.copy(tmp_path / "run", tmp_path / "alone")

@@ -77,7 +77,9 @@ def test_a_late_span_starts_from_a_key_sample(vmperf, tmp_path):
     (["--from", "2026-12-25T09:00:05"], 2, "not a time"),
     (["--from", "+5", "--to", "+2"], 2, "--from must be before --to"),
     (["--json", "--html", "page"], 2, "choose one"),
-    (["--html", "copy.vmperf"], 2, "would overwrite the recording"),
+    (["--html", "copy.vmperf"], 2, "would overwrite a recording"),
+    (["--html", "-"], 2, "/dev/stdout"),
+    (["-o", "page"], 2, "--html OUT"),
     (["--html", "/dev/full"], 1, "No space left"),
 ])
 def test_a_wrong_request_is_explained(vmperf, copy, arguments, status, complaint):
@@ -85,6 +87,15 @@ def test_a_wrong_request_is_explained(vmperf, copy, arguments, status, complaint
     result = vmperf("report", copy, *arguments, check=False, cwd=copy.parent)
     assert (result.status, result.stdout) == (status, "") and complaint in result.stderr
     assert fingerprint(copy.parent) == before
+
+
+def test_a_page_replaces_a_page_and_never_another_recording(vmperf, plain, copy):
+    before = fingerprint(copy.parent)
+    assert vmperf("report", "--html", copy, plain[0], check=False).status == 2
+    assert fingerprint(copy.parent) == before
+    for _ in range(2):
+        vmperf("report", copy, "--html", copy.with_name("page"))
+    assert vmperf("report", copy, "--html", "/dev/stdout").stdout == copy.with_name("page").read_text()
 
 
 ENDLESS = "WITH RECURSIVE n(i) AS (SELECT 1 UNION ALL SELECT i FROM n) SELECT i AS key, i AS value FROM n"
