@@ -42,7 +42,7 @@ struct session {
     uv_timer_t *deadline; /* ends the wait of the present phase */
     uv_timer_t *prod;     /* takes the next step from the loop, and so never from inside a link's callback */
     uv_timer_t *scan;
-    uv_signal_t *signals[3];
+    uv_signal_t *signals[4];
 
     enum phase phase;
     bool overdue;
@@ -281,7 +281,9 @@ static void on_signal(uv_signal_t *handle, int number)
 {
     struct session *session = handle->data;
     if (number != SIGCHLD) {
-        session->hurried |= session->options.endless || session->signalled || session->phase == PHASE_ENDING;
+        /* A closing terminal sends SIGHUP more than once. */
+        session->hurried |= number != SIGHUP && (session->options.endless || session->signalled ||
+                                                 session->phase == PHASE_ENDING);
         session->signalled = true;
         session_stop(session);
     } else if (!child_is_running(&session->child) && session->child.ended) {
@@ -380,9 +382,14 @@ struct session *session_create(const struct session_options *options, int *statu
     session->deadline = loop_timer_create(loop, session);
     session->prod = loop_timer_create(loop, session);
     session->scan = loop_timer_create(loop, session);
-    const int signals[ARRAY_COUNT(session->signals)] = {SIGINT, SIGTERM, SIGCHLD};
+    const int signals[ARRAY_COUNT(session->signals)] = {SIGINT, SIGTERM, SIGCHLD, SIGHUP};
+    /* A lost terminal must not cost a recording. But nohup means to go on, and a service reloads. */
+    struct sigaction hangup;
+    bool ends_on_hangup =
+        !options->endless && sigaction(SIGHUP, NULL, &hangup) == 0 && hangup.sa_handler != SIG_IGN;
     for (size_t i = 0; i < ARRAY_COUNT(signals); i++)
-        session->signals[i] = loop_signal_create(loop, signals[i], on_signal, session);
+        if (signals[i] != SIGHUP || ends_on_hangup)
+            session->signals[i] = loop_signal_create(loop, signals[i], on_signal, session);
     return session;
 }
 

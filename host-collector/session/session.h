@@ -1,6 +1,6 @@
 /*
  * One measurement: attach to every guest, take a baseline, start COMMAND, then at each tick read the host,
- * ask the agents, and merge; until the time is up, COMMAND ends, or SIGINT or SIGTERM comes.
+ * ask the agents, and merge; until the time is up, COMMAND ends, or a signal comes.
  */
 #pragma once
 

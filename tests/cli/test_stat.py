@@ -135,10 +135,11 @@ def test_a_duration_ends_the_command_too(vmperf):
     assert result.json_lines()[-1]["seconds"] >= 0.2
 
 
-@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 def test_a_signal_ends_it_with_totals_that_the_intervals_add_up_to(vmperf_path, start, workloads, number):
     loop = start(workloads / "loop", "forever", ready="ready")
-    stat = start(vmperf_path, "stat", "--local", "-p", loop.pid, "-e", "task-clock", "-I", "20", "--json")
+    stat = start("env", "--default-signal", vmperf_path, "stat", "--local", "-p", loop.pid,
+                 "-e", "task-clock", "-I", "20", "--json")
     for _ in range(5):
         stat.wait_for_line()
     stat.signal(number, group=True)
