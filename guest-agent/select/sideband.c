@@ -14,10 +14,11 @@ enum {
     RINGS_TOTAL_SIZE = 4 << 20, /* but a machine with many CPUs gets smaller rings */
     RING_SIZE_LEAST = 32 << 10,
     NOTICE_RECORD_SIZE_MAX = 64,
-    /* Past this many wake-ups in a window, notices are taken in batches. */
+    /* Past this many wake-ups in a window, notices are taken in batches, until some in a row are empty. */
     WINDOW_MS = 100,
     WINDOW_WAKES = 16,
-    BATCH_MS = 10,
+    BATCH_MS = 15,
+    EMPTY_BATCHES = 3,
 };
 
 static const struct perf_event_attr notice_attr = {
@@ -48,7 +49,7 @@ struct sideband {
     uv_poll_t *poll;
     uv_timer_t *timer;
     uint64_t window_ms;
-    unsigned wakes;
+    unsigned wakes, empty_batches;
     void (*wake)(void *context);
     void *context;
 };
@@ -59,9 +60,10 @@ static void on_timer(uv_timer_t *timer)
 {
     struct sideband *sideband = timer->data;
     if (!uv_is_active((uv_handle_t *)sideband->poll)) {
-        bool busy = uv_now(timer->loop) - sideband->window_ms < WINDOW_MS;
-        if (!busy)
+        if (sideband->wakes == 0 || ++sideband->empty_batches > EMPTY_BATCHES) {
+            sideband->wakes = 0;
             uv_poll_start(sideband->poll, UV_READABLE, on_readable);
+        }
         /* Also after starting: a ring tells its readiness once, and registering it may use that up. */
         loop_timer_start_within(timer, on_timer, BATCH_MS);
     }
@@ -117,7 +119,8 @@ static void drain(struct sideband *sideband, struct source *source)
     /* The kernel's own record of a loss comes only with the next one that fits, which may be much later. */
     if (perf_ring_pending(&source->ring) + 2 * NOTICE_RECORD_SIZE_MAX > source->ring.size)
         note_loss(sideband);
-    perf_ring_drain(&source->ring, keep_record, sideband);
+    if (perf_ring_drain(&source->ring, keep_record, sideband) > 0)
+        sideband->empty_batches = 0;
 }
 
 static int open_source(struct sideband *sideband, int cpu)

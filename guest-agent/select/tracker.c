@@ -261,9 +261,13 @@ static void on_notices(void *context)
     struct tracker *tracker = context;
     take_notices(tracker);
     /* At the moment of its notice a process has not ended yet, so looking at once would be wasted. */
-    if (tracker->look_at_once)
+    bool nearly_due = uv_is_active((uv_handle_t *)tracker->ending_timer) &&
+                      uv_timer_get_due_in(tracker->ending_timer) < ENDING_MS / 2;
+    if (tracker->look_at_once || nearly_due) {
+        uv_timer_stop(tracker->ending_timer);
         check_ending(tracker);
-    else if (tracker->ending.count > 0)
+    }
+    if (tracker->ending.count > 0)
         loop_timer_start_within(tracker->ending_timer, on_ending_timer, ENDING_MS);
 }
 
