@@ -97,13 +97,15 @@ static int settle(struct server *server)
         endpoint_parse(ENDPOINT_DEFAULT, &server->listen, NULL);
     if (measure->watch.events.count == 0)
         event_specs_parse(&measure->watch.events, defaults.events, NULL);
+    if (config_check_events(&measure->watch.events, &error) < 0)
+        return command_fail(STATUS_USAGE, &error);
     if (server->config_path) {
         int fd = open(server->config_path, O_RDONLY | O_CLOEXEC);
         if (fd < 0)
             error_format(&error, errno, "cannot read %s", server->config_path);
         if (fd < 0 ||
             config_read(&server->config, server->config_path, fd, &measure->watch.events, &error) < 0)
-            return command_fail(STATUS_FAILED, &error);
+            return command_fail(error.code ? STATUS_FAILED : STATUS_USAGE, &error);
         config_complete_measure(&server->config, measure);
         if (server->config.has_listen && !server->listen_given)
             server->listen = server->config.listen;

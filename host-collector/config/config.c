@@ -11,6 +11,7 @@
 #include "base/text.h"
 #include "config/ini_file.h"
 #include "metrics/metrics.h"
+#include "perf/event.h"
 
 enum place {
     BEFORE_HEADINGS,
@@ -121,19 +122,37 @@ static int clean_events(char *list, struct error *error)
     return strchr(list, ';') ? error_set(error, "put commas between the events in \"%.200s\"", list) : 0;
 }
 
+static int check_event(const char *name, struct error *error)
+{
+    const char *rest = name + strcspn(name, ":/._");
+    bool is_plain = !*rest || (*rest == ':' && !rest[1 + strspn(rest + 1, "ukhpID")]);
+    return is_plain && perf_check_name(name, error) != PERF_NAME_KNOWN ? -1 : 0;
+}
+
+int config_check_events(const event_spec_vec *events, struct error *error)
+{
+    VEC_EACH(event, events)
+        if (check_event(event->name, error) < 0)
+            return -1;
+    return 0;
+}
+
 static int take_host_events(struct parser *parser, const char *key, char *value, struct error *error)
 {
-    if (clean_events(value, error) < 0)
+    struct measure *serve = &parser->config->serve;
+    if (clean_events(value, error) < 0 ||
+        apply_flag(measure_host_options(serve), 0, key, strcasecmp(value, "none") == 0 ? "none" : value,
+                   error) < 0)
         return -1;
-    return apply_flag(measure_host_options(&parser->config->serve), 0, key,
-                      strcasecmp(value, "none") == 0 ? "none" : value, error);
+    return config_check_events(&serve->host_events, error);
 }
 
 static int take_events(struct parser *parser, const char *key, char *value, struct error *error)
 {
-    if (clean_events(value, error) < 0)
+    if (clean_events(value, error) < 0 ||
+        apply_flag(measure_event_options(&parser->section), 'e', key, value, error) < 0)
         return -1;
-    return apply_flag(measure_event_options(&parser->section), 'e', key, value, error);
+    return config_check_events(&parser->section.watch.events, error);
 }
 
 static int take_target(struct parser *parser, const char *key, char *value, struct error *error)

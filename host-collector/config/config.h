@@ -38,6 +38,12 @@ int config_parse(struct config *config, const char *path, const char *text, size
 int config_read(struct config *config, const char *path, int fd, const event_spec_vec *events,
                 struct error *error);
 
+/*
+ * A service cannot ask its guests first, as stat does. So this fails for a name that this host does not know,
+ * unless it has the form of one that only a guest may know: a tracepoint's, a PMU's or libpfm4's.
+ */
+int config_check_events(const event_spec_vec *events, struct error *error);
+
 /* Gives `measure` what the [serve] section sets and the command line did not. */
 void config_complete_measure(const struct config *config, struct measure *measure);
 /* The watch of the first section that matches, or NULL. */

@@ -165,6 +165,8 @@ def test_it_serves_a_host_with_no_vm_and_only_its_own_paths(serve):
     (["-n", "a", "--per-process"], 2, "not for serve"),
     (["--listen", "9817"], 2, "write it like 127.0.0.1:9817"),
     (["--config", "/none/such.ini"], 1, "/none/such.ini: No such file"),
+    (["--config", __file__], 2, f"{__file__}:1: "),
+    (["-n", "a", "-e", "cycels"], 2, 'the nearest is "cycles"'),
     (["--config", "/"], 1, "Is a directory"),
     ([f"--name=n{i}" for i in range(128)] + ["-e", "cs,faults,cycles,r1,r2,r3"], 2, "640"),
 ])

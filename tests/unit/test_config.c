@@ -38,30 +38,32 @@ static void the_first_section_that_matches_applies(void **state)
 {
     (void)state;
     const char *text =
-        "[vm web9]\n[vm web[0-9]]\nname = a\nunit = b\nas = c\nevents = e\n[vm w*]\nall = yes\n";
-    assert_counts(text, "web1", "a=name:a|c=unit:b|e|");
+        "[vm web9]\n[vm web[0-9]]\nname = a\nunit = b\nas = c\nevents = cs\n[vm w*]\nall = yes\n";
+    assert_counts(text, "web1", "a=name:a|c=unit:b|cs|");
     assert_counts(text, "web9", "usual|");
     assert_counts(text, "web10", "all=all:|usual|");
     assert_counts(text, "db", "");
+    assert_counts("[vm a]\nall = 1\nevents = its:own, its/own/, ITS_OWN", "a",
+                  "all=all:|its:own|its/own/|ITS_OWN|");
 }
 
 static void files_as_people_type_them_mean_the_same(void **state)
 {
     (void)state;
     static const char *const texts[] = {
-        "[vm web]\nname = a\nname = b\nevents = x,y\n",
-        "\xef\xbb\xbf[vm web]\r\nname = a\r\nname = b\r\nevents = x,y",
-        "[vm web]\rname=a,b\revents=x\revents=y\r",
-        "[VM web]\nNAME = a, b,\nEvents: x , y,\n",
-        "  [ vm \t web ]  \n\n\t name\t=\ta  \n    name = b\n  events = x, y \n",
-        "[vm \"web\"]\nname = \"a\", 'b'\nevents = \"x, y\"\n",
+        "[vm web]\nname = a\nname = b\nevents = r1,r2\n",
+        "\xef\xbb\xbf[vm web]\r\nname = a\r\nname = b\r\nevents = r1,r2",
+        "[vm web]\rname=a,b\revents=r1\revents=r2\r",
+        "[VM web]\nNAME = a, b,\nEvents: r1 , r2,\n",
+        "  [ vm \t web ]  \n\n\t name\t=\ta  \n    name = b\n  events = r1, r2 \n",
+        "[vm \"web\"]\nname = \"a\", 'b'\nevents = \"r1, r2\"\n",
         "[vm web]\nname =\xc2\xa0"
-        "a\xc2\xa0\nname = b\nevents = \"x\", \"y\"\n",
-        "# [vm *]\n; all = yes\n[vm web] # [1]\nname = a ; it's one, two\nname = \"b\"# b\nevents = x,y\t# "
+        "a\xc2\xa0\nname = b\nevents = \"r1\", \"r2\"\n",
+        "# [vm *]\n; all = yes\n[vm web] # [1]\nname = a ; it's one, two\nname = \"b\"# b\nevents = r1,r2\t# "
         "z\n",
     };
     for (size_t i = 0; i < ARRAY_COUNT(texts); i++)
-        assert_counts(texts[i], "web", "a=name:a|b=name:b|x|y|");
+        assert_counts(texts[i], "web", "a=name:a|b=name:b|r1|r2|");
 }
 
 static void quotes_keep_what_would_be_syntax(void **state)
@@ -127,14 +129,16 @@ static void anything_else_is_refused_with_its_line_and_cause(void **state)
         {"[vm a]\nname = \x1b[2J", "f.ini:2: ", "control character 0x1b"},
         {"[vm a]\nall = maybe", "f.ini:2: ", "yes or no"},
         {"[vm a]\nall = yes\nall = no", "f.ini:3: ", "twice"},
-        {"[vm a]\nevents = a\n[vm b]", "f.ini:1: ", "no target"},
+        {"[vm a]\nevents = cs\n[vm b]", "f.ini:1: ", "no target"},
         {"[vm a]\nall = 1\nevents = a b", "f.ini:3: ", "commas"},
         {"[vm a]\nall = 1\nevents = {a,b", "f.ini:3: ", "closing brace"},
         {"[vm a]\nall = 1\nevents = cycles:G", "f.ini:3: ", "host-events"},
+        {"[vm a]\nall = 1\nevents = cs, cycels:u", "f.ini:3: ", "the nearest is \"cycles\""},
         {"[vm a]\nmatch = (", "f.ini:2: ", "regular expression"},
         {"[vm a]\nexits = off", "f.ini:2: ", "under [serve]"},
         {"[serve]\ninterval = 1000", "f.ini:2: ", "no unit"},
         {"[serve]\ninterval = 1ms", "f.ini:2: ", "10"},
+        {"[serve]\nhost-events = cycels", "f.ini:2: ", "no such event"},
         {"[serve]\nlisten = 9817", "f.ini:2: ", "write it like"},
     };
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
