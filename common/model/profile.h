@@ -81,7 +81,7 @@ struct profile_page {
     VEC(struct page_count) counts;
     bool weighted;
     struct profile_flaws flaws;
-    int_vec matched;
+    int_vec matched, denied;
     profile_note_vec notes;
     bool more;
 };
@@ -92,5 +92,6 @@ static inline void profile_page_deinit(struct profile_page *page)
     VEC_FREE(&page->nodes);
     VEC_FREE(&page->counts);
     VEC_FREE(&page->matched);
+    VEC_FREE(&page->denied);
     VEC_FREE(&page->notes);
 }

@@ -135,6 +135,9 @@ void profile_encode_page(const struct profile_page *page, byte_vec *bytes)
     message.matched = wire_allocate(&arena, page->matched.count, sizeof *message.matched);
     VEC_EACH(selector, &page->matched)
         message.matched[message.n_matched++] = (uint32_t)*selector;
+    message.denied = wire_allocate(&arena, page->denied.count, sizeof *message.denied);
+    VEC_EACH(selector, &page->denied)
+        message.denied[message.n_denied++] = (uint32_t)*selector;
     message.notes = wire_allocate(&arena, page->notes.count, sizeof *message.notes);
     VEC_EACH(note, &page->notes)
         message.notes[message.n_notes++] = borrow_text(note->text);
@@ -166,6 +169,13 @@ static void decode_tree(const Vmperf__ProfilePage *message, struct profile_page 
                                                       page->weighted ? message->weights[i] : 0};
 }
 
+static void decode_selectors(const uint32_t *numbers, size_t count, int_vec *selectors)
+{
+    for (size_t i = 0; i < count; i++)
+        if (numbers[i] < WATCH_TARGETS_MAX)
+            VEC_PUSH(selectors, (int)numbers[i]);
+}
+
 int profile_decode_page(struct wire_arena *arena, struct wire_bytes bytes, struct profile_page *page,
                         struct error *error)
 {
@@ -182,9 +192,8 @@ int profile_decode_page(struct wire_arena *arena, struct wire_bytes bytes, struc
     page->flaws =
         (struct profile_flaws){MIN(message->lost, QUANTITY_MAX), MIN(message->throttled, QUANTITY_MAX),
                                MIN(message->too_deep, QUANTITY_MAX), MIN(message->abridged, QUANTITY_MAX)};
-    for (size_t i = 0; i < message->n_matched; i++)
-        if (message->matched[i] < WATCH_TARGETS_MAX)
-            VEC_PUSH(&page->matched, (int)message->matched[i]);
+    decode_selectors(message->matched, message->n_matched, &page->matched);
+    decode_selectors(message->denied, message->n_denied, &page->denied);
     for (size_t i = 0; i < MIN(message->n_notes, (size_t)PROFILE_NOTES_MAX); i++)
         clean_text(VEC_ADD(&page->notes)->text, PROFILE_NOTE_SIZE, message->notes[i]);
     page->more = message->more;

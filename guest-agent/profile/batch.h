@@ -13,12 +13,13 @@ enum code_kind {
     CODE_NAMELESS, /* code that nothing describes, such as the vDSO of a 32-bit process */
 };
 
-/* Something that holds code. It lasts as long as the profile; the naming thread reads all but `seen_in`. */
+/* Something that holds code. It lasts as long as the profile; the naming thread reads all but `seen_*`. */
 struct code_file {
     uint32_t id; /* from 0, with no gaps */
     enum code_kind kind;
     uint64_t inode;
     uint64_t seen_in; /* the last batch that has a sighting of it */
+    size_t seen_at;   /* the index of that sighting */
     char path[];      /* as its process sees it; untrusted */
 };
 

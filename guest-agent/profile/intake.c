@@ -42,11 +42,12 @@ static void attach(struct intake *intake, struct space *space, size_t target)
 {
     target_set_add(&space->targets, target);
     struct error error;
-    if (!space->attached && sampler_attach(&intake->sampler, space->pid, &error) < 0 &&
-        !intake->told_of_attaching) {
+    if (!space->attached && sampler_attach(&intake->sampler, space->pid, &error) < 0) {
+        target_set_add(&intake->denied, target);
+        if (!intake->told_of_attaching)
+            NOTES_ADD(intake->notes, "some processes are left out, first %s (%d): %s", space->comm,
+                      space->pid, error.text);
         intake->told_of_attaching = true;
-        NOTES_ADD(intake->notes, "some processes are left out, first %s (%d): %s", space->comm, space->pid,
-                  error.text);
     }
     space->attached = true;
 }
@@ -107,12 +108,17 @@ static bool find_targets(const struct intake *intake, pid_t pid, uint64_t time_n
 static void add_frame(struct batch *batch, struct code_file *file, uint64_t address, struct sighting where)
 {
     *VEC_ADD(&batch->frames) = (struct raw_frame){file, address};
-    if (!file || file->seen_in == batch->number)
+    if (!file)
         return;
-    batch->urgent |= !file->seen_in;
-    file->seen_in = batch->number;
+    if (file->seen_in != batch->number) {
+        batch->urgent |= !file->seen_in;
+        file->seen_in = batch->number;
+        file->seen_at = batch->sightings.count;
+        VEC_ADD(&batch->sightings);
+    }
+    /* The latest process is the likeliest to be alive. */
     where.file = file;
-    VEC_PUSH(&batch->sightings, where);
+    batch->sightings.items[file->seen_at] = where;
 }
 
 /* False where nothing is mapped: from there on, the chain is whatever the frame pointer's register held. */

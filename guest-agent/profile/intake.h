@@ -23,6 +23,7 @@ struct intake {
 
     struct batch batch;
     struct profile_flaws flaws;
+    struct target_set denied; /* those with a process that could not be sampled */
     profile_note_vec *notes;
     bool doubtful, told_of_attaching, told_of_limit;
 };

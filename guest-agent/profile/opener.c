@@ -86,6 +86,21 @@ int opener_mapped_file(const struct sighting *where, int root)
     return fd < 0 ? open_in_either_root(root, where->file->path, inode) : fd;
 }
 
+int opener_search_roots(const struct code_file *file, int *root)
+{
+    int_vec pids = {0};
+    file_list_numbers(&pids, "/proc");
+    int fd = -1;
+    for (size_t i = pids.count; fd < 0 && i-- > 0;) {
+        AUTO_CLOSE int candidate = locate_in_proc(pids.items[i], "root");
+        if (candidate >= 0 && (fd = open_regular(locate(candidate, file->path, 0), file->inode)) >= 0)
+            *root = scope_take_fd(&candidate);
+    }
+    VEC_FREE(&pids);
+    errno = ENOENT;
+    return fd;
+}
+
 int opener_debug_file(const struct build_id *id, int root)
 {
     char path[128] = "/usr/lib/debug/.build-id/";

@@ -12,6 +12,11 @@ int opener_root(const struct sighting *where);
 
 /* The very file that is mapped: one that has taken its path since is not opened. */
 int opener_mapped_file(const struct sighting *where, int root);
+/*
+ * The same, for a process that has ended and taken its root with it: looks in the root of every other
+ * process, which takes a while, and gives the one that has the file.
+ */
+int opener_search_roots(const struct code_file *file, int *root);
 /* From /usr/lib/debug, in the process's root or the agent's. */
 int opener_debug_file(const struct build_id *id, int root);
 /* A copy of the agent's own, which is that of every 64-bit process. */

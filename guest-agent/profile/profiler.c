@@ -95,6 +95,8 @@ static void send_page(struct profiler *profiler)
     move_notes(&page.notes, &profiler->notes);
     move_notes(&page.notes, &profiler->aggregate.namer.notes);
     for (size_t target = 0; target < selection_target_count(profiler->selection); target++) {
+        if (target_set_has(&profiler->intake.denied, target))
+            VEC_PUSH(&page.denied, (int)target);
         if (!selection_target(profiler->selection, target)->matched ||
             target_set_has(&profiler->matches_sent, target))
             continue;

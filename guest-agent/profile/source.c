@@ -6,7 +6,10 @@
 #include "base/scope.h"
 
 enum {
-    OPEN_SOURCES_MAX = 2048
+    OPEN_SOURCES_MAX = 2048,
+    /* Of all processes' roots: for one file, and in one profile. */
+    FILE_SEARCHES_MAX = 3,
+    SEARCHES_MAX = 256,
 };
 
 struct source *source_create(const struct code_file *file)
@@ -61,12 +64,20 @@ static void open_elf(struct source *source, struct library *library, const struc
     }
     replace_fd(&source->root, opener_root(where));
     source->fd = source->file->kind == CODE_VDSO ? opener_vdso() : opener_mapped_file(where, source->root);
+    if (source->fd < 0 && errno == ENOENT && source->searches < FILE_SEARCHES_MAX &&
+        library->searches < SEARCHES_MAX) {
+        source->searches++;
+        library->searches++;
+        replace_fd(&source->root, -1);
+        source->fd = opener_search_roots(source->file, &source->root);
+    }
     source->trouble = (struct error){0};
     library->open_count += source->fd >= 0;
     if (source->fd >= 0)
         return;
     if (errno == ENOENT)
-        error_format(&source->trouble, 0, "it is empty or gone");
+        error_format(&source->trouble, 0,
+                     "its process ended first, and it is deleted or in a root that is gone");
     else
         error_format(&source->trouble, errno, "cannot open it");
     replace_fd(&source->root, -1);

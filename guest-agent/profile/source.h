@@ -17,6 +17,7 @@ struct source {
 
     uint32_t number;     /* its name in the symbolizer; 0 while it is not loaded */
     uint32_t generation; /* the symbolizer's, when it was loaded */
+    unsigned searches;
     bool changed, broken, told;
     struct error trouble; /* why it gives no names, or empty */
 
@@ -29,7 +30,7 @@ struct source {
 struct library {
     struct symbolizer symbolizer;
     uint32_t last_number;
-    size_t open_count;
+    size_t open_count, searches;
 };
 
 struct source *source_create(const struct code_file *file);

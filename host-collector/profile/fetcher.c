@@ -44,6 +44,8 @@ static void note_page(struct gathered *gathered, const struct profile_page *page
     gathered->flaws = page->flaws;
     VEC_EACH(selector, &page->matched)
         gathered->matched[*selector] = true;
+    VEC_EACH(selector, &page->denied)
+        gathered->denied[*selector] = true;
     VEC_EACH(note, &page->notes)
         if (gathered->notes.count < PROFILE_NOTES_MAX)
             VEC_PUSH(&gathered->notes, *note);

@@ -11,7 +11,7 @@ struct gathered {
     struct calltree_copy copy;  /* a root for each selector */
     struct profile_flaws flaws;
     uint64_t samples, weight;
-    bool matched[WATCH_TARGETS_MAX];
+    bool matched[WATCH_TARGETS_MAX], denied[WATCH_TARGETS_MAX];
     profile_note_vec notes;
     char failure[PROFILE_NOTE_SIZE]; /* why it never began, or ended early; or empty */
 };

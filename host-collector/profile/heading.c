@@ -150,6 +150,7 @@ static void add_empty_targets(struct report_guest *heading, const struct gathere
         const struct selector *selector = &watch->selectors.items[i];
         bool everything = selector->kind == TARGET_ALL || selector->kind == TARGET_TOP;
         const char *why = !gathered->matched[i] && !everything ? "it never matched a process"
+                          : gathered->denied[i]       ? "its processes may not be sampled without root"
                           : gathered->setup.period_ns ? "it was idle, or ran too briefly for this rate"
                                                       : "it was idle, or the event is too rare";
         if (!sampled[i])

@@ -104,7 +104,7 @@ def test_top_keeps_the_busiest_names(start, workloads, tmp_path):
 @needs_root
 @pytest.mark.skipif(PARANOID != 2,
                     reason="needs kernel.perf_event_paranoid=2, where users may sample user space")
-def test_an_unprivileged_user_gets_user_stacks(vmperf_path, agent_path, workloads, socket_folder):
+def test_an_unprivileged_user_gets_user_stacks(start, vmperf_path, agent_path, workloads, socket_folder):
     socket_folder.chmod(0o777)
     for program in (vmperf_path, agent_path, workloads / "shares"):
         shutil.copy(program, socket_folder)
@@ -115,6 +115,9 @@ def test_an_unprivileged_user_gets_user_stacks(vmperf_path, agent_path, workload
     assert_shares(Folded((socket_folder / "out.folded").read_text()))
     result = run(*command, "-d", 1, cwd=socket_folder, check=False, **AS_NOBODY)
     assert result.status == 1 and "the whole machine needs root" in result.stderr
+    roots = start(workloads / "idle", ready="ready")
+    result = run(*command, "-p", roots.pid, "-d", 0.1, cwd=socket_folder, check=False, **AS_NOBODY)
+    assert result.status == 1 and "has no samples: its processes may not be sampled" in result.stderr
 
 
 def test_another_event_is_weighed_by_its_count(vmperf, tmp_path):

@@ -119,6 +119,15 @@ def test_a_container_s_own_files_debug_files_and_jit_map(built, tmp_path):
     assert stacks.under("jit").percent("JS:*compiled app.js:7") > 80
 
 
+@needs_root
+def test_a_brief_process_in_a_root_that_another_process_holds(start, workloads, tmp_path):
+    for name in ("idle", "shares"):
+        shutil.copy(workloads / name, tmp_path)
+    start("chroot", tmp_path, "/idle", ready="ready")
+    stacks, messages = folded(tmp_path, "--", "sh", "-c", f"chroot {tmp_path} /shares 10000000; true")
+    assert "three_quarters" in stacks.names and "no names from /shares" not in messages
+
+
 def test_cpp_rust_and_the_vdso(tmp_path):
     source = SPIN + """
         #include <stdlib.h>
