@@ -25,6 +25,7 @@ struct server {
     struct journal journal;
     struct session *session;
     uv_signal_t hangup;
+    unsigned local_agent_absences; /* in samples */
 };
 
 enum {
@@ -159,8 +160,13 @@ static void on_hangup(uv_signal_t *handle, int signal)
 
 static int on_sample(void *context, const struct sample *sample, struct error *error)
 {
-    (void)error;
-    metrics_take_sample(&((struct server *)context)->metrics, sample);
+    struct server *server = context;
+    metrics_take_sample(&server->metrics, sample);
+    VEC_EACH(vm, &sample->vms)
+        server->local_agent_absences += server->measure.where.local && vm->agent == AGENT_LOST;
+    /* Not at the first, since a signal that ends the whole service may reach the agent first. */
+    if (server->local_agent_absences > 2)
+        return error_set(error, "the agent of --local has ended, and cannot be started again without rights");
     return 0;
 }
 

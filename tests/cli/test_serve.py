@@ -1,15 +1,17 @@
 """`vmperf serve` with real agents: its page, its settings, and Debian's Prometheus as its client."""
 
 import json
+import os
 import re
 import signal
 import socket
+from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
 
 from programs import REPOSITORY, run
-from service import assert_valid, eventually, http_get, prometheus_command
+from service import Page, assert_valid, eventually, http_get, prometheus_command, with_children
 
 pytest_plugins = ["serving"]
 
@@ -173,6 +175,16 @@ def test_it_serves_a_host_with_no_vm_and_only_its_own_paths(serve):
 def test_what_cannot_be_served_is_refused(vmperf, arguments, status, message):
     result = vmperf("serve", "--listen", "127.0.0.1:0", *arguments, check=False)
     assert result.status == status and message in result.stderr, result.describe()
+
+
+def test_it_fails_when_its_local_agent_dies(start, vmperf_path):
+    service = start(vmperf_path, "serve", "--listen", "127.0.0.1:0", "--local", "-n", "none-such", "-I", 50)
+    address = service.wait_for_line("serving http://", "stderr").split("/")[2]
+    eventually(lambda: Page(http_get(address, "/metrics")[1]).total("vmperf_target_up"), service.describe)
+    [agent] = [pid for pid in with_children(service.pid)
+               if b"--fd" in Path(f"/proc/{pid}/cmdline").read_bytes()]
+    os.kill(agent, signal.SIGKILL)
+    assert service.wait().status == 1 and "the agent of --local has ended" in service.stderr
 
 
 def test_a_port_that_is_taken_is_named(vmperf):
