@@ -20,6 +20,7 @@ void envelope_encode(const struct envelope *envelope, byte_vec *bytes)
         hello.oldest_version = envelope->hello->oldest_version;
         hello.newest_version = envelope->hello->newest_version;
         hello.software = envelope->hello->software;
+        hello.boot = envelope->hello->boot;
         hello.methods = methods;
         for (; hello.n_methods < envelope->hello->method_count; hello.n_methods++)
             methods[hello.n_methods] = envelope->hello->methods[hello.n_methods];
@@ -58,6 +59,7 @@ static struct hello *decode_hello(struct wire_arena *arena, const Vmperf__Hello 
     hello->oldest_version = message->oldest_version;
     hello->newest_version = message->newest_version;
     TEXT_CLEAN(hello->software, message->software);
+    TEXT_CLEAN(hello->boot, message->boot);
     hello->method_count = MIN(message->n_methods, (size_t)HELLO_METHODS_MAX);
     for (size_t i = 0; i < hello->method_count; i++)
         TEXT_CLEAN(hello->methods[i], message->methods[i]);

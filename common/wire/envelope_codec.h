@@ -9,6 +9,7 @@ enum {
     PROTOCOL_OLDEST = 1,
     PROTOCOL_NEWEST = 1,
     METHOD_NAME_SIZE = 32,
+    BOOT_NAME_SIZE = 80,
     HELLO_METHODS_MAX = 64,
 };
 
@@ -30,6 +31,7 @@ enum refusal_cause {
 struct hello {
     uint32_t oldest_version, newest_version;
     char software[32];
+    char boot[BOOT_NAME_SIZE];
     size_t method_count;
     char methods[HELLO_METHODS_MAX][METHOD_NAME_SIZE];
 };

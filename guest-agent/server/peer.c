@@ -100,6 +100,8 @@ static void greet(struct peer *peer, const struct hello *hello)
 static void on_silence(uv_timer_t *timer)
 {
     struct peer *peer = timer->data;
+    if (peer->host->patient)
+        return;
     struct error error;
     error_set(&error, "it has gone silent");
     stream_abort(peer->stream, &error);

@@ -15,6 +15,7 @@ struct peer_host {
     uv_loop_t *loop;
     VEC(struct service_instance) services;
     struct hello hello;
+    bool patient; /* silence is no fault: the collector is the parent, whose end closes the socket */
     void *context;
     /* The connection is over: destroy the peer. `fault` is NULL if the collector just went. */
     void (*ended)(void *context, struct peer *peer, const struct error *fault);

@@ -4,7 +4,9 @@
 #include <fcntl.h>
 #include <malloc.h>
 #include <sys/socket.h>
+#include <sys/stat.h>
 
+#include "base/file.h"
 #include "base/log.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -133,10 +135,19 @@ static void offer_method(struct hello *hello, const char *name)
     text_copy(hello->methods[hello->method_count++], METHOD_NAME_SIZE, name);
 }
 
+static void name_boot(struct hello *hello)
+{
+    struct stat pid_namespace = {0};
+    stat("/proc/self/ns/pid", &pid_namespace);
+    file_read_line(hello->boot, sizeof hello->boot, "/proc/sys/kernel/random/boot_id");
+    TEXT_APPEND(hello->boot, "/%ju", (uintmax_t)pid_namespace.st_ino);
+}
+
 static void start_services(struct server *server)
 {
     struct hello *hello = &server->host.hello;
     hello_init(hello);
+    name_boot(hello);
     offer_method(hello, METHOD_PING);
     for (const struct service *const *next = server->options->services; *next; next++) {
         const struct service *service = *next;
@@ -164,6 +175,7 @@ static int take_inherited_socket(struct server *server, int fd, struct error *er
     if (getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listening, &size) < 0)
         return error_errno(error, errno, "--fd %d", fd);
     fcntl(fd, F_SETFD, FD_CLOEXEC);
+    server->host.patient = !listening;
     if (!listening)
         return admit(server, fd, error);
     server->listener = fd;

@@ -25,6 +25,7 @@ struct stat_run {
     struct measure measure;
     struct output output;
     const char *path;
+    bool made_in_vain; /* the file is new, and the measurement has not started */
     bool totals_only;
 };
 
@@ -42,6 +43,8 @@ static int open_output(struct stat_run *run, struct error *error)
 {
     if (!run->path)
         return 0;
+    struct stat file;
+    run->made_in_vain = lstat(run->path, &file) < 0;
     int fd = open(run->path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
     run->output.file = fd < 0 ? NULL : fdopen(fd, "w");
     return run->output.file ? 0 : error_errno(error, errno, "cannot write to %s", run->path);
@@ -49,7 +52,8 @@ static int open_output(struct stat_run *run, struct error *error)
 
 static int on_starting(void *context, struct error *error)
 {
-    const struct stat_run *run = context;
+    struct stat_run *run = context;
+    run->made_in_vain = false;
     int fd = fileno(run->output.file);
     struct stat file;
     if (run->path && fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && ftruncate(fd, 0) < 0)
@@ -70,6 +74,8 @@ static int measure(struct stat_run *run)
                        (measure->duration_ns || measure->command);
     const struct session_options options = {
         .measure = measure,
+        .files = &(struct broker_file){BROKER_FILE_REMOVE, run->path, NULL},
+        .file_count = run->made_in_vain,
         .hooks = {.context = run, .starting = on_starting, .interval = on_interval},
     };
     int status;
@@ -82,6 +88,10 @@ static int measure(struct stat_run *run)
             status = error.code == EPIPE ? STATUS_FAILED : command_fail(STATUS_FAILED, &error);
         snapshot_deinit(&totals);
     }
+    if (run->made_in_vain && session)
+        broker_file(fleet_broker(session_fleet(session)), 0, NULL);
+    else if (run->made_in_vain)
+        unlink(run->path);
     session_destroy(session);
     return status;
 }

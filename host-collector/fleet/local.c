@@ -12,6 +12,10 @@
 
 #define AGENT_PROGRAM "vmperf-agent"
 
+enum {
+    END_LIMIT_MS = 3000
+};
+
 static void find_agent(char path[PATH_MAX])
 {
     char self[PATH_MAX] = "";
@@ -66,6 +70,8 @@ void local_agent_stop(struct local_agent *agent)
         return;
     if (agent->fd >= 0)
         close(agent->fd);
-    TEMP_FAILURE_RETRY(waitpid(agent->pid, NULL, 0));
+    /* This process may no longer have the right to kill one that is stuck. */
+    for (int waited_ms = 0; waited_ms < END_LIMIT_MS && waitpid(agent->pid, NULL, WNOHANG) == 0; waited_ms++)
+        usleep(1000);
     *agent = (struct local_agent){0};
 }

@@ -253,6 +253,11 @@ const char *link_detail(const struct link *link)
     return link->detail;
 }
 
+const char *link_boot(const struct link *link)
+{
+    return link->hello ? link->hello->boot : "";
+}
+
 bool link_offers(const struct link *link, const char *method)
 {
     return link->hello && hello_offers(link->hello, method);

@@ -36,6 +36,8 @@ void link_admit(struct link *link);
 enum agent_status link_status(const struct link *link);
 /* Why it is not connected, as clean text. */
 const char *link_detail(const struct link *link);
+/* Names the boot of the guest whose agent is connected; else it is empty. */
+const char *link_boot(const struct link *link);
 /* Whether the connected agent has this method. */
 bool link_offers(const struct link *link, const char *method);
 

@@ -94,6 +94,8 @@ void advice_on_suspect_counts(struct member *member)
 void advice_at_end(struct member *member)
 {
     advice_on_suspect_counts(member);
+    if (member->stage == MEMBER_COUNTING && !member->ever_read && member->ever_sampled)
+        member_say(member, true, "the agent gave no reading in time");
     for (size_t i = 0; member->ever_read && i < member->watch.selectors.count; i++) {
         const struct selector *selector = &member->watch.selectors.items[i];
         bool can_miss =

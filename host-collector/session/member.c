@@ -90,6 +90,21 @@ static void on_reading(void *context, const struct wire_bytes *body, const struc
     report_progress(member);
 }
 
+/* A guest with no vPMU has no "cpu" PMU to look an event up in. That is not a mistake in the event's name. */
+static void excuse_core_pmu_events(struct member *member)
+{
+    if (guest_verdict_state(member->verdict)->status != VPMU_ABSENT)
+        return;
+    for (size_t i = 0; i < member->support.events.count; i++) {
+        const char *name = member->watch.events.items[i].name;
+        struct event_support *event = &member->support.events.items[i];
+        if (event->unknown && strchr(name, '/') && (text_after(name, "cpu") || text_after(name, "armv"))) {
+            event->unknown = false;
+            event->hardware = true;
+        }
+    }
+}
+
 static void on_watching(void *context, const struct wire_bytes *body, const struct error *failure)
 {
     struct member *member = context;
@@ -101,6 +116,7 @@ static void on_watching(void *context, const struct wire_bytes *body, const stru
     } else if (count_decode_watch_reply(*body, &member->watch, &member->support, &error) < 0) {
         reject_answer(member, &error);
     } else {
+        excuse_core_pmu_events(member);
         member->stage = MEMBER_COUNTING;
         member->epoch = ++member->commons->last_epoch;
         member->epoch_sampled = false;
@@ -119,12 +135,31 @@ static const struct watch *wanted_watch(const struct member *member)
                             : member->commons->watch;
 }
 
+/* In another boot, or another VM, the same numbers are other processes. */
+static void retire_stale_pids(struct member *member)
+{
+    const char *boot = link_boot(member->guest->link);
+    VEC_EACH(selector, &member->watch.selectors) {
+        if (selector->kind != TARGET_PID)
+            continue;
+        if (!member->commons->pids_boot[0])
+            TEXT_COPY(member->commons->pids_boot, boot);
+        if (text_equal(member->commons->pids_boot, boot))
+            continue;
+        TEXT_FORMAT(selector->argument, "%d", INT32_MAX); /* no process can have it */
+        member_say(member, true,
+                   "the guest has booted since -p named its processes, so \"%s\" is empty from now on",
+                   selector->name);
+    }
+}
+
 /* An empty watch is sent only to make the agent close the counters of an earlier one. */
 static void send_watch(struct member *member, bool replacing)
 {
     stop_counting(member);
     watch_deinit(&member->watch);
     watch_copy(&member->watch, wanted_watch(member));
+    retire_stale_pids(member);
     if (member->commons->options->no_counting || (!member->watch.selectors.count && !replacing))
         return;
     byte_vec request = {0};
@@ -246,8 +281,34 @@ void member_begin_tick(struct member *member, bool last)
     member->placing = placing && member->awaited;
 }
 
+/* An epoch starts from zero. That is the baseline if no reading came for it, so the targets are known
+ * meanwhile. */
+static void assume_first_reading(struct member *member)
+{
+    struct guest_reading *reading = &member->reading;
+    *reading = (struct guest_reading){.epoch = member->epoch,
+                                      .first = true,
+                                      .per_process = member->watch.per_process,
+                                      .events = member->watch.events};
+    VEC_UNSHARE(&reading->events);
+    VEC_EACH(selector, &member->watch.selectors) {
+        if (selector->kind == TARGET_TOP)
+            continue;
+        struct target_reading *target = VEC_ADD(&reading->targets);
+        target->selector = (uint32_t)(selector - member->watch.selectors.items);
+        target->kind = selector->kind;
+        TEXT_COPY(target->name, selector->name);
+        VEC_EACH(event, &member->support.events)
+            VEC_ADD(&target->events)->status = event->status;
+    }
+    member->has_reading = true;
+}
+
 struct vm_sample member_sample(struct member *member)
 {
+    if (!member->ever_sampled && !member->has_reading && member->stage == MEMBER_COUNTING)
+        assume_first_reading(member);
+    member->ever_sampled = true;
     member->epoch_sampled |= member->has_reading && member->reading.epoch == member->epoch;
     const struct guest_reading *guest = member->has_reading ? &member->reading : NULL;
     return (struct vm_sample){

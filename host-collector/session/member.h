@@ -7,6 +7,7 @@
 #include "session/session.h"
 #include "session/voice.h"
 #include "verdict/verdict.h"
+#include "wire/envelope_codec.h"
 
 /* What the members of a session share. */
 struct member_commons {
@@ -17,7 +18,8 @@ struct member_commons {
     struct verdict_source *verdicts;
     struct voice voice;
     uint32_t last_epoch;
-    bool started; /* advice waits until then, so that wrong usage gets its one line alone */
+    char pids_boot[BOOT_NAME_SIZE]; /* the boot in which the pids of -p were first looked for */
+    bool started;                   /* advice waits until then, so that wrong usage gets its one line alone */
     void *context;
     void (*progress)(void *context); /* something that the session may be waiting for has happened */
 };
@@ -46,7 +48,7 @@ struct member {
     struct watch watch;
     struct watch_reply support;
     bool matched[WATCH_TARGETS_MAX]; /* by selector */
-    bool ever_read;
+    bool ever_read, ever_sampled;
 
     uint32_t epoch;
     bool epoch_sampled; /* a reading of this epoch has been in a sample */

@@ -34,7 +34,8 @@ static int check_pids(struct member_commons *commons, const struct fleet *fleet)
         if (fleet_count(fleet) == 1)
             continue;
         if (!noticed)
-            voice_say(&commons->voice, "-p needs exactly one guest, and there are %zu; choose one with --vm",
+            voice_say(&commons->voice,
+                      "-p needs exactly one guest, and there are %zu; give one --vm or one --agent",
                       fleet_count(fleet));
         return STATUS_USAGE;
     }
@@ -61,18 +62,25 @@ static struct member *member_at(const struct fleet *fleet, size_t index)
     return fleet_guest(fleet, index)->owner;
 }
 
-/* Only a name that neither this machine nor any guest knows is the user's mistake. */
+/*
+ * Only a name that neither this machine nor any guest knows is the user's mistake. With no guest to ask, a
+ * tracepoint or a PMU's event gets the benefit of the doubt.
+ */
 static int check_event_name(struct member_commons *commons, const struct fleet *fleet, size_t event)
 {
+    const char *name = commons->watch->events.items[event].name, *guests_word = NULL;
     for (size_t i = 0; i < fleet_count(fleet); i++) {
         const struct watch_reply *support = &member_at(fleet, i)->support;
-        if (event < support->events.count && !support->events.items[event].unknown)
+        if (event >= support->events.count)
+            continue;
+        if (!support->events.items[event].unknown)
             return STATUS_OK;
+        guests_word = support->events.items[event].detail;
     }
     struct error error;
-    if (perf_check_name(commons->watch->events.items[event].name, &error) == PERF_NAME_KNOWN)
+    if ((!guests_word && strpbrk(name, ":/")) || perf_check_name(name, &error) == PERF_NAME_KNOWN)
         return STATUS_OK;
-    voice_say(&commons->voice, "%s", error.text);
+    voice_say(&commons->voice, "%s", guests_word && guests_word[0] ? guests_word : error.text);
     return STATUS_USAGE;
 }
 

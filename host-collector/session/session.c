@@ -6,6 +6,7 @@
 #include "io/loop.h"
 #include "session/advice.h"
 #include "session/child.h"
+#include "session/escape.h"
 #include "session/preflight.h"
 #include "session/tick.h"
 
@@ -53,7 +54,6 @@ struct session {
     uint64_t ticks;
     bool last_tick;
     int failure; /* the exit status of a run that failed, or 0 */
-    bool command_stopped;
 };
 
 static void advance(struct session *session);
@@ -95,8 +95,10 @@ static uint64_t in_ms(uint64_t ms)
 
 static void reap(struct session *session)
 {
-    if (child_is_running(&session->child))
-        session->command_stopped = broker_signal_command(fleet_broker(session->fleet), SIGTERM, NULL) == 0;
+    if (child_is_running(&session->child)) {
+        voice_say(&session->commons.voice, "stopping %s, which is still running", session->child.program);
+        broker_signal_command(fleet_broker(session->fleet), SIGTERM, NULL);
+    }
     enter(session, PHASE_REAPING, in_ms(COMMAND_END_LIMIT_MS));
 }
 
@@ -280,6 +282,7 @@ void session_release(struct session *session)
 static void on_signal(uv_signal_t *handle, int number)
 {
     struct session *session = handle->data;
+    escape_note_delivery();
     if (number != SIGCHLD) {
         /* A closing terminal sends SIGHUP more than once. */
         session->hurried |= number != SIGHUP && (session->options.endless || session->signalled ||
@@ -390,6 +393,7 @@ struct session *session_create(const struct session_options *options, int *statu
     for (size_t i = 0; i < ARRAY_COUNT(signals); i++)
         if (signals[i] != SIGHUP || ends_on_hangup)
             session->signals[i] = loop_signal_create(loop, signals[i], on_signal, session);
+    escape_arm();
     return session;
 }
 
@@ -443,12 +447,12 @@ bool session_run(struct session *session, int *status)
         enter(session, PHASE_ATTACHING, in_ms(attach_limit_ms(session)));
         uv_run(fleet_loop(session->fleet), UV_RUN_DEFAULT);
     }
-    if (child_is_running(&session->child))
-        voice_say(&session->commons.voice, "%s is still running, as pid %d", session->child.program,
+    *status = session->failure ? session->failure : session->child.status;
+    if (child_is_running(&session->child)) {
+        voice_say(&session->commons.voice, "%s has not stopped; it is pid %d", session->child.program,
                   session->child.pid);
-    /* That COMMAND died of the SIGTERM that the session sent it says nothing about COMMAND. */
-    bool cut_short = session->command_stopped && session->child.status == 128 + SIGTERM;
-    *status = session->failure ? session->failure : cut_short ? STATUS_OK : session->child.status;
+        *status = STATUS_FAILED;
+    }
     return !session->failure;
 }
 

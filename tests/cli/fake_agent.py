@@ -32,9 +32,9 @@ def frame(envelope):
     return struct.pack(">I", len(body)) + body
 
 
-def hello(oldest=1, newest=1, methods=()):
+def hello(oldest=1, newest=1, methods=(), boot=""):
     return Envelope(hello=envelope_pb2.Hello(oldest_version=oldest, newest_version=newest, software="9.9",
-                                             methods=methods))
+                                             methods=methods, boot=boot))
 
 
 def receive_exactly(connection, size):
@@ -62,6 +62,8 @@ class FakeAgent:
 
     Override `reading`, `answer` or `converse` for anything else.
     """
+
+    boot = "first"
 
     def __init__(self, path):
         self.path = path
@@ -92,7 +94,7 @@ class FakeAgent:
 
     def converse(self, connection):
         receive(connection)
-        connection.sendall(frame(hello(methods=["ping", "watch", "read"])))
+        connection.sendall(frame(hello(methods=["ping", "watch", "read"], boot=self.boot)))
         state = {"watch": None, "readings": 0, "connection": connection}
         while envelope := receive(connection):
             body = self.answer(envelope.call, state)

@@ -106,6 +106,40 @@ def test_a_top_name_that_leaves_after_a_late_reading_keeps_its_counts(vmperf_pat
     assert targets["brief"]["events"]["page-faults"]["value"] == 3_000_000
 
 
+def test_a_guest_that_is_late_from_the_start_has_nulls(vmperf_path, start, socket_folder):
+    go_on = threading.Event()
+
+    class Late(FakeAgent):
+        def reading(self, watch, number):
+            go_on.wait()
+            return super().reading(watch, number)
+
+    with Late(socket_folder / "late") as late:
+        stat = start(vmperf_path, "stat", "--agent", late.address, *WHAT, "-I", "20")
+        first = stat.wait_for_json(lambda record: True)
+        go_on.set()
+        assert faults(stat.wait_for_json(has_count)) >= 1_000_000
+    assert faults(first) is None and first["targets"][0]["incomplete"] == "agent-late"
+
+
+def test_pids_are_not_looked_for_in_another_boot(vmperf_path, start, socket_folder):
+    asked_for = []
+
+    class Rebooting(FakeAgent):
+        def answer(self, call, state):
+            if call.method == "read" and len(asked_for) < 3:
+                asked_for.append(state["watch"].selectors[0].argument)
+                self.boot = "first" if len(asked_for) == 1 else "second"
+                state["connection"].shutdown(socket.SHUT_RDWR)
+            return super().answer(call, state)
+
+    with Rebooting(socket_folder / "agent") as agent:
+        stat = start(vmperf_path, "stat", "--agent", agent.address, "-p", "42", "-I", "20", "--json")
+        stat.wait_for_json(lambda record: len(asked_for) == 3)
+        stat.stop()
+    assert asked_for == [b"42", b"42", b"2147483647"] and "has booted since" in stat.stderr
+
+
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "silent"])
 def test_a_link_heals_without_a_spike(vmperf_path, start, start_agent, workloads, blow):
     loop = start(workloads / "loop", "forever", ready="ready")

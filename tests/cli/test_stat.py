@@ -1,14 +1,20 @@
 """vmperf stat as its users and their scripts see it."""
 
 import csv
+import fcntl
 import io
 import os
 import re
 import signal
+import subprocess
+import time
+from contextlib import suppress
+from pathlib import Path
 
 import pytest
 
 from fake_agent import FakeAgent, count_pb2, counter
+from programs import TIMEOUT
 
 SECOND = 1_000_000_000
 
@@ -131,7 +137,8 @@ def test_the_command_keeps_the_users_rights_and_nothing_of_ours(vmperf, tmp_path
 
 
 def test_a_duration_ends_the_command_too(vmperf):
-    result = vmperf("stat", "--local", "-d", "200ms", "--json", "--", "sleep", "600")
+    result = vmperf("stat", "--local", "-d", "200ms", "--json", "--", "sleep", "600", check=False)
+    assert result.status == 128 + signal.SIGTERM and "stopping sleep" in result.stderr
     assert result.json_lines()[-1]["seconds"] >= 0.2
 
 
@@ -163,3 +170,20 @@ def test_a_target_that_never_matches_is_shown_and_mentioned(vmperf, agent):
 def test_a_full_disk_is_an_error(vmperf):
     result = vmperf("stat", "--local", "--json", "-o", "/dev/full", "--", "true", check=False)
     assert result.status == 1 and "No space left" in result.stderr
+
+
+def test_a_repeated_signal_ends_it_while_nobody_reads_its_output(vmperf_path, start):
+    reader, writer = os.pipe()
+    fcntl.fcntl(writer, fcntl.F_SETPIPE_SZ, 4096)
+    os.write(writer, b"x" * 4096)
+    stat = start(vmperf_path, "stat", "--local", "-p", os.getpid(), "-I", "10", "--json", stdout=writer)
+    deadline = time.monotonic() + TIMEOUT
+    while "pipe_write" not in Path(f"/proc/{stat.pid}/wchan").read_text() and time.monotonic() < deadline:
+        time.sleep(0.01)
+    while stat.status is None and time.monotonic() < deadline:
+        stat.signal(signal.SIGTERM)
+        with suppress(subprocess.TimeoutExpired):
+            stat.popen.wait(0.3)
+    os.close(reader)
+    os.close(writer)
+    assert stat.status == -signal.SIGTERM

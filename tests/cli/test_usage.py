@@ -86,3 +86,20 @@ def test_an_unwritable_output_fails_before_the_command_runs(vmperf, tmp_path):
                     check=False)
     assert result.status == 1 and "cannot write to" in result.stderr
     assert not (tmp_path / "ran").exists()
+
+
+def test_wrong_usage_leaves_no_new_file(vmperf, tmp_path):
+    assert vmperf("stat", "--local", "-e", "cycls", "-o", tmp_path / "new", check=False).status == 2
+    assert not (tmp_path / "new").exists()
+
+
+def test_an_event_that_only_a_guest_could_know_does_not_hide_a_missing_agent(vmperf):
+    result = vmperf("stat", "--agent", "web1=unix:/nowhere", "-e", "xfs:xfs_invented", "-d", "10ms")
+    assert "no agent answers" in result.stderr
+
+
+def test_a_core_event_without_a_vpmu_is_not_wrong_usage(vmperf, vmperf_agent):
+    if vmperf_agent("check", "--json", check=False).json()["status"] != "absent":
+        pytest.skip("needs a machine with no PMU")
+    total = vmperf("stat", "--local", "-e", "cpu/event=0x3c/", "--json", "--", "true").json_lines()[-1]
+    assert total["targets"][0]["events"]["cpu/event=0x3c/"]["status"] == "not-supported"
