@@ -171,6 +171,18 @@ def test_the_status_of_the_command_is_passed_on(workloads, tmp_path):
     assert result.status == 7 and (tmp_path / "out.svg").exists()
 
 
+@needs_root
+def test_a_hangup_ends_it_with_a_file_for_the_user_of_sudo(vmperf_path, start, workloads, tmp_path):
+    busy = start(workloads / "shares", 200_000_000, "--wait", ready="ready")
+    path = tmp_path / "out.svg"
+    collector = start("env", "--default-signal=HUP", "SUDO_UID=1234", "SUDO_GID=5678", vmperf_path, "profile",
+                      "--local", "-p", busy.pid, "-F", 999, "-o", path)
+    collector.wait_for_line("sampling", "stderr")
+    busy.trigger()
+    assert collector.stop(signal.SIGHUP).status == 0
+    assert list(tmp_path.iterdir()) == [path] and (path.stat().st_uid, path.stat().st_gid) == (1234, 5678)
+
+
 @pytest.mark.parametrize("name, cause",
                          [("missing/out.svg", "No such file"), ("folder.svg", "not a regular file")])
 def test_an_unwritable_output_fails_before_measuring(tmp_path, name, cause):
