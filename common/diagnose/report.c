@@ -124,6 +124,9 @@ void report_text(const struct report *report, FILE *out)
     const struct facts *facts = report->facts;
     const struct diagnosis *diagnosis = report->diagnosis;
     const char *subject = facts->scope == SCOPE_HOST ? "vPMU for guests of this host" : "vPMU";
+    /* Only software events were required, and they say nothing for a vPMU. */
+    if (diagnosis->status == VPMU_WORKING && was_seen_without_pmu(report))
+        subject = "No vPMU. The required events";
     fprintf(out, "%s%s%s: %s", subject, facts->scope == SCOPE_VM ? " of " : "",
             facts->scope == SCOPE_VM ? facts->vm.name : "", vpmu_status_name(diagnosis->status));
     if (diagnosis->reason[0])

@@ -103,3 +103,4 @@ def test_a_core_event_without_a_vpmu_is_not_wrong_usage(vmperf, vmperf_agent):
         pytest.skip("needs a machine with no PMU")
     total = vmperf("stat", "--local", "-e", "cpu/event=0x3c/", "--json", "--", "true").json_lines()[-1]
     assert total["targets"][0]["events"]["cpu/event=0x3c/"]["status"] == "not-supported"
+    assert vmperf_agent("check", "--require", "cs").stdout.startswith("No vPMU. The required events: working")
