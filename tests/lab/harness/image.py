@@ -1,6 +1,8 @@
 """Assembles the lab host's initramfs, which holds the guests' kernel and initramfs too."""
 
 import functools
+import lzma
+import os
 import re
 import subprocess
 from pathlib import Path
@@ -25,6 +27,15 @@ def _output(*command: str | Path) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
+def _kernel_package(arch: str) -> str:
+    series = os.environ.get("VMPERF_LAB_KERNEL")
+    return f"linux-image-{series}-cloud-{arch}" if series else f"linux-image-cloud-{arch}"
+
+
+def _module_name(path: str) -> str:
+    return Path(path).name.split(".")[0].replace("-", "_")
+
+
 @functools.cache
 def _needed_by(program: Path) -> list[str]:
     """The dynamic loader's path and the libraries' names that an ELF file asks for."""
@@ -38,13 +49,15 @@ class Image:
     def __init__(self, arch: str):
         self._platform = PLATFORMS[arch]
         self._build = REPOSITORY / "build" / arch
-        self._tree = Path(_output(REPOSITORY / "tests/support/unpack", arch, f"linux-image-cloud-{arch}",
+        self._tree = Path(_output(REPOSITORY / "tests/support/unpack", arch, _kernel_package(arch),
                                   "busybox-static", self._platform.qemu_package, "linux-perf").strip())
         cross_root = re.search(r"^CROSS_ROOT:\w+=(.*)", (self._build / "CMakeCache.txt").read_text(), re.M)
         self._library_folders = [root / folder / self._platform.triplet
                                  for root in (self._tree, Path(cross_root[1] if cross_root else "/"))
                                  for folder in ("lib", "usr/lib")]
-        self._modules = {path.stem: path for path in self._tree.glob("lib/modules/**/*.ko")}
+        built_in = next(self._tree.glob("**/modules/*/modules.builtin"))
+        self._built_in = set(map(_module_name, built_in.read_text().split()))
+        self._modules = {_module_name(path.name): path for path in built_in.parent.glob("**/*.ko*")}
         self.kernel = next(self._tree.glob("boot/vmlinuz-*"))
 
     def write_initramfs(self, path: Path) -> None:
@@ -103,19 +116,20 @@ class Image:
 
     def _module(self, name: str) -> bytes:
         """Without its signature and type information, whose checks take seconds under emulation."""
-        data = self._modules[name].read_bytes().removesuffix(b"~Module signature appended~\n")
-        return data.replace(b".BTF\0", b".off\0")
+        path = self._modules[name]
+        data = lzma.decompress(path.read_bytes()) if path.suffix == ".xz" else path.read_bytes()
+        return data.removesuffix(b"~Module signature appended~\n").replace(b".BTF\0", b".off\0")
 
     def _add_modules(self, archive: Archive, role: str, names: tuple[str, ...]) -> None:
         order: list[str] = []
 
         def add(name: str) -> None:
-            if name in order:
+            if name in order or name in self._built_in:
                 return
             data = self._module(name)
             for dependency in re.findall(rb"\0depends=([^\0]*)", data)[0].decode().split(","):
                 if dependency:
-                    add(dependency)
+                    add(_module_name(dependency))
             archive.add_file(f"/lib/modules/{name}.ko", data)
             order.append(name)
 

@@ -31,7 +31,7 @@ PLATFORMS = {
         guest_machine=("-M", "pc"),
         icount=None,
         modules=("virtio_pci", "virtio_console"),
-        host_modules=("kvm-amd",),
+        host_modules=("kvm_amd",),
         firmware=("seabios/bios-256k.bin", "qemu/linuxboot_dma.bin", "qemu/kvmvapic.bin"),
     ),
     "arm64": Platform(
