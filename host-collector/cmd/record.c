@@ -75,15 +75,23 @@ static void finish(struct record *record)
 {
     struct error error;
     const char *ending = record->failure.text[0] ? record->failure.text : ABOUT_ENDED_WELL;
-    if (writer_close(record->writer, ending, &error) < 0 ||
-        destination_remove_side_files(&record->destination, record->broker, &error) < 0) {
+    int closed = writer_close(record->writer, ending, &error);
+    enum destination_fate fate = destination_find(&record->destination);
+    if (fate == DESTINATION_GONE) {
+        error_format(&record->failure, 0, "it was removed or replaced while it was being made");
+        log_message("the recording to %s is lost: %s", record->path, record->failure.text);
+        return;
+    }
+    if (closed == 0 && fate == DESTINATION_IN_PLACE)
+        closed = destination_remove_side_files(&record->destination, record->broker, &error);
+    if (closed < 0)
         log_message("cannot make %s a single file: %s\n  Keep %s" DATABASE_LOG_SUFFIX " with it.",
                     record->path, error.text, record->path);
-    }
     uint64_t intervals = MAX(record->progress.samples, 1) - 1;
     char count[TEXT_NUMBER_SIZE], span[TEXT_NUMBER_SIZE];
-    log_message("%s holds %s interval%s, %s", record->path, text_thousands(intervals, count),
-                intervals == 1 ? "" : "s", text_duration(record->progress.elapsed_ns, span));
+    log_message("%s%s holds %s interval%s, %s", fate == DESTINATION_MOVED ? "the file that was " : "",
+                record->path, text_thousands(intervals, count), intervals == 1 ? "" : "s",
+                text_duration(record->progress.elapsed_ns, span));
 }
 
 static void abandon(struct record *record)

@@ -44,6 +44,15 @@ static bool give_to_sudo_user(int fd)
            fchown(fd, (uid_t)uid, (gid_t)gid) == 0;
 }
 
+/* By the descriptor, which needs no right to the folder. */
+static void locate(const struct destination *destination, char location[PATH_MAX])
+{
+    char link[32];
+    TEXT_FORMAT(link, "/proc/self/fd/%d", destination->fd);
+    ssize_t length = readlink(link, location, PATH_MAX - 1);
+    location[MAX(length, 0)] = '\0';
+}
+
 int destination_init(struct destination *destination, const char *path, bool force, struct error *error)
 {
     destination->fd = -1;
@@ -58,6 +67,7 @@ int destination_init(struct destination *destination, const char *path, bool for
     destination->fd = open(destination->first[0], O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     if (destination->fd < 0)
         return error_errno(error, errno, "cannot create %s", destination->first[0]);
+    locate(destination, destination->location);
     /* SQLite gives the side files the same owner. Any that are there belong to a file that has gone. */
     give_to_sudo_user(destination->fd);
     for (size_t part = 1; part < DESTINATION_PARTS; part++)
@@ -97,6 +107,16 @@ int destination_remove_side_files(const struct destination *destination, struct 
     return act(destination, broker, REMOVE_FINAL + 1, REMOVE_FINAL + DESTINATION_PARTS, error);
 }
 
+enum destination_fate destination_find(const struct destination *destination)
+{
+    struct stat status;
+    if (fstat(destination->fd, &status) == 0 && status.st_nlink == 0)
+        return DESTINATION_GONE;
+    char location[PATH_MAX];
+    locate(destination, location);
+    return text_equal(location, destination->location) ? DESTINATION_IN_PLACE : DESTINATION_MOVED;
+}
+
 int destination_publish(struct destination *destination, struct broker *broker, struct error *error)
 {
     if (!destination->replaces)
@@ -106,6 +126,7 @@ int destination_publish(struct destination *destination, struct broker *broker, 
         act(destination, broker, RENAME, RENAME + DESTINATION_PARTS, error) < 0)
         return -1;
     destination->replaces = false;
+    locate(destination, destination->location);
     return 0;
 }
 

@@ -19,6 +19,7 @@ struct destination {
     char first[DESTINATION_PARTS][PATH_MAX]; /* other than `final` only where a file is replaced */
     int fd;                                  /* of the file */
     bool replaces;                           /* the old file is still there */
+    char location[PATH_MAX];                 /* where the kernel had it when it was published */
     struct broker_file actions[DESTINATION_ACTIONS];
 };
 
@@ -27,6 +28,15 @@ int destination_init(struct destination *destination, const char *path, bool for
 void destination_deinit(struct destination *destination);
 
 /* The broker's plan must have `actions` as its files. With NULL, this process does the work itself. */
+
+/* What has become of a published file. */
+enum destination_fate {
+    DESTINATION_IN_PLACE,
+    DESTINATION_MOVED,
+    DESTINATION_GONE,
+};
+
+enum destination_fate destination_find(const struct destination *destination);
 
 /* Gives the files their final names. */
 int destination_publish(struct destination *destination, struct broker *broker, struct error *error);

@@ -65,6 +65,8 @@ static int lay_out(struct writer *writer, struct error *error)
         database_execute(database, store_schema, error) < 0 ||
         about_write(&writer->about, database, error) < 0)
         return -1;
+    /* Their names may be another recording's by the end, so SQLite must not remove the side files. */
+    sqlite3_file_control(database, NULL, SQLITE_FCNTL_PERSIST_WAL, &(int){1});
     /* The query opens the side files. */
     return database_execute(database, "COMMIT; PRAGMA journal_mode = WAL; SELECT count(*) FROM sample",
                             error);

@@ -27,6 +27,6 @@ int writer_add(struct writer *writer, const struct encoded_sample *samples, size
 
 /*
  * Notes how the recording ended, moves all of it into the one file, and frees the writer. After that the side
- * files can be removed. If it fails, they are still part of the recording.
+ * files are the caller's to remove. If it fails, they are still part of the recording.
  */
 int writer_close(struct writer *writer, const char *ending, struct error *error);

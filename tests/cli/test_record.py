@@ -128,6 +128,28 @@ def test_ctrl_c_finishes_a_recording_that_was_being_read(vmperf, record, tmp_pat
     assert os.listdir(tmp_path) == ["run"] and vmperf("report", tmp_path / "run").stderr == ""
 
 
+@pytest.mark.parametrize("rotated", [False, True])
+def test_a_recorder_leaves_its_successors_files_alone(vmperf, record, socket_folder, rotated):
+    folder = socket_folder / "open"
+    folder.mkdir()
+    socket_folder.chmod(0o755)
+    folder.chmod(0o777)  # so that SQLite has the right to remove them
+    first = recording(record("-I", "20", "-o", folder / "run"))
+    wait_for_intervals(vmperf, folder / "run", 1)
+    if rotated:
+        (folder / "run").rename(folder / "old")
+    second = recording(record("-I", "20", "-o", folder / "run", "--force"))
+    while any(".new" in name for name in os.listdir(folder)) and second.status is None:
+        wait_for_intervals(vmperf, folder / "run", 1)
+
+    first.stop()
+    assert (first.status, "is lost" in first.stderr) == ((0, False) if rotated else (1, True))
+    assert {"run-wal", "run-shm"} < set(os.listdir(folder))
+    assert second.stop().status == 0
+    assert sorted(os.listdir(folder)) == (["old", "run"] if rotated else ["run"])
+    assert all(vmperf("report", path).stderr == "" for path in folder.iterdir())
+
+
 def test_a_reader_that_stays_costs_only_the_single_file(vmperf, record, tmp_path):
     recorder = recording(record("-I", "20", "-o", tmp_path / "run"))
     with closing(sqlite3.connect(f"file:{tmp_path / 'run'}?mode=ro", uri=True)) as reader:

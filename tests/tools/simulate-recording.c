@@ -95,7 +95,10 @@ static int record(const struct settings *settings, const struct destination *des
     struct recorder_progress progress;
     if (recorder && recorder_stop(recorder, &progress, error) < 0)
         result = -1;
-    return writer_close(writer, ABOUT_ENDED_WELL, error) < 0 ? -1 : result;
+    if (writer_close(writer, ABOUT_ENDED_WELL, error) < 0 ||
+        destination_remove_side_files(destination, NULL, error) < 0)
+        return -1;
+    return result;
 }
 
 int main(int argc, char **argv)
