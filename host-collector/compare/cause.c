@@ -17,6 +17,9 @@
 #define BEYOND_STEAL 5
 /* A name that --top chose in one run only must have been this busy to be news. */
 #define LEAST_NEWCOMER_CPUS 0.1
+/* A name that it chose for shares of the two runs that are this far apart, with this much more CPU in one. */
+#define UNEVEN_SHARE 0.1
+#define LEAST_UNEVEN_CPUS 0.02
 
 #define NO_CHANGE ((struct attribution){CAUSE_NO_CHANGE, NULL})
 #define NO_EVIDENCE(why) ((struct attribution){CAUSE_NOT_ENOUGH_EVIDENCE, why})
@@ -84,6 +87,22 @@ static double counted_exit_cpus(const struct vm_snapshot *vm)
     return column_value(COLUMN_EXIT_RATE, vm, NULL) * ASSUMED_EXIT_NS / 1e9;
 }
 
+/*
+ * How much lost time changed beyond what a change in work brings: on a host that is as crowded as before, a
+ * guest that runs twice as long also waits twice as long.
+ */
+static double change_beyond_work(const struct vm_comparison *vm,
+                                 double (*lost_cpus)(const struct vm_snapshot *))
+{
+    double before = running_cpus(vm->vms[BEFORE]), after = running_cpus(vm->vms[AFTER]),
+           plain = growth(vm, lost_cpus);
+    if (!(before > 0 && after > 0))
+        return fabs(plain);
+    double at_equal_work =
+        (lost_cpus(vm->vms[AFTER]) / after - lost_cpus(vm->vms[BEFORE]) / before) * fmin(before, after);
+    return plain * at_equal_work > 0 ? fmin(fabs(plain), fabs(at_equal_work)) : 0;
+}
+
 /* What the host's side says, with the changes of this status; NO_CHANGE if it explains nothing. */
 static struct attribution blame_host(const struct vm_comparison *vm, enum change_status status)
 {
@@ -92,7 +111,8 @@ static struct attribution blame_host(const struct vm_comparison *vm, enum change
                                               LEAST_SHARE_OF_CHANGE * fabs(growth(vm, running_cpus))));
     /* First, because a vCPU that waits for a CPU also makes its exits look long. */
     const struct change *contention = find(&vm->changes, ROLE_CONTENTION, status);
-    if (contention && fmax(fabs(growth(vm, waiting_cpus)), fabs(growth(vm, throttled_cpus))) >= least)
+    if (contention &&
+        fmax(change_beyond_work(vm, waiting_cpus), change_beyond_work(vm, throttled_cpus)) >= least)
         return (struct attribution){CAUSE_HOST_CONTENTION,
                                     rose(contention) ? "its vCPUs were kept from the host's CPUs for longer"
                                                      : "its vCPUs were kept from the host's CPUs less"};
@@ -145,6 +165,21 @@ static bool is_newcomer(const struct vm_comparison *vm, const struct target_comp
     return false;
 }
 
+/* Whether --top had it for more of one run than of the other, and that time held work which its rates omit.
+ */
+static bool was_ranked_unevenly(const struct vm_comparison *vm, const struct target_comparison *target)
+{
+    double shares[SIDES], cpus[SIDES];
+    for (enum side side = BEFORE; side < SIDES; side++) {
+        if (!target->targets[side] || target->targets[side]->kind != TARGET_TOP)
+            return false;
+        shares[side] = derived_ratio(target->targets[side]->span_ns, vm->vms[side]->span_ns);
+        cpus[side] = derived_ratio(target->targets[side]->cpu_ns, vm->vms[side]->span_ns);
+    }
+    return fabs(shares[AFTER] - shares[BEFORE]) > UNEVEN_SHARE &&
+           fabs(cpus[AFTER] - cpus[BEFORE]) >= LEAST_UNEVEN_CPUS;
+}
+
 /* For rates of which none is known to have changed. */
 static struct attribution judge_calm(const change_vec *changes)
 {
@@ -161,9 +196,16 @@ static struct attribution blame_target(const struct vm_comparison *vm, const str
             return (struct attribution){CAUSE_APPLICATION, "a process is among the busiest in one run only"};
         return NO_EVIDENCE("it is in one run only");
     }
+    if (!has_status(&target->changes, CHANGE_REAL) && was_ranked_unevenly(vm, target))
+        return NO_EVIDENCE(
+            "a process was among the busiest for more of one run than of the other: select it with -n");
     if (!has_status(&target->changes, CHANGE_REAL))
         return judge_calm(&target->changes);
-    if (host.cause != CAUSE_NO_CHANGE)
+    /* Waiting for a CPU never gets more done. */
+    const struct change *instructions = find(&target->changes, ROLE_INSTRUCTIONS, CHANGE_REAL);
+    bool against_contention = host.cause == CAUSE_HOST_CONTENTION && instructions &&
+                              rose(instructions) == (growth(vm, waiting_cpus) > 0);
+    if (host.cause != CAUSE_NO_CHANGE && !against_contention)
         return host;
     enum incomplete incomplete = target_comparison_incomplete(target);
     if (incomplete == INCOMPLETE_LIMIT || incomplete == INCOMPLETE_DENIED ||
@@ -184,8 +226,8 @@ static struct attribution sum_up_targets(const struct vm_comparison *vm, bool *c
 {
     struct attribution best = NO_CHANGE;
     VEC_EACH(target, &vm->targets) {
-        bool differs =
-            has_status(&target->changes, CHANGE_REAL) || has_status(&target->changes, CHANGE_UNCLEAR);
+        bool differs = has_status(&target->changes, CHANGE_REAL) ||
+                       has_status(&target->changes, CHANGE_UNCLEAR) || was_ranked_unevenly(vm, target);
         *compared |= has_status(&target->changes, CHANGE_NONE);
         if ((differs || target->attribution.cause == CAUSE_APPLICATION) &&
             target->attribution.cause < best.cause)

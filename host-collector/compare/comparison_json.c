@@ -34,13 +34,17 @@ static json_t *changes_json(const change_vec *changes)
     return list;
 }
 
+static json_t *seconds_json(const struct target_snapshot *target)
+{
+    return target && target->span_ns != UNMEASURED ? json_real((double)target->span_ns / 1e9) : json_null();
+}
+
 static json_t *target_json(const struct target_comparison *target)
 {
-    return json_pack("{s:s, s:s?, s:s?, s:s, s:s?, s:o}", "name", target_comparison_latest(target)->name,
-                     "only_in",
-                     !target->targets[AFTER]    ? "before"
-                     : !target->targets[BEFORE] ? "after"
-                                                : NULL,
+    const char *only_in = !target->targets[AFTER] ? "before" : !target->targets[BEFORE] ? "after" : NULL;
+    return json_pack("{s:s, s:s?, s:{s:o, s:o}, s:s?, s:s, s:s?, s:o}", "name",
+                     target_comparison_latest(target)->name, "only_in", only_in, "seconds", "before",
+                     seconds_json(target->targets[BEFORE]), "after", seconds_json(target->targets[AFTER]),
                      "incomplete", incomplete_name(target_comparison_incomplete(target)), "cause",
                      cause_name(target->attribution.cause), "explanation", target->attribution.explanation,
                      "rates", changes_json(&target->changes));

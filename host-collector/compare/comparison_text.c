@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "compare/comparison_output.h"
+#include "merge/derived.h"
 
 enum {
     LABEL_WIDTH = 32,
@@ -80,6 +81,18 @@ static void write_attribution(FILE *out, struct attribution attribution, bool be
         fprintf(out, ": %s\n", cause_words[attribution.cause]);
 }
 
+static void write_short_spans(FILE *out, const struct vm_comparison *vm,
+                              const struct target_comparison *target)
+{
+    for (enum side side = BEFORE; side < SIDES; side++) {
+        const struct target_snapshot *part = target->targets[side];
+        char own[TEXT_NUMBER_SIZE], whole[TEXT_NUMBER_SIZE];
+        if (part && vm->vms[side] && derived_ratio(part->span_ns, vm->vms[side]->span_ns) < 0.9)
+            fprintf(out, "      %s: over only %s of %s\n", side == BEFORE ? "before" : "after",
+                    text_duration(part->span_ns, own), text_duration(vm->vms[side]->span_ns, whole));
+    }
+}
+
 static void write_vm(FILE *out, const struct vm_comparison *vm, struct marks *marks)
 {
     const char *name = vm_comparison_latest(vm)->vm.name;
@@ -95,6 +108,7 @@ static void write_vm(FILE *out, const struct vm_comparison *vm, struct marks *ma
         write_attribution(out, target->attribution, target->targets[BEFORE], target->targets[AFTER],
                           vm->attribution.explanation);
         write_changes(out, &target->changes, 4, marks);
+        write_short_spans(out, vm, target);
         enum incomplete incomplete = target_comparison_incomplete(target);
         if (incomplete != INCOMPLETE_NONE)
             fprintf(out, "      may be low: %s\n", incomplete_explanation(incomplete));

@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "markup/markup.h"
+#include "merge/derived.h"
 #include "page/contents.h"
 
 extern const char page_script[], page_style[];
@@ -129,6 +130,9 @@ static void write_targets(FILE *out, const struct page_vm *vm)
         markup_text(out, (*target)->name);
         if ((*target)->incomplete != INCOMPLETE_NONE)
             write_between(out, " <small>may be low: ", incomplete_name((*target)->incomplete), "</small>");
+        char span[TEXT_NUMBER_SIZE];
+        if (derived_ratio((*target)->span_ns, vm->total->span_ns) < 0.9)
+            write_between(out, " <small>over only ", text_duration((*target)->span_ns, span), "</small>");
         fputs("</th>", out);
         for (size_t i = 0; i < ARRAY_COUNT(target_figures); i++)
             write_figure(out, "td", target_figures[i], vm->total, *target);

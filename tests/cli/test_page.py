@@ -51,6 +51,7 @@ def test_findings_come_first_then_charts_with_gaps_and_values_on_hover(vmperf, b
     assert len({(box["left"], box["right"]) for box in boxes}) == 1
     assert [line.count("M") for line in lines_of(browser, "cpus")] == [2, 2, 2]
     assert [line.count("M") for line in lines_of(browser, "steal")] == [1]
+    assert "over only 7.00 s" in each(browser, "#vm0 tbody th")[0]
 
     third = vmperf("report", page.with_name("run.vmperf"), "--vm", "web1", "--json").json_lines()[2]
     measured, in_gap = tip_at(browser, 0.25), tip_at(browser, 0.55)

@@ -122,6 +122,27 @@ static void each_cause_is_found_in_both_directions(void **state)
     }
 }
 
+static void more_work_on_a_crowded_host_is_the_applications(void **state)
+{
+    (void)state;
+    struct simulation_options before = simulation_defaults;
+    before.vms = before.targets = 1;
+    before.steal = 0.05;
+    struct simulation_options after = before;
+    after.work = 2;
+    after.steal = 0.1;
+    assert_string_equal(cause_between(before, after, 20), "application");
+    assert_string_equal(cause_between(after, before, 20), "application");
+
+    /* Where the host got worse as well, that still does not explain more instructions. */
+    after.steal = 0.4;
+    struct runs runs;
+    runs_init(&runs, before, after, 20);
+    assert_int_equal(runs.comparison.vms.items[0].attribution.cause, CAUSE_HOST_CONTENTION);
+    assert_int_equal(runs.comparison.vms.items[0].targets.items[0].attribution.cause, CAUSE_APPLICATION);
+    runs_deinit(&runs);
+}
+
 static void two_intervals_prove_nothing(void **state)
 {
     (void)state;
@@ -188,6 +209,28 @@ static void a_busy_name_that_only_one_run_has_among_its_top_is_a_change(void **s
     }
 }
 
+static void a_name_that_was_in_the_top_for_part_of_one_run_is_not_called_unchanged(void **state)
+{
+    (void)state;
+    struct runs runs;
+    runs_init(&runs, simulation_defaults, simulation_defaults, 20);
+    comparison_deinit(&runs.comparison);
+    for (enum side side = BEFORE; side < SIDES; side++) {
+        struct target_snapshot *target = runs.summaries[side].totals.vms.items[0].targets.items;
+        uint64_t part = side == BEFORE ? 4 : 1;
+        target->kind = TARGET_TOP;
+        target->span_ns /= part;
+        target->cpu_ns /= part;
+        VEC_EACH(event, &target->events)
+            event->count.value /= part;
+    }
+    comparison_init(&runs.comparison, runs.summaries);
+    const struct vm_comparison *vm = runs.comparison.vms.items;
+    assert_int_equal(vm->attribution.cause, CAUSE_NOT_ENOUGH_EVIDENCE);
+    assert_non_null(strstr(vm->targets.items[0].attribution.explanation, "more of one run"));
+    runs_deinit(&runs);
+}
+
 static void vms_are_paired_by_id_then_by_name(void **state)
 {
     (void)state;
@@ -220,10 +263,12 @@ int main(void)
         cmocka_unit_test(noise_is_the_sample_deviation_and_a_sliver_hardly_counts),
         cmocka_unit_test(like_runs_are_seldom_said_to_differ),
         cmocka_unit_test(each_cause_is_found_in_both_directions),
+        cmocka_unit_test(more_work_on_a_crowded_host_is_the_applications),
         cmocka_unit_test(two_intervals_prove_nothing),
         cmocka_unit_test(without_the_host_only_instructions_or_a_leap_blame_the_application),
         cmocka_unit_test(what_one_run_lacks_is_no_change_to_or_from_zero),
         cmocka_unit_test(a_busy_name_that_only_one_run_has_among_its_top_is_a_change),
+        cmocka_unit_test(a_name_that_was_in_the_top_for_part_of_one_run_is_not_called_unchanged),
         cmocka_unit_test(vms_are_paired_by_id_then_by_name),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
