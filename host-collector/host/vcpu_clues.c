@@ -57,9 +57,12 @@ bool vcpu_clue_from_stat(const char *text)
     return stat_field(text, FIELD_GUEST_TIME) > 0;
 }
 
-bool vcpu_clue_is_kernel_worker(const char *text)
+bool vcpu_clue_is_kernel_worker(const char *text, const char *leader)
 {
-    return stat_field(text, FIELD_FLAGS) & (FLAG_IO_WORKER | FLAG_USER_WORKER);
+    /* Before Linux 5.17, FLAG_USER_WORKER's bit could be PF_USED_ASYNC, which every task inherits from init.
+     */
+    uint64_t own = stat_field(text, FIELD_FLAGS) & ~stat_field(leader, FIELD_FLAGS);
+    return own & (FLAG_IO_WORKER | FLAG_USER_WORKER);
 }
 
 void vcpu_clues_deduce(vcpu_thread_vec *threads, size_t vcpus, bool made_in_order)

@@ -12,8 +12,9 @@ bool vcpu_clue_from_stat(const char *text);
 /*
  * Whether that file is of a thread that the kernel made inside the VMM, such as kvm-nx-lpage-recovery. It
  * keeps the registers of the thread that it was cloned from, and so can seem to sleep in KVM_RUN.
+ * `leader` is the same file of the VMM's first thread.
  */
-bool vcpu_clue_is_kernel_worker(const char *text);
+bool vcpu_clue_is_kernel_worker(const char *text, const char *leader);
 
 /*
  * Numbers the threads whose number follows from the others'. `threads` is in the order of their making, and

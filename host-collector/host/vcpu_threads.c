@@ -68,10 +68,12 @@ static bool find_by_behaviour(const struct vm_process *vm, const int_vec *tids, 
     int_vec owners = {0};
     vm_descriptors_read(pid, 0, &descriptors);
     ask_debugfs(pid, &descriptors, &owners);
+    char leader[1024];
+    file_read(leader, sizeof leader, "/proc/%d/task/%d/stat", pid, pid);
     VEC_EACH(tid, tids) {
         char stat[1024];
         file_read(stat, sizeof stat, "/proc/%d/task/%d/stat", pid, *tid);
-        if (vcpu_clue_is_kernel_worker(stat))
+        if (vcpu_clue_is_kernel_worker(stat, leader))
             continue;
         uint32_t vcpu = number_of(pid, *tid, &descriptors, &owners);
         if (vcpu == VCPU_UNNUMBERED ? runs_a_vcpu(pid, *tid, stat) : !has_number(threads, vcpu))

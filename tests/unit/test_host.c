@@ -63,8 +63,13 @@ static void vcpu_behaviour(void **state)
         assert_int_equal(vcpu_clue_from_stat(text), nonzero == 43);
     }
     assert_false(vcpu_clue_from_stat("9 (a) R 1"));
-    assert_true(vcpu_clue_is_kernel_worker("9 (kvm-nx-lpage-re) S 1 8 8 0 -1 4210752 0"));
-    assert_false(vcpu_clue_is_kernel_worker("9 (qemu-system-x86) R 1 8 8 0 -1 4194369 0"));
+
+    const char *leader = "8 (qemu-system-x86) S 1 8 8 0 -1 4194560 0";
+    assert_true(vcpu_clue_is_kernel_worker("9 (kvm-nx-lpage-re) S 1 8 8 0 -1 4210752 0", leader));
+    assert_false(vcpu_clue_is_kernel_worker("9 (qemu-system-x86) R 1 8 8 0 -1 4194369 0", leader));
+    /* An older kernel, on which all have the bit 0x4000. */
+    leader = "8 (qemu-system-x86) S 1 8 8 0 -1 4210944 0";
+    assert_false(vcpu_clue_is_kernel_worker("9 (qemu-system-x86) R 1 8 8 0 -1 4210753 0", leader));
 }
 
 static void numbers_are_deduced_and_not_guessed(void **state)
