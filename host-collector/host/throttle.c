@@ -1,5 +1,7 @@
 #include "host/throttle.h"
 
+#include <errno.h>
+
 #include "base/file.h"
 #include "base/text.h"
 #include "model/status.h"
@@ -65,6 +67,7 @@ static void follow_level(struct throttle *throttle, const char *directory, bool 
         return;
     }
     uint64_t start = read_throttled_ns(directory, is_v1);
+    throttle->blind |= start == UNMEASURED && (errno == EACCES || errno == ENOTDIR);
     if (start == UNMEASURED || throttle->levels.count >= LEVELS_MAX)
         return;
     struct throttle_level *level = VEC_ADD(&throttle->levels);
@@ -123,5 +126,5 @@ uint64_t throttle_read(struct throttle *throttle)
     throttle->total_ns = quantity_add(throttle->total_ns, worst_depth(throttle));
     VEC_EACH(level, &throttle->levels)
         level->risen_ns = 0;
-    return throttle->levels.count ? throttle->total_ns : UNMEASURED;
+    return throttle->levels.count && !throttle->blind ? throttle->total_ns : UNMEASURED;
 }

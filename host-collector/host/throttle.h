@@ -10,6 +10,7 @@ struct throttle_level;
 struct throttle {
     VEC(struct throttle_level) levels;
     uint64_t total_ns;
+    bool blind; /* a level could not be read, so the total may lack its part */
 };
 
 void throttle_deinit(struct throttle *throttle);

@@ -254,6 +254,24 @@ static void version_1_counts_nanoseconds(void **state)
     throttle_deinit(&throttle);
 }
 
+static void a_cgroup_that_cannot_be_read_is_not_unthrottled(void **state)
+{
+    (void)state;
+    static const char cgroups[] = "0::/open/closed\n";
+    struct cgroup_mount mount = {.root = "/"};
+    TEXT_FORMAT(mount.directory, "%s/v2", folder);
+    put_throttled("open", "max 100000\n", 0);
+    /* One that has just been removed hides nothing. */
+    struct throttle throttle = {0};
+    throttle_follow(&throttle, &mount, cgroups, sizeof cgroups);
+    assert_int_equal(throttle_read(&throttle), 0);
+
+    put("v2/open/closed", "a file, which not even root can look into");
+    throttle_follow(&throttle, &mount, cgroups, sizeof cgroups);
+    assert_int_equal(throttle_read(&throttle), UNMEASURED);
+    throttle_deinit(&throttle);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -268,6 +286,7 @@ int main(void)
         cmocka_unit_test(cgroups_are_found),
         cmocka_unit_test(quotas_at_every_level_count_once),
         cmocka_unit_test(version_1_counts_nanoseconds),
+        cmocka_unit_test(a_cgroup_that_cannot_be_read_is_not_unthrottled),
     };
     if (!mkdtemp(folder))
         return 1;
