@@ -15,6 +15,8 @@
 #define HEAVY_TIMED_EXITS_PER_SECOND 2000.0
 #define HEAVY_UNTIMED_EXITS_PER_SECOND 20000.0
 #define HEAVY_LEAST_EXITS 1000
+/* An exit of about a quarter of a second or more is a VM that was stopped, as for a snapshot. */
+#define STOP_NS (UINT64_C(1) << 28)
 #define POOR_COVERAGE 0.95
 
 static struct finding *add_finding(struct vm_snapshot *vm, const char *code)
@@ -80,9 +82,24 @@ struct overhead {
     const struct exit_reason *worst;
 };
 
+/* A reason's time, less the most that its stops can have taken. */
+static uint64_t time_without_stops(const struct exit_reason *reason)
+{
+    if (!reason->histogram || reason->time_ns == UNMEASURED)
+        return reason->time_ns;
+    if (reason->histogram[EXIT_BUCKETS - 1])
+        return 0;
+    double stops_ns = 0;
+    for (uint64_t ns = STOP_NS; exit_bucket_of(ns) < EXIT_BUCKETS - 1; ns *= 2) {
+        for (size_t bucket = exit_bucket_of(ns); bucket < exit_bucket_of(2 * ns); bucket++)
+            stops_ns += (double)reason->histogram[bucket] * 2 * (double)ns;
+    }
+    return stops_ns < (double)reason->time_ns ? quantity_rise((uint64_t)stops_ns, reason->time_ns) : 0;
+}
+
 static uint64_t weight(const struct exit_reason *reason)
 {
-    return reason->time_ns == UNMEASURED ? reason->count : reason->time_ns;
+    return reason->time_ns == UNMEASURED ? reason->count : time_without_stops(reason);
 }
 
 /* The time of an exit at which the vCPU lost its CPU is mostly waiting, so a rare reason is never the worst.
@@ -94,7 +111,7 @@ static struct overhead sum_overhead(const struct exits *exits)
         if (exit_reason_is_idle(reason->name))
             continue;
         overhead.count = quantity_add(overhead.count, reason->count);
-        overhead.time_ns = quantity_add(overhead.time_ns, reason->time_ns);
+        overhead.time_ns = quantity_add(overhead.time_ns, time_without_stops(reason));
     }
     VEC_EACH(reason, &exits->reasons) {
         if (!exit_reason_is_idle(reason->name) &&
@@ -126,9 +143,10 @@ static void judge_exits(struct vm_snapshot *vm)
     uint64_t run_ns = vm->has_host ? or_zero(vm->host.vcpu_run_ns) : 0;
     /* With samples lost, the time is that of only some of the exits. */
     bool timed = overhead.time_ns != UNMEASURED && run_ns && !vm->exits.lost;
-    double cost =
-        timed ? MIN(share(quantity_rise(or_zero(vm->host.vcpu_wait_ns), overhead.time_ns), run_ns), 1) : 0;
-    if (timed ? rate < HEAVY_TIMED_EXITS_PER_SECOND || cost < HEAVY_EXIT_SHARE
+    uint64_t cost_ns =
+        timed ? MIN(quantity_rise(or_zero(vm->host.vcpu_wait_ns), overhead.time_ns), run_ns) : 0;
+    double cost = share(cost_ns, run_ns);
+    if (timed ? rate < HEAVY_TIMED_EXITS_PER_SECOND || cost < HEAVY_EXIT_SHARE || !is_notable(vm, cost_ns)
               : rate < HEAVY_UNTIMED_EXITS_PER_SECOND * MAX(vm->vm.vcpus, 1))
         return;
 

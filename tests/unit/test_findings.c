@@ -117,6 +117,29 @@ static void waiting_inside_an_exit_is_not_its_cost(void **state)
     expect_only(vm, "host-contention", "400 ms");
 }
 
+static void an_idle_vms_timers_are_not_heavy(void **state)
+{
+    struct vm_snapshot *vm = *state;
+    vm->host = (struct host_snapshot){.vcpu_run_ns = 15 * MS};
+    expect_none(vm);
+}
+
+static void a_pause_is_not_an_exits_cost(void **state)
+{
+    struct vm_snapshot *vm = *state;
+    struct exit_reason *reason = add_exits(vm, "external_interrupt", 1000, 0);
+    reason->histogram = memory_allocate(EXIT_BUCKETS, sizeof *reason->histogram);
+    for (uint64_t pause_ns = 300 * MS; pause_ns < 100000 * MS; pause_ns += pause_ns / 3) {
+        memset(reason->histogram, 0, EXIT_BUCKETS * sizeof *reason->histogram);
+        reason->histogram[exit_bucket_of(2000)] = 999;
+        reason->histogram[exit_bucket_of(pause_ns)] = 1;
+        reason->time_ns = 2 * MS + pause_ns;
+        expect_none(vm);
+    }
+    add_exits(vm, "cpuid", 2000, 199 * MS);
+    expect_only(vm, "exit-heavy", "took about 40% of the vCPUs' run time; cpuid made");
+}
+
 static void a_suspect_count_is_quoted(void **state)
 {
     struct vm_snapshot *vm = *state;
@@ -165,6 +188,8 @@ int main(void)
         CASE(heavy_exits_name_reason_and_target),
         CASE(untimed_exits_are_judged_by_rate),
         CASE(waiting_inside_an_exit_is_not_its_cost),
+        CASE(an_idle_vms_timers_are_not_heavy),
+        CASE(a_pause_is_not_an_exits_cost),
         CASE(a_suspect_count_is_quoted),
         CASE(poor_coverage_is_multiplexing),
         CASE(no_numbers_give_nonsense),
