@@ -106,7 +106,9 @@ def test_the_confined_service_serves_and_reloads(arm64):
     service.wait_for_line("serving http", "stderr")
     for series in ('vmperf_agent_up{vm="web1".* 1$', 'vmperf_vm_exits_total{vm="web1"'):
         arm64.host.wait_until(f"wget -q -O - http://127.0.0.1:9817/metrics | grep -q '{series}'")
-    service.signal(signal.SIGHUP)
+    reload = " ".join(setting(COLLECTOR_UNIT, "ExecReload")).replace("$MAINPID", str(service.pid))
+    # systemd confines this command as it does the service, unless it starts with a plus.
+    arm64.host.run(reload[1:] if reload.startswith("+") else f"{confined(COLLECTOR_UNIT)} {reload}")
     service.wait_for_line("reloaded", "stderr")
     assert service.stop(signal.SIGTERM).status == 0
 
