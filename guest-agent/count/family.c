@@ -9,6 +9,7 @@ enum {
     DOUBT_MS = 20,
     REATTACHES_MAX = 3,
     READ_FAILURES_MAX = 3,
+    LONGEST_TICK_MS = 10,
     /* A process that ran in this many readings in a row is read without asking its clock first. */
     BUSY_READINGS = 4,
     RETRY_MS = 2000,
@@ -33,6 +34,7 @@ struct family {
     uint64_t clean_ns; /* when it last had no root: whoever was there has inherited from none */
     uint64_t retried_ns;
     bool ever_open;
+    bool never_began; /* the exec that was to start the counters dropped them */
     enum event_status refused;
     struct tally part, unwanted;
 };
@@ -202,9 +204,16 @@ void family_join(struct family *family, struct process *process, const struct pr
 /* Charges the time that a member ran without counters, up to `until_ns`. */
 static void charge_missed(struct family *family, struct member *member, uint64_t until_ns)
 {
-    if (member->since_ns)
-        total_of(family)->missed_ns +=
-            MIN(quantity_rise(member->since_ns, until_ns), process_cpu_ns(member->process));
+    if (!member->since_ns)
+        return;
+    /* The clock of a process that is running stands still until the scheduler's next tick. */
+    uint64_t cpu_ns = process_cpu_ns(member->process);
+    if (cpu_ns != UNMEASURED && !(member->root && member->root->asleep))
+        cpu_ns += LONGEST_TICK_MS * NS_PER_MS;
+    uint64_t missed_ns = MIN(quantity_rise(member->since_ns, until_ns), cpu_ns);
+    total_of(family)->missed_ns += missed_ns;
+    if (member->row)
+        member->row->tally.missed_ns += missed_ns;
     member->since_ns = 0;
 }
 
@@ -247,6 +256,11 @@ void family_detach(struct family *family, struct process *process, bool surely)
     bool own = root && owner_of(family, root) == member;
     if (own && process->changed_ns < root->began_ns)
         return;
+    if (own && root->placement.from_exec && !family->options.prompt) {
+        collect_root(family, root);
+        family->never_began = total_of(family)->cpu_ns < NS_PER_MS;
+        family->ever_open = !family->never_began;
+    }
     member->first = false;
     if (root && (!surely || (own && (root->state != ROOT_OPEN || process->changed_ns < root->opened_ns)))) {
         reattach(family, root);
@@ -284,9 +298,9 @@ static bool attach(struct family *family, struct member *member, uint64_t deadli
     if (root->state == ROOT_OPEN) {
         family->ever_open = true;
         root->kept = member->first && options->keep_roots;
-        charge_missed(family, member, root->opened_ns);
         if (options->rows && !member->row)
             member->row = rows_add(options->rows, options->plan, member->process);
+        charge_missed(family, member, root->opened_ns);
         return true;
     }
     enum root_state refusal = root->state;
@@ -406,5 +420,7 @@ void family_collect(struct family *family)
 
 enum event_status family_status(const struct family *family)
 {
-    return family->ever_open ? EVENT_COUNTED : family->refused;
+    if (family->ever_open)
+        return EVENT_COUNTED;
+    return family->never_began ? EVENT_DENIED : family->refused;
 }

@@ -7,6 +7,12 @@ enum {
     LAST_REPORTS = 2
 };
 
+/* Shares of a row's CPU time that may be missing from it: before that is said, and before it has no row. */
+enum {
+    LATE_DIVISOR = 100,
+    USELESS_DIVISOR = 10
+};
+
 size_t rows_limit(size_t events)
 {
     return MIN(READING_PROCESSES_MAX, READING_PROCESS_EVENTS_MAX / MAX(events, 1));
@@ -55,6 +61,12 @@ void rows_report(struct rows *rows, const struct plan *plan, struct target_readi
     size_t kept = 0;
     for (size_t i = 0; i < rows->list.count; i++) {
         struct row *row = rows->list.items[i];
+        if (row->ended && !row->reported && row->tally.missed_ns > row->tally.cpu_ns / USELESS_DIVISOR) {
+            destroy_row(rows, row);
+            continue;
+        }
+        row->reported = true;
+        rows->late |= row->tally.missed_ns > row->tally.cpu_ns / LATE_DIVISOR;
         struct process_reading *process = VEC_ADD(&reading->by_process);
         process->pid = row->pid;
         process->start_ticks = row->start_ticks;

@@ -10,6 +10,7 @@ struct row {
     char name[PROCESS_NAME_SIZE];
     struct tally tally;
     bool ended;
+    bool reported;
     unsigned last_reports; /* since it ended */
 };
 
@@ -17,6 +18,7 @@ struct rows {
     VEC(struct row *) list;
     size_t *room; /* how many more rows a reading can hold; shared by a watch's targets */
     bool full;    /* a process has gone without */
+    bool late;    /* a row has lacked a noticeable part of its process */
 };
 
 /* How many rows one reading of that many events can hold. */

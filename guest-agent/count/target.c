@@ -3,11 +3,17 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "base/file.h"
 #include "base/text.h"
 
 /* Uncounted CPU time is reported once it is this share of what was counted in a span. */
 enum {
     MISSED_SHARE_DIVISOR = 100
+};
+
+/* Readings closer than this show the steps of the kernel's idle time. */
+enum {
+    COARSE_MS = 200
 };
 
 static const struct selection_target *about(const struct target *target)
@@ -191,12 +197,26 @@ uint64_t target_work(struct target *target, uint64_t deadline_ns)
     return MIN(due_ns, rows_due_ns);
 }
 
+/* Whether tasks were made since the last call, of which a scan may have missed one that matched. */
+static bool may_have_missed_a_start(struct target *target)
+{
+    char load[128];
+    if (!target->family || has_fixed_pids(target) || selection_is_prompt(target->counting->selection) ||
+        !file_read_line(load, sizeof load, "/proc/loadavg"))
+        return false;
+    const char *space = strrchr(load, ' ');
+    long before = target->last_pid;
+    target->last_pid = space ? strtol(space, NULL, 10) : 0;
+    return before && target->last_pid != before;
+}
+
 void target_start(struct target *target)
 {
     target->started_ns = clock_monotonic_ns();
     collect(target);
     selection_take_census(target->counting->selection, target->index);
     tally_clear(&target->total);
+    may_have_missed_a_start(target);
     VEC_EACH(row, &target->rows.list)
         tally_clear(&(*row)->tally);
 }
@@ -205,7 +225,8 @@ static void judge_span(struct target *target)
 {
     struct tally *total = &target->total;
     uint64_t counted_ns = total->cpu_ns - target->reported_cpu_ns;
-    if (total->cause == INCOMPLETE_NONE && total->missed_ns > counted_ns / MISSED_SHARE_DIVISOR)
+    bool missed = may_have_missed_a_start(target) || total->missed_ns > counted_ns / MISSED_SHARE_DIVISOR;
+    if (total->cause == INCOMPLETE_NONE && missed)
         total->cause = INCOMPLETE_MISSED;
     if (total->cause != INCOMPLETE_NONE) {
         target->incomplete = total->cause;
@@ -214,6 +235,22 @@ static void judge_span(struct target *target)
     total->cause = INCOMPLETE_NONE;
     total->missed_ns = 0;
     target->reported_cpu_ns = total->cpu_ns;
+}
+
+static void choose_note(const struct target *target, struct target_reading *reading)
+{
+    bool frequent = target->readings > 4 && reading->watched_ns / target->readings < COARSE_MS * NS_PER_MS;
+    if (target->total.note[0])
+        TEXT_COPY(reading->note, target->total.note);
+    else if (target->rows.full)
+        TEXT_FORMAT(reading->note, "--per-process shows %zu processes at most; the rest are in the last row",
+                    rows_limit(target->counting->plan.asked));
+    else if (target->rows.late)
+        TEXT_COPY(reading->note, "a new process's row lacks its first moments, until the agent had attached "
+                                 "to it; they are in the last row");
+    else if (frequent && target->cpus && about(target)->everything)
+        TEXT_COPY(reading->note, "the kernel gives the whole machine's CPU time in steps of 10 ms, so an "
+                                 "interval's can be out by 20 ms");
 }
 
 void target_read(struct target *target, struct target_reading *reading)
@@ -234,14 +271,12 @@ void target_read(struct target *target, struct target_reading *reading)
     reading->peak_threads = census.peak_threads;
     reading->incomplete = target->incomplete;
     reading->incomplete_count = target->incomplete_count;
-    TEXT_COPY(reading->note, target->total.note);
-    if (target->rows.full && !reading->note[0])
-        TEXT_FORMAT(reading->note, "--per-process shows %zu processes at most; the rest are in the last row",
-                    rows_limit(plan->asked));
 
     enum event_status status = target->family ? family_status(target->family) : target->status;
     tally_report(&target->total, plan, &reading->events);
     tally_refuse(&reading->events, status);
     reading->cpu_ns = status == EVENT_COUNTED && plan->groups.count > 0 ? target->total.cpu_ns : UNMEASURED;
     rows_report(&target->rows, plan, reading);
+    target->readings++;
+    choose_note(target, reading);
 }

@@ -30,6 +30,9 @@ struct target {
     uint64_t started_ns, reported_cpu_ns;
     enum incomplete incomplete;
     uint64_t incomplete_count;
+    uint64_t readings;
+    long last_pid; /* the newest on this machine at the last reading; only where processes are found by
+                      scanning */
 };
 
 /* It must not move afterwards. */

@@ -77,6 +77,13 @@ bool process_command_line(const struct process *process, char line[PROCESS_COMMA
     if (process->kernel_thread)
         return false;
     ssize_t size = file_read(line, PROCESS_COMMAND_LINE_SIZE, "/proc/%d/cmdline", process->pid);
+    /* A main thread that has ended before the others has none. */
+    int_vec tids = {0};
+    if (size == 0 && process->threads > 0 && file_list_numbers(&tids, "/proc/%d/task", process->pid) == 0 &&
+        tids.count > 1)
+        size = file_read(line, PROCESS_COMMAND_LINE_SIZE, "/proc/%d/task/%d/cmdline", process->pid,
+                         tids.items[1]);
+    VEC_FREE(&tids);
     while (size > 0 && line[size - 1] == '\0')
         size--;
     for (ssize_t i = 0; i < size; i++)

@@ -31,6 +31,7 @@ struct process {
         bool cut; /* comm is full, and nothing tells the rest */
         char whole[PROCESS_NAME_SIZE], executable[PROCESS_NAME_SIZE];
     } names;
+    uint64_t exec_ns;
     unsigned listed_in; /* the number of a scan */
     uint64_t read_ns;   /* when `threads` came from /proc: older records are in it already */
 };

@@ -202,8 +202,11 @@ struct selection *selection_create(uv_loop_t *loop, const struct watch *watch,
         return NULL;
     }
     selection->tracker = tracker_subscribe(loop, &tracker_listener, selection);
-    VEC_EACH(target, &selection->targets)
+    VEC_EACH(target, &selection->targets) {
         matcher_keep_pids(&target->matcher, tracker_processes(selection->tracker));
+        if (target->about.kind == TARGET_COMMAND && target->matcher.pids.count > 0)
+            tracker_follow(selection->tracker, target->matcher.pids.items[0]);
+    }
     if (selection->inotify_fd >= 0)
         selection->inotify_poll =
             loop_poll_create(loop, selection->inotify_fd, UV_READABLE, on_inotify, selection);

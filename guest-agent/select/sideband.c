@@ -44,6 +44,7 @@ struct source {
 struct sideband {
     VEC(struct source) sources;
     VEC(struct notice) notices; /* out of the rings, and not handed over yet */
+    pid_t task;
     size_t ring_size;
     int epoll_fd;
     uv_poll_t *poll;
@@ -74,6 +75,10 @@ static void on_readable(uv_poll_t *poll, int status, int events)
 {
     (void)status, (void)events;
     struct sideband *sideband = poll->data;
+    /* An event whose tasks have all gone is ready for ever. */
+    struct epoll_event ready;
+    if (sideband->task >= 0 && epoll_wait(sideband->epoll_fd, &ready, 1, 0) == 1 && ready.events & EPOLLHUP)
+        epoll_ctl(sideband->epoll_fd, EPOLL_CTL_DEL, ready.data.fd, NULL);
     if (uv_now(poll->loop) - sideband->window_ms >= WINDOW_MS) {
         sideband->window_ms = uv_now(poll->loop);
         sideband->wakes = 0;
@@ -125,8 +130,10 @@ static void drain(struct sideband *sideband, struct source *source)
 
 static int open_source(struct sideband *sideband, int cpu)
 {
-    AUTO_CLOSE int fd = perf_open(&notice_attr, -1, cpu, -1, 0);
-    struct epoll_event interest = {.events = EPOLLIN};
+    struct perf_event_attr attr = notice_attr;
+    attr.inherit = sideband->task >= 0;
+    AUTO_CLOSE int fd = perf_open(&attr, sideband->task, cpu, -1, 0);
+    struct epoll_event interest = {.events = EPOLLIN, .data.fd = fd};
     struct source source = {.cpu = cpu};
     if (fd < 0 || perf_ring_init(&source.ring, fd, sideband->ring_size, NULL) < 0)
         return -1;
@@ -145,10 +152,11 @@ static void close_source(struct source *source)
     close(source->fd);
 }
 
-struct sideband *sideband_create(uv_loop_t *loop, const int_vec *cpus, void (*wake)(void *context),
-                                 void *context)
+struct sideband *sideband_create(uv_loop_t *loop, const int_vec *cpus, pid_t task,
+                                 void (*wake)(void *context), void *context)
 {
     struct sideband *sideband = NEW(struct sideband);
+    sideband->task = task;
     sideband->wake = wake;
     sideband->context = context;
     sideband->ring_size = MAX(RING_SIZE_LEAST, MIN(RING_SIZE, RINGS_TOTAL_SIZE / MAX(cpus->count, 1)));

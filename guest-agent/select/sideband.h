@@ -23,9 +23,12 @@ struct notice {
 
 struct sideband;
 
-/* `wake` is called when notices may be waiting. Returns NULL where CPU-wide events are not allowed. */
-struct sideband *sideband_create(uv_loop_t *loop, const int_vec *cpus, void (*wake)(void *context),
-                                 void *context);
+/*
+ * Of every task if `task` is -1, and else of that one and what it starts, which needs fewer rights. `wake` is
+ * called when notices may be waiting. Returns NULL where that is not allowed.
+ */
+struct sideband *sideband_create(uv_loop_t *loop, const int_vec *cpus, pid_t task,
+                                 void (*wake)(void *context), void *context);
 void sideband_destroy(struct sideband *sideband);
 
 /* Starts on a CPU that has come online. */

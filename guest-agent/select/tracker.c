@@ -36,8 +36,9 @@ struct tracker {
     uv_loop_t *loop;
     VEC(struct subscriber) subscribers;
     struct map processes;
-    int_vec ending; /* pids whose main thread has exited */
-    struct sideband *sideband;
+    int_vec ending;            /* pids whose main thread has exited */
+    struct sideband *sideband; /* or NULL */
+    bool prompt;               /* it tells of every process */
     struct hotplug hotplug;
     uv_timer_t *scan_timer, *ending_timer;
     unsigned scans;
@@ -93,11 +94,22 @@ static bool is_alive(struct process *process, struct proc_stat *stat)
     return true;
 }
 
+/* Without notices, the one trace that a setuid exec leaves is that the process may no longer be counted. */
+static bool has_become_privileged(const struct process *process)
+{
+    struct perf_event_attr attr = {
+        .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .exclude_kernel = 1, .disabled = 1};
+    int fd = perf_open(&attr, process->pid, -1, -1, 0);
+    if (fd >= 0)
+        close(fd);
+    return fd < 0 && perf_status_of_errno(errno) == EVENT_DENIED;
+}
+
 static void add_found(struct tracker *tracker, pid_t pid, const struct proc_stat *stat)
 {
     struct process *process = NEW(struct process);
     process->pid = pid;
-    process->threads = (int32_t)stat->threads;
+    process->threads = (int32_t)stat->threads - (stat->state == 'Z');
     process->kernel_thread = stat->kernel_thread;
     TEXT_COPY(process->comm, stat->comm);
     process_date(process, stat->start_ticks);
@@ -107,6 +119,11 @@ static void add_found(struct tracker *tracker, pid_t pid, const struct proc_stat
     process->born_of_main_thread = parent && parent->threads == 1;
     map_put(&tracker->processes, (uint64_t)pid, process);
     TELL(tracker, started, process, parent);
+    if (!tracker->prompt && tracker->subscribers.count > 0 && !process->kernel_thread &&
+        has_become_privileged(process)) {
+        process->changed_ns = process->read_ns;
+        TELL(tracker, detached, process, true);
+    }
 }
 
 static void note_new_process(struct tracker *tracker, const struct notice *notice)
@@ -163,9 +180,13 @@ static void note_exit(struct tracker *tracker, struct process *process, const st
 {
     if (!process->leader_exited || process->threads <= 0)
         VEC_PUSH(&tracker->ending, process->pid);
-    tracker->look_at_once |= notice->time_ns - process->changed_ns < DETACH_US * 1000;
+    bool follows_exec = notice->time_ns - process->exec_ns < DETACH_US * 1000;
+    tracker->look_at_once |= follows_exec;
     process->leader_exited = true;
     process->changed_ns = notice->time_ns;
+    /* Inherited notices are dropped with the counters, so no later one will tell that it lived on. */
+    if (follows_exec && !tracker->prompt)
+        revive(tracker, process);
 }
 
 static void count_threads(struct tracker *tracker, struct process *process, const struct notice *notice)
@@ -200,8 +221,10 @@ static void note(void *context, const struct notice *notice)
     if (!process)
         return;
     count_threads(tracker, process, notice);
-    if (notice->kind == NOTICE_EXEC)
+    if (notice->kind == NOTICE_EXEC) {
         process->kernel_thread = false;
+        process->exec_ns = notice->time_ns;
+    }
     if ((notice->kind == NOTICE_EXEC || notice->kind == NOTICE_RENAME) && main_thread)
         change_name(tracker, process, notice->comm, notice->time_ns);
     else if (notice->kind == NOTICE_EXIT && (main_thread || process->leader_exited))
@@ -277,17 +300,6 @@ void tracker_sync(struct tracker *tracker)
     check_ending(tracker);
 }
 
-/* Without notices, the one trace that a setuid exec leaves is that the process may no longer be counted. */
-static bool has_become_privileged(const struct process *process)
-{
-    struct perf_event_attr attr = {
-        .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .exclude_kernel = 1, .disabled = 1};
-    int fd = perf_open(&attr, process->pid, -1, -1, 0);
-    if (fd >= 0)
-        close(fd);
-    return fd < 0 && perf_status_of_errno(errno) == EVENT_DENIED;
-}
-
 static void update(struct tracker *tracker, struct process *process, const struct proc_stat *stat)
 {
     /* The notice of its exit may have been followed by a lost one. */
@@ -298,7 +310,7 @@ static void update(struct tracker *tracker, struct process *process, const struc
     process->read_ns = clock_monotonic_ns();
     if (text_equal(process->comm, stat->comm))
         return;
-    if (!tracker->sideband && !process->kernel_thread && has_become_privileged(process)) {
+    if (!tracker->prompt && !process->kernel_thread && has_become_privileged(process)) {
         process->changed_ns = process->read_ns;
         TELL(tracker, detached, process, true);
     }
@@ -309,7 +321,7 @@ static void update(struct tracker *tracker, struct process *process, const struc
 static bool is_unsettled(const struct tracker *tracker, const struct process *process)
 {
     return process->leader_exited ||
-           (!tracker->sideband && clock_monotonic_ns() < process->changed_ns + YOUNG_MS * NS_PER_MS);
+           (!tracker->prompt && clock_monotonic_ns() < process->changed_ns + YOUNG_MS * NS_PER_MS);
 }
 
 static void review_known(struct tracker *tracker, const int_vec *pids, bool all)
@@ -374,8 +386,8 @@ static void scan(struct tracker *tracker)
     find_unknown(tracker, &pids);
     VEC_FREE(&pids);
     hotplug_check(&tracker->hotplug);
-    loop_timer_start_within(tracker->scan_timer, on_scan_timer, tracker->sideband ? SCAN_MS : QUICK_SCAN_MS);
-    if (all || tracker->sideband)
+    loop_timer_start_within(tracker->scan_timer, on_scan_timer, tracker->prompt ? SCAN_MS : QUICK_SCAN_MS);
+    if (all || tracker->prompt)
         TELL(tracker, scanned);
 }
 
@@ -387,7 +399,7 @@ static void on_scan_timer(uv_timer_t *timer)
 static void on_cpu_online(void *context, int cpu)
 {
     struct tracker *tracker = context;
-    if (tracker->sideband)
+    if (tracker->prompt)
         sideband_reopen(tracker->sideband, cpu);
     TELL(tracker, cpu_online, cpu);
     tracker->in_doubt = true;
@@ -401,7 +413,8 @@ static struct tracker *create(uv_loop_t *loop)
     tracker->scan_timer = loop_timer_create(loop, tracker);
     tracker->ending_timer = loop_timer_create(loop, tracker);
     hotplug_init(&tracker->hotplug, loop, on_cpu_online, tracker);
-    tracker->sideband = sideband_create(loop, &tracker->hotplug.online, on_notices, tracker);
+    tracker->sideband = sideband_create(loop, &tracker->hotplug.online, -1, on_notices, tracker);
+    tracker->prompt = tracker->sideband != NULL;
     return tracker;
 }
 
@@ -410,7 +423,7 @@ struct tracker *tracker_subscribe(uv_loop_t *loop, const struct tracker_listener
     if (!loop->data)
         loop->data = create(loop);
     struct tracker *tracker = loop->data;
-    if (tracker->sideband && tracker->subscribers.count > 0)
+    if (tracker->prompt && tracker->subscribers.count > 0)
         tracker_sync(tracker);
     else
         scan(tracker);
@@ -446,5 +459,12 @@ const struct map *tracker_processes(const struct tracker *tracker)
 
 bool tracker_is_prompt(const struct tracker *tracker)
 {
-    return tracker->sideband != NULL;
+    return tracker->prompt;
+}
+
+void tracker_follow(struct tracker *tracker, pid_t pid)
+{
+    if (!tracker->sideband)
+        tracker->sideband =
+            sideband_create(tracker->loop, &tracker->hotplug.online, pid, on_notices, tracker);
 }

@@ -31,6 +31,9 @@ struct tracker_listener {
 struct tracker *tracker_subscribe(uv_loop_t *loop, const struct tracker_listener *listener, void *context);
 void tracker_unsubscribe(struct tracker *tracker, const void *context);
 
+/* Where it is not prompt, it can still get notices of one family: this single-threaded process's. */
+void tracker_follow(struct tracker *tracker, pid_t pid);
+
 /* Takes in the notices that wait. */
 void tracker_sync(struct tracker *tracker);
 /* From pids to `struct process`. */

@@ -1,5 +1,6 @@
 """What the agent counts for each selector, against perf stat and workloads with known page faults."""
 
+import json
 import os
 import resource
 import shutil
@@ -362,13 +363,33 @@ def test_an_agent_that_was_stopped_counts_nothing_twice(measure, start, agent, f
     assert stat.target()["incomplete"]
 
 
-@pytest.mark.skipif(Path("/proc/sys/kernel/perf_event_paranoid").read_text().strip() != "2",
-                    reason="needs kernel.perf_event_paranoid 2; the lab covers 3")
-def test_without_root_user_mode_is_never_passed_off_as_the_whole(start, vmperf_path, agent_path, faults):
-    faults.parent.chmod(0o755)
-    vmperf, _ = (shutil.copy(path, faults.parent) for path in (vmperf_path, agent_path))
+@pytest.fixture
+def users_vmperf(vmperf_path, agent_path, socket_folder):
+    """A copy that anyone can run, with its agent."""
+    if Path("/proc/sys/kernel/perf_event_paranoid").read_text().strip() != "2":
+        pytest.skip("needs kernel.perf_event_paranoid 2; the lab covers 3")
+    socket_folder.chmod(0o755)
+    shutil.copy(agent_path, socket_folder)
+    return shutil.copy(vmperf_path, socket_folder)
+
+
+def test_without_root_what_escapes_is_marked(users_vmperf, faults):
+    def target(*arguments):
+        result = run(users_vmperf, "stat", "--local", "--json", "-e", "page-faults:u", *arguments, **NOBODY)
+        return json.loads(result.stdout.splitlines()[-1])["targets"][0]
+
+    secret = Path(shutil.copy(faults, faults.with_name("secret")))
+    secret.chmod(0o711)
+    plain = target("--", "sh", "-c", f"{faults} children {FAULTS}; true")
+    assert plain["incomplete"] is None and plain["events"]["page-faults:u"]["value"] >= FAULTS
+    assert target("--", secret, "self", FAULTS)["events"]["page-faults:u"]["value"] is None
+    assert target("--", "sh", "-c", f"{secret} self {FAULTS}; true")["incomplete"] in ("detached", "denied")
+    assert target("-n", faults.name, "--", "sh", "-c", f"{faults} self 1; true")["incomplete"]
+
+
+def test_without_root_user_mode_is_never_passed_off_as_the_whole(start, users_vmperf, faults):
     theirs = start(faults, "self", 1, "--wait", ready="ready")
-    program = start(vmperf, "stat", "--local", "--json", "-I", "20",
+    program = start(users_vmperf, "stat", "--local", "--json", "-I", "20",
                     "-e", "page-faults,page-faults:u,task-clock", "-a", "-p", theirs.pid, "--as", "theirs",
                     "--match", f"{faults.name} worker", "--as", "mine", *GATE, **NOBODY)
     program.wait_for_line("^measuring$", "stderr")
