@@ -3,17 +3,9 @@
 #include <fcntl.h>
 #include <sys/stat.h>
 
-#include "base/parse.h"
+#include "base/file.h"
 #include "base/scope.h"
 #include "base/text.h"
-
-/* A new file belongs to whoever ran sudo. Without sudo this is -1, which leaves the owner be. */
-static id_t sudo_id(const char *variable)
-{
-    const char *text = getenv(variable);
-    uint64_t id;
-    return geteuid() == 0 && text && parse_u64(text, &id) ? (id_t)id : (id_t)-1;
-}
 
 /* A file that is there keeps its owner and its mode, and a link to it stays a link. */
 static int find_path(struct outfile *outfile, struct stat *existing, struct error *error)
@@ -24,8 +16,8 @@ static int find_path(struct outfile *outfile, struct stat *existing, struct erro
             return error_errno(error, errno, "cannot write to %s", typed);
         mode_t mask = umask(0);
         umask(mask);
-        *existing = (struct stat){
-            .st_mode = 0666 & ~mask, .st_uid = sudo_id("SUDO_UID"), .st_gid = sudo_id("SUDO_GID")};
+        *existing = (struct stat){.st_mode = 0666 & ~mask, .st_uid = (uid_t)-1, .st_gid = (gid_t)-1};
+        file_sudo_owner(&existing->st_uid, &existing->st_gid);
         TEXT_COPY(outfile->path, typed);
         return 0;
     }

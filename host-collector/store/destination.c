@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "base/parse.h"
+#include "base/file.h"
 #include "base/text.h"
 #include "store/database.h"
 
@@ -38,10 +38,9 @@ static int plan(struct destination *destination, const char *path, struct error 
 /* Returns whether the owner changed. Where it cannot, as on FAT, the file's mode still decides. */
 static bool give_to_sudo_user(int fd)
 {
-    const char *user = getenv("SUDO_UID"), *group = getenv("SUDO_GID");
-    uint64_t uid, gid;
-    return geteuid() == 0 && user && group && parse_u64(user, &uid) && parse_u64(group, &gid) &&
-           fchown(fd, (uid_t)uid, (gid_t)gid) == 0;
+    uid_t uid;
+    gid_t gid;
+    return file_sudo_owner(&uid, &gid) && fchown(fd, uid, gid) == 0;
 }
 
 /* By the descriptor, which needs no right to the folder. */

@@ -1,11 +1,16 @@
 """The instructions that watching adds to each exit. Under -icount an instruction takes a nanosecond."""
 
+import signal
+import sys
+from types import FrameType
 from typing import Iterator
 
 from figure import Figure
-from harness import Guest, Lab, LabOptions, Measurement
+from harness import Guest, Lab, LabError, LabOptions, Measurement
 
 EXITS = 50_000
+ATTEMPTS = 4
+BOOT_SECONDS = 60
 PEER = "perf kvm stat record"
 STAT = "vmperf stat --json --vm web1 -n cpuid -e task-clock --host-events none"
 CASES = [
@@ -39,9 +44,32 @@ def collector_instructions(lab: Lab, guest: Guest, exits: int) -> int:
         return (so_far() - start) // (intervals() - first)
 
 
+def give_up(number: int, frame: FrameType | None) -> None:
+    raise LabError(f"the guest did not boot within {BOOT_SECONDS} s")
+
+
+def boot(lab: Lab) -> Guest:
+    signal.signal(signal.SIGALRM, give_up)
+    signal.alarm(BOOT_SECONDS)
+    try:
+        return lab.guest("web1")
+    finally:
+        signal.alarm(0)
+
+
 def measure() -> Iterator[Figure]:
+    """Under -icount, QEMU 7.2's x86 guests hang now and then. Figures come from one whole attempt."""
+    for _ in range(ATTEMPTS - 1):
+        try:
+            return iter(list(attempt()))
+        except LabError as error:
+            print(f"  starting again: {str(error).splitlines()[0]}", file=sys.stderr)
+    return attempt()
+
+
+def attempt() -> Iterator[Figure]:
     with Lab(LabOptions("amd64", icount="shift=0")) as lab:
-        guest = lab.guest("web1")
+        guest = boot(lab)
         unwatched = instructions_per_exit(guest)
         yield Figure("an exit, unwatched", unwatched, "instructions")
         with Measurement(lab.host, f"perf kvm -o /tmp/kvm.data stat record -p {guest.pid}"):

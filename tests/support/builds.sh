@@ -5,9 +5,9 @@
 #   build/sanitize             gcc with ASan and UBSan: what the unit and command-line tests run
 #   build/clang                clang's warnings, clang-tidy's compile commands, and the fuzzers
 
-# Where ccache is installed, all clones share what it has compiled. Its direct mode overlooks __has_include.
+# Where ccache is installed, all clones share what it has compiled.
 if command -v ccache >/dev/null; then
-    export CMAKE_C_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1 CCACHE_NODIRECT=1
+    export CMAKE_C_COMPILER_LAUNCHER=ccache CCACHE_BASEDIR=$PWD CCACHE_NOHASHDIR=1
 fi
 
 # Prints CMake's options for a build folder, one a line.
