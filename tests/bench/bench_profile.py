@@ -95,5 +95,3 @@ def measure() -> Iterator[Figure]:
                      cpu_ms(record, report), at_most=1)
         yield Figure(f"{title}: data sent", relay.sent / 1024, "KiB", "perf.data", data.stat().st_size / 1024,
                      at_most=0.1)
-        yield Figure(f"{title}: largest process", ours.ru_maxrss / 1024, "MiB", "perf",
-                     max(record.ru_maxrss, report.ru_maxrss) / 1024)
