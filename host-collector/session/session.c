@@ -213,12 +213,22 @@ static bool all_ready(const struct session *session)
     return true;
 }
 
+/* That is a failure only where somebody waits for totals. */
+static void stop_before_the_start(struct session *session)
+{
+    bool abandoned = session->hurried && !session->signalled;
+    if (session->options.endless || abandoned) {
+        reap(session);
+        return;
+    }
+    voice_say(&session->commons.voice, "stopped before the measurement began");
+    fail(session, STATUS_FAILED, NULL);
+}
+
 static void advance(struct session *session)
 {
-    if (session->stopping && session->phase <= PHASE_STARTING) {
-        voice_say(&session->commons.voice, "stopped before the measurement began");
-        fail(session, STATUS_FAILED, NULL);
-    }
+    if (session->stopping && session->phase <= PHASE_STARTING)
+        stop_before_the_start(session);
     switch (session->phase) {
     case PHASE_ATTACHING:
         if (session->overdue || all_ready(session))

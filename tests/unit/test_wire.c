@@ -81,7 +81,8 @@ static void unpacking_stays_within_its_budget(void **state)
     VEC_FREE(&bytes);
 }
 
-/* These bytes are protocol 1, worked out by hand from the schemas. Released agents send and expect them. */
+/* These bytes are protocol 1, worked out from the schemas and not by our encoder. Released agents send and
+ * expect them. */
 static void protocol_1_keeps_its_bytes(void **state)
 {
     (void)state;
