@@ -15,6 +15,7 @@ void error_format(struct error *error, int code, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
+    text_mend(text);
     if (code)
         TEXT_APPEND(text, ": %s", strerror(code));
     error->code = code;
@@ -30,6 +31,7 @@ void error_prepend(struct error *error, const char *format, ...)
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
+    text_mend(text);
     TEXT_APPEND(text, ": %s", error->text);
     TEXT_COPY(error->text, text);
 }

@@ -37,6 +37,17 @@ static void mend_cut(char *buffer, size_t length)
         buffer[start - 1] = '\0';
 }
 
+void text_mend(char *text)
+{
+    while (*text) {
+        uint32_t character;
+        size_t length = decode_character((unsigned char *)text, &character);
+        if (!length)
+            *text = '?';
+        text += length ? length : 1;
+    }
+}
+
 bool text_copy(char *buffer, size_t size, const char *text)
 {
     size_t length = strnlen(text, size - 1);

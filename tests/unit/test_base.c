@@ -90,6 +90,15 @@ static void cleaned_text_is_utf8_without_controls_however_it_is_cut(void **state
     assert_string_equal(text, "caf\xc3\xa9\\x09\\xe2\\x80\\xae");
 }
 
+static void an_error_that_quotes_part_of_a_text_stays_utf8(void **state)
+{
+    (void)state;
+    struct error error;
+    error_set(&error, "\"%.4s\"", "\xc3\xa9\xe2\x80\x9c");
+    error_prefix(&error, "%.1s", "\xc3\xa9");
+    assert_string_equal(error.text, "?: \"\xc3\xa9??\"");
+}
+
 static void the_map_agrees_with_an_array(void **state)
 {
     (void)state;
@@ -156,6 +165,7 @@ int main(void)
         cmocka_unit_test(numbers_survive_printing_and_parsing),
         cmocka_unit_test(times_are_written_as_expected),
         cmocka_unit_test(cleaned_text_is_utf8_without_controls_however_it_is_cut),
+        cmocka_unit_test(an_error_that_quotes_part_of_a_text_stays_utf8),
         cmocka_unit_test(the_map_agrees_with_an_array),
         cmocka_unit_test(a_process_cannot_forge_its_stat_through_its_name),
         cmocka_unit_test(cpu_lists_are_expanded),
