@@ -140,8 +140,21 @@ size_t selector_target_count(const struct selector *selector)
     return (size_t)count;
 }
 
+static bool leads_upwards(const char *path)
+{
+    for (const char *dots = path; (dots = strstr(dots, "..")); dots++)
+        if ((dots == path || dots[-1] == '/') && (!dots[2] || dots[2] == '/'))
+            return true;
+    return false;
+}
+
 static int check_argument(const struct selector *selector, struct error *error)
 {
+    const char *argument = selector->argument;
+    if (selector->kind == TARGET_UNIT && (strchr(argument, '/') || strlen(argument) > UNIT_NAME_LENGTH_MAX))
+        return error_set(error, "--unit \"%.100s\" is not the name of a unit; --cgroup takes a path", argument);
+    if (selector->kind == TARGET_CGROUP && leads_upwards(argument))
+        return error_set(error, "--cgroup \"%.100s\" has \"..\" in it", argument);
     if (selector->kind == TARGET_PID || selector->kind == TARGET_COMMAND) {
         int_vec pids = {0};
         int result = selector_pids(selector, &pids, error);
@@ -150,8 +163,8 @@ static int check_argument(const struct selector *selector, struct error *error)
     }
     uint64_t count;
     if (selector->kind == TARGET_TOP)
-        return parse_in_range("--top", selector->argument, 1, WATCH_TOP_MAX, &count, error);
-    if (selector->kind != TARGET_ALL && !selector->argument[0])
+        return parse_in_range("--top", argument, 1, WATCH_TOP_MAX, &count, error);
+    if (selector->kind != TARGET_ALL && !argument[0])
         return error_set(error, "the value of --%s is empty", target_kind_name(selector->kind));
     return 0;
 }

@@ -9,6 +9,7 @@ enum {
     EVENT_NAME_SIZE = 128,
     TARGET_NAME_SIZE = 256,
     SELECTOR_ARGUMENT_SIZE = 1024,
+    UNIT_NAME_LENGTH_MAX = 255, /* systemd's */
     WATCH_EVENTS_MAX = 64,
     WATCH_TARGETS_MAX = 128, /* at one time, with those of --top */
     WATCH_TOP_MAX = 64,

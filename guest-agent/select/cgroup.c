@@ -60,18 +60,16 @@ static void read_hierarchies(struct cgroup *cgroup, const char *mounts)
     VEC_SORT(&cgroup->hierarchies, compare_preference);
 }
 
-static int set_unit(struct cgroup *cgroup, const char *name, struct error *error)
+static void set_unit(struct cgroup *cgroup, const char *name)
 {
     static const char *const suffixes[] = {".service", ".scope", ".slice", ".socket", ".mount", ".swap"};
     const char *dot = strrchr(name, '.');
     bool has_suffix = dot && text_find(suffixes, ARRAY_COUNT(suffixes), dot) >= 0;
-    if (strchr(name, '/') || !TEXT_FORMAT(cgroup->unit, "%s%s", name, has_suffix ? "" : ".service"))
-        return error_set(error, "--unit \"%.100s\" is not the name of a unit; --cgroup takes a path", name);
+    TEXT_FORMAT(cgroup->unit, "%s%s", name, has_suffix ? "" : ".service");
     TEXT_FORMAT(cgroup->path, "/system.slice/%s", cgroup->unit);
-    return 0;
 }
 
-static int set_path(struct cgroup *cgroup, const char *typed, struct error *error)
+static void set_path(struct cgroup *cgroup, const char *typed)
 {
     char copy[SELECTOR_ARGUMENT_SIZE];
     TEXT_COPY(copy, typed);
@@ -84,23 +82,19 @@ static int set_path(struct cgroup *cgroup, const char *typed, struct error *erro
             cgroup->hierarchies.count = 1;
         }
     }
-    for (char *rest = copy, *part; (part = strsep(&rest, "/"));) {
-        if (text_equal(part, ".."))
-            return error_set(error, "--cgroup \"%.100s\" has \"..\" in it", typed);
-        if (part[0] && !text_equal(part, ".") && !TEXT_APPEND(cgroup->path, "/%s", part))
-            return error_set(error, "the value of --cgroup is too long");
-    }
-    return 0;
+    for (char *rest = copy, *part; (part = strsep(&rest, "/"));)
+        if (part[0] && !text_equal(part, "."))
+            TEXT_APPEND(cgroup->path, "/%s", part);
 }
 
-int cgroup_init(struct cgroup *cgroup, const struct selector *selector, const char *mounts,
-                struct error *error)
+void cgroup_init(struct cgroup *cgroup, const struct selector *selector, const char *mounts)
 {
     *cgroup = (struct cgroup){.fd = -1};
     read_hierarchies(cgroup, mounts);
     if (selector->kind == TARGET_UNIT)
-        return set_unit(cgroup, selector->argument, error);
-    return set_path(cgroup, selector->argument, error);
+        set_unit(cgroup, selector->argument);
+    else
+        set_path(cgroup, selector->argument);
 }
 
 void cgroup_deinit(struct cgroup *cgroup)

@@ -13,8 +13,8 @@ struct cgroup_hierarchy {
 
 struct cgroup {
     VEC(struct cgroup_hierarchy) hierarchies; /* where to look, best first */
-    char unit[TARGET_NAME_SIZE];              /* with its suffix; empty for a path */
-    char path[SELECTOR_ARGUMENT_SIZE];        /* "/a/b", or "" for the root; a unit's last or likely one */
+    char unit[UNIT_NAME_LENGTH_MAX + sizeof ".service"]; /* with its suffix; empty for a path */
+    char path[SELECTOR_ARGUMENT_SIZE + 1];     /* "/a/b", or "" for the root; a unit's last or likely one */
 
     /* While it exists. Otherwise NULL and -1. */
     const struct cgroup_hierarchy *hierarchy;
@@ -22,9 +22,8 @@ struct cgroup {
     bool is_root; /* of the whole machine, and not just of a container */
 };
 
-/* `mounts` is a file in the form of /proc/self/mounts. Even if it fails, call cgroup_deinit. */
-int cgroup_init(struct cgroup *cgroup, const struct selector *selector, const char *mounts,
-                struct error *error);
+/* The selector is one that watch_add_selector has passed. `mounts` is in the form of /proc/self/mounts. */
+void cgroup_init(struct cgroup *cgroup, const struct selector *selector, const char *mounts);
 void cgroup_deinit(struct cgroup *cgroup);
 
 /* Looks for it again. Returns whether it has appeared, gone or been replaced. */

@@ -182,7 +182,8 @@ static int add_target(struct selection *selection, const struct watch *watch, si
         selection->inotify_fd = inotify_init1(IN_NONBLOCK | IN_CLOEXEC);
     target->matcher.kind = selector->kind;
     target->cgroup = NEW(struct cgroup);
-    return cgroup_init(target->cgroup, selector, "/proc/self/mounts", error);
+    cgroup_init(target->cgroup, selector, "/proc/self/mounts");
+    return 0;
 }
 
 struct selection *selection_create(uv_loop_t *loop, const struct watch *watch,

@@ -36,6 +36,8 @@ import pytest
     (["stat", "--as", "a"], "there is none"),
     (["stat", "-p", "1,two"], '"two"'),
     (["stat", "--match", "("], "not a regular expression"),
+    (["stat", "--unit", "system.slice/web"], "--cgroup takes a path"),
+    (["stat", "--cgroup", "../../etc"], '".."'),
     (["stat", "--top", "0"], "from 1 to"),
     (["stat", "--exits", "all"], "off, count or time"),
     (["stat", "--exits", "off", "--attribute-exits"], "--exits is off"),

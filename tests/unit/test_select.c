@@ -150,9 +150,13 @@ static int start(struct cgroup *cgroup, const char *machine, enum target_kind ki
 {
     char mounts[PATH_MAX];
     TEXT_FORMAT(mounts, "%s/%s", folder, machine);
-    struct selector selector = {.kind = kind};
-    TEXT_COPY(selector.argument, argument);
-    return cgroup_init(cgroup, &selector, mounts, NULL);
+    struct watch watch = {0};
+    int result = watch_add_selector(&watch, kind, argument, NULL);
+    *cgroup = (struct cgroup){.fd = -1};
+    if (result == 0)
+        cgroup_init(cgroup, watch.selectors.items, mounts);
+    watch_deinit(&watch);
+    return result;
 }
 
 /* `expected` is whether perf can count it, and its pids. */
@@ -186,6 +190,8 @@ static void units_and_paths_are_found_in_the_right_hierarchy(void **state)
     expect("v1", TARGET_CGROUP, whole, "tasks 40");
     expect("v1", TARGET_UNIT, "web", "tasks 10 11 12");
     expect("v2", TARGET_CGROUP, "box/../..", "refused");
+    expect("v2", TARGET_CGROUP, "..", "refused");
+    expect("v2", TARGET_CGROUP, "box/.../a..", "absent");
     expect("v2", TARGET_UNIT, "../web", "refused");
 }
 
