@@ -19,6 +19,7 @@ void watch_copy(struct watch *copy, const struct watch *watch)
         VEC_PUSH(&copy->events, *event);
     copy->no_inherit = watch->no_inherit;
     copy->per_process = watch->per_process;
+    copy->pids_as_of_ns = watch->pids_as_of_ns;
 }
 
 bool watch_equal(const struct watch *left, const struct watch *right)
@@ -152,7 +153,8 @@ static int check_argument(const struct selector *selector, struct error *error)
 {
     const char *argument = selector->argument;
     if (selector->kind == TARGET_UNIT && (strchr(argument, '/') || strlen(argument) > UNIT_NAME_LENGTH_MAX))
-        return error_set(error, "--unit \"%.100s\" is not the name of a unit; --cgroup takes a path", argument);
+        return error_set(error, "--unit \"%.100s\" is not the name of a unit; --cgroup takes a path",
+                         argument);
     if (selector->kind == TARGET_CGROUP && leads_upwards(argument))
         return error_set(error, "--cgroup \"%.100s\" has \"..\" in it", argument);
     if (selector->kind == TARGET_PID || selector->kind == TARGET_COMMAND) {

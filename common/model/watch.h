@@ -39,6 +39,8 @@ struct watch {
     event_spec_vec events;
     bool no_inherit;
     bool per_process;
+    /* If not 0, a pid means only a process that was there at this `time_ns` of an earlier reply. */
+    uint64_t pids_as_of_ns;
 };
 
 /* The agent's answer, sent once it has attached to all that matches now. */
@@ -51,6 +53,7 @@ struct watch_reply {
         char detail[256];         /* why it does not open, or empty */
     })
     events;
+    uint64_t time_ns; /* the guest's CLOCK_MONOTONIC when it looked the pids up */
 };
 
 void watch_deinit(struct watch *watch);

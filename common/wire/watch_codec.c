@@ -10,6 +10,7 @@ void count_encode_watch(const struct watch *watch, byte_vec *bytes)
     Vmperf__Watch message = VMPERF__WATCH__INIT;
     message.no_inherit = watch->no_inherit;
     message.per_process = watch->per_process;
+    message.pids_as_of_ns = watch->pids_as_of_ns;
     message.selectors =
         wire_allocate_messages(&arena, &vmperf__watch__selector__descriptor, watch->selectors.count);
     VEC_EACH(selector, &watch->selectors) {
@@ -55,6 +56,7 @@ static int decode_watch(const Vmperf__Watch *message, struct watch *watch, struc
                          WATCH_TARGETS_MAX);
     watch->no_inherit = message->no_inherit;
     watch->per_process = message->per_process;
+    watch->pids_as_of_ns = message->pids_as_of_ns;
     for (size_t i = 0; i < message->n_selectors; i++)
         if (decode_selector(message->selectors[i], watch, error) < 0)
             return -1;
@@ -83,6 +85,7 @@ void count_encode_watch_reply(const struct watch_reply *reply, byte_vec *bytes)
 {
     AUTO_ARENA struct wire_arena arena = {0};
     Vmperf__WatchReply message = VMPERF__WATCH_REPLY__INIT;
+    message.time_ns = reply->time_ns;
     message.events =
         wire_allocate_messages(&arena, &vmperf__watch_reply__support__descriptor, reply->events.count);
     VEC_EACH(event, &reply->events) {
@@ -105,6 +108,7 @@ int count_decode_watch_reply(struct wire_bytes bytes, const struct watch *watch,
     if (message->n_events != watch->events.count)
         return error_set(error, "it answered for %zu events, not %zu", message->n_events,
                          watch->events.count);
+    reply->time_ns = message->time_ns;
     for (size_t i = 0; i < message->n_events; i++) {
         struct event_support *event = VEC_ADD(&reply->events);
         event->status = event_status_of_reading((uint32_t)message->events[i]->status);

@@ -159,6 +159,7 @@ static struct watcher *watcher_create(struct call call, const struct watch *watc
         watcher_destroy(watcher);
         return NULL;
     }
+    watcher->reply.time_ns = clock_monotonic_ns();
     watcher->timer = loop_timer_create(loop, watcher);
     watcher->slices = loop_idle_create(loop, watcher);
     watcher->target_count = selection_target_count(counting->selection);

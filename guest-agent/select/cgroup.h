@@ -12,9 +12,9 @@ struct cgroup_hierarchy {
 };
 
 struct cgroup {
-    VEC(struct cgroup_hierarchy) hierarchies; /* where to look, best first */
+    VEC(struct cgroup_hierarchy) hierarchies;            /* where to look, best first */
     char unit[UNIT_NAME_LENGTH_MAX + sizeof ".service"]; /* with its suffix; empty for a path */
-    char path[SELECTOR_ARGUMENT_SIZE + 1];     /* "/a/b", or "" for the root; a unit's last or likely one */
+    char path[SELECTOR_ARGUMENT_SIZE + 1]; /* "/a/b", or "" for the root; a unit's last or likely one */
 
     /* While it exists. Otherwise NULL and -1. */
     const struct cgroup_hierarchy *hierarchy;

@@ -71,11 +71,13 @@ bool matcher_accepts(const struct matcher *matcher, struct process *process)
     }
 }
 
-void matcher_keep_pids(struct matcher *matcher, const struct map *processes)
+void matcher_keep_pids(struct matcher *matcher, const struct map *processes, uint64_t as_of_ns)
 {
-    for (size_t i = matcher->pids.count; i > 0; i--)
-        if (!map_get(processes, (uint64_t)matcher->pids.items[i - 1]))
+    for (size_t i = matcher->pids.count; i > 0; i--) {
+        const struct process *process = map_get(processes, (uint64_t)matcher->pids.items[i - 1]);
+        if (!process || (as_of_ns && process->born_ns > as_of_ns))
             VEC_REMOVE(&matcher->pids, i - 1);
+    }
 }
 
 void matcher_forget_pid(struct matcher *matcher, pid_t pid)

@@ -204,7 +204,7 @@ struct selection *selection_create(uv_loop_t *loop, const struct watch *watch,
     }
     selection->tracker = tracker_subscribe(loop, &tracker_listener, selection);
     VEC_EACH(target, &selection->targets) {
-        matcher_keep_pids(&target->matcher, tracker_processes(selection->tracker));
+        matcher_keep_pids(&target->matcher, tracker_processes(selection->tracker), watch->pids_as_of_ns);
         if (target->about.kind == TARGET_COMMAND && target->matcher.pids.count > 0)
             tracker_follow(selection->tracker, target->matcher.pids.items[0]);
     }

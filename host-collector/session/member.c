@@ -117,6 +117,8 @@ static void on_watching(void *context, const struct wire_bytes *body, const stru
         reject_answer(member, &error);
     } else {
         excuse_core_pmu_events(member);
+        if (!member->pids_as_of_ns)
+            member->pids_as_of_ns = member->support.time_ns;
         member->stage = MEMBER_COUNTING;
         member->epoch = ++member->commons->last_epoch;
         member->epoch_sampled = false;
@@ -135,13 +137,14 @@ static const struct watch *wanted_watch(const struct member *member)
                             : member->commons->watch;
 }
 
-/* In another boot, or another VM, the same numbers are other processes. */
+/* In another boot or another VM, and perhaps after a lost link, the same numbers are other processes. */
 static void retire_stale_pids(struct member *member)
 {
     const char *boot = link_boot(member->guest->link);
     VEC_EACH(selector, &member->watch.selectors) {
         if (selector->kind != TARGET_PID)
             continue;
+        member->watch.pids_as_of_ns = member->pids_as_of_ns;
         if (!member->commons->pids_boot[0])
             TEXT_COPY(member->commons->pids_boot, boot);
         if (text_equal(member->commons->pids_boot, boot))

@@ -47,6 +47,7 @@ struct member {
     bool suspected; /* its counts have been suspect */
     struct watch watch;
     struct watch_reply support;
+    uint64_t pids_as_of_ns;          /* by the guest's clock, when its agent first looked for those of -p */
     bool matched[WATCH_TARGETS_MAX]; /* by selector */
     bool ever_read, ever_sampled;
 

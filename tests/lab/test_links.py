@@ -75,6 +75,29 @@ def test_counts_go_on_after_the_agent_is_killed_and_restarted(arm64):
     assert sum(instructions(record) or 0 for record in intervals) == instructions(total)
 
 
+def test_a_pid_that_is_reused_while_the_agent_is_away_is_another_process(arm64):
+    guest = arm64.guest("web1")
+    with_pid = "echo {} >/proc/sys/kernel/ns_last_pid; idle & wait".format
+    guest.start(with_pid(20999), ready="ready")
+    replaced = guest.start(with_pid(21999), ready="ready")
+    stat = arm64.host.start("vmperf stat --vm web1 -p 21000 -p 22000 -e task-clock -I 200 --json")
+
+    def next_census(accept):
+        def census(record):
+            return [target["processes"] for target in record["targets"]]
+        return census(stat.wait_for_json(lambda record: record["targets"] and accept(census(record)), 500))
+
+    assert next_census(all) == [1, 1]
+    guest.agent.kill()
+    next_census(lambda census: census == [None, None])
+    guest.run("kill 22000")
+    replaced.wait()
+    guest.start(with_pid(21999), ready="ready")
+    assert guest.read("/proc/22000/comm").strip() == "idle"
+    guest.start_agent()
+    assert next_census(any) == [1, 0]
+
+
 def test_a_paused_guest_reads_null_delays_no_other_and_loses_nothing(arm64):
     guest = arm64.guest("web1")
     arm64.guest("web2")
