@@ -69,7 +69,7 @@ static double running_cpus(const struct vm_snapshot *vm)
 
 static double waiting_cpus(const struct vm_snapshot *vm)
 {
-    return vm->has_host ? derived_ratio(vm->host.vcpu_wait_ns, vm->span_ns) : NAN;
+    return derived_ratio(vm->host.vcpu_wait_ns, vm_snapshot_timed_ns(vm));
 }
 
 static double throttled_cpus(const struct vm_snapshot *vm)

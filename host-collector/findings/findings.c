@@ -141,8 +141,9 @@ static void judge_exits(struct vm_snapshot *vm)
         return;
     double rate = share(overhead.count, vm->span_ns) * (double)NS_PER_SECOND;
     uint64_t run_ns = vm->has_host ? or_zero(vm->host.vcpu_run_ns) : 0;
-    /* With samples lost, the time is that of only some of the exits. */
-    bool timed = overhead.time_ns != UNMEASURED && run_ns && !vm->exits.lost;
+    /* The two times must be of the same exits: none lost, and few from when the vCPUs' was not measured. */
+    bool timed = overhead.time_ns != UNMEASURED && run_ns && !vm->exits.lost &&
+                 share(vm->host.untimed_ns, vm->span_ns) < LEAST_SHARE_OF_SPAN;
     uint64_t cost_ns =
         timed ? MIN(quantity_rise(or_zero(vm->host.vcpu_wait_ns), overhead.time_ns), run_ns) : 0;
     double cost = share(cost_ns, run_ns);

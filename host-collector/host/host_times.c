@@ -174,10 +174,26 @@ static void add_unknown_vcpus(struct host_reading *reading, size_t count)
     }
 }
 
+static uint64_t other_threads_ns(struct host_times *times, uint64_t vcpus_ns, bool vcpu_ended)
+{
+    uint64_t rest_ns = quantity_rise(times->process_start_ns + vcpus_ns, times->process_ns);
+    if (vcpu_ended)
+        times->unplaced_ns = quantity_rise(times->vmm_ns, rest_ns);
+    times->vmm_ns = MAX(times->vmm_ns, quantity_rise(times->unplaced_ns, rest_ns));
+    return times->vmm_ns;
+}
+
+static void forget_times(struct host_reading *reading)
+{
+    reading->vcpu_run_ns = reading->vcpu_wait_ns = reading->vmm_run_ns = UNMEASURED;
+    VEC_EACH(row, &reading->by_vcpu)
+        row->run_ns = row->wait_ns = UNMEASURED;
+}
+
 void host_times_read(struct host_times *times, bool alive, bool per_vcpu, struct host_reading *reading)
 {
     reading->by_vcpu.count = 0;
-    reading->vcpu_run_ns = reading->vcpu_wait_ns = reading->vmm_run_ns = UNMEASURED;
+    forget_times(reading);
     if (!times->vcpus_known || times->blind)
         return;
 
@@ -187,7 +203,7 @@ void host_times_read(struct host_times *times, bool alive, bool per_vcpu, struct
         times->process_ns = process_ns;
     uint64_t workers_ns = 0;
     size_t unnumbered = 0;
-    bool vcpu_ended = false;
+    bool vcpu_ended = false, vcpu_left = false;
     reading->vcpu_run_ns = reading->vcpu_wait_ns = 0;
     VEC_EACH(thread, &times->threads) {
         bool was_open = thread->fd >= 0;
@@ -198,6 +214,7 @@ void host_times_read(struct host_times *times, bool alive, bool per_vcpu, struct
         if (thread->is.role != THREAD_VCPU)
             continue;
         vcpu_ended |= was_open && thread->fd < 0;
+        vcpu_left |= thread->fd >= 0;
         reading->vcpu_run_ns += risen.run_ns;
         reading->vcpu_wait_ns += risen.wait_ns;
         if (per_vcpu && thread->is.vcpu != VCPU_UNNUMBERED)
@@ -208,11 +225,9 @@ void host_times_read(struct host_times *times, bool alive, bool per_vcpu, struct
     add_unknown_vcpus(reading, unnumbered);
     VEC_SORT(&reading->by_vcpu, compare_vcpus);
 
-    if (times->process_start_ns == UNMEASURED)
-        return;
-    uint64_t rest_ns = quantity_rise(times->process_start_ns + reading->vcpu_run_ns, times->process_ns);
-    if (vcpu_ended)
-        times->unplaced_ns = quantity_rise(times->vmm_ns, rest_ns);
-    times->vmm_ns = MAX(times->vmm_ns, quantity_rise(times->unplaced_ns, rest_ns));
-    reading->vmm_run_ns = times->vmm_ns + workers_ns;
+    if (times->process_start_ns != UNMEASURED)
+        reading->vmm_run_ns = other_threads_ns(times, reading->vcpu_run_ns, vcpu_ended) + workers_ns;
+    /* A thread takes its times with it, so what an ended VM did since the last read is not known. */
+    if (!vcpu_left && (vcpu_ended || !alive))
+        forget_times(reading);
 }

@@ -50,7 +50,8 @@ void host_sums_between(struct host_snapshot *rise, const struct host_reading *be
 
 struct host_snapshot host_sums_start(void)
 {
-    return (struct host_snapshot){0};
+    return (struct host_snapshot){
+        .vcpu_run_ns = UNMEASURED, .vcpu_wait_ns = UNMEASURED, .vmm_run_ns = UNMEASURED};
 }
 
 static struct host_event_count *event_sum(struct host_snapshot *sum, const char *name)
@@ -74,27 +75,37 @@ static struct vcpu_times *vcpu_sum(struct host_snapshot *sum, uint32_t number)
     return vcpu;
 }
 
-/* A sum that left out an interval would pass for the whole run's. */
+/* A sum that left out an interval would pass for that of the whole span. */
 static uint64_t add_time(uint64_t sum, uint64_t part)
 {
     return sum == UNMEASURED || part == UNMEASURED ? UNMEASURED : quantity_add(sum, part);
 }
 
-void host_sums_add(struct host_snapshot *sum, const struct host_snapshot *part)
+static void add_thread_times(struct host_snapshot *sum, const struct host_snapshot *part)
 {
+    if (sum->vcpu_run_ns == UNMEASURED)
+        sum->vcpu_run_ns = sum->vcpu_wait_ns = sum->vmm_run_ns = 0;
     sum->vcpu_run_ns = add_time(sum->vcpu_run_ns, part->vcpu_run_ns);
     sum->vcpu_wait_ns = add_time(sum->vcpu_wait_ns, part->vcpu_wait_ns);
     sum->vmm_run_ns = add_time(sum->vmm_run_ns, part->vmm_run_ns);
+    VEC_EACH(vcpu, &part->by_vcpu) {
+        struct vcpu_times *total = vcpu_sum(sum, vcpu->vcpu);
+        total->run_ns = add_time(total->run_ns, vcpu->run_ns);
+        total->wait_ns = add_time(total->wait_ns, vcpu->wait_ns);
+    }
+}
+
+void host_sums_add(struct host_snapshot *sum, const struct host_snapshot *part, uint64_t span_ns)
+{
+    if (part->vcpu_run_ns == UNMEASURED)
+        sum->untimed_ns = quantity_add(sum->untimed_ns, span_ns);
+    else
+        add_thread_times(sum, part);
     sum->throttled_ns = add_time(sum->throttled_ns, part->throttled_ns);
     VEC_EACH(event, &part->events) {
         struct host_event_count *total = event_sum(sum, event->name);
         count_sum_add(&total->guest, &event->guest);
         count_sum_add(&total->host, &event->host);
-    }
-    VEC_EACH(vcpu, &part->by_vcpu) {
-        struct vcpu_times *total = vcpu_sum(sum, vcpu->vcpu);
-        total->run_ns = add_time(total->run_ns, vcpu->run_ns);
-        total->wait_ns = add_time(total->wait_ns, vcpu->wait_ns);
     }
 }
 

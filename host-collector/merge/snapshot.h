@@ -46,6 +46,8 @@ struct host_event_count {
 /* As in struct host_reading, for the span. */
 struct host_snapshot {
     uint64_t vcpu_run_ns, vcpu_wait_ns, vmm_run_ns, throttled_ns;
+    /* The part of the span that the vCPUs' and the VMM's times leave out, as that in which the VM ended. */
+    uint64_t untimed_ns;
     VEC(struct host_event_count) events;
     VEC(struct vcpu_times) by_vcpu;
 };
@@ -83,6 +85,9 @@ void target_snapshot_deinit(struct target_snapshot *target);
 /* Deep copies, into an empty one. */
 void snapshot_copy(struct snapshot *copy, const struct snapshot *snapshot);
 void vm_snapshot_copy(struct vm_snapshot *copy, const struct vm_snapshot *vm);
+
+/* The span that the vCPUs' and the VMM's times cover, or UNMEASURED. */
+uint64_t vm_snapshot_timed_ns(const struct vm_snapshot *vm);
 
 /* The entry of that name, or NULL. */
 struct target_snapshot *vm_snapshot_target(const struct vm_snapshot *vm, const char *name);

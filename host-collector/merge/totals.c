@@ -124,7 +124,7 @@ void totals_add(struct totals *totals, const struct vm_snapshot *interval)
         if (!sum->has_host)
             sum->host = host_sums_start();
         sum->has_host = true;
-        host_sums_add(&sum->host, &interval->host);
+        host_sums_add(&sum->host, &interval->host, interval->span_ns);
     }
     if (interval->has_exits) {
         sum->has_exits = true;

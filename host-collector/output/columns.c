@@ -12,18 +12,17 @@ static double measured(uint64_t value)
 
 static double vcpu_cpus(const struct vm_snapshot *vm)
 {
-    return vm->has_host ? derived_ratio(vm->host.vcpu_run_ns, vm->span_ns) : NAN;
+    return derived_ratio(vm->host.vcpu_run_ns, vm_snapshot_timed_ns(vm));
 }
 
 static double vmm_cpus(const struct vm_snapshot *vm)
 {
-    return vm->has_host ? derived_ratio(vm->host.vmm_run_ns, vm->span_ns) : NAN;
+    return derived_ratio(vm->host.vmm_run_ns, vm_snapshot_timed_ns(vm));
 }
 
 static double steal(const struct vm_snapshot *vm)
 {
-    return vm->has_host && vm->vm.vcpus ? derived_ratio(vm->host.vcpu_wait_ns, vm->span_ns) / vm->vm.vcpus
-                                        : NAN;
+    return vm->vm.vcpus ? derived_ratio(vm->host.vcpu_wait_ns, vm_snapshot_timed_ns(vm)) / vm->vm.vcpus : NAN;
 }
 
 static double throttled(const struct vm_snapshot *vm)

@@ -120,9 +120,10 @@ static void write_target(FILE *file, const struct vm_snapshot *vm, const struct 
 static void write_host(FILE *file, const struct vm_snapshot *vm)
 {
     struct rows rows = {file, vm, vm->span_ns, "host", ""};
-    write_number(&rows, "vcpu_run_ns", vm->host.vcpu_run_ns, "ns");
-    write_number(&rows, "vcpu_wait_ns", vm->host.vcpu_wait_ns, "ns");
-    write_number(&rows, "vmm_run_ns", vm->host.vmm_run_ns, "ns");
+    struct rows times = {file, vm, vm_snapshot_timed_ns(vm), "host", ""};
+    write_number(&times, "vcpu_run_ns", vm->host.vcpu_run_ns, "ns");
+    write_number(&times, "vcpu_wait_ns", vm->host.vcpu_wait_ns, "ns");
+    write_number(&times, "vmm_run_ns", vm->host.vmm_run_ns, "ns");
     write_number(&rows, "throttled_ns", vm->host.throttled_ns, "ns");
     for (int guest_mode = 1; guest_mode >= 0; guest_mode--) {
         event_count_vec events = {0};
@@ -132,11 +133,11 @@ static void write_host(FILE *file, const struct vm_snapshot *vm)
         VEC_FREE(&events);
     }
     char scope[32];
-    rows.scope = scope;
+    rows.scope = times.scope = scope;
     VEC_EACH(vcpu, &vm->host.by_vcpu) {
         TEXT_FORMAT(scope, "vcpu:%u", vcpu->vcpu);
-        write_number(&rows, "run_ns", vcpu->run_ns, "ns");
-        write_number(&rows, "wait_ns", vcpu->wait_ns, "ns");
+        write_number(&times, "run_ns", vcpu->run_ns, "ns");
+        write_number(&times, "wait_ns", vcpu->wait_ns, "ns");
         write_number(&rows, "exits", output_vcpu_exits(vm, vcpu->vcpu), "count");
     }
 }

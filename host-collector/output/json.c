@@ -140,9 +140,10 @@ static json_t *json_of_host(const struct vm_snapshot *vm)
             events, event->name,
             json_pack("{so so}", "guest", json_of_count(&event->guest), "host", json_of_count(&event->host)));
     json_t *object =
-        json_pack("{so so so so so}", "vcpu_run_ns", json_of_quantity(host->vcpu_run_ns), "vcpu_wait_ns",
-                  json_of_quantity(host->vcpu_wait_ns), "vmm_run_ns", json_of_quantity(host->vmm_run_ns),
-                  "throttled_ns", json_of_quantity(host->throttled_ns), "events", events);
+        json_pack("{so so so so so so}", "seconds", json_of_seconds(vm_snapshot_timed_ns(vm)), "vcpu_run_ns",
+                  json_of_quantity(host->vcpu_run_ns), "vcpu_wait_ns", json_of_quantity(host->vcpu_wait_ns),
+                  "vmm_run_ns", json_of_quantity(host->vmm_run_ns), "throttled_ns",
+                  json_of_quantity(host->throttled_ns), "events", events);
     if (host->by_vcpu.count) {
         json_t *rows = json_array();
         VEC_EACH(vcpu, &host->by_vcpu)

@@ -145,6 +145,9 @@ static void write_time(FILE *file, const struct vm_snapshot *vm, const char *nam
         TEXT_FORMAT(remark, "%.1f%% steal", figure * 100);
     else if (isfinite(figure))
         TEXT_FORMAT(remark, "%.3f CPUs", figure);
+    if (isfinite(figure) && vm->host.untimed_ns && column != COLUMN_THROTTLED)
+        TEXT_APPEND(remark, ", in the %.3f s that were measured",
+                    (double)vm_snapshot_timed_ns(vm) / (double)NS_PER_SECOND);
     write_line(file, format_ms(ns, value), "ms", name, remark);
 }
 

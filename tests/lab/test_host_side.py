@@ -176,3 +176,19 @@ def test_a_mediated_vpmu_leaves_guest_mode_uncounted(arm64):
     instructions = result.json_lines()[-1]["host"]["events"]["instructions"]
     assert (instructions["guest"]["value"], instructions["host"]["status"]) == (None, "counted")
     assert result.stderr.count("mediated vPMU") == 1
+
+
+def test_a_vm_that_is_killed_shows_no_idle_time_that_it_never_had(arm64):
+    guest = arm64.start_guest("doomed")
+    guest.start("loop forever", ready="ready")
+    stat = arm64.host.start("vmperf stat --vm doomed -n loop --per-vcpu -I 500 --json")
+    stat.wait_for_json(lambda record: record["host"]["vcpu_run_ns"])
+    guest.kill()
+    stat.wait_for_line("the VM has ended", "stderr")
+    *intervals, total = stat.stop().json_lines()
+
+    last = intervals[-1]["host"]
+    assert last["seconds"] is last["vcpu_run_ns"] is last["by_vcpu"][0]["run_ns"] is None
+    assert total["host"]["vcpu_run_ns"] == sum(record["host"]["vcpu_run_ns"] or 0 for record in intervals)
+    assert total["host"]["seconds"] < total["seconds"]
+    assert total["host"]["vcpu_run_ns"] / 1e9 / total["host"]["seconds"] > 0.8

@@ -93,7 +93,7 @@ def test_a_pid_that_is_reused_while_the_agent_is_away_is_another_process(arm64):
     guest.run("kill 22000")
     replaced.wait()
     guest.start(with_pid(21999), ready="ready")
-    assert guest.read("/proc/22000/comm").strip() == "idle"
+    assert guest.read("/proc/22000/comm") == b"idle\n"
     guest.start_agent()
     assert next_census(any) == [1, 0]
 

@@ -179,6 +179,21 @@ static void a_restarted_vm_keeps_its_total_from_a_new_baseline(void **state)
     assert_int_equal(target_of(total(rig))->incomplete, INCOMPLETE_LINK_LOST);
 }
 
+static void the_interval_in_which_a_vm_ends_is_left_out_of_its_times(void **state)
+{
+    struct rig *rig = *state;
+    struct host_reading host = {0};
+    rig->vm->host = &host;
+    tick(rig);
+    host.vcpu_run_ns = NS_PER_SECOND / 2;
+    tick(rig);
+    host.vcpu_run_ns = host.vcpu_wait_ns = host.vmm_run_ns = UNMEASURED;
+    assert_int_equal(vm_snapshot_timed_ns(tick(rig)), UNMEASURED);
+    assert_int_equal(total(rig)->span_ns, 2 * NS_PER_SECOND);
+    assert_int_equal(vm_snapshot_timed_ns(total(rig)), NS_PER_SECOND);
+    assert_true(column_value(COLUMN_VCPU_CPUS, total(rig), NULL) == 0.5);
+}
+
 /* A steady rate of 3 a nanosecond, seen for random shares of the time and in some intervals not at all. */
 static void multiplexed_totals_estimate_the_true_count(void **state)
 {
@@ -328,6 +343,7 @@ int main(void)
         RIGGED(an_epoch_joined_in_the_middle_gives_no_spike),
         RIGGED(a_counter_that_goes_back_is_null_and_not_zero),
         RIGGED(a_restarted_vm_keeps_its_total_from_a_new_baseline),
+        RIGGED(the_interval_in_which_a_vm_ends_is_left_out_of_its_times),
         cmocka_unit_test(multiplexed_totals_estimate_the_true_count),
         cmocka_unit_test(idle_zeroes_do_not_make_an_uncounted_total_zero),
         RIGGED(process_rows_and_the_remainder_add_up),
