@@ -1,6 +1,7 @@
 #include "diagnose/check.h"
 
 #include <fcntl.h>
+#include <signal.h>
 #include <sys/stat.h>
 
 #include "base/command.h"
@@ -28,6 +29,34 @@ static const struct option_spec specs[] = {
     {OPTION_FACTS, 0, "facts", "FILE", "judge saved evidence, and measure nothing"},
     {0},
 };
+
+/* The file for --save-facts while it is new and empty. A signal handler has nowhere else to find it. */
+static const char *volatile empty_file;
+
+static void on_interruption(int number)
+{
+    if (empty_file)
+        unlink(empty_file);
+    check_die_of(number);
+}
+
+void check_die_of(int number)
+{
+    signal(number, SIG_DFL);
+    raise(number);
+}
+
+static void remove_if_interrupted(struct check *check)
+{
+    static const int numbers[CHECK_SIGNALS_MAX] = {SIGINT, SIGTERM, SIGHUP};
+    empty_file = check->save_path;
+    for (size_t i = 0; i < ARRAY_COUNT(numbers); i++) {
+        if (signal(numbers[i], on_interruption) == SIG_IGN)
+            signal(numbers[i], SIG_IGN);
+        else
+            check->signals[check->signal_count++] = numbers[i];
+    }
+}
 
 void check_init(struct check *check)
 {
@@ -86,7 +115,9 @@ static int open_for_saving(struct check *check)
 {
     check->save_fd = open(check->save_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
     check->save_is_new = check->save_fd >= 0;
-    if (check->save_fd < 0 && errno == EEXIST)
+    if (check->save_is_new)
+        remove_if_interrupted(check);
+    else if (errno == EEXIST)
         check->save_fd = open(check->save_path, O_WRONLY | O_CLOEXEC);
     if (check->save_fd >= 0)
         return STATUS_OK;
@@ -119,6 +150,7 @@ static int save(struct check *check, const struct facts *facts)
         log_message("cannot write %s: %s", check->save_path, strerror(errno));
         return -1;
     }
+    empty_file = NULL;
     return 0;
 }
 

@@ -9,6 +9,7 @@
 #include "base/text.h"
 #include "broker/rights.h"
 #include "cmd/commands.h"
+#include "io/loop.h"
 #include "verdict/verdict.h"
 
 enum {
@@ -145,6 +146,19 @@ static void on_poll(uv_timer_t *timer)
     }
 }
 
+/* Without its rights this process cannot itself take back an empty file that it has made. */
+static void remove_empty_file(const struct run *run)
+{
+    if (run->check.save_is_new && run->check.save_fd >= 0)
+        broker_file(fleet_broker(run->fleet), 0, NULL);
+}
+
+static void on_signal(uv_signal_t *handle, int number)
+{
+    remove_empty_file(handle->data);
+    check_die_of(number);
+}
+
 static int check_guest(struct run *run)
 {
     /* The host's probe only explains the guest's, so it opens no more than it must. */
@@ -152,7 +166,6 @@ static int check_guest(struct run *run)
     on_host.thorough = false;
     verdict_source_set_request(run->source, &on_host);
 
-    /* Without its rights this process could not take back an empty file that it has made. */
     if (run->check.save_is_new)
         VEC_PUSH(&run->plan.files, ((struct broker_file){BROKER_FILE_REMOVE, run->check.save_path, NULL}));
 
@@ -169,10 +182,15 @@ static int check_guest(struct run *run)
     uv_timer_init(fleet_loop(run->fleet), &run->timer);
     run->timer.data = run;
     uv_timer_start(&run->timer, on_poll, 0, POLL_MS);
+    uv_signal_t *signals[CHECK_SIGNALS_MAX];
+    size_t signal_count = run->check.signal_count;
+    for (size_t i = 0; i < signal_count; i++)
+        signals[i] = loop_signal_create(fleet_loop(run->fleet), run->check.signals[i], on_signal, run);
     uv_run(fleet_loop(run->fleet), UV_RUN_DEFAULT);
 
-    if (run->check.save_is_new && run->check.save_fd >= 0)
-        broker_file(fleet_broker(run->fleet), 0, NULL);
+    remove_empty_file(run);
+    for (size_t i = 0; i < signal_count; i++)
+        loop_handle_destroy(signals[i]);
     uv_close((uv_handle_t *)&run->timer, NULL);
     on_removed(run, run->guest);
     fleet_destroy(run->fleet);

@@ -1,5 +1,7 @@
 """`check` on this machine, whether it has a PMU or not."""
 
+import signal
+
 import pytest
 
 from programs import run
@@ -88,6 +90,16 @@ def test_wait_ends_when_the_agent_comes(vmperf_path, start, start_agent, socket_
     waiting.wait_for_line("waiting for the agent", "stderr")
     start_agent(path=path)
     assert "cycles" in waiting.wait().json()["events"]
+
+
+@pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+def test_an_interrupted_check_leaves_no_empty_file(vmperf_path, start, socket_folder, tmp_path, number):
+    waiting = start(vmperf_path, "check", "--agent", f"db=unix:{socket_folder}/none", "--wait", "10m",
+                    "--save-facts", tmp_path / "facts")
+    waiting.wait_for_line("waiting for the agent", "stderr")
+    waiting.signal(number)
+    assert waiting.wait().status == -number
+    assert not list(tmp_path.iterdir())
 
 
 def test_checks_at_once_each_get_their_own_answer(vmperf_path, start, agent):
