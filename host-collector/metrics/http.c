@@ -1,6 +1,7 @@
 #include "metrics/http.h"
 
 #include <microhttpd.h>
+#include <sys/socket.h>
 
 #include "base/text.h"
 #include "metrics/exposition.h"
@@ -15,6 +16,7 @@ struct http {
     const struct metrics *metrics;
     const struct health *health;
     struct MHD_Daemon *daemon;
+    int_vec clients; /* the sockets of those that have not been dropped, oldest first */
     uv_poll_t poll;
     uv_timer_t timer;
 };
@@ -77,6 +79,25 @@ static enum MHD_Result answer(void *context, struct MHD_Connection *connection, 
                    text_response("This is vmperf. Its metrics are at /metrics.\n"));
 }
 
+/* The oldest client makes way for each one too many, so that holding connections keeps no scrape out. */
+static void on_connection(void *context, struct MHD_Connection *connection, void **unused,
+                          enum MHD_ConnectionNotificationCode code)
+{
+    (void)unused;
+    int_vec *clients = &((struct http *)context)->clients;
+    int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
+    for (size_t i = clients->count; i-- > 0;)
+        if (clients->items[i] == fd)
+            VEC_REMOVE(clients, i);
+    if (code != MHD_CONNECTION_NOTIFY_STARTED)
+        return;
+    VEC_PUSH(clients, fd);
+    if (clients->count < HTTP_CONNECTIONS_MAX)
+        return;
+    shutdown(clients->items[0], SHUT_RDWR);
+    VEC_REMOVE(clients, 0);
+}
+
 static unsigned connection_count(struct http *http)
 {
     return MHD_get_daemon_info(http->daemon, MHD_DAEMON_INFO_CURRENT_CONNECTIONS)->num_connections;
@@ -128,6 +149,7 @@ struct http *http_create(uv_loop_t *loop, int listener, const struct metrics *me
         {MHD_OPTION_CONNECTION_LIMIT, HTTP_CONNECTIONS_MAX, NULL},
         {MHD_OPTION_CONNECTION_TIMEOUT, HTTP_IDLE_SECONDS_MAX, NULL},
         {MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY, NULL},
+        {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, http},
         {MHD_OPTION_END, 0, NULL},
     };
     http->daemon = MHD_start_daemon(MHD_USE_EPOLL, 0, NULL, NULL, answer, http, MHD_OPTION_ARRAY, options,
@@ -161,4 +183,5 @@ void http_destroy(struct http *http)
     uv_timer_stop(&http->timer);
     uv_close((uv_handle_t *)&http->poll, on_poll_closed);
     MHD_stop_daemon(http->daemon);
+    VEC_FREE(&http->clients);
 }

@@ -119,14 +119,16 @@ def test_stalled_clients_hold_no_page(serve, lean_agent):
         assert memory_kb(service.pid) - before < 20 * 256
 
 
-def test_a_crowd_of_idle_clients_delays_a_scrape_only_while_it_lasts(serve):
+def test_a_crowd_of_idle_clients_makes_way_for_a_scrape(serve):
     service = serve("--vm", "none-such")
     host, port = service.address.split(":")
     with ExitStack() as stack:
-        for _ in range(200):
-            stack.enter_context(socket.create_connection((host, int(port))))
-        eventually(lambda: 128 < fd_count(service.pid) < 200, service.describe)
-    assert http_get(service.address, "/metrics")[0] == 200
+        crowd = [stack.enter_context(socket.create_connection((host, int(port)))) for _ in range(200)]
+        assert http_get(service.address, "/metrics")[0] == 200
+        # Had the scrape waited for the idle limit, all of the first 128 would be gone.
+        dropped, _, _ = select.select(crowd, [], [], 0)
+        assert set(crowd[:70]) <= set(dropped) <= set(crowd[:80])
+        assert fd_count(service.pid) < 200
 
 
 def small_pipe(stack):
