@@ -22,3 +22,8 @@ struct child_request {
 enum {
     CHILD_REPLY_MAX = SYMBOLIZER_BATCH * (sizeof(uint64_t) + SYMBOL_NAME_SIZE)
 };
+
+/* The child is not trusted: each is false for a reply that is not of its kind. Names point into the reply. */
+bool child_reply_parse_facts(const uint8_t *reply, size_t size, struct source_facts *facts);
+bool child_reply_parse_answers(const uint8_t *reply, size_t size, struct symbol_answer *answers,
+                               size_t count);

@@ -152,8 +152,7 @@ int symbolizer_load(struct symbolizer *symbolizer, uint32_t source, enum source_
     ssize_t size = exchange(symbolizer, &request, fd, error);
     if (size < 0)
         return -1;
-    memcpy(facts, symbolizer->reply, sizeof *facts);
-    if (size != sizeof *facts || facts->build_id.size > BUILD_ID_MAX)
+    if (!child_reply_parse_facts(symbolizer->reply, (size_t)size, facts))
         return give_up(symbolizer, EPIPE, error);
     return 0;
 }
@@ -172,14 +171,7 @@ int symbolizer_find(struct symbolizer *symbolizer, uint32_t source, const uint64
     ssize_t size = exchange(symbolizer, &request, -1, error);
     if (size < 0)
         return -1;
-    const char *next = (const char *)symbolizer->reply, *end = next + size;
-    for (size_t i = 0; i < count; i++) {
-        ptrdiff_t room = end - next - (ptrdiff_t)sizeof answers[i].address;
-        if (room <= 0 || !memchr(end - room, '\0', (size_t)MIN(room, SYMBOL_NAME_SIZE)))
-            return give_up(symbolizer, EPIPE, error);
-        memcpy(&answers[i].address, next, sizeof answers[i].address);
-        answers[i].name = end - room;
-        next = answers[i].name + strlen(answers[i].name) + 1;
-    }
+    if (!child_reply_parse_answers(symbolizer->reply, (size_t)size, answers, count))
+        return give_up(symbolizer, EPIPE, error);
     return 0;
 }

@@ -1,4 +1,5 @@
 /* Files that come from elsewhere: saved facts, a recording's samples, and the symbols of a guest. */
+#include <sys/auxv.h>
 #include <sys/mman.h>
 
 #include "base/clock.h"
@@ -7,6 +8,7 @@
 #include "merge/merge.h"
 #include "outputs.h"
 #include "store/sample_codec.h"
+#include "symbols/elf_file.h"
 #include "symbols/jit_map.h"
 #include "symbols/kallsyms.h"
 #include "verdicts.h"
@@ -113,9 +115,34 @@ static void seed_symbols(struct seeds *seeds)
     SEEDS_ADD_TEXT(seeds, "7f0000001000 40 Function:main a.js:1\n0x7f0000001020 0x100 int Main.run()\n");
 }
 
+static void run_elf(struct wire_bytes input)
+{
+    /* libelf wants the bytes aligned, as a mapped file's are. */
+    AUTO_FREE char *bytes = fuzz_text(input);
+    struct elf_file file;
+    if (elf_file_init(&file, bytes, input.size))
+        elf_file_add_debug(&file, bytes, input.size);
+    for (uint64_t asked = 0; asked < input.size; asked += 61) {
+        uint64_t offset = asked;
+        const char *name = elf_file_find(&file, &offset);
+        assert(name ? name[0] && offset == asked : offset <= asked);
+    }
+    elf_file_deinit(&file);
+}
+
+/* The vDSO is a whole ELF file, and a small one. Its section headers come last. */
+static void seed_elf(struct seeds *seeds)
+{
+    const Elf64_Ehdr *vdso =
+        (const Elf64_Ehdr *)getauxval(AT_SYSINFO_EHDR); /* NOLINT(performance-no-int-to-ptr) */
+    assert(vdso);
+    seeds_add(seeds, vdso, vdso->e_shoff + (size_t)vdso->e_shnum * vdso->e_shentsize);
+}
+
 const struct fuzz_parser fuzz_parsers[] = {
     {run_facts, seed_facts},
     {run_samples, seed_samples},
     {run_symbols, seed_symbols},
+    {run_elf, seed_elf},
     {0},
 };

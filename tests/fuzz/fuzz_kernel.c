@@ -1,6 +1,7 @@
-/* What a kernel gives: a tracepoint's format, the records of a ring, and lists of CPUs. */
+/* What a kernel gives: a tracepoint's format, the records of a ring, lists of CPUs, and their times. */
 #include "base/proc.h"
 #include "base/scope.h"
+#include "count/busy.h"
 #include "driver.h"
 #include "exits/exit_format.h"
 #include "perf/record.h"
@@ -90,9 +91,23 @@ static void seed_cpu_list(struct seeds *seeds)
     SEEDS_ADD_TEXT(seeds, "0-3,8,10-11\n");
 }
 
+static void run_cpu_times(struct wire_bytes input)
+{
+    AUTO_FREE char *text = fuzz_text(input);
+    struct busy_sample sample = {0};
+    if (busy_parse(text, 10000000, &sample))
+        assert(sample.cpus > 0 && sample.cpus < input.size);
+}
+
+static void seed_cpu_times(struct seeds *seeds)
+{
+    SEEDS_ADD_TEXT(seeds, "cpu  9 0 4 700 3 0 1 2 0 0\ncpu0 9 0 4 700 3 0 1 2 0 0\nintr 5\n");
+}
+
 const struct fuzz_parser fuzz_parsers[] = {
     {run_format, seed_format},
     {run_record, seed_record},
     {run_cpu_list, seed_cpu_list},
+    {run_cpu_times, seed_cpu_times},
     {0},
 };

@@ -1,4 +1,4 @@
-/* What people type: event names, patterns, addresses, durations, and the settings file. */
+/* What people type: event names, patterns, addresses, times, and the settings file. */
 #include "base/parse.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -6,6 +6,7 @@
 #include "driver.h"
 #include "pattern/pattern.h"
 #include "perf/event.h"
+#include "store/replay.h"
 
 /*
  * An unknown name is held against thousands of known ones, which would take nearly all of the time. So the
@@ -86,11 +87,16 @@ static void run_word(struct wire_bytes input)
     uint64_t ns;
     if (parse_duration(text, &ns, NULL) == 0)
         assert(ns <= QUANTITY_MAX);
+    struct moment moment;
+    if (moment_parse(text, &moment, NULL) == 0)
+        assert(moment.given && moment.is_offset == (text[0] == '+'));
 }
 
 static void seed_word(struct seeds *seeds)
 {
-    static const char *const words[] = {"vsock:42:817", "hybrid:/run/v:52", "unix:/a", "[::1]:9817", "1.5m"};
+    static const char *const words[] = {
+        "vsock:42:817", "hybrid:/run/v:52",           "unix:/a", "[::1]:9817", "1.5m",
+        "+90s",         "2026-12-25T09:00:01.5+01:00"};
     for (size_t i = 0; i < ARRAY_COUNT(words); i++)
         seeds_add(seeds, words[i], strlen(words[i]));
 }

@@ -6,6 +6,7 @@
 #include "discover/vmm_arguments.h"
 #include "driver.h"
 #include "host/cgroup_paths.h"
+#include "host/vcpu_clues.h"
 
 #define ASSERT_TERMINATED(array) assert(memchr(array, 0, sizeof(array)))
 
@@ -76,6 +77,12 @@ static void run_proc_files(struct wire_bytes input)
     struct proc_stat stat;
     if (proc_parse_stat(text, &stat))
         ASSERT_TERMINATED(stat.comm);
+    uint32_t vcpu;
+    if (vcpu_clue_from_name(text, &vcpu))
+        assert(vcpu != VCPU_UNNUMBERED);
+    assert(vcpu_clue_from_syscall(text) >= -1);
+    vcpu_clue_from_stat(text);
+    vcpu_clue_is_kernel_worker(text, text + input.size / 2);
     struct cgroup_mount mount;
     char directory[CGROUP_PATH_SIZE];
     cgroup_mount_parse(text, &mount);
@@ -87,6 +94,8 @@ static void seed_proc_files(struct seeds *seeds)
 {
     SEEDS_ADD_TEXT(seeds,
                    "812 (CPU 0) (x) S 1 812 812 0 -1 4194560 9 0 0 0 70 30 0 0 20 0 4 0 5150 1000 10\n");
+    SEEDS_ADD_TEXT(seeds, "CPU 12/KVM");
+    SEEDS_ADD_TEXT(seeds, "16 0xe 0xae80 0x0 0x0 0x0 0x0 0x7f00 0x7f10\n");
     SEEDS_ADD_TEXT(seeds, "30 1 0:26 / /sys/fs/cgroup rw shared:4 - cgroup2 cgroup2 rw\n0::/machine/a\n");
     SEEDS_ADD_TEXT(seeds, "31 1 0:27 /a /my\\040cpu rw - cgroup cgroup rw,cpu,cpuacct\n4:cpu,cpuacct:/a/b\n");
 }
