@@ -45,6 +45,7 @@ function(vmperf_import name)
         find_library(${name}_ARCHIVE NAMES ${ARG_ARCHIVE})
         if(${name}_ARCHIVE)
             set(file $<IF:$<BOOL:$<TARGET_PROPERTY:VMPERF_STATIC>>,${${name}_ARCHIVE},${file}>)
+            set_property(GLOBAL APPEND PROPERTY VMPERF_ARCHIVE_PACKAGES ${ARG_PACKAGE})
         else()
             set_property(GLOBAL APPEND PROPERTY VMPERF_MISSING_ARCHIVES ${name})
         endif()
@@ -66,6 +67,19 @@ function(vmperf_link_statically program)
     set_target_properties(${program} PROPERTIES VMPERF_STATIC ON)
     # libuv refers to getpwuid_r in code that is never called here, and glibc warns of it in a static link.
     target_link_options(${program} PRIVATE -static -Wl,--wrap=getpwuid_r,--defsym=__wrap_getpwuid_r=abort)
+endfunction()
+
+# vmperf_install_notices(DESTINATION INSTALL-OPTION...)
+# A static program contains its libraries. This installs Debian's notice for each archive imported so far.
+function(vmperf_install_notices destination)
+    get_property(packages GLOBAL PROPERTY VMPERF_ARCHIVE_PACKAGES)
+    list(APPEND packages libc6-dev)
+    list(REMOVE_DUPLICATES packages)
+    foreach(package ${packages})
+        string(REGEX REPLACE "-dev$" "" library ${package})
+        install(FILES /usr/share/doc/${package}/copyright OPTIONAL
+                DESTINATION ${destination} RENAME ${library}.copyright ${ARGN})
+    endforeach()
 endfunction()
 
 find_package(Threads REQUIRED)

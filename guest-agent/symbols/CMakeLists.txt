@@ -5,6 +5,7 @@ target_link_libraries(system::elf INTERFACE system::z)
 find_library(zstd_ARCHIVE libzstd.a)
 if(zstd_ARCHIVE)
     target_link_libraries(system::elf INTERFACE $<$<BOOL:$<TARGET_PROPERTY:VMPERF_STATIC>>:${zstd_ARCHIVE}>)
+    set_property(GLOBAL APPEND PROPERTY VMPERF_ARCHIVE_PACKAGES libzstd-dev)
 endif()
 vmperf_import(iberty HEADER libiberty/demangle.h LIBRARY iberty ARCHIVE libiberty.a PACKAGE libiberty-dev)
 

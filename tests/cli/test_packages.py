@@ -53,6 +53,8 @@ def test_the_debian_packages_work_unpacked(debian_root, tmp_path):
         assert (debian_root / f"usr/share/man/man1/{program}.1").is_file()
         assert (debian_root / f"usr/share/bash-completion/completions/{program}").is_file()
     assert {"alerts.yml", "dashboard.json"} <= set(os.listdir(debian_root / "usr/share/vmperf"))
+    notices = debian_root / "usr/share/doc/vmperf-agent/libraries"
+    assert all("Copyright" in (notices / f"{name}.copyright").read_text() for name in ("libc6", "libuv1"))
 
 
 def test_the_packages_declare_what_they_need_and_keep_the_settings(packages):
@@ -119,6 +121,7 @@ def test_the_archive_needs_no_library(packages, tmp_path):
     (archive,) = packages.glob("*.tar.gz")
     run("tar", "-xzf", archive, "--strip-components=1", "-C", tmp_path)
     assert is_static(tmp_path / "bin/vmperf") and is_static(tmp_path / "bin/vmperf-agent")
+    assert (tmp_path / "share/doc/vmperf/libraries/libbpf.copyright").is_file()
     assert_programs_work(tmp_path / "bin", tmp_path)
 
 
