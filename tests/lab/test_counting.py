@@ -2,9 +2,10 @@
 
 import pytest
 
+from harness.cgroups import CGROUPS, inside, make_cgroup
+
 FAULTS = 4000
 START_UP = 200
-CGROUPS = "/sys/fs/cgroup"
 LOOP = 100_000_000
 
 
@@ -21,16 +22,6 @@ def wait_for_processes(stat, count):
         return sum(f'"processes":{count},' in line.replace(" ", "") for line in recent) >= 2
 
     stat.process.wait_for_json(settled)
-
-
-def make_cgroup(guest, path):
-    guest.run(f"mkdir -p {CGROUPS}/{path}")
-    guest.run_afterwards(f"cd {CGROUPS}; echo 1 >{path}/cgroup.kill; for try in 1 2 3; do "
-                         f"rmdir -p {path} && break; sleep 0.1; done; true")
-
-
-def inside(path, command):
-    return f"echo $$ >{CGROUPS}/{path}/cgroup.procs; {command}"
 
 
 def test_a_cgroup_misses_no_short_process_and_takes_no_other(arm64):

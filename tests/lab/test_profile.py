@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from harness.cgroups import inside, make_cgroup
 from harness.measurement import Measurement
 from profiles import Folded
 
@@ -55,6 +56,19 @@ def test_two_guests_keep_their_own_symbols(arm64):
     assert "web1: sampling cycles" in result.stderr and "web2: sampling cpu-clock" in result.stderr
     assert_shares(stacks.under("web1"))
     assert_shares(stacks.under("web2"), "other_guest_75", "other_is_25")
+
+
+@pytest.mark.parametrize("selector", ["--unit shop", "--cgroup /system.slice/shop.service"])
+def test_a_cgroup_has_its_short_processes_and_no_others(arm64, selector):
+    guest, unit = arm64.guest("web1"), "system.slice/shop.service"
+    make_cgroup(guest, unit)
+    guest.start("loop forever", ready="ready")
+    with Measurement(arm64.host, f"vmperf profile --vm web1 {selector} -F 999 -o /tmp/out.folded") as run:
+        guest.run(inside(unit, f"for i in $(seq 10); do shares {TURNS // 10}; done"))
+    stacks = Folded(arm64.host.read("/tmp/out.folded").decode())
+    assert "loop" not in {stack[0] for stack in stacks.stacks}
+    assert_shares(stacks.under("shares"))
+    assert int(re.search(r"samples +([\d,]+)", run.result.stdout)[1].replace(",", "")) > 900
 
 
 def test_the_whole_guest_with_its_kernel(arm64):
