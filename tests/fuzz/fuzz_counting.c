@@ -112,7 +112,7 @@ static void seed_watch_reply(struct seeds *seeds)
 {
     struct event_support events[3] = {{EVENT_NOT_SUPPORTED, true, true, "why"}};
     byte_vec bytes = {0};
-    count_encode_watch_reply(&(struct watch_reply){{events, 3, 3}}, &bytes);
+    count_encode_watch_reply(&(struct watch_reply){{events, 3, 3}, 1000}, &bytes);
     seeds_take(seeds, &bytes);
 }
 
