@@ -224,7 +224,7 @@ static enum event_status read_total(const struct host_events *events, struct eve
     bool whole = events->attached;
     VEC_EACH(thread, &total->threads)
         whole &= read_thread(events, thread, &step);
-    if (mode_split_add_step(&total->counted, &step))
+    if (mode_split_add_step(&total->counted, &step, events->totals.count))
         return whole ? EVENT_COUNTED : EVENT_NOT_COUNTED;
     notices_add(events->notices,
                 "host events are not counted while other events hold the counters%s; each takes two, so ask "

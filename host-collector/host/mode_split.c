@@ -4,6 +4,8 @@
 
 #include "base/text.h"
 
+#define LEAST_OF_A_FAIR_SHARE 0.8
+
 enum {
     UNSEEN_PARTS = 50, /* a step may have one part in so many unseen */
     SKEW_PARTS = 1000, /* the times of several core PMUs do not add up exactly */
@@ -43,9 +45,19 @@ static void add_reading(struct reading *total, struct reading step, bool unseen)
     total->blind_ns = quantity_add(total->blind_ns, step.blind_ns);
 }
 
-bool mode_split_add_step(struct mode_split *total, const struct mode_split *step)
+/*
+ * Turns by the clock are a fair sample of the time. Less than a turn's share means that others held the
+ * counters, such as the guest while its measured work ran, and the time that is left says nothing of that.
+ */
+static bool was_crowded_out(const struct reading *step, size_t sharers)
 {
-    bool unseen = step->host.blind_ns > step->host.enabled_ns / UNSEEN_PARTS;
+    return (double)step->running_ns * (double)sharers < (double)step->enabled_ns * LEAST_OF_A_FAIR_SHARE;
+}
+
+bool mode_split_add_step(struct mode_split *total, const struct mode_split *step, size_t sharers)
+{
+    bool unseen =
+        step->host.blind_ns > step->host.enabled_ns / UNSEEN_PARTS || was_crowded_out(&step->host, sharers);
     add_reading(&total->guest, step->guest, unseen);
     add_reading(&total->host, step->host, unseen);
     return !unseen || total->host.blind_ns <= total->host.enabled_ns / 2;

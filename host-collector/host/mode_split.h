@@ -26,5 +26,6 @@ void mode_split_add_thread(struct mode_split *step, struct mode_split_last *last
 /*
  * Adds one read of all the threads to the total. What one thread did says nothing about another, so a step
  * with more than a little unseen time is unseen as a whole. Returns false if, with it, most of the total is.
+ * `sharers` is the number of host events, this one among them, that may take turns.
  */
-bool mode_split_add_step(struct mode_split *total, const struct mode_split *step);
+bool mode_split_add_step(struct mode_split *total, const struct mode_split *step, size_t sharers);

@@ -19,6 +19,11 @@ def share(total, field):
     return total["host"][field] / 1e9 / total["seconds"]
 
 
+def vhost_worker(lab, guest):
+    """Its folder in /proc. It is a process before Linux 6.4, and since then a thread of the VMM."""
+    return lab.host.run(f"dirname $(grep -lx vhost-{guest.pid} /proc/*/task/*/comm | head -1)").stdout.strip()
+
+
 def test_a_quiet_run_gives_no_finding(arm64):
     arm64.guest("web1")
     total = arm64.host.run("vmperf stat --json --vm web1 -d 1 -a").json_lines()[-1]
@@ -98,7 +103,7 @@ def test_threads_that_come_and_go_are_the_vmms(arm64):
 
 def test_a_vhost_worker_is_the_vmms(arm64):
     guest = arm64.guest("web1")
-    worker = f"cut -d' ' -f1 /proc/$(pidof vhost-{guest.pid})/schedstat"
+    worker = f"cut -d' ' -f1 {vhost_worker(arm64, guest)}/schedstat"
     with arm64.measure(f"--vm web1 -I 10 {HOST_ONLY}") as stat:
         before = int(arm64.host.run(worker).stdout)
         for _ in range(30):
@@ -121,8 +126,8 @@ def test_a_user_measures_the_times_of_their_own_vm(arm64):
 def test_totals_agree_with_perf_over_the_vmm_and_its_vhost_worker(arm64):
     guest = arm64.guest("web1")
     loop = guest.start("loop 100000000 --wait", ready="ready")
-    worker = arm64.host.run(f"pidof vhost-{guest.pid}").stdout.strip()
-    command = f"perf stat -x, -e instructions:G,instructions:H -p {guest.pid},{worker}"
+    pids = {str(guest.pid), vhost_worker(arm64, guest).split("/")[2]}
+    command = f"perf stat -x, -e instructions:G,instructions:H -p {','.join(pids)}"
     with Measurement(arm64.host, command) as perf:
         with arm64.measure(f"--vm web1 -I 20 --host-events instructions {HOST_ONLY}") as stat:
             loop.trigger()
@@ -160,10 +165,15 @@ def test_the_modes_are_right_or_not_counted(arm64):
     assert counts["guest"]["status"] == "counted"
     assert counts["guest"]["value"] > 100_000_000 > 5 * counts["host"]["value"]
 
-    # These take turns, after which the lab's kernel counts the guest's loop as the host's.
+    # These take turns, after which Linux 6.1 counts the guest's loop as the host's.
     counts, messages = measure("--host-events cycles,instructions,r08,r008")
-    assert counts["guest"]["value"] is counts["host"]["value"] is None
-    assert "before Linux 6.6" in messages
+    if arm64.host.run("uname -r").stdout.startswith("6.1."):
+        assert counts["guest"]["value"] is counts["host"]["value"] is None
+        assert "before Linux 6.6" in messages
+    else:
+        assert counts["guest"]["status"] == "scaled"
+        assert counts["guest"]["value"] == pytest.approx(100_000_000, rel=0.05)
+        assert counts["host"]["value"] < 20_000_000
 
 
 def test_a_mediated_vpmu_leaves_guest_mode_uncounted(arm64):

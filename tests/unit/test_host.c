@@ -115,9 +115,22 @@ static void host_mode_is_the_rest_and_turns_are_scaled(void **state)
     struct mode_split_last last = {0};
     mode_split_add_thread(&step, &last, (struct perf_value){100, 80, 40}, (struct perf_value){90, 80, 40},
                           false);
-    assert_true(mode_split_add_step(&total, &step));
+    assert_true(mode_split_add_step(&total, &step, 2));
     assert_int_equal(total.guest.scaled, 180);
     assert_int_equal(total.host.scaled, 20);
+}
+
+static void what_a_guest_left_of_the_counters_is_no_sample(void **state)
+{
+    (void)state;
+    for (size_t sharers = 2; sharers <= 4; sharers += 2) {
+        struct mode_split step = {0}, total = {0};
+        struct mode_split_last last = {0};
+        mode_split_add_thread(&step, &last, (struct perf_value){100, 1000, 250},
+                              (struct perf_value){10, 1000, 250}, false);
+        assert_int_equal(mode_split_add_step(&total, &step, sharers), sharers == 4);
+        assert_int_equal(total.host.scaled, sharers == 4 ? 360 : 0);
+    }
 }
 
 static void an_idle_thread_does_not_stand_in_for_an_unseen_vcpu(void **state)
@@ -130,7 +143,7 @@ static void an_idle_thread_does_not_stand_in_for_an_unseen_vcpu(void **state)
         mode_split_add_thread(&step, &vcpu, both, guest, running > 0);
         mode_split_add_thread(&step, &other, (struct perf_value){5, 5, 5}, (struct perf_value){0, 5, 5},
                               true);
-        assert_false(mode_split_add_step(&total, &step));
+        assert_false(mode_split_add_step(&total, &step, 2));
         assert_int_equal(total.guest.running_ns + total.host.raw, 0);
         assert_int_equal(total.guest.blind_ns, 1005);
 
@@ -139,7 +152,7 @@ static void an_idle_thread_does_not_stand_in_for_an_unseen_vcpu(void **state)
         both = (struct perf_value){both.raw + 70, 1100, running + 100};
         guest = (struct perf_value){guest.raw + 60, 1100, running + 100};
         mode_split_add_thread(&step, &vcpu, both, guest, true);
-        assert_true(mode_split_add_step(&total, &step));
+        assert_true(mode_split_add_step(&total, &step, 2));
         assert_int_equal(total.guest.raw, 60);
         assert_int_equal(total.host.raw, 10);
     }
@@ -280,6 +293,7 @@ int main(void)
         cmocka_unit_test(numbers_are_deduced_and_not_guessed),
         cmocka_unit_test(no_counter_is_pinned_and_none_counts_a_mediated_guest),
         cmocka_unit_test(host_mode_is_the_rest_and_turns_are_scaled),
+        cmocka_unit_test(what_a_guest_left_of_the_counters_is_no_sample),
         cmocka_unit_test(an_idle_thread_does_not_stand_in_for_an_unseen_vcpu),
         cmocka_unit_test(the_mediated_vpmu_is_seen),
         cmocka_unit_test(events_that_mislead_or_harm_are_refused),
