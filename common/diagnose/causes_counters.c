@@ -54,8 +54,20 @@ static void explain_host_miscounting(struct diagnosis *diagnosis)
     FIX("no setting of the VM helps; \"vmperf check\" looks at the host.");
 }
 
+/* An older KVM on AMD shows a guest counters whether or not there are any behind them. */
+static bool explain_empty_shell(const struct facts *facts, struct diagnosis *diagnosis)
+{
+    if (facts->scope != SCOPE_VM || !causes_host_gives_none(facts, diagnosis))
+        return false;
+    diagnosis->status = VPMU_MISCOUNTING;
+    TEXT_APPEND(diagnosis->cause, " KVM shows the guest counters all the same, and they count nothing.");
+    return true;
+}
+
 void causes_dead_counters(const struct facts *facts, struct diagnosis *diagnosis)
 {
+    if (explain_empty_shell(facts, diagnosis))
+        return;
     if (host_miscounts(facts)) {
         explain_host_miscounting(diagnosis);
     } else if (host_may_have_taken(facts)) {

@@ -151,6 +151,8 @@ def test_a_host_that_can_give_a_vpmu(arm64):
 
 def test_host_events_are_never_pinned_and_never_count_guest_mode(arm64):
     """The kernel reports each attribute. With the counters shared, a guest's probe would pin its events."""
+    if arm64.host.kernel < (6, 1):
+        pytest.skip("this kernel does not take the kprobe")
     arm64.guest("web1")
     host, tracing = arm64.host, "cd /sys/kernel/tracing"
     host.start("hold-counters 2 8 --flexible", ready="ready")
@@ -170,6 +172,7 @@ def test_host_events_are_never_pinned_and_never_count_guest_mode(arm64):
 def test_a_host_without_a_pmu_is_the_cause(x86, arguments):
     x86.guest("web1")
     status, verdict = check(x86, arguments)
-    assert (status, verdict["status"], verdict["reason"]) == (10, "absent", "host-no-pmu")
+    expected = (14, "miscounting") if arguments and x86.pretends_a_vpmu else (10, "absent")
+    assert (status, verdict["status"], verdict["reason"]) == (*expected, "host-no-pmu")
     assert verdict["host"]["kvm"] and verdict["host"]["tracepoints"]
     assert "-cpu host" not in x86.host.run(f"vmperf check {arguments}", check=False).stdout

@@ -18,7 +18,9 @@ def set_paranoid(machine, level):
 def test_a_healthy_guest_counts_the_known_loop(arm64):
     status, verdict = check(arm64.guest("web1"), "--min-counters 7")
     assert (status, verdict["status"], verdict["reason"], verdict["fix"]) == (0, "working", None, None)
-    assert (verdict["scope"], verdict["platform"]) == ("local", "qemu-kvm")
+    # An older kernel does not say that it runs under KVM, and sees only the emulated CPU.
+    platform = "qemu-kvm" if arm64.host.kernel >= (6, 1) else "qemu-tcg"
+    assert (verdict["scope"], verdict["platform"]) == ("local", platform)
     assert (verdict["counters"], verdict["sampling"]) == (7, True)
     instructions = verdict["events"]["instructions"]
     assert instructions["expected"] <= instructions["value"] < instructions["expected"] + 1000
@@ -38,6 +40,8 @@ def test_requirements(arm64, arguments, expected):
 
 
 def test_from_inside_the_cause_of_no_pmu_is_not_claimed(lab):
+    if lab.host.kernel < (6, 1):
+        pytest.skip("an x86 guest is shown dead counters, and an arm64 one sees only the emulator")
     status, verdict = check(lab.guest("web2" if lab.options.arch == "arm64" else "web1"))
     assert (status, verdict["reason"], verdict["platform"]) == (10, "not-exposed", "qemu-kvm")
     assert (verdict["counters"], verdict["sampling"]) == (0, False)

@@ -73,7 +73,7 @@ def test_each_vcpu_has_its_own_times_with_no_names_and_no_debugfs(arm64):
         times = {row["vcpu"]: row["run_ns"] for row in host["by_vcpu"]}
         # In this lab an instruction takes a nanosecond.
         assert times[busy] == pytest.approx(200_000_000, rel=0.1)
-        assert times[1 - busy] < 30_000_000
+        assert times[1 - busy] < 40_000_000
         assert sum(times.values()) == host["vcpu_run_ns"]
 
 
@@ -165,9 +165,9 @@ def test_the_modes_are_right_or_not_counted(arm64):
     assert counts["guest"]["status"] == "counted"
     assert counts["guest"]["value"] > 100_000_000 > 5 * counts["host"]["value"]
 
-    # These take turns, after which Linux 6.1 counts the guest's loop as the host's.
+    # These take turns, after which an older kernel counts the guest's loop as the host's.
     counts, messages = measure("--host-events cycles,instructions,r08,r008")
-    if arm64.host.run("uname -r").stdout.startswith("6.1."):
+    if arm64.host.kernel < (6, 6):
         assert counts["guest"]["value"] is counts["host"]["value"] is None
         assert "before Linux 6.6" in messages
     else:

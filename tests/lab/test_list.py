@@ -11,7 +11,8 @@ def test_a_vm_is_listed_with_its_identity(lab):
     assert (vm["pid"], vm["vcpus"], vm["cid"]) == (guest.pid, 1, guest.cid)
     assert vm["id"] == vm["uuid"] == guest.options.uuid
     assert vm["agent"]["status"] == "connected"
-    assert vm["vpmu"]["status"] == {"arm64": "working", "amd64": "absent"}[lab.arch]
+    without_pmu = "miscounting" if lab.pretends_a_vpmu else "absent"
+    assert vm["vpmu"]["status"] == {"arm64": "working", "amd64": without_pmu}[lab.arch]
 
 
 def test_a_renamed_vmm_without_vsock_gets_its_host_side_and_a_hint(arm64):

@@ -53,9 +53,11 @@ def test_it_picks_up_a_libvirt_guest_and_drops_it_when_it_is_killed(x86):
     usual.wait_for(lambda page: page.total("vmperf_target_cpu_seconds_total", **own) > 0)
     page = usual.wait_for_two_intervals()
     assert 20_000 <= rise(before, page, "vmperf_vm_exits_total", reason="cpuid") < 21_000
-    assert page.value("vmperf_vpmu_status", status="absent", **own) == 1
-    assert page.value("vmperf_target_event_status", event="cycles", status="not-supported", **own) == 1
-    assert page.labels("vmperf_target_events_total", "event", **own) == {"task-clock"}
+    vpmu, cycles = ("miscounting", "counted") if x86.pretends_a_vpmu else ("absent", "not-supported")
+    assert page.value("vmperf_vpmu_status", status=vpmu, **own) == 1
+    assert page.value("vmperf_target_event_status", event="cycles", status=cycles, **own) == 1
+    assert page.labels("vmperf_target_events_total", "event", **own) == (
+        {"task-clock", "cycles"} if x86.pretends_a_vpmu else {"task-clock"})
 
     page = detailed.wait_for(lambda page: rise(detailed_before, page, "vmperf_target_exits_total") > 15_000)
     assert_valid(page)

@@ -43,7 +43,8 @@ def granted(unit):
 def confined(unit):
     names = system_calls(setting(unit, "SystemCallFilter"))
     calls = numbers("asm/unistd.h", (f"__NR_{name}" for name in names))
-    return f"exec confined {','.join(map(str, granted(unit)))} {','.join(map(str, calls))}"
+    limit = "ulimit -l unlimited; " if "\nLimitMEMLOCK=infinity\n" in unit.read_text() else ""
+    return f"{limit}exec confined {','.join(map(str, granted(unit)))} {','.join(map(str, calls))}"
 
 
 def capabilities(machine, pid):

@@ -27,9 +27,13 @@ def _output(*command: str | Path) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def _kernel_package(arch: str) -> str:
-    series = os.environ.get("VMPERF_LAB_KERNEL")
-    return f"linux-image-{series}-cloud-{arch}" if series else f"linux-image-cloud-{arch}"
+def _unpack(arch: str, *packages: str) -> tuple[Path, Path]:
+    """The folder that holds the packages, and the one that holds the kernel."""
+    chosen = os.environ.get("VMPERF_LAB_KERNEL", "")
+    if "/" not in chosen:
+        packages = (f"linux-image-{chosen}-cloud-{arch}" if chosen else f"linux-image-cloud-{arch}", *packages)
+    tree = Path(_output(REPOSITORY / "tests/support/unpack", arch, *packages).strip())
+    return tree, Path(chosen, arch) if "/" in chosen else tree
 
 
 def _module_name(path: str) -> str:
@@ -49,16 +53,15 @@ class Image:
     def __init__(self, arch: str):
         self._platform = PLATFORMS[arch]
         self._build = REPOSITORY / "build" / arch
-        self._tree = Path(_output(REPOSITORY / "tests/support/unpack", arch, _kernel_package(arch),
-                                  "busybox-static", self._platform.qemu_package, "linux-perf").strip())
+        self._tree, kernel_tree = _unpack(arch, "busybox-static", self._platform.qemu_package, "linux-perf")
         cross_root = re.search(r"^CROSS_ROOT:\w+=(.*)", (self._build / "CMakeCache.txt").read_text(), re.M)
         self._library_folders = [root / folder / self._platform.triplet
                                  for root in (self._tree, Path(cross_root[1] if cross_root else "/"))
                                  for folder in ("lib", "usr/lib")]
-        built_in = next(self._tree.glob("**/modules/*/modules.builtin"))
+        built_in = next(kernel_tree.glob("**/modules/*/modules.builtin"))
         self._built_in = set(map(_module_name, built_in.read_text().split()))
         self._modules = {_module_name(path.name): path for path in built_in.parent.glob("**/*.ko*")}
-        self.kernel = next(self._tree.glob("boot/vmlinuz-*"))
+        self.kernel = next(kernel_tree.glob("boot/vmlinuz-*"))
 
     def write_initramfs(self, path: Path) -> None:
         guest = self._common_files()

@@ -82,6 +82,11 @@ class Lab:
             finally:
                 self._cleanups.pop()
 
+    @property
+    def pretends_a_vpmu(self) -> bool:
+        """Whether guests see counters that the host does not have, as under an older KVM on AMD."""
+        return self.arch == "amd64" and self.host.kernel < (6, 1)
+
     def guest(self, name: str = "web1") -> Guest:
         """A standing guest, awake and with its agent running. It is booted at its first use."""
         if name not in self._standing or not self._standing[name].running:

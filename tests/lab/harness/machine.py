@@ -20,6 +20,11 @@ class Machine:
     def running(self) -> bool:
         return not self._channel.closed
 
+    @property
+    def kernel(self) -> tuple[int, int]:
+        major, minor, *_ = self.run("uname -r").stdout.split(".")
+        return int(major), int(minor)
+
     def run(self, command: str, *, check: bool = True, user: str = "root", stdin: bytes | str = b"",
             timeout: float = TIMEOUT) -> Result:
         """Runs a command to its end. With `check`, any status but 0 is an error."""

@@ -1,5 +1,6 @@
 """How the lab differs between the two architectures."""
 
+import os
 from dataclasses import dataclass
 
 
@@ -59,6 +60,7 @@ KERNEL_ARGUMENTS = ("quiet panic=-1 maxcpus=1 cryptomgr.notests mitigations=off 
 def boot_arguments(platform: Platform, role: str, kernel: str, initramfs: str, console_log: str,
                    extra: str) -> list[str]:
     """QEMU's arguments that boot a lab machine, with the runner's port on QEMU's stdin and stdout."""
+    extra += " " + os.environ.get("VMPERF_LAB_ARGUMENTS", "")
     return [
         "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-serial", f"file:{console_log}",
         "-chardev", "stdio,id=runner,signal=off", "-device", f"{platform.serial},max_ports=2",
