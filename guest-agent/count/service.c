@@ -154,7 +154,8 @@ static struct watcher *watcher_create(struct call call, const struct watch *watc
     if (watch->no_inherit && !counting->plan.can_exclude_children)
         error_format(error, 0, "--no-inherit needs Linux 5.13 or later in the guest");
     else
-        counting->selection = selection_create(loop, watch, &listener, watcher, error);
+        counting->selection =
+            selection_create(loop, watch, !counting->plan.can_exclude_children, &listener, watcher, error);
     if (!counting->selection) {
         watcher_destroy(watcher);
         return NULL;

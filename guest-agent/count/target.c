@@ -70,7 +70,7 @@ void target_init(struct target *target, struct counting *counting, size_t index)
                               .started_ns = clock_monotonic_ns()};
     tally_init(&target->total, &counting->plan);
     bool can_split = counting->plan.can_exclude_children;
-    bool inherits = about(target)->inherits || !can_split;
+    bool inherits = about(target)->inherits;
     if (about(target)->kind == TARGET_ALL)
         open_everything(target);
     else
@@ -78,7 +78,9 @@ void target_init(struct target *target, struct counting *counting, size_t index)
     if (counting->per_process && inherits && can_split)
         target->row_family = create_family(target, REACH_THREADS, NULL);
 
-    if (!can_split && (counting->per_process || about(target)->kind == TARGET_TOP))
+    if (!can_split && about(target)->kind == TARGET_TOP)
+        TEXT_COPY(target->total.note, "the processes that it starts are counted with it, before Linux 5.13");
+    else if (!can_split && counting->per_process)
         TEXT_COPY(target->total.note,
                   "this kernel cannot count a process apart from its children: that needs Linux 5.13");
     else if (!selection_is_prompt(counting->selection) && !has_fixed_pids(target) && target->family)

@@ -236,7 +236,8 @@ static struct selection *select_targets(struct profiler *profiler, const struct 
     VEC_EACH(selector, &plain.selectors)
         if (selector->kind == TARGET_TOP)
             *selector = (struct selector){.kind = TARGET_ALL};
-    struct selection *selection = selection_create(profiler->timer.loop, &plain, &listener, profiler, error);
+    struct selection *selection =
+        selection_create(profiler->timer.loop, &plain, false, &listener, profiler, error);
     watch_deinit(&plain);
     return selection;
 }

@@ -160,20 +160,20 @@ static void on_start(uv_timer_t *timer)
     TELL(selection, ready);
 }
 
-static int add_target(struct selection *selection, const struct watch *watch, size_t index,
+static int add_target(struct selection *selection, const struct watch *watch, size_t index, bool must_inherit,
                       struct error *error)
 {
     const struct selector *selector = &watch->selectors.items[index];
     bool is_cgroup = selector->kind == TARGET_CGROUP || selector->kind == TARGET_UNIT;
     bool is_top = selector->kind == TARGET_TOP, is_all = selector->kind == TARGET_ALL;
     struct target *target = VEC_ADD(&selection->targets);
-    target->about =
-        (struct selection_target){.selector = (uint32_t)index,
-                                  .kind = selector->kind,
-                                  .vacant = is_top,
-                                  .inherits = is_cgroup || is_all || (!is_top && !watch->no_inherit),
-                                  .everything = is_all,
-                                  .cgroup_fd = -1};
+    target->about = (struct selection_target){.selector = (uint32_t)index,
+                                              .kind = selector->kind,
+                                              .vacant = is_top,
+                                              .inherits = must_inherit || is_cgroup || is_all ||
+                                                          (!is_top && !watch->no_inherit),
+                                              .everything = is_all,
+                                              .cgroup_fd = -1};
     if (is_top && selection->places++ == 0)
         selection->first_place = members_target_index(selection, target);
     if (!is_cgroup)
@@ -186,7 +186,7 @@ static int add_target(struct selection *selection, const struct watch *watch, si
     return 0;
 }
 
-struct selection *selection_create(uv_loop_t *loop, const struct watch *watch,
+struct selection *selection_create(uv_loop_t *loop, const struct watch *watch, bool must_inherit,
                                    const struct selection_listener *listener, void *context,
                                    struct error *error)
 {
@@ -197,7 +197,7 @@ struct selection *selection_create(uv_loop_t *loop, const struct watch *watch,
     int result = watch_check_targets(watch, error);
     for (size_t i = 0; result == 0 && i < watch->selectors.count; i++)
         for (size_t left = selector_target_count(&watch->selectors.items[i]); result == 0 && left > 0; left--)
-            result = add_target(selection, watch, i, error);
+            result = add_target(selection, watch, i, must_inherit, error);
     if (result < 0) {
         selection_destroy(selection);
         return NULL;

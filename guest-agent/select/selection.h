@@ -47,8 +47,11 @@ struct selection_listener {
     void (*overrun)(void *context);
 };
 
-/* Fails for a selector that cannot be followed, such as a bad pattern. It keeps `listener`, not `watch`. */
-struct selection *selection_create(uv_loop_t *loop, const struct watch *watch,
+/*
+ * Fails for a selector that cannot be followed, such as a bad pattern. It keeps `listener`, not `watch`.
+ * `must_inherit` is for a kernel whose counters always pass to children: they then belong to every target.
+ */
+struct selection *selection_create(uv_loop_t *loop, const struct watch *watch, bool must_inherit,
                                    const struct selection_listener *listener, void *context,
                                    struct error *error);
 /* Calls no listener, and must not be called by one. */

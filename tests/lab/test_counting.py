@@ -1,5 +1,7 @@
 """The agent's counting where it needs a kernel of its own: cgroups, setuid, pid reuse, hotplug, a PMU."""
 
+import signal
+
 import pytest
 
 from harness.cgroups import CGROUPS, inside, make_cgroup
@@ -79,6 +81,29 @@ def test_counting_goes_on_after_a_setuid_exec(arm64):
     target = stat.target("web1", "it")
     assert FAULTS <= value(target) <= FAULTS + START_UP
     assert target["incomplete"] == "detached"
+
+
+@pytest.mark.parametrize("how", ["threads", "children", "orphan", "storm"])
+def test_short_lived_tasks_are_counted_once(arm64, how):
+    faults = arm64.guest().start(f"faults {how} {FAULTS} --wait", ready="ready")
+    with arm64.measure("--vm web1 -n faults -a -e page-faults") as stat:
+        faults.trigger()
+    # Forking has faults of its own, so the truth is the whole guest's count, which no inheritance touches.
+    everything = value(stat.target("web1", "all"))
+    assert FAULTS <= value(stat.target("web1", "faults")) == pytest.approx(everything, rel=0.02)
+
+
+def test_top_counts_a_child_of_the_same_name_once(arm64):
+    """Before Linux 5.13 such a child inherits counters, though --top leaves children out."""
+    guest = arm64.guest()
+    guest.write("/tmp/spinner", "#!/bin/sh\ntrap 'while :; do :; done & wait' USR1\necho ready\n"
+                "while :; do :; done\n", 0o755)
+    spinner = guest.start("/tmp/spinner", ready="ready")
+    with arm64.measure("--vm web1 --top 1 -e task-clock -I 200") as stat:
+        spinner.signal(signal.SIGUSR1)
+        wait_for_processes(stat, 2)
+    target = stat.target("web1", "spinner")
+    assert value(target, "task-clock") / 1e9 == pytest.approx(target["seconds"], rel=0.1)
 
 
 def test_a_reused_pid_is_another_process(arm64):
