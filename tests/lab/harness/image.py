@@ -61,7 +61,7 @@ class Image:
         built_in = next(kernel_tree.glob("**/modules/*/modules.builtin"))
         self._built_in = set(map(_module_name, built_in.read_text().split()))
         self._modules = {_module_name(path.name): path for path in built_in.parent.glob("**/*.ko*")}
-        self.kernel = next(kernel_tree.glob("boot/vmlinuz-*"))
+        self.kernel = next(kernel_tree.glob("**/vmlinuz*"))
 
     def write_initramfs(self, path: Path) -> None:
         guest = self._common_files()
