@@ -6,7 +6,8 @@
 #include "wire/frame.h"
 
 enum {
-    READ_SIZE = 64 * 1024
+    READ_SIZE = 64 * 1024,
+    RETRY_MS = 50,
 };
 
 struct stream {
@@ -14,6 +15,8 @@ struct stream {
     struct stream_hooks hooks;
     struct frame_reader reader;
     size_t queued;
+    byte_vec held;      /* what the socket has turned down for now, and all that was sent after it */
+    uv_timer_t *retry;  /* for that; NULL until it first happens */
     uv_timer_t *ending; /* set once the stream has failed */
     struct error why;
     bool faulty;
@@ -95,12 +98,33 @@ static size_t cost_of(const struct write *write)
     return sizeof *write + write->bytes.count;
 }
 
-/* A failed write is left to the reading side, which first delivers what the peer said before it went. */
+/*
+ * A peer that has gone is left to the reading side, which first delivers what it said before. After any other
+ * failure the socket may work on, with a hole in the stream.
+ */
+static void fail_to_write(struct stream *stream, int status)
+{
+    if (status == UV_EPIPE || status == UV_ECONNRESET || status == UV_ENOTCONN)
+        return;
+    struct error error;
+    error_errno(&error, -status, "the connection broke");
+    end(stream, &error, false);
+}
+
+static void end_for_backlog(struct stream *stream)
+{
+    struct error error;
+    error_set(&error, "it does not read what it is sent");
+    end(stream, &error, true);
+}
+
 static void on_written(uv_write_t *request, int status)
 {
-    (void)status;
     struct write *write = CONTAINER_OF(request, struct write, request);
-    CONTAINER_OF(request->handle, struct stream, pipe)->queued -= cost_of(write);
+    struct stream *stream = CONTAINER_OF(request->handle, struct stream, pipe);
+    stream->queued -= cost_of(write);
+    if (status < 0)
+        fail_to_write(stream, status);
     VEC_FREE(&write->bytes);
     free(write);
 }
@@ -110,16 +134,49 @@ static void queue(struct stream *stream, byte_vec bytes, size_t sent)
     struct write *write = NEW(struct write);
     write->bytes = bytes;
     uv_buf_t rest = uv_buf_init((char *)bytes.items + sent, (unsigned)(bytes.count - sent));
+    int status;
     if (stream->queued + cost_of(write) > STREAM_QUEUE_MAX) {
-        struct error error;
-        error_set(&error, "it does not read what it is sent");
-        end(stream, &error, true);
-    } else if (uv_write(&write->request, (uv_stream_t *)&stream->pipe, &rest, 1, on_written) == 0) {
+        end_for_backlog(stream);
+    } else if ((status = uv_write(&write->request, (uv_stream_t *)&stream->pipe, &rest, 1, on_written)) < 0) {
+        fail_to_write(stream, status);
+    } else {
         stream->queued += cost_of(write);
         return;
     }
     VEC_FREE(&write->bytes);
     free(write);
+}
+
+static void on_retry(uv_timer_t *timer);
+
+/* Takes the bytes. While a guest is paused, a newer vhost-vsock turns writes down and keeps the connection.
+ */
+static void transmit(struct stream *stream, byte_vec bytes)
+{
+    uv_buf_t whole = uv_buf_init((char *)bytes.items, (unsigned)bytes.count);
+    int sent = uv_try_write((uv_stream_t *)&stream->pipe, &whole, 1);
+    if (sent == UV_EHOSTUNREACH) {
+        stream->held = bytes;
+        if (!stream->retry)
+            stream->retry = loop_timer_create(stream->pipe.loop, stream);
+        uv_timer_start(stream->retry, on_retry, RETRY_MS, 0);
+    } else if (sent == UV_EAGAIN || (sent >= 0 && (size_t)sent < bytes.count)) {
+        queue(stream, bytes, (size_t)MAX(sent, 0));
+    } else {
+        if (sent < 0)
+            fail_to_write(stream, sent);
+        VEC_FREE(&bytes);
+    }
+}
+
+static void on_retry(uv_timer_t *timer)
+{
+    struct stream *stream = timer->data;
+    if (is_over(stream))
+        return;
+    byte_vec bytes = stream->held;
+    stream->held = (byte_vec){0};
+    transmit(stream, bytes);
 }
 
 void stream_send(struct stream *stream, const struct envelope *envelope)
@@ -128,18 +185,22 @@ void stream_send(struct stream *stream, const struct envelope *envelope)
         return;
     byte_vec bytes = {0};
     envelope_encode(envelope, &bytes);
-    uv_buf_t whole = uv_buf_init((char *)bytes.items, (unsigned)bytes.count);
-    int sent = uv_try_write((uv_stream_t *)&stream->pipe, &whole, 1);
-    if (sent == UV_EAGAIN || (sent >= 0 && (size_t)sent < bytes.count))
-        queue(stream, bytes, (size_t)MAX(sent, 0));
+    if (!stream->held.count) {
+        transmit(stream, bytes);
+        return;
+    }
+    if (stream->held.count + bytes.count > STREAM_QUEUE_MAX)
+        end_for_backlog(stream);
     else
-        VEC_FREE(&bytes);
+        byte_vec_append(&stream->held, bytes.items, bytes.count);
+    VEC_FREE(&bytes);
 }
 
 static void on_closed(uv_handle_t *handle)
 {
     struct stream *stream = CONTAINER_OF(handle, struct stream, pipe);
     frame_reader_deinit(&stream->reader);
+    VEC_FREE(&stream->held);
     free(stream);
 }
 
@@ -167,5 +228,6 @@ void stream_destroy(struct stream *stream)
         return;
     stream->destroyed = true;
     loop_handle_destroy(stream->ending);
+    loop_handle_destroy(stream->retry);
     uv_close((uv_handle_t *)&stream->pipe, on_closed);
 }

@@ -81,7 +81,9 @@ static int dial_vsock(struct dialler *dialler, const found_vm_vec *vms, uint32_t
         return -1;
     struct sockaddr_vm peer = {.svm_family = AF_VSOCK, .svm_cid = cid, .svm_port = port};
     if (connect(fd, (struct sockaddr *)&peer, sizeof peer) < 0 && errno != EINPROGRESS)
-        return error_errno(error, errno, "vsock:%u:%u", cid, port);
+        return error_errno(
+            error, errno, "vsock:%u:%u%s", cid, port,
+            errno == EHOSTUNREACH ? " (the guest may be booting or paused, or have no vsock driver)" : "");
     return scope_take_fd(&fd);
 }
 
