@@ -15,10 +15,11 @@ from pathlib import Path
 from resource import struct_rusage
 
 from figure import Figure
-from programs import OPTIMISED, Agent, Program, run
+from programs import OPTIMISED, WORKLOADS, Agent, Program, run
 
 SECONDS = 30
 RATE = 999
+CROWD = 3000
 # Many distinct stacks, in user space and in the kernel: a harder case than one hot loop.
 WORKLOAD = r"""
     $| = 1; print "ready\n";
@@ -69,7 +70,7 @@ def cpu_ms(*usages: struct_rusage) -> float:
     return 1000 * sum(usage.ru_utime + usage.ru_stime for usage in usages)
 
 
-def measure() -> Iterator[Figure]:
+def compare(title: str) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory(prefix="vmperf-") as name:
         folder = Path(name)
         data = folder / "perf.data"
@@ -90,8 +91,17 @@ def measure() -> Iterator[Figure]:
             workload.kill()
             agent.kill()
         report = usage_of(start_perf("report", "--stdio", "-i", data))
-        title = f"profile, {SECONDS} s at {RATE} Hz"
         yield Figure(f"{title}: CPU in the guest", cpu_ms(ours), "ms", "perf record + report",
                      cpu_ms(record, report), at_most=1)
         yield Figure(f"{title}: data sent", relay.sent / 1024, "KiB", "perf.data", data.stat().st_size / 1024,
                      at_most=0.1)
+
+
+def measure() -> Iterator[Figure]:
+    yield from compare(f"profile, {SECONDS} s at {RATE} Hz")
+    crowd = Program(WORKLOADS / "crowd", CROWD, 1, 0)
+    try:
+        crowd.wait_for_line("ready")
+        yield from compare(f"the same beside {CROWD:,} idle processes")
+    finally:
+        crowd.kill()
