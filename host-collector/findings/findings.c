@@ -38,7 +38,8 @@ static double share(uint64_t part, uint64_t whole)
 
 static bool is_notable(const struct vm_snapshot *vm, uint64_t loss_ns)
 {
-    return loss_ns >= LEAST_LOSS_NS && share(loss_ns, vm->span_ns) >= LEAST_SHARE_OF_SPAN;
+    uint64_t span_ns = MIN(vm->span_ns, vm_snapshot_timed_ns(vm));
+    return loss_ns >= LEAST_LOSS_NS && share(loss_ns, span_ns) >= LEAST_SHARE_OF_SPAN;
 }
 
 static void judge_contention(struct vm_snapshot *vm)
@@ -66,7 +67,7 @@ static void judge_throttling(struct vm_snapshot *vm)
     const struct host_snapshot *host = &vm->host;
     uint64_t demand_ns = quantity_add(quantity_add(host->vcpu_run_ns, host->vcpu_wait_ns), host->vmm_run_ns);
     if (!is_notable(vm, or_zero(host->throttled_ns)) ||
-        (demand_ns != UNMEASURED && share(demand_ns, vm->span_ns) < THROTTLED_LEAST_DEMAND))
+        (demand_ns != UNMEASURED && share(demand_ns, vm_snapshot_timed_ns(vm)) < THROTTLED_LEAST_DEMAND))
         return;
     char throttled[TEXT_NUMBER_SIZE], span[TEXT_NUMBER_SIZE];
     struct finding *finding = add_finding(vm, "host-throttled");

@@ -216,6 +216,9 @@ const struct host_reading *host_vm_read(struct host_vm *vm)
     host_times_read(vm->times, threads > 0, vm->source->per_vcpu, &vm->reading);
     host_events_read(vm->events, &vm->reading);
     vm->reading.throttled_ns = throttle_read(&vm->throttle);
+    /* A VM that lives on has only moved to another cgroup. */
+    if (vm->throttle.vanished && vm->reading.vcpu_run_ns == UNMEASURED)
+        vm->reading.throttled_ns = UNMEASURED;
     if (surveying)
         tell_of_unknown_vcpus(vm);
     return &vm->reading;

@@ -45,13 +45,14 @@ static bool has_quota(const struct throttle_level *level)
            text[0] != '-' && !text_after(text, "max");
 }
 
-static void sample(struct throttle_level *level)
+static bool sample(struct throttle_level *level)
 {
     uint64_t now = read_throttled_ns(level->directory, level->is_v1);
     if (now == UNMEASURED)
-        return;
+        return false;
     level->risen_ns += quantity_rise(level->last_ns, now);
     level->last_ns = now;
+    return true;
 }
 
 static void follow_level(struct throttle *throttle, const char *directory, bool is_v1)
@@ -119,10 +120,9 @@ static uint64_t worst_depth(const struct throttle *throttle)
 
 uint64_t throttle_read(struct throttle *throttle)
 {
-    VEC_EACH(level, &throttle->levels) {
-        if (level->has_quota)
-            sample(level);
-    }
+    throttle->vanished = false;
+    VEC_EACH(level, &throttle->levels)
+        throttle->vanished |= level->has_quota && !sample(level);
     throttle->total_ns = quantity_add(throttle->total_ns, worst_depth(throttle));
     VEC_EACH(level, &throttle->levels)
         level->risen_ns = 0;

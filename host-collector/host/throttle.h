@@ -10,7 +10,8 @@ struct throttle_level;
 struct throttle {
     VEC(struct throttle_level) levels;
     uint64_t total_ns;
-    bool blind; /* a level could not be read, so the total may lack its part */
+    bool blind;    /* a level could not be read, so the total may lack its part */
+    bool vanished; /* at the last read, a level with a quota was gone */
 };
 
 void throttle_deinit(struct throttle *throttle);

@@ -38,7 +38,10 @@ void host_sums_between(struct host_snapshot *rise, const struct host_reading *be
         count->host = count_between(&earlier.host, &event->host);
     }
     VEC_EACH(vcpu, &now->by_vcpu) {
+        /* A vCPU that is new has started from zero; one that is only newly known has not. */
         struct vcpu_times earlier = {0};
+        if (before->vcpu_run_ns == UNMEASURED)
+            earlier.run_ns = earlier.wait_ns = UNMEASURED;
         VEC_EACH(candidate, &before->by_vcpu)
             if (candidate->vcpu == vcpu->vcpu)
                 earlier = *candidate;
@@ -48,10 +51,12 @@ void host_sums_between(struct host_snapshot *rise, const struct host_reading *be
     }
 }
 
-struct host_snapshot host_sums_start(void)
+struct host_snapshot host_sums_start(uint64_t untimed_ns)
 {
-    return (struct host_snapshot){
-        .vcpu_run_ns = UNMEASURED, .vcpu_wait_ns = UNMEASURED, .vmm_run_ns = UNMEASURED};
+    return (struct host_snapshot){.vcpu_run_ns = UNMEASURED,
+                                  .vcpu_wait_ns = UNMEASURED,
+                                  .vmm_run_ns = UNMEASURED,
+                                  .untimed_ns = untimed_ns};
 }
 
 static struct host_event_count *event_sum(struct host_snapshot *sum, const char *name)
@@ -97,11 +102,15 @@ static void add_thread_times(struct host_snapshot *sum, const struct host_snapsh
 
 void host_sums_add(struct host_snapshot *sum, const struct host_snapshot *part, uint64_t span_ns)
 {
-    if (part->vcpu_run_ns == UNMEASURED)
-        sum->untimed_ns = quantity_add(sum->untimed_ns, span_ns);
-    else
+    bool timed = part->vcpu_run_ns != UNMEASURED;
+    if (timed)
         add_thread_times(sum, part);
-    sum->throttled_ns = add_time(sum->throttled_ns, part->throttled_ns);
+    else
+        sum->untimed_ns = quantity_add(sum->untimed_ns, span_ns);
+    /* A VM that ends takes its cgroup with it, like its threads. */
+    bool ended = !timed && sum->vcpu_run_ns != UNMEASURED;
+    if (!ended || part->throttled_ns != UNMEASURED)
+        sum->throttled_ns = add_time(sum->throttled_ns, part->throttled_ns);
     VEC_EACH(event, &part->events) {
         struct host_event_count *total = event_sum(sum, event->name);
         count_sum_add(&total->guest, &event->guest);

@@ -12,6 +12,6 @@ void host_sums_between(struct host_snapshot *rise, const struct host_reading *be
                        const struct host_reading *now);
 
 /* As for counts: start, add each interval, finish. */
-struct host_snapshot host_sums_start(void);
+struct host_snapshot host_sums_start(uint64_t untimed_ns);
 void host_sums_add(struct host_snapshot *sum, const struct host_snapshot *part, uint64_t span_ns);
 void host_sums_finish(struct host_snapshot *sum);

@@ -66,9 +66,3 @@ struct event_count *event_counts_find(const event_count_vec *events, const char 
             return event;
     return NULL;
 }
-
-uint64_t vm_snapshot_timed_ns(const struct vm_snapshot *vm)
-{
-    bool timed = vm->has_host && vm->host.vcpu_run_ns != UNMEASURED;
-    return timed ? quantity_rise(vm->host.untimed_ns, vm->span_ns) : UNMEASURED;
-}

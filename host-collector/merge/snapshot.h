@@ -87,7 +87,11 @@ void snapshot_copy(struct snapshot *copy, const struct snapshot *snapshot);
 void vm_snapshot_copy(struct vm_snapshot *copy, const struct vm_snapshot *vm);
 
 /* The span that the vCPUs' and the VMM's times cover, or UNMEASURED. */
-uint64_t vm_snapshot_timed_ns(const struct vm_snapshot *vm);
+static inline uint64_t vm_snapshot_timed_ns(const struct vm_snapshot *vm)
+{
+    bool timed = vm->has_host && vm->host.vcpu_run_ns != UNMEASURED;
+    return timed ? quantity_rise(vm->host.untimed_ns, vm->span_ns) : UNMEASURED;
+}
 
 /* The entry of that name, or NULL. */
 struct target_snapshot *vm_snapshot_target(const struct vm_snapshot *vm, const char *name);

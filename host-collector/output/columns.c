@@ -54,7 +54,9 @@ static uint64_t overhead_ns(const struct vm_snapshot *vm, bool *estimate)
                 quantity_add(typical_ns, median_ns * MIN(reason->count, reason->time_ns / median_ns));
     }
     uint64_t wait_ns = vm->has_host && vm->host.vcpu_wait_ns != UNMEASURED ? vm->host.vcpu_wait_ns : 0;
-    *estimate = elapsed_ns != UNMEASURED && wait_ns > elapsed_ns / 20;
+    bool wait_unknown =
+        vm->has_host && (vm->host.vcpu_wait_ns == UNMEASURED || vm->host.untimed_ns > vm->span_ns / 20);
+    *estimate = elapsed_ns != UNMEASURED && (wait_unknown || wait_ns > elapsed_ns / 20);
     return elapsed_ns == UNMEASURED ? UNMEASURED : MAX(quantity_rise(wait_ns, elapsed_ns), typical_ns);
 }
 

@@ -49,6 +49,9 @@ static void add_steal(struct report_guest *heading, const struct vm_identity *vm
     char share[COLUMN_TEXT_SIZE], time[TEXT_NUMBER_SIZE];
     struct report_fact *fact = add_fact(heading, "steal", column_format(UNIT_SHARE, steal, share));
     TEXT_FORMAT(fact->detail, "vCPUs waited %s for a host CPU", text_duration(host->host.vcpu_wait_ns, time));
+    if (host->host.untimed_ns)
+        TEXT_APPEND(fact->detail, ", in the %s that were measured",
+                    text_duration(vm_snapshot_timed_ns(host), time));
 }
 
 static void add_exits(struct report_guest *heading, const struct vm_identity *vm,

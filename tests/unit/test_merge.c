@@ -186,12 +186,29 @@ static void the_interval_in_which_a_vm_ends_is_left_out_of_its_times(void **stat
     rig->vm->host = &host;
     tick(rig);
     host.vcpu_run_ns = NS_PER_SECOND / 2;
+    host.throttled_ns = 7;
     tick(rig);
-    host.vcpu_run_ns = host.vcpu_wait_ns = host.vmm_run_ns = UNMEASURED;
+    host.vcpu_run_ns = host.vcpu_wait_ns = host.vmm_run_ns = host.throttled_ns = UNMEASURED;
     assert_int_equal(vm_snapshot_timed_ns(tick(rig)), UNMEASURED);
     assert_int_equal(total(rig)->span_ns, 2 * NS_PER_SECOND);
     assert_int_equal(vm_snapshot_timed_ns(total(rig)), NS_PER_SECOND);
     assert_true(column_value(COLUMN_VCPU_CPUS, total(rig), NULL) == 0.5);
+    assert_int_equal(total(rig)->host.throttled_ns, 7);
+}
+
+static void a_vcpu_that_becomes_known_brings_no_earlier_time(void **state)
+{
+    struct rig *rig = *state;
+    struct host_reading host = {.vcpu_run_ns = UNMEASURED};
+    struct vcpu_times vcpu = {.run_ns = 5 * NS_PER_SECOND};
+    rig->vm->host = &host;
+    tick(rig);
+    host = (struct host_reading){.vcpu_run_ns = vcpu.run_ns, .by_vcpu = {&vcpu, 1, 1}};
+    assert_int_equal(tick(rig)->host.by_vcpu.items[0].run_ns, UNMEASURED);
+    host.vcpu_run_ns = vcpu.run_ns += 100;
+    tick(rig);
+    assert_int_equal(total(rig)->host.by_vcpu.items[0].run_ns, 100);
+    assert_int_equal(vm_snapshot_timed_ns(total(rig)), NS_PER_SECOND);
 }
 
 /* A steady rate of 3 a nanosecond, seen for random shares of the time and in some intervals not at all. */
@@ -343,6 +360,7 @@ int main(void)
         RIGGED(an_epoch_joined_in_the_middle_gives_no_spike),
         RIGGED(a_counter_that_goes_back_is_null_and_not_zero),
         RIGGED(a_restarted_vm_keeps_its_total_from_a_new_baseline),
+        RIGGED(a_vcpu_that_becomes_known_brings_no_earlier_time),
         RIGGED(the_interval_in_which_a_vm_ends_is_left_out_of_its_times),
         cmocka_unit_test(multiplexed_totals_estimate_the_true_count),
         cmocka_unit_test(idle_zeroes_do_not_make_an_uncounted_total_zero),
