@@ -216,6 +216,15 @@ static bool read_thread(const struct host_events *events, struct thread_counter 
     return true;
 }
 
+static size_t count_sharers(const struct host_events *events)
+{
+    size_t sharers = 0;
+    for (size_t i = 0; i < events->totals.count; i++)
+        sharers +=
+            events->vmm->service->events.items[i].encoding.hardware && !events->totals.items[i].failure;
+    return MAX(sharers, 1);
+}
+
 static enum event_status read_total(const struct host_events *events, struct event_total *total)
 {
     if (total->failure)
@@ -224,11 +233,11 @@ static enum event_status read_total(const struct host_events *events, struct eve
     bool whole = events->attached;
     VEC_EACH(thread, &total->threads)
         whole &= read_thread(events, thread, &step);
-    if (mode_split_add_step(&total->counted, &step, events->totals.count))
+    if (mode_split_add_step(&total->counted, &step, count_sharers(events)))
         return whole ? EVENT_COUNTED : EVENT_NOT_COUNTED;
     notices_add(events->notices,
-                "host events are not counted while other events hold the counters%s; each takes two, so ask "
-                "for fewer with --host-events",
+                "host events are not counted while other events hold the counters%s; each takes two, and a "
+                "guest's go first, so count fewer there (-e), here (--host-events) or in another profiler",
                 events->breaks_in_turns
                     ? " (before Linux 6.6, arm64 mixes up the modes of events that take turns)"
                     : "");
