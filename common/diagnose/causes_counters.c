@@ -57,8 +57,11 @@ static void explain_host_miscounting(struct diagnosis *diagnosis)
 /* An older KVM on AMD shows a guest counters whether or not there are any behind them. */
 static bool explain_empty_shell(const struct facts *facts, struct diagnosis *diagnosis)
 {
-    if (facts->scope != SCOPE_VM || !causes_host_gives_none(facts, diagnosis))
+    struct diagnosis of_host = *diagnosis;
+    if (facts->scope != SCOPE_VM || !causes_host_gives_none(facts, &of_host) ||
+        !text_equal(of_host.reason, "host-no-pmu"))
         return false;
+    *diagnosis = of_host;
     diagnosis->status = VPMU_MISCOUNTING;
     TEXT_APPEND(diagnosis->cause, " KVM shows the guest counters all the same, and they count nothing.");
     return true;
