@@ -78,11 +78,9 @@ void target_init(struct target *target, struct counting *counting, size_t index)
     if (counting->per_process && inherits && can_split)
         target->row_family = create_family(target, REACH_THREADS, NULL);
 
-    if (!can_split && about(target)->kind == TARGET_TOP)
-        TEXT_COPY(target->total.note, "the processes that it starts are counted with it, before Linux 5.13");
-    else if (!can_split && counting->per_process)
-        TEXT_COPY(target->total.note,
-                  "this kernel cannot count a process apart from its children: that needs Linux 5.13");
+    if (!can_split && (counting->per_process || about(target)->kind == TARGET_TOP))
+        TEXT_FORMAT(target->total.note, "before Linux 5.13, a process's children are counted with it%s",
+                    counting->per_process ? ", so no process has a row of its own" : "");
     else if (!selection_is_prompt(counting->selection) && !has_fixed_pids(target) && target->family)
         TEXT_COPY(target->total.note,
                   "without root, new processes are found by scanning four times a second, "
