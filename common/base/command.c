@@ -44,13 +44,23 @@ static int run(const struct program *program, int argc, char **argv)
     return STATUS_USAGE;
 }
 
+/* Why standard output first failed. A failed flush drops its bytes, so the next one succeeds. */
+static int output_failure;
+
+void command_flush_output(void)
+{
+    if (fflush(stdout) != 0 && !output_failure)
+        output_failure = errno;
+}
+
 int command_dispatch(const struct program *program, int argc, char **argv)
 {
     /* A peer that has gone is an error of the write, not the end of the program. */
     signal(SIGPIPE, SIG_IGN);
     int status = run(program, argc, argv);
-    if (fflush(stdout) != 0 && errno != EPIPE && status == STATUS_OK) {
-        log_message("cannot write to standard output: %s", strerror(errno));
+    command_flush_output();
+    if (output_failure && output_failure != EPIPE && status == STATUS_OK) {
+        log_message("cannot write to standard output: %s", strerror(output_failure));
         return STATUS_FAILED;
     }
     return status;

@@ -29,3 +29,6 @@ int command_fail(enum exit_status status, const struct error *error);
 
 /* "0.1.0". */
 const char *command_version(void);
+
+/* Flushes standard output. If that fails, so does the command, when it ends. */
+void command_flush_output(void);

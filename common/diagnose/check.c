@@ -188,7 +188,8 @@ int check_conclude(struct check *check, const struct facts *facts)
     }
     struct report report = {facts, &check->required.events, &diagnosis};
     (check->json ? report_json : report_text)(&report, stdout);
-    if (check->save_fd >= 0 && (fflush(stdout), save(check, facts)) < 0)
+    command_flush_output();
+    if (check->save_fd >= 0 && save(check, facts) < 0)
         return STATUS_FAILED;
     return rules_exit_status(diagnosis.status);
 }

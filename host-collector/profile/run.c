@@ -231,7 +231,7 @@ static int conclude(struct run *run, struct outfile *outfile, const struct repor
     VEC_EACH(guest, &report->guests)
         print_facts(guest);
     ranking_write(stdout, report, FUNCTIONS_SHOWN);
-    fflush(stdout);
+    command_flush_output();
     if (written < 0)
         return command_fail(STATUS_FAILED, &error);
     if (cut_off)

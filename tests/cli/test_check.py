@@ -51,6 +51,15 @@ def test_saved_facts_give_the_same_verdict(vmperf, vmperf_agent, tmp_path, where
     assert (replayed.status, replayed.stdout) == (live.status, live.stdout)
 
 
+def test_a_verdict_that_cannot_be_written_is_a_failure(agent_path, tmp_path):
+    with open("/dev/full", "w") as full:
+        result = run(agent_path, "check", "--require", "task-clock:u", "--save-facts", tmp_path / "facts",
+                     stdout=full, check=False)
+    if result.status == 11:
+        pytest.skip("this user may not count")
+    assert result.status == 1 and "No space left" in result.stderr
+
+
 def test_an_unknown_event_is_no_verdict_and_costs_no_file(vmperf, vmperf_agent, agent, tmp_path):
     (tmp_path / "old").write_text("kept")
     for name in ("old", "new"):
