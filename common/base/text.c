@@ -37,6 +37,14 @@ static void mend_cut(char *buffer, size_t length)
         buffer[start - 1] = '\0';
 }
 
+int text_fit(const char *text, size_t most)
+{
+    size_t length = strnlen(text, most);
+    while (length > 0 && ((unsigned char)text[length] & 0xc0) == 0x80)
+        length--;
+    return (int)length;
+}
+
 void text_mend(char *text)
 {
     while (*text) {

@@ -18,6 +18,9 @@ bool text_clean(char *buffer, size_t size, const char *text);
 /* Turns each byte that is not part of a UTF-8 character into "?", as after printf has cut one in half. */
 void text_mend(char *text);
 
+/* For "%.*s": as much of the text as fits `most` bytes without cutting a UTF-8 character. */
+int text_fit(const char *text, size_t most);
+
 /* For arrays. */
 #define TEXT_COPY(array, text) text_copy(array, sizeof(array), text)
 #define TEXT_FORMAT(array, ...) text_format(array, sizeof(array), __VA_ARGS__)

@@ -18,6 +18,7 @@
 /* An exit of about a quarter of a second or more is a VM that was stopped, as for a snapshot. */
 #define STOP_NS (UINT64_C(1) << 28)
 #define POOR_COVERAGE 0.95
+#define NAME_SHOWN 120
 
 static struct finding *add_finding(struct vm_snapshot *vm, const char *code)
 {
@@ -171,7 +172,7 @@ static void judge_suspicion(struct vm_snapshot *vm)
         VEC_EACH(event, &target->events) {
             if (event->count.status != EVENT_SUSPECT || evidence[0])
                 continue;
-            TEXT_FORMAT(evidence, "%.120s read %s %s", target->name,
+            TEXT_FORMAT(evidence, "%.*s read %s %s", text_fit(target->name, NAME_SHOWN), target->name,
                         text_thousands(event->count.value, number), event->name);
             if (target->cpu_ns != UNMEASURED)
                 TEXT_APPEND(evidence, " in %s of CPU time", text_duration(target->cpu_ns, time));
@@ -213,10 +214,10 @@ static void judge_multiplexing(struct vm_snapshot *vm)
         return;
     struct finding *finding = add_finding(vm, "multiplexed");
     TEXT_FORMAT(finding->message,
-                "%zu %s, for want of counters: %s of %.120s was counted for only %.0f%% of the time; "
+                "%zu %s, for want of counters: %s of %.*s was counted for only %.0f%% of the time; "
                 "fewer events give exact counts",
                 found.scaled, found.scaled == 1 ? "count is an estimate" : "counts are estimates",
-                found.event, found.owner, 100 * found.coverage);
+                found.event, text_fit(found.owner, NAME_SHOWN), found.owner, 100 * found.coverage);
 }
 
 void findings_judge(struct vm_snapshot *vm)

@@ -5,6 +5,7 @@
 
 #include "base/clock.h"
 #include "base/log.h"
+#include "base/text.h"
 
 bool journal_answer(const char *text)
 {
@@ -12,7 +13,7 @@ bool journal_answer(const char *text)
     struct pollfd output = {.fd = STDERR_FILENO, .events = POLLOUT};
     if (poll(&output, 1, 0) != 1 || output.revents != POLLOUT)
         return false;
-    log_message("%.4000s", text);
+    log_message("%.*s", text_fit(text, 4000), text);
     return true;
 }
 

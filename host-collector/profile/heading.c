@@ -136,9 +136,10 @@ static void judge_chains(struct report_guest *heading, const struct calltree *tr
     }
     if (judged >= CHAINS_JUDGED_MIN && cut > judged / 2)
         ADD_NOTE(heading,
-                 "%.0f%% of the call chains in user space are cut short for want of frame pointers%s%.150s. "
+                 "%.0f%% of the call chains in user space are cut short for want of frame pointers%s%.*s. "
                  "Each function's own time is right; to see its callers, build with -fno-omit-frame-pointer",
-                 100 * cut / judged, worst ? ", most in " : "", tree->names.items[worst].text);
+                 100 * cut / judged, worst ? ", most in " : "", text_fit(tree->names.items[worst].text, 150),
+                 tree->names.items[worst].text);
 }
 
 static void add_empty_targets(struct report_guest *heading, const struct gathered *gathered,

@@ -11,7 +11,7 @@ enum {
 
 static void draw_identity(const struct vm_snapshot *vm, struct canvas *canvas)
 {
-    canvas_print(canvas, STYLE_STRONG, "%.60s", vm->vm.name);
+    canvas_print(canvas, STYLE_STRONG, "%.*s", text_fit(vm->vm.name, 60), vm->vm.name);
     if (vm->vm.pid)
         canvas_print(canvas, STYLE_PLAIN, "  pid %u", vm->vm.pid);
     if (vm->vm.vcpus)

@@ -90,6 +90,14 @@ static void cleaned_text_is_utf8_without_controls_however_it_is_cut(void **state
     assert_string_equal(text, "caf\xc3\xa9\\x09\\xe2\\x80\\xae");
 }
 
+static void a_text_is_shortened_between_characters(void **state)
+{
+    (void)state;
+    const int fitting[] = {0, 1, 1, 1, 4, 5, 5};
+    for (size_t most = 0; most < ARRAY_COUNT(fitting); most++)
+        assert_int_equal(text_fit("a\xe2\x80\x9cz", most), fitting[most]);
+}
+
 static void an_error_that_quotes_part_of_a_text_stays_utf8(void **state)
 {
     (void)state;
@@ -165,6 +173,7 @@ int main(void)
         cmocka_unit_test(numbers_survive_printing_and_parsing),
         cmocka_unit_test(times_are_written_as_expected),
         cmocka_unit_test(cleaned_text_is_utf8_without_controls_however_it_is_cut),
+        cmocka_unit_test(a_text_is_shortened_between_characters),
         cmocka_unit_test(an_error_that_quotes_part_of_a_text_stays_utf8),
         cmocka_unit_test(the_map_agrees_with_an_array),
         cmocka_unit_test(a_process_cannot_forge_its_stat_through_its_name),
