@@ -31,7 +31,8 @@ def _unpack(arch: str, *packages: str) -> tuple[Path, Path]:
     """The folder that holds the packages, and the one that holds the kernel."""
     chosen = os.environ.get("VMPERF_LAB_KERNEL", "")
     if "/" not in chosen:
-        packages = (f"linux-image-{chosen}-cloud-{arch}" if chosen else f"linux-image-cloud-{arch}", *packages)
+        kernel = f"linux-image-{chosen}-cloud-{arch}" if chosen else f"linux-image-cloud-{arch}"
+        packages = (kernel, *packages)
     tree = Path(_output(REPOSITORY / "tests/support/unpack", arch, *packages).strip())
     return tree, Path(chosen, arch) if "/" in chosen else tree
 
