@@ -31,8 +31,10 @@ def test_exits_go_to_the_process_that_made_them(x86, name, cpus):
     exits = checked_total(stat, name)["exits"]
     maker, bystander = (stat.target(name, target) for target in ("cpuid", "loop"))
     assert bystander["events"]["task-clock"]["value"] > maker["events"]["task-clock"]["value"] / 2
-    assert 0.95 * count_of(exits, "cpuid") <= count_of(maker["exits"], "cpuid") <= 20000 * 1.005
     assert count_of(bystander["exits"], "cpuid") < 0.01 * count_of(exits, "cpuid")
+    made = count_of(maker["exits"], "cpuid")
+    assert 0.95 * count_of(exits, "cpuid") <= made <= 20000 * 1.005, (
+        exits["unattributed"], x86.host.run("dmesg | grep -i -e tsc -e clocksource").stdout)
     assert 0 < exits["clock_error_ns"] < 1_000_000
 
 

@@ -19,6 +19,12 @@ echo +pids >/sys/fs/cgroup/cgroup.subtree_control
 hostname "${role:?}"
 ip link set lo up
 
+# KVM must not take the first, rough calibration of an x86 host's TSC: its guests' clocks would drift.
+[ "$role" != host ] || for _ in $(seq 200); do
+    grep -q tsc-early /sys/devices/system/clocksource/clocksource0/current_clocksource || break
+    usleep 50000
+done
+
 while read -r module; do
     insmod "/lib/modules/$module.ko"
 done <"/etc/modules.$role"
