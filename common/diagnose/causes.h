@@ -15,6 +15,7 @@ void causes_missing_event(const struct facts *facts, const struct event_facts *e
                           struct diagnosis *diagnosis);
 
 /* Each returns whether the host's facts show that there can be no vPMU, and then gives the diagnosis. */
+bool causes_host_has_no_pmu(const struct facts *facts, struct diagnosis *diagnosis);
 bool causes_host_gives_none(const struct facts *facts, struct diagnosis *diagnosis);
 bool causes_vmm_gives_none(const struct facts *facts, struct diagnosis *diagnosis);
 

@@ -97,15 +97,23 @@ static void explain_host_without_pmu(const struct machine_facts *host, struct di
     diagnosis->needs_power_cycle = outer->control != CONTROL_NONE;
 }
 
+bool causes_host_has_no_pmu(const struct facts *facts, struct diagnosis *diagnosis)
+{
+    if (!facts->has_host || !host_lacks_pmu(&facts->host.machine))
+        return false;
+    explain_host_without_pmu(&facts->host.machine, diagnosis);
+    return true;
+}
+
 /* KVM clears enable_pmu by itself on a host with no PMU or a hybrid one, so those come first. */
 bool causes_host_gives_none(const struct facts *facts, struct diagnosis *diagnosis)
 {
     const struct host_facts *host = &facts->host;
     if (!facts->has_host)
         return false;
-    if (host_lacks_pmu(&host->machine)) {
-        explain_host_without_pmu(&host->machine, diagnosis);
-    } else if (host->machine.hybrid == 1) {
+    if (causes_host_has_no_pmu(facts, diagnosis))
+        return true;
+    if (host->machine.hybrid == 1) {
         causes_state(diagnosis, VPMU_ABSENT, "host-hybrid-cpu",
                      "the host has a hybrid Intel CPU, on which KVM gives no vPMU.");
         FIX("there is none. Count each VM from the host instead, with --host-events.");

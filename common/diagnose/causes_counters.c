@@ -54,24 +54,13 @@ static void explain_host_miscounting(struct diagnosis *diagnosis)
     FIX("no setting of the VM helps; \"vmperf check\" looks at the host.");
 }
 
-/* An older KVM on AMD shows a guest counters whether or not there are any behind them. */
-static bool explain_empty_shell(const struct facts *facts, struct diagnosis *diagnosis)
-{
-    struct diagnosis of_host = *diagnosis;
-    if (facts->scope != SCOPE_VM || !causes_host_gives_none(facts, &of_host) ||
-        !text_equal(of_host.reason, "host-no-pmu"))
-        return false;
-    *diagnosis = of_host;
-    diagnosis->status = VPMU_MISCOUNTING;
-    TEXT_APPEND(diagnosis->cause, " KVM shows the guest counters all the same, and they count nothing.");
-    return true;
-}
-
 void causes_dead_counters(const struct facts *facts, struct diagnosis *diagnosis)
 {
-    if (explain_empty_shell(facts, diagnosis))
-        return;
-    if (host_miscounts(facts)) {
+    if (facts->scope == SCOPE_VM && causes_host_has_no_pmu(facts, diagnosis)) {
+        /* An older KVM on AMD shows a guest counters whether or not there are any behind them. */
+        diagnosis->status = VPMU_MISCOUNTING;
+        TEXT_APPEND(diagnosis->cause, " KVM shows the guest counters all the same, and they count nothing.");
+    } else if (host_miscounts(facts)) {
         explain_host_miscounting(diagnosis);
     } else if (host_may_have_taken(facts)) {
         causes_state(
