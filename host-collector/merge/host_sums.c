@@ -51,12 +51,9 @@ void host_sums_between(struct host_snapshot *rise, const struct host_reading *be
     }
 }
 
-struct host_snapshot host_sums_start(uint64_t untimed_ns)
+void host_sums_start(struct host_snapshot *sum)
 {
-    return (struct host_snapshot){.vcpu_run_ns = UNMEASURED,
-                                  .vcpu_wait_ns = UNMEASURED,
-                                  .vmm_run_ns = UNMEASURED,
-                                  .untimed_ns = untimed_ns};
+    sum->vcpu_run_ns = sum->vcpu_wait_ns = sum->vmm_run_ns = UNMEASURED;
 }
 
 static struct host_event_count *event_sum(struct host_snapshot *sum, const char *name)
@@ -100,13 +97,11 @@ static void add_thread_times(struct host_snapshot *sum, const struct host_snapsh
     }
 }
 
-void host_sums_add(struct host_snapshot *sum, const struct host_snapshot *part, uint64_t span_ns)
+void host_sums_add(struct host_snapshot *sum, const struct host_snapshot *part)
 {
     bool timed = part->vcpu_run_ns != UNMEASURED;
     if (timed)
         add_thread_times(sum, part);
-    else
-        sum->untimed_ns = quantity_add(sum->untimed_ns, span_ns);
     /* A VM that ends takes its cgroup with it, like its threads. */
     bool ended = !timed && sum->vcpu_run_ns != UNMEASURED;
     if (!ended || part->throttled_ns != UNMEASURED)

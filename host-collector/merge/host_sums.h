@@ -11,7 +11,7 @@ void host_sums_release(struct host_reading *copy);
 void host_sums_between(struct host_snapshot *rise, const struct host_reading *before,
                        const struct host_reading *now);
 
-/* As for counts: start, add each interval, finish. */
-struct host_snapshot host_sums_start(uint64_t untimed_ns);
-void host_sums_add(struct host_snapshot *sum, const struct host_snapshot *part, uint64_t span_ns);
+/* As for counts: start, on all zeroes but for `untimed_ns`; add each interval; finish. */
+void host_sums_start(struct host_snapshot *sum);
+void host_sums_add(struct host_snapshot *sum, const struct host_snapshot *part);
 void host_sums_finish(struct host_snapshot *sum);

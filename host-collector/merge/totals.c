@@ -122,12 +122,12 @@ void totals_add(struct totals *totals, const struct vm_snapshot *interval)
     totals->interrupted &= interval->targets.count == 0;
     if (interval->has_host) {
         if (!sum->has_host)
-            sum->host = host_sums_start(sum->host.untimed_ns);
+            host_sums_start(&sum->host);
         sum->has_host = true;
-        host_sums_add(&sum->host, &interval->host, interval->span_ns);
-    } else {
-        sum->host.untimed_ns = quantity_add(sum->host.untimed_ns, interval->span_ns);
+        host_sums_add(&sum->host, &interval->host);
     }
+    if (vm_snapshot_timed_ns(interval) == UNMEASURED)
+        sum->host.untimed_ns = quantity_add(sum->host.untimed_ns, interval->span_ns);
     if (interval->has_exits) {
         sum->has_exits = true;
         exit_sums_add(&sum->exits, &interval->exits);
