@@ -48,8 +48,11 @@ static void on_ended(void *context, const struct error *why, bool faulty)
     uv_stop(&outcome->loop);
 }
 
-static void send_three_calls(struct outcome *outcome)
+/* The first `count` writes fail with `code`. */
+static void send_three_calls(struct outcome *outcome, int code, unsigned count)
 {
+    failures.code = code;
+    failures.left = count;
     int ends[2];
     assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM, 0, ends), 0);
     uv_loop_init(&outcome->loop);
@@ -68,9 +71,7 @@ static void what_a_paused_guest_is_sent_arrives_later_and_in_order(void **state)
 {
     (void)state;
     struct outcome outcome = {0};
-    failures.code = UV_EHOSTUNREACH;
-    failures.left = 2;
-    send_three_calls(&outcome);
+    send_three_calls(&outcome, UV_EHOSTUNREACH, 2);
     assert_int_equal(outcome.received, 123);
     assert_false(outcome.ended);
 }
@@ -79,9 +80,7 @@ static void nothing_follows_a_frame_that_was_lost(void **state)
 {
     (void)state;
     struct outcome outcome = {0};
-    failures.code = UV_ENOMEM;
-    failures.left = 1;
-    send_three_calls(&outcome);
+    send_three_calls(&outcome, UV_ENOMEM, 1);
     assert_int_equal(outcome.received, 0);
     assert_true(outcome.ended);
 }
