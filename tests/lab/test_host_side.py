@@ -73,7 +73,7 @@ def test_each_vcpu_has_its_own_times_with_no_names_and_no_debugfs(arm64):
         times = {row["vcpu"]: row["run_ns"] for row in host["by_vcpu"]}
         # In this lab an instruction takes a nanosecond.
         assert times[busy] == pytest.approx(200_000_000, rel=0.1)
-        assert times[1 - busy] < 40_000_000
+        assert times[1 - busy] < (30_000_000 if arm64.host.kernel >= (6, 1) else 40_000_000)
         assert sum(times.values()) == host["vcpu_run_ns"]
 
 
