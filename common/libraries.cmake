@@ -1,30 +1,34 @@
 # How this project declares its own libraries and finds the distribution's.
 
-# vmperf_library(NAME SOURCES file... [LINKS library...])
-# The library of the current folder. Its headers are included as "FOLDER/header.h".
-function(vmperf_library name)
-    cmake_parse_arguments(ARG "" "" "SOURCES;LINKS" ${ARGN})
-    add_library(${name} STATIC ${ARG_SOURCES})
-    get_filename_component(parent ${CMAKE_CURRENT_SOURCE_DIR} DIRECTORY)
-    target_include_directories(${name} PUBLIC ${parent})
+# vmperf_library([LINKS dependency...])
+# Makes a library of the C files in the current folder. Its headers are included by their path below the top-level
+# folder, as in "collect/exits/exits.h", and other libraries name it by the same path in their LINKS.
+# The lint refuses an include from a folder that is not in LINKS (tests/support/check_layout.py).
+# It sets `library` to the name of the CMake target.
+function(vmperf_library)
+    cmake_parse_arguments(ARG "" "" "LINKS" ${ARGN})
+    file(RELATIVE_PATH path ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+    string(REGEX MATCH "^([^/]+)/(.*)" path ${path})
+    set(top ${PROJECT_SOURCE_DIR}/${CMAKE_MATCH_1})
+    string(REPLACE / . name ${CMAKE_MATCH_2})
+    list(TRANSFORM ARG_LINKS REPLACE / .)
+    file(GLOB sources CONFIGURE_DEPENDS *.c)
+    list(FILTER sources EXCLUDE REGEX "\\.bpf\\.c$")
+    add_library(${name} STATIC ${sources})
+    target_include_directories(${name} PUBLIC ${top})
     target_link_libraries(${name} PUBLIC instrumentation ${ARG_LINKS})
     set_property(GLOBAL APPEND PROPERTY VMPERF_LIBRARIES ${name})
+    set(library ${name} PARENT_SCOPE)
 endfunction()
 
-# vmperf_add_folders(DIRECTORY [VARIABLE])
-# Adds each folder of DIRECTORY that has a CMakeLists.txt. VARIABLE gets the libraries that they declare.
+# vmperf_add_folders(DIRECTORY)
+# Adds each folder below DIRECTORY that has a CMakeLists.txt.
 function(vmperf_add_folders directory)
-    get_property(before GLOBAL PROPERTY VMPERF_LIBRARIES)
-    file(GLOB lists CONFIGURE_DEPENDS ${directory}/*/CMakeLists.txt)
+    file(GLOB lists CONFIGURE_DEPENDS ${directory}/*/CMakeLists.txt ${directory}/*/*/CMakeLists.txt)
     foreach(list ${lists})
         get_filename_component(folder ${list} DIRECTORY)
         add_subdirectory(${folder})
     endforeach()
-    if(ARGC GREATER 1)
-        get_property(after GLOBAL PROPERTY VMPERF_LIBRARIES)
-        list(REMOVE_ITEM after ${before})
-        set(${ARGV1} ${after} PARENT_SCOPE)
-    endif()
 endfunction()
 
 # vmperf_import(NAME HEADER file LIBRARY name... PACKAGE debian-package [ARCHIVE name...])

@@ -8,8 +8,8 @@
 #include "base/proc.h"
 #include "check/check.h"
 #include "count/service.h"
+#include "privileges/capability.h"
 #include "profile/service.h"
-#include "rights/capability.h"
 #include "server/server.h"
 #include "timeline/service.h"
 

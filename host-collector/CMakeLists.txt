@@ -1,8 +1,6 @@
-vmperf_add_folders(${CMAKE_CURRENT_SOURCE_DIR} libraries)
-
-file(GLOB commands CONFIGURE_DEPENDS cmd/*.c)
-add_executable(vmperf main.c ${commands})
-target_link_libraries(vmperf PRIVATE ${libraries})
+vmperf_add_folders(${CMAKE_CURRENT_SOURCE_DIR})
+add_executable(vmperf main.c)
+target_link_libraries(vmperf PRIVATE cmd cmd.serve)
 target_compile_definitions(vmperf PRIVATE VMPERF_WITH_SERVE)
 install(TARGETS vmperf COMPONENT collector)
 include(package/package.cmake)

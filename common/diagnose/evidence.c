@@ -3,9 +3,9 @@
 #include <inttypes.h>
 
 #include "base/text.h"
-#include "diagnose/holders.h"
 #include "diagnose/outcome.h"
 #include "diagnose/rules.h"
+#include "probe/holders.h"
 
 struct lines {
     evidence_line_fn *line;

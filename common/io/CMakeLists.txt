@@ -1,1 +1,1 @@
-vmperf_library(io SOURCES address.c loop.c stream.c LINKS base wire system::uv)
+vmperf_library(LINKS base wire system::uv)

@@ -1,2 +1,1 @@
-file(GLOB sources CONFIGURE_DEPENDS *.c)
-vmperf_library(model SOURCES ${sources} LINKS base)
+vmperf_library(LINKS base)

@@ -1,1 +1,1 @@
-vmperf_library(pattern SOURCES pattern.c LINKS base)
+vmperf_library(LINKS base)

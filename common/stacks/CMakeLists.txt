@@ -1,1 +1,1 @@
-vmperf_library(stacks SOURCES calltree.c paging.c LINKS base model)
+vmperf_library(LINKS base model)

@@ -1,1 +1,1 @@
-vmperf_library(agent_check SOURCES command.c service.c LINKS base diagnose wire server system::uv)
+vmperf_library(LINKS base diagnose probe vpmu_check wire server)

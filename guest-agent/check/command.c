@@ -1,8 +1,8 @@
 #include "base/command.h"
 #include "base/scope.h"
 #include "check/check.h"
-#include "diagnose/check.h"
-#include "diagnose/probe.h"
+#include "probe/probe.h"
+#include "vpmu_check/check.h"
 
 static int check_here(struct check *check)
 {

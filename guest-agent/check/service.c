@@ -3,7 +3,7 @@
 #include "base/text.h"
 #include "check/check.h"
 #include "diagnose/outcome.h"
-#include "diagnose/probe.h"
+#include "probe/probe.h"
 #include "wire/facts_codec.h"
 
 enum {

@@ -1,3 +1,1 @@
-vmperf_library(agent_profile
-    SOURCES aggregate.c batch.c event.c intake.c namer.c opener.c profiler.c sampler.c service.c source.c spaces.c
-    LINKS agent_select perf stacks symbols wire system::uv)
+vmperf_library(LINKS base model perf stacks wire select server symbols system::uv)

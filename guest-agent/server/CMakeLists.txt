@@ -1,1 +1,1 @@
-vmperf_library(server SOURCES admission.c listener.c peer.c server.c LINKS base io rights wire)
+vmperf_library(LINKS base io privileges wire system::uv)

@@ -11,7 +11,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "io/loop.h"
-#include "rights/capability.h"
+#include "privileges/capability.h"
 #include "server/admission.h"
 #include "server/listener.h"
 #include "server/peer.h"

@@ -9,6 +9,4 @@ if(zstd_ARCHIVE)
 endif()
 vmperf_import(iberty HEADER libiberty/demangle.h LIBRARY iberty ARCHIVE libiberty.a PACKAGE libiberty-dev)
 
-vmperf_library(symbols
-    SOURCES child.c demangle.c elf_file.c jit_map.c kallsyms.c protocol.c sandbox.c symbolizer.c table.c
-    LINKS base rights system::elf system::iberty)
+vmperf_library(LINKS base privileges system::elf system::iberty)

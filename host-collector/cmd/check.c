@@ -1,5 +1,5 @@
 /* `vmperf check`: this host, or one guest from both sides. */
-#include "diagnose/check.h"
+#include "vpmu_check/check.h"
 
 #include "base/clock.h"
 #include "base/command.h"
@@ -7,10 +7,10 @@
 #include "base/parse.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "broker/rights.h"
 #include "cmd/commands.h"
+#include "collect/agents/verdict.h"
 #include "io/loop.h"
-#include "verdict/verdict.h"
+#include "privsep/privileges.h"
 
 enum {
     POLL_MS = 250,

@@ -4,8 +4,8 @@
 #include "base/log.h"
 #include "base/options.h"
 #include "cmd/commands.h"
-#include "compare/comparison_output.h"
 #include "store/replay.h"
+#include "views/text/comparison_output.h"
 
 static const struct option_spec specs[] = {
     {0, 0, "json", NULL, "one JSON object for each VM"},

@@ -3,10 +3,10 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cmd/commands.h"
-#include "fleet/fleet.h"
+#include "collect/agents/fleet.h"
+#include "collect/agents/verdict.h"
 #include "io/loop.h"
-#include "output/formats.h"
-#include "verdict/verdict.h"
+#include "views/text/formats.h"
 
 /* Leaves time to print and to end within two seconds. */
 enum {

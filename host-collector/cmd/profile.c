@@ -1,7 +1,7 @@
 #include "base/command.h"
 #include "base/parse.h"
 #include "cmd/commands.h"
-#include "profile/run.h"
+#include "cmd/profile_run.h"
 
 enum {
     OPTION_FREQUENCY,

@@ -4,9 +4,9 @@
 #include "base/log.h"
 #include "base/text.h"
 #include "cmd/commands.h"
-#include "session/session.h"
+#include "cmd/destination.h"
+#include "collect/session/session.h"
 #include "store/database.h"
-#include "store/destination.h"
 #include "store/recorder.h"
 
 enum {

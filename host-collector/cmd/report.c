@@ -5,9 +5,9 @@
 #include "base/options.h"
 #include "base/text.h"
 #include "cmd/commands.h"
-#include "output/output.h"
-#include "page/page.h"
 #include "store/replay.h"
+#include "views/html/page.h"
+#include "views/text/output.h"
 
 enum {
     OPTION_VM,

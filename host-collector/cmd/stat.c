@@ -5,8 +5,8 @@
 
 #include "base/command.h"
 #include "cmd/commands.h"
-#include "output/output.h"
-#include "session/session.h"
+#include "collect/session/session.h"
+#include "views/text/output.h"
 
 enum {
     OPTION_JSON,

@@ -4,9 +4,9 @@
 #include "base/command.h"
 #include "base/log.h"
 #include "cmd/commands.h"
-#include "session/session.h"
-#include "top/draw.h"
-#include "top/terminal.h"
+#include "collect/session/session.h"
+#include "views/top/draw.h"
+#include "views/top/terminal.h"
 
 struct top {
     struct session *session;

@@ -1,5 +1,5 @@
 # What is installed beside vmperf, and the target `packages`: two Debian packages, and an archive of static
-# programs for other distributions. `libraries` and `commands` are those of vmperf.
+# programs for other distributions.
 set(here ${CMAKE_CURRENT_LIST_DIR})
 set(completion ${PROJECT_SOURCE_DIR}/common/completion/completion.bash)
 
@@ -7,24 +7,22 @@ install(FILES ${here}/vmperf.1 DESTINATION ${CMAKE_INSTALL_MANDIR}/man1 COMPONEN
 install(FILES ${here}/vmperf.service DESTINATION lib/systemd/system COMPONENT collector)
 install(FILES ${completion} RENAME vmperf
         DESTINATION ${CMAKE_INSTALL_DATADIR}/bash-completion/completions COMPONENT collector)
-install(FILES config/vmperf.ini metrics/alerts.yml metrics/dashboard.json
+install(FILES ${here}/vmperf.ini ${here}/alerts.yml ${here}/dashboard.json
         DESTINATION ${CMAKE_INSTALL_DATADIR}/vmperf COMPONENT collector)
 install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION ${CMAKE_INSTALL_DOCDIR} COMPONENT collector)
 # Only in the package: dpkg keeps an administrator's changes, and `cmake --install` would overwrite them.
-install(FILES config/vmperf.ini DESTINATION /etc/vmperf COMPONENT settings EXCLUDE_FROM_ALL)
+install(FILES ${here}/vmperf.ini DESTINATION /etc/vmperf COMPONENT settings EXCLUDE_FROM_ALL)
 
 if(VMPERF_SANITIZE OR VMPERF_FUZZ)
     return()
 endif()
 
 # `serve` is left out: its HTTP library needs GnuTLS, which Debian cannot link statically.
-list(FILTER commands EXCLUDE REGEX "/serve\\.c$")
-list(REMOVE_ITEM libraries metrics config)
 vmperf_import(elf HEADER libelf.h LIBRARY elf ARCHIVE libelf.a PACKAGE libelf-dev)
 vmperf_import(z HEADER zlib.h LIBRARY z ARCHIVE libz.a PACKAGE zlib1g-dev)
 target_link_libraries(system::bpf INTERFACE $<$<BOOL:$<TARGET_PROPERTY:VMPERF_STATIC>>:system::elf;system::z>)
-add_executable(vmperf-static EXCLUDE_FROM_ALL main.c ${commands})
-target_link_libraries(vmperf-static PRIVATE ${libraries})
+add_executable(vmperf-static EXCLUDE_FROM_ALL main.c)
+target_link_libraries(vmperf-static PRIVATE cmd)
 target_link_options(vmperf-static PRIVATE -static)
 set_target_properties(vmperf-static PROPERTIES
     VMPERF_STATIC ON OUTPUT_NAME vmperf RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/static)

@@ -3,11 +3,11 @@
 #include <ctype.h>
 #include <time.h>
 
+#include "analysis/merge.h"
 #include "base/clock.h"
 #include "base/parse.h"
 #include "base/text.h"
-#include "fleet/where.h"
-#include "merge/merge.h"
+#include "collect/agents/vm_filter.h"
 
 static const char *parse_fraction(const char *text, uint64_t *ns)
 {

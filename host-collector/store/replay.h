@@ -1,7 +1,7 @@
 /* Runs a recording, or a part of it, through the merge. */
 #pragma once
 
-#include "merge/snapshot.h"
+#include "analysis/snapshot.h"
 #include "store/recording.h"
 
 /* A value of --from or --to. All zeroes is "not given". */

@@ -6,7 +6,7 @@
 #include <zlib.h>
 
 #include "base/text.h"
-#include "store/figures.h"
+#include "store/interval_rows.h"
 #include "store/sample_codec.h"
 
 extern const char store_schema[];

@@ -15,7 +15,7 @@ from service import Page, assert_valid, eventually, http_get, prometheus_command
 
 pytest_plugins = ["serving"]
 
-METRICS = REPOSITORY / "host-collector/metrics"
+METRICS = REPOSITORY / "host-collector/package"
 CPU = "vmperf_target_cpu_seconds_total"
 
 
@@ -139,7 +139,7 @@ def test_a_reload_changes_the_targets_and_a_bad_one_changes_nothing(serve, agent
 
 
 def test_the_example_settings_work_as_they_are_and_with_their_examples_on(serve, agent, tmp_path):
-    example = REPOSITORY / "host-collector/config/vmperf.ini"
+    example = REPOSITORY / "host-collector/package/vmperf.ini"
     page = serve("--agent", f"web1={agent.address}", "--config", example, "-I", 50).wait_for_page(
         lambda page: page.value("vmperf_vpmu_status", status="unknown") == 0)
     assert not page.select("vmperf_target_up")

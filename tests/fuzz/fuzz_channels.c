@@ -3,10 +3,10 @@
 
 #include "base/file.h"
 #include "base/scope.h"
-#include "broker/channel.h"
+#include "collect/agents/connect.h"
 #include "driver.h"
 #include "io/loop.h"
-#include "link/connect.h"
+#include "privsep/channel.h"
 #include "symbols/protocol.h"
 
 /* A socket that holds the input, and whose peer sends no more. */

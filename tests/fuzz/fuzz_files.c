@@ -2,16 +2,16 @@
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
+#include "analysis/merge.h"
 #include "base/clock.h"
 #include "base/file.h"
-#include "diagnose/facts_file.h"
-#include "merge/merge.h"
 #include "outputs.h"
 #include "store/sample_codec.h"
 #include "symbols/elf_file.h"
 #include "symbols/jit_map.h"
 #include "symbols/kallsyms.h"
 #include "verdicts.h"
+#include "vpmu_check/facts_file.h"
 
 static void run_facts(struct wire_bytes input)
 {

@@ -1,9 +1,9 @@
 /* What a kernel gives: a tracepoint's format, the records of a ring, lists of CPUs, and their times. */
 #include "base/proc.h"
 #include "base/scope.h"
+#include "collect/exits/exit_format.h"
 #include "count/busy.h"
 #include "driver.h"
-#include "exits/exit_format.h"
 #include "perf/record.h"
 
 static void check_names(const struct exit_format *format, const trace_symbol_vec *symbols)

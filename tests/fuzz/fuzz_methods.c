@@ -1,7 +1,7 @@
 /* The methods other than counting, in both directions: facts, profiles, beacons and timelines. */
-#include "attribute/join.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "collect/exits/join.h"
 #include "driver.h"
 #include "stacks/paging.h"
 #include "verdicts.h"

@@ -2,7 +2,7 @@
 #include "base/parse.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "config/config.h"
+#include "cmd/serve/config.h"
 #include "driver.h"
 #include "pattern/pattern.h"
 #include "perf/event.h"

@@ -2,11 +2,11 @@
 #include "base/proc.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "discover/kvm_events.h"
-#include "discover/vmm_arguments.h"
+#include "collect/vmm/cgroup_paths.h"
 #include "driver.h"
-#include "host/cgroup_paths.h"
-#include "host/vcpu_clues.h"
+#include "privileged/discover/kvm_events.h"
+#include "privileged/discover/vmm_arguments.h"
+#include "privileged/vcpu_clues.h"
 
 #define ASSERT_TERMINATED(array) assert(memchr(array, 0, sizeof(array)))
 

@@ -5,7 +5,7 @@
 
 #include "base/scope.h"
 #include "driver.h"
-#include "output/output.h"
+#include "views/text/output.h"
 
 /* Every format must be inert in a terminal, and the JSON must parse. */
 static inline void outputs_check(const struct snapshot *snapshot)

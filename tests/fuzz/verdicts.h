@@ -3,8 +3,8 @@
 
 #include "base/scope.h"
 #include "base/text.h"
-#include "diagnose/report.h"
 #include "driver.h"
+#include "vpmu_check/report.h"
 
 /* Of a QEMU guest whose cycles and instructions opened so. */
 static inline void verdicts_make_facts(struct facts *facts, enum open_result open)

@@ -102,7 +102,7 @@ def test_the_confined_agent_checks_and_profiles(arm64, agent):
 @pytest.mark.usefixtures("agent")
 def test_the_confined_service_serves_and_reloads(arm64):
     arm64.host.run("mkdir -p /etc/vmperf")
-    arm64.host.copy_in(REPOSITORY / "host-collector/config/vmperf.ini", "/etc/vmperf/vmperf.ini")
+    arm64.host.copy_in(REPOSITORY / "host-collector/package/vmperf.ini", "/etc/vmperf/vmperf.ini")
     service = arm64.host.start(f"{confined(COLLECTOR_UNIT)} {' '.join(setting(COLLECTOR_UNIT, 'ExecStart'))}")
     service.wait_for_line("serving http", "stderr")
     for series in ('vmperf_agent_up{vm="web1".* 1$', 'vmperf_vm_exits_total{vm="web1"'):

@@ -30,7 +30,7 @@ clang_tidy() {
     generate_headers || return
     matching '\.c$' "$@" | { grep -v '\.bpf\.c$' || true; } |
         on_files -n 1 -P "$(nproc)" "${tidy[@]}" -p build/clang || status=1
-    matching '\.bpf\.c$' "$@" | on_files -I{} "${tidy[@]}" {} -- -target bpf -O2 -Wall -Wextra \
+    matching '\.bpf\.c$' "$@" | on_files -I{} "${tidy[@]}" {} -- -target bpf -O2 -Wall -Wextra -Ihost-collector \
         -idirafter "/usr/include/$(gcc -print-multiarch)" || status=1
     return $status
 }

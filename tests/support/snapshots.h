@@ -1,9 +1,9 @@
 /* Builds intervals of one second, for the tests of what reads them. */
 #pragma once
 
+#include "analysis/snapshot.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "merge/snapshot.h"
 
 /* With an agent and no host side. */
 static inline struct vm_snapshot *snapshot_add_vm(struct snapshot *snapshot, const char *name, const char *id)

@@ -8,12 +8,12 @@
  */
 #include <stdio.h>
 
+#include "analysis/merge.h"
 #include "base/command.h"
-#include "merge/merge.h"
-#include "output/output.h"
-#include "store/destination.h"
+#include "cmd/destination.h"
 #include "store/recorder.h"
 #include "tools/simulation.h"
+#include "views/text/output.h"
 
 struct settings {
     struct simulation_options host;

@@ -1,6 +1,6 @@
 /* From context switches in a guest, over the wire, to exits placed on the host. */
-#include "attribute/join.h"
 #include "base/text.h"
+#include "collect/exits/join.h"
 #include "support/random.h"
 #include "support/unit.h"
 #include "timeline/spans.h"

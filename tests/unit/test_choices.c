@@ -4,7 +4,7 @@
 #include <errno.h>
 
 #include "base/text.h"
-#include "fleet/where.h"
+#include "collect/agents/vm_filter.h"
 #include "model/watch.h"
 #include "server/admission.h"
 

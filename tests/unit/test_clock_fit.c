@@ -1,7 +1,7 @@
 #include <math.h>
 
-#include "attribute/clock_fit.h"
 #include "base/clock.h"
+#include "collect/exits/clock_fit.h"
 #include "support/random.h"
 #include "support/unit.h"
 

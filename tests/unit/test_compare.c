@@ -1,7 +1,7 @@
 #include "support/unit.h"
 
-#include "compare/cause.h"
-#include "merge/merge.h"
+#include "analysis/diff/cause.h"
+#include "analysis/merge.h"
 #include "tools/simulation.h"
 
 struct runs {

@@ -1,6 +1,6 @@
 #include "base/clock.h"
 #include "base/text.h"
-#include "config/config.h"
+#include "cmd/serve/config.h"
 #include "support/unit.h"
 
 static int parse(struct config *config, const char *text, struct error *error)

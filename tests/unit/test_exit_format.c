@@ -1,7 +1,7 @@
 /* The fixtures have the kernel's syntax, with shortened tables. The numbers are those of the CPUs' manuals.
  */
 #include "base/file.h"
-#include "exits/exit_format.h"
+#include "collect/exits/exit_format.h"
 #include "support/random.h"
 #include "support/unit.h"
 

@@ -1,4 +1,4 @@
-#include "exits/ring_counter.h"
+#include "collect/exits/ring_counter.h"
 #include "support/random.h"
 #include "support/unit.h"
 

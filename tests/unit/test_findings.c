@@ -1,6 +1,6 @@
+#include "analysis/findings.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "findings/findings.h"
 #include "support/random.h"
 #include "support/unit.h"
 

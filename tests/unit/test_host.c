@@ -3,12 +3,12 @@
 
 #include "base/scope.h"
 #include "base/text.h"
-#include "host/host.h"
-#include "host/host_service.h"
-#include "host/mediated.h"
-#include "host/mode_split.h"
-#include "host/throttle.h"
-#include "host/vcpu_clues.h"
+#include "collect/vmm/host.h"
+#include "collect/vmm/mode_split.h"
+#include "collect/vmm/throttle.h"
+#include "collect/vmm/vmm_requests.h"
+#include "privileged/mediated.h"
+#include "privileged/vcpu_clues.h"
 #include "support/scratch.h"
 #include "support/unit.h"
 

@@ -2,12 +2,12 @@
 
 #include <math.h>
 
+#include "analysis/columns.h"
+#include "analysis/count.h"
+#include "analysis/merge.h"
+#include "analysis/totals.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "merge/count.h"
-#include "merge/merge.h"
-#include "merge/totals.h"
-#include "output/columns.h"
 #include "support/random.h"
 
 /* One VM with one target and one event, whose readings a test changes between ticks. */

@@ -1,8 +1,8 @@
-#include "metrics/endpoint.h"
-#include "metrics/exposition.h"
 #include "support/random.h"
 #include "support/snapshots.h"
 #include "support/unit.h"
+#include "views/prometheus/endpoint.h"
+#include "views/prometheus/exposition.h"
 
 #define WEB "{vm=\"web\",vm_id=\"1\""
 #define CYCLES "vmperf_target_events_total" WEB ",target=\"app\",event=\"cycles\"}"

@@ -7,7 +7,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "store/destination.h"
+#include "cmd/destination.h"
 #include "store/recorder.h"
 #include "store/recording.h"
 #include "store/sample_codec.h"

@@ -2,13 +2,13 @@
 
 #include <stdio.h>
 
+#include "analysis/merge.h"
 #include "base/map.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "merge/merge.h"
-#include "output/output.h"
 #include "store/sample_codec.h"
 #include "support/random.h"
+#include "views/text/output.h"
 
 enum {
     VMS = 3

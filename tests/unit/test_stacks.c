@@ -1,12 +1,12 @@
 /* A profile's way from the kernel's records to the collector's report. */
 #include "base/scope.h"
 #include "base/text.h"
-#include "flame/formats.h"
-#include "flame/ranking.h"
 #include "profile/aggregate.h"
 #include "profile/spaces.h"
 #include "support/random.h"
 #include "support/unit.h"
+#include "views/flame/formats.h"
+#include "views/flame/ranking.h"
 #include "wire/profile_codec.h"
 
 static void test_a_new_mapping_takes_the_place_of_what_it_overlaps(void **state)

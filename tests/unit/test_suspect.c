@@ -1,8 +1,8 @@
 #include "support/unit.h"
 
+#include "analysis/suspect.h"
 #include "base/clock.h"
 #include "base/text.h"
-#include "suspect/suspect.h"
 
 static const struct vpmu_state working = {.status = VPMU_WORKING};
 static const struct vpmu_state miscounting = {.status = VPMU_MISCOUNTING};

@@ -3,7 +3,7 @@
 #include "support/random.h"
 #include "support/snapshots.h"
 #include "support/unit.h"
-#include "top/draw.h"
+#include "views/top/draw.h"
 
 struct fixture {
     struct view view;

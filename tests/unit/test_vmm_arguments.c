@@ -1,8 +1,8 @@
 #include "base/file.h"
 #include "base/text.h"
-#include "discover/kvm_events.h"
-#include "discover/qemu_options.h"
-#include "discover/vm_names.h"
+#include "privileged/discover/kvm_events.h"
+#include "privileged/discover/qemu_options.h"
+#include "privileged/discover/vm_names.h"
 #include "support/random.h"
 #include "support/unit.h"
 

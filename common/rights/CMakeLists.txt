@@ -1,1 +1,0 @@
-vmperf_library(rights SOURCES capability.c LINKS base)

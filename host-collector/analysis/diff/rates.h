@@ -1,0 +1,38 @@
+/* The rates by which two runs are compared, taken from an interval or from a total. */
+#pragma once
+
+#include "analysis/columns.h"
+
+enum {
+    RATE_KEY_SIZE = EVENT_NAME_SIZE + 16
+};
+
+/* What a change in it says about the cause. */
+enum rate_role {
+    ROLE_OTHER,
+    ROLE_CPU,
+    ROLE_CONTENTION,
+    ROLE_EXITS,
+    ROLE_EXIT_REASON, /* a span with measured exits and without this rate had none of them */
+    ROLE_IPC,
+    ROLE_INSTRUCTIONS,
+    ROLE_CYCLES,
+};
+
+struct rate {
+    char key[RATE_KEY_SIZE]; /* a column's key, "events.NAME" or "exits.REASON" */
+    enum column_unit unit;
+    enum rate_role role;
+    double value;        /* NAN if it was not measured, or is not believable */
+    double weight;       /* what it is a rate of, in any one unit */
+    double least_change; /* what is too small to matter, however steady */
+    bool estimate;
+};
+
+typedef VEC(struct rate) rate_vec;
+
+/* Replaces `rates` with those of `target`, or with those of the VM itself for NULL. */
+void rates_take(rate_vec *rates, const struct vm_snapshot *vm, const struct target_snapshot *target);
+
+/* For people: "steal", "instructions/s", "cpuid exits/s". */
+const char *rate_label(const struct rate *rate, char label[RATE_KEY_SIZE]);

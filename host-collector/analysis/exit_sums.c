@@ -1,0 +1,184 @@
+#include "analysis/exit_sums.h"
+
+#include "base/text.h"
+
+static void unshare_reasons(exit_reason_vec *reasons)
+{
+    VEC_UNSHARE(reasons);
+    VEC_EACH(reason, reasons)
+        if (reason->histogram)
+            reason->histogram = memory_copy(reason->histogram, EXIT_BUCKETS * sizeof *reason->histogram);
+}
+
+void exit_sums_copy(struct exits *copy, const struct exits *exits)
+{
+    *copy = *exits;
+    unshare_reasons(&copy->reasons);
+    VEC_UNSHARE(&copy->by_vcpu);
+    VEC_UNSHARE(&copy->by_target);
+    VEC_EACH(target, &copy->by_target)
+        unshare_reasons(&target->reasons);
+}
+
+void exit_sums_keep(struct exits *kept, const struct exits *exits)
+{
+    /* The histograms are most of it, and their memory can stay. */
+    exit_reason_vec old = kept->reasons;
+    struct exits rest = *exits;
+    kept->reasons = rest.reasons = (exit_reason_vec){0};
+    exits_deinit(kept);
+    exit_sums_copy(kept, &rest);
+    kept->reasons = exits->reasons;
+    VEC_UNSHARE(&kept->reasons);
+    for (size_t i = 0; i < kept->reasons.count; i++) {
+        struct exit_reason *reason = &kept->reasons.items[i];
+        const size_t size = EXIT_BUCKETS * sizeof *reason->histogram;
+        if (reason->histogram && i < old.count && old.items[i].histogram) {
+            reason->histogram = memcpy(old.items[i].histogram, reason->histogram, size);
+            old.items[i].histogram = NULL;
+        } else if (reason->histogram) {
+            reason->histogram = memory_copy(reason->histogram, size);
+        }
+    }
+    exit_reasons_deinit(&old);
+}
+
+static struct vcpu_exits *find_vcpu(const struct exits *exits, uint32_t vcpu)
+{
+    VEC_EACH(entry, &exits->by_vcpu)
+        if (entry->vcpu == vcpu)
+            return entry;
+    return NULL;
+}
+
+/* Written so that the compiler uses vectors: a long report spends much of its time in these two. */
+static void subtract_buckets(uint64_t *restrict buckets, const uint64_t *restrict before)
+{
+    for (size_t i = 0; i < EXIT_BUCKETS; i++) {
+        uint64_t rise = buckets[i] - before[i];
+        buckets[i] = rise & ((rise >> 63) - 1); /* 0 if it fell */
+    }
+}
+
+static void add_buckets(uint64_t *restrict sums, const uint64_t *restrict parts)
+{
+    for (size_t i = 0; i < EXIT_BUCKETS; i++)
+        sums[i] += parts[i];
+}
+
+/* Lists mostly keep their order, so the same index is tried first. */
+static struct exit_reason *find_reason(const exit_reason_vec *reasons, const char *name, size_t index)
+{
+    bool in_place = index < reasons->count && text_equal(reasons->items[index].name, name);
+    return in_place ? &reasons->items[index] : exit_reasons_find(reasons, name);
+}
+
+static void subtract_reason(struct exit_reason *reason, const struct exit_reason *before)
+{
+    reason->count = quantity_rise(before->count, reason->count);
+    reason->time_ns = quantity_rise(before->time_ns, reason->time_ns);
+    if (reason->histogram && before->histogram)
+        subtract_buckets(reason->histogram, before->histogram);
+}
+
+/* Also drops the reasons that are left with nothing. */
+static void subtract_reasons(exit_reason_vec *reasons, const exit_reason_vec *before)
+{
+    size_t kept = 0;
+    VEC_EACH(reason, reasons) {
+        const struct exit_reason *earlier =
+            before ? find_reason(before, reason->name, (size_t)(reason - reasons->items)) : NULL;
+        if (earlier)
+            subtract_reason(reason, earlier);
+        if (reason->count || (reason->time_ns && reason->time_ns != UNMEASURED))
+            reasons->items[kept++] = *reason;
+        else
+            free(reason->histogram);
+    }
+    reasons->count = kept;
+}
+
+void exit_sums_between(struct exits *rise, const struct exits *before, const struct exits *now)
+{
+    exit_sums_copy(rise, now);
+    rise->total = quantity_rise(before->total, now->total);
+    rise->lost = quantity_rise(before->lost, now->lost);
+    rise->idle = quantity_rise(before->idle, now->idle);
+    rise->other = quantity_rise(before->other, now->other);
+    subtract_reasons(&rise->reasons, &before->reasons);
+    VEC_EACH(entry, &rise->by_vcpu) {
+        const struct vcpu_exits *earlier = find_vcpu(before, entry->vcpu);
+        entry->count = quantity_rise(earlier ? earlier->count : 0, entry->count);
+    }
+    VEC_EACH(target, &rise->by_target) {
+        const struct target_exits *earlier = exits_find_target(before, target->name);
+        subtract_reasons(&target->reasons, earlier ? &earlier->reasons : NULL);
+    }
+    exit_sums_sort(rise);
+}
+
+static void add_reasons(exit_reason_vec *sums, const exit_reason_vec *parts)
+{
+    VEC_EACH(part, parts) {
+        struct exit_reason *sum = find_reason(sums, part->name, (size_t)(part - parts->items));
+        if (!sum) {
+            sum = VEC_ADD(sums);
+            TEXT_COPY(sum->name, part->name);
+            sum->time_ns = UNMEASURED;
+        }
+        sum->count = quantity_add(sum->count, part->count);
+        sum->time_ns = quantity_add(sum->time_ns, part->time_ns);
+        if (!part->histogram)
+            continue;
+        if (!sum->histogram)
+            sum->histogram = memory_allocate(EXIT_BUCKETS, sizeof *sum->histogram);
+        add_buckets(sum->histogram, part->histogram);
+    }
+}
+
+void exit_sums_add(struct exits *sum, const struct exits *part)
+{
+    sum->total = quantity_add(sum->total, part->total);
+    sum->lost = quantity_add(sum->lost, part->lost);
+    add_reasons(&sum->reasons, &part->reasons);
+    VEC_EACH(entry, &part->by_vcpu) {
+        struct vcpu_exits *known = find_vcpu(sum, entry->vcpu);
+        if (known)
+            known->count = quantity_add(known->count, entry->count);
+        else
+            VEC_PUSH(&sum->by_vcpu, *entry);
+    }
+    if (!part->attributed)
+        return;
+    /* A total's clock error is the worst that was measured. */
+    if (!sum->attributed || sum->clock_error_ns == UNMEASURED)
+        sum->clock_error_ns = part->clock_error_ns;
+    else if (part->clock_error_ns != UNMEASURED)
+        sum->clock_error_ns = MAX(sum->clock_error_ns, part->clock_error_ns);
+    sum->attributed = true;
+    sum->idle = quantity_add(sum->idle, part->idle);
+    sum->other = quantity_add(sum->other, part->other);
+    VEC_EACH(target, &part->by_target) {
+        struct target_exits *known = exits_find_target(sum, target->name);
+        if (!known) {
+            known = VEC_ADD(&sum->by_target);
+            TEXT_COPY(known->name, target->name);
+        }
+        add_reasons(&known->reasons, &target->reasons);
+    }
+}
+
+static int compare_reasons(const void *left, const void *right)
+{
+    const struct exit_reason *one = left, *other = right;
+    if (one->count != other->count)
+        return one->count > other->count ? -1 : 1;
+    return strcmp(one->name, other->name);
+}
+
+void exit_sums_sort(struct exits *exits)
+{
+    VEC_SORT(&exits->reasons, compare_reasons);
+    VEC_EACH(target, &exits->by_target)
+        VEC_SORT(&target->reasons, compare_reasons);
+}

@@ -1,0 +1,234 @@
+#include "analysis/findings.h"
+
+#include "base/clock.h"
+#include "base/text.h"
+
+/* A loss is worth naming when it is this share of the span, and more than a scheduler's time slice or two. */
+#define LEAST_SHARE_OF_SPAN 0.05
+#define LEAST_LOSS_NS (20 * NS_PER_MS)
+/* Of the time for which the vCPUs wanted a CPU. */
+#define CONTENTION_SHARE 0.10
+/* A quota that is shared with other VMs throttles an idle one too, at no cost to it. */
+#define THROTTLED_LEAST_DEMAND 0.02
+/* Timed exits are heavy by their share of the vCPUs' run time; untimed ones by their rate for each vCPU. */
+#define HEAVY_EXIT_SHARE 0.20
+#define HEAVY_TIMED_EXITS_PER_SECOND 2000.0
+#define HEAVY_UNTIMED_EXITS_PER_SECOND 20000.0
+#define HEAVY_LEAST_EXITS 1000
+/* An exit of about a quarter of a second or more is a VM that was stopped, as for a snapshot. */
+#define STOP_NS (UINT64_C(1) << 28)
+#define POOR_COVERAGE 0.95
+#define NAME_SHOWN 120
+
+static struct finding *add_finding(struct vm_snapshot *vm, const char *code)
+{
+    struct finding *finding = VEC_ADD(&vm->findings);
+    finding->code = code;
+    return finding;
+}
+
+static uint64_t or_zero(uint64_t quantity)
+{
+    return quantity == UNMEASURED ? 0 : quantity;
+}
+
+static double share(uint64_t part, uint64_t whole)
+{
+    return whole ? (double)part / (double)whole : 0;
+}
+
+static bool is_notable(const struct vm_snapshot *vm, uint64_t loss_ns)
+{
+    uint64_t span_ns = MIN(vm->span_ns, vm_snapshot_timed_ns(vm));
+    return loss_ns >= LEAST_LOSS_NS && share(loss_ns, span_ns) >= LEAST_SHARE_OF_SPAN;
+}
+
+static void judge_contention(struct vm_snapshot *vm)
+{
+    const struct host_snapshot *host = &vm->host;
+    if (host->vcpu_run_ns == UNMEASURED || host->vcpu_wait_ns == UNMEASURED)
+        return;
+    /* The scheduler counts a throttled thread as waiting, and that has a finding of its own. */
+    uint64_t waited_ns = quantity_rise(or_zero(host->throttled_ns), host->vcpu_wait_ns);
+    uint64_t wanted_ns = quantity_add(host->vcpu_run_ns, host->vcpu_wait_ns);
+    if (!is_notable(vm, waited_ns) || share(waited_ns, wanted_ns) < CONTENTION_SHARE)
+        return;
+    char waited[TEXT_NUMBER_SIZE], ran[TEXT_NUMBER_SIZE];
+    struct finding *finding = add_finding(vm, "host-contention");
+    TEXT_FORMAT(
+        finding->message,
+        "vCPUs waited %s for a host CPU and ran %s: %.0f%% of the time that they wanted went to other "
+        "work on the host",
+        text_duration(waited_ns, waited), text_duration(host->vcpu_run_ns, ran),
+        100 * share(waited_ns, wanted_ns));
+}
+
+static void judge_throttling(struct vm_snapshot *vm)
+{
+    const struct host_snapshot *host = &vm->host;
+    uint64_t demand_ns = quantity_add(quantity_add(host->vcpu_run_ns, host->vcpu_wait_ns), host->vmm_run_ns);
+    if (!is_notable(vm, or_zero(host->throttled_ns)) ||
+        (demand_ns != UNMEASURED && share(demand_ns, vm_snapshot_timed_ns(vm)) < THROTTLED_LEAST_DEMAND))
+        return;
+    char throttled[TEXT_NUMBER_SIZE], span[TEXT_NUMBER_SIZE];
+    struct finding *finding = add_finding(vm, "host-throttled");
+    TEXT_FORMAT(finding->message,
+                "a CPU quota on the VM's cgroup, or on one above it, withheld %s of CPU time in %s "
+                "(cpu.max, or cpu.cfs_quota_us)",
+                text_duration(host->throttled_ns, throttled), text_duration(vm->span_ns, span));
+}
+
+/* The exits that are not the guest asking to sleep. */
+struct overhead {
+    uint64_t count, time_ns; /* the time is UNMEASURED unless they were timed */
+    const struct exit_reason *worst;
+};
+
+/* A reason's time, less the most that its stops can have taken. */
+static uint64_t time_without_stops(const struct exit_reason *reason)
+{
+    if (!reason->histogram || reason->time_ns == UNMEASURED)
+        return reason->time_ns;
+    if (reason->histogram[EXIT_BUCKETS - 1])
+        return 0;
+    double stops_ns = 0;
+    for (uint64_t ns = STOP_NS; exit_bucket_of(ns) < EXIT_BUCKETS - 1; ns *= 2) {
+        for (size_t bucket = exit_bucket_of(ns); bucket < exit_bucket_of(2 * ns); bucket++)
+            stops_ns += (double)reason->histogram[bucket] * 2 * (double)ns;
+    }
+    return stops_ns < (double)reason->time_ns ? quantity_rise((uint64_t)stops_ns, reason->time_ns) : 0;
+}
+
+static uint64_t weight(const struct exit_reason *reason)
+{
+    return reason->time_ns == UNMEASURED ? reason->count : time_without_stops(reason);
+}
+
+/* The time of an exit at which the vCPU lost its CPU is mostly waiting, so a rare reason is never the worst.
+ */
+static struct overhead sum_overhead(const struct exits *exits)
+{
+    struct overhead overhead = {.time_ns = UNMEASURED};
+    VEC_EACH(reason, &exits->reasons) {
+        if (exit_reason_is_idle(reason->name))
+            continue;
+        overhead.count = quantity_add(overhead.count, reason->count);
+        overhead.time_ns = quantity_add(overhead.time_ns, time_without_stops(reason));
+    }
+    VEC_EACH(reason, &exits->reasons) {
+        if (!exit_reason_is_idle(reason->name) &&
+            reason->count >= overhead.count / (2 * exits->reasons.count) &&
+            (!overhead.worst || weight(reason) > weight(overhead.worst)))
+            overhead.worst = reason;
+    }
+    return overhead;
+}
+
+static void name_target(struct finding *finding, const struct exits *exits, const struct exit_reason *worst)
+{
+    VEC_EACH(target, &exits->by_target) {
+        const struct exit_reason *own = exit_reasons_find(&target->reasons, worst->name);
+        if (own && own->count > worst->count / 2) {
+            TEXT_APPEND(finding->message, "; %.0f%% of those came while %s was running",
+                        100 * share(own->count, worst->count), target->name);
+            return;
+        }
+    }
+}
+
+static void judge_exits(struct vm_snapshot *vm)
+{
+    struct overhead overhead = sum_overhead(&vm->exits);
+    if (!overhead.worst || overhead.count < HEAVY_LEAST_EXITS)
+        return;
+    double rate = share(overhead.count, vm->span_ns) * (double)NS_PER_SECOND;
+    uint64_t run_ns = vm->has_host ? or_zero(vm->host.vcpu_run_ns) : 0;
+    /* The two times must be of the same exits: none lost, and few from when the vCPUs' was not measured. */
+    bool timed = overhead.time_ns != UNMEASURED && run_ns && !vm->exits.lost &&
+                 share(vm->host.untimed_ns, vm->span_ns) < LEAST_SHARE_OF_SPAN;
+    uint64_t cost_ns =
+        timed ? MIN(quantity_rise(or_zero(vm->host.vcpu_wait_ns), overhead.time_ns), run_ns) : 0;
+    double cost = share(cost_ns, run_ns);
+    if (timed ? rate < HEAVY_TIMED_EXITS_PER_SECOND || cost < HEAVY_EXIT_SHARE || !is_notable(vm, cost_ns)
+              : rate < HEAVY_UNTIMED_EXITS_PER_SECOND * MAX(vm->vm.vcpus, 1))
+        return;
+
+    char number[TEXT_NUMBER_SIZE];
+    struct finding *finding = add_finding(vm, "exit-heavy");
+    TEXT_FORMAT(finding->message, "%s%s exits a second, idle ones apart", vm->exits.lost ? "at least " : "",
+                text_thousands((uint64_t)MIN(rate, 1e18), number));
+    if (timed)
+        TEXT_APPEND(finding->message, ", took about %.0f%% of the vCPUs' run time", 100 * cost);
+    TEXT_APPEND(finding->message, "; %s made %s of them (%.0f%%)", overhead.worst->name,
+                text_thousands(overhead.worst->count, number),
+                100 * share(overhead.worst->count, overhead.count));
+    name_target(finding, &vm->exits, overhead.worst);
+}
+
+static void judge_suspicion(struct vm_snapshot *vm)
+{
+    char number[TEXT_NUMBER_SIZE], time[TEXT_NUMBER_SIZE], evidence[400] = "";
+    VEC_EACH(target, &vm->targets) {
+        VEC_EACH(event, &target->events) {
+            if (event->count.status != EVENT_SUSPECT || evidence[0])
+                continue;
+            TEXT_FORMAT(evidence, "%.*s read %s %s", text_fit(target->name, NAME_SHOWN), target->name,
+                        text_thousands(event->count.value, number), event->name);
+            if (target->cpu_ns != UNMEASURED)
+                TEXT_APPEND(evidence, " in %s of CPU time", text_duration(target->cpu_ns, time));
+        }
+    }
+    if (!evidence[0] && vm->vpmu.status != VPMU_MISCOUNTING)
+        return;
+    struct finding *finding = add_finding(vm, "vpmu-suspect");
+    TEXT_FORMAT(finding->message,
+                "the vPMU's counts are not believable: %s; `vmperf check` looks for the cause",
+                evidence[0] ? evidence : "it miscounted a known workload");
+}
+
+struct multiplexing {
+    size_t scaled;
+    double coverage; /* the lowest */
+    const char *event, *owner;
+};
+
+static void note_coverage(struct multiplexing *found, const struct count *count, const char *event,
+                          const char *owner)
+{
+    if (count->status != EVENT_SCALED || count->coverage >= POOR_COVERAGE)
+        return;
+    if (!found->scaled++ || count->coverage < found->coverage)
+        *found = (struct multiplexing){found->scaled, count->coverage, event, owner};
+}
+
+static void judge_multiplexing(struct vm_snapshot *vm)
+{
+    struct multiplexing found = {0};
+    VEC_EACH(target, &vm->targets) {
+        VEC_EACH(event, &target->events)
+            note_coverage(&found, &event->count, event->name, target->name);
+    }
+    VEC_EACH(event, &vm->host.events)
+        note_coverage(&found, &event->host, event->name, "the host side");
+    if (!found.scaled)
+        return;
+    struct finding *finding = add_finding(vm, "multiplexed");
+    TEXT_FORMAT(finding->message,
+                "%zu %s, for want of counters: %s of %.*s was counted for only %.0f%% of the time; "
+                "fewer events give exact counts",
+                found.scaled, found.scaled == 1 ? "count is an estimate" : "counts are estimates",
+                found.event, text_fit(found.owner, NAME_SHOWN), found.owner, 100 * found.coverage);
+}
+
+void findings_judge(struct vm_snapshot *vm)
+{
+    vm->findings.count = 0;
+    if (vm->has_host) {
+        judge_contention(vm);
+        judge_throttling(vm);
+    }
+    if (vm->has_exits)
+        judge_exits(vm);
+    judge_suspicion(vm);
+    judge_multiplexing(vm);
+}

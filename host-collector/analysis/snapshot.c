@@ -1,0 +1,68 @@
+#include "analysis/snapshot.h"
+
+#include "analysis/exit_sums.h"
+#include "base/text.h"
+
+void target_snapshot_deinit(struct target_snapshot *target)
+{
+    VEC_EACH(process, &target->by_process)
+        VEC_FREE(&process->events);
+    VEC_FREE(&target->by_process);
+    VEC_FREE(&target->events);
+}
+
+void vm_snapshot_deinit(struct vm_snapshot *vm)
+{
+    VEC_EACH(target, &vm->targets)
+        target_snapshot_deinit(target);
+    VEC_FREE(&vm->targets);
+    VEC_FREE(&vm->host.events);
+    VEC_FREE(&vm->host.by_vcpu);
+    exits_deinit(&vm->exits);
+    VEC_FREE(&vm->findings);
+}
+
+void snapshot_deinit(struct snapshot *snapshot)
+{
+    VEC_EACH(vm, &snapshot->vms)
+        vm_snapshot_deinit(vm);
+    VEC_FREE(&snapshot->vms);
+}
+
+void vm_snapshot_copy(struct vm_snapshot *copy, const struct vm_snapshot *vm)
+{
+    *copy = *vm;
+    VEC_UNSHARE(&copy->targets);
+    VEC_EACH(target, &copy->targets) {
+        VEC_UNSHARE(&target->events);
+        VEC_UNSHARE(&target->by_process);
+        VEC_EACH(process, &target->by_process)
+            VEC_UNSHARE(&process->events);
+    }
+    VEC_UNSHARE(&copy->host.events);
+    VEC_UNSHARE(&copy->host.by_vcpu);
+    exit_sums_copy(&copy->exits, &vm->exits);
+    VEC_UNSHARE(&copy->findings);
+}
+
+void snapshot_copy(struct snapshot *copy, const struct snapshot *snapshot)
+{
+    VEC_EACH(vm, &snapshot->vms)
+        vm_snapshot_copy(VEC_ADD(&copy->vms), vm);
+}
+
+struct target_snapshot *vm_snapshot_target(const struct vm_snapshot *vm, const char *name)
+{
+    VEC_EACH(target, &vm->targets)
+        if (text_equal(target->name, name))
+            return target;
+    return NULL;
+}
+
+struct event_count *event_counts_find(const event_count_vec *events, const char *name)
+{
+    VEC_EACH(event, events)
+        if (text_equal(event->name, name))
+            return event;
+    return NULL;
+}

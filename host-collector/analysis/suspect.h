@@ -1,0 +1,20 @@
+/* Counts that a vPMU gave and that cannot be believed. Pure, so that a recording is judged as a live run is.
+ */
+#pragma once
+
+#include "analysis/snapshot.h"
+
+/*
+ * Marks as suspect, in the target and in its processes:
+ * - cycles or instructions, of user and kernel mode together, that are next to 0 for the CPU time that they
+ *   were counted over; and with them each other hardware event that is as low;
+ * - each hardware event of a target that ran, while the vPMU's verdict is `miscounting`.
+ * Call it for intervals, not totals.
+ */
+void suspect_mark(struct target_snapshot *interval, const struct vpmu_state *vpmu);
+
+/*
+ * Whether the vPMU should be probed again: a count is suspect, or cycles or instructions of one mode are next
+ * to 0, which is honest if the target ran in the other mode.
+ */
+bool suspect_doubts(const struct target_snapshot *interval);

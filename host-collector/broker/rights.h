@@ -1,9 +1,0 @@
-/* What each of the collector's two processes may do. */
-#pragma once
-
-#include "broker/broker.h"
-
-/* The capabilities that the privileged process needs for a plan, one bit each. */
-uint64_t rights_needed(const struct broker_plan *plan);
-/* Gives up every capability and, if this process is root's, its user and groups. */
-int rights_give_up(struct error *error);

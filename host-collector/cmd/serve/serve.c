@@ -1,0 +1,247 @@
+/* vmperf serve: every VM of this host, for good, as Prometheus metrics. */
+#include <fcntl.h>
+#include <stdarg.h>
+
+#include "base/clock.h"
+#include "base/command.h"
+#include "base/scope.h"
+#include "base/text.h"
+#include "cmd/commands.h"
+#include "cmd/serve/config.h"
+#include "collect/session/session.h"
+#include "views/prometheus/http.h"
+#include "views/prometheus/journal.h"
+
+struct server {
+    struct measure measure;
+    const char *config_path; /* or NULL */
+    bool listen_given;
+    struct endpoint listen;
+
+    struct config config;
+    uint64_t serve_hash; /* of the [serve] section that is in force */
+    struct metrics metrics;
+    struct health health;
+    struct journal journal;
+    struct session *session;
+    uv_signal_t hangup;
+    unsigned local_agent_absences; /* in samples */
+};
+
+enum {
+    OPTION_LISTEN,
+    OPTION_CONFIG,
+};
+
+static const struct option_spec specs[] = {
+    {OPTION_LISTEN, 0, "listen", "HOST:PORT", "where to serve /metrics (default " ENDPOINT_DEFAULT ")"},
+    {OPTION_CONFIG, 0, "config", "FILE",
+     "targets and events for each VM, read again on SIGHUP;\nthe flags hold for the VMs that it does not "
+     "match"},
+    {0},
+};
+
+static const struct measure_defaults defaults = {
+    .events = WATCH_DEFAULT_EVENTS, .exits = EXITS_COUNT, .selector = TARGET_KIND_COUNT};
+
+static int apply_option(void *target, int id, const char *value, struct error *error)
+{
+    struct server *server = target;
+    if (id == OPTION_CONFIG) {
+        server->config_path = value;
+        return 0;
+    }
+    server->listen_given = true;
+    return endpoint_parse(value, &server->listen, error);
+}
+
+static bool parse_arguments(struct server *server, int argc, char **argv, int *status)
+{
+    struct measure *measure = &server->measure;
+    const struct option_group groups[] = {
+        {"Service", specs, apply_option, server},
+        where_options(&measure->where),
+        measure_target_options(measure),
+        measure_event_options(measure),
+        measure_host_options(measure),
+        measure_detail_options(measure),
+        measure_interval_options(measure),
+    };
+    struct options options = {
+        .usage = "vmperf serve [WHERE] [WHAT] [-I MS] [--listen HOST:PORT] [--config FILE]",
+        .about =
+            "Serves Prometheus metrics for the VMs of this host as they come and go. Here the defaults are\n"
+            "no target, --host-events none and --exits count; --top and --per-process cannot be used.",
+        .examples = "  vmperf serve                           every VM from outside\n"
+                    "  vmperf serve -n nginx -n postgres      and these processes in each guest\n"
+                    "  vmperf serve --config /etc/vmperf/vmperf.ini",
+        .groups = groups,
+        .group_count = ARRAY_COUNT(groups),
+        .hints = measure_hints,
+    };
+    return options_parse(&options, argc, argv, status);
+}
+
+static const struct watch *watch_for(void *context, const struct vm_identity *vm)
+{
+    struct server *server = context;
+    const struct watch *watch = config_watch_for(&server->config, vm);
+    return watch ? watch : &server->measure.watch;
+}
+
+/* Joins the flags, the file and the defaults, in that order. Returns the exit status. */
+static int settle(struct server *server)
+{
+    struct measure *measure = &server->measure;
+    struct error error;
+    if (!server->listen_given)
+        endpoint_parse(ENDPOINT_DEFAULT, &server->listen, NULL);
+    if (measure->watch.events.count == 0)
+        event_specs_parse(&measure->watch.events, defaults.events, NULL);
+    if (config_check_events(&measure->watch.events, &error) < 0)
+        return command_fail(STATUS_USAGE, &error);
+    if (server->config_path) {
+        int fd = open(server->config_path, O_RDONLY | O_CLOEXEC);
+        if (fd < 0)
+            error_format(&error, errno, "cannot read %s", server->config_path);
+        if (fd < 0 ||
+            config_read(&server->config, server->config_path, fd, &measure->watch.events, &error) < 0)
+            return command_fail(error.code ? STATUS_FAILED : STATUS_USAGE, &error);
+        config_complete_measure(&server->config, measure);
+        if (server->config.has_listen && !server->listen_given)
+            server->listen = server->config.listen;
+        server->serve_hash = server->config.serve_hash;
+    }
+    if (measure_finish(measure, &defaults, NULL, &error) < 0 ||
+        metrics_check_watch(&measure->watch, &error) < 0)
+        return command_fail(STATUS_USAGE, &error);
+    return STATUS_OK;
+}
+
+static void answer(struct server *server, const char *format, ...) PRINTF_LIKE(2);
+
+static void answer(struct server *server, const char *format, ...)
+{
+    char text[1024];
+    va_list arguments;
+    va_start(arguments, format);
+    vsnprintf(text, sizeof text, format, arguments);
+    va_end(arguments);
+    server->health.messages_dropped += !journal_answer(text);
+}
+
+static void on_hangup(uv_signal_t *handle, int signal)
+{
+    (void)signal;
+    struct server *server = CONTAINER_OF(handle, struct server, hangup);
+    const char *path = server->config_path;
+    if (!path) {
+        answer(server, "SIGHUP: there is no --config file to reload");
+        return;
+    }
+    struct config config = {0};
+    struct error error;
+    int fd = broker_file(fleet_broker(session_fleet(server->session)), 0, &error);
+    server->health.reloads++;
+    server->health.reload_failed =
+        fd < 0 || config_read(&config, path, fd, &server->measure.watch.events, &error) < 0;
+    if (server->health.reload_failed) {
+        answer(server, "%s\n  The old settings stay in force.", error.text);
+        return;
+    }
+    config_deinit(&server->config);
+    server->config = config;
+    metrics_rewatch(&server->metrics);
+    session_rewatch(server->session);
+    answer(server, "reloaded %s, with %zu [vm] section%s%s", path, config.sections.count,
+           config.sections.count == 1 ? "" : "s",
+           config.serve_hash == server->serve_hash ? "" : "; the changes under [serve] take a restart");
+}
+
+static int on_sample(void *context, const struct sample *sample, struct error *error)
+{
+    struct server *server = context;
+    metrics_take_sample(&server->metrics, sample);
+    VEC_EACH(vm, &sample->vms)
+        server->local_agent_absences += server->measure.where.local && vm->agent == AGENT_LOST;
+    /* Not at the first, since a signal that ends the whole service may reach the agent first. */
+    if (server->local_agent_absences > 2)
+        return error_set(error, "the agent of --local has ended, and cannot be started again without rights");
+    return 0;
+}
+
+static int on_interval(void *context, const struct snapshot *interval, struct error *error)
+{
+    (void)error;
+    metrics_take_interval(&((struct server *)context)->metrics, interval);
+    return 0;
+}
+
+static void on_message(void *context, const char *text)
+{
+    struct server *server = context;
+    server->health.messages_dropped += !journal_write(&server->journal, text);
+}
+
+static int run_session(struct server *server, int listener, const char *address)
+{
+    uv_loop_t *loop = fleet_loop(session_fleet(server->session));
+    struct error error;
+    struct http *http = http_create(loop, listener, &server->metrics, &server->health, &error);
+    if (!http)
+        return command_fail(STATUS_FAILED, &error);
+    uv_signal_init(loop, &server->hangup);
+    uv_signal_start(&server->hangup, on_hangup, SIGHUP);
+    answer(server, "serving http://%s/metrics", address);
+
+    int status;
+    session_run(server->session, &status);
+    uv_close((uv_handle_t *)&server->hangup, NULL);
+    signal(SIGHUP, SIG_IGN);
+    http_destroy(http);
+    return status;
+}
+
+static int serve(struct server *server)
+{
+    struct error error;
+    char address[ENDPOINT_TEXT_SIZE];
+    AUTO_CLOSE int listener = endpoint_listen(&server->listen, address, &error);
+    if (listener < 0)
+        return command_fail(STATUS_FAILED, &error);
+
+    server->metrics = (struct metrics){.watch_for = watch_for, .context = server};
+    server->health = (struct health){.started_wall_ns = clock_wall_ns(),
+                                     .interval_ns = server->measure.interval_ns,
+                                     .has_config = server->config_path != NULL};
+    struct broker_file file = {.action = BROKER_FILE_READ, .path = server->config_path};
+    struct session_options options = {
+        .measure = &server->measure,
+        .hooks = {server, .sample = on_sample, .interval = on_interval, .message = on_message,
+                  .watch_for = watch_for},
+        .files = &file,
+        .file_count = server->config_path != NULL,
+        .endless = true,
+    };
+    /* The helper processes inherit this, and so outlive a reload that is sent to all of the service. */
+    signal(SIGHUP, SIG_IGN);
+    int status;
+    server->session = session_create(&options, &status);
+    if (!server->session)
+        return status;
+    status = run_session(server, scope_take_fd(&listener), address);
+    session_destroy(server->session);
+    return status;
+}
+
+int serve_command(int argc, char **argv)
+{
+    struct server server = {0};
+    int status;
+    if (parse_arguments(&server, argc, argv, &status) && (status = settle(&server)) == STATUS_OK)
+        status = serve(&server);
+    metrics_deinit(&server.metrics);
+    config_deinit(&server.config);
+    measure_deinit(&server.measure);
+    return status;
+}

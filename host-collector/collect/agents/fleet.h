@@ -1,0 +1,76 @@
+/* The guests that a command is about, as they come and go, each with the link to its agent. */
+#pragma once
+
+#include "collect/agents/beacon.h"
+#include "collect/agents/link.h"
+#include "collect/agents/vm_filter.h"
+#include "privsep/broker.h"
+
+struct fleet;
+
+struct guest {
+    struct vm_process vm; /* without a host side, only the name and the id are set */
+    bool has_host_side;
+    bool is_local;     /* this machine itself */
+    bool settled;      /* the first attempt to reach its agent is over, or there is nothing to dial */
+    bool gone;         /* its VMM has ended; fleet_sweep removes it */
+    struct link *link; /* NULL when there is nothing to dial */
+    struct fleet *fleet;
+    void *owner; /* for the fleet's user */
+
+    bool dial_failed; /* the last attempt failed on this side, before it reached the guest */
+    int address;      /* the index of its --agent, or -1 */
+    struct beacon_probe probe;
+};
+
+enum agent_status guest_agent_status(const struct guest *guest);
+/* One sentence on why the agent is not connected, followed on further lines by what to do about it. */
+void guest_explain_agent(const struct guest *guest, char *text, size_t size);
+
+struct fleet_hooks {
+    void *context;
+    /* Each may be NULL. */
+    void (*added)(void *context, struct guest *guest);
+    void (*changed)(void *context,
+                    struct guest *guest); /* it has settled, or its agent's status has changed */
+    void (*removed)(void *context, struct guest *guest); /* its link is still there */
+};
+
+struct fleet_options {
+    const struct where *where;
+    struct broker_plan *plan; /* the fleet adds its addresses */
+    bool redial;
+    struct fleet_hooks hooks;
+};
+
+/*
+ * Starts the agent of --local and the broker, and makes the loop: after it this process has no rights.
+ * The options' pointers are borrowed until fleet_destroy, which also runs the loop until it is empty: close
+ * every handle of your own before.
+ */
+struct fleet *fleet_create(const struct fleet_options *options, struct error *error);
+void fleet_destroy(struct fleet *fleet);
+
+uv_loop_t *fleet_loop(struct fleet *fleet);
+struct broker *fleet_broker(struct fleet *fleet);
+struct beacons *fleet_beacons(struct fleet *fleet);
+
+/* Looks for VMs: adds the new ones that were asked for, and marks those that have gone. */
+int fleet_scan(struct fleet *fleet, struct error *error);
+/* Removes the guests that are marked as gone. */
+void fleet_sweep(struct fleet *fleet);
+/* Removes them all, for a user who has more to close before fleet_destroy. */
+void fleet_close_guests(struct fleet *fleet);
+
+/*
+ * Whether the last scan found what was asked for. It fails with ENOENT if a --vm value matches nothing, with
+ * ESRCH if there is no guest at all, and with code 0 for an ambiguous choice.
+ */
+int fleet_check_choice(const struct fleet *fleet, struct error *error);
+/* What to tell the user if processes were out of the last scan's sight for want of a right; else NULL. */
+const char *fleet_blind_spot(const struct fleet *fleet);
+/* Every VM of the last scan, chosen or not. */
+const vm_process_vec *fleet_host_vms(const struct fleet *fleet);
+
+size_t fleet_count(const struct fleet *fleet);
+struct guest *fleet_guest(const struct fleet *fleet, size_t index);

@@ -1,0 +1,49 @@
+/* The verdict on one guest's vPMU: its agent's facts, judged together with the host's. */
+#pragma once
+
+#include "collect/agents/fleet.h"
+#include "collect/agents/host_probe.h"
+#include "diagnose/rules.h"
+
+enum {
+    /* Room for any of the texts below. */
+    VERDICT_TEXT_SIZE = 2 * DIAGNOSIS_TEXT_SIZE + 256
+};
+
+struct guest_verdict;
+
+/*
+ * `required` may be NULL or empty, and is copied. The source and the guest are borrowed. `changed` never
+ * comes from inside one of these functions, and may destroy the verdict. The memory goes when the loop next
+ * runs.
+ */
+struct guest_verdict *guest_verdict_create(struct verdict_source *source, struct guest *guest,
+                                           const event_spec_vec *required, void (*changed)(void *context),
+                                           void *context);
+/* For `check`: each answer comes from a new probe, and nothing is asked unbidden. */
+struct guest_verdict *guest_verdict_create_exacting(struct verdict_source *source, struct guest *guest,
+                                                    const struct probe_request *request,
+                                                    void (*changed)(void *context), void *context);
+void guest_verdict_destroy(struct guest_verdict *verdict);
+
+/*
+ * Call it when the link connects, and whenever counts are in doubt: it keeps the probes rare by itself.
+ * `changed` always follows, once for all the calls that were made meanwhile. From then on the verdict is
+ * refreshed now and then, and `changed` comes if it differs.
+ */
+void guest_verdict_ask(struct guest_verdict *verdict);
+
+/* The last verdict on cycles and instructions, whatever is required. The pointer lasts as long as `verdict`.
+ */
+const struct vpmu_state *guest_verdict_state(struct guest_verdict *verdict);
+
+/* Both write "CAUSE\n  fix: ...": why a hardware event does not count, and why counts may be suspect. */
+void guest_verdict_explain(struct guest_verdict *verdict, char *text, size_t size);
+void guest_verdict_explain_suspect(struct guest_verdict *verdict, char *text, size_t size);
+
+/* 0 if the required events count; else the exit status that `check` would give, with its message in `text`.
+ */
+int guest_verdict_require(struct guest_verdict *verdict, char *text, size_t size);
+
+/* All that is known now, the host's facts included. */
+void guest_verdict_facts(struct guest_verdict *verdict, struct facts *facts);

@@ -1,0 +1,53 @@
+/* Counting the exits of VMs: in the kernel with BPF where that is allowed, else from perf's ring. */
+#pragma once
+
+#include <uv.h>
+
+#include "model/exits.h"
+#include "privsep/broker.h"
+
+struct exits_options {
+    enum exits_mode mode; /* not EXITS_OFF */
+    bool per_vcpu;
+    bool attribute;
+};
+
+struct exits_source;
+struct exits_vm;
+
+/* Adds what it needs to the plan: call it before broker_create. It opens nothing until the first VM comes. */
+struct exits_source *exits_source_create(const struct exits_options *options, struct broker_plan *plan);
+/* Destroy its VMs first. Its handles close when the loop next runs. */
+void exits_source_destroy(struct exits_source *source);
+
+/* Something that the user should be told about what is not measured, and why. Each comes once; then NULL. */
+const char *exits_source_take_notice(struct exits_source *source);
+
+/* Starts counting. NULL, with a notice, if that cannot be done. */
+struct exits_vm *exits_vm_create(struct exits_source *source, uv_loop_t *loop, struct broker *broker,
+                                 const struct vm_process *vm);
+void exits_vm_destroy(struct exits_vm *vm);
+
+/* Cumulative, and valid until the next call. After the VMM has gone it gives the last values. */
+const struct exits *exits_vm_read(struct exits_vm *vm);
+
+/* The moment up to which the last reading counts, by CLOCK_MONOTONIC_RAW. */
+uint64_t exits_vm_read_ns(const struct exits_vm *vm);
+
+/* One exit, for attribution. */
+struct single_exit {
+    uint64_t time_ns; /* CLOCK_MONOTONIC_RAW */
+    uint32_t tid;
+    uint32_t reason; /* an index into the reasons of this and every later reading */
+};
+
+/*
+ * Has `listener` told of each exit, in the order of time, or stops that if it is NULL. It needs the option
+ * `attribute`, and returns false, with a notice, if exits cannot be followed one by one. Some may be missed.
+ */
+typedef void exits_listener(void *context, const struct single_exit *exit);
+bool exits_vm_listen(struct exits_vm *vm, exits_listener *listener, void *context);
+/* Tells the listener of the exits up to now. */
+void exits_vm_flush(struct exits_vm *vm);
+/* The vCPU that a thread runs, from 0; or UINT32_MAX. */
+uint32_t exits_vm_vcpu_of(struct exits_vm *vm, uint32_t tid);

@@ -1,0 +1,42 @@
+/*
+ * Counting one VM's exits without BPF. Reasons and times come from the exit stream, which can overflow. The
+ * total comes from a counting event on each of the VMM's threads, which cannot.
+ */
+#pragma once
+
+#include "collect/exits/exit_stream.h"
+#include "collect/exits/exit_tally.h"
+
+/* What opens the counting events, in the broker. */
+struct ring_opener {
+    struct broker_service service;
+    uint64_t id;
+    int_vec tids; /* those still to open, of `pid` */
+    uint32_t pid;
+};
+
+/* Adds its service to the plan. It must not move afterwards. */
+void ring_opener_init(struct ring_opener *opener, struct broker_plan *plan);
+
+/* All zeroes is one that has counted nothing. */
+struct ring_counter {
+    int_vec fds;
+    uint64_t baseline;
+    VEC(struct open_exit {
+        uint64_t time_ns; /* 0 if the thread is in the guest */
+        size_t reason;
+    })
+    open_exits; /* by the tally's thread index */
+    uint64_t gap_ns;
+};
+
+int ring_counter_open(struct ring_counter *counter, struct ring_opener *opener, struct broker *broker,
+                      uint32_t pid, struct error *error);
+void ring_counter_deinit(struct ring_counter *counter);
+
+/* The exits since `baseline`, by the counting events. */
+uint64_t ring_counter_total(const struct ring_counter *counter);
+
+/* Adds one of the VM's events, or a gap, to the tally. It does no I/O. */
+void ring_counter_take(struct ring_counter *counter, struct exit_tally *tally,
+                       const struct exit_event *event);

@@ -1,0 +1,79 @@
+/* One guest in a session: its host side, its verdict, and what its agent counts. */
+#pragma once
+
+#include "collect/agents/verdict.h"
+#include "collect/exits/attribution.h"
+#include "collect/exits/exits.h"
+#include "collect/session/session.h"
+#include "collect/session/voice.h"
+#include "collect/vmm/host.h"
+#include "wire/envelope_codec.h"
+
+/* What the members of a session share. */
+struct member_commons {
+    const struct session_options *options;
+    const struct watch *watch; /* the command line's */
+    struct host_source *host;
+    struct exits_source *exits; /* NULL with --exits off */
+    struct verdict_source *verdicts;
+    struct voice voice;
+    uint32_t last_epoch;
+    char pids_boot[BOOT_NAME_SIZE]; /* the boot in which the pids of -p were first looked for */
+    bool started;                   /* advice waits until then, so that wrong usage gets its one line alone */
+    void *context;
+    void (*progress)(void *context); /* something that the session may be waiting for has happened */
+};
+
+enum member_stage {
+    MEMBER_IDLE,     /* no agent, or nothing for it to count */
+    MEMBER_CHECKING, /* the vPMU is probed first, so that the probe and the counters do not disturb each other
+                      */
+    MEMBER_ATTACHING, /* the watch has been sent */
+    MEMBER_COUNTING,
+    MEMBER_DECLINED, /* the agent will not follow the watch */
+};
+
+struct member {
+    struct member_commons *commons;
+    struct guest *guest;
+    struct host_vm *host_vm;         /* NULL without a host side */
+    struct exits_vm *exits_vm;       /* NULL where exits are not measured */
+    struct attribution *attribution; /* NULL where they are not attributed */
+    struct guest_verdict *verdict;
+    struct voice_allowance allowance;
+
+    enum member_stage stage;
+    bool was_away;  /* the user has been told that the agent is not there */
+    bool suspected; /* its counts have been suspect */
+    struct watch watch;
+    struct watch_reply support;
+    uint64_t pids_as_of_ns;          /* by the guest's clock, when its agent first looked for those of -p */
+    bool matched[WATCH_TARGETS_MAX]; /* by selector */
+    bool ever_read, ever_sampled;
+
+    uint32_t epoch;
+    bool epoch_sampled; /* a reading of this epoch has been in a sample */
+    unsigned reads_waiting;
+    bool in_tick; /* it takes part in the present tick */
+    bool awaited; /* this tick waits for its reading */
+    bool placing; /* and for its timeline */
+    bool has_reading;
+    struct guest_reading reading;
+    const struct host_reading *host;
+    const struct exits *exits;
+};
+
+struct member *member_create(struct member_commons *commons, struct guest *guest);
+void member_destroy(struct member *member);
+
+void member_agent_changed(struct member *member);
+void member_rewatch(struct member *member);
+/* Whether nothing more is awaited before a measurement can start. */
+bool member_is_ready(const struct member *member);
+
+/* A tick: read the host and ask the agent; later, describe what has come; then let go of it. */
+void member_begin_tick(struct member *member, bool last);
+struct vm_sample member_sample(struct member *member);
+void member_end_tick(struct member *member, const struct vm_snapshot *interval);
+
+void member_say(struct member *member, bool once, const char *format, ...) PRINTF_LIKE(3);

@@ -1,0 +1,113 @@
+#include "collect/session/preflight.h"
+
+#include <errno.h>
+
+#include "base/command.h"
+#include "perf/event.h"
+
+/* People pass QEMU's pid to -p, as they would to perf. Returns whether they did. */
+static bool notice_vmm_pids(struct voice *voice, const struct selector *selector, const struct fleet *fleet)
+{
+    int_vec pids = {0};
+    selector_pids(selector, &pids, NULL);
+    bool noticed = false;
+    VEC_EACH(pid, &pids) {
+        const struct vm_process *vm = vm_process_find(fleet_host_vms(fleet), (uint32_t)*pid);
+        if (vm)
+            voice_say(
+                voice,
+                "-p takes pids inside a guest, and on this host %d is the VM %s; to choose that VM, use "
+                "--vm pid:%d",
+                *pid, vm->identity.name, *pid);
+        noticed |= vm != NULL;
+    }
+    VEC_FREE(&pids);
+    return noticed;
+}
+
+static int check_pids(struct member_commons *commons, const struct fleet *fleet)
+{
+    VEC_EACH(selector, &commons->watch->selectors) {
+        if (selector->kind != TARGET_PID)
+            continue;
+        bool noticed = notice_vmm_pids(&commons->voice, selector, fleet);
+        if (fleet_count(fleet) == 1)
+            continue;
+        if (!noticed)
+            voice_say(&commons->voice,
+                      "-p needs exactly one guest, and there are %zu; give one --vm or one --agent",
+                      fleet_count(fleet));
+        return STATUS_USAGE;
+    }
+    return STATUS_OK;
+}
+
+int preflight_check_guests(struct member_commons *commons, const struct fleet *fleet)
+{
+    if (fleet_blind_spot(fleet))
+        voice_say(&commons->voice, "%s", fleet_blind_spot(fleet));
+    struct error error;
+    if (fleet_check_choice(fleet, &error) < 0) {
+        bool may_come_later = commons->options->endless && error.code != 0;
+        if (!may_come_later || error.code == ENOENT)
+            voice_say(&commons->voice, "%s", error.text);
+        if (!may_come_later)
+            return error.code ? STATUS_FAILED : STATUS_USAGE;
+    }
+    return check_pids(commons, fleet);
+}
+
+static struct member *member_at(const struct fleet *fleet, size_t index)
+{
+    return fleet_guest(fleet, index)->owner;
+}
+
+/*
+ * Only a name that neither this machine nor any guest knows is the user's mistake. With no guest to ask, a
+ * tracepoint or a PMU's event gets the benefit of the doubt.
+ */
+static int check_event_name(struct member_commons *commons, const struct fleet *fleet, size_t event)
+{
+    const char *name = commons->watch->events.items[event].name, *guests_word = NULL;
+    for (size_t i = 0; i < fleet_count(fleet); i++) {
+        const struct watch_reply *support = &member_at(fleet, i)->support;
+        if (event >= support->events.count)
+            continue;
+        if (!support->events.items[event].unknown)
+            return STATUS_OK;
+        guests_word = support->events.items[event].detail;
+    }
+    struct error error;
+    if ((!guests_word && strpbrk(name, ":/")) || perf_check_name(name, &error) == PERF_NAME_KNOWN)
+        return STATUS_OK;
+    voice_say(&commons->voice, "%s", guests_word && guests_word[0] ? guests_word : error.text);
+    return STATUS_USAGE;
+}
+
+static int check_required(struct member_commons *commons, const struct fleet *fleet)
+{
+    int first_status = STATUS_OK;
+    for (size_t i = 0; commons->options->measure->required.count && i < fleet_count(fleet); i++) {
+        char text[VOICE_TEXT_SIZE];
+        int status = guest_verdict_require(member_at(fleet, i)->verdict, text, sizeof text);
+        if (status != STATUS_OK)
+            member_say(member_at(fleet, i), false, "%s", text);
+        first_status = first_status ? first_status : status;
+    }
+    return first_status;
+}
+
+int preflight_check_agents(struct member_commons *commons, const struct fleet *fleet)
+{
+    const struct session_options *options = commons->options;
+    bool agents_were_asked = !options->no_counting && !options->endless;
+    for (size_t i = 0; agents_were_asked && i < commons->watch->events.count; i++)
+        if (check_event_name(commons, fleet, i) != STATUS_OK)
+            return STATUS_USAGE;
+    size_t declined = 0;
+    for (size_t i = 0; i < fleet_count(fleet); i++)
+        declined += member_at(fleet, i)->stage == MEMBER_DECLINED;
+    if (agents_were_asked && declined && declined == fleet_count(fleet))
+        return STATUS_FAILED;
+    return check_required(commons, fleet);
+}

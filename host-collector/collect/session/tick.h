@@ -1,0 +1,20 @@
+/* One tick over all guests: read and ask in the same moment, then merge what has come. */
+#pragma once
+
+#include "analysis/merge.h"
+#include "collect/session/measured_vm.h"
+
+struct tick {
+    struct merge *merge;
+    uint64_t first_ns; /* the baseline's time, by CLOCK_MONOTONIC; 0 before it */
+    struct sample sample;
+};
+
+void tick_deinit(struct tick *tick);
+
+void tick_begin(struct tick *tick, const struct fleet *fleet, bool last);
+/* Whether every agent that is waited for has answered. */
+bool tick_is_complete(const struct fleet *fleet);
+/* Gives the sample and the interval to the hooks. */
+int tick_end(struct tick *tick, const struct fleet *fleet, const struct session_hooks *hooks,
+             struct error *error);

@@ -1,0 +1,1 @@
+vmperf_library(LINKS base io perf privsep system::uv)

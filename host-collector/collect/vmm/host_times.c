@@ -1,0 +1,233 @@
+#include "collect/vmm/host_times.h"
+
+#include <errno.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "base/clock.h"
+#include "base/file.h"
+#include "base/text.h"
+
+struct schedstat {
+    uint64_t run_ns, wait_ns;
+};
+
+struct timed_thread {
+    struct surveyed_thread is;
+    int fd;                 /* its schedstat, or -1 */
+    struct schedstat start; /* when measuring began; zeroes for a thread made later */
+    struct schedstat last;
+};
+
+struct host_times {
+    const struct host_vmm *vmm;
+    struct notices *notices;
+    bool started;
+    bool vcpus_known; /* all of them have been, at one time */
+    bool blind;       /* a vCPU's or a worker's times cannot be read */
+    /* vCPUs and workers, ended ones too; and, while the vCPUs are not known, the threads that could be. */
+    VEC(struct timed_thread) threads;
+
+    clockid_t clock; /* the whole process's CPU time, which has that of its ended threads too */
+    uint64_t process_start_ns, process_ns;
+    uint64_t unplaced_ns; /* of that, what vCPUs may have run between their last read and their end */
+    uint64_t vmm_ns;
+};
+
+static uint64_t read_clock(clockid_t clock)
+{
+    struct timespec time;
+    if (clock_gettime(clock, &time) < 0)
+        return UNMEASURED;
+    return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
+}
+
+struct host_times *host_times_create(const struct host_vmm *vmm, struct notices *notices)
+{
+    struct host_times *times = NEW(struct host_times);
+    *times = (struct host_times){.vmm = vmm, .notices = notices, .process_start_ns = UNMEASURED};
+    /* A kernel that keeps no such times shows zeroes. This process has at least been given a CPU. */
+    char own[96];
+    times->blind = !file_read_line(own, sizeof own, "/proc/self/schedstat") || text_equal(own, "0 0 0");
+    if (times->blind)
+        notices_add(notices,
+                    "vCPU times are not measured: this kernel keeps no schedstat (CONFIG_SCHED_INFO)");
+    return times;
+}
+
+static void close_thread(struct timed_thread *thread)
+{
+    if (thread->fd >= 0)
+        close(thread->fd);
+    thread->fd = -1;
+}
+
+void host_times_destroy(struct host_times *times)
+{
+    if (!times)
+        return;
+    VEC_EACH(thread, &times->threads)
+        close_thread(thread);
+    VEC_FREE(&times->threads);
+    free(times);
+}
+
+static void sample(struct timed_thread *thread)
+{
+    char text[96], *next;
+    ssize_t size = thread->fd < 0 ? -1 : pread(thread->fd, text, sizeof text - 1, 0);
+    if (size <= 0) {
+        close_thread(thread); /* it has ended, and keeps its last times */
+        return;
+    }
+    text[size] = '\0';
+    thread->last.run_ns = strtoull(text, &next, 10);
+    thread->last.wait_ns = strtoull(next, NULL, 10);
+}
+
+static void open_thread(struct host_times *times, struct timed_thread *thread)
+{
+    struct error error;
+    thread->fd = host_vmm_open_schedstat(times->vmm, thread->is.tid, &error);
+    if (thread->fd < 0 && error.code != ESRCH && thread->is.role != THREAD_OTHER) {
+        times->blind = true;
+        notices_add(times->notices, "vCPU times are not measured: a thread's schedstat: %s",
+                    strerror(error.code));
+    }
+    sample(thread);
+}
+
+static struct timed_thread *find_thread(const struct host_times *times, pid_t tid)
+{
+    VEC_EACH(thread, &times->threads) {
+        if (thread->is.tid == tid && (thread->fd >= 0 || thread->is.role == THREAD_OTHER))
+            return thread;
+    }
+    return NULL;
+}
+
+/* Only the start of any other thread is kept, in case it turns out to be a vCPU's. */
+static void follow_thread(struct host_times *times, const struct surveyed_thread *seen, bool vcpus_complete)
+{
+    struct timed_thread *thread = find_thread(times, seen->tid);
+    if (seen->role == THREAD_OTHER && (thread || times->started || vcpus_complete))
+        return;
+    if (!thread) {
+        thread = VEC_ADD(&times->threads);
+        *thread = (struct timed_thread){.is = *seen, .fd = -1};
+    }
+    thread->is.role = seen->role;
+    if (seen->vcpu != VCPU_UNNUMBERED)
+        thread->is.vcpu = seen->vcpu;
+    if (thread->fd >= 0)
+        return;
+    open_thread(times, thread);
+    if (!times->started)
+        thread->start = thread->last;
+    if (seen->role == THREAD_OTHER)
+        close_thread(thread);
+}
+
+void host_times_follow(struct host_times *times, const struct host_survey *survey)
+{
+    VEC_EACH(thread, &survey->threads) {
+        if (!times->blind)
+            follow_thread(times, thread, survey->vcpus_complete);
+    }
+    times->vcpus_known |= survey->vcpus_complete;
+    /* Last here and first in a read, so that what a vCPU runs in between is never taken for the VMM's. */
+    if (!times->started && clock_getcpuclockid((pid_t)times->vmm->pid, &times->clock) == 0)
+        times->process_ns = times->process_start_ns = read_clock(times->clock);
+    times->started = true;
+}
+
+static int compare_vcpus(const void *left, const void *right)
+{
+    uint32_t a = ((const struct vcpu_times *)left)->vcpu, b = ((const struct vcpu_times *)right)->vcpu;
+    return (a > b) - (a < b);
+}
+
+/* A vCPU that was unplugged and plugged in again has had two threads. */
+static void add_to_vcpu(struct host_reading *reading, uint32_t vcpu, struct schedstat risen)
+{
+    VEC_EACH(row, &reading->by_vcpu) {
+        if (row->vcpu == vcpu) {
+            row->run_ns += risen.run_ns;
+            row->wait_ns += risen.wait_ns;
+            return;
+        }
+    }
+    VEC_PUSH(&reading->by_vcpu, ((struct vcpu_times){vcpu, risen.run_ns, risen.wait_ns}));
+}
+
+/* Each thread that has no number yet runs one of the vCPUs that have no row yet. */
+static void add_unknown_vcpus(struct host_reading *reading, size_t count)
+{
+    for (uint32_t vcpu = 0; count; vcpu++) {
+        bool listed = false;
+        VEC_EACH(row, &reading->by_vcpu)
+            listed |= row->vcpu == vcpu;
+        if (!listed) {
+            VEC_PUSH(&reading->by_vcpu, ((struct vcpu_times){vcpu, UNMEASURED, UNMEASURED}));
+            count--;
+        }
+    }
+}
+
+static uint64_t other_threads_ns(struct host_times *times, uint64_t vcpus_ns, bool vcpu_ended)
+{
+    uint64_t rest_ns = quantity_rise(times->process_start_ns + vcpus_ns, times->process_ns);
+    if (vcpu_ended)
+        times->unplaced_ns = quantity_rise(times->vmm_ns, rest_ns);
+    times->vmm_ns = MAX(times->vmm_ns, quantity_rise(times->unplaced_ns, rest_ns));
+    return times->vmm_ns;
+}
+
+static void forget_times(struct host_reading *reading)
+{
+    reading->vcpu_run_ns = reading->vcpu_wait_ns = reading->vmm_run_ns = UNMEASURED;
+    VEC_EACH(row, &reading->by_vcpu)
+        row->run_ns = row->wait_ns = UNMEASURED;
+}
+
+void host_times_read(struct host_times *times, bool alive, bool per_vcpu, struct host_reading *reading)
+{
+    reading->by_vcpu.count = 0;
+    forget_times(reading);
+    if (!times->vcpus_known || times->blind)
+        return;
+
+    uint64_t process_ns =
+        alive && times->process_start_ns != UNMEASURED ? read_clock(times->clock) : UNMEASURED;
+    if (process_ns != UNMEASURED)
+        times->process_ns = process_ns;
+    uint64_t workers_ns = 0;
+    size_t unnumbered = 0;
+    bool vcpu_ended = false, vcpu_left = false;
+    reading->vcpu_run_ns = reading->vcpu_wait_ns = 0;
+    VEC_EACH(thread, &times->threads) {
+        bool was_open = thread->fd >= 0;
+        sample(thread);
+        struct schedstat risen = {quantity_rise(thread->start.run_ns, thread->last.run_ns),
+                                  quantity_rise(thread->start.wait_ns, thread->last.wait_ns)};
+        workers_ns += thread->is.role == THREAD_VHOST_WORKER ? risen.run_ns : 0;
+        if (thread->is.role != THREAD_VCPU)
+            continue;
+        vcpu_ended |= was_open && thread->fd < 0;
+        vcpu_left |= thread->fd >= 0;
+        reading->vcpu_run_ns += risen.run_ns;
+        reading->vcpu_wait_ns += risen.wait_ns;
+        if (per_vcpu && thread->is.vcpu != VCPU_UNNUMBERED)
+            add_to_vcpu(reading, thread->is.vcpu, risen);
+        else if (per_vcpu)
+            unnumbered++;
+    }
+    add_unknown_vcpus(reading, unnumbered);
+    VEC_SORT(&reading->by_vcpu, compare_vcpus);
+
+    if (times->process_start_ns != UNMEASURED)
+        reading->vmm_run_ns = other_threads_ns(times, reading->vcpu_run_ns, vcpu_ended) + workers_ns;
+    /* A thread takes its times with it, so what an ended VM did since the last read is not known. */
+    if (!vcpu_left && (vcpu_ended || !alive))
+        forget_times(reading);
+}

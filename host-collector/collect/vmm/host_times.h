@@ -1,0 +1,20 @@
+/* The scheduler's times for a VM. A read costs one system call for each vCPU and vhost worker, and one more.
+ */
+#pragma once
+
+#include "collect/vmm/notices.h"
+#include "collect/vmm/vmm_requests.h"
+#include "model/sample.h"
+
+struct host_times;
+
+/* `vmm` and `notices` are borrowed. Times count from the first host_times_follow. */
+struct host_times *host_times_create(const struct host_vmm *vmm, struct notices *notices);
+void host_times_destroy(struct host_times *times);
+
+void host_times_follow(struct host_times *times, const struct host_survey *survey);
+/*
+ * Sets the reading's vCPU and VMM times, and with `per_vcpu` its list. `alive` says that the pid is still the
+ * VMM's.
+ */
+void host_times_read(struct host_times *times, bool alive, bool per_vcpu, struct host_reading *reading);

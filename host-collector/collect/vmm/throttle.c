@@ -1,0 +1,130 @@
+#include "collect/vmm/throttle.h"
+
+#include <errno.h>
+
+#include "base/file.h"
+#include "base/text.h"
+#include "model/status.h"
+
+enum {
+    LEVELS_MAX = 1024,
+};
+
+struct throttle_level {
+    char *directory;
+    size_t depth;
+    bool is_v1, has_quota;
+    bool current;      /* the VM is in it, or below it */
+    uint64_t last_ns;  /* the kernel's figure */
+    uint64_t risen_ns; /* not yet added to the total */
+};
+
+void throttle_deinit(struct throttle *throttle)
+{
+    VEC_EACH(level, &throttle->levels)
+        free(level->directory);
+    VEC_FREE(&throttle->levels);
+}
+
+/* Without the CPU controller the file has no such line, and there can be no quota. */
+static uint64_t read_throttled_ns(const char *directory, bool is_v1)
+{
+    char text[1024];
+    if (file_read(text, sizeof text, "%s/cpu.stat", directory) < 0)
+        return UNMEASURED;
+    const char *key = is_v1 ? "\nthrottled_time " : "\nthrottled_usec ";
+    const char *line = strstr(text, key);
+    return line ? strtoull(line + strlen(key), NULL, 10) * (is_v1 ? 1 : 1000) : 0;
+}
+
+static bool has_quota(const struct throttle_level *level)
+{
+    char text[64];
+    return file_read_line(text, sizeof text, "%s/%s", level->directory,
+                          level->is_v1 ? "cpu.cfs_quota_us" : "cpu.max") &&
+           text[0] != '-' && !text_after(text, "max");
+}
+
+static bool sample(struct throttle_level *level)
+{
+    uint64_t now = read_throttled_ns(level->directory, level->is_v1);
+    if (now == UNMEASURED)
+        return false;
+    level->risen_ns += quantity_rise(level->last_ns, now);
+    level->last_ns = now;
+    return true;
+}
+
+static void follow_level(struct throttle *throttle, const char *directory, bool is_v1)
+{
+    VEC_EACH(level, &throttle->levels) {
+        if (!text_equal(level->directory, directory))
+            continue;
+        if (!level->current) {
+            level->current = true;
+            level->has_quota = has_quota(level);
+            sample(level);
+        }
+        return;
+    }
+    uint64_t start = read_throttled_ns(directory, is_v1);
+    throttle->blind |= start == UNMEASURED && (errno == EACCES || errno == ENOTDIR);
+    if (start == UNMEASURED || throttle->levels.count >= LEVELS_MAX)
+        return;
+    struct throttle_level *level = VEC_ADD(&throttle->levels);
+    *level = (struct throttle_level){memory_copy_string(directory), .is_v1 = is_v1, .current = true,
+                                     .last_ns = start};
+    for (const char *slash = directory; (slash = strchr(slash, '/')); slash++)
+        level->depth++;
+    level->has_quota = has_quota(level);
+}
+
+void throttle_follow(struct throttle *throttle, const struct cgroup_mount *mount, const char *cgroups,
+                     size_t size)
+{
+    VEC_EACH(level, &throttle->levels)
+        level->current = false;
+    for (size_t at = 0; at < size; at += strlen(cgroups + at) + 1) {
+        char directory[CGROUP_PATH_SIZE];
+        if (!cgroup_directory_parse(mount, cgroups + at, directory))
+            continue;
+        follow_level(throttle, directory, mount->is_v1);
+        while (strlen(directory) > strlen(mount->directory)) {
+            *strrchr(directory, '/') = '\0';
+            follow_level(throttle, directory, mount->is_v1);
+        }
+    }
+    for (size_t i = throttle->levels.count; i-- > 0;) {
+        if (!throttle->levels.items[i].current) {
+            free(throttle->levels.items[i].directory);
+            VEC_REMOVE(&throttle->levels, i);
+        }
+    }
+}
+
+/* Siblings, such as libvirt's one for each vCPU, add up. A parent's quota stops the same threads as theirs.
+ */
+static uint64_t worst_depth(const struct throttle *throttle)
+{
+    uint64_t worst = 0;
+    VEC_EACH(level, &throttle->levels) {
+        if (!level->risen_ns)
+            continue;
+        uint64_t sum = 0;
+        VEC_EACH(other, &throttle->levels)
+            sum += other->depth == level->depth ? other->risen_ns : 0;
+        worst = MAX(worst, sum);
+    }
+    return worst;
+}
+
+uint64_t throttle_read(struct throttle *throttle)
+{
+    throttle->vanished = false;
+    VEC_EACH(level, &throttle->levels)
+        throttle->vanished |= level->has_quota && !sample(level);
+    throttle->total_ns = quantity_add(throttle->total_ns, worst_depth(throttle));
+    VEC_EACH(level, &throttle->levels)
+        level->risen_ns = 0;
+    return throttle->levels.count && !throttle->blind ? throttle->total_ns : UNMEASURED;
+}

@@ -1,1 +1,0 @@
-vmperf_library(findings SOURCES findings.c LINKS base model)

@@ -1,1 +1,0 @@
-vmperf_library(link SOURCES connect.c link.c LINKS base io model wire)

@@ -1,1 +1,0 @@
-vmperf_library(markup SOURCES markup.c LINKS base)

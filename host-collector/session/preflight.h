@@ -1,9 +1,0 @@
-/* The checks before a measurement starts. Each returns 0 to go on, or an exit status, having said why. */
-#pragma once
-
-#include "session/member.h"
-
-/* After the first scan: are these the guests that were asked for? */
-int preflight_check_guests(struct member_commons *commons, const struct fleet *fleet);
-/* Once the agents have answered: can they count what was asked for? */
-int preflight_check_agents(struct member_commons *commons, const struct fleet *fleet);

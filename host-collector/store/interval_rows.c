@@ -1,0 +1,232 @@
+#include "store/interval_rows.h"
+
+#include <jansson.h>
+
+#include "analysis/merge.h"
+#include "base/map.h"
+#include "base/scope.h"
+#include "base/text.h"
+
+enum statement {
+    FIND_WORD,
+    INSERT_WORD,
+    INSERT_IDENTITY,
+    INSERT_VM,
+    INSERT_TARGET,
+    STATEMENT_COUNT,
+};
+
+static const char find_word[] = "SELECT id FROM word WHERE text = ?";
+static const char insert_word[] = "INSERT INTO word (text) VALUES (?)";
+static const char insert_identity[] =
+    "INSERT INTO identity (name, vm_id, uuid, exe, pid, vcpus)"
+    " VALUES (?, ?, nullif(?, ''), nullif(?, ''), nullif(?, 0), nullif(?, 0))";
+static const char insert_vm[] =
+    "INSERT INTO vm_row VALUES (NULL, :sample, :identity, :span, :agent, :vpmu, :vpmu_reason, :run, :wait,"
+    " :vmm, :throttled, :exits, :lost, :event_names, :counts, :reasons)";
+static const char insert_target[] = "INSERT INTO target_row VALUES (:vm_row, :name, :kind, :processes,"
+                                    " :threads, :span, :cpu, :incomplete, :event_names, :counts)";
+
+struct figures {
+    sqlite3 *database;
+    sqlite3_stmt *statements[STATEMENT_COUNT];
+    struct merge *merge;
+    struct map identities; /* from a hash of every field to the row's id */
+    /* The first failure. Nothing is written after it, since SQLite may have ended the transaction. */
+    bool failed;
+    struct error error;
+};
+
+struct figures *figures_create(sqlite3 *database, struct error *error)
+{
+    static const char *const sql[STATEMENT_COUNT] = {find_word, insert_word, insert_identity, insert_vm,
+                                                     insert_target};
+    struct figures *figures = NEW(struct figures);
+    figures->database = database;
+    figures->merge = merge_create(false);
+    for (size_t i = 0; i < STATEMENT_COUNT; i++) {
+        figures->statements[i] = database_prepare(database, sql[i], error);
+        if (!figures->statements[i]) {
+            figures_destroy(figures);
+            return NULL;
+        }
+    }
+    return figures;
+}
+
+void figures_destroy(struct figures *figures)
+{
+    if (!figures)
+        return;
+    for (size_t i = 0; i < STATEMENT_COUNT; i++)
+        sqlite3_finalize(figures->statements[i]);
+    merge_destroy(figures->merge);
+    map_deinit(&figures->identities);
+    free(figures);
+}
+
+/* Returns the new row's id. */
+static uint64_t insert(struct figures *figures, sqlite3_stmt *statement)
+{
+    if (!figures->failed && database_run(statement, &figures->error) < 0)
+        figures->failed = true;
+    return (uint64_t)sqlite3_last_insert_rowid(figures->database);
+}
+
+/* UNMEASURED for no text. */
+static uint64_t word_id(struct figures *figures, const char *text)
+{
+    if (!text || figures->failed)
+        return UNMEASURED;
+    sqlite3_stmt *find = figures->statements[FIND_WORD];
+    sqlite3_bind_text(find, 1, text, -1, SQLITE_STATIC);
+    int found = database_step(find, &figures->error);
+    uint64_t id = found > 0 ? (uint64_t)sqlite3_column_int64(find, 0) : UNMEASURED;
+    sqlite3_reset(find);
+    figures->failed = found < 0;
+    if (found)
+        return id;
+    sqlite3_bind_text(figures->statements[INSERT_WORD], 1, text, -1, SQLITE_STATIC);
+    return insert(figures, figures->statements[INSERT_WORD]);
+}
+
+static uint64_t identity_id(struct figures *figures, const struct vm_identity *vm)
+{
+    const char *texts[] = {vm->name, vm->id, vm->uuid, vm->exe};
+    uint32_t numbers[] = {vm->pid, vm->vcpus};
+    uint64_t hash = map_hash(MAP_HASH_START, numbers, sizeof numbers);
+    for (size_t i = 0; i < ARRAY_COUNT(texts); i++)
+        hash = map_hash(hash, texts[i], strlen(texts[i]) + 1);
+    uint64_t id = (uintptr_t)map_get(&figures->identities, hash);
+    if (id)
+        return id;
+
+    sqlite3_stmt *row = figures->statements[INSERT_IDENTITY];
+    int parameter = 1;
+    for (size_t i = 0; i < ARRAY_COUNT(texts); i++)
+        sqlite3_bind_text(row, parameter++, texts[i], -1, SQLITE_STATIC);
+    for (size_t i = 0; i < ARRAY_COUNT(numbers); i++)
+        sqlite3_bind_int64(row, parameter++, numbers[i]);
+    id = insert(figures, row);
+    if (!figures->failed)
+        map_put(&figures->identities, hash, (void *)(uintptr_t)id);
+    return id;
+}
+
+/* A parameter that is not bound is NULL. */
+static void bind_number(sqlite3_stmt *row, const char *parameter, uint64_t value)
+{
+    if (value != UNMEASURED)
+        sqlite3_bind_int64(row, sqlite3_bind_parameter_index(row, parameter), (int64_t)value);
+}
+
+/* Takes the list. */
+static char *list_text(json_t *list)
+{
+    char *text = json_array_size(list) ? json_dumps(list, JSON_COMPACT) : NULL;
+    json_decref(list);
+    return text;
+}
+
+static void bind_list(sqlite3_stmt *row, const char *parameter, json_t *list)
+{
+    sqlite3_bind_text(row, sqlite3_bind_parameter_index(row, parameter), list_text(list), -1, free);
+}
+
+static void bind_events(struct figures *figures, sqlite3_stmt *row, json_t *names, json_t *counts)
+{
+    AUTO_FREE char *text = list_text(names);
+    bind_number(row, ":event_names", word_id(figures, text));
+    bind_list(row, ":counts", counts);
+}
+
+static json_t *number_json(uint64_t value)
+{
+    return value == UNMEASURED ? json_null() : json_integer((json_int_t)value);
+}
+
+static json_t *count_json(struct figures *figures, const struct count *count)
+{
+    if (count->status == EVENT_COUNTED && count->coverage == 1)
+        return number_json(count->value);
+    return json_pack("[o,o,i]", number_json(count->value),
+                     number_json(word_id(figures, event_status_name(count->status))),
+                     (int)(count->coverage * 1e6 + 0.5));
+}
+
+static void add_target(struct figures *figures, uint64_t vm_row, const struct target_snapshot *target)
+{
+    sqlite3_stmt *row = figures->statements[INSERT_TARGET];
+    bind_number(row, ":vm_row", vm_row);
+    bind_number(row, ":name", word_id(figures, target->name));
+    bind_number(row, ":kind", word_id(figures, target_kind_name(target->kind)));
+    bind_number(row, ":processes", target->processes);
+    bind_number(row, ":threads", target->threads);
+    bind_number(row, ":span", target->span_ns);
+    bind_number(row, ":cpu", target->cpu_ns);
+    bind_number(row, ":incomplete", word_id(figures, incomplete_name(target->incomplete)));
+    json_t *names = json_array(), *counts = json_array();
+    VEC_EACH(event, &target->events) {
+        json_array_append_new(names, json_string(event->name));
+        json_array_append_new(counts, count_json(figures, &event->count));
+    }
+    bind_events(figures, row, names, counts);
+    insert(figures, row);
+}
+
+static void bind_host(struct figures *figures, sqlite3_stmt *row, const struct host_snapshot *host)
+{
+    bind_number(row, ":run", host->vcpu_run_ns);
+    bind_number(row, ":wait", host->vcpu_wait_ns);
+    bind_number(row, ":vmm", host->vmm_run_ns);
+    bind_number(row, ":throttled", host->throttled_ns);
+    json_t *names = json_array(), *counts = json_array();
+    VEC_EACH(event, &host->events) {
+        json_array_append_new(names, json_string(event->name));
+        json_array_append_new(counts, count_json(figures, &event->guest));
+        json_array_append_new(counts, count_json(figures, &event->host));
+    }
+    bind_events(figures, row, names, counts);
+}
+
+static void bind_exits(struct figures *figures, sqlite3_stmt *row, const struct exits *exits)
+{
+    bind_number(row, ":exits", exits->total);
+    bind_number(row, ":lost", exits->lost);
+    json_t *reasons = json_array();
+    VEC_EACH(reason, &exits->reasons)
+        json_array_append_new(reasons, json_pack("[o,o,o]", number_json(word_id(figures, reason->name)),
+                                                 number_json(reason->count), number_json(reason->time_ns)));
+    bind_list(row, ":reasons", reasons);
+}
+
+static void add_vm(struct figures *figures, int64_t sample_id, const struct vm_snapshot *vm)
+{
+    sqlite3_stmt *row = figures->statements[INSERT_VM];
+    bind_number(row, ":sample", (uint64_t)sample_id);
+    bind_number(row, ":identity", identity_id(figures, &vm->vm));
+    bind_number(row, ":span", vm->span_ns);
+    bind_number(row, ":agent", word_id(figures, agent_status_name(vm->agent)));
+    bind_number(row, ":vpmu", word_id(figures, vpmu_status_name(vm->vpmu.status)));
+    bind_number(row, ":vpmu_reason", word_id(figures, vm->vpmu.reason[0] ? vm->vpmu.reason : NULL));
+    if (vm->has_host)
+        bind_host(figures, row, &vm->host);
+    if (vm->has_exits)
+        bind_exits(figures, row, &vm->exits);
+
+    uint64_t vm_row = insert(figures, row);
+    VEC_EACH(target, &vm->targets)
+        add_target(figures, vm_row, target);
+}
+
+int figures_add(struct figures *figures, int64_t sample_id, const struct sample *sample, struct error *error)
+{
+    VEC_EACH(vm, &sample->vms)
+        identity_id(figures, &vm->vm);
+    const struct snapshot *interval = merge_add(figures->merge, sample);
+    VEC_EACH(vm, &interval->vms)
+        add_vm(figures, sample_id, vm);
+    if (figures->failed && error)
+        *error = figures->error;
+    return figures->failed ? -1 : 0;
+}

@@ -1,1 +1,0 @@
-vmperf_library(suspect SOURCES suspect.c LINKS base model)

@@ -1,0 +1,91 @@
+/* One page that needs nothing else. The heading is written here; flame.js draws the rest from the data. */
+#include <inttypes.h>
+
+#include "views/flame/formats.h"
+#include "views/flame/palette.h"
+#include "views/markup/markup.h"
+
+extern const char flame_script[], flame_style[];
+
+static void write_element(FILE *out, const char *tag, const char *class_name, const char *text)
+{
+    fprintf(out, "<%s class=\"%s\">", tag, class_name);
+    markup_text(out, text);
+    fprintf(out, "</%s>", tag);
+}
+
+static void write_guest(FILE *out, const struct report *report, const struct report_guest *guest)
+{
+    fputs("<section class=\"guest\">", out);
+    if (report->guests.count > 1)
+        write_element(out, "h2", "vm", guest->name);
+    fputs("<dl>", out);
+    VEC_EACH(fact, &guest->facts) {
+        fputs("<div>", out);
+        write_element(out, "dt", "label", fact->label);
+        write_element(out, "dd", "value", fact->value);
+        write_element(out, "dd", "detail", fact->detail);
+        fputs("</div>", out);
+    }
+    fputs("</dl>", out);
+    VEC_EACH(note, &guest->notes)
+        write_element(out, "p", "note", note->text);
+    fputs("</section>\n", out);
+}
+
+static void write_body(FILE *out, const struct report *report)
+{
+    char span[128];
+    fputs("<header>", out);
+    write_element(out, "h1", "title", report->title);
+    write_element(out, "span", "span", flame_describe_span(report, span, sizeof span));
+    fputs("</header>\n<div id=\"guests\">", out);
+    VEC_EACH(guest, &report->guests)
+        write_guest(out, report, guest);
+    fputs(
+        "</div>\n<nav><input id=\"search\" type=\"search\" placeholder=\"Search functions ( / )\" "
+        "aria-label=\"Search functions\" spellcheck=\"false\">"
+        "<button id=\"reset\" disabled>Reset zoom</button><output id=\"matched\"></output><ul id=\"legend\">",
+        out);
+    for (const enum frame_kind *kind = palette_legend; *kind != FRAME_FILE; kind++) {
+        struct palette_key key = palette_key_of(*kind);
+        fprintf(out, "<li><i style=\"background:#%06x\"></i>%s</li>", key.colour, key.label);
+    }
+    fputs("</ul></nav>\n<noscript>The graph needs JavaScript. For a plain picture, write an .svg "
+          "file.</noscript>\n"
+          "<div id=\"view\"><div id=\"graph\"></div></div><div id=\"tip\" hidden></div>\n"
+          "<h2 id=\"ranking-title\"></h2><table id=\"ranking\"><thead><tr><th>Self<th>Total<th>Samples"
+          "<th>Function<th>File</thead><tbody></tbody></table>\n",
+          out);
+}
+
+/* "names" has [text, file, colour]; "frames" has a name, a depth, samples and a weight for each in turn. */
+static void write_data(FILE *out, const struct report *report)
+{
+    fputs("<script id=\"data\" type=\"application/json\">{\"names\":[", out);
+    VEC_EACH(name, &report->tree.names) {
+        fputs(name == report->tree.names.items ? "[" : ",\n[", out);
+        markup_script_string(out, name->text);
+        fprintf(out, ",%" PRIu32 ",\"#%06x\"]", name->file, palette_colour(name));
+    }
+    fputs("],\n\"frames\":[", out);
+    VEC_EACH(frame, &report->frames)
+        fprintf(out, "%s%" PRIu32 ",%" PRIu32 ",%" PRIu64 ",%" PRIu64, frame->depth ? "," : "", frame->name,
+                frame->depth, frame->self_samples,
+                report->period_ns ? frame->self_samples : frame->self_weight);
+    fputs("]}</script>\n", out);
+}
+
+void flame_write_html(FILE *out, const struct report *report)
+{
+    fputs("<!DOCTYPE html>\n<html lang=\"en\">\n<meta charset=\"utf-8\">\n"
+          "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n"
+          "<meta http-equiv=\"Content-Security-Policy\" "
+          "content=\"default-src 'none'; script-src 'unsafe-inline'; style-src 'unsafe-inline'\">\n<title>",
+          out);
+    markup_text(out, report->title);
+    fprintf(out, " - vmperf profile</title>\n<style>\n%s</style>\n<body>\n", flame_style);
+    write_body(out, report);
+    write_data(out, report);
+    fprintf(out, "<script>\n%s</script>\n</body>\n</html>\n", flame_script);
+}

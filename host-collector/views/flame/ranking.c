@@ -1,0 +1,97 @@
+#include "views/flame/ranking.h"
+
+#include "base/text.h"
+
+enum {
+    NAME_COLUMN_MAX = 64
+};
+
+static int compare_functions(const void *left, const void *right)
+{
+    const struct ranked_function *a = left, *b = right;
+    if (a->self_weight != b->self_weight)
+        return a->self_weight > b->self_weight ? -1 : 1;
+    return (a->name > b->name) - (a->name < b->name);
+}
+
+struct entry {
+    struct ranked_function function;
+    uint32_t counted_until; /* the end of the outermost frame of this function on the current stack */
+};
+
+void ranking_make(const struct report *report, size_t frame, ranked_function_vec *ranking)
+{
+    struct map entries = {0};
+    for (size_t i = frame + 1; i < report->frames.items[frame].end; i++) {
+        const struct report_frame *current = &report->frames.items[i];
+        struct entry *entry = map_get(&entries, current->name);
+        if (!entry)
+            map_put(&entries, current->name, entry = NEW(struct entry));
+        struct ranked_function *function = &entry->function;
+        function->name = current->name;
+        function->self_samples = quantity_add(function->self_samples, current->self_samples);
+        function->self_weight = quantity_add(function->self_weight, current->self_weight);
+        if (i >= entry->counted_until) {
+            function->weight = quantity_add(function->weight, current->weight);
+            entry->counted_until = current->end;
+        }
+    }
+    size_t cursor = 0;
+    for (struct map_entry *slot; (slot = map_next(&entries, &cursor));) {
+        struct entry *entry = slot->value;
+        if (entry->function.self_samples)
+            VEC_PUSH(ranking, entry->function);
+        free(entry);
+    }
+    map_deinit(&entries);
+    VEC_SORT(ranking, compare_functions);
+}
+
+static void write_table(FILE *out, const struct report *report, size_t frame, const char *title, size_t count)
+{
+    const struct report_frame *whole = &report->frames.items[frame];
+    ranked_function_vec ranking = {0};
+    ranking_make(report, frame, &ranking);
+    ranking.count = MIN(ranking.count, count);
+    int width = (int)strlen("function");
+    VEC_EACH(function, &ranking)
+        width = MAX(width, (int)strnlen(report_name(report, function->name)->text, NAME_COLUMN_MAX));
+
+    char number[TEXT_NUMBER_SIZE];
+    fprintf(out, "\n%s: %s sample%s\n", title, text_thousands(whole->samples, number),
+            whole->samples == 1 ? "" : "s");
+    fprintf(out, "%7s %7s %9s  %-*s  %s\n", "self", "total", "samples", width, "function", "file");
+    VEC_EACH(function, &ranking) {
+        const char *file = report_file(report, function->name), *slash = strrchr(file, '/');
+        fprintf(out, "%6.1f%% %6.1f%% %9s  %-*s  %s\n",
+                100.0 * (double)function->self_weight / (double)whole->weight,
+                100.0 * (double)function->weight / (double)whole->weight,
+                text_thousands(function->self_samples, number), width,
+                report_name(report, function->name)->text, slash ? slash + 1 : file);
+    }
+    VEC_FREE(&ranking);
+}
+
+static bool is_group(const struct report *report, size_t frame)
+{
+    enum frame_kind kind = report_name(report, report->frames.items[frame].name)->kind;
+    return frame == 0 || kind == FRAME_VM || kind == FRAME_TARGET;
+}
+
+void ranking_write(FILE *out, const struct report *report, size_t count)
+{
+    const char *outer = "";
+    for (size_t i = 0; i + 1 < report->frames.count;) {
+        const struct report_frame *frame = &report->frames.items[i];
+        const char *name = i ? report_name(report, frame->name)->text : report->title;
+        if (is_group(report, i + 1) && i + 1 < frame->end) {
+            outer = i ? name : "";
+            i++;
+            continue;
+        }
+        char title[sizeof report->title];
+        TEXT_FORMAT(title, "%s%s%s", outer, outer[0] ? ": " : "", name);
+        write_table(out, report, i, title, count);
+        i = frame->end;
+    }
+}

@@ -1,0 +1,20 @@
+/* The functions that a report's time went to. */
+#pragma once
+
+#include <stdio.h>
+
+#include "views/flame/report.h"
+
+struct ranked_function {
+    uint32_t name;
+    uint64_t self_samples, self_weight;
+    uint64_t weight; /* with its callees'; a stack that has it several times counts once */
+};
+
+typedef VEC(struct ranked_function) ranked_function_vec;
+
+/* Fills an empty vector with the functions under one frame that have time of their own, the hottest first. */
+void ranking_make(const struct report *report, size_t frame, ranked_function_vec *ranking);
+
+/* As text: the `count` hottest functions of each guest and target. */
+void ranking_write(FILE *out, const struct report *report, size_t count);

@@ -1,0 +1,3 @@
+vmperf_library(LINKS base analysis views/markup)
+vmperf_embed(page_script page.js)
+vmperf_embed(page_style page.css)

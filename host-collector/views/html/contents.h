@@ -1,0 +1,59 @@
+/* What a page holds, between gathering it and writing it. */
+#pragma once
+
+#include "analysis/columns.h"
+#include "base/map.h"
+#include "views/html/page.h"
+
+enum {
+    PAGE_TARGETS_MAX = 16, /* of one VM: more cannot be told apart */
+    PAGE_EPISODES_MAX = 8, /* of one VM */
+};
+
+/* page.js has these too. */
+enum point_flag {
+    POINT_PARTIAL = 1, /* some of its intervals were not measured */
+    POINT_ESTIMATE = 2,
+    POINT_LOW = 4, /* the target's counts were incomplete */
+};
+
+/* One interval, or where there are too many, several neighbours. */
+struct point {
+    double sum, weight;
+    float least, most;
+    uint32_t measured; /* intervals */
+    uint32_t flags;
+};
+
+struct series {
+    enum column_id column;
+    int target; /* its index in the VM's `targets`, or -1 for the VM's own */
+    struct point *points;
+};
+
+/* A finding of the intervals, which the total may have averaged away. */
+struct episode {
+    struct finding first;
+    uint64_t first_wall_ns;
+    size_t intervals, last_interval;
+    bool *at_point;
+};
+
+struct page_vm {
+    const struct vm_snapshot *total;
+    VEC(const struct target_snapshot *) targets; /* the busiest, first */
+    VEC(struct series) series;
+    VEC(struct episode) episodes;
+};
+
+struct page {
+    struct page_span span;
+    VEC(struct page_vm) vms;
+    size_t vms_left_out, episode_text_bytes;
+    struct map by_id;
+    size_t intervals_per_point, point_count, intervals_added;
+    uint64_t *ends_ns; /* of each point, since the run began */
+};
+
+/* The JSON that page.js draws. */
+void chart_data_write(FILE *out, const struct page *page);

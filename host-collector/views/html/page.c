@@ -1,0 +1,221 @@
+/* Chooses what fits on the page, and thins the intervals into points. */
+#include <math.h>
+
+#include "analysis/derived.h"
+#include "analysis/findings.h"
+#include "base/text.h"
+#include "views/html/contents.h"
+
+/* Upper bounds on what each part takes as HTML, in bytes. */
+enum {
+    PAGE_BYTES = 4900000, /* less the style, the script and the heading */
+    TEXT_BYTES = 3000000, /* the most of that for what the totals say */
+    EPISODE_TEXT_BYTES = 400000,
+    ESCAPED_BYTE = 6,
+    VM_BYTES = 5000,
+    TARGET_BYTES = 600,
+    FINDING_BYTES = 300,
+    POINT_BYTES = 36,
+    /* A screen has no more pixels across. */
+    POINTS_MAX = 2000,
+};
+
+static const enum column_id vm_columns[] = {COLUMN_VCPU_CPUS, COLUMN_STEAL, COLUMN_EXIT_RATE};
+static const enum column_id target_columns[] = {COLUMN_TARGET_CPUS, COLUMN_TARGET_IPC};
+
+static int by_cpu_time(const void *left, const void *right)
+{
+    const struct target_snapshot *a = *(const void *const *)left, *b = *(const void *const *)right;
+    /* UNMEASURED wraps around to come last. */
+    uint64_t a_ns = a->cpu_ns + 1, b_ns = b->cpu_ns + 1;
+    return a_ns != b_ns ? (a_ns > b_ns ? -1 : 1) : strcmp(a->name, b->name);
+}
+
+static int by_findings(const void *left, const void *right)
+{
+    const struct vm_snapshot *a = ((const struct page_vm *)left)->total,
+                             *b = ((const struct page_vm *)right)->total;
+    int order = (b->findings.count > 0) - (a->findings.count > 0);
+    return order ? order : strverscmp(a->vm.name, b->vm.name);
+}
+
+/* Whether any interval may have it. A total has no IPC if one of its intervals had none. */
+static bool may_have(enum column_id column, const struct vm_snapshot *vm,
+                     const struct target_snapshot *target)
+{
+    if (column != COLUMN_TARGET_IPC)
+        return !isnan(column_value(column, vm, target));
+    VEC_EACH(event, &target->events)
+        if (event->count.running_ns && derived_event_is(event->name, "cycles"))
+            return true;
+    return false;
+}
+
+/* Returns a bound on the size of its text. */
+static size_t choose_series(struct page_vm *vm)
+{
+    const struct vm_snapshot *total = vm->total;
+    VEC_EACH(target, &total->targets)
+        VEC_PUSH(&vm->targets, target);
+    VEC_SORT(&vm->targets, by_cpu_time);
+    vm->targets.count = MIN(vm->targets.count, (size_t)PAGE_TARGETS_MAX);
+
+    size_t text =
+        (total->findings.count + PAGE_EPISODES_MAX + 2) * strlen(total->vm.name) + strlen(total->vm.id);
+    size_t bytes = VM_BYTES + (total->findings.count + PAGE_EPISODES_MAX) * FINDING_BYTES;
+    VEC_EACH(finding, &total->findings)
+        text += strlen(finding->message);
+    for (size_t index = 0; index < vm->targets.count; index++) {
+        text += 2 * strlen(vm->targets.items[index]->name);
+        bytes += TARGET_BYTES;
+        for (size_t i = 0; i < ARRAY_COUNT(target_columns); i++)
+            if (may_have(target_columns[i], total, vm->targets.items[index]))
+                *VEC_ADD(&vm->series) = (struct series){.column = target_columns[i], .target = (int)index};
+    }
+    for (size_t i = 0; i < ARRAY_COUNT(vm_columns); i++)
+        if (may_have(vm_columns[i], total, NULL))
+            *VEC_ADD(&vm->series) = (struct series){.column = vm_columns[i], .target = -1};
+    return bytes + ESCAPED_BYTE * text;
+}
+
+static void page_vm_deinit(struct page_vm *vm)
+{
+    VEC_EACH(series, &vm->series)
+        free(series->points);
+    VEC_EACH(episode, &vm->episodes)
+        free(episode->at_point);
+    VEC_FREE(&vm->series);
+    VEC_FREE(&vm->episodes);
+    VEC_FREE(&vm->targets);
+}
+
+/* Keeps the VMs whose text fits, and returns how many points each series can have. */
+static size_t choose_vms(struct page *page, const struct snapshot *totals)
+{
+    VEC_EACH(total, &totals->vms)
+        VEC_ADD(&page->vms)->total = total;
+    VEC_SORT(&page->vms, by_findings);
+    size_t kept = 0, text_bytes = 0, rows = 1;
+    VEC_EACH(vm, &page->vms) {
+        size_t bytes = choose_series(vm);
+        if (text_bytes + bytes > TEXT_BYTES) {
+            page_vm_deinit(vm);
+            break;
+        }
+        kept++;
+        text_bytes += bytes;
+        /* The episodes' marks take a byte a point each, less than one more series. */
+        rows += vm->series.count + 1;
+    }
+    page->vms_left_out = page->vms.count - kept;
+    page->vms.count = kept;
+    return MIN((PAGE_BYTES - EPISODE_TEXT_BYTES - text_bytes) / POINT_BYTES / rows, (size_t)POINTS_MAX);
+}
+
+static uint64_t key_of(const struct vm_snapshot *vm)
+{
+    return map_hash(MAP_HASH_START, vm->vm.id, strlen(vm->vm.id));
+}
+
+struct page *page_create(const struct snapshot *totals, struct page_span span)
+{
+    struct page *page = NEW(struct page);
+    page->span = span;
+    size_t most_points = choose_vms(page, totals);
+    page->intervals_per_point = (span.intervals - 1) / MAX(most_points, 1) + 1;
+    page->point_count = (span.intervals - 1) / page->intervals_per_point + 1;
+    page->ends_ns = memory_allocate(page->point_count, sizeof *page->ends_ns);
+    VEC_EACH(vm, &page->vms) {
+        map_put(&page->by_id, key_of(vm->total), vm);
+        VEC_EACH(series, &vm->series)
+            series->points = memory_allocate(page->point_count, sizeof *series->points);
+    }
+    return page;
+}
+
+void page_destroy(struct page *page)
+{
+    VEC_EACH(vm, &page->vms)
+        page_vm_deinit(vm);
+    VEC_FREE(&page->vms);
+    map_deinit(&page->by_id);
+    free(page->ends_ns);
+    free(page);
+}
+
+static void add_value(struct point *point, enum column_id column, const struct vm_snapshot *vm,
+                      const struct target_snapshot *target)
+{
+    double value = column_value(column, vm, target);
+    if (!isfinite(value))
+        return;
+    double weight = fmax((double)(target ? target->span_ns : vm->span_ns), 1);
+    point->sum += value * weight;
+    point->weight += weight;
+    point->least = point->measured ? fminf(point->least, (float)value) : (float)value;
+    point->most = fmaxf(point->most, (float)value);
+    point->measured++;
+    if (column_is_estimate(column, vm, target))
+        point->flags |= POINT_ESTIMATE;
+    if (target && target->incomplete != INCOMPLETE_NONE)
+        point->flags |= POINT_LOW;
+}
+
+static struct episode *episode_of(struct page *page, struct page_vm *vm, const struct finding *finding,
+                                  uint64_t wall_ns)
+{
+    VEC_EACH(episode, &vm->episodes)
+        if (text_equal(episode->first.code, finding->code))
+            return episode;
+    if (vm->episodes.count == PAGE_EPISODES_MAX)
+        return NULL;
+    struct episode *episode = VEC_ADD(&vm->episodes);
+    episode->first = *finding;
+    episode->first_wall_ns = wall_ns;
+    episode->at_point = memory_allocate(page->point_count, sizeof *episode->at_point);
+    page->episode_text_bytes += ESCAPED_BYTE * strlen(finding->message);
+    if (page->episode_text_bytes > EPISODE_TEXT_BYTES)
+        episode->first.message[0] = '\0';
+    return episode;
+}
+
+static void add_values(struct page_vm *vm, const struct vm_snapshot *interval, size_t point)
+{
+    VEC_EACH(series, &vm->series) {
+        const struct target_snapshot *target =
+            series->target < 0 ? NULL : vm_snapshot_target(interval, vm->targets.items[series->target]->name);
+        if (target || series->target < 0)
+            add_value(&series->points[point], series->column, interval, target);
+    }
+}
+
+/* The merge judges only totals, in which a bad minute of an hour does not show. */
+static void add_findings(struct page *page, struct page_vm *vm, const struct vm_snapshot *interval,
+                         size_t point)
+{
+    struct vm_snapshot judged = *interval;
+    memset(&judged.findings, 0, sizeof judged.findings);
+    findings_judge(&judged);
+    VEC_EACH(finding, &judged.findings) {
+        struct episode *episode = episode_of(page, vm, finding, interval->wall_ns);
+        if (!episode || episode->last_interval == page->intervals_added)
+            continue;
+        episode->last_interval = page->intervals_added;
+        episode->intervals++;
+        episode->at_point[point] = true;
+    }
+    VEC_FREE(&judged.findings);
+}
+
+void page_add(struct page *page, const struct snapshot *interval, uint64_t elapsed_ns)
+{
+    size_t point = page->intervals_added++ / page->intervals_per_point;
+    page->ends_ns[point] = elapsed_ns;
+    VEC_EACH(vm, &interval->vms) {
+        struct page_vm *shown = map_get(&page->by_id, key_of(vm));
+        if (!shown)
+            continue;
+        add_values(shown, vm, point);
+        add_findings(page, shown, vm, point);
+    }
+}

@@ -1,0 +1,191 @@
+/* The page's words and tables, which need no script. */
+#include <inttypes.h>
+
+#include "analysis/derived.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "views/html/contents.h"
+#include "views/markup/markup.h"
+
+extern const char page_script[], page_style[];
+
+enum {
+    REASONS_SHOWN = 5
+};
+
+static const enum column_id vm_figures[] = {COLUMN_VCPU_CPUS, COLUMN_VMM_CPUS,      COLUMN_STEAL,
+                                            COLUMN_EXIT_RATE, COLUMN_EXIT_OVERHEAD, COLUMN_GUEST_IPC};
+static const enum column_id target_figures[] = {COLUMN_PROCESSES, COLUMN_TARGET_CPUS, COLUMN_TARGET_IPC,
+                                                COLUMN_SWITCH_RATE, COLUMN_FAULT_RATE};
+
+/* `before` and `after` are markup; `text` is not. */
+static void write_between(FILE *out, const char *before, const char *text, const char *after)
+{
+    fputs(before, out);
+    markup_text(out, text);
+    fputs(after, out);
+}
+
+static void write_figure(FILE *out, const char *element, enum column_id id, const struct vm_snapshot *vm,
+                         const struct target_snapshot *target)
+{
+    char text[COLUMN_TEXT_SIZE];
+    fprintf(out, "<%s>%s", element, column_is_estimate(id, vm, target) ? "~" : "");
+    markup_text(out, column_format(column_get(id)->unit, column_value(id, vm, target), text));
+    fprintf(out, "</%s>", element);
+}
+
+static void write_title(FILE *out, const char *element, enum column_id id)
+{
+    fprintf(out, "<%s title=\"", element);
+    markup_text(out, column_get(id)->help);
+    fprintf(out, "\">%s</%s>", column_get(id)->title, element);
+}
+
+/* `when` may be NULL. */
+static void write_finding(FILE *out, const struct page *page, const struct page_vm *vm,
+                          const struct finding *finding, const struct episode *when)
+{
+    fprintf(out, "<li%s><a href=\"#vm%td\">", when ? " class=\"passing\"" : "", vm - page->vms.items);
+    write_between(out, "", vm->total->vm.name, "</a>");
+    write_between(out, "<code>", finding->code, "</code>");
+    write_between(out, "<p>", finding->message, "");
+    char time[CLOCK_TEXT_SIZE];
+    if (when)
+        fprintf(out, " <small>At %s; found in %zu of %zu intervals, and not in the total.</small>",
+                clock_format(when->first_wall_ns, time), when->intervals, page->span.intervals);
+    fputs("</p></li>\n", out);
+}
+
+static bool total_has(const struct page_vm *vm, const char *code)
+{
+    VEC_EACH(finding, &vm->total->findings)
+        if (text_equal(finding->code, code))
+            return true;
+    return false;
+}
+
+static void write_findings(FILE *out, const struct page *page)
+{
+    bool any = false;
+    fputs("<section id=\"findings\"><h2>Findings</h2><ul>\n", out);
+    VEC_EACH(vm, &page->vms) {
+        any |= vm->total->findings.count || vm->episodes.count;
+        VEC_EACH(finding, &vm->total->findings)
+            write_finding(out, page, vm, finding, NULL);
+    }
+    VEC_EACH(vm, &page->vms)
+        VEC_EACH(episode, &vm->episodes)
+            if (!total_has(vm, episode->first.code))
+                write_finding(out, page, vm, &episode->first, episode);
+    fprintf(out, "</ul>%s</section>\n", any ? "" : "<p class=\"quiet\">None in what was measured.</p>");
+}
+
+static void write_identity(FILE *out, const struct vm_snapshot *vm)
+{
+    write_between(out, "<h2>", vm->vm.name, "</h2><p class=\"quiet\">");
+    if (vm->vm.vcpus)
+        fprintf(out, "%" PRIu32 " vCPU%s &middot; ", vm->vm.vcpus, vm->vm.vcpus == 1 ? "" : "s");
+    if (vm->vm.pid)
+        fprintf(out, "pid %" PRIu32 " &middot; ", vm->vm.pid);
+    fprintf(out, "agent %s &middot; vPMU %s", agent_status_name(vm->agent),
+            vpmu_status_name(vm->vpmu.status));
+    if (vm->vpmu.reason[0])
+        write_between(out, " (", vm->vpmu.reason, ")");
+    write_between(out, " &middot; id ", vm->vm.id, "</p>\n");
+}
+
+static void write_host_side(FILE *out, const struct vm_snapshot *vm)
+{
+    if (!vm->has_host && !vm->has_exits) {
+        fputs("<p class=\"quiet\">The host's side was not measured.</p>\n", out);
+        return;
+    }
+    fputs("<dl>", out);
+    for (size_t i = 0; i < ARRAY_COUNT(vm_figures); i++) {
+        fputs("<div>", out);
+        write_title(out, "dt", vm_figures[i]);
+        write_figure(out, "dd", vm_figures[i], vm, NULL);
+        fputs("</div>", out);
+    }
+    fputs("</dl>\n", out);
+    for (size_t i = 0; i < vm->exits.reasons.count && i < REASONS_SHOWN; i++) {
+        const struct exit_reason *reason = &vm->exits.reasons.items[i];
+        write_between(out, i ? ", " : "<p class=\"quiet\">Exits: ", reason->name, "");
+        fprintf(out, "&nbsp;%.1f%%", 100.0 * (double)reason->count / (double)MAX(vm->exits.total, 1));
+    }
+    fputs(vm->exits.reasons.count ? "</p>\n" : "", out);
+}
+
+static void write_targets(FILE *out, const struct page_vm *vm)
+{
+    if (!vm->targets.count)
+        return;
+    fputs("<table><thead><tr><th>TARGET</th>", out);
+    for (size_t i = 0; i < ARRAY_COUNT(target_figures); i++)
+        write_title(out, "th", target_figures[i]);
+    fputs("</tr></thead><tbody>\n", out);
+    VEC_EACH(target, &vm->targets) {
+        fprintf(out, "<tr data-target=\"%td\"><th>", target - vm->targets.items);
+        markup_text(out, (*target)->name);
+        if ((*target)->incomplete != INCOMPLETE_NONE)
+            write_between(out, " <small>may be low: ", incomplete_name((*target)->incomplete), "</small>");
+        char span[TEXT_NUMBER_SIZE];
+        if (derived_ratio((*target)->span_ns, vm->total->span_ns) < 0.9)
+            write_between(out, " <small>over only ", text_duration((*target)->span_ns, span), "</small>");
+        fputs("</th>", out);
+        for (size_t i = 0; i < ARRAY_COUNT(target_figures); i++)
+            write_figure(out, "td", target_figures[i], vm->total, *target);
+        fputs("</tr>\n", out);
+    }
+    fputs("</tbody></table>\n", out);
+    if (vm->targets.count < vm->total->targets.count)
+        fprintf(out, "<p class=\"quiet\">These are the busiest %zu of %zu targets.</p>\n", vm->targets.count,
+                vm->total->targets.count);
+}
+
+static void write_head(FILE *out, const struct page *page, const struct page_heading *heading)
+{
+    fputs("<!DOCTYPE html>\n<html lang=\"en\"><head><meta charset=\"utf-8\">\n"
+          "<meta http-equiv=\"Content-Security-Policy\""
+          " content=\"default-src 'none'; style-src 'unsafe-inline'; script-src 'unsafe-inline'\">\n"
+          "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n",
+          out);
+    write_between(out, "<title>", heading->title, " - vmperf</title>\n");
+    fprintf(out, "<style>\n%s</style></head><body>\n", page_style);
+    write_between(out, "<header><h1>", heading->title, "</h1>\n");
+    write_between(out, "<p class=\"quiet\">Recorded on ", heading->host, "<br>");
+    write_between(out, "", heading->span, "</p>\n");
+    if (heading->caveat[0])
+        write_between(out, "<p class=\"warning\">Note: ", heading->caveat, ".</p>\n");
+    if (page->vms_left_out)
+        fprintf(out,
+                "<p class=\"warning\">%zu more VMs did not fit on this page: choose them with --vm.</p>\n",
+                page->vms_left_out);
+    fputs("</header>\n", out);
+}
+
+void page_write(FILE *out, const struct page *page, const struct page_heading *heading)
+{
+    write_head(out, page, heading);
+    write_findings(out, page);
+    VEC_EACH(vm, &page->vms) {
+        fprintf(out, "<section class=\"vm\" id=\"vm%td\">", vm - page->vms.items);
+        write_identity(out, vm->total);
+        fputs("<div class=\"totals\">", out);
+        write_host_side(out, vm->total);
+        write_targets(out, vm);
+        fputs(
+            "</div><div class=\"charts\"><noscript>The charts need JavaScript.</noscript></div></section>\n",
+            out);
+    }
+    fputs("<footer class=\"quiet\">A gap or a - was not measured; ~ marks an estimate.", out);
+    if (page->intervals_per_point > 1)
+        fprintf(out,
+                " Each step is the mean of %zu intervals, in a band from the lowest to the highest of them;"
+                " a faint one has a gap in it.",
+                page->intervals_per_point);
+    fputs(" Times are in UTC.</footer>\n<script type=\"application/json\" id=\"data\">", out);
+    chart_data_write(out, page);
+    fprintf(out, "</script>\n<script>\n%s</script></body></html>\n", page_script);
+}

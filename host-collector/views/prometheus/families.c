@@ -1,0 +1,247 @@
+#include "views/prometheus/families.h"
+
+#include "base/text.h"
+
+static void vm_info(struct series *series, const struct vm_metrics *vm)
+{
+    series_label(series, "uuid", vm->vm.uuid);
+    series_count(series, 1);
+}
+
+static void vm_vcpus(struct series *series, const struct vm_metrics *vm)
+{
+    series_count(series, vm->vm.vcpus ? vm->vm.vcpus : UNMEASURED);
+}
+
+static void agent_up(struct series *series, const struct vm_metrics *vm)
+{
+    series_count(series, vm->agent == AGENT_CONNECTED);
+}
+
+static void agent_status(struct series *series, const struct vm_metrics *vm)
+{
+    for (enum agent_status status = 0; status < AGENT_STATUS_COUNT; status++)
+        series_status(series, agent_status_name(status), status == vm->agent);
+}
+
+static void vpmu_status(struct series *series, const struct vm_metrics *vm)
+{
+    for (enum vpmu_status status = 0; status < VPMU_STATUS_COUNT; status++)
+        series_status(series, vpmu_status_name(status), status == vm->vpmu);
+}
+
+static void vm_run(struct series *series, const struct vm_metrics *vm)
+{
+    series_seconds(series, vm->has_host ? vm->vcpu_run_ns : UNMEASURED);
+}
+
+static void vm_wait(struct series *series, const struct vm_metrics *vm)
+{
+    series_seconds(series, vm->has_host ? vm->vcpu_wait_ns : UNMEASURED);
+}
+
+static void vmm_run(struct series *series, const struct vm_metrics *vm)
+{
+    series_seconds(series, vm->has_host ? vm->vmm_run_ns : UNMEASURED);
+}
+
+static void vm_throttled(struct series *series, const struct vm_metrics *vm)
+{
+    series_seconds(series, vm->has_host ? vm->throttled_ns : UNMEASURED);
+}
+
+static void targets_up(struct series *series, const struct vm_metrics *vm)
+{
+    VEC_EACH(target, &vm->targets) {
+        size_t mark = series_label(series, "target", target->name);
+        series_count(series, target->up);
+        series_unlabel(series, mark);
+    }
+}
+
+static void target_processes(struct series *series, const struct target_metrics *target)
+{
+    series_count(series, target->processes);
+}
+
+static void target_threads(struct series *series, const struct target_metrics *target)
+{
+    series_count(series, target->threads);
+}
+
+static void target_watched(struct series *series, const struct target_metrics *target)
+{
+    series_seconds(series, target->watched_ns);
+}
+
+static void target_cpu(struct series *series, const struct target_metrics *target)
+{
+    series_seconds(series, target->cpu_ns);
+}
+
+static void target_incomplete(struct series *series, const struct target_metrics *target)
+{
+    series_count(series, target->incomplete_intervals);
+}
+
+static void target_exits(struct series *series, const struct target_metrics *target)
+{
+    series_count(series, target->exits);
+}
+
+static bool event_is_open(const struct event_metrics *event)
+{
+    return event->status != EVENT_NOT_SUPPORTED && event->status != EVENT_DENIED;
+}
+
+static void event_total(struct series *series, const struct event_metrics *event)
+{
+    if (event_is_open(event))
+        series_count(series, event->total);
+}
+
+static void event_status(struct series *series, const struct event_metrics *event)
+{
+    for (enum event_status status = 0; status < EVENT_STATUS_COUNT; status++)
+        series_status(series, event_status_name(status), status == event->status);
+}
+
+static void event_coverage(struct series *series, const struct event_metrics *event)
+{
+    if (event_is_open(event))
+        series_ratio(series, event->coverage);
+}
+
+static void reason_count(struct series *series, const struct exit_reason *reason)
+{
+    series_count(series, reason->count);
+}
+
+static void reason_time(struct series *series, const struct exit_reason *reason)
+{
+    series_label(series, "idle", exit_reason_is_idle(reason->name) ? "true" : "false");
+    series_seconds(series, reason->time_ns);
+}
+
+static void vcpu_run(struct series *series, const struct vcpu_metrics *vcpu)
+{
+    series_seconds(series, vcpu->run_ns);
+}
+
+static void vcpu_wait(struct series *series, const struct vcpu_metrics *vcpu)
+{
+    series_seconds(series, vcpu->wait_ns);
+}
+
+static void vcpu_exits(struct series *series, const struct vcpu_metrics *vcpu)
+{
+    series_count(series, vcpu->exits);
+}
+
+static const struct family families[] = {
+    {"vmperf_vm_info", "1 for each VM that is there.", .of_vm = vm_info},
+    {"vmperf_vm_vcpus", "The VM's vCPUs.", .of_vm = vm_vcpus},
+    {"vmperf_agent_up", "Whether the VM's agent is connected.", .of_vm = agent_up},
+    {"vmperf_agent_status", "1 for the state of the link to the agent.", .of_vm = agent_status},
+    {"vmperf_vpmu_status", "1 for the last verdict on the guest's vPMU.", .of_vm = vpmu_status},
+
+    {"vmperf_vcpu_run_seconds_total", "Host CPU time of the VM's vCPUs.", .of_vm = vm_run},
+    {"vmperf_vcpu_wait_seconds_total", "Time that the vCPUs waited for a host CPU: steal.", .of_vm = vm_wait},
+    {"vmperf_vmm_run_seconds_total", "Host CPU time of the VMM's other threads.", .of_vm = vmm_run},
+    {"vmperf_vm_throttled_seconds_total", "Time held back by the VMM's CPU quota.", .of_vm = vm_throttled},
+    {"vmperf_vm_events_total", "Events counted by the host, in guest or host mode.",
+     .of_host_event = event_total},
+    {"vmperf_vm_event_status", "1 for the host event's status in the last interval.",
+     .of_host_event = event_status},
+    {"vmperf_vm_event_coverage_ratio", "Share of the last interval in which the host event had a counter.",
+     .of_host_event = event_coverage},
+    {"vmperf_vm_exits_total", "VM exits.", .of_reason = reason_count},
+    {"vmperf_vm_exit_seconds_total", "Time from an exit to the next entry.", .of_reason = reason_time},
+    {"vmperf_per_vcpu_run_seconds_total", "Host CPU time of one vCPU.", .of_vcpu = vcpu_run},
+    {"vmperf_per_vcpu_wait_seconds_total", "Time that one vCPU waited for a host CPU.", .of_vcpu = vcpu_wait},
+    {"vmperf_per_vcpu_exits_total", "VM exits of one vCPU.", .of_vcpu = vcpu_exits},
+
+    {"vmperf_target_up", "Whether the target's readings arrive.", .of_vm = targets_up},
+    {"vmperf_target_processes", "The target's processes.", .of_target = target_processes},
+    {"vmperf_target_threads", "The target's threads.", .of_target = target_threads},
+    {"vmperf_target_watched_seconds_total", "The time that the target's counters cover.",
+     .of_target = target_watched},
+    {"vmperf_target_cpu_seconds_total", "The target's CPU time, by the guest's clock.",
+     .of_target = target_cpu},
+    {"vmperf_target_incomplete_intervals_total", "Intervals in which the target's counts may be low.",
+     .of_target = target_incomplete},
+    {"vmperf_target_exits_total", "VM exits that came while the target ran.", .of_target = target_exits},
+    {"vmperf_target_events_total", "Events counted in the guest; estimated where the status is scaled.",
+     .of_target_event = event_total},
+    {"vmperf_target_event_status", "1 for the event's status in the last interval.",
+     .of_target_event = event_status},
+    {"vmperf_target_event_coverage_ratio", "Share of the last interval in which the event had a counter.",
+     .of_target_event = event_coverage},
+};
+
+const struct family *family_get(size_t index)
+{
+    return index < ARRAY_COUNT(families) ? &families[index] : NULL;
+}
+
+static void write_target(const struct family *family, const struct target_metrics *target,
+                         struct series *series)
+{
+    size_t mark = series_label(series, "target", target->name);
+    if (family->of_target) {
+        family->of_target(series, target);
+    } else {
+        VEC_EACH(event, &target->events) {
+            size_t event_mark = series_label(series, "event", event->name);
+            family->of_target_event(series, event);
+            series_unlabel(series, event_mark);
+        }
+    }
+    series_unlabel(series, mark);
+}
+
+static void write_host_event(const struct family *family, const struct event_metrics *event, const char *mode,
+                             struct series *series)
+{
+    size_t mark = series_label(series, "event", event->name);
+    series_label(series, "mode", mode);
+    family->of_host_event(series, event);
+    series_unlabel(series, mark);
+}
+
+static void write_vcpu(const struct family *family, const struct vcpu_metrics *vcpu, struct series *series)
+{
+    char number[TEXT_NUMBER_SIZE];
+    TEXT_FORMAT(number, "%u", vcpu->vcpu);
+    size_t mark = series_label(series, "vcpu", number);
+    family->of_vcpu(series, vcpu);
+    series_unlabel(series, mark);
+}
+
+void family_write(const struct family *family, const struct vm_metrics *vm, struct series *series)
+{
+    series_begin(series, family->name);
+    series_label(series, "vm", vm->vm.name);
+    series_label(series, "vm_id", vm->vm.id);
+    if (family->of_vm) {
+        family->of_vm(series, vm);
+    } else if (family->of_target || family->of_target_event) {
+        VEC_EACH(target, &vm->targets)
+            if (target->up)
+                write_target(family, target, series);
+    } else if (family->of_host_event && vm->has_host) {
+        VEC_EACH(event, &vm->events) {
+            write_host_event(family, &event->guest, "guest", series);
+            write_host_event(family, &event->host, "host", series);
+        }
+    } else if (family->of_reason && vm->has_exits) {
+        VEC_EACH(reason, &vm->reasons) {
+            size_t mark = series_label(series, "reason", reason->name);
+            family->of_reason(series, reason);
+            series_unlabel(series, mark);
+        }
+    } else if (family->of_vcpu && (vm->has_host || vm->has_exits)) {
+        VEC_EACH(vcpu, &vm->vcpus)
+            write_vcpu(family, vcpu, series);
+    }
+}

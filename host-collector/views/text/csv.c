@@ -1,0 +1,186 @@
+#include <inttypes.h>
+#include <math.h>
+
+#include "analysis/derived.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "views/text/formats.h"
+
+/* The columns that a run of rows shares. */
+struct rows {
+    FILE *file;
+    const struct vm_snapshot *vm;
+    uint64_t span_ns;
+    const char *scope, *target;
+};
+
+/*
+ * A spreadsheet runs a cell that starts like a formula, quoted or not, so such a cell gets an apostrophe
+ * first. Some split at semicolons instead of commas, where a cell also starts after each semicolon.
+ */
+static void write_cell(FILE *file, const char *text)
+{
+    bool quoted = strpbrk(text, "\",;") != NULL;
+    if (quoted)
+        fputc('"', file);
+    for (const char *next = text; *next; next++) {
+        char first = next[strspn(next, " \"")];
+        if ((next == text || next[-1] == ';') && first && strchr("=+-@", first))
+            fputc('\'', file);
+        if (*next == '"')
+            fputc('"', file);
+        fputc(*next, file);
+    }
+    fputs(quoted ? "\"," : ",", file);
+}
+
+static void write_row(const struct rows *rows, const char *metric, const char *value, const char *unit,
+                      const char *status, double coverage)
+{
+    char time[CLOCK_TEXT_SIZE];
+    fprintf(rows->file, "%s,%s,", rows->vm->is_total ? "total" : "interval",
+            clock_format(rows->vm->wall_ns, time));
+    if (rows->span_ns != UNMEASURED)
+        fprintf(rows->file, "%.6f", (double)rows->span_ns / (double)NS_PER_SECOND);
+    fputc(',', rows->file);
+    const char *const cells[] = {
+        rows->vm->vm.name, rows->vm->vm.id, rows->scope, rows->target, metric, value, unit, status};
+    for (size_t i = 0; i < ARRAY_COUNT(cells); i++)
+        write_cell(rows->file, cells[i]);
+    if (!isnan(coverage))
+        fprintf(rows->file, "%.6g", floor(coverage * 1e6) / 1e6);
+    fputc('\n', rows->file);
+}
+
+static void write_judged(const struct rows *rows, const char *metric, uint64_t value, const char *unit,
+                         const char *status, double coverage)
+{
+    char text[TEXT_NUMBER_SIZE] = "";
+    if (value != UNMEASURED)
+        TEXT_FORMAT(text, "%" PRIu64, value);
+    write_row(rows, metric, text, unit, status, coverage);
+}
+
+static void write_number(const struct rows *rows, const char *metric, uint64_t value, const char *unit)
+{
+    write_judged(rows, metric, value, unit, "", NAN);
+}
+
+static void write_events(const struct rows *rows, const event_count_vec *events)
+{
+    VEC_EACH(event, events)
+        write_judged(rows, event->name, event->count.value,
+                     derived_event_is_time(event->name) ? "ns" : "count",
+                     event_status_name(event->count.status), event->count.coverage);
+    struct derived_figure figures[DERIVED_FIGURES_MAX];
+    size_t count = derived_figures(events, figures);
+    for (size_t i = 0; i < count; i++) {
+        char value[TEXT_NUMBER_SIZE];
+        TEXT_FORMAT(value, "%.6g", figures[i].value);
+        write_row(rows, figures[i].key, value, "ratio",
+                  event_status_name(figures[i].estimate ? EVENT_SCALED : EVENT_COUNTED), figures[i].coverage);
+    }
+}
+
+static void write_of_reason(const struct rows *rows, const struct exit_reason *reason, const char *figure,
+                            uint64_t value, const char *unit)
+{
+    char metric[EXIT_NAME_SIZE + 16];
+    TEXT_FORMAT(metric, "%s.%s", reason->name, figure);
+    write_number(rows, metric, value, unit);
+}
+
+static void write_target(FILE *file, const struct vm_snapshot *vm, const struct target_snapshot *target)
+{
+    struct rows rows = {file, vm, target->span_ns, "target", target->name};
+    const char *cause = incomplete_name(target->incomplete);
+    write_number(&rows, "processes", target->processes, "count");
+    write_number(&rows, "threads", target->threads, "count");
+    write_number(&rows, "cpu_ns", target->cpu_ns, "ns");
+    write_judged(&rows, "incomplete", cause != NULL, "flag", cause ? cause : "", NAN);
+    write_events(&rows, &target->events);
+    char scope[32];
+    rows.scope = scope;
+    VEC_EACH(process, &target->by_process) {
+        if (process->pid)
+            TEXT_FORMAT(scope, "process:%u", process->pid);
+        else
+            TEXT_COPY(scope, "process:rest");
+        write_events(&rows, &process->events);
+    }
+    const struct target_exits *exits = exits_find_target(&vm->exits, target->name);
+    if (!exits)
+        return;
+    rows = (struct rows){file, vm, vm->span_ns, "target-exits", target->name};
+    write_number(&rows, "total", exit_reasons_total(&exits->reasons), "count");
+    VEC_EACH(reason, &exits->reasons)
+        write_of_reason(&rows, reason, "count", reason->count, "count");
+}
+
+static void write_host(FILE *file, const struct vm_snapshot *vm)
+{
+    struct rows rows = {file, vm, vm->span_ns, "host", ""};
+    struct rows times = {file, vm, vm_snapshot_timed_ns(vm), "host", ""};
+    write_number(&times, "vcpu_run_ns", vm->host.vcpu_run_ns, "ns");
+    write_number(&times, "vcpu_wait_ns", vm->host.vcpu_wait_ns, "ns");
+    write_number(&times, "vmm_run_ns", vm->host.vmm_run_ns, "ns");
+    write_number(&rows, "throttled_ns", vm->host.throttled_ns, "ns");
+    for (int guest_mode = 1; guest_mode >= 0; guest_mode--) {
+        event_count_vec events = {0};
+        derived_host_events(&vm->host, guest_mode, &events);
+        rows.scope = guest_mode ? "guest-mode" : "host-mode";
+        write_events(&rows, &events);
+        VEC_FREE(&events);
+    }
+    char scope[32];
+    rows.scope = times.scope = scope;
+    VEC_EACH(vcpu, &vm->host.by_vcpu) {
+        TEXT_FORMAT(scope, "vcpu:%u", vcpu->vcpu);
+        write_number(&times, "run_ns", vcpu->run_ns, "ns");
+        write_number(&times, "wait_ns", vcpu->wait_ns, "ns");
+        write_number(&rows, "exits", output_vcpu_exits(vm, vcpu->vcpu), "count");
+    }
+}
+
+static void write_exits(FILE *file, const struct vm_snapshot *vm)
+{
+    const struct rows rows = {file, vm, vm->span_ns, "exits", ""};
+    write_number(&rows, "total", vm->exits.total, "count");
+    write_number(&rows, "lost", vm->exits.lost, "count");
+    VEC_EACH(reason, &vm->exits.reasons) {
+        write_of_reason(&rows, reason, "count", reason->count, "count");
+        write_of_reason(&rows, reason, "time_ns", reason->time_ns, "ns");
+        write_of_reason(&rows, reason, "p50_ns", exit_reason_percentile(reason, 0.5), "ns");
+        write_of_reason(&rows, reason, "p99_ns", exit_reason_percentile(reason, 0.99), "ns");
+    }
+    if (!vm->exits.attributed)
+        return;
+    write_number(&rows, "unattributed.idle", vm->exits.idle, "count");
+    write_number(&rows, "unattributed.other", vm->exits.other, "count");
+    write_number(&rows, "unattributed.uncertain", exits_uncertain(&vm->exits), "count");
+    write_number(&rows, "clock_error_ns", vm->exits.clock_error_ns, "ns");
+}
+
+void csv_write_header(FILE *file)
+{
+    fputs("type,time,seconds,vm,vm_id,scope,target,metric,value,unit,status,coverage\n", file);
+}
+
+void csv_write_vm(FILE *file, const struct vm_snapshot *vm)
+{
+    struct rows rows = {file, vm, vm->span_ns, "vm", ""};
+    write_judged(&rows, "agent_connected", vm->agent == AGENT_CONNECTED, "flag", agent_status_name(vm->agent),
+                 NAN);
+    bool judged = vm->vpmu.status != VPMU_UNKNOWN && vm->vpmu.status != VPMU_DENIED;
+    write_judged(&rows, "vpmu_working", judged ? vm->vpmu.status == VPMU_WORKING : UNMEASURED, "flag",
+                 vpmu_status_name(vm->vpmu.status), NAN);
+    VEC_EACH(target, &vm->targets)
+        write_target(file, vm, target);
+    if (vm->has_host)
+        write_host(file, vm);
+    if (vm->has_exits)
+        write_exits(file, vm);
+    rows.scope = "finding";
+    VEC_EACH(finding, &vm->findings)
+        write_number(&rows, finding->code, 1, "flag");
+}

@@ -1,0 +1,196 @@
+#include <math.h>
+
+#include "analysis/derived.h"
+#include "base/clock.h"
+#include "base/scope.h"
+#include "views/text/formats.h"
+
+static json_t *json_of_quantity(uint64_t value)
+{
+    return value == UNMEASURED ? json_null() : json_integer((json_int_t)MIN(value, QUANTITY_MAX));
+}
+
+/* For a pid or a number of vCPUs, where 0 stands for "none" or "not known". */
+static json_t *json_of_nonzero(uint32_t value)
+{
+    return value ? json_integer(value) : json_null();
+}
+
+static json_t *json_of_seconds(uint64_t ns)
+{
+    return ns == UNMEASURED ? json_null() : json_real((double)ns / (double)NS_PER_SECOND);
+}
+
+/* Rounded down, so that only full coverage reads as 1. */
+static json_t *json_of_coverage(double coverage)
+{
+    return json_real(floor(coverage * 1e6) / 1e6);
+}
+
+static json_t *json_of_time(uint64_t wall_ns)
+{
+    char text[CLOCK_TEXT_SIZE];
+    return wall_ns ? json_string(clock_format(wall_ns, text)) : json_null();
+}
+
+json_t *json_of_text(const char *text)
+{
+    json_t *string = text && text[0] ? json_string(text) : NULL;
+    return string ? string : json_null();
+}
+
+json_t *json_of_vm(const struct vm_identity *vm)
+{
+    return json_pack("{so so so so so so}", "name", json_of_text(vm->name), "id", json_of_text(vm->id),
+                     "uuid", json_of_text(vm->uuid), "pid", json_of_nonzero(vm->pid), "exe",
+                     json_of_text(vm->exe), "vcpus", json_of_nonzero(vm->vcpus));
+}
+
+json_t *json_of_agent(enum agent_status status)
+{
+    return json_pack("{ss}", "status", agent_status_name(status));
+}
+
+json_t *json_of_vpmu(const struct vpmu_state *vpmu)
+{
+    return json_pack("{ss so so}", "status", vpmu_status_name(vpmu->status), "reason",
+                     json_of_text(vpmu->reason), "checked_at", json_of_time(vpmu->checked_at_ns));
+}
+
+static json_t *json_of_value(json_t *value, enum event_status status, double coverage)
+{
+    return json_pack("{so ss so}", "value", value, "status", event_status_name(status), "coverage",
+                     json_of_coverage(coverage));
+}
+
+static json_t *json_of_count(const struct count *count)
+{
+    return json_of_value(json_of_quantity(count->value), count->status, count->coverage);
+}
+
+static json_t *json_of_events(const event_count_vec *events)
+{
+    json_t *object = json_object();
+    VEC_EACH(event, events)
+        json_object_set_new(object, event->name, json_of_count(&event->count));
+    return object;
+}
+
+static json_t *json_of_derived(const event_count_vec *events)
+{
+    struct derived_figure figures[DERIVED_FIGURES_MAX];
+    size_t count = derived_figures(events, figures);
+    json_t *object = json_object();
+    for (size_t i = 0; i < count; i++) {
+        enum event_status status = figures[i].estimate ? EVENT_SCALED : EVENT_COUNTED;
+        json_object_set_new(object, figures[i].key,
+                            json_of_value(json_real(figures[i].value), status, figures[i].coverage));
+    }
+    return object;
+}
+
+static json_t *json_of_reasons(const exit_reason_vec *reasons)
+{
+    json_t *object = json_object();
+    VEC_EACH(reason, reasons)
+        json_object_set_new(object, reason->name,
+                            json_pack("{so so so so}", "count", json_of_quantity(reason->count), "time_ns",
+                                      json_of_quantity(reason->time_ns), "p50_ns",
+                                      json_of_quantity(exit_reason_percentile(reason, 0.5)), "p99_ns",
+                                      json_of_quantity(exit_reason_percentile(reason, 0.99))));
+    return object;
+}
+
+static json_t *json_of_target_exits(const struct target_exits *exits)
+{
+    if (!exits)
+        return json_null();
+    return json_pack("{so so}", "total", json_of_quantity(exit_reasons_total(&exits->reasons)), "reasons",
+                     json_of_reasons(&exits->reasons));
+}
+
+static json_t *json_of_target(const struct vm_snapshot *vm, const struct target_snapshot *target)
+{
+    json_t *object = json_pack(
+        "{so ss so so so so so so so}", "name", json_of_text(target->name), "kind",
+        target_kind_name(target->kind), "processes", json_of_quantity(target->processes), "threads",
+        json_of_quantity(target->threads), "seconds", json_of_seconds(target->span_ns), "cpu_ns",
+        json_of_quantity(target->cpu_ns), "incomplete", json_of_text(incomplete_name(target->incomplete)),
+        "events", json_of_events(&target->events), "derived", json_of_derived(&target->events));
+    if (target->by_process.count) {
+        json_t *rows = json_array();
+        VEC_EACH(row, &target->by_process)
+            json_array_append_new(rows,
+                                  json_pack("{so so so}", "pid", json_of_nonzero(row->pid), "name",
+                                            json_of_text(row->name), "events", json_of_events(&row->events)));
+        json_object_set_new(object, "by_process", rows);
+    }
+    if (vm->exits.attributed)
+        json_object_set_new(object, "exits",
+                            json_of_target_exits(exits_find_target(&vm->exits, target->name)));
+    return object;
+}
+
+static json_t *json_of_host(const struct vm_snapshot *vm)
+{
+    const struct host_snapshot *host = &vm->host;
+    json_t *events = json_object();
+    VEC_EACH(event, &host->events)
+        json_object_set_new(
+            events, event->name,
+            json_pack("{so so}", "guest", json_of_count(&event->guest), "host", json_of_count(&event->host)));
+    json_t *object =
+        json_pack("{so so so so so so}", "seconds", json_of_seconds(vm_snapshot_timed_ns(vm)), "vcpu_run_ns",
+                  json_of_quantity(host->vcpu_run_ns), "vcpu_wait_ns", json_of_quantity(host->vcpu_wait_ns),
+                  "vmm_run_ns", json_of_quantity(host->vmm_run_ns), "throttled_ns",
+                  json_of_quantity(host->throttled_ns), "events", events);
+    if (host->by_vcpu.count) {
+        json_t *rows = json_array();
+        VEC_EACH(vcpu, &host->by_vcpu)
+            json_array_append_new(rows, json_pack("{so so so so}", "vcpu", json_integer(vcpu->vcpu), "run_ns",
+                                                  json_of_quantity(vcpu->run_ns), "wait_ns",
+                                                  json_of_quantity(vcpu->wait_ns), "exits",
+                                                  json_of_quantity(output_vcpu_exits(vm, vcpu->vcpu))));
+        json_object_set_new(object, "by_vcpu", rows);
+    }
+    return object;
+}
+
+static json_t *json_of_exits(const struct exits *exits)
+{
+    json_t *object = json_pack("{so so so}", "total", json_of_quantity(exits->total), "lost",
+                               json_of_quantity(exits->lost), "reasons", json_of_reasons(&exits->reasons));
+    if (exits->attributed) {
+        json_object_set_new(object, "unattributed",
+                            json_pack("{so so so}", "idle", json_of_quantity(exits->idle), "other",
+                                      json_of_quantity(exits->other), "uncertain",
+                                      json_of_quantity(exits_uncertain(exits))));
+        json_object_set_new(object, "clock_error_ns", json_of_quantity(exits->clock_error_ns));
+    }
+    return object;
+}
+
+void json_write_line(FILE *file, json_t *value)
+{
+    AUTO_FREE char *line = json_dumps(value, JSON_REAL_PRECISION(15));
+    if (line)
+        fprintf(file, "%s\n", line);
+    json_decref(value);
+}
+
+void json_write_vm(FILE *file, const struct vm_snapshot *vm)
+{
+    json_t *targets = json_array(), *findings = json_array();
+    VEC_EACH(target, &vm->targets)
+        json_array_append_new(targets, json_of_target(vm, target));
+    VEC_EACH(finding, &vm->findings)
+        json_array_append_new(
+            findings, json_pack("{ss so}", "code", finding->code, "message", json_of_text(finding->message)));
+    json_write_line(file,
+                    json_pack("{si ss so so so so so so so so so}", "schema", OUTPUT_SCHEMA, "type",
+                              vm->is_total ? "total" : "interval", "time", json_of_time(vm->wall_ns),
+                              "seconds", json_of_seconds(vm->span_ns), "vm", json_of_vm(&vm->vm), "agent",
+                              json_of_agent(vm->agent), "vpmu", json_of_vpmu(&vm->vpmu), "targets", targets,
+                              "host", vm->has_host ? json_of_host(vm) : json_null(), "exits",
+                              vm->has_exits ? json_of_exits(&vm->exits) : json_null(), "findings", findings));
+}

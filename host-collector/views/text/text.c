@@ -1,0 +1,227 @@
+#include <inttypes.h>
+#include <math.h>
+
+#include "analysis/columns.h"
+#include "analysis/derived.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "views/text/formats.h"
+
+enum {
+    VALUE_WIDTH = 20,
+    NAME_WIDTH = 26,
+    PAGE_WIDTH = 100,
+    REMARK_SIZE = 200
+};
+
+static void write_line(FILE *file, const char *value, const char *unit, const char *name, const char *remark)
+{
+    if (remark[0])
+        fprintf(file, "%*s %-2s  %-*s # %s\n", VALUE_WIDTH, value, unit, NAME_WIDTH, name, remark);
+    else
+        fprintf(file, "%*s %-2s  %s\n", VALUE_WIDTH, value, unit, name);
+}
+
+static const char *format_ms(uint64_t ns, char text[TEXT_NUMBER_SIZE])
+{
+    uint64_t hundredths = (ns + 5000) / 10000;
+    text_thousands(hundredths / 100, text);
+    text_append(text, TEXT_NUMBER_SIZE, ".%02u", (unsigned)(hundredths % 100));
+    return text;
+}
+
+static const char *format_count(const struct event_count *event, char text[TEXT_NUMBER_SIZE])
+{
+    if (event->count.status == EVENT_NOT_SUPPORTED)
+        return "<not supported>";
+    if (event->count.status == EVENT_DENIED)
+        return "<denied>";
+    if (event->count.value == UNMEASURED)
+        return "<not counted>";
+    return derived_event_is_time(event->name) ? format_ms(event->count.value, text)
+                                              : text_thousands(event->count.value, text);
+}
+
+static void describe_count(const struct event_count *event, const event_count_vec *events, uint64_t span_ns,
+                           char remark[REMARK_SIZE])
+{
+    remark[0] = '\0';
+    if (event->count.status == EVENT_SUSPECT) {
+        text_copy(remark, REMARK_SIZE, "suspect: the vPMU's number is not believable");
+        return;
+    }
+    if (event->count.value == UNMEASURED || span_ns == 0 || span_ns == UNMEASURED)
+        return;
+    struct derived_figure figures[DERIVED_FIGURES_MAX];
+    size_t count = derived_figures(events, figures);
+    for (const struct derived_figure *figure = figures; figure < figures + count; figure++)
+        if (figure->event == event->name)
+            text_append(remark, REMARK_SIZE, "%s%s%.2f%s %s", remark[0] ? ", " : "",
+                        figure->estimate ? "~" : "", figure->value * (figure->is_share ? 100 : 1),
+                        figure->is_share ? "%" : "", figure->label);
+    char rate[COLUMN_TEXT_SIZE];
+    if (derived_event_is_time(event->name))
+        text_format(remark, REMARK_SIZE, "%.3f CPUs", derived_ratio(event->count.value, span_ns));
+    else if (!remark[0])
+        text_format(remark, REMARK_SIZE, "%s/s",
+                    column_format(UNIT_PER_SECOND, derived_per_second(event->count.value, span_ns), rate));
+    if (event->count.status == EVENT_SCALED)
+        text_append(remark, REMARK_SIZE, "  (estimate, from %.1f%% of the time)",
+                    floor(event->count.coverage * 1000) / 10);
+}
+
+static void write_events(FILE *file, const event_count_vec *events, uint64_t span_ns, const char *suffix)
+{
+    VEC_EACH(event, events) {
+        char value[TEXT_NUMBER_SIZE], name[EVENT_NAME_SIZE + 16], remark[REMARK_SIZE];
+        TEXT_FORMAT(name, "%s%s", event->name, suffix);
+        describe_count(event, events, span_ns, remark);
+        bool in_ms = derived_event_is_time(event->name) && event->count.value != UNMEASURED;
+        write_line(file, format_count(event, value), in_ms ? "ms" : "", name, remark);
+    }
+}
+
+static int process_column_width(const char *event)
+{
+    return MAX((int)strlen(event) + 1, 17);
+}
+
+static void write_processes(FILE *file, const struct target_snapshot *target)
+{
+    fprintf(file, "\n    %8s  %-16s", "pid", "name");
+    VEC_EACH(event, &target->events)
+        if (event->count.value != UNMEASURED)
+            fprintf(file, " %*s", process_column_width(event->name), event->name);
+    VEC_EACH(process, &target->by_process) {
+        if (process->pid)
+            fprintf(file, "\n    %8u  %-16s", process->pid, process->name);
+        else
+            fprintf(file, "\n    %8s  %-16s", "-", "(not split)");
+        VEC_EACH(event, &target->events) {
+            if (event->count.value == UNMEASURED)
+                continue;
+            const struct event_count *part = event_counts_find(&process->events, event->name);
+            char number[TEXT_NUMBER_SIZE], cell[TEXT_NUMBER_SIZE + 8] = "-";
+            if (part && part->count.value != UNMEASURED)
+                TEXT_FORMAT(cell, "%s%s%s%s", part->count.status == EVENT_SCALED ? "~" : "",
+                            format_count(part, number), derived_event_is_time(part->name) ? " ms" : "",
+                            part->count.status == EVENT_SUSPECT ? "?" : "");
+            fprintf(file, " %*s", process_column_width(event->name), cell);
+        }
+    }
+    fputc('\n', file);
+}
+
+static void write_target(FILE *file, const struct vm_snapshot *vm, const struct target_snapshot *target)
+{
+    fprintf(file, "\n  %s: ", target->name);
+    if (target->span_ns == UNMEASURED) {
+        fputs("no reading", file);
+    } else {
+        fprintf(file, "%" PRIu64 " process%s, %" PRIu64 " thread%s", target->processes,
+                target->processes == 1 ? "" : "es", target->threads, target->threads == 1 ? "" : "s");
+        if (fabs(derived_ratio(target->span_ns, vm->span_ns) - 1) > 0.05)
+            fprintf(file, ", over %.3f s", (double)target->span_ns / (double)NS_PER_SECOND);
+    }
+    fputc('\n', file);
+    if (target->incomplete != INCOMPLETE_NONE)
+        fprintf(file, "    incomplete (%s): %s\n", incomplete_name(target->incomplete),
+                incomplete_explanation(target->incomplete));
+    write_events(file, &target->events, target->span_ns, "");
+    if (target->by_process.count && target->span_ns != UNMEASURED)
+        write_processes(file, target);
+}
+
+static void write_time(FILE *file, const struct vm_snapshot *vm, const char *name, uint64_t ns,
+                       enum column_id column)
+{
+    if (ns == UNMEASURED) {
+        write_line(file, "<not measured>", "", name, "");
+        return;
+    }
+    char value[TEXT_NUMBER_SIZE], remark[REMARK_SIZE] = "";
+    double figure = column_value(column, vm, NULL);
+    if (isfinite(figure) && column_get(column)->unit == UNIT_SHARE)
+        TEXT_FORMAT(remark, "%.1f%% steal", figure * 100);
+    else if (isfinite(figure))
+        TEXT_FORMAT(remark, "%.3f CPUs", figure);
+    if (isfinite(figure) && vm->host.untimed_ns && column != COLUMN_THROTTLED)
+        TEXT_APPEND(remark, ", in the %.3f s that were measured",
+                    (double)vm_snapshot_timed_ns(vm) / (double)NS_PER_SECOND);
+    write_line(file, format_ms(ns, value), "ms", name, remark);
+}
+
+static void write_vcpus(FILE *file, const struct vm_snapshot *vm)
+{
+    fprintf(file, "\n    %6s %16s %16s %14s\n", "vCPU", "running, ms", "waiting, ms", "exits");
+    VEC_EACH(vcpu, &vm->host.by_vcpu) {
+        char run[TEXT_NUMBER_SIZE], wait[TEXT_NUMBER_SIZE], count[TEXT_NUMBER_SIZE];
+        uint64_t exits = output_vcpu_exits(vm, vcpu->vcpu);
+        fprintf(file, "    %6u %16s %16s %14s\n", vcpu->vcpu,
+                vcpu->run_ns == UNMEASURED ? "-" : format_ms(vcpu->run_ns, run),
+                vcpu->wait_ns == UNMEASURED ? "-" : format_ms(vcpu->wait_ns, wait),
+                exits == UNMEASURED ? "-" : text_thousands(exits, count));
+    }
+}
+
+static void write_host(FILE *file, const struct vm_snapshot *vm)
+{
+    fputs("\n  The whole VM, from the host:\n", file);
+    write_time(file, vm, "vCPUs running", vm->host.vcpu_run_ns, COLUMN_VCPU_CPUS);
+    write_time(file, vm, "vCPUs waiting for a CPU", vm->host.vcpu_wait_ns, COLUMN_STEAL);
+    if (vm->host.throttled_ns && vm->host.throttled_ns != UNMEASURED)
+        write_time(file, vm, "held back by its quota", vm->host.throttled_ns, COLUMN_THROTTLED);
+    write_time(file, vm, "VMM's other threads", vm->host.vmm_run_ns, COLUMN_VMM_CPUS);
+    for (int guest_mode = 1; guest_mode >= 0; guest_mode--) {
+        event_count_vec events = {0};
+        derived_host_events(&vm->host, guest_mode, &events);
+        write_events(file, &events, vm->span_ns, guest_mode ? ", guest mode" : ", host mode");
+        VEC_FREE(&events);
+    }
+    if (vm->host.by_vcpu.count)
+        write_vcpus(file, vm);
+}
+
+static void write_finding(FILE *file, const struct finding *finding)
+{
+    int column = fprintf(file, "    %s:", finding->code);
+    for (const char *word = finding->message; *word; word += strspn(word, " ")) {
+        int length = (int)strcspn(word, " ");
+        if (column + 1 + length > PAGE_WIDTH)
+            column = fprintf(file, "\n     ");
+        column += fprintf(file, " %.*s", length, word);
+        word += length;
+    }
+    fputc('\n', file);
+}
+
+static void write_heading(FILE *file, const struct vm_snapshot *vm)
+{
+    double seconds = (double)vm->span_ns / (double)NS_PER_SECOND;
+    if (vm->is_total)
+        fprintf(file, "\n%s: total of %.3f s (", vm->vm.name, seconds);
+    else
+        fprintf(file, "\n%s: %.3f s to %.3f s (", vm->vm.name,
+                (double)quantity_rise(vm->span_ns, vm->elapsed_ns) / (double)NS_PER_SECOND,
+                (double)vm->elapsed_ns / (double)NS_PER_SECOND);
+    if (vm->vm.pid)
+        fprintf(file, "pid %u, ", vm->vm.pid);
+    if (vm->vm.vcpus)
+        fprintf(file, "%u vCPU%s, ", vm->vm.vcpus, vm->vm.vcpus == 1 ? "" : "s");
+    fprintf(file, "agent %s, vPMU %s)\n", agent_status_name(vm->agent), vpmu_status_name(vm->vpmu.status));
+}
+
+void text_write_vm(FILE *file, const struct vm_snapshot *vm)
+{
+    write_heading(file, vm);
+    VEC_EACH(target, &vm->targets)
+        write_target(file, vm, target);
+    if (vm->has_host)
+        write_host(file, vm);
+    if (vm->has_exits)
+        text_write_exits(file, vm);
+    if (vm->findings.count)
+        fputs("\n  Findings:\n", file);
+    VEC_EACH(finding, &vm->findings)
+        write_finding(file, finding);
+}

@@ -1,0 +1,145 @@
+/* The table of one VM's targets. */
+#include "analysis/derived.h"
+#include "base/text.h"
+#include "views/top/draw.h"
+
+enum {
+    NAME_WIDTH_LEAST = 14,
+    HISTORY_WIDTH_LEAST = 8,
+};
+
+/* The last is there only where exits are attributed. */
+static const enum column_id columns[] = {COLUMN_PROCESSES,   COLUMN_TARGET_CPUS, COLUMN_TARGET_IPC,
+                                         COLUMN_SWITCH_RATE, COLUMN_FAULT_RATE,  COLUMN_TARGET_EXIT_RATE};
+
+struct layout {
+    int name_width;
+    size_t column_count;
+    int history_width; /* of the CPU's, and of the IPC's if it is shown */
+    bool has_ipc_history;
+};
+
+static int column_width(enum column_id id)
+{
+    return MAX(id == COLUMN_PROCESSES ? 5 : DRAW_NUMBER_WIDTH, (int)strlen(column_get(id)->title));
+}
+
+static struct layout lay_out(const struct vm_snapshot *vm, int width)
+{
+    struct layout layout = {.name_width = NAME_WIDTH_LEAST,
+                            .column_count = ARRAY_COUNT(columns) - !(vm->has_exits && vm->exits.attributed)};
+    int room = width - 1;
+    for (size_t i = 0; i < layout.column_count; i++)
+        room -= column_width(columns[i]) + 1;
+    VEC_EACH(target, &vm->targets) {
+        layout.name_width = MAX(layout.name_width, (int)strlen(target->name) + 1);
+        VEC_EACH(event, &target->events)
+            layout.has_ipc_history |=
+                derived_event_is(event->name, "instructions") && event->count.status <= EVENT_NOT_COUNTED;
+    }
+    layout.name_width = MAX(MIN(layout.name_width, room / 2), NAME_WIDTH_LEAST);
+    room -= layout.name_width;
+    layout.has_ipc_history &= room > 2 * HISTORY_WIDTH_LEAST;
+    layout.history_width = MIN(layout.has_ipc_history ? (room - 1) / 2 : room, HISTORY_LENGTH);
+    if (layout.history_width < HISTORY_WIDTH_LEAST)
+        layout.history_width = 0;
+    return layout;
+}
+
+static void draw_heading(const struct layout *layout, struct canvas *canvas)
+{
+    canvas_left(canvas, STYLE_BAR, layout->name_width, "TARGET");
+    for (size_t i = 0; i < layout->column_count; i++)
+        canvas_right(canvas, STYLE_BAR, column_width(columns[i]), column_get(columns[i])->title);
+    bool roomy = layout->history_width >= 11;
+    if (layout->history_width)
+        canvas_right(canvas, STYLE_BAR, layout->history_width, roomy ? "CPU HISTORY" : "CPU HIST");
+    if (layout->has_ipc_history)
+        canvas_right(canvas, STYLE_BAR, layout->history_width, roomy ? "IPC HISTORY" : "IPC HIST");
+    canvas_restyle_line(canvas, STYLE_BAR);
+    canvas_end_line(canvas);
+}
+
+static void draw_row(const struct view *view, const struct layout *layout, const struct view_row *row,
+                     struct canvas *canvas)
+{
+    bool low = row->target->incomplete != INCOMPLETE_NONE;
+    char name[TARGET_NAME_SIZE + 1];
+    TEXT_FORMAT(name, "%s%s", row->name, low ? "!" : "");
+    canvas_left(canvas, low ? STYLE_WARNING : STYLE_STRONG, layout->name_width, name);
+    for (size_t i = 0; i < layout->column_count; i++)
+        draw_column(canvas, column_width(columns[i]), columns[i], row);
+    draw_history(view, canvas, layout->history_width, COLUMN_TARGET_CPUS, row);
+    if (layout->has_ipc_history)
+        draw_history(view, canvas, layout->history_width, COLUMN_TARGET_IPC, row);
+    canvas_end_line(canvas);
+}
+
+/* Whether the table's columns say all that there is to say about the event. */
+static bool has_column(const struct target_snapshot *target, const struct event_count *event)
+{
+    static const char *const own[] = {"task-clock", "context-switches", "page-faults"};
+    if (event->count.status == EVENT_SUSPECT)
+        return false;
+    if (text_find(own, ARRAY_COUNT(own), event->name) >= 0)
+        return true;
+    bool in_ipc = text_equal(event->name, "cycles") || text_equal(event->name, "instructions");
+    return in_ipc && event_counts_find(&target->events, "cycles") &&
+           event_counts_find(&target->events, "instructions");
+}
+
+static void draw_event(const struct event_count *event, uint64_t span_ns, struct canvas *canvas)
+{
+    /* The longest that draw_rate gives is about this. */
+    if (canvas->column > 2 && canvas->column + (int)strlen(event->name) + 20 > canvas->width)
+        canvas_end_line(canvas);
+    canvas_print(canvas, STYLE_DIM, "  %s ", event->name);
+    draw_rate(canvas, event->name, &event->count, span_ns);
+}
+
+static void draw_details(const struct target_snapshot *target, struct canvas *canvas)
+{
+    if (target->incomplete != INCOMPLETE_NONE) {
+        canvas_print(canvas, STYLE_WARNING, "  may be low: ");
+        canvas_paragraph(canvas, STYLE_WARNING, incomplete_explanation(target->incomplete));
+    }
+    VEC_EACH(event, &target->events)
+        if (!has_column(target, event))
+            draw_event(event, target->span_ns, canvas);
+    if (canvas->column > 0)
+        canvas_end_line(canvas);
+    VEC_EACH(process, &target->by_process) {
+        if (process->pid)
+            canvas_print(canvas, STYLE_PLAIN, "  %u %s:", process->pid, process->name);
+        else
+            canvas_print(canvas, STYLE_PLAIN, "  the rest:");
+        VEC_EACH(event, &process->events)
+            if (event->count.value != UNMEASURED)
+                draw_event(event, target->span_ns, canvas);
+        canvas_end_line(canvas);
+    }
+}
+
+static const char *why_none(const struct vm_snapshot *vm)
+{
+    if (vm->targets.count > 0)
+        return "No target passes the filter.";
+    return vm->agent == AGENT_CONNECTED ? "No targets yet." : "No targets without an agent; m says why.";
+}
+
+void draw_targets(const struct view *view, const struct vm_snapshot *vm, bool details, struct canvas *canvas)
+{
+    struct layout layout = lay_out(vm, canvas->width);
+    view_row_vec rows = {0};
+    view_target_rows(view, vm, &rows);
+    if (rows.count > 0)
+        draw_heading(&layout, canvas);
+    else
+        canvas_paragraph(canvas, STYLE_DIM, why_none(vm));
+    VEC_EACH(row, &rows) {
+        draw_row(view, &layout, row, canvas);
+        if (details)
+            draw_details(row->target, canvas);
+    }
+    VEC_FREE(&rows);
+}

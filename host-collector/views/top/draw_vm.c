@@ -1,0 +1,161 @@
+/* The page of one VM. */
+#include "analysis/derived.h"
+#include "base/text.h"
+#include "views/top/draw.h"
+
+enum {
+    LABEL_WIDTH = 9,
+    REASON_WIDTH = 24,
+    TIME_WIDTH = 9,
+};
+
+static void draw_identity(const struct vm_snapshot *vm, struct canvas *canvas)
+{
+    canvas_print(canvas, STYLE_STRONG, "%.*s", text_fit(vm->vm.name, 60), vm->vm.name);
+    if (vm->vm.pid)
+        canvas_print(canvas, STYLE_PLAIN, "  pid %u", vm->vm.pid);
+    if (vm->vm.vcpus)
+        canvas_print(canvas, STYLE_PLAIN, "  %u vCPU%s", vm->vm.vcpus, vm->vm.vcpus == 1 ? "" : "s");
+    canvas_print(canvas, STYLE_PLAIN, "  agent ");
+    canvas_print(canvas, draw_agent_style(vm->agent), "%s", agent_status_name(vm->agent));
+    canvas_print(canvas, STYLE_PLAIN, "  vPMU ");
+    canvas_print(canvas, draw_vpmu_style(vm->vpmu.status), "%s", vpmu_status_name(vm->vpmu.status));
+    if (vm->vpmu.reason[0] && canvas->column + (int)strlen(vm->vpmu.reason) + 3 > canvas->width)
+        canvas_end_line(canvas);
+    if (vm->vpmu.reason[0])
+        canvas_print(canvas, STYLE_PLAIN, " (%s)", vm->vpmu.reason);
+    canvas_end_line(canvas);
+}
+
+/* Two figures with their histories, side by side. */
+static void draw_trends(const struct view *view, const struct vm_snapshot *vm, enum column_id left,
+                        enum column_id right, struct canvas *canvas)
+{
+    struct view_row row = {.vm = vm};
+    int history_width = canvas->width / 2 - (LABEL_WIDTH + 1) - (DRAW_NUMBER_WIDTH + 1) - 1;
+    const enum column_id ids[] = {left, right};
+    for (size_t i = 0; i < ARRAY_COUNT(ids); i++) {
+        canvas_left(canvas, STYLE_DIM, LABEL_WIDTH, column_get(ids[i])->title);
+        draw_column(canvas, DRAW_NUMBER_WIDTH, ids[i], &row);
+        draw_history(view, canvas, history_width, ids[i], &row);
+    }
+    canvas_end_line(canvas);
+}
+
+static void draw_findings(const struct view *view, const struct vm_snapshot *vm, struct canvas *canvas)
+{
+    if (!text_equal(view->total.vm.id, vm->vm.id) || view->total.findings.count == 0)
+        return;
+    char span[TEXT_NUMBER_SIZE];
+    canvas_print(canvas, STYLE_BAR, "FINDINGS, over all %s", text_duration(view->total.span_ns, span));
+    canvas_restyle_line(canvas, STYLE_BAR);
+    canvas_end_line(canvas);
+    VEC_EACH(finding, &view->total.findings) {
+        canvas_print(canvas, STYLE_WARNING, "* ");
+        canvas_paragraph(canvas, STYLE_PLAIN, finding->message);
+    }
+}
+
+static void draw_heading(struct canvas *canvas, int first_width, const char *first, int width,
+                         const char *const *titles)
+{
+    canvas_left(canvas, STYLE_BAR, first_width, first);
+    for (; *titles; titles++)
+        canvas_right(canvas, STYLE_BAR, width, *titles);
+    canvas_restyle_line(canvas, STYLE_BAR);
+    canvas_end_line(canvas);
+}
+
+static void draw_time(struct canvas *canvas, uint64_t ns, bool estimate)
+{
+    char duration[TEXT_NUMBER_SIZE], text[TEXT_NUMBER_SIZE + 1] = "-";
+    if (ns != UNMEASURED)
+        TEXT_FORMAT(text, "%s%s", estimate ? "~" : "", text_duration(ns, duration));
+    canvas_right(canvas, ns == UNMEASURED ? STYLE_DIM : STYLE_PLAIN, TIME_WIDTH, text);
+}
+
+static void draw_reason(const struct vm_snapshot *vm, const struct exit_reason *reason, struct canvas *canvas)
+{
+    char name[EXIT_NAME_SIZE + 8];
+    TEXT_FORMAT(name, "%s%s", reason->name, exit_reason_is_idle(reason->name) ? " (idle)" : "");
+    canvas_left(canvas, STYLE_PLAIN, REASON_WIDTH, name);
+    draw_number(canvas, TIME_WIDTH, UNIT_PER_SECOND, derived_per_second(reason->count, vm->span_ns));
+    draw_number(canvas, TIME_WIDTH, UNIT_SHARE, derived_ratio(reason->count, vm->exits.total));
+    draw_number(canvas, TIME_WIDTH, UNIT_CPUS, derived_ratio(reason->time_ns, vm->span_ns));
+    draw_time(canvas, exit_reason_percentile(reason, 0.5), true);
+    draw_time(canvas, exit_reason_percentile(reason, 0.99), true);
+    canvas_end_line(canvas);
+}
+
+static void draw_reasons(const struct vm_snapshot *vm, struct canvas *canvas)
+{
+    static const char *const titles[] = {"EXITS/s", "SHARE", "vCPUs OUT", "MEDIAN", "P99", NULL};
+    draw_heading(canvas, REASON_WIDTH, "EXIT REASON", TIME_WIDTH, titles);
+    VEC_EACH(reason, &vm->exits.reasons)
+        draw_reason(vm, reason, canvas);
+    if (vm->exits.lost)
+        draw_reason(vm, &(struct exit_reason){"(reason lost)", vm->exits.lost, UNMEASURED, NULL}, canvas);
+    if (vm->exits.total == 0)
+        canvas_paragraph(canvas, STYLE_DIM, "No exits in this interval.");
+}
+
+static uint64_t exits_of_vcpu(const struct vm_snapshot *vm, uint32_t vcpu)
+{
+    VEC_EACH(counted, &vm->exits.by_vcpu)
+        if (vm->has_exits && counted->vcpu == vcpu)
+            return counted->count;
+    return UNMEASURED;
+}
+
+static void draw_vcpus(const struct vm_snapshot *vm, struct canvas *canvas)
+{
+    static const char *const titles[] = {"CPU", "STEAL", "EXITS/s", NULL};
+    draw_heading(canvas, REASON_WIDTH, "vCPU", TIME_WIDTH, titles);
+    VEC_EACH(times, &vm->host.by_vcpu) {
+        char number[TEXT_NUMBER_SIZE];
+        TEXT_FORMAT(number, "%u", times->vcpu);
+        canvas_left(canvas, STYLE_PLAIN, REASON_WIDTH, number);
+        draw_number(canvas, TIME_WIDTH, UNIT_CPUS, derived_ratio(times->run_ns, vm->span_ns));
+        draw_number(canvas, TIME_WIDTH, UNIT_SHARE, derived_ratio(times->wait_ns, vm->span_ns));
+        draw_number(canvas, TIME_WIDTH, UNIT_PER_SECOND,
+                    derived_per_second(exits_of_vcpu(vm, times->vcpu), vm->span_ns));
+        canvas_end_line(canvas);
+    }
+}
+
+static void draw_host_events(const struct vm_snapshot *vm, struct canvas *canvas)
+{
+    enum {
+        RATE_WIDTH = 24
+    };
+    canvas_left(canvas, STYLE_BAR, REASON_WIDTH, "HOST EVENT");
+    canvas_left(canvas, STYLE_BAR, RATE_WIDTH, "IN THE GUEST");
+    draw_heading(canvas, RATE_WIDTH, "IN THE HOST", 0, (const char *const[]){NULL});
+    VEC_EACH(event, &vm->host.events) {
+        canvas_left(canvas, STYLE_PLAIN, REASON_WIDTH, event->name);
+        draw_rate(canvas, event->name, &event->guest, vm->span_ns);
+        canvas->column = REASON_WIDTH + RATE_WIDTH + 2;
+        draw_rate(canvas, event->name, &event->host, vm->span_ns);
+        canvas_end_line(canvas);
+    }
+}
+
+void draw_vm(const struct view *view, const struct vm_snapshot *vm, struct canvas *canvas)
+{
+    draw_identity(vm, canvas);
+    if (vm->has_host || vm->has_exits) {
+        draw_trends(view, vm, COLUMN_VCPU_CPUS, COLUMN_EXIT_RATE, canvas);
+        draw_trends(view, vm, COLUMN_STEAL, COLUMN_EXIT_OVERHEAD, canvas);
+        draw_trends(view, vm, COLUMN_VMM_CPUS, COLUMN_THROTTLED, canvas);
+    } else {
+        canvas_paragraph(canvas, STYLE_DIM, "No host side: vCPUs, steal and exits are not measured.");
+    }
+    draw_findings(view, vm, canvas);
+    draw_targets(view, vm, true, canvas);
+    if (vm->has_host && vm->host.by_vcpu.count > 0)
+        draw_vcpus(vm, canvas);
+    if (vm->has_exits)
+        draw_reasons(vm, canvas);
+    if (vm->has_host && vm->host.events.count > 0)
+        draw_host_events(vm, canvas);
+}
