@@ -1,7 +1,7 @@
 /* Which events to open as groups. */
 #pragma once
 
-#include "count/plan.h"
+#include "count/event_plan.h"
 
 /*
  * Appends groups that hold each event that opens once. All software events make one, the first, which one

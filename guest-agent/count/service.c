@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "base/clock.h"
-#include "count/target.h"
+#include "count/counted_target.h"
 #include "io/loop.h"
 #include "wire/count_codec.h"
 

@@ -5,7 +5,7 @@
 
 #include "base/clock.h"
 #include "io/loop.h"
-#include "select/members.h"
+#include "select/membership.h"
 
 enum {
     FIRST_RANKING_MS = 100,

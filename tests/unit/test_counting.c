@@ -1,9 +1,9 @@
 /* The agent's judgements in counting: groups, who has inherited, and the busy time of -a. */
 #include "base/clock.h"
 #include "base/text.h"
+#include "count/attached_process.h"
 #include "count/busy.h"
 #include "count/grouping.h"
-#include "count/root.h"
 #include "support/random.h"
 #include "support/unit.h"
 

@@ -1,4 +1,4 @@
-#include "count/family.h"
+#include "count/task_counting.h"
 
 #include "base/clock.h"
 #include "base/map.h"

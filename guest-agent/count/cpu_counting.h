@@ -1,7 +1,7 @@
 /* Counts a cgroup, or everything, CPU by CPU. It has no attach race and misses no short process. */
 #pragma once
 
-#include "count/tally.h"
+#include "count/event_counts.h"
 
 struct cpus;
 

@@ -1,4 +1,4 @@
-#include "count/counters.h"
+#include "count/counter_set.h"
 
 #include <errno.h>
 #include <sys/ioctl.h>

@@ -1,4 +1,4 @@
-#include "count/tally.h"
+#include "count/event_counts.h"
 
 void tally_init(struct tally *tally, const struct plan *plan)
 {

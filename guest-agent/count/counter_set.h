@@ -1,7 +1,7 @@
 /* All of a plan's events, open on one thread or on one CPU. */
 #pragma once
 
-#include "count/tally.h"
+#include "count/event_counts.h"
 
 enum reach {
     REACH_NOTHING,  /* for a CPU */

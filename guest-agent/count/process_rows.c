@@ -1,4 +1,4 @@
-#include "count/rows.h"
+#include "count/process_rows.h"
 
 #include "base/text.h"
 

@@ -1,10 +1,10 @@
-#include "count/cpus.h"
+#include "count/cpu_counting.h"
 
 #include <errno.h>
 
 #include "base/proc.h"
 #include "count/busy.h"
-#include "count/counters.h"
+#include "count/counter_set.h"
 
 enum {
     SWITCH_SHARE_DIVISOR = 100

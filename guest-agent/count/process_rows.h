@@ -1,7 +1,7 @@
 /* The rows of --per-process for one target. */
 #pragma once
 
-#include "count/tally.h"
+#include "count/event_counts.h"
 #include "select/process.h"
 
 struct row {

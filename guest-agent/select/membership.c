@@ -1,4 +1,4 @@
-#include "select/members.h"
+#include "select/membership.h"
 
 #include "base/clock.h"
 #include "base/text.h"

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "count/counters.h"
+#include "count/counter_set.h"
 #include "select/process.h"
 
 enum root_state {

@@ -1,4 +1,4 @@
-#include "count/root.h"
+#include "count/attached_process.h"
 
 #include <errno.h>
 

@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "count/root.h"
-#include "count/rows.h"
+#include "count/attached_process.h"
+#include "count/process_rows.h"
 
 struct family;
 

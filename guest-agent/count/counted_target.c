@@ -1,4 +1,4 @@
-#include "count/target.h"
+#include "count/counted_target.h"
 
 #include <errno.h>
 

@@ -1,8 +1,8 @@
 /* The counting of one target: by CPU where it is a cgroup or everything, and otherwise by task. */
 #pragma once
 
-#include "count/cpus.h"
-#include "count/family.h"
+#include "count/cpu_counting.h"
+#include "count/task_counting.h"
 #include "select/selection.h"
 
 /* What the targets of a watch share. */

@@ -1,7 +1,7 @@
 /* What has been counted for a target or a process, and what is known to be missing from it. */
 #pragma once
 
-#include "count/plan.h"
+#include "count/event_plan.h"
 
 struct tally {
     reading_vec events; /* in the order of the plan's */

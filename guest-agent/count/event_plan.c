@@ -1,4 +1,4 @@
-#include "count/plan.h"
+#include "count/event_plan.h"
 
 #include <ctype.h>
 #include <sys/ioctl.h>
