@@ -6,37 +6,40 @@
 #include "base/file.h"
 
 enum {
-    /* A process that makes threads without pause never holds still. */
+    /* Limit the retries: a process that creates threads continuously never has a stable thread list. */
     ATTEMPTS_MAX = 4,
     RETRY_WITHIN_MS = 200,
     OPENS_PER_THREAD_MAX = 16,
-    /* A fork copies the counters near its start, and gives notice at its end: this much later, at most. */
+    /*
+     * A fork copies the counters near its start and emits its perf record at its end, at most this much
+     * later.
+     */
     FORK_MS = 20,
 };
 
-struct root *root_create(pid_t pid, enum reach reach, bool from_exec)
+struct attached_process *attached_process_create(pid_t pid, enum inherit_mode inherit, bool enable_on_exec)
 {
-    struct root *root = NEW(struct root);
-    root->pid = pid;
-    root->placement = (struct placement){.cpu = -1, .reach = reach, .from_exec = from_exec};
-    root->cpu_before_ns = UNMEASURED;
-    return root;
+    struct attached_process *attached = NEW(struct attached_process);
+    attached->pid = pid;
+    attached->scope = (struct counter_scope){.cpu = -1, .inherit = inherit, .enable_on_exec = enable_on_exec};
+    attached->cpu_before_ns = UNMEASURED;
+    return attached;
 }
 
-/* Closing also takes the counters from all that have inherited them. */
-static void close_threads(struct root *root)
+/* Closing also removes the counters from all tasks that inherited them. */
+static void close_threads(struct attached_process *attached)
 {
-    VEC_EACH(thread, &root->threads)
-        counters_close(*thread);
-    VEC_FREE(&root->threads);
-    VEC_FREE(&root->listed);
-    VEC_FREE(&root->suspects);
+    VEC_EACH(thread, &attached->threads)
+        counter_set_close(*thread);
+    VEC_FREE(&attached->threads);
+    VEC_FREE(&attached->listed);
+    VEC_FREE(&attached->racing_threads);
 }
 
-void root_destroy(struct root *root)
+void attached_process_destroy(struct attached_process *attached)
 {
-    close_threads(root);
-    free(root);
+    close_threads(attached);
+    free(attached);
 }
 
 static int compare_numbers(const void *left, const void *right)
@@ -44,124 +47,132 @@ static int compare_numbers(const void *left, const void *right)
     return (*(const int *)left > *(const int *)right) - (*(const int *)left < *(const int *)right);
 }
 
-static void give_up(struct root *root, int code)
+static void give_up(struct attached_process *attached, int code)
 {
-    close_threads(root);
+    close_threads(attached);
     if (code == ESRCH)
-        root->state = ROOT_GONE;
+        attached->state = ATTACH_EXITED;
     else if (code == EMFILE || code == ENFILE || code == ENOMEM)
-        root->state = ROOT_NO_ROOM;
+        attached->state = ATTACH_NO_RESOURCES;
     else
-        root->state = perf_status_of_errno(code) == EVENT_DENIED ? ROOT_DENIED : ROOT_FAILED;
+        attached->state = perf_status_of_errno(code) == EVENT_DENIED ? ATTACH_DENIED : ATTACH_FAILED;
 }
 
-static void begin_attempt(struct root *root)
+static void begin_attempt(struct attached_process *attached)
 {
-    close_threads(root);
-    root->next = 0;
-    root->partial = false;
-    root->began_ns = clock_monotonic_ns();
-    if (root->attempts++ == 0)
-        root->tried_ns = root->began_ns;
-    if (file_list_numbers(&root->listed, "/proc/%d/task", root->pid) < 0)
-        give_up(root, errno == ENOENT ? ESRCH : errno);
-    VEC_SORT(&root->listed, compare_numbers);
+    close_threads(attached);
+    attached->next = 0;
+    attached->partial = false;
+    attached->attempt_start_ns = clock_monotonic_ns();
+    if (attached->attempts++ == 0)
+        attached->first_attempt_ns = attached->attempt_start_ns;
+    if (file_list_numbers(&attached->listed, "/proc/%d/task", attached->pid) < 0)
+        give_up(attached, errno == ENOENT ? ESRCH : errno);
+    VEC_SORT(&attached->listed, compare_numbers);
 }
 
-static void open_next(struct root *root, const struct plan *plan)
+static void open_next(struct attached_process *attached, const struct event_plan *plan)
 {
-    root->placement.task = root->listed.items[root->next++];
-    struct counters *counters;
+    attached->scope.task = attached->listed.items[attached->next++];
+    struct counter_set *counters;
     int opens = 0;
     do
-        counters = counters_open(plan, &root->placement);
+        counters = counter_set_open(plan, &attached->scope);
     while (!counters && errno == EAGAIN && ++opens < OPENS_PER_THREAD_MAX);
 
     if (counters) {
-        VEC_PUSH(&root->threads, counters);
+        VEC_PUSH(&attached->threads, counters);
     } else if (errno == EAGAIN) {
-        VEC_PUSH(&root->suspects, root->placement.task);
-    } else if (errno == EMFILE && root->threads.count > 0) {
-        root->partial = true;
-        root->next = root->listed.count;
+        VEC_PUSH(&attached->racing_threads, attached->scope.task);
+    } else if (errno == EMFILE && attached->threads.count > 0) {
+        attached->partial = true;
+        attached->next = attached->listed.count;
     } else if (errno != ESRCH) {
-        give_up(root, errno);
+        give_up(attached, errno);
     }
 }
 
-static void find_suspects(struct root *root)
+static void find_racing_threads(struct attached_process *attached)
 {
     int_vec now = {0};
-    file_list_numbers(&now, "/proc/%d/task", root->pid);
+    file_list_numbers(&now, "/proc/%d/task", attached->pid);
     VEC_EACH(tid, &now)
-        if (!bsearch(tid, root->listed.items, root->listed.count, sizeof *tid, compare_numbers))
-            VEC_PUSH(&root->suspects, *tid);
+        if (!bsearch(tid, attached->listed.items, attached->listed.count, sizeof *tid, compare_numbers))
+            VEC_PUSH(&attached->racing_threads, *tid);
     VEC_FREE(&now);
 }
 
-static void end_attempt(struct root *root, struct process *process)
+static void end_attempt(struct attached_process *attached, struct tracked_process *process)
 {
-    root->opened_ns = clock_monotonic_ns();
+    attached->opened_ns = clock_monotonic_ns();
     struct proc_stat stat;
-    if (root->threads.count == 0 && root->suspects.count == 0) {
-        give_up(root, ESRCH);
+    if (attached->threads.count == 0 && attached->racing_threads.count == 0) {
+        give_up(attached, ESRCH);
         return;
     }
-    /* One that has ended by now leaves its counts. One whose pid another has taken leaves the wrong ones. */
-    bool confirmed = process_confirm(process, &stat);
-    if (!confirmed && proc_read_stat(root->pid, &stat)) {
-        give_up(root, ESRCH);
+    /*
+     * If the process has exited by now, its counts are still valid. If its pid was reused, we opened the
+     * wrong process.
+     */
+    bool confirmed = process_read_stat(process, &stat);
+    if (!confirmed && proc_read_stat(attached->pid, &stat)) {
+        give_up(attached, ESRCH);
         return;
     }
-    root->asleep = confirmed && stat.state == 'S';
-    find_suspects(root);
-    if (root->suspects.count > 0 && !root->partial && root->attempts < ATTEMPTS_MAX &&
-        root->opened_ns - root->tried_ns < RETRY_WITHIN_MS * NS_PER_MS) {
-        begin_attempt(root);
+    attached->asleep = confirmed && stat.state == 'S';
+    find_racing_threads(attached);
+    if (attached->racing_threads.count > 0 && !attached->partial && attached->attempts < ATTEMPTS_MAX &&
+        attached->opened_ns - attached->first_attempt_ns < RETRY_WITHIN_MS * NS_PER_MS) {
+        begin_attempt(attached);
         return;
     }
-    VEC_FREE(&root->listed);
-    root->state = ROOT_OPEN;
+    VEC_FREE(&attached->listed);
+    attached->state = ATTACH_DONE;
 }
 
-void root_attach(struct root *root, const struct plan *plan, struct process *process, uint64_t deadline_ns)
+void attached_process_attach(struct attached_process *attached, const struct event_plan *plan,
+                             struct tracked_process *process, uint64_t deadline_ns)
 {
-    if (root->attempts == 0)
-        begin_attempt(root);
-    while (root->state == ROOT_ATTACHING) {
-        if (root->next == root->listed.count)
-            end_attempt(root, process);
-        else if (root->next > 0 && clock_monotonic_ns() > deadline_ns)
+    if (attached->attempts == 0)
+        begin_attempt(attached);
+    while (attached->state == ATTACH_IN_PROGRESS) {
+        if (attached->next == attached->listed.count)
+            end_attempt(attached, process);
+        else if (attached->next > 0 && clock_monotonic_ns() > deadline_ns)
             return;
         else
-            open_next(root, plan);
+            open_next(attached, plan);
     }
 }
 
-enum inheritance root_inheritance(const struct root *root, const struct process *child)
+enum inheritance attached_process_inheritance(const struct attached_process *attached,
+                                              const struct tracked_process *child)
 {
-    if (root->placement.from_exec)
+    if (attached->scope.enable_on_exec)
         return INHERITED;
-    if (child->born_ns + child->born_slack_ns < root->began_ns)
+    if (child->start_ns + child->start_uncertainty_ns < attached->attempt_start_ns)
         return NOT_INHERITED;
-    uint64_t margin_ns = root->asleep && child->born_of_main_thread ? 0 : FORK_MS * NS_PER_MS;
-    return root->state == ROOT_OPEN && child->born_ns > root->opened_ns + margin_ns ? INHERITED
-                                                                                    : PERHAPS_INHERITED;
+    uint64_t margin_ns = attached->asleep && child->forked_by_main_thread ? 0 : FORK_MS * NS_PER_MS;
+    return attached->state == ATTACH_DONE && child->start_ns > attached->opened_ns + margin_ns
+               ? INHERITED
+               : MAYBE_INHERITED;
 }
 
-bool root_collect(struct root *root, const struct plan *plan, struct tally *tally)
+bool attached_process_collect(struct attached_process *attached, const struct event_plan *plan,
+                              struct event_counts *counts)
 {
-    bool whole = true;
-    VEC_EACH(thread, &root->threads)
-        whole &= counters_collect(*thread, plan, tally);
-    return whole;
+    bool complete = true;
+    VEC_EACH(thread, &attached->threads)
+        complete &= counter_set_collect(*thread, plan, counts);
+    return complete;
 }
 
-bool root_has_suspects(struct root *root)
+bool attached_process_has_racing_threads(struct attached_process *attached)
 {
-    bool had = root->suspects.count > 0;
-    while (root->suspects.count > 0 &&
-           !file_exists("/proc/%d/task/%d", root->pid, root->suspects.items[root->suspects.count - 1]))
-        root->suspects.count--;
+    bool had = attached->racing_threads.count > 0;
+    while (attached->racing_threads.count > 0 &&
+           !file_exists("/proc/%d/task/%d", attached->pid,
+                        attached->racing_threads.items[attached->racing_threads.count - 1]))
+        attached->racing_threads.count--;
     return had;
 }

@@ -1,61 +1,64 @@
 /*
- * Counters on every thread that one process had at one moment. What it makes later inherits them, and must
- * never be opened again: that would count it twice.
+ * The counters on all threads that one process had when we attached to it. Threads and children that it
+ * creates later inherit them. Never open counters on those too: they would be counted twice.
  */
 #pragma once
 
 #include "count/counter_set.h"
 #include "select/process.h"
 
-enum root_state {
-    ROOT_ATTACHING,
-    ROOT_OPEN,
-    ROOT_GONE, /* the process ended first */
-    ROOT_DENIED,
-    ROOT_NO_ROOM,
-    ROOT_FAILED,
+enum attach_state {
+    ATTACH_IN_PROGRESS,
+    ATTACH_DONE,
+    ATTACH_EXITED, /* the process exited before attaching finished */
+    ATTACH_DENIED,
+    ATTACH_NO_RESOURCES,
+    ATTACH_FAILED,
 };
 
-struct root {
+struct attached_process {
     pid_t pid;
-    enum root_state state;
-    struct placement placement;
-    VEC(struct counters *) threads;
+    enum attach_state state;
+    struct counter_scope scope;
+    VEC(struct counter_set *) threads;
 
     int_vec listed; /* the threads to open, sorted */
-    size_t next;    /* in `listed` */
+    size_t next;    /* index into `listed` */
     unsigned attempts;
-    /* By CLOCK_MONOTONIC: the start of the first attempt, and both ends of the one that was kept. */
-    uint64_t tried_ns, began_ns, opened_ns;
-    bool asleep;      /* the main thread was, and so was not in a fork */
-    bool partial;     /* descriptors ran out before every thread had counters */
-    int_vec suspects; /* threads that were made meanwhile, and may not have inherited */
+    /* CLOCK_MONOTONIC times: the start of the first attempt, and the start and end of the last one. */
+    uint64_t first_attempt_ns, attempt_start_ns, opened_ns;
+    bool asleep;            /* the main thread was sleeping, so it was not in the middle of a fork */
+    bool partial;           /* descriptors ran out before every thread had counters */
+    int_vec racing_threads; /* threads created during the attach, which may not have inherited */
 
-    /* For its family. */
-    size_t members;
-    bool kept;              /* open to the end of the watch, for descendants that nobody has seen */
-    bool stirred;           /* a member has come or gone since the last reading */
-    uint64_t cpu_before_ns; /* the process's CPU clock before the last reading that worked */
-    unsigned failures;      /* readings in a row that did not */
-    unsigned busy_readings; /* in a row, in which it had run */
+    /* Owned by task_counting. */
+    size_t process_count;
+    bool keep_open;         /* keep it until the watch ends, for descendants that were never seen */
+    bool dirty;             /* a process has joined or left since the last reading */
+    uint64_t cpu_before_ns; /* the process's CPU clock before the last successful reading */
+    unsigned failures;      /* consecutive failed readings */
+    unsigned busy_readings; /* consecutive readings in which it had run */
 };
 
-struct root *root_create(pid_t pid, enum reach reach, bool from_exec);
-void root_destroy(struct root *root);
+struct attached_process *attached_process_create(pid_t pid, enum inherit_mode inherit, bool enable_on_exec);
+void attached_process_destroy(struct attached_process *attached);
 
-/* Opens threads until all have counters, or it cannot be done, or the deadline has passed. */
-void root_attach(struct root *root, const struct plan *plan, struct process *process, uint64_t deadline_ns);
+/* Opens counters on threads until all have them, attaching fails, or the deadline passes. */
+void attached_process_attach(struct attached_process *attached, const struct event_plan *plan,
+                             struct tracked_process *process, uint64_t deadline_ns);
 
 enum inheritance {
     INHERITED,
     NOT_INHERITED,
-    PERHAPS_INHERITED,
+    MAYBE_INHERITED,
 };
 
-/* Whether a child of the root's own process got its counters. */
-enum inheritance root_inheritance(const struct root *root, const struct process *child);
+/* Whether a child of the attached process inherited its counters. */
+enum inheritance attached_process_inheritance(const struct attached_process *attached,
+                                              const struct tracked_process *child);
 
-/* As counters_collect. */
-bool root_collect(struct root *root, const struct plan *plan, struct tally *tally);
-/* Whether one of the suspects has been alive since the last call. */
-bool root_has_suspects(struct root *root);
+/* Calls counter_set_collect for each thread. */
+bool attached_process_collect(struct attached_process *attached, const struct event_plan *plan,
+                              struct event_counts *counts);
+/* Whether any of the racing threads has been alive since the last call. */
+bool attached_process_has_racing_threads(struct attached_process *attached);

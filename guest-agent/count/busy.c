@@ -13,8 +13,8 @@ enum {
 };
 
 /*
- * The kernel times idleness exactly, but only samples the other states at its tick, which misses work that
- * is in step with the tick. So busy time is what idleness leaves.
+ * The kernel measures idle time exactly, but only samples the other CPU states at its tick, which misses work
+ * that runs in step with the tick. So busy time is computed as elapsed time minus idle time.
  */
 bool busy_parse(const char *text, uint64_t tick_ns, struct busy_sample *sample)
 {
@@ -48,7 +48,7 @@ uint64_t busy_advance(struct busy_meter *meter, struct busy_sample sample)
     if (sample.cpus != last.cpus)
         return 0;
     int64_t elapsed = (int64_t)((sample.time_ns - last.time_ns) * sample.cpus);
-    int64_t busy = elapsed - (int64_t)(sample.idle_ns - last.idle_ns) + meter->owed_ns;
-    meter->owed_ns = MIN(busy, 0);
+    int64_t busy = elapsed - (int64_t)(sample.idle_ns - last.idle_ns) + meter->carry_ns;
+    meter->carry_ns = MIN(busy, 0);
     return (uint64_t)MAX(0, MIN(busy, elapsed));
 }

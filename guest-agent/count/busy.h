@@ -1,23 +1,23 @@
-/* The time that this machine's CPUs were not idle. A CPU-wide clock event counts their idle time too. */
+/* Measures how long this machine's CPUs were not idle. A CPU-wide clock event would include idle time. */
 #pragma once
 
 #include "base/macros.h"
 
 struct busy_sample {
     uint64_t time_ns; /* CLOCK_MONOTONIC */
-    uint64_t idle_ns; /* of all CPUs, in steps of a clock tick */
+    uint64_t idle_ns; /* summed over all CPUs; the resolution is one clock tick */
     size_t cpus;      /* online */
 };
 
-/* All zeroes is one that has had no sample. */
+/* A zeroed struct is a meter without a sample. */
 struct busy_meter {
     struct busy_sample last;
-    int64_t owed_ns; /* at most 0: how far the coarse idle time has run ahead */
+    int64_t carry_ns; /* zero or negative: idle time that the coarse counter reported too early */
 };
 
-/* `text` is /proc/stat, and `tick_ns` its unit. It leaves the time alone. */
+/* Parses `text`, the contents of /proc/stat, whose unit is `tick_ns`. Does not set `sample->time_ns`. */
 bool busy_parse(const char *text, uint64_t tick_ns, struct busy_sample *sample);
 bool busy_read(struct busy_sample *sample);
 
-/* The busy time since the last sample; 0 for the first, and across a change in the number of CPUs. */
+/* Returns the busy time since the last sample, or 0 for the first sample and if the CPU count changed. */
 uint64_t busy_advance(struct busy_meter *meter, struct busy_sample sample);

@@ -1,30 +1,34 @@
-/* All of a plan's events, open on one thread or on one CPU. */
+/* The perf events of an event plan, opened on one thread or on one CPU. */
 #pragma once
 
 #include "count/event_counts.h"
 
-enum reach {
-    REACH_NOTHING,  /* for a CPU */
-    REACH_THREADS,  /* the threads that it makes from now on */
-    REACH_CHILDREN, /* those, and the processes that it starts */
+enum inherit_mode {
+    INHERIT_NONE,     /* for per-CPU events */
+    INHERIT_THREADS,  /* threads that the task creates from now on */
+    INHERIT_CHILDREN, /* new threads and child processes */
 };
 
-struct placement {
-    pid_t task; /* a thread; or with a CPU, -1, or a cgroup's descriptor */
+struct counter_scope {
+    pid_t task; /* a thread id; for a per-CPU event, -1 or a cgroup's descriptor */
     int cpu;    /* or -1 */
     bool cgroup;
-    enum reach reach;
-    bool from_exec; /* count from the task's next exec, not from now */
+    enum inherit_mode inherit;
+    bool enable_on_exec; /* start counting at the task's next exec instead of now */
 };
 
-struct counters;
-
-/* Returns NULL with errno set: EMFILE at the plan's limit, EAGAIN if the thread forked or ended meanwhile. */
-struct counters *counters_open(const struct plan *plan, const struct placement *placement);
-void counters_close(struct counters *counters);
+struct counter_set;
 
 /*
- * Adds what they have counted since the last call. An event that has no counter here becomes "not counted".
- * Returns false if a group could not be read: its counts come with a later call, if any.
+ * On failure, returns NULL with errno set: EMFILE at the plan's descriptor limit, EAGAIN if the thread forked
+ * or exited while its counters were being opened.
  */
-bool counters_collect(struct counters *counters, const struct plan *plan, struct tally *tally);
+struct counter_set *counter_set_open(const struct event_plan *plan, const struct counter_scope *scope);
+void counter_set_close(struct counter_set *counters);
+
+/*
+ * Adds the counts since the last call to `counts`. An event that has no counter in this set becomes "not
+ * counted". Returns false if a group could not be read; a later call that succeeds includes its counts.
+ */
+bool counter_set_collect(struct counter_set *counters, const struct event_plan *plan,
+                         struct event_counts *counts);

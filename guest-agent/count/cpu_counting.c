@@ -10,87 +10,89 @@ enum {
     SWITCH_SHARE_DIVISOR = 100
 };
 
-struct cpu {
+struct cpu_counters {
     int number;
-    struct counters *counters; /* NULL if it is online and they would not open */
+    struct counter_set *counters; /* NULL if the CPU is online but its counters failed to open */
 };
 
-struct cpus {
-    const struct plan *plan;
+struct cpu_counting {
+    const struct event_plan *plan;
     int cgroup_fd;
-    VEC(struct cpu) list;
+    VEC(struct cpu_counters) per_cpu;
     struct busy_meter busy;
-    struct tally *total, part;
+    struct event_counts *total, delta;
 };
 
-static bool add_cpu(struct cpus *cpus, int number)
+static bool add_cpu(struct cpu_counting *counting, int number)
 {
-    struct placement placement = {.task = cpus->cgroup_fd, .cpu = number, .cgroup = cpus->cgroup_fd >= 0};
-    struct counters *counters = counters_open(cpus->plan, &placement);
+    struct counter_scope scope = {
+        .task = counting->cgroup_fd, .cpu = number, .cgroup = counting->cgroup_fd >= 0};
+    struct counter_set *counters = counter_set_open(counting->plan, &scope);
     if (!counters && errno == ENODEV)
         return true; /* it has gone offline again */
-    VEC_PUSH(&cpus->list, ((struct cpu){number, counters}));
+    VEC_PUSH(&counting->per_cpu, ((struct cpu_counters){number, counters}));
     return counters != NULL;
 }
 
-struct cpus *cpus_open(const struct plan *plan, int cgroup_fd, struct tally *total)
+struct cpu_counting *cpu_counting_open(const struct event_plan *plan, int cgroup_fd,
+                                       struct event_counts *total)
 {
-    struct cpus *cpus = NEW(struct cpus);
-    *cpus = (struct cpus){.plan = plan, .cgroup_fd = cgroup_fd, .total = total};
-    tally_init(&cpus->part, plan);
+    struct cpu_counting *counting = NEW(struct cpu_counting);
+    *counting = (struct cpu_counting){.plan = plan, .cgroup_fd = cgroup_fd, .total = total};
+    event_counts_init(&counting->delta, plan);
     int_vec online = {0};
     bool works = proc_online_cpus(&online) == 0;
     VEC_EACH(number, &online)
-        works = works && add_cpu(cpus, *number);
-    works = works && (cgroup_fd >= 0 || busy_read(&cpus->busy.last));
+        works = works && add_cpu(counting, *number);
+    works = works && (cgroup_fd >= 0 || busy_read(&counting->busy.last));
     int code = errno;
     VEC_FREE(&online);
     if (works)
-        return cpus;
-    cpus_close(cpus);
+        return counting;
+    cpu_counting_close(counting);
     errno = code;
     return NULL;
 }
 
-void cpus_close(struct cpus *cpus)
+void cpu_counting_close(struct cpu_counting *counting)
 {
-    if (!cpus)
+    if (!counting)
         return;
-    VEC_EACH(cpu, &cpus->list)
-        counters_close(cpu->counters);
-    VEC_FREE(&cpus->list);
-    tally_deinit(&cpus->part);
-    free(cpus);
+    VEC_EACH(cpu, &counting->per_cpu)
+        counter_set_close(cpu->counters);
+    VEC_FREE(&counting->per_cpu);
+    event_counts_deinit(&counting->delta);
+    free(counting);
 }
 
-static void leave_out_idleness(struct cpus *cpus)
+static void exclude_idle_time(struct cpu_counting *counting)
 {
     struct busy_sample sample;
     if (!busy_read(&sample)) {
-        cpus->total->cause = INCOMPLETE_READ_FAILED;
-        sample = cpus->busy.last;
+        counting->total->cause = INCOMPLETE_READ_FAILED;
+        sample = counting->busy.last;
     }
-    if (sample.cpus != cpus->busy.last.cpus)
-        cpus->total->cause = INCOMPLETE_CPU_HOTPLUG;
-    cpus->part.cpu_ns = busy_advance(&cpus->busy, sample);
-    for (size_t i = 0; i < cpus->plan->events.count; i++) {
-        struct reading *event = &cpus->part.events.items[i];
+    if (sample.cpus != counting->busy.last.cpus)
+        counting->total->cause = INCOMPLETE_CPU_HOTPLUG;
+    counting->delta.cpu_ns = busy_advance(&counting->busy, sample);
+    for (size_t i = 0; i < counting->plan->events.count; i++) {
+        struct reading *event = &counting->delta.events.items[i];
         if (event->status == EVENT_COUNTED &&
-            perf_attr_is_clock(&cpus->plan->events.items[i].encoding.attrs[0]))
-            event->raw = event->scaled = cpus->part.cpu_ns;
+            perf_attr_is_clock(&counting->plan->events.items[i].encoding.attrs[0]))
+            event->raw = event->scaled = counting->delta.cpu_ns;
     }
 }
 
 /*
- * Before Linux 6.2 a cgroup's enabled time runs on for a moment at each switch, after its events have
- * stopped. That is not multiplexing, which software events never undergo and which takes far more than this
- * share.
+ * Before Linux 6.2, a cgroup event's enabled time continues briefly at each context switch, after the event
+ * has stopped. That is not multiplexing: software events are never multiplexed, and real multiplexing takes
+ * far more than 1% of the enabled time.
  */
-static void forgive_switches(struct cpus *cpus)
+static void ignore_cgroup_switch_gaps(struct cpu_counting *counting)
 {
-    for (size_t i = 0; i < cpus->plan->events.count; i++) {
-        struct reading *event = &cpus->part.events.items[i];
-        if (cpus->plan->events.items[i].encoding.hardware &&
+    for (size_t i = 0; i < counting->plan->events.count; i++) {
+        struct reading *event = &counting->delta.events.items[i];
+        if (counting->plan->events.items[i].encoding.hardware &&
             event->enabled_ns - event->running_ns > event->enabled_ns / SWITCH_SHARE_DIVISOR)
             continue;
         event->enabled_ns = event->running_ns;
@@ -99,36 +101,36 @@ static void forgive_switches(struct cpus *cpus)
     }
 }
 
-void cpus_collect(struct cpus *cpus)
+void cpu_counting_collect(struct cpu_counting *counting)
 {
-    tally_clear(&cpus->part);
-    for (size_t i = cpus->list.count; i > 0; i--) {
-        struct cpu *cpu = &cpus->list.items[i - 1];
-        if (cpu->counters && counters_collect(cpu->counters, cpus->plan, &cpus->part))
+    event_counts_clear(&counting->delta);
+    for (size_t i = counting->per_cpu.count; i > 0; i--) {
+        struct cpu_counters *cpu = &counting->per_cpu.items[i - 1];
+        if (cpu->counters && counter_set_collect(cpu->counters, counting->plan, &counting->delta))
             continue;
-        /* The kernel takes apart the groups of a CPU that goes offline. */
-        cpus->total->cause = INCOMPLETE_CPU_HOTPLUG;
+        /* The kernel breaks up the event groups of a CPU that goes offline. */
+        counting->total->cause = INCOMPLETE_CPU_HOTPLUG;
         int number = cpu->number;
-        counters_close(cpu->counters);
-        VEC_REMOVE(&cpus->list, i - 1);
-        add_cpu(cpus, number);
+        counter_set_close(cpu->counters);
+        VEC_REMOVE(&counting->per_cpu, i - 1);
+        add_cpu(counting, number);
     }
-    if (cpus->cgroup_fd < 0)
-        leave_out_idleness(cpus);
+    if (counting->cgroup_fd < 0)
+        exclude_idle_time(counting);
     else
-        forgive_switches(cpus);
-    tally_add(cpus->total, &cpus->part);
+        ignore_cgroup_switch_gaps(counting);
+    event_counts_add(counting->total, &counting->delta);
 }
 
-void cpus_reopen(struct cpus *cpus, int cpu)
+void cpu_counting_reopen(struct cpu_counting *counting, int cpu)
 {
-    cpus_collect(cpus);
-    for (size_t i = cpus->list.count; i > 0; i--) {
-        if (cpus->list.items[i - 1].number == cpu) {
-            counters_close(cpus->list.items[i - 1].counters);
-            VEC_REMOVE(&cpus->list, i - 1);
+    cpu_counting_collect(counting);
+    for (size_t i = counting->per_cpu.count; i > 0; i--) {
+        if (counting->per_cpu.items[i - 1].number == cpu) {
+            counter_set_close(counting->per_cpu.items[i - 1].counters);
+            VEC_REMOVE(&counting->per_cpu, i - 1);
         }
     }
-    add_cpu(cpus, cpu);
-    cpus->total->cause = INCOMPLETE_CPU_HOTPLUG;
+    add_cpu(counting, cpu);
+    counting->total->cause = INCOMPLETE_CPU_HOTPLUG;
 }

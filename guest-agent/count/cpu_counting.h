@@ -1,15 +1,19 @@
-/* Counts a cgroup, or everything, CPU by CPU. It has no attach race and misses no short process. */
+/*
+ * Counts a cgroup or the whole machine with per-CPU events. This has no attach race and misses no short-lived
+ * process.
+ */
 #pragma once
 
 #include "count/event_counts.h"
 
-struct cpus;
+struct cpu_counting;
 
-/* `cgroup_fd` is borrowed; -1 counts everything. Returns NULL with errno set. */
-struct cpus *cpus_open(const struct plan *plan, int cgroup_fd, struct tally *total);
-/* Drops what has not been collected. */
-void cpus_close(struct cpus *cpus);
+/* `cgroup_fd` is borrowed; -1 counts the whole machine. On failure, returns NULL with errno set. */
+struct cpu_counting *cpu_counting_open(const struct event_plan *plan, int cgroup_fd,
+                                       struct event_counts *total);
+/* Discards counts that have not been collected. */
+void cpu_counting_close(struct cpu_counting *counting);
 
-void cpus_collect(struct cpus *cpus);
-/* For a CPU that has come online. */
-void cpus_reopen(struct cpus *cpus, int cpu);
+void cpu_counting_collect(struct cpu_counting *counting);
+/* Reopens the counters of a CPU that has come online. */
+void cpu_counting_reopen(struct cpu_counting *counting, int cpu);

@@ -1,29 +1,29 @@
 #include "count/event_counts.h"
 
-void tally_init(struct tally *tally, const struct plan *plan)
+void event_counts_init(struct event_counts *counts, const struct event_plan *plan)
 {
-    *tally = (struct tally){0};
+    *counts = (struct event_counts){0};
     VEC_EACH(event, &plan->events)
-        VEC_ADD(&tally->events)->status = event->status;
+        VEC_ADD(&counts->events)->status = event->status;
 }
 
-void tally_deinit(struct tally *tally)
+void event_counts_deinit(struct event_counts *counts)
 {
-    VEC_FREE(&tally->events);
+    VEC_FREE(&counts->events);
 }
 
-void tally_clear(struct tally *tally)
+void event_counts_clear(struct event_counts *counts)
 {
-    VEC_EACH(event, &tally->events)
+    VEC_EACH(event, &counts->events)
         *event = (struct reading){.status = event->status};
-    tally->cpu_ns = tally->missed_ns = 0;
-    tally->cause = INCOMPLETE_NONE;
+    counts->cpu_ns = counts->missed_ns = 0;
+    counts->cause = INCOMPLETE_NONE;
 }
 
-void tally_add(struct tally *tally, const struct tally *part)
+void event_counts_add(struct event_counts *counts, const struct event_counts *part)
 {
-    for (size_t i = 0; i < tally->events.count; i++) {
-        struct reading *sum = &tally->events.items[i];
+    for (size_t i = 0; i < counts->events.count; i++) {
+        struct reading *sum = &counts->events.items[i];
         const struct reading *more = &part->events.items[i];
         sum->status = MAX(sum->status, more->status);
         sum->raw = quantity_add(sum->raw, more->raw);
@@ -32,18 +32,19 @@ void tally_add(struct tally *tally, const struct tally *part)
         sum->scaled = quantity_add(sum->scaled, more->scaled);
         sum->blind_ns = quantity_add(sum->blind_ns, more->blind_ns);
     }
-    tally->cpu_ns = quantity_add(tally->cpu_ns, part->cpu_ns);
+    counts->cpu_ns = quantity_add(counts->cpu_ns, part->cpu_ns);
 }
 
-void tally_refuse(reading_vec *events, enum event_status status)
+void event_counts_set_status(reading_vec *events, enum event_status status)
 {
     VEC_EACH(event, events)
         if (event->status == EVENT_COUNTED)
             event->status = status;
 }
 
-void tally_report(const struct tally *tally, const struct plan *plan, reading_vec *events)
+void event_counts_report(const struct event_counts *counts, const struct event_plan *plan,
+                         reading_vec *events)
 {
-    for (size_t i = 0; i < plan->asked; i++)
-        VEC_PUSH(events, tally->events.items[i]);
+    for (size_t i = 0; i < plan->requested_count; i++)
+        VEC_PUSH(events, counts->events.items[i]);
 }

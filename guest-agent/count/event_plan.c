@@ -10,13 +10,13 @@
 #include "count/grouping.h"
 
 enum {
-    /* Each costs the kernel a kilobyte or so, which no limit of the agent's own memory would catch. */
+    /* Each costs about a kilobyte of kernel memory, which no limit on the agent's own memory covers. */
     DESCRIPTORS_MAX = 262144,
-    /* Left for connections and for reading /proc. */
+    /* Reserved for connections and for reading /proc. */
     DESCRIPTORS_SPARE = 128,
 };
 
-/* Returns a disabled descriptor on the agent itself, or -1. */
+/* Opens a disabled event on the agent itself. Returns its descriptor, or -1. */
 static int try_open(struct perf_event_attr attr, int leader)
 {
     attr.disabled = leader < 0;
@@ -38,7 +38,9 @@ static bool happens_in_kernel_only(const struct perf_event_attr *attr)
              attr->config == PERF_COUNT_SW_CGROUP_SWITCHES));
 }
 
-/* The kernel checks the right to count kernel mode before it looks for a PMU, so a denial hides an absence.
+/*
+ * The kernel checks for the privilege to count kernel mode before it looks for a PMU, so a permission error
+ * can hide that the event does not exist.
  */
 static void explain_failure(struct perf_event_attr attr, int code, const char *name,
                             struct event_support *support)
@@ -60,27 +62,33 @@ static void explain_failure(struct perf_event_attr attr, int code, const char *n
                     (int)paranoid);
     else if (happens_in_kernel_only(&attr))
         TEXT_FORMAT(support->detail,
-                    "it happens in kernel mode, which needs root here (kernel.perf_event_paranoid is %d)",
+                    "the event occurs in kernel mode, and counting that needs root here "
+                    "(kernel.perf_event_paranoid is %d)",
                     (int)paranoid);
     else
-        TEXT_FORMAT(
-            support->detail,
-            "kernel mode needs root here (kernel.perf_event_paranoid is %d); %.100s%su counts user mode "
-            "only",
-            (int)paranoid, name, text_ends_with(name, "/") ? "" : ":");
+        TEXT_FORMAT(support->detail,
+                    "counting kernel mode needs root here (kernel.perf_event_paranoid is %d); %.100s%su "
+                    "counts user mode "
+                    "only",
+                    (int)paranoid, name, text_ends_with(name, "/") ? "" : ":");
 }
 
-/* Keeps the attributes that open. Returns the errno of one that does not. */
-static int try_encoding(struct plan *plan, struct perf_encoding *encoding)
+/* Keeps only the attributes that can be opened. Returns the errno of one that could not, or 0. */
+static int try_encoding(struct event_plan *plan, struct perf_encoding *encoding)
 {
     int code = 0;
     size_t kept = 0;
     for (size_t i = 0; i < encoding->count; i++) {
         struct perf_event_attr attr = encoding->attrs[i];
-        /* A clock counts all of a task's time whatever is excluded, and excluding needs fewer rights. */
+        /*
+         * A clock event counts all of a task's time regardless of exclude_kernel, and setting that needs
+         * fewer privileges.
+         */
         if (perf_attr_is_clock(&attr))
             attr.exclude_kernel = 1;
-        /* With --local on a host: under a mediated vPMU, an event that counts guests keeps VMs from starting.
+        /*
+         * For --local on a host: with a mediated vPMU, an event that counts guest mode prevents VMs from
+         * starting.
          */
         attr.exclude_guest = encoding->hardware;
         int fd = try_open(attr, -1);
@@ -89,19 +97,22 @@ static int try_encoding(struct plan *plan, struct perf_encoding *encoding)
             continue;
         }
         encoding->attrs[kept++] = attr;
-        /* The first and the last descriptor of a software event patch the kernel's code, which is slow. */
+        /*
+         * Opening the first and closing the last descriptor of a software event patches kernel code, which is
+         * slow.
+         */
         if (encoding->hardware)
             close(fd);
         else
-            VEC_PUSH(&plan->held, fd);
+            VEC_PUSH(&plan->keepalive_fds, fd);
     }
     encoding->count = kept;
     return code;
 }
 
-static void add_event(struct plan *plan, const struct event_spec *spec, struct event_support *support)
+static void add_event(struct event_plan *plan, const struct event_spec *spec, struct event_support *support)
 {
-    struct plan_event event = {.asked_group = spec->group};
+    struct plan_event event = {.requested_group = spec->group};
     struct error error;
     if (perf_encode(spec->name, &event.encoding, &error) < 0) {
         support->unknown = error.code != EACCES;
@@ -117,8 +128,11 @@ static void add_event(struct plan *plan, const struct event_spec *spec, struct e
     VEC_PUSH(&plan->events, event);
 }
 
-/* A group can open and still never run, as when the NMI watchdog holds a counter that it needs. */
-static bool group_works(const struct plan *plan, const struct plan_group *group)
+/*
+ * A group can be opened and still never be scheduled, for example when the NMI watchdog holds a counter that
+ * it needs.
+ */
+static bool group_works(const struct event_plan *plan, const struct plan_group *group)
 {
     const struct perf_encoding *first = plan_encoding(plan, group, 0);
     int fds[PERF_GROUP_MAX];
@@ -127,8 +141,8 @@ static bool group_works(const struct plan *plan, const struct plan_group *group)
            (fds[count] = try_open(plan_encoding(plan, group, count)->attrs[0], count ? fds[0] : -1)) >= 0)
         count++;
     bool works = count > 0 && count == group->count;
-    /* On a hybrid CPU the agent may be on the other kind of core. */
-    if (works && first->count == 1 && !plan->events.items[group->members[0]].asked_group) {
+    /* Skip this on a hybrid CPU, where the agent may be running on the other type of core. */
+    if (works && first->count == 1 && !plan->events.items[group->events[0]].requested_group) {
         struct perf_value value;
         works = ioctl(fds[0], PERF_EVENT_IOC_ENABLE, 0) == 0 && perf_read(fds[0], &value) == 0 &&
                 value.running_ns > 0;
@@ -138,7 +152,7 @@ static bool group_works(const struct plan *plan, const struct plan_group *group)
     return works;
 }
 
-static void add_groups(struct plan *plan, struct watch_reply *reply)
+static void add_groups(struct event_plan *plan, struct watch_reply *reply)
 {
     plan_group_vec wanted = {0};
     grouping_arrange(&plan->events, &wanted);
@@ -148,17 +162,17 @@ static void add_groups(struct plan *plan, struct watch_reply *reply)
             continue;
         }
         for (size_t i = 0; i < group->count; i++) {
-            uint8_t member = group->members[i];
-            VEC_PUSH(&plan->groups, ((struct plan_group){{member}, 1}));
-            if (plan->events.items[member].asked_group)
-                TEXT_COPY(reply->events.items[member].detail,
-                          "its group needs more counters than there are, so it is counted by itself");
+            uint8_t index = group->events[i];
+            VEC_PUSH(&plan->groups, ((struct plan_group){{index}, 1}));
+            if (plan->events.items[index].requested_group)
+                TEXT_COPY(reply->events.items[index].detail,
+                          "its group needs more counters than the PMU has, so it is counted separately");
         }
     }
     VEC_FREE(&wanted);
 }
 
-static void learn_limits(struct plan *plan)
+static void probe_limits(struct event_plan *plan)
 {
     struct perf_event_attr threads_only = {.type = PERF_TYPE_SOFTWARE,
                                            .config = PERF_COUNT_SW_DUMMY,
@@ -177,10 +191,10 @@ static void learn_limits(struct plan *plan)
     plan->descriptor_limit = most - MIN(DESCRIPTORS_SPARE, most / 4);
 }
 
-void plan_init(struct plan *plan, const struct watch *watch, struct watch_reply *reply)
+void event_plan_init(struct event_plan *plan, const struct watch *watch, struct watch_reply *reply)
 {
-    *plan = (struct plan){.asked = watch->events.count};
-    learn_limits(plan);
+    *plan = (struct event_plan){.requested_count = watch->events.count};
+    probe_limits(plan);
     bool any_opens = false;
     VEC_EACH(spec, &watch->events) {
         struct event_support *support = VEC_ADD(&reply->events);
@@ -190,16 +204,16 @@ void plan_init(struct plan *plan, const struct watch *watch, struct watch_reply 
     if (!any_opens)
         add_event(plan, &(struct event_spec){.name = "task-clock"}, &(struct event_support){0});
     add_groups(plan, reply);
-    grouping_spare_clocks(&plan->events, &plan->groups, &plan->task_groups, &plan->timed);
+    grouping_drop_task_clocks(&plan->events, &plan->groups, &plan->task_groups, &plan->derived_clocks);
 }
 
-void plan_deinit(struct plan *plan)
+void event_plan_deinit(struct event_plan *plan)
 {
-    VEC_EACH(fd, &plan->held)
+    VEC_EACH(fd, &plan->keepalive_fds)
         close(*fd);
-    VEC_FREE(&plan->held);
+    VEC_FREE(&plan->keepalive_fds);
     VEC_FREE(&plan->events);
     VEC_FREE(&plan->groups);
     VEC_FREE(&plan->task_groups);
-    VEC_FREE(&plan->timed);
+    VEC_FREE(&plan->derived_clocks);
 }

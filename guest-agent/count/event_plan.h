@@ -1,4 +1,4 @@
-/* A watch's events as this machine can count them: which open at all, and which are opened together. */
+/* How this machine counts a watch's events: which can be opened, and which are opened as a group. */
 #pragma once
 
 #include "model/watch.h"
@@ -6,40 +6,44 @@
 #include "perf/event.h"
 
 struct plan_event {
-    struct perf_encoding encoding; /* with the core PMUs that count it */
-    enum event_status status;      /* EVENT_COUNTED if it opens */
-    uint32_t asked_group;          /* as in event_spec */
+    struct perf_encoding encoding; /* one attribute for each core PMU that counts it */
+    enum event_status status;      /* EVENT_COUNTED if it can be opened */
+    uint32_t requested_group;      /* as in event_spec */
 };
 
-/* Events that run together and are read at once. It is opened once for each core PMU of its members. */
+/* Events that are scheduled together and read at once. A group is opened once on each of its core PMUs. */
 struct plan_group {
-    uint8_t members[PERF_GROUP_MAX]; /* indices of events; the first leads */
+    uint8_t events[PERF_GROUP_MAX]; /* indices into the plan's events; the first is the leader */
     size_t count;
 };
 
 typedef VEC(struct plan_event) plan_event_vec;
 typedef VEC(struct plan_group) plan_group_vec;
 
-struct plan {
-    /* The watch's; and if none of them opens, a clock, because a target's CPU time is its counters' time. */
+struct event_plan {
+    /*
+     * The watch's events. If none of them can be opened, task-clock is added, because a target's CPU time
+     * comes from the enabled time of its counters.
+     */
     plan_event_vec events;
-    size_t asked;
+    size_t requested_count;
     plan_group_vec groups;
-    /* The same for a task, less task-clock where another event's enabled time gives it for nothing. */
+    /* The groups for per-task counting. They omit task-clock if another event's enabled time provides it. */
     plan_group_vec task_groups;
-    int_vec timed;             /* the events that were left out so */
-    bool can_exclude_children; /* the kernel has inherit_thread */
-    bool clocks_lag;      /* some CPU has no tick, so that a running task's CPU clock can be far behind */
-    int descriptor_limit; /* no counter takes a descriptor at or above it */
-    int_vec held;         /* idle descriptors that keep the kernel's hooks in place between processes */
+    int_vec derived_clocks;    /* indices of the omitted task-clock events */
+    bool can_exclude_children; /* the kernel supports inherit_thread */
+    bool clocks_lag;           /* with nohz_full, a running task's CPU clock can be far behind */
+    int descriptor_limit;      /* counters only use descriptors below this number */
+    /* Disabled events that keep the kernel's hooks installed while no process is being counted. */
+    int_vec keepalive_fds;
 };
 
-/* Tries each event on the agent itself, and fills the empty `reply`. */
-void plan_init(struct plan *plan, const struct watch *watch, struct watch_reply *reply);
-void plan_deinit(struct plan *plan);
+/* Tries to open each event on the agent itself, and fills the empty `reply`. */
+void event_plan_init(struct event_plan *plan, const struct watch *watch, struct watch_reply *reply);
+void event_plan_deinit(struct event_plan *plan);
 
-static inline const struct perf_encoding *plan_encoding(const struct plan *plan,
-                                                        const struct plan_group *group, size_t member)
+static inline const struct perf_encoding *plan_encoding(const struct event_plan *plan,
+                                                        const struct plan_group *group, size_t position)
 {
-    return &plan->events.items[group->members[member]].encoding;
+    return &plan->events.items[group->events[position]].encoding;
 }

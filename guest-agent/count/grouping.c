@@ -40,36 +40,40 @@ static bool make_a_ratio(const struct perf_event_attr *one, const struct perf_ev
 static bool belongs(const plan_event_vec *events, const struct plan_group *group,
                     const struct plan_event *event)
 {
-    const struct plan_event *leader = &events->items[group->members[0]];
+    const struct plan_event *leader = &events->items[group->events[0]];
     if (is_software(leader) || is_software(event))
         return is_software(leader) && is_software(event);
-    if (leader->asked_group != event->asked_group || !on_same_pmus(&leader->encoding, &event->encoding))
+    if (leader->requested_group != event->requested_group ||
+        !on_same_pmus(&leader->encoding, &event->encoding))
         return false;
-    return event->asked_group ||
+    return event->requested_group ||
            (group->count == 1 && make_a_ratio(&leader->encoding.attrs[0], &event->encoding.attrs[0]));
 }
 
 static void place(const plan_event_vec *events, size_t index, plan_group_vec *groups)
 {
-    struct plan_group *home = NULL;
+    struct plan_group *found_group = NULL;
     VEC_EACH(group, groups)
-        if (!home && belongs(events, group, &events->items[index]))
-            home = group;
-    home = home ? home : VEC_ADD(groups);
-    home->members[home->count++] = (uint8_t)index;
+        if (!found_group && belongs(events, group, &events->items[index]))
+            found_group = group;
+    found_group = found_group ? found_group : VEC_ADD(groups);
+    found_group->events[found_group->count++] = (uint8_t)index;
 }
 
-/* The first group's time is the target's CPU time, so one that can lose its counters for good comes last. */
-static int turn_of(const struct plan_event *event)
+/*
+ * The first group's enabled time is used as the target's CPU time, so pinned groups, which can lose their
+ * counters permanently, come last.
+ */
+static int group_rank(const struct plan_event *event)
 {
     return is_software(event) ? 0 : event->encoding.pinned ? 2 : 1;
 }
 
 void grouping_arrange(const plan_event_vec *events, plan_group_vec *groups)
 {
-    for (int turn = 0; turn <= 2; turn++)
+    for (int rank = 0; rank <= 2; rank++)
         for (size_t i = 0; i < events->count; i++)
-            if (events->items[i].status == EVENT_COUNTED && turn_of(&events->items[i]) == turn)
+            if (events->items[i].status == EVENT_COUNTED && group_rank(&events->items[i]) == rank)
                 place(events, i, groups);
 }
 
@@ -79,8 +83,8 @@ static bool is_task_clock(const struct plan_event *event)
     return attr->type == PERF_TYPE_SOFTWARE && attr->config == PERF_COUNT_SW_TASK_CLOCK;
 }
 
-void grouping_spare_clocks(const plan_event_vec *events, const plan_group_vec *groups, plan_group_vec *rest,
-                           int_vec *clocks)
+void grouping_drop_task_clocks(const plan_event_vec *events, const plan_group_vec *groups,
+                               plan_group_vec *rest, int_vec *clocks)
 {
     bool another = false;
     VEC_EACH(event, events)
@@ -88,10 +92,10 @@ void grouping_spare_clocks(const plan_event_vec *events, const plan_group_vec *g
     VEC_EACH(group, groups) {
         struct plan_group kept = {0};
         for (size_t i = 0; i < group->count; i++) {
-            if (another && is_task_clock(&events->items[group->members[i]]))
-                VEC_PUSH(clocks, group->members[i]);
+            if (another && is_task_clock(&events->items[group->events[i]]))
+                VEC_PUSH(clocks, group->events[i]);
             else
-                kept.members[kept.count++] = group->members[i];
+                kept.events[kept.count++] = group->events[i];
         }
         if (kept.count > 0)
             VEC_PUSH(rest, kept);

@@ -2,77 +2,82 @@
 
 #include "base/text.h"
 
-/* A collector drops a late reading for the one that follows it. */
+/* An exited process is reported twice, because the collector drops a late reading in favour of the next. */
 enum {
-    LAST_REPORTS = 2
+    REPORTS_AFTER_EXIT = 2
 };
 
-/* Shares of a row's CPU time that may be missing from it: before that is said, and before it has no row. */
+/*
+ * If a row misses more than 1% of its CPU time, the user is told. If a process exits before its first report
+ * and more than 10% is missing, its row is dropped.
+ */
 enum {
-    LATE_DIVISOR = 100,
-    USELESS_DIVISOR = 10
+    LATE_NOTE_DIVISOR = 100,
+    DROP_ROW_DIVISOR = 10
 };
 
-size_t rows_limit(size_t events)
+size_t process_rows_limit(size_t events)
 {
     return MIN(READING_PROCESSES_MAX, READING_PROCESS_EVENTS_MAX / MAX(events, 1));
 }
 
-static void destroy_row(struct rows *rows, struct row *row)
+static void destroy_row(struct process_rows *rows, struct process_row *row)
 {
-    tally_deinit(&row->tally);
+    event_counts_deinit(&row->counts);
     free(row);
-    ++*rows->room;
+    ++*rows->free_rows;
 }
 
-void rows_deinit(struct rows *rows)
+void process_rows_deinit(struct process_rows *rows)
 {
     VEC_EACH(row, &rows->list)
         destroy_row(rows, *row);
     VEC_FREE(&rows->list);
 }
 
-struct row *rows_add(struct rows *rows, const struct plan *plan, struct process *process)
+struct process_row *process_rows_add(struct process_rows *rows, const struct event_plan *plan,
+                                     struct tracked_process *process)
 {
     /* A process that has left the target can come back before the next reading. */
     VEC_EACH(row, &rows->list) {
         if ((*row)->pid == (uint32_t)process->pid && (*row)->start_ticks == process->start_ticks) {
-            (*row)->ended = false;
-            (*row)->last_reports = 0;
+            (*row)->exited = false;
+            (*row)->reports_since_exit = 0;
             return *row;
         }
     }
-    if (*rows->room == 0) {
+    if (*rows->free_rows == 0) {
         rows->full = true;
         return NULL;
     }
-    --*rows->room;
-    struct row *row = NEW(struct row);
+    --*rows->free_rows;
+    struct process_row *row = NEW(struct process_row);
     row->pid = (uint32_t)process->pid;
     row->start_ticks = process->start_ticks;
     TEXT_COPY(row->name, process_name(process));
-    tally_init(&row->tally, plan);
+    event_counts_init(&row->counts, plan);
     VEC_PUSH(&rows->list, row);
     return row;
 }
 
-void rows_report(struct rows *rows, const struct plan *plan, struct target_reading *reading)
+void process_rows_report(struct process_rows *rows, const struct event_plan *plan,
+                         struct target_reading *reading)
 {
     size_t kept = 0;
     for (size_t i = 0; i < rows->list.count; i++) {
-        struct row *row = rows->list.items[i];
-        if (row->ended && !row->reported && row->tally.missed_ns > row->tally.cpu_ns / USELESS_DIVISOR) {
+        struct process_row *row = rows->list.items[i];
+        if (row->exited && !row->reported && row->counts.missed_ns > row->counts.cpu_ns / DROP_ROW_DIVISOR) {
             destroy_row(rows, row);
             continue;
         }
         row->reported = true;
-        rows->late |= row->tally.missed_ns > row->tally.cpu_ns / LATE_DIVISOR;
+        rows->late |= row->counts.missed_ns > row->counts.cpu_ns / LATE_NOTE_DIVISOR;
         struct process_reading *process = VEC_ADD(&reading->by_process);
         process->pid = row->pid;
         process->start_ticks = row->start_ticks;
         TEXT_COPY(process->name, row->name);
-        tally_report(&row->tally, plan, &process->events);
-        if (row->ended && ++row->last_reports == LAST_REPORTS)
+        event_counts_report(&row->counts, plan, &process->events);
+        if (row->exited && ++row->reports_since_exit == REPORTS_AFTER_EXIT)
             destroy_row(rows, row);
         else
             rows->list.items[kept++] = row;

@@ -4,28 +4,33 @@
 #include "count/event_counts.h"
 #include "select/process.h"
 
-struct row {
+struct process_row {
     uint32_t pid;
     uint64_t start_ticks;
     char name[PROCESS_NAME_SIZE];
-    struct tally tally;
-    bool ended;
+    struct event_counts counts;
+    bool exited;
     bool reported;
-    unsigned last_reports; /* since it ended */
+    unsigned reports_since_exit; /* readings that included it after its exit */
 };
 
-struct rows {
-    VEC(struct row *) list;
-    size_t *room; /* how many more rows a reading can hold; shared by a watch's targets */
-    bool full;    /* a process has gone without */
-    bool late;    /* a row has lacked a noticeable part of its process */
+struct process_rows {
+    VEC(struct process_row *) list;
+    size_t *free_rows; /* how many more rows fit in a reading; shared by a watch's targets */
+    bool full;         /* some process got no row because of the limit */
+    bool late;         /* some row missed a noticeable part of its process's CPU time */
 };
 
-/* How many rows one reading of that many events can hold. */
-size_t rows_limit(size_t events);
+/* The maximum number of rows in a reading with this many events. */
+size_t process_rows_limit(size_t events);
 
-void rows_deinit(struct rows *rows);
+void process_rows_deinit(struct process_rows *rows);
 
-/* Returns the process's row, which is valid until it has ended and been reported; or NULL without room. */
-struct row *rows_add(struct rows *rows, const struct plan *plan, struct process *process);
-void rows_report(struct rows *rows, const struct plan *plan, struct target_reading *reading);
+/*
+ * Returns the process's row, or NULL at the limit. The row stays valid until the process has exited and has
+ * been reported.
+ */
+struct process_row *process_rows_add(struct process_rows *rows, const struct event_plan *plan,
+                                     struct tracked_process *process);
+void process_rows_report(struct process_rows *rows, const struct event_plan *plan,
+                         struct target_reading *reading);

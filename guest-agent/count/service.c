@@ -9,183 +9,185 @@
 
 enum {
     SLICE_MS = 4,
-    /* A watch is answered by then even if processes keep coming faster than they can be attached. */
-    ATTACH_PATIENCE_MS = 5000,
+    /* Reply to a watch after this long, even if processes appear faster than we can attach to them. */
+    ATTACH_TIMEOUT_MS = 5000,
 };
 
-/* One collector's watch. */
-struct watcher {
-    struct counting counting;
-    struct target *targets;
+/* The state of one collector's watch. */
+struct active_watch {
+    struct counting_context counting;
+    struct counted_target *targets;
     size_t target_count, next_target;
     uv_idle_t *slices; /* runs while there is attaching to do */
     uv_timer_t *timer; /* for attaching that is due later */
 
-    bool selected, answered;
+    bool selection_ready, replied;
     struct call call;
     uint64_t called_ns;
     struct watch_reply reply;
 };
 
-struct collector {
-    struct watcher *watcher; /* or NULL */
+struct count_peer {
+    struct active_watch *active; /* or NULL */
 };
 
-static void answer(struct watcher *watcher)
+static void reply_to_watch(struct active_watch *active)
 {
-    for (size_t i = 0; i < watcher->target_count; i++)
-        target_start(&watcher->targets[i]);
+    for (size_t i = 0; i < active->target_count; i++)
+        counted_target_start(&active->targets[i]);
     byte_vec body = {0};
-    count_encode_watch_reply(&watcher->reply, &body);
-    watcher->answered = true;
-    call_reply(watcher->call, &body);
+    count_encode_watch_reply(&active->reply, &body);
+    active->replied = true;
+    call_reply(active->call, &body);
     VEC_FREE(&body);
 }
 
 static void on_slice(uv_idle_t *idle);
 
-static void want_slice(struct watcher *watcher)
+static void schedule_slice(struct active_watch *active)
 {
-    if (watcher->selected)
-        uv_idle_start(watcher->slices, on_slice);
+    if (active->selection_ready)
+        uv_idle_start(active->slices, on_slice);
 }
 
 static void on_timer(uv_timer_t *timer)
 {
-    want_slice(timer->data);
+    schedule_slice(timer->data);
 }
 
 static void on_slice(uv_idle_t *idle)
 {
-    struct watcher *watcher = idle->data;
-    selection_sync(watcher->counting.selection);
-    uint64_t now = clock_monotonic_ns(), due_ns = FAMILY_IDLE;
-    /* Each goes first in turn, so that a large target does not hold up the others. */
-    watcher->next_target++;
-    for (size_t i = 0; i < watcher->target_count; i++) {
-        struct target *target = &watcher->targets[(watcher->next_target + i) % watcher->target_count];
-        uint64_t target_due_ns = target_work(target, now + SLICE_MS * NS_PER_MS);
+    struct active_watch *active = idle->data;
+    selection_sync(active->counting.selection);
+    uint64_t now = clock_monotonic_ns(), due_ns = TASK_COUNTING_IDLE;
+    /* Rotate which target goes first, so that a large target does not hold up the others. */
+    active->next_target++;
+    for (size_t i = 0; i < active->target_count; i++) {
+        struct counted_target *target = &active->targets[(active->next_target + i) % active->target_count];
+        uint64_t target_due_ns = counted_target_work(target, now + SLICE_MS * NS_PER_MS);
         due_ns = MIN(due_ns, target_due_ns);
     }
     if (due_ns != 0)
         uv_idle_stop(idle);
-    if (due_ns != 0 && due_ns != FAMILY_IDLE)
-        loop_timer_start_within(watcher->timer, on_timer, quantity_rise(now, due_ns) / NS_PER_MS + 1);
-    if (!watcher->answered && (due_ns != 0 || now > watcher->called_ns + ATTACH_PATIENCE_MS * NS_PER_MS))
-        answer(watcher);
+    if (due_ns != 0 && due_ns != TASK_COUNTING_IDLE)
+        loop_timer_start_within(active->timer, on_timer, quantity_rise(now, due_ns) / NS_PER_MS + 1);
+    if (!active->replied && (due_ns != 0 || now > active->called_ns + ATTACH_TIMEOUT_MS * NS_PER_MS))
+        reply_to_watch(active);
 }
 
 static void on_ready(void *context)
 {
-    struct watcher *watcher = context;
-    watcher->selected = true;
-    want_slice(watcher);
+    struct active_watch *active = context;
+    active->selection_ready = true;
+    schedule_slice(active);
 }
 
-/* Any news of a target may leave it with something to attach. */
-static struct target *stir(void *context, size_t index)
+/* Returns a target and schedules a slice, since any change to it may require attaching. */
+static struct counted_target *touch_target(void *context, size_t index)
 {
-    struct watcher *watcher = context;
-    want_slice(watcher);
-    return &watcher->targets[index];
+    struct active_watch *active = context;
+    schedule_slice(active);
+    return &active->targets[index];
 }
 
-static void on_joined(void *context, size_t target, struct process *process, const struct process *parent)
+static void on_joined(void *context, size_t target, struct tracked_process *process,
+                      const struct tracked_process *parent)
 {
-    target_join(stir(context, target), process, parent);
+    counted_target_join(touch_target(context, target), process, parent);
 }
 
-static void on_left(void *context, size_t target, struct process *process)
+static void on_left(void *context, size_t target, struct tracked_process *process)
 {
-    target_leave(stir(context, target), process);
+    counted_target_leave(touch_target(context, target), process);
 }
 
-static void on_detached(void *context, size_t target, struct process *process, bool surely)
+static void on_detached(void *context, size_t target, struct tracked_process *process, bool certain)
 {
-    target_detach(stir(context, target), process, surely);
+    counted_target_detach(touch_target(context, target), process, certain);
 }
 
 static void on_replaced(void *context, size_t target)
 {
-    target_replace(stir(context, target));
+    counted_target_replace(touch_target(context, target));
 }
 
 static void on_cpu_online(void *context, int cpu)
 {
-    struct watcher *watcher = context;
-    for (size_t i = 0; i < watcher->target_count; i++)
-        target_cpu_online(&watcher->targets[i], cpu);
+    struct active_watch *active = context;
+    for (size_t i = 0; i < active->target_count; i++)
+        counted_target_cpu_online(&active->targets[i], cpu);
 }
 
 static void on_overrun(void *context)
 {
-    struct watcher *watcher = context;
-    for (size_t i = 0; i < watcher->target_count; i++)
-        target_overrun(&watcher->targets[i]);
+    struct active_watch *active = context;
+    for (size_t i = 0; i < active->target_count; i++)
+        counted_target_overrun(&active->targets[i]);
 }
 
 static const struct selection_listener listener = {on_ready,    on_joined,     on_left,   on_detached,
                                                    on_replaced, on_cpu_online, on_overrun};
 
-static void watcher_destroy(struct watcher *watcher)
+static void active_watch_destroy(struct active_watch *active)
 {
-    if (!watcher)
+    if (!active)
         return;
-    loop_handle_destroy(watcher->slices);
-    loop_handle_destroy(watcher->timer);
-    for (size_t i = 0; i < watcher->target_count; i++)
-        target_deinit(&watcher->targets[i]);
-    free(watcher->targets);
-    selection_destroy(watcher->counting.selection);
-    plan_deinit(&watcher->counting.plan);
-    VEC_FREE(&watcher->reply.events);
-    free(watcher);
+    loop_handle_destroy(active->slices);
+    loop_handle_destroy(active->timer);
+    for (size_t i = 0; i < active->target_count; i++)
+        counted_target_deinit(&active->targets[i]);
+    free(active->targets);
+    selection_destroy(active->counting.selection);
+    event_plan_deinit(&active->counting.plan);
+    VEC_FREE(&active->reply.events);
+    free(active);
 }
 
-static struct watcher *watcher_create(struct call call, const struct watch *watch, struct error *error)
+static struct active_watch *active_watch_create(struct call call, const struct watch *watch,
+                                                struct error *error)
 {
     uv_loop_t *loop = peer_loop(call.peer);
-    struct watcher *watcher = NEW(struct watcher);
-    *watcher = (struct watcher){.call = call, .called_ns = clock_monotonic_ns()};
-    struct counting *counting = &watcher->counting;
+    struct active_watch *active = NEW(struct active_watch);
+    *active = (struct active_watch){.call = call, .called_ns = clock_monotonic_ns()};
+    struct counting_context *counting = &active->counting;
     counting->per_process = watch->per_process;
-    counting->room_for_rows = rows_limit(watch->events.count);
-    plan_init(&counting->plan, watch, &watcher->reply);
+    counting->free_rows = process_rows_limit(watch->events.count);
+    event_plan_init(&counting->plan, watch, &active->reply);
     if (watch->no_inherit && !counting->plan.can_exclude_children)
         error_format(error, 0, "--no-inherit needs Linux 5.13 or later in the guest");
     else
         counting->selection =
-            selection_create(loop, watch, !counting->plan.can_exclude_children, &listener, watcher, error);
+            selection_create(loop, watch, !counting->plan.can_exclude_children, &listener, active, error);
     if (!counting->selection) {
-        watcher_destroy(watcher);
+        active_watch_destroy(active);
         return NULL;
     }
-    watcher->reply.time_ns = clock_monotonic_ns();
-    watcher->timer = loop_timer_create(loop, watcher);
-    watcher->slices = loop_idle_create(loop, watcher);
-    watcher->target_count = selection_target_count(counting->selection);
-    watcher->targets = memory_allocate(MAX(watcher->target_count, 1), sizeof *watcher->targets);
-    for (size_t i = 0; i < watcher->target_count; i++)
-        target_init(&watcher->targets[i], counting, i);
-    return watcher;
+    active->reply.time_ns = clock_monotonic_ns();
+    active->timer = loop_timer_create(loop, active);
+    active->slices = loop_idle_create(loop, active);
+    active->target_count = selection_target_count(counting->selection);
+    active->targets = memory_allocate(MAX(active->target_count, 1), sizeof *active->targets);
+    for (size_t i = 0; i < active->target_count; i++)
+        counted_target_init(&active->targets[i], counting, i);
+    return active;
 }
 
 static void handle_watch(void *state, struct call call, struct wire_bytes request)
 {
-    struct collector *collector = state;
-    if (collector->watcher && !collector->watcher->answered)
-        call_decline(collector->watcher->call, "a later watch has replaced this one");
-    watcher_destroy(collector->watcher);
-    collector->watcher = NULL;
+    struct count_peer *collector = state;
+    if (collector->active && !collector->active->replied)
+        call_decline(collector->active->call, "a later watch has replaced this one");
+    active_watch_destroy(collector->active);
+    collector->active = NULL;
 
     struct watch watch = {0};
     struct error error;
     bool decoded = count_decode_watch(request, &watch, &error) == 0;
     if (decoded)
-        collector->watcher = watcher_create(call, &watch, &error);
+        collector->active = active_watch_create(call, &watch, &error);
     if (!decoded && error.code != ENOTSUP)
         call_reject(call, &error);
-    else if (!collector->watcher)
+    else if (!collector->active)
         call_decline(call, error.text);
     watch_deinit(&watch);
 }
@@ -193,38 +195,38 @@ static void handle_watch(void *state, struct call call, struct wire_bytes reques
 static void handle_read(void *state, struct call call, struct wire_bytes request)
 {
     (void)request;
-    struct watcher *watcher = ((struct collector *)state)->watcher;
-    if (!watcher || !watcher->answered) {
+    struct active_watch *active = ((struct count_peer *)state)->active;
+    if (!active || !active->replied) {
         call_decline(call, "nothing is being watched yet");
         return;
     }
-    struct selection *selection = watcher->counting.selection;
+    struct selection *selection = active->counting.selection;
     selection_sync(selection);
     struct guest_reading reading = {.time_ns = clock_monotonic_ns()};
-    for (size_t i = 0; i < watcher->target_count; i++)
+    for (size_t i = 0; i < active->target_count; i++)
         if (!selection_target(selection, i)->vacant)
-            target_read(&watcher->targets[i], VEC_ADD(&reading.targets));
+            counted_target_read(&active->targets[i], VEC_ADD(&reading.targets));
     byte_vec body = {0};
     count_encode_reading(&reading, &body);
     call_reply(call, &body);
     VEC_FREE(&body);
     guest_reading_deinit(&reading);
 
-    /* Just after a reading, a name can lose its place of --top and leave no count unreported. */
+    /* Re-rank just after a reading, so that a name that drops out of --top has no unreported counts. */
     selection_refresh(selection);
-    want_slice(watcher);
+    schedule_slice(active);
 }
 
 static void *open_collector(void *shared, struct peer *peer)
 {
     (void)shared, (void)peer;
-    return NEW(struct collector);
+    return NEW(struct count_peer);
 }
 
 static void close_collector(void *state)
 {
-    struct collector *collector = state;
-    watcher_destroy(collector->watcher);
+    struct count_peer *collector = state;
+    active_watch_destroy(collector->active);
     free(collector);
 }
 
@@ -235,6 +237,6 @@ const struct service count_service = {
 
 struct selection *count_selection(const struct peer *peer)
 {
-    const struct collector *collector = peer_service_state(peer, &count_service);
-    return collector && collector->watcher ? collector->watcher->counting.selection : NULL;
+    const struct count_peer *collector = peer_service_state(peer, &count_service);
+    return collector && collector->active ? collector->active->counting.selection : NULL;
 }

@@ -1,4 +1,4 @@
-/* Counting for collectors: the methods of proto/count.proto. */
+/* The counting service: the methods of proto/count.proto. */
 #pragma once
 
 #include "select/selection.h"
@@ -6,5 +6,5 @@
 
 extern const struct service count_service;
 
-/* The targets that this collector watches, or NULL. Do not keep it: the next "watch" replaces it. */
+/* The targets that this collector watches, or NULL. Do not store the pointer: the next "watch" frees it. */
 struct selection *count_selection(const struct peer *peer);

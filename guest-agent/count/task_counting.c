@@ -5,422 +5,441 @@
 #include "base/text.h"
 
 enum {
-    /* A child that may have no counters is given this long to end by itself. */
-    DOUBT_MS = 20,
+    /* A child that may not have inherited gets this long to exit before we reattach. */
+    INHERIT_UNKNOWN_GRACE_MS = 20,
     REATTACHES_MAX = 3,
     READ_FAILURES_MAX = 3,
     LONGEST_TICK_MS = 10,
-    /* A process that ran in this many readings in a row is read without asking its clock first. */
+    /* A process that ran in this many consecutive readings is read without checking its CPU clock first. */
     BUSY_READINGS = 4,
     RETRY_MS = 2000,
 };
 
-struct member {
-    struct process *process;
-    struct root *root;       /* NULL while it waits, or after a refusal */
-    enum root_state refusal; /* or ROOT_ATTACHING */
-    uint64_t since_ns;       /* from when it has gone uncounted; 0 if that does not matter */
-    bool first, doubted;
+struct counted_process {
+    struct tracked_process *process;
+    struct attached_process *attached; /* NULL while queued, or after attaching failed */
+    enum attach_state failure;         /* ATTACH_IN_PROGRESS if there was none */
+    uint64_t since_ns;                 /* when it started to run uncounted; 0 if that does not matter */
+    bool initial, inherit_unknown;
     unsigned reattaches;
-    struct row *row;
+    struct process_row *row;
 };
 
-struct family {
-    struct family_options options;
-    struct map members; /* by pid */
-    VEC(struct root *) roots;
-    int_vec waiting;   /* pids; some may have left */
-    uint64_t doubt_ns; /* when to settle the doubts, or 0 */
-    uint64_t clean_ns; /* when it last had no root: whoever was there has inherited from none */
+struct task_counting {
+    struct task_counting_options options;
+    struct map processes; /* by pid */
+    VEC(struct attached_process *) attached_processes;
+    int_vec attach_queue;     /* pids; some may have left the target since */
+    uint64_t reattach_due_ns; /* when to reattach processes with `inherit_unknown`, or 0 */
+    /* When no counters were last open. A process that existed then has not inherited any. */
+    uint64_t no_counters_ns;
     uint64_t retried_ns;
-    bool ever_open;
-    bool never_began; /* the exec that was to start the counters dropped them */
-    enum event_status refused;
-    struct tally part, unwanted;
+    bool ever_opened;
+    bool never_enabled; /* the exec that should have enabled the counters dropped them instead */
+    enum event_status failure_status;
+    struct event_counts delta, unused_total;
 };
 
-static struct member *find(const struct family *family, pid_t pid)
+static struct counted_process *find_process(const struct task_counting *tasks, pid_t pid)
 {
-    return map_get(&family->members, (uint64_t)pid);
+    return map_get(&tasks->processes, (uint64_t)pid);
 }
 
-static struct member *next_member(const struct family *family, size_t *cursor)
+static struct counted_process *next_process(const struct task_counting *tasks, size_t *cursor)
 {
-    struct map_entry *entry = map_next(&family->members, cursor);
+    struct map_entry *entry = map_next(&tasks->processes, cursor);
     return entry ? entry->value : NULL;
 }
 
-static struct tally *total_of(struct family *family)
+static struct event_counts *total_of(struct task_counting *tasks)
 {
-    return family->options.total ? family->options.total : &family->unwanted;
+    return tasks->options.total ? tasks->options.total : &tasks->unused_total;
 }
 
-struct family *family_create(const struct family_options *options)
+struct task_counting *task_counting_create(const struct task_counting_options *options)
 {
-    struct family *family = NEW(struct family);
-    family->options = *options;
-    family->clean_ns = clock_monotonic_ns();
-    tally_init(&family->part, options->plan);
-    tally_init(&family->unwanted, options->plan);
-    return family;
+    struct task_counting *tasks = NEW(struct task_counting);
+    tasks->options = *options;
+    tasks->no_counters_ns = clock_monotonic_ns();
+    event_counts_init(&tasks->delta, options->plan);
+    event_counts_init(&tasks->unused_total, options->plan);
+    return tasks;
 }
 
-void family_destroy(struct family *family)
+void task_counting_destroy(struct task_counting *tasks)
 {
-    if (!family)
+    if (!tasks)
         return;
-    VEC_EACH(root, &family->roots)
-        root_destroy(*root);
+    VEC_EACH(attached, &tasks->attached_processes)
+        attached_process_destroy(*attached);
     size_t cursor = 0;
-    for (struct member *member; (member = next_member(family, &cursor));)
-        free(member);
-    map_deinit(&family->members);
-    VEC_FREE(&family->roots);
-    VEC_FREE(&family->waiting);
-    tally_deinit(&family->part);
-    tally_deinit(&family->unwanted);
-    free(family);
+    for (struct counted_process *counted; (counted = next_process(tasks, &cursor));)
+        free(counted);
+    map_deinit(&tasks->processes);
+    VEC_FREE(&tasks->attached_processes);
+    VEC_FREE(&tasks->attach_queue);
+    event_counts_deinit(&tasks->delta);
+    event_counts_deinit(&tasks->unused_total);
+    free(tasks);
 }
 
-/* The member whose process the root was opened on, while it is counted by it. */
-static struct member *owner_of(const struct family *family, const struct root *root)
+/* Returns the process that the counters were opened on, as long as they still count it. */
+static struct counted_process *owner_of(const struct task_counting *tasks,
+                                        const struct attached_process *attached)
 {
-    struct member *member = find(family, root->pid);
-    return member && member->root == root ? member : NULL;
+    struct counted_process *counted = find_process(tasks, attached->pid);
+    return counted && counted->attached == attached ? counted : NULL;
 }
 
-static void collect_root(struct family *family, struct root *root)
+static void collect_attached(struct task_counting *tasks, struct attached_process *attached)
 {
-    if (root->state != ROOT_OPEN)
+    if (attached->state != ATTACH_DONE)
         return;
-    struct tally *total = total_of(family);
-    tally_clear(&family->part);
-    root->failures = root_collect(root, family->options.plan, &family->part) ? 0 : root->failures + 1;
-    root->busy_readings = family->part.cpu_ns ? MIN(root->busy_readings + 1, BUSY_READINGS) : 0;
-    tally_add(total, &family->part);
-    struct member *owner = owner_of(family, root);
+    struct event_counts *total = total_of(tasks);
+    event_counts_clear(&tasks->delta);
+    attached->failures =
+        attached_process_collect(attached, tasks->options.plan, &tasks->delta) ? 0 : attached->failures + 1;
+    attached->busy_readings = tasks->delta.cpu_ns ? MIN(attached->busy_readings + 1, BUSY_READINGS) : 0;
+    event_counts_add(total, &tasks->delta);
+    struct counted_process *owner = owner_of(tasks, attached);
     if (owner && owner->row)
-        tally_add(&owner->row->tally, &family->part);
-    if (root_has_suspects(root))
+        event_counts_add(&owner->row->counts, &tasks->delta);
+    if (attached_process_has_racing_threads(attached))
         total->cause = INCOMPLETE_ATTACH_RACE;
-    if (root->failures > 0)
+    if (attached->failures > 0)
         total->cause = INCOMPLETE_READ_FAILED;
 }
 
-static void drop_root(struct family *family, struct root *root)
+static void remove_attached(struct task_counting *tasks, struct attached_process *attached)
 {
-    for (size_t i = family->roots.count; i > 0; i--) {
-        if (family->roots.items[i - 1] == root) {
-            VEC_REMOVE(&family->roots, i - 1);
+    for (size_t i = tasks->attached_processes.count; i > 0; i--) {
+        if (tasks->attached_processes.items[i - 1] == attached) {
+            VEC_REMOVE(&tasks->attached_processes, i - 1);
             break;
         }
     }
-    root_destroy(root);
+    attached_process_destroy(attached);
 }
 
-static void enqueue(struct family *family, struct member *member, uint64_t since_ns)
+static void enqueue(struct task_counting *tasks, struct counted_process *counted, uint64_t since_ns)
 {
-    member->root = NULL;
-    member->refusal = ROOT_ATTACHING;
-    member->doubted = false;
-    member->since_ns = since_ns;
-    VEC_PUSH(&family->waiting, member->process->pid);
+    counted->attached = NULL;
+    counted->failure = ATTACH_IN_PROGRESS;
+    counted->inherit_unknown = false;
+    counted->since_ns = since_ns;
+    VEC_PUSH(&tasks->attach_queue, counted->process->pid);
 }
 
-static void reattach(struct family *family, struct root *root)
+static void reattach(struct task_counting *tasks, struct attached_process *attached)
 {
-    collect_root(family, root);
+    collect_attached(tasks, attached);
     uint64_t now = clock_monotonic_ns();
     size_t cursor = 0;
-    for (struct member *member; (member = next_member(family, &cursor));) {
-        if (member->root == root) {
-            member->reattaches++;
-            member->first = false;
-            enqueue(family, member, now);
+    for (struct counted_process *counted; (counted = next_process(tasks, &cursor));) {
+        if (counted->attached == attached) {
+            counted->reattaches++;
+            counted->initial = false;
+            enqueue(tasks, counted, now);
         }
     }
-    drop_root(family, root);
+    remove_attached(tasks, attached);
 }
 
-static void release_root(struct family *family, struct member *member)
+static void release_attached(struct task_counting *tasks, struct counted_process *counted)
 {
-    struct root *root = member->root;
-    if (!root)
+    struct attached_process *attached = counted->attached;
+    if (!attached)
         return;
-    root->stirred = true;
-    bool unused = --root->members == 0 && !root->kept;
+    attached->dirty = true;
+    bool unused = --attached->process_count == 0 && !attached->keep_open;
     if (unused)
-        collect_root(family, root);
-    member->root = NULL;
+        collect_attached(tasks, attached);
+    counted->attached = NULL;
     if (unused)
-        drop_root(family, root);
+        remove_attached(tasks, attached);
 }
 
-static void cover(struct family *family, struct member *member, struct root *root, bool doubted)
+static void set_attached(struct task_counting *tasks, struct counted_process *counted,
+                         struct attached_process *attached, bool inherit_unknown)
 {
-    member->root = root;
-    root->members++;
-    root->stirred = true;
-    member->doubted = doubted;
-    if (!doubted)
+    counted->attached = attached;
+    attached->process_count++;
+    attached->dirty = true;
+    counted->inherit_unknown = inherit_unknown;
+    if (!inherit_unknown)
         return;
-    total_of(family)->cause = INCOMPLETE_ATTACH_RACE;
-    if (!family->doubt_ns && member->reattaches < REATTACHES_MAX)
-        family->doubt_ns = clock_monotonic_ns() + DOUBT_MS * NS_PER_MS;
+    total_of(tasks)->cause = INCOMPLETE_ATTACH_RACE;
+    if (!tasks->reattach_due_ns && counted->reattaches < REATTACHES_MAX)
+        tasks->reattach_due_ns = clock_monotonic_ns() + INHERIT_UNKNOWN_GRACE_MS * NS_PER_MS;
 }
 
-static enum inheritance inheritance_from(const struct family *family, const struct member *parent,
-                                         const struct process *child)
+static enum inheritance inheritance_from(const struct task_counting *tasks,
+                                         const struct counted_process *parent,
+                                         const struct tracked_process *child)
 {
-    if (!parent || !parent->root)
+    if (!parent || !parent->attached)
         return NOT_INHERITED;
-    if (owner_of(family, parent->root) == parent)
-        return root_inheritance(parent->root, child);
-    return parent->doubted ? PERHAPS_INHERITED : INHERITED;
+    if (owner_of(tasks, parent->attached) == parent)
+        return attached_process_inheritance(parent->attached, child);
+    return parent->inherit_unknown ? MAYBE_INHERITED : INHERITED;
 }
 
-void family_join(struct family *family, struct process *process, const struct process *parent,
-                 uint64_t since_ns)
+void task_counting_join(struct task_counting *tasks, struct tracked_process *process,
+                        const struct tracked_process *parent, uint64_t since_ns)
 {
-    bool inherits = family->options.reach == REACH_CHILDREN;
-    const struct member *maker = inherits && parent ? find(family, parent->pid) : NULL;
-    /* A stray may be the orphan of a member, with counters already. */
-    if (inherits && !maker && process->stray_ns > family->clean_ns) {
-        while (family->roots.count > 0)
-            reattach(family, family->roots.items[family->roots.count - 1]);
-        family->clean_ns = clock_monotonic_ns();
+    bool inherits = tasks->options.inherit == INHERIT_CHILDREN;
+    const struct counted_process *counted_parent =
+        inherits && parent ? find_process(tasks, parent->pid) : NULL;
+    /* A process of unknown origin may be an orphan of one of ours, and so may already have counters. */
+    if (inherits && !counted_parent && process->unknown_origin_ns > tasks->no_counters_ns) {
+        while (tasks->attached_processes.count > 0)
+            reattach(tasks, tasks->attached_processes.items[tasks->attached_processes.count - 1]);
+        tasks->no_counters_ns = clock_monotonic_ns();
     }
-    struct member *member = NEW(struct member);
-    *member = (struct member){
-        .process = process, .first = since_ns == 0 && !parent, .reattaches = maker ? maker->reattaches : 0};
-    map_put(&family->members, (uint64_t)process->pid, member);
-    enum inheritance inheritance = inheritance_from(family, maker, process);
-    if (!maker || inheritance == NOT_INHERITED)
-        enqueue(family, member, since_ns);
+    struct counted_process *counted = NEW(struct counted_process);
+    *counted = (struct counted_process){.process = process,
+                                        .initial = since_ns == 0 && !parent,
+                                        .reattaches = counted_parent ? counted_parent->reattaches : 0};
+    map_put(&tasks->processes, (uint64_t)process->pid, counted);
+    enum inheritance inheritance = inheritance_from(tasks, counted_parent, process);
+    if (!counted_parent || inheritance == NOT_INHERITED)
+        enqueue(tasks, counted, since_ns);
     else
-        cover(family, member, maker->root, inheritance == PERHAPS_INHERITED);
+        set_attached(tasks, counted, counted_parent->attached, inheritance == MAYBE_INHERITED);
 }
 
-/* Charges the time that a member ran without counters, up to `until_ns`. */
-static void charge_missed(struct family *family, struct member *member, uint64_t until_ns)
+/* Adds the time that a process ran without counters, up to `until_ns`, to the missed time. */
+static void add_missed_time(struct task_counting *tasks, struct counted_process *counted, uint64_t until_ns)
 {
-    if (!member->since_ns)
+    if (!counted->since_ns)
         return;
-    /* The clock of a process that is running stands still until the scheduler's next tick. */
-    uint64_t cpu_ns = process_cpu_ns(member->process);
-    if (cpu_ns != UNMEASURED && !(member->root && member->root->asleep))
+    /* The CPU clock of a running process is only updated at the scheduler's next tick. */
+    uint64_t cpu_ns = process_cpu_ns(counted->process);
+    if (cpu_ns != UNMEASURED && !(counted->attached && counted->attached->asleep))
         cpu_ns += LONGEST_TICK_MS * NS_PER_MS;
-    uint64_t missed_ns = MIN(quantity_rise(member->since_ns, until_ns), cpu_ns);
-    total_of(family)->missed_ns += missed_ns;
-    if (member->row)
-        member->row->tally.missed_ns += missed_ns;
-    member->since_ns = 0;
+    uint64_t missed_ns = MIN(quantity_rise(counted->since_ns, until_ns), cpu_ns);
+    total_of(tasks)->missed_ns += missed_ns;
+    if (counted->row)
+        counted->row->counts.missed_ns += missed_ns;
+    counted->since_ns = 0;
 }
 
-static void name_row(struct member *member)
+static void update_row_name(struct counted_process *counted)
 {
-    /* An ended process has only its comm left, of which the row may know the whole. */
-    if (!member->process->gone || strlen(member->process->comm) < PROCESS_COMM_LENGTH_MAX ||
-        !text_after(member->row->name, member->process->comm))
-        TEXT_COPY(member->row->name, process_name(member->process));
+    /* Only the truncated comm of an exited process is left, while the row may have its full name. */
+    if (!counted->process->gone || strlen(counted->process->comm) < PROCESS_COMM_LENGTH_MAX ||
+        !text_after(counted->row->name, counted->process->comm))
+        TEXT_COPY(counted->row->name, process_name(counted->process));
 }
 
-void family_leave(struct family *family, struct process *process)
+void task_counting_leave(struct task_counting *tasks, struct tracked_process *process)
 {
-    struct member *member = find(family, process->pid);
-    if (!member)
+    struct counted_process *counted = find_process(tasks, process->pid);
+    if (!counted)
         return;
-    /* One that lives on would take shared counters with it, and a half-open root needs its process. */
-    struct root *root = member->root;
-    if (root && (root->members > 1 || root->kept) &&
-        (!process->gone || (root->state == ROOT_ATTACHING && root->pid == process->pid)))
-        reattach(family, root);
-    charge_missed(family, member, process->leader_exited ? process->changed_ns : clock_monotonic_ns());
-    release_root(family, member);
-    if (member->row) {
-        member->row->ended = true;
-        /* One that leaves alive has taken a name that is not this target's. */
+    /*
+     * Reattach if the process leaves the target alive, because it would take the shared counters with it, or
+     * if attaching to it is unfinished, because that cannot continue without it.
+     */
+    struct attached_process *attached = counted->attached;
+    if (attached && (attached->process_count > 1 || attached->keep_open) &&
+        (!process->gone || (attached->state == ATTACH_IN_PROGRESS && attached->pid == process->pid)))
+        reattach(tasks, attached);
+    add_missed_time(tasks, counted, process->leader_exited ? process->changed_ns : clock_monotonic_ns());
+    release_attached(tasks, counted);
+    if (counted->row) {
+        counted->row->exited = true;
+        /* A process that leaves alive has a new name that does not match this target: keep the old one. */
         if (process->gone)
-            name_row(member);
+            update_row_name(counted);
     }
-    map_remove(&family->members, (uint64_t)process->pid);
-    free(member);
+    map_remove(&tasks->processes, (uint64_t)process->pid);
+    free(counted);
 }
 
-void family_detach(struct family *family, struct process *process, bool surely)
+void task_counting_detach(struct task_counting *tasks, struct tracked_process *process, bool certain)
 {
-    struct member *member = find(family, process->pid);
-    if (!member || (!member->root && member->refusal == ROOT_ATTACHING))
+    struct counted_process *counted = find_process(tasks, process->pid);
+    if (!counted || (!counted->attached && counted->failure == ATTACH_IN_PROGRESS))
         return;
-    struct root *root = member->root;
-    bool own = root && owner_of(family, root) == member;
-    if (own && process->changed_ns < root->began_ns)
+    struct attached_process *attached = counted->attached;
+    bool own = attached && owner_of(tasks, attached) == counted;
+    if (own && process->changed_ns < attached->attempt_start_ns)
         return;
-    if (own && root->placement.from_exec && !family->options.prompt) {
-        collect_root(family, root);
-        family->never_began = total_of(family)->cpu_ns < NS_PER_MS;
-        family->ever_open = !family->never_began;
+    if (own && attached->scope.enable_on_exec && !tasks->options.has_task_events) {
+        collect_attached(tasks, attached);
+        tasks->never_enabled = total_of(tasks)->cpu_ns < NS_PER_MS;
+        tasks->ever_opened = !tasks->never_enabled;
     }
-    member->first = false;
-    if (root && (!surely || (own && (root->state != ROOT_OPEN || process->changed_ns < root->opened_ns)))) {
-        reattach(family, root);
+    counted->initial = false;
+    if (attached && (!certain || (own && (attached->state != ATTACH_DONE ||
+                                          process->changed_ns < attached->opened_ns)))) {
+        reattach(tasks, attached);
     } else {
-        release_root(family, member);
-        enqueue(family, member, 0);
+        release_attached(tasks, counted);
+        enqueue(tasks, counted, 0);
     }
-    member->since_ns = process->changed_ns;
-    total_of(family)->cause = INCOMPLETE_DETACHED;
+    counted->since_ns = process->changed_ns;
+    total_of(tasks)->cause = INCOMPLETE_DETACHED;
 }
 
-void family_overrun(struct family *family)
+void task_counting_overrun(struct task_counting *tasks)
 {
-    total_of(family)->cause = INCOMPLETE_MISSED;
+    total_of(tasks)->cause = INCOMPLETE_MISSED;
 }
 
 /* Returns false if the deadline came first. */
-static bool attach(struct family *family, struct member *member, uint64_t deadline_ns)
+static bool attach(struct task_counting *tasks, struct counted_process *counted, uint64_t deadline_ns)
 {
-    const struct family_options *options = &family->options;
-    if (!member->root && !options->total && !member->row && *options->rows->room == 0) {
+    const struct task_counting_options *options = &tasks->options;
+    if (!counted->attached && !options->total && !counted->row && *options->rows->free_rows == 0) {
         options->rows->full = true;
-        member->refusal = ROOT_NO_ROOM;
+        counted->failure = ATTACH_NO_RESOURCES;
         return true;
     }
-    if (!member->root) {
-        cover(family, member,
-              root_create(member->process->pid, options->reach, member->first && options->from_exec), false);
-        VEC_PUSH(&family->roots, member->root);
+    if (!counted->attached) {
+        set_attached(tasks, counted,
+                     attached_process_create(counted->process->pid, options->inherit,
+                                             counted->initial && options->enable_on_exec),
+                     false);
+        VEC_PUSH(&tasks->attached_processes, counted->attached);
     }
-    struct root *root = member->root;
-    root_attach(root, options->plan, member->process, deadline_ns);
-    if (root->state == ROOT_ATTACHING)
+    struct attached_process *attached = counted->attached;
+    attached_process_attach(attached, options->plan, counted->process, deadline_ns);
+    if (attached->state == ATTACH_IN_PROGRESS)
         return false;
-    if (root->state == ROOT_OPEN) {
-        family->ever_open = true;
-        root->kept = member->first && options->keep_roots;
-        if (options->rows && !member->row)
-            member->row = rows_add(options->rows, options->plan, member->process);
-        charge_missed(family, member, root->opened_ns);
+    if (attached->state == ATTACH_DONE) {
+        tasks->ever_opened = true;
+        attached->keep_open = counted->initial && options->keep_initial_open;
+        if (options->rows && !counted->row)
+            counted->row = process_rows_add(options->rows, options->plan, counted->process);
+        add_missed_time(tasks, counted, attached->opened_ns);
         return true;
     }
-    enum root_state refusal = root->state;
-    uint64_t since_ns = member->since_ns;
-    if (root->members > 1)
-        reattach(family, root);
+    enum attach_state failure = attached->state;
+    uint64_t since_ns = counted->since_ns;
+    if (attached->process_count > 1)
+        reattach(tasks, attached);
     else
-        release_root(family, member);
-    member->refusal = refusal;
-    member->since_ns = since_ns;
-    if (refusal == ROOT_DENIED || refusal == ROOT_NO_ROOM)
-        total_of(family)->cause = refusal == ROOT_DENIED ? INCOMPLETE_DENIED : INCOMPLETE_LIMIT;
+        release_attached(tasks, counted);
+    counted->failure = failure;
+    counted->since_ns = since_ns;
+    if (failure == ATTACH_DENIED || failure == ATTACH_NO_RESOURCES)
+        total_of(tasks)->cause = failure == ATTACH_DENIED ? INCOMPLETE_DENIED : INCOMPLETE_LIMIT;
     return true;
 }
 
-static void settle_doubts(struct family *family)
+static void reattach_unknown_inheritors(struct task_counting *tasks)
 {
-    family->doubt_ns = 0;
+    tasks->reattach_due_ns = 0;
     size_t cursor = 0;
-    for (struct member *member; (member = next_member(family, &cursor));) {
-        if (!member->doubted || member->reattaches >= REATTACHES_MAX)
+    for (struct counted_process *counted; (counted = next_process(tasks, &cursor));) {
+        if (!counted->inherit_unknown || counted->reattaches >= REATTACHES_MAX)
             continue;
-        if (member->root->state == ROOT_OPEN)
-            reattach(family, member->root);
+        if (counted->attached->state == ATTACH_DONE)
+            reattach(tasks, counted->attached);
         else
-            family->doubt_ns = clock_monotonic_ns() + DOUBT_MS * NS_PER_MS;
+            tasks->reattach_due_ns = clock_monotonic_ns() + INHERIT_UNKNOWN_GRACE_MS * NS_PER_MS;
     }
 }
 
-uint64_t family_work(struct family *family, uint64_t deadline_ns)
+uint64_t task_counting_work(struct task_counting *tasks, uint64_t deadline_ns)
 {
-    if (family->doubt_ns && clock_monotonic_ns() >= family->doubt_ns)
-        settle_doubts(family);
+    if (tasks->reattach_due_ns && clock_monotonic_ns() >= tasks->reattach_due_ns)
+        reattach_unknown_inheritors(tasks);
     size_t done = 0;
-    for (; done < family->waiting.count && clock_monotonic_ns() < deadline_ns; done++) {
-        struct member *member = find(family, family->waiting.items[done]);
-        if (!member || member->refusal != ROOT_ATTACHING)
+    for (; done < tasks->attach_queue.count && clock_monotonic_ns() < deadline_ns; done++) {
+        struct counted_process *counted = find_process(tasks, tasks->attach_queue.items[done]);
+        if (!counted || counted->failure != ATTACH_IN_PROGRESS)
             continue;
-        bool due = !member->root ||
-                   (member->root->state == ROOT_ATTACHING && member->root->pid == member->process->pid);
-        if (due && !attach(family, member, deadline_ns))
+        bool due = !counted->attached || (counted->attached->state == ATTACH_IN_PROGRESS &&
+                                          counted->attached->pid == counted->process->pid);
+        if (due && !attach(tasks, counted, deadline_ns))
             break;
     }
-    family->waiting.count -= done;
-    if (family->waiting.count == 0)
-        return family->doubt_ns ? family->doubt_ns : FAMILY_IDLE;
-    memmove(family->waiting.items, family->waiting.items + done, family->waiting.count * sizeof(int));
+    tasks->attach_queue.count -= done;
+    if (tasks->attach_queue.count == 0)
+        return tasks->reattach_due_ns ? tasks->reattach_due_ns : TASK_COUNTING_IDLE;
+    memmove(tasks->attach_queue.items, tasks->attach_queue.items + done,
+            tasks->attach_queue.count * sizeof(int));
     return 0;
 }
 
-/* One look at a process's CPU clock saves reading each of its threads. */
-static bool may_have_run(struct family *family, struct root *root)
+/* Checking a process's CPU clock once is cheaper than reading the counters of each of its threads. */
+static bool may_have_run(struct task_counting *tasks, struct attached_process *attached)
 {
-    const struct family_options *options = &family->options;
-    const struct member *owner = owner_of(family, root);
-    uint64_t before = root->cpu_before_ns;
-    bool alone = owner && root->members == 1 && (options->prompt || options->reach == REACH_THREADS);
-    bool worth_asking = alone && !options->plan->clocks_lag && root->busy_readings < BUSY_READINGS;
-    root->cpu_before_ns = worth_asking ? process_cpu_ns(owner->process) : UNMEASURED;
-    bool stirred = root->stirred || root->failures > 0 || root->suspects.count > 0;
-    root->stirred = false;
-    if (stirred || before == UNMEASURED || before != root->cpu_before_ns)
+    const struct task_counting_options *options = &tasks->options;
+    const struct counted_process *owner = owner_of(tasks, attached);
+    uint64_t before = attached->cpu_before_ns;
+    bool alone = owner && attached->process_count == 1 &&
+                 (options->has_task_events || options->inherit == INHERIT_THREADS);
+    bool check_clock = alone && !options->plan->clocks_lag && attached->busy_readings < BUSY_READINGS;
+    attached->cpu_before_ns = check_clock ? process_cpu_ns(owner->process) : UNMEASURED;
+    bool dirty = attached->dirty || attached->failures > 0 || attached->racing_threads.count > 0;
+    attached->dirty = false;
+    if (dirty || before == UNMEASURED || before != attached->cpu_before_ns)
         return true;
-    root->busy_readings = 0;
+    attached->busy_readings = 0;
     return false;
 }
 
-static void report_uncounted(struct family *family)
+static void report_uncounted(struct task_counting *tasks)
 {
-    struct tally *total = total_of(family);
+    struct event_counts *total = total_of(tasks);
     uint64_t now = clock_monotonic_ns();
-    bool retry = now >= family->retried_ns + RETRY_MS * NS_PER_MS;
-    family->retried_ns = retry ? now : family->retried_ns;
-    size_t denied = 0, no_room = 0, failed = 0, cursor = 0;
-    for (struct member *member; (member = next_member(family, &cursor));) {
-        if (member->doubted)
+    bool retry = now >= tasks->retried_ns + RETRY_MS * NS_PER_MS;
+    tasks->retried_ns = retry ? now : tasks->retried_ns;
+    size_t denied = 0, no_resources = 0, failed = 0, cursor = 0;
+    for (struct counted_process *counted; (counted = next_process(tasks, &cursor));) {
+        if (counted->inherit_unknown)
             total->cause = INCOMPLETE_ATTACH_RACE;
-        denied += member->refusal == ROOT_DENIED;
-        failed += member->refusal == ROOT_FAILED;
-        no_room += member->refusal == ROOT_NO_ROOM || (member->root && member->root->partial);
-        if (retry && (member->refusal == ROOT_NO_ROOM || member->refusal == ROOT_FAILED))
-            enqueue(family, member, now);
+        denied += counted->failure == ATTACH_DENIED;
+        failed += counted->failure == ATTACH_FAILED;
+        no_resources +=
+            counted->failure == ATTACH_NO_RESOURCES || (counted->attached && counted->attached->partial);
+        if (retry && (counted->failure == ATTACH_NO_RESOURCES || counted->failure == ATTACH_FAILED))
+            enqueue(tasks, counted, now);
     }
     if (failed)
         total->cause = INCOMPLETE_OTHER;
     if (denied) {
         total->cause = INCOMPLETE_DENIED;
-        TEXT_COPY(total->note, "processes of other users, and setuid ones, are not counted: that needs root");
+        TEXT_COPY(total->note,
+                  "other users' processes and setuid processes are not counted: that needs root");
     }
-    if (no_room) {
+    if (no_resources) {
         total->cause = INCOMPLETE_LIMIT;
-        TEXT_FORMAT(
-            total->note,
-            "some threads are not counted: each needs a descriptor for each event, and the agent has %d "
-            "for counters; raise its hard limit on open files, count fewer events, or use --unit or --cgroup",
-            family->options.plan->descriptor_limit);
+        TEXT_FORMAT(total->note,
+                    "some threads are not counted: each thread needs one file descriptor per event, and the "
+                    "agent has only %d for counters; raise its hard limit on open files, count fewer events, "
+                    "or use --unit or --cgroup",
+                    tasks->options.plan->descriptor_limit);
     }
-    family->refused = denied ? EVENT_DENIED : no_room || failed ? EVENT_NOT_COUNTED : EVENT_COUNTED;
+    tasks->failure_status = denied                   ? EVENT_DENIED
+                            : no_resources || failed ? EVENT_NOT_COUNTED
+                                                     : EVENT_COUNTED;
 }
 
-void family_collect(struct family *family)
+void task_counting_collect(struct task_counting *tasks)
 {
-    for (size_t i = family->roots.count; i > 0; i--) {
-        struct root *root = family->roots.items[i - 1];
-        if (root->state == ROOT_OPEN && may_have_run(family, root))
-            collect_root(family, root);
-        /* A task that inherited half a group blocks its reading for as long as it lives. */
-        if (root->failures >= READ_FAILURES_MAX)
-            reattach(family, root);
+    for (size_t i = tasks->attached_processes.count; i > 0; i--) {
+        struct attached_process *attached = tasks->attached_processes.items[i - 1];
+        if (attached->state == ATTACH_DONE && may_have_run(tasks, attached))
+            collect_attached(tasks, attached);
+        /* A task that inherited only part of a group makes reads of that group fail until it exits. */
+        if (attached->failures >= READ_FAILURES_MAX)
+            reattach(tasks, attached);
     }
     size_t cursor = 0;
-    for (struct member *member; family->options.rows && (member = next_member(family, &cursor));)
-        if (member->row)
-            name_row(member);
-    report_uncounted(family);
+    for (struct counted_process *counted; tasks->options.rows && (counted = next_process(tasks, &cursor));)
+        if (counted->row)
+            update_row_name(counted);
+    report_uncounted(tasks);
 }
 
-enum event_status family_status(const struct family *family)
+enum event_status task_counting_status(const struct task_counting *tasks)
 {
-    if (family->ever_open)
+    if (tasks->ever_opened)
         return EVENT_COUNTED;
-    return family->never_began ? EVENT_DENIED : family->refused;
+    return tasks->never_enabled ? EVENT_DENIED : tasks->failure_status;
 }

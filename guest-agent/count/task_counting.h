@@ -1,42 +1,50 @@
 /*
- * Counts a target's processes task by task. Each member is counted by exactly one root: its own, or the one
- * that it inherited from. Where that is in doubt the root is closed, which takes the counters from all that
- * have them, and each of its members gets its own.
+ * Counts a target's processes with per-task events. Each process is counted by exactly one attached_process:
+ * its own, or the one whose counters it inherited. If it is unknown whether a child inherited, the
+ * attached_process is closed, which removes its counters from all descendants, and each of its processes is
+ * attached separately.
  */
 #pragma once
 
 #include "count/attached_process.h"
 #include "count/process_rows.h"
 
-struct family;
+struct task_counting;
 
-struct family_options {
-    const struct plan *plan;
-    enum reach reach;
-    bool prompt;         /* every child is told of as it starts */
-    bool keep_roots;     /* the first members are few and no others will match: their roots stay open */
-    bool from_exec;      /* the first members wait to exec */
-    struct tally *total; /* or NULL, for rows alone */
-    struct rows *rows;   /* or NULL; needs REACH_THREADS */
+struct task_counting_options {
+    const struct event_plan *plan;
+    enum inherit_mode inherit;
+    bool has_task_events; /* every new child is reported as soon as it is forked */
+    /* The initial processes are few and no others will match, so their counters stay open. */
+    bool keep_initial_open;
+    bool enable_on_exec;        /* the initial processes are waiting to exec */
+    struct event_counts *total; /* NULL to count only the per-process rows */
+    struct process_rows *rows;  /* or NULL; requires INHERIT_THREADS */
 };
 
-struct family *family_create(const struct family_options *options);
-/* Drops what has not been collected. */
-void family_destroy(struct family *family);
+struct task_counting *task_counting_create(const struct task_counting_options *options);
+/* Discards counts that have not been collected. */
+void task_counting_destroy(struct task_counting *tasks);
 
-/* As told by a selection. `since_ns` is from when it should have been counted; 0 for a first member. */
-void family_join(struct family *family, struct process *process, const struct process *parent,
-                 uint64_t since_ns);
-void family_leave(struct family *family, struct process *process);
-void family_detach(struct family *family, struct process *process, bool surely);
-void family_overrun(struct family *family);
+/*
+ * These pass on a selection's callbacks. `since_ns` is when counting of the process should have started, or 0
+ * for an initial process.
+ */
+void task_counting_join(struct task_counting *tasks, struct tracked_process *process,
+                        const struct tracked_process *parent, uint64_t since_ns);
+void task_counting_leave(struct task_counting *tasks, struct tracked_process *process);
+void task_counting_detach(struct task_counting *tasks, struct tracked_process *process, bool certain);
+void task_counting_overrun(struct task_counting *tasks);
 
-#define FAMILY_IDLE UINT64_MAX
+#define TASK_COUNTING_IDLE UINT64_MAX
 
-/* Attaches to members that wait, until the deadline. Returns when to call again: 0 for at once. */
-uint64_t family_work(struct family *family, uint64_t deadline_ns);
+/*
+ * Attaches to queued processes until the deadline. Returns the time at which to call it again: 0 for
+ * immediately, or TASK_COUNTING_IDLE if nothing is pending.
+ */
+uint64_t task_counting_work(struct task_counting *tasks, uint64_t deadline_ns);
 
-/* Brings the total and the rows up to now, and sets the total's cause if something is not being counted. */
-void family_collect(struct family *family);
-/* EVENT_COUNTED, unless it has members and could never count any. */
-enum event_status family_status(const struct family *family);
+/* Updates the total and the rows, and sets the total's `cause` if something is not being counted. */
+void task_counting_collect(struct task_counting *tasks);
+/* EVENT_COUNTED, unless the target has processes and none of them could ever be counted. */
+enum event_status task_counting_status(const struct task_counting *tasks);

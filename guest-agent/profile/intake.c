@@ -28,7 +28,8 @@ void intake_deinit(struct intake *intake)
     VEC_FREE(&intake->converts);
 }
 
-void intake_arrive(struct intake *intake, size_t target, const struct process *process, bool inherited)
+void intake_arrive(struct intake *intake, size_t target, const struct tracked_process *process,
+                   bool inherited)
 {
     struct arrival arrival = {process->pid, target, process->changed_ns};
     VEC_PUSH(&intake->arrivals, arrival);

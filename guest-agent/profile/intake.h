@@ -36,6 +36,7 @@ void intake_deinit(struct intake *intake);
 int intake_start(struct intake *intake, const struct sampling *sampling, struct selection *selection,
                  struct error *error);
 /* A process has joined a target; `inherited` if that is for its parent's sake. */
-void intake_arrive(struct intake *intake, size_t target, const struct process *process, bool inherited);
+void intake_arrive(struct intake *intake, size_t target, const struct tracked_process *process,
+                   bool inherited);
 /* Adds what the rings hold to `batch`. */
 void intake_read(struct intake *intake);

@@ -197,18 +197,19 @@ static void on_ready(void *context)
     tick_now(profiler);
 }
 
-static void on_joined(void *context, size_t target, struct process *process, const struct process *parent)
+static void on_joined(void *context, size_t target, struct tracked_process *process,
+                      const struct tracked_process *parent)
 {
     struct profiler *profiler = context;
     if (profiler->stage <= STAGE_SAMPLING)
         intake_arrive(&profiler->intake, target, process, parent != NULL);
 }
 
-static void on_detached(void *context, size_t target, struct process *process, bool surely)
+static void on_detached(void *context, size_t target, struct tracked_process *process, bool certain)
 {
     (void)target;
     struct profiler *profiler = context;
-    if (surely && !profiler->sampling.whole_machine)
+    if (certain && !profiler->sampling.whole_machine)
         NOTES_ADD(&profiler->notes, "%s (%d) is left out since it gained privileges", process->comm,
                   process->pid);
 }

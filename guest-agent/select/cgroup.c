@@ -20,17 +20,17 @@ static bool has_option(const char *options, const char *option)
     return hasmntopt(&(struct mntent){.mnt_opts = (char *)options}, option) != NULL;
 }
 
-/* What follows `directory` in `path`, if `path` is that directory or lies below it. */
+/* Returns the rest of `path` after `directory`, or NULL if `path` is not that directory or below it. */
 static const char *below(const char *path, const char *directory)
 {
     const char *rest = text_after(path, directory);
     return rest && (!*rest || *rest == '/') ? rest : NULL;
 }
 
-/* perf's own hierarchy, then those in which systemd keeps its units, then the rest. */
+/* Prefer the perf_event hierarchy, then the hierarchies that systemd keeps its units in, then the rest. */
 static int preference(const struct cgroup_hierarchy *hierarchy)
 {
-    if (hierarchy->counts)
+    if (hierarchy->has_perf_event)
         return 0;
     return !hierarchy->options[0] ? 1 : has_option(hierarchy->options, "name=systemd") ? 2 : 3;
 }
@@ -48,15 +48,16 @@ static void read_hierarchies(struct cgroup *cgroup, const char *mounts)
     bool perf_on_v1 = false;
     while (file && getmntent_r(file, &entry, line, sizeof line)) {
         bool v1 = text_equal(entry.mnt_type, "cgroup");
-        struct cgroup_hierarchy hierarchy = {.counts = v1 && has_option(entry.mnt_opts, "perf_event")};
+        struct cgroup_hierarchy hierarchy = {.has_perf_event =
+                                                 v1 && has_option(entry.mnt_opts, "perf_event")};
         if ((!v1 && !text_equal(entry.mnt_type, "cgroup2")) || !TEXT_COPY(hierarchy.mount, entry.mnt_dir))
             continue;
         TEXT_COPY(hierarchy.options, v1 ? entry.mnt_opts : "");
-        perf_on_v1 |= hierarchy.counts;
+        perf_on_v1 |= hierarchy.has_perf_event;
         VEC_PUSH(&cgroup->hierarchies, hierarchy);
     }
     VEC_EACH(hierarchy, &cgroup->hierarchies)
-        hierarchy->counts |= !perf_on_v1 && !hierarchy->options[0];
+        hierarchy->has_perf_event |= !perf_on_v1 && !hierarchy->options[0];
     VEC_SORT(&cgroup->hierarchies, compare_preference);
 }
 
@@ -73,7 +74,7 @@ static void set_path(struct cgroup *cgroup, const char *typed)
 {
     char copy[SELECTOR_ARGUMENT_SIZE];
     TEXT_COPY(copy, typed);
-    /* A path from the top of the file system names its hierarchy. */
+    /* A full file system path also selects the hierarchy. */
     for (size_t i = 0; i < cgroup->hierarchies.count; i++) {
         const char *rest = below(typed, cgroup->hierarchies.items[i].mount);
         if (rest) {
@@ -132,7 +133,9 @@ static const char *next_child(DIR *directory)
     return NULL;
 }
 
-/* The system's units are in slices only. Deeper lie those of users and containers, which reuse their names.
+/*
+ * Searches only slices, where the system's units are. Other directories hold the units of users and
+ * containers, which can have the same names.
  */
 static bool search_unit(struct cgroup *cgroup, const struct cgroup_hierarchy *hierarchy, const char *slice,
                         int depth)
@@ -178,7 +181,7 @@ bool cgroup_locate(struct cgroup *cgroup)
         close(cgroup->fd);
     cgroup->fd = scope_take_fd(&fd);
     cgroup->hierarchy = cgroup->fd >= 0 ? found : NULL;
-    /* Only the true root has the one file, on v1, or lacks the other, on v2. */
+    /* Only the machine's root cgroup has release_agent (v1) or lacks cgroup.events (v2). */
     cgroup->is_root = cgroup->hierarchy && !cgroup->path[0] &&
                       (found->options[0] ? faccessat(cgroup->fd, "release_agent", F_OK, 0) == 0
                                          : faccessat(cgroup->fd, "cgroup.events", F_OK, 0) < 0);
@@ -222,7 +225,7 @@ void cgroup_list(const struct cgroup *cgroup, int_vec *pids)
     VEC_FREE(&text);
 }
 
-bool cgroup_holds(const struct cgroup *cgroup, pid_t pid)
+bool cgroup_contains(const struct cgroup *cgroup, pid_t pid)
 {
     char text[8192];
     if (!cgroup->hierarchy || file_read(text, sizeof text, "/proc/%d/cgroup", pid) <= 0)

@@ -1,4 +1,4 @@
-/* The cgroup that --cgroup or --unit names, which may be removed and made again, on cgroup v2 or v1. */
+/* The cgroup that --cgroup or --unit names, on cgroup v1 or v2. It may be removed and created again. */
 #pragma once
 
 #include <sys/types.h>
@@ -7,30 +7,34 @@
 
 struct cgroup_hierarchy {
     char mount[256];
-    char options[256]; /* on v1 they name its controllers; empty on v2 */
-    bool counts;       /* perf's controller is here, so its cgroups can have events */
+    char options[256];   /* v1 mount options, which name its controllers; empty on v2 */
+    bool has_perf_event; /* it has the perf_event controller, so cgroup events work */
 };
 
 struct cgroup {
     VEC(struct cgroup_hierarchy) hierarchies;            /* where to look, best first */
     char unit[UNIT_NAME_LENGTH_MAX + sizeof ".service"]; /* with its suffix; empty for a path */
-    char path[SELECTOR_ARGUMENT_SIZE + 1]; /* "/a/b", or "" for the root; a unit's last or likely one */
+    /* "/a/b", or "" for the root. For a unit, the last known or the most likely path. */
+    char path[SELECTOR_ARGUMENT_SIZE + 1];
 
-    /* While it exists. Otherwise NULL and -1. */
+    /* Set while the cgroup exists; otherwise NULL and -1. */
     const struct cgroup_hierarchy *hierarchy;
     int fd;
-    bool is_root; /* of the whole machine, and not just of a container */
+    bool is_root; /* the machine's root cgroup, not just a container's */
 };
 
-/* The selector is one that watch_add_selector has passed. `mounts` is in the form of /proc/self/mounts. */
+/*
+ * The selector must have been validated by watch_add_selector. `mounts` is the path of a file in the format
+ * of /proc/self/mounts.
+ */
 void cgroup_init(struct cgroup *cgroup, const struct selector *selector, const char *mounts);
 void cgroup_deinit(struct cgroup *cgroup);
 
-/* Looks for it again. Returns whether it has appeared, gone or been replaced. */
+/* Looks up the cgroup again. Returns whether it has appeared, disappeared or been replaced. */
 bool cgroup_locate(struct cgroup *cgroup);
-/* Has the inotify descriptor report when it is next made. */
+/* Adds inotify watches that report when the cgroup is next created. */
 void cgroup_watch(const struct cgroup *cgroup, int inotify_fd);
 
-/* Replaces `pids` with the processes in it and below it. */
+/* Replaces `pids` with the processes in the cgroup and its descendants. */
 void cgroup_list(const struct cgroup *cgroup, int_vec *pids);
-bool cgroup_holds(const struct cgroup *cgroup, pid_t pid);
+bool cgroup_contains(const struct cgroup *cgroup, pid_t pid);

@@ -47,7 +47,7 @@ static void on_notification(uv_poll_t *poll, int status, int events)
             VEC_PUSH(&hotplug->online, (int)cpu);
         hotplug->cpu_online(hotplug->context, (int)cpu);
     }
-    /* An overflow of the socket is an error, at which libuv stops. */
+    /* A socket overflow is reported as an error, which makes libuv stop polling. */
     if (status < 0)
         uv_poll_start(poll, UV_READABLE, on_notification);
 }

@@ -1,4 +1,4 @@
-/* Tells when a CPU comes online, by the kernel's device notifications. */
+/* Reports CPUs that come online, using the kernel's uevents. */
 #pragma once
 
 #include <uv.h>
@@ -17,5 +17,5 @@ void hotplug_init(struct hotplug *hotplug, uv_loop_t *loop, void (*cpu_online)(v
                   void *context);
 void hotplug_deinit(struct hotplug *hotplug);
 
-/* Finds new CPUs by their list, for where notifications do not arrive. */
+/* Finds new CPUs by rereading the list of online CPUs, for systems where uevents do not arrive. */
 void hotplug_check(struct hotplug *hotplug);

@@ -28,20 +28,20 @@ void matcher_deinit(struct matcher *matcher)
     VEC_FREE(&matcher->pids);
 }
 
-static bool accepts_name(const char *glob, struct process *process)
+static bool accepts_name(const char *glob, struct tracked_process *process)
 {
-    /* A name such as "a[1]" is also taken as it stands. */
+    /* A name such as "a[1]" is also compared literally. */
     if (text_equal(glob, process->comm) || fnmatch(glob, process->comm, 0) == 0)
         return true;
     const char *executable = process_executable(process);
-    if ((executable[0] && fnmatch(glob, executable, 0) == 0) || fnmatch(glob, process->names.whole, 0) == 0)
+    if ((executable[0] && fnmatch(glob, executable, 0) == 0) || fnmatch(glob, process->names.full, 0) == 0)
         return true;
-    return process->names.cut && text_after(glob, process->comm);
+    return process->names.truncated && text_after(glob, process->comm);
 }
 
 /* With --local, the collector and the sudo or shell that started it have the pattern in their command lines.
  */
-static bool is_the_request(const char *line, const char *pattern)
+static bool is_vmperf_command(const char *line, const char *pattern)
 {
     for (const char *next = line; (next = strstr(next, " --match"));) {
         next += strlen(" --match");
@@ -52,7 +52,7 @@ static bool is_the_request(const char *line, const char *pattern)
     return false;
 }
 
-bool matcher_accepts(const struct matcher *matcher, struct process *process)
+bool matcher_accepts(const struct matcher *matcher, struct tracked_process *process)
 {
     char line[PROCESS_COMMAND_LINE_SIZE];
     switch (matcher->kind) {
@@ -62,7 +62,7 @@ bool matcher_accepts(const struct matcher *matcher, struct process *process)
         return accepts_name(matcher->argument, process);
     case TARGET_MATCH:
         return process_command_line(process, line) && regexec(matcher->regex, line, 0, NULL, 0) == 0 &&
-               !is_the_request(line, matcher->argument);
+               !is_vmperf_command(line, matcher->argument);
     default:
         VEC_EACH(pid, &matcher->pids)
             if (*pid == process->pid)
@@ -74,8 +74,8 @@ bool matcher_accepts(const struct matcher *matcher, struct process *process)
 void matcher_keep_pids(struct matcher *matcher, const struct map *processes, uint64_t as_of_ns)
 {
     for (size_t i = matcher->pids.count; i > 0; i--) {
-        const struct process *process = map_get(processes, (uint64_t)matcher->pids.items[i - 1]);
-        if (!process || (as_of_ns && process->born_ns > as_of_ns))
+        const struct tracked_process *process = map_get(processes, (uint64_t)matcher->pids.items[i - 1]);
+        if (!process || (as_of_ns && process->start_ns > as_of_ns))
             VEC_REMOVE(&matcher->pids, i - 1);
     }
 }
@@ -87,7 +87,7 @@ void matcher_forget_pid(struct matcher *matcher, pid_t pid)
             VEC_REMOVE(&matcher->pids, i - 1);
 }
 
-bool matcher_may_change(const struct matcher *matcher, const struct process *process)
+bool matcher_may_change(const struct matcher *matcher, const struct tracked_process *process)
 {
     return matcher->kind == TARGET_MATCH || (matcher->kind == TARGET_NAME && !process->names.known);
 }

@@ -4,129 +4,135 @@
 #include "base/text.h"
 
 enum {
-    DEPARTED_MS = 2000
+    EXITED_KEEP_MS = 2000
 };
 
-size_t members_target_index(const struct selection *selection, const struct target *target)
+size_t membership_target_index(const struct selection *selection, const struct target_state *target)
 {
     return (size_t)(target - selection->targets.items);
 }
 
-bool members_has(const struct target *target, const struct process *process)
+bool membership_has(const struct target_state *target, const struct tracked_process *process)
 {
-    return process && map_get(&target->members, (uint64_t)process->pid);
+    return process && map_get(&target->processes, (uint64_t)process->pid);
 }
 
-void members_recount(struct target *target, int32_t before, int32_t now)
+void membership_update_counts(struct target_state *target, int32_t before, int32_t now)
 {
-    struct selection_census *census = &target->census;
-    census->processes += (uint32_t)((now > 0) - (before > 0));
-    census->threads += (uint32_t)(MAX(now, 0) - MAX(before, 0));
-    census->peak_processes = MAX(census->peak_processes, census->processes);
-    census->peak_threads = MAX(census->peak_threads, census->threads);
+    struct process_counts *counts = &target->counts;
+    counts->processes += (uint32_t)((now > 0) - (before > 0));
+    counts->threads += (uint32_t)(MAX(now, 0) - MAX(before, 0));
+    counts->peak_processes = MAX(counts->peak_processes, counts->processes);
+    counts->peak_threads = MAX(counts->peak_threads, counts->threads);
 }
 
-void members_join(struct selection *selection, struct target *target, struct process *process,
-                  const struct process *parent)
+void membership_join(struct selection *selection, struct target_state *target,
+                     struct tracked_process *process, const struct tracked_process *parent)
 {
-    map_put(&target->members, (uint64_t)process->pid, process);
-    target->about.matched = true;
-    members_recount(target, 0, process->threads);
-    TELL(selection, joined, members_target_index(selection, target), process, parent);
+    map_put(&target->processes, (uint64_t)process->pid, process);
+    target->info.matched = true;
+    membership_update_counts(target, 0, process->threads);
+    NOTIFY(selection, joined, membership_target_index(selection, target), process, parent);
 }
 
-void members_leave(struct selection *selection, struct target *target, struct process *process)
+void membership_leave(struct selection *selection, struct target_state *target,
+                      struct tracked_process *process)
 {
-    map_remove(&target->members, (uint64_t)process->pid);
-    members_recount(target, process->threads, 0);
-    TELL(selection, left, members_target_index(selection, target), process);
+    map_remove(&target->processes, (uint64_t)process->pid);
+    membership_update_counts(target, process->threads, 0);
+    NOTIFY(selection, left, membership_target_index(selection, target), process);
 }
 
-/* Makes every member leave that is not in the set `staying`. */
-static void dismiss(struct selection *selection, struct target *target, const struct map *staying)
+/* Removes all processes from the target that are not in the set `staying`. */
+static void remove_processes_except(struct selection *selection, struct target_state *target,
+                                    const struct map *staying)
 {
-    VEC(struct process *) leaving = {0};
+    VEC(struct tracked_process *) leaving = {0};
     size_t cursor = 0;
-    for (struct map_entry *entry; (entry = map_next(&target->members, &cursor));) {
-        const struct process *process = entry->value;
-        /* One that is exiting has left its cgroup's list already. Its end is the tracker's to tell. */
+    for (struct map_entry *entry; (entry = map_next(&target->processes, &cursor));) {
+        const struct tracked_process *process = entry->value;
+        /*
+         * An exiting process is already missing from cgroup.procs. Leave it to the tracker to report its
+         * exit.
+         */
         if (!map_get(staying, entry->key) && !(target->cgroup && process->leader_exited))
             VEC_PUSH(&leaving, entry->value);
     }
     VEC_EACH(process, &leaving)
-        members_leave(selection, target, *process);
+        membership_leave(selection, target, *process);
     VEC_FREE(&leaving);
 }
 
-static bool accepts(const struct target *target, struct process *process)
+static bool accepts(const struct target_state *target, struct tracked_process *process)
 {
     char name[PROCESS_NAME_SIZE];
     if (target->cgroup)
-        return cgroup_holds(target->cgroup, process->pid);
-    if (target->about.kind == TARGET_TOP)
-        return !target->about.vacant && text_equal(top_name(process, name), target->about.name);
+        return cgroup_contains(target->cgroup, process->pid);
+    if (target->info.kind == TARGET_TOP)
+        return !target->info.vacant && text_equal(top_name(process, name), target->info.name);
     return matcher_accepts(&target->matcher, process);
 }
 
-void members_judge(struct selection *selection, struct target *target, struct process *process)
+void membership_update(struct selection *selection, struct target_state *target,
+                       struct tracked_process *process)
 {
-    bool member = members_has(target, process);
-    if ((member && target->about.inherits) || accepts(target, process) == member)
+    bool is_member = membership_has(target, process);
+    if ((is_member && target->info.inherits) || accepts(target, process) == is_member)
         return;
-    if (member)
-        members_leave(selection, target, process);
+    if (is_member)
+        membership_leave(selection, target, process);
     else
-        members_join(selection, target, process, NULL);
+        membership_join(selection, target, process, NULL);
 }
 
-void members_judge_all(struct selection *selection, struct target *target)
+void membership_update_all(struct selection *selection, struct target_state *target)
 {
     size_t cursor = 0;
     for (struct map_entry *entry; (entry = map_next(tracker_processes(selection->tracker), &cursor));)
-        members_judge(selection, target, entry->value);
+        membership_update(selection, target, entry->value);
 }
 
-struct process *members_find_process(const struct selection *selection, pid_t pid)
+struct tracked_process *membership_find_process(const struct selection *selection, pid_t pid)
 {
     return map_get(tracker_processes(selection->tracker), (uint64_t)pid);
 }
 
-void members_forget_departed(struct selection *selection)
+void membership_expire_exited(struct selection *selection)
 {
     uint64_t now = clock_monotonic_ns();
-    if (now < selection->departed_ns + DEPARTED_MS * NS_PER_MS)
+    if (now < selection->expired_ns + EXITED_KEEP_MS * NS_PER_MS)
         return;
-    selection->departed_ns = now;
+    selection->expired_ns = now;
     VEC_EACH(target, &selection->targets) {
-        map_deinit(&target->departed[1]);
-        target->departed[1] = target->departed[0];
-        target->departed[0] = (struct map){0};
+        map_deinit(&target->recently_exited[1]);
+        target->recently_exited[1] = target->recently_exited[0];
+        target->recently_exited[0] = (struct map){0};
     }
 }
 
-static void list_cgroup(struct selection *selection, struct target *target)
+static void list_cgroup(struct selection *selection, struct target_state *target)
 {
     int_vec pids = {0};
     struct map inside = {0};
     cgroup_list(target->cgroup, &pids);
     tracker_sync(selection->tracker);
     VEC_EACH(pid, &pids) {
-        struct process *process = members_find_process(selection, *pid);
-        if (process && !members_has(target, process))
-            members_join(selection, target, process, NULL);
+        struct tracked_process *process = membership_find_process(selection, *pid);
+        if (process && !membership_has(target, process))
+            membership_join(selection, target, process, NULL);
         map_put(&inside, (uint64_t)*pid, target);
     }
-    /* A member that was made while the lists were read is not in them. */
+    /* A process that was forked while the lists were being read is not in them. */
     size_t cursor = 0;
-    for (struct map_entry *entry; (entry = map_next(&target->members, &cursor));)
-        if (!map_get(&inside, entry->key) && cgroup_holds(target->cgroup, (pid_t)entry->key))
+    for (struct map_entry *entry; (entry = map_next(&target->processes, &cursor));)
+        if (!map_get(&inside, entry->key) && cgroup_contains(target->cgroup, (pid_t)entry->key))
             map_put(&inside, entry->key, target);
-    dismiss(selection, target, &inside);
+    remove_processes_except(selection, target, &inside);
     map_deinit(&inside);
     VEC_FREE(&pids);
 }
 
-void members_follow_cgroups(struct selection *selection, bool list_all)
+void membership_follow_cgroups(struct selection *selection, bool list_all)
 {
     if (list_all)
         selection->listed_ns = clock_monotonic_ns();
@@ -137,42 +143,42 @@ void members_follow_cgroups(struct selection *selection, bool list_all)
         cgroup_watch(cgroup, selection->inotify_fd);
         bool replaced = cgroup_locate(cgroup);
         if (replaced) {
-            dismiss(selection, target, &(struct map){0});
-            target->about.matched |= cgroup->fd >= 0;
-            target->about.everything = cgroup->is_root;
-            target->about.cgroup_fd = cgroup->hierarchy && cgroup->hierarchy->counts ? cgroup->fd : -1;
-            TELL(selection, replaced, members_target_index(selection, target));
+            remove_processes_except(selection, target, &(struct map){0});
+            target->info.matched |= cgroup->fd >= 0;
+            target->info.everything = cgroup->is_root;
+            target->info.cgroup_fd = cgroup->hierarchy && cgroup->hierarchy->has_perf_event ? cgroup->fd : -1;
+            NOTIFY(selection, replaced, membership_target_index(selection, target));
         }
         if (replaced || list_all)
             list_cgroup(selection, target);
     }
 }
 
-void members_rank(struct selection *selection)
+void membership_rank_top(struct selection *selection)
 {
-    struct target *targets = selection->targets.items + selection->first_place;
+    struct target_state *targets = selection->targets.items + selection->first_top_slot;
     char names[WATCH_TOP_MAX][PROCESS_NAME_SIZE];
-    for (size_t i = 0; i < selection->places; i++)
-        memcpy(names[i], targets[i].about.name, PROCESS_NAME_SIZE);
+    for (size_t i = 0; i < selection->top_slots; i++)
+        memcpy(names[i], targets[i].info.name, PROCESS_NAME_SIZE);
     top_load_vec loads = {0};
     uint64_t span_ns = top_meter_measure(&selection->meter, tracker_processes(selection->tracker),
                                          selection->rankings == 0, &loads);
-    top_rank(names, selection->places, &loads, span_ns);
+    top_rank(names, selection->top_slots, &loads, span_ns);
     VEC_FREE(&loads);
 
-    for (size_t i = 0; i < selection->places; i++) {
-        struct target *target = &targets[i];
-        if (text_equal(names[i], target->about.name))
+    for (size_t i = 0; i < selection->top_slots; i++) {
+        struct target_state *target = &targets[i];
+        if (text_equal(names[i], target->info.name))
             continue;
-        dismiss(selection, target, &(struct map){0});
-        map_deinit(&target->departed[0]);
-        map_deinit(&target->departed[1]);
-        memcpy(target->about.name, names[i], PROCESS_NAME_SIZE);
-        target->about.vacant = false;
-        target->census = (struct selection_census){0};
-        target->about.generation = selection->rankings;
-        TELL(selection, replaced, members_target_index(selection, target));
-        members_judge_all(selection, target);
+        remove_processes_except(selection, target, &(struct map){0});
+        map_deinit(&target->recently_exited[0]);
+        map_deinit(&target->recently_exited[1]);
+        memcpy(target->info.name, names[i], PROCESS_NAME_SIZE);
+        target->info.vacant = false;
+        target->counts = (struct process_counts){0};
+        target->info.generation = selection->rankings;
+        NOTIFY(selection, replaced, membership_target_index(selection, target));
+        membership_update_all(selection, target);
     }
     selection->rankings++;
 }

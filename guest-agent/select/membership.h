@@ -1,4 +1,4 @@
-/* The state of a selection, and the changes to its targets' members. Private to select/. */
+/* The state of a selection, and how processes join and leave its targets. Private to select/. */
 #pragma once
 
 #include "select/cgroup.h"
@@ -7,59 +7,64 @@
 #include "select/top.h"
 #include "select/tracker.h"
 
-/* A process that is due another look, unless it has changed again. */
-struct look {
+/* A process that is to be matched again, unless it has changed again since. */
+struct process_recheck {
     pid_t pid;
-    unsigned taken;
+    unsigned done;
     uint64_t changed_ns, due_ms;
 };
 
-struct target {
-    struct selection_target about;
-    struct selection_census census;
+struct target_state {
+    struct selection_target info;
+    struct process_counts counts;
     struct matcher matcher;
-    struct cgroup *cgroup;  /* or NULL */
-    struct map members;     /* from pids to `struct process` */
-    struct map departed[2]; /* sets of pids: those that ended lately, and before that */
+    struct cgroup *cgroup;         /* or NULL */
+    struct map processes;          /* pid to `struct tracked_process` */
+    struct map recently_exited[2]; /* sets of exited pids: this period's and the previous one's */
 };
 
 struct selection {
-    VEC(struct target) targets;
+    VEC(struct target_state) targets;
     struct tracker *tracker;
     const struct selection_listener *listener;
     void *context;
     bool started;
-    uv_timer_t *timer; /* for the start, and then for second looks */
-    VEC(struct look) looks;
-    size_t first_place, places; /* the targets of --top */
+    uv_timer_t *timer; /* for the start, and then for rechecks */
+    VEC(struct process_recheck) rechecks;
+    size_t first_top_slot, top_slots; /* the targets of --top */
     struct top_meter meter;
     unsigned rankings;
     int inotify_fd;
     uv_poll_t *inotify_poll;
-    uint64_t listed_ns, departed_ns;
+    uint64_t listed_ns, expired_ns;
 };
 
-#define TELL(selection, event, ...)                                                                          \
+#define NOTIFY(selection, event, ...)                                                                        \
     ((selection)->listener->event ? (selection)->listener->event((selection)->context, ##__VA_ARGS__)        \
                                   : (void)0)
 
-size_t members_target_index(const struct selection *selection, const struct target *target);
-struct process *members_find_process(const struct selection *selection, pid_t pid);
-/* Takes NULL for a process. */
-bool members_has(const struct target *target, const struct process *process);
+size_t membership_target_index(const struct selection *selection, const struct target_state *target);
+struct tracked_process *membership_find_process(const struct selection *selection, pid_t pid);
+/* `process` may be NULL. */
+bool membership_has(const struct target_state *target, const struct tracked_process *process);
 
-void members_join(struct selection *selection, struct target *target, struct process *process,
-                  const struct process *parent);
-void members_leave(struct selection *selection, struct target *target, struct process *process);
-/* Keeps the census as a member's number of threads changes; 0 is before it joins and after it leaves. */
-void members_recount(struct target *target, int32_t before, int32_t now);
+void membership_join(struct selection *selection, struct target_state *target,
+                     struct tracked_process *process, const struct tracked_process *parent);
+void membership_leave(struct selection *selection, struct target_state *target,
+                      struct tracked_process *process);
+/*
+ * Updates the target's process counts when a process's thread count changes. `before` is 0 when it joins, and
+ * `now` is 0 when it leaves.
+ */
+void membership_update_counts(struct target_state *target, int32_t before, int32_t now);
 
-/* Lets a process join or leave, by whether it matches now. */
-void members_judge(struct selection *selection, struct target *target, struct process *process);
-void members_judge_all(struct selection *selection, struct target *target);
+/* Adds the process to the target or removes it, depending on whether it matches now. */
+void membership_update(struct selection *selection, struct target_state *target,
+                       struct tracked_process *process);
+void membership_update_all(struct selection *selection, struct target_state *target);
 
-/* Looks for each cgroup again, and lists the processes of those that are new, or of all. */
-void members_follow_cgroups(struct selection *selection, bool list_all);
-/* Gives the places of --top to the busiest names. */
-void members_rank(struct selection *selection);
-void members_forget_departed(struct selection *selection);
+/* Looks up each cgroup again, and lists the processes of the new ones, or of all with `list_all`. */
+void membership_follow_cgroups(struct selection *selection, bool list_all);
+/* Assigns the slots of --top to the busiest names. */
+void membership_rank_top(struct selection *selection);
+void membership_expire_exited(struct selection *selection);

@@ -14,16 +14,18 @@ static const char *base_name(const char *path)
     return slash ? slash + 1 : path;
 }
 
-static bool complete_name(struct process *process, const char *candidate)
+static bool complete_name(struct tracked_process *process, const char *candidate)
 {
     if (!text_after(candidate, process->comm))
         return false;
-    TEXT_COPY(process->names.whole, candidate);
+    TEXT_COPY(process->names.full, candidate);
     return true;
 }
 
-/* A link's name is in the first argument, and a script's follows its interpreter and perhaps one option. */
-static bool complete_from_arguments(struct process *process)
+/*
+ * A symlink's name is in the first argument. A script's name follows its interpreter and perhaps one option.
+ */
+static bool complete_from_arguments(struct tracked_process *process)
 {
     char arguments[PROCESS_COMMAND_LINE_SIZE];
     ssize_t size = file_read(arguments, sizeof arguments, "/proc/%d/cmdline", process->pid);
@@ -36,13 +38,13 @@ static bool complete_from_arguments(struct process *process)
     return false;
 }
 
-static void load_names(struct process *process)
+static void load_names(struct tracked_process *process)
 {
     if (process->names.known)
         return;
     memset(&process->names, 0, sizeof process->names);
     process->names.known = true;
-    TEXT_COPY(process->names.whole, process->comm);
+    TEXT_COPY(process->names.full, process->comm);
     if (process->kernel_thread)
         return;
 
@@ -55,29 +57,29 @@ static void load_names(struct process *process)
     TEXT_COPY(process->names.executable, base_name(path));
 
     if (strlen(process->comm) == PROCESS_COMM_LENGTH_MAX && !complete_from_arguments(process))
-        process->names.cut = !complete_name(process, process->names.executable) && process->names.known;
+        process->names.truncated = !complete_name(process, process->names.executable) && process->names.known;
 }
 
-const char *process_name(struct process *process)
+const char *process_name(struct tracked_process *process)
 {
     if (strlen(process->comm) != PROCESS_COMM_LENGTH_MAX)
         return process->comm;
     load_names(process);
-    return process->names.whole;
+    return process->names.full;
 }
 
-const char *process_executable(struct process *process)
+const char *process_executable(struct tracked_process *process)
 {
     load_names(process);
     return process->names.executable;
 }
 
-bool process_command_line(const struct process *process, char line[PROCESS_COMMAND_LINE_SIZE])
+bool process_command_line(const struct tracked_process *process, char line[PROCESS_COMMAND_LINE_SIZE])
 {
     if (process->kernel_thread)
         return false;
     ssize_t size = file_read(line, PROCESS_COMMAND_LINE_SIZE, "/proc/%d/cmdline", process->pid);
-    /* A main thread that has ended before the others has none. */
+    /* If the main thread exited before the others, its cmdline is empty. */
     int_vec tids = {0};
     if (size == 0 && process->threads > 0 && file_list_numbers(&tids, "/proc/%d/task", process->pid) == 0 &&
         tids.count > 1)
@@ -100,9 +102,9 @@ static uint64_t read_clock(clockid_t clock)
     return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
 }
 
-uint64_t process_cpu_ns(const struct process *process)
+uint64_t process_cpu_ns(const struct tracked_process *process)
 {
-    /* The kernel's number for a process's scheduler clock. clock_getcpuclockid spends a system call on it. */
+    /* The kernel's clock id for a process's CPU clock. clock_getcpuclockid would cost a system call. */
     return read_clock((clockid_t)(~(unsigned)process->pid << 3 | 2));
 }
 
@@ -118,18 +120,18 @@ static uint64_t monotonic_of_ticks(uint64_t ticks)
     return quantity_rise(suspended, ticks * tick_ns());
 }
 
-void process_date(struct process *process, uint64_t start_ticks)
+void process_set_start_time(struct tracked_process *process, uint64_t start_ticks)
 {
     process->start_ticks = start_ticks;
-    process->born_ns = monotonic_of_ticks(start_ticks);
-    process->born_slack_ns = tick_ns();
+    process->start_ns = monotonic_of_ticks(start_ticks);
+    process->start_uncertainty_ns = tick_ns();
 }
 
-bool process_confirm(struct process *process, struct proc_stat *stat)
+bool process_read_stat(struct tracked_process *process, struct proc_stat *stat)
 {
     if (!proc_read_stat(process->pid, stat))
         return false;
-    if (!process->start_ticks && monotonic_of_ticks(stat->start_ticks) <= process->born_ns + tick_ns())
+    if (!process->start_ticks && monotonic_of_ticks(stat->start_ticks) <= process->start_ns + tick_ns())
         process->start_ticks = stat->start_ticks;
     return process->start_ticks == stat->start_ticks;
 }

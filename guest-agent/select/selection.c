@@ -9,104 +9,107 @@
 
 enum {
     FIRST_RANKING_MS = 100,
-    RANKING_MS = 1900, /* so that readings a second apart rank at every other one */
+    RANKING_MS = 1900, /* with a reading every second, this re-ranks at every other one */
     CGROUP_LISTING_MS = 450,
 };
 
-/* The notice of an exec comes before the new command line, and a new title comes with none. */
-static const uint64_t look_pauses_ms[] = {1, 4, 15, 25, 250};
+/*
+ * An exec's task event arrives before the new command line is in place, and a process that rewrites its
+ * command line causes no event. So a changed process is matched again after these delays.
+ */
+static const uint64_t recheck_delays_ms[] = {1, 4, 15, 25, 250};
 
-static void on_second_look(uv_timer_t *timer)
+static void on_recheck_timer(uv_timer_t *timer)
 {
     struct selection *selection = timer->data;
     tracker_sync(selection->tracker);
     uint64_t now = uv_now(timer->loop), next_ms = UINT64_MAX;
     size_t kept = 0;
-    VEC_EACH(look, &selection->looks) {
-        struct process *process = members_find_process(selection, look->pid);
-        if (!process || process->leader_exited || process->changed_ns != look->changed_ns)
+    VEC_EACH(recheck, &selection->rechecks) {
+        struct tracked_process *process = membership_find_process(selection, recheck->pid);
+        if (!process || process->leader_exited || process->changed_ns != recheck->changed_ns)
             continue;
-        if (look->due_ms <= now) {
+        if (recheck->due_ms <= now) {
             VEC_EACH(target, &selection->targets)
                 if (!target->cgroup)
-                    members_judge(selection, target, process);
-            if (++look->taken == ARRAY_COUNT(look_pauses_ms))
+                    membership_update(selection, target, process);
+            if (++recheck->done == ARRAY_COUNT(recheck_delays_ms))
                 continue;
-            look->due_ms = now + look_pauses_ms[look->taken];
+            recheck->due_ms = now + recheck_delays_ms[recheck->done];
         }
-        next_ms = MIN(next_ms, look->due_ms);
-        selection->looks.items[kept++] = *look;
+        next_ms = MIN(next_ms, recheck->due_ms);
+        selection->rechecks.items[kept++] = *recheck;
     }
-    selection->looks.count = kept;
+    selection->rechecks.count = kept;
     if (kept > 0)
-        loop_timer_start_within(timer, on_second_look, next_ms - now);
+        loop_timer_start_within(timer, on_recheck_timer, next_ms - now);
 }
 
-static void look_again(struct selection *selection, const struct process *process)
+static void schedule_recheck(struct selection *selection, const struct tracked_process *process)
 {
     bool wanted = false;
     VEC_EACH(target, &selection->targets)
         wanted |= matcher_may_change(&target->matcher, process) &&
-                  !(target->about.inherits && members_has(target, process));
+                  !(target->info.inherits && membership_has(target, process));
     if (!wanted)
         return;
-    uint64_t due_ms = uv_now(selection->timer->loop) + look_pauses_ms[0];
-    VEC_PUSH(&selection->looks, ((struct look){process->pid, 0, process->changed_ns, due_ms}));
-    loop_timer_start_within(selection->timer, on_second_look, look_pauses_ms[0]);
+    uint64_t due_ms = uv_now(selection->timer->loop) + recheck_delays_ms[0];
+    VEC_PUSH(&selection->rechecks, ((struct process_recheck){process->pid, 0, process->changed_ns, due_ms}));
+    loop_timer_start_within(selection->timer, on_recheck_timer, recheck_delays_ms[0]);
 }
 
-static void on_started(void *context, struct process *process, const struct process *parent)
+static void on_started(void *context, struct tracked_process *process, const struct tracked_process *parent)
 {
     struct selection *selection = context;
     VEC_EACH(target, &selection->targets) {
-        map_remove(&target->departed[0], (uint64_t)process->pid);
-        map_remove(&target->departed[1], (uint64_t)process->pid);
+        map_remove(&target->recently_exited[0], (uint64_t)process->pid);
+        map_remove(&target->recently_exited[1], (uint64_t)process->pid);
         if (!selection->started)
             continue;
-        if (target->about.inherits && members_has(target, parent))
-            members_join(selection, target, process, parent);
-        else if (!target->cgroup || process->born_slack_ns)
-            members_judge(selection, target, process);
+        if (target->info.inherits && membership_has(target, parent))
+            membership_join(selection, target, process, parent);
+        else if (!target->cgroup || process->start_uncertainty_ns)
+            membership_update(selection, target, process);
     }
     if (selection->started)
-        look_again(selection, process);
+        schedule_recheck(selection, process);
 }
 
-static void on_changed(void *context, struct process *process)
+static void on_changed(void *context, struct tracked_process *process)
 {
     struct selection *selection = context;
     if (!selection->started)
         return;
     VEC_EACH(target, &selection->targets)
-        members_judge(selection, target, process);
-    look_again(selection, process);
+        membership_update(selection, target, process);
+    schedule_recheck(selection, process);
 }
 
-static void on_recounted(void *context, const struct process *process, int32_t before)
+static void on_threads_changed(void *context, const struct tracked_process *process, int32_t before)
 {
     struct selection *selection = context;
     VEC_EACH(target, &selection->targets)
-        if (members_has(target, process))
-            members_recount(target, before, process->threads);
+        if (membership_has(target, process))
+            membership_update_counts(target, before, process->threads);
 }
 
-static void on_detached(void *context, struct process *process, bool surely)
+static void on_detached(void *context, struct tracked_process *process, bool certain)
 {
     struct selection *selection = context;
     VEC_EACH(target, &selection->targets)
-        if (members_has(target, process))
-            TELL(selection, detached, members_target_index(selection, target), process, surely);
+        if (membership_has(target, process))
+            NOTIFY(selection, detached, membership_target_index(selection, target), process, certain);
 }
 
-static void on_ended(void *context, struct process *process)
+static void on_exited(void *context, struct tracked_process *process)
 {
     struct selection *selection = context;
-    members_forget_departed(selection);
+    membership_expire_exited(selection);
     VEC_EACH(target, &selection->targets) {
         matcher_forget_pid(&target->matcher, process->pid);
-        if (members_has(target, process)) {
-            map_put(&target->departed[0], (uint64_t)process->pid, target);
-            members_leave(selection, target, process);
+        if (membership_has(target, process)) {
+            map_put(&target->recently_exited[0], (uint64_t)process->pid, target);
+            membership_leave(selection, target, process);
         }
     }
 }
@@ -119,32 +122,33 @@ static void on_inotify(uv_poll_t *poll, int status, int events)
     while (read(selection->inotify_fd, ignored, sizeof ignored) > 0)
         continue;
     if (selection->started)
-        members_follow_cgroups(selection, false);
+        membership_follow_cgroups(selection, false);
 }
 
 static void on_scanned(void *context)
 {
     struct selection *selection = context;
-    members_forget_departed(selection);
+    membership_expire_exited(selection);
     VEC_EACH(target, &selection->targets)
-        if (selection->started && target->about.kind == TARGET_MATCH)
-            members_judge_all(selection, target);
+        if (selection->started && target->info.kind == TARGET_MATCH)
+            membership_update_all(selection, target);
 }
 
 static void on_cpu_online(void *context, int cpu)
 {
-    TELL((struct selection *)context, cpu_online, cpu);
+    NOTIFY((struct selection *)context, cpu_online, cpu);
 }
 
 static void on_overrun(void *context)
 {
     struct selection *selection = context;
     if (selection->started)
-        TELL(selection, overrun);
+        NOTIFY(selection, overrun);
 }
 
-static const struct tracker_listener tracker_listener = {on_started, on_changed, on_recounted,  on_detached,
-                                                         on_ended,   on_scanned, on_cpu_online, on_overrun};
+static const struct tracker_listener tracker_listener = {on_started,    on_changed, on_threads_changed,
+                                                         on_detached,   on_exited,  on_scanned,
+                                                         on_cpu_online, on_overrun};
 
 static void on_start(uv_timer_t *timer)
 {
@@ -153,11 +157,11 @@ static void on_start(uv_timer_t *timer)
     selection->started = true;
     VEC_EACH(target, &selection->targets)
         if (!target->cgroup)
-            members_judge_all(selection, target);
-    members_follow_cgroups(selection, true);
-    if (selection->places > 0)
-        members_rank(selection);
-    TELL(selection, ready);
+            membership_update_all(selection, target);
+    membership_follow_cgroups(selection, true);
+    if (selection->top_slots > 0)
+        membership_rank_top(selection);
+    NOTIFY(selection, ready);
 }
 
 static int add_target(struct selection *selection, const struct watch *watch, size_t index, bool must_inherit,
@@ -166,16 +170,16 @@ static int add_target(struct selection *selection, const struct watch *watch, si
     const struct selector *selector = &watch->selectors.items[index];
     bool is_cgroup = selector->kind == TARGET_CGROUP || selector->kind == TARGET_UNIT;
     bool is_top = selector->kind == TARGET_TOP, is_all = selector->kind == TARGET_ALL;
-    struct target *target = VEC_ADD(&selection->targets);
-    target->about = (struct selection_target){.selector = (uint32_t)index,
-                                              .kind = selector->kind,
-                                              .vacant = is_top,
-                                              .inherits = must_inherit || is_cgroup || is_all ||
-                                                          (!is_top && !watch->no_inherit),
-                                              .everything = is_all,
-                                              .cgroup_fd = -1};
-    if (is_top && selection->places++ == 0)
-        selection->first_place = members_target_index(selection, target);
+    struct target_state *target = VEC_ADD(&selection->targets);
+    target->info = (struct selection_target){.selector = (uint32_t)index,
+                                             .kind = selector->kind,
+                                             .vacant = is_top,
+                                             .inherits = must_inherit || is_cgroup || is_all ||
+                                                         (!is_top && !watch->no_inherit),
+                                             .everything = is_all,
+                                             .cgroup_fd = -1};
+    if (is_top && selection->top_slots++ == 0)
+        selection->first_top_slot = membership_target_index(selection, target);
     if (!is_cgroup)
         return matcher_init(&target->matcher, selector, error);
     if (selection->inotify_fd < 0)
@@ -190,10 +194,10 @@ struct selection *selection_create(uv_loop_t *loop, const struct watch *watch, b
                                    const struct selection_listener *listener, void *context,
                                    struct error *error)
 {
-    static const struct selection_listener deaf;
+    static const struct selection_listener no_listener;
     struct selection *selection = NEW(struct selection);
-    *selection =
-        (struct selection){.listener = listener ? listener : &deaf, .context = context, .inotify_fd = -1};
+    *selection = (struct selection){
+        .listener = listener ? listener : &no_listener, .context = context, .inotify_fd = -1};
     int result = watch_check_targets(watch, error);
     for (size_t i = 0; result == 0 && i < watch->selectors.count; i++)
         for (size_t left = selector_target_count(&watch->selectors.items[i]); result == 0 && left > 0; left--)
@@ -205,20 +209,20 @@ struct selection *selection_create(uv_loop_t *loop, const struct watch *watch, b
     selection->tracker = tracker_subscribe(loop, &tracker_listener, selection);
     VEC_EACH(target, &selection->targets) {
         matcher_keep_pids(&target->matcher, tracker_processes(selection->tracker), watch->pids_as_of_ns);
-        if (target->about.kind == TARGET_COMMAND && target->matcher.pids.count > 0)
+        if (target->info.kind == TARGET_COMMAND && target->matcher.pids.count > 0)
             tracker_follow(selection->tracker, target->matcher.pids.items[0]);
     }
     if (selection->inotify_fd >= 0)
         selection->inotify_poll =
             loop_poll_create(loop, selection->inotify_fd, UV_READABLE, on_inotify, selection);
-    if (selection->places > 0) {
-        top_load_vec unwanted = {0};
-        top_meter_measure(&selection->meter, tracker_processes(selection->tracker), false, &unwanted);
-        VEC_FREE(&unwanted);
+    if (selection->top_slots > 0) {
+        top_load_vec unused = {0};
+        top_meter_measure(&selection->meter, tracker_processes(selection->tracker), false, &unused);
+        VEC_FREE(&unused);
     }
     selection->timer = loop_timer_create(loop, selection);
     uv_update_time(loop);
-    uv_timer_start(selection->timer, on_start, selection->places > 0 ? FIRST_RANKING_MS : 0, 0);
+    uv_timer_start(selection->timer, on_start, selection->top_slots > 0 ? FIRST_RANKING_MS : 0, 0);
     return selection;
 }
 
@@ -237,13 +241,13 @@ void selection_destroy(struct selection *selection)
         if (target->cgroup)
             cgroup_deinit(target->cgroup);
         free(target->cgroup);
-        map_deinit(&target->members);
-        map_deinit(&target->departed[0]);
-        map_deinit(&target->departed[1]);
+        map_deinit(&target->processes);
+        map_deinit(&target->recently_exited[0]);
+        map_deinit(&target->recently_exited[1]);
     }
     top_meter_deinit(&selection->meter);
     VEC_FREE(&selection->targets);
-    VEC_FREE(&selection->looks);
+    VEC_FREE(&selection->rechecks);
     free(selection);
 }
 
@@ -258,11 +262,11 @@ void selection_refresh(struct selection *selection)
     if (!selection->started)
         return;
     if (now >= selection->listed_ns + CGROUP_LISTING_MS * NS_PER_MS)
-        members_follow_cgroups(selection, true);
-    /* The first ranking rests on a short look, so the second comes early. */
+        membership_follow_cgroups(selection, true);
+    /* The first ranking is based on a short measurement, so the second comes early. */
     uint64_t period_ms = selection->rankings == 1 ? RANKING_MS / 2 : RANKING_MS;
-    if (selection->places > 0 && now >= selection->meter.measured_ns + period_ms * NS_PER_MS)
-        members_rank(selection);
+    if (selection->top_slots > 0 && now >= selection->meter.measured_ns + period_ms * NS_PER_MS)
+        membership_rank_top(selection);
 }
 
 size_t selection_target_count(const struct selection *selection)
@@ -272,31 +276,33 @@ size_t selection_target_count(const struct selection *selection)
 
 const struct selection_target *selection_target(const struct selection *selection, size_t target)
 {
-    return &selection->targets.items[target].about;
+    return &selection->targets.items[target].info;
 }
 
 bool selection_contains(const struct selection *selection, size_t target, pid_t pid)
 {
-    const struct target *found = &selection->targets.items[target];
-    return found->about.everything || map_get(&found->members, (uint64_t)pid) ||
-           map_get(&found->departed[0], (uint64_t)pid) || map_get(&found->departed[1], (uint64_t)pid);
+    const struct target_state *found = &selection->targets.items[target];
+    return found->info.everything || map_get(&found->processes, (uint64_t)pid) ||
+           map_get(&found->recently_exited[0], (uint64_t)pid) ||
+           map_get(&found->recently_exited[1], (uint64_t)pid);
 }
 
-struct process *selection_next_member(const struct selection *selection, size_t target, size_t *cursor)
+struct tracked_process *selection_next_process(const struct selection *selection, size_t target,
+                                               size_t *cursor)
 {
-    struct map_entry *entry = map_next(&selection->targets.items[target].members, cursor);
+    struct map_entry *entry = map_next(&selection->targets.items[target].processes, cursor);
     return entry ? entry->value : NULL;
 }
 
-bool selection_is_prompt(const struct selection *selection)
+bool selection_has_task_events(const struct selection *selection)
 {
-    return tracker_is_prompt(selection->tracker);
+    return tracker_has_task_events(selection->tracker);
 }
 
-struct selection_census selection_take_census(struct selection *selection, size_t target)
+struct process_counts selection_take_process_counts(struct selection *selection, size_t target)
 {
-    struct selection_census *census = &selection->targets.items[target].census, taken = *census;
-    census->peak_processes = census->processes;
-    census->peak_threads = census->threads;
-    return taken;
+    struct process_counts *counts = &selection->targets.items[target].counts, result = *counts;
+    counts->peak_processes = counts->processes;
+    counts->peak_threads = counts->threads;
+    return result;
 }

@@ -1,6 +1,7 @@
 /*
- * Which processes belong to which target of a watch, now and as they come and go. It opens no counter.
- * Targets are numbered in the order of the selectors; --top N has N in a row, which change hands.
+ * Tracks which processes belong to each target of a watch. It opens no counters. Targets are numbered in the
+ * order of the selectors. --top N has N consecutive targets, called slots, which are reassigned to other
+ * names over time.
  */
 #pragma once
 
@@ -14,68 +15,76 @@ struct selection;
 struct selection_target {
     uint32_t selector; /* its index in the watch */
     enum target_kind kind;
-    bool vacant;                  /* a place of --top that no name holds */
-    char name[PROCESS_NAME_SIZE]; /* under --top: the name that holds it, untrusted */
-    uint32_t generation;          /* changes when it changes hands */
-    bool inherits;                /* what its processes start belongs to it */
+    bool vacant;                  /* a --top slot that has no name assigned */
+    char name[PROCESS_NAME_SIZE]; /* for --top: the assigned name, untrusted */
+    uint32_t generation;          /* changes when the slot is reassigned */
+    bool inherits;                /* children of its processes also belong to it */
     bool matched;                 /* it has had a process, or its cgroup has existed */
-    /* All of this machine: -a, or the root cgroup. */
+    /* The target is the whole machine: -a, or the root cgroup. */
     bool everything;
     /* Its cgroup's directory, for PERF_FLAG_PID_CGROUP; -1 while there is none that perf can use. */
     int cgroup_fd;
 };
 
 /*
- * Each may be NULL. They are called from the loop, and from selection_sync and selection_refresh, which they
- * must not call; never from selection_create. A process is valid until `left` returns.
+ * Each callback may be NULL. They are called from the loop, from selection_sync and from selection_refresh,
+ * but never from selection_create. They must not call selection_sync or selection_refresh. A process stays
+ * valid until `left` returns.
  */
 struct selection_listener {
-    /* Once: all that matched at the start has joined. */
+    /* Called once, when all processes that matched at the start have joined. */
     void (*ready)(void *context);
-    /* `parent` is the member that started it, if that is why it belongs; else NULL. */
-    void (*joined)(void *context, size_t target, struct process *process, const struct process *parent);
-    /* It has ended; or it no longer matches a target that does not inherit; or it has left the cgroup. */
-    void (*left)(void *context, size_t target, struct process *process);
-    /* A member's exec made the kernel drop its per-task events: surely, or perhaps. */
-    void (*detached)(void *context, size_t target, struct process *process, bool surely);
-    /* A place of --top has changed hands, or `cgroup_fd` is new: after the members have left, before any
-     * joins. */
+    /* `parent` is set if the process joins because that process of the target forked it; otherwise NULL. */
+    void (*joined)(void *context, size_t target, struct tracked_process *process,
+                   const struct tracked_process *parent);
+    /* The process has exited, has left the cgroup, or no longer matches a target that does not inherit. */
+    void (*left)(void *context, size_t target, struct tracked_process *process);
+    /* An exec made the kernel drop the process's per-task events, or may have if `certain` is false. */
+    void (*detached)(void *context, size_t target, struct tracked_process *process, bool certain);
+    /*
+     * A --top slot was reassigned, or `cgroup_fd` has changed. Called after the old processes have left and
+     * before the new ones join.
+     */
     void (*replaced)(void *context, size_t target);
-    /* A CPU has come online: events that were open on it before are dead. */
+    /* A CPU has come online. Events that were opened on it earlier no longer count. */
     void (*cpu_online)(void *context, int cpu);
-    /* Notifications were lost, so short processes may have gone unseen. */
+    /* Task events were lost, so short-lived processes may have been missed. */
     void (*overrun)(void *context);
 };
 
 /*
- * Fails for a selector that cannot be followed, such as a bad pattern. It keeps `listener`, not `watch`.
- * `must_inherit` is for a kernel whose counters always pass to children: they then belong to every target.
+ * Fails for an invalid selector, such as a bad pattern. Keeps a pointer to `listener`, but not to `watch`.
+ * Set `must_inherit` if the kernel cannot keep children from inheriting counters: children then belong to
+ * their parent's target, whatever its kind.
  */
 struct selection *selection_create(uv_loop_t *loop, const struct watch *watch, bool must_inherit,
                                    const struct selection_listener *listener, void *context,
                                    struct error *error);
-/* Calls no listener, and must not be called by one. */
+/* Does not call the listener, and must not be called from it. */
 void selection_destroy(struct selection *selection);
 
-/* Takes in the notifications that wait. It is cheap: call it before asking about recent pids. */
+/* Processes pending task events. It is cheap: call it before asking about recent pids. */
 void selection_sync(struct selection *selection);
-/* Re-ranks --top and looks into cgroups, if that is due. Call it after each reading. */
+/* Re-ranks --top and rereads the cgroups' process lists, if that is due. Call it after each reading. */
 void selection_refresh(struct selection *selection);
 
 size_t selection_target_count(const struct selection *selection);
 const struct selection_target *selection_target(const struct selection *selection, size_t target);
 
-/* Whether a process (not a thread) is a member, or was one when it ended in the last two seconds or so. */
+/*
+ * Whether a process (not a thread) is in the target, or was when it exited within about the last two seconds.
+ */
 bool selection_contains(const struct selection *selection, size_t target, pid_t pid);
-/* Gives each live member in turn, then NULL. `*cursor` starts at 0. */
-struct process *selection_next_member(const struct selection *selection, size_t target, size_t *cursor);
+/* Iterates over the target's live processes, and returns NULL at the end. `*cursor` starts at 0. */
+struct tracked_process *selection_next_process(const struct selection *selection, size_t target,
+                                               size_t *cursor);
 
-struct selection_census {
+struct process_counts {
     uint32_t processes, threads;           /* alive now */
-    uint32_t peak_processes, peak_threads; /* the most at one time since the last census */
+    uint32_t peak_processes, peak_threads; /* the maximum since the counts were last taken */
 };
 
-struct selection_census selection_take_census(struct selection *selection, size_t target);
+struct process_counts selection_take_process_counts(struct selection *selection, size_t target);
 
-/* False where the kernel's notifications are denied, so that processes are found late, by scanning /proc. */
-bool selection_is_prompt(const struct selection *selection);
+/* False if task events are not permitted, so that new processes are found late, by scanning /proc. */
+bool selection_has_task_events(const struct selection *selection);

@@ -10,18 +10,21 @@
 #include "perf/ring.h"
 
 enum {
-    RING_SIZE = 128 << 10,      /* about 3,000 notices */
+    RING_SIZE = 128 << 10,      /* about 3,000 records */
     RINGS_TOTAL_SIZE = 4 << 20, /* but a machine with many CPUs gets smaller rings */
-    RING_SIZE_LEAST = 32 << 10,
-    NOTICE_RECORD_SIZE_MAX = 64,
-    /* Past this many wake-ups in a window, notices are taken in batches, until some in a row are empty. */
+    RING_SIZE_MIN = 32 << 10,
+    RECORD_SIZE_MAX = 64,
+    /*
+     * After WINDOW_WAKES wake-ups in one window, switch to reading in timed batches, until EMPTY_BATCHES
+     * consecutive batches are empty.
+     */
     WINDOW_MS = 100,
     WINDOW_WAKES = 16,
     BATCH_MS = 15,
     EMPTY_BATCHES = 3,
 };
 
-static const struct perf_event_attr notice_attr = {
+static const struct perf_event_attr task_event_attr = {
     .type = PERF_TYPE_SOFTWARE,
     .config = PERF_COUNT_SW_DUMMY,
     .sample_type = PERF_SAMPLE_TIME,
@@ -36,14 +39,14 @@ static const struct perf_event_attr notice_attr = {
     .clockid = CLOCK_MONOTONIC,
 };
 
-struct source {
+struct sideband_ring {
     int cpu, fd;
     struct perf_ring ring;
 };
 
 struct sideband {
-    VEC(struct source) sources;
-    VEC(struct notice) notices; /* out of the rings, and not handed over yet */
+    VEC(struct sideband_ring) rings;
+    VEC(struct task_event) events; /* read from the rings but not yet handled */
     pid_t task;
     size_t ring_size;
     int epoll_fd;
@@ -65,7 +68,10 @@ static void on_timer(uv_timer_t *timer)
             sideband->wakes = 0;
             uv_poll_start(sideband->poll, UV_READABLE, on_readable);
         }
-        /* Also after starting: a ring tells its readiness once, and registering it may use that up. */
+        /*
+         * Do this even after restarting the poll: a ring signals readiness only once, and registering it may
+         * consume that signal.
+         */
         loop_timer_start_within(timer, on_timer, BATCH_MS);
     }
     sideband->wake(sideband->context);
@@ -75,7 +81,7 @@ static void on_readable(uv_poll_t *poll, int status, int events)
 {
     (void)status, (void)events;
     struct sideband *sideband = poll->data;
-    /* An event whose tasks have all gone is ready for ever. */
+    /* A perf event whose tasks have all exited polls as ready forever. */
     struct epoll_event ready;
     if (sideband->task >= 0 && epoll_wait(sideband->epoll_fd, &ready, 1, 0) == 1 && ready.events & EPOLLHUP)
         epoll_ctl(sideband->epoll_fd, EPOLL_CTL_DEL, ready.data.fd, NULL);
@@ -90,66 +96,67 @@ static void on_readable(uv_poll_t *poll, int status, int events)
     sideband->wake(sideband->context);
 }
 
-static void note_loss(struct sideband *sideband)
+static void add_lost_event(struct sideband *sideband)
 {
-    VEC_PUSH(&sideband->notices, ((struct notice){.kind = NOTICE_LOST, .time_ns = clock_monotonic_ns()}));
+    VEC_PUSH(&sideband->events,
+             ((struct task_event){.kind = TASK_EVENT_LOST, .time_ns = clock_monotonic_ns()}));
 }
 
 static void keep_record(void *context, const void *bytes, size_t size)
 {
     struct sideband *sideband = context;
     struct perf_record record;
-    if (!perf_record_parse(&notice_attr, bytes, size, &record))
+    if (!perf_record_parse(&task_event_attr, bytes, size, &record))
         return;
-    struct notice notice = {.time_ns = record.time_ns,
-                            .pid = (pid_t)record.pid,
-                            .tid = (pid_t)record.tid,
-                            .maker_pid = (pid_t)record.other_pid,
-                            .maker_tid = (pid_t)record.other_tid};
+    struct task_event event = {.time_ns = record.time_ns,
+                               .pid = (pid_t)record.pid,
+                               .tid = (pid_t)record.tid,
+                               .parent_pid = (pid_t)record.other_pid,
+                               .parent_tid = (pid_t)record.other_tid};
     if (record.type == PERF_RECORD_COMM) {
-        notice.kind = record.misc & PERF_RECORD_MISC_COMM_EXEC ? NOTICE_EXEC : NOTICE_RENAME;
-        memcpy(notice.comm, record.name, strnlen(record.name, sizeof notice.comm - 1));
+        event.kind = record.misc & PERF_RECORD_MISC_COMM_EXEC ? TASK_EVENT_EXEC : TASK_EVENT_COMM;
+        memcpy(event.comm, record.name, strnlen(record.name, sizeof event.comm - 1));
     } else if (record.type == PERF_RECORD_FORK || record.type == PERF_RECORD_EXIT) {
-        notice.kind = record.type == PERF_RECORD_FORK ? NOTICE_FORK : NOTICE_EXIT;
+        event.kind = record.type == PERF_RECORD_FORK ? TASK_EVENT_FORK : TASK_EVENT_EXIT;
     } else {
         return;
     }
     /* A task outside this pid namespace has no pid. */
-    if (notice.pid > 0)
-        VEC_PUSH(&sideband->notices, notice);
+    if (event.pid > 0)
+        VEC_PUSH(&sideband->events, event);
 }
 
-static void drain(struct sideband *sideband, struct source *source)
+static void drain(struct sideband *sideband, struct sideband_ring *cpu_ring)
 {
-    /* The kernel's own record of a loss comes only with the next one that fits, which may be much later. */
-    if (perf_ring_pending(&source->ring) + 2 * NOTICE_RECORD_SIZE_MAX > source->ring.size)
-        note_loss(sideband);
-    if (perf_ring_drain(&source->ring, keep_record, sideband) > 0)
+    /* The kernel writes PERF_RECORD_LOST only with the next record that fits, which may be much later. */
+    if (perf_ring_pending(&cpu_ring->ring) + 2 * RECORD_SIZE_MAX > cpu_ring->ring.size)
+        add_lost_event(sideband);
+    if (perf_ring_drain(&cpu_ring->ring, keep_record, sideband) > 0)
         sideband->empty_batches = 0;
 }
 
-static int open_source(struct sideband *sideband, int cpu)
+static int open_ring(struct sideband *sideband, int cpu)
 {
-    struct perf_event_attr attr = notice_attr;
+    struct perf_event_attr attr = task_event_attr;
     attr.inherit = sideband->task >= 0;
     AUTO_CLOSE int fd = perf_open(&attr, sideband->task, cpu, -1, 0);
     struct epoll_event interest = {.events = EPOLLIN, .data.fd = fd};
-    struct source source = {.cpu = cpu};
-    if (fd < 0 || perf_ring_init(&source.ring, fd, sideband->ring_size, NULL) < 0)
+    struct sideband_ring cpu_ring = {.cpu = cpu};
+    if (fd < 0 || perf_ring_init(&cpu_ring.ring, fd, sideband->ring_size, NULL) < 0)
         return -1;
     if (epoll_ctl(sideband->epoll_fd, EPOLL_CTL_ADD, fd, &interest) < 0) {
-        perf_ring_deinit(&source.ring);
+        perf_ring_deinit(&cpu_ring.ring);
         return -1;
     }
-    source.fd = scope_take_fd(&fd);
-    VEC_PUSH(&sideband->sources, source);
+    cpu_ring.fd = scope_take_fd(&fd);
+    VEC_PUSH(&sideband->rings, cpu_ring);
     return 0;
 }
 
-static void close_source(struct source *source)
+static void close_ring(struct sideband_ring *cpu_ring)
 {
-    perf_ring_deinit(&source->ring);
-    close(source->fd);
+    perf_ring_deinit(&cpu_ring->ring);
+    close(cpu_ring->fd);
 }
 
 struct sideband *sideband_create(uv_loop_t *loop, const int_vec *cpus, pid_t task,
@@ -159,11 +166,11 @@ struct sideband *sideband_create(uv_loop_t *loop, const int_vec *cpus, pid_t tas
     sideband->task = task;
     sideband->wake = wake;
     sideband->context = context;
-    sideband->ring_size = MAX(RING_SIZE_LEAST, MIN(RING_SIZE, RINGS_TOTAL_SIZE / MAX(cpus->count, 1)));
+    sideband->ring_size = MAX(RING_SIZE_MIN, MIN(RING_SIZE, RINGS_TOTAL_SIZE / MAX(cpus->count, 1)));
     sideband->epoll_fd = epoll_create1(EPOLL_CLOEXEC);
     bool works = sideband->epoll_fd >= 0 && cpus->count > 0;
     VEC_EACH(cpu, cpus)
-        works = works && open_source(sideband, *cpu) == 0;
+        works = works && open_ring(sideband, *cpu) == 0;
     if (works)
         sideband->poll = loop_poll_create(loop, sideband->epoll_fd, UV_READABLE, on_readable, sideband);
     if (!sideband->poll) {
@@ -182,53 +189,56 @@ void sideband_destroy(struct sideband *sideband)
         return;
     loop_handle_destroy(sideband->poll);
     loop_handle_destroy(sideband->timer);
-    VEC_EACH(source, &sideband->sources)
-        close_source(source);
+    VEC_EACH(cpu_ring, &sideband->rings)
+        close_ring(cpu_ring);
     if (sideband->epoll_fd >= 0)
         close(sideband->epoll_fd);
-    VEC_FREE(&sideband->sources);
-    VEC_FREE(&sideband->notices);
+    VEC_FREE(&sideband->rings);
+    VEC_FREE(&sideband->events);
     free(sideband);
 }
 
 void sideband_reopen(struct sideband *sideband, int cpu)
 {
-    for (size_t i = 0; i < sideband->sources.count; i++) {
-        if (sideband->sources.items[i].cpu == cpu) {
-            drain(sideband, &sideband->sources.items[i]);
-            close_source(&sideband->sources.items[i]);
-            VEC_REMOVE(&sideband->sources, i);
+    for (size_t i = 0; i < sideband->rings.count; i++) {
+        if (sideband->rings.items[i].cpu == cpu) {
+            drain(sideband, &sideband->rings.items[i]);
+            close_ring(&sideband->rings.items[i]);
+            VEC_REMOVE(&sideband->rings, i);
             break;
         }
     }
-    open_source(sideband, cpu);
+    open_ring(sideband, cpu);
 }
 
 static int compare_times(const void *left, const void *right)
 {
-    const struct notice *one = left, *other = right;
+    const struct task_event *one = left, *other = right;
     return (one->time_ns > other->time_ns) - (one->time_ns < other->time_ns);
 }
 
-void sideband_take(struct sideband *sideband, void (*handle)(void *context, const struct notice *notice))
+void sideband_read(struct sideband *sideband, void (*handle)(void *context, const struct task_event *event))
 {
-    /* A later notice may follow from one that reached another ring after that ring was drained. It waits. */
+    /*
+     * Events newer than this are held back until the next call: they may depend on an event that reached
+     * another ring after we drained that ring.
+     */
     uint64_t horizon = clock_monotonic_ns();
-    size_t held = sideband->notices.count;
+    size_t held = sideband->events.count;
     for (size_t i = 0; i < held; i++)
-        horizon = MAX(horizon, sideband->notices.items[i].time_ns);
-    VEC_EACH(source, &sideband->sources)
-        drain(sideband, source);
-    VEC_SORT(&sideband->notices, compare_times);
+        horizon = MAX(horizon, sideband->events.items[i].time_ns);
+    VEC_EACH(cpu_ring, &sideband->rings)
+        drain(sideband, cpu_ring);
+    VEC_SORT(&sideband->events, compare_times);
 
     size_t kept = 0;
-    VEC_EACH(notice, &sideband->notices) {
-        if (notice->time_ns <= horizon)
-            handle(sideband->context, notice);
+    VEC_EACH(event, &sideband->events) {
+        if (event->time_ns <= horizon)
+            handle(sideband->context, event);
         else
-            sideband->notices.items[kept++] = *notice;
+            sideband->events.items[kept++] = *event;
     }
-    sideband->notices.count = kept;
+    sideband->events.count = kept;
     if (kept > 0)
         loop_timer_start_within(sideband->timer, on_timer, 1);
 }

@@ -1,38 +1,38 @@
-/* The kernel's notices of forks, execs, renamings and exits, from every CPU, in the order of their times. */
+/* Reads task events (perf's fork, exec, comm and exit records) from all CPUs, in time order. */
 #pragma once
 
 #include <uv.h>
 
 #include "base/vec.h"
 
-enum notice_kind {
-    NOTICE_FORK,
-    NOTICE_EXEC,
-    NOTICE_RENAME,
-    NOTICE_EXIT,
-    NOTICE_LOST, /* others did not fit in a ring */
+enum task_event_kind {
+    TASK_EVENT_FORK,
+    TASK_EVENT_EXEC,
+    TASK_EVENT_COMM,
+    TASK_EVENT_EXIT,
+    TASK_EVENT_LOST, /* events were lost because a ring buffer was full */
 };
 
-struct notice {
-    enum notice_kind kind;
+struct task_event {
+    enum task_event_kind kind;
     uint64_t time_ns; /* CLOCK_MONOTONIC */
     pid_t pid, tid;
-    pid_t maker_pid, maker_tid; /* of a fork */
-    char comm[16];              /* of an exec or a renaming */
+    pid_t parent_pid, parent_tid; /* of a fork */
+    char comm[16];                /* of an exec or a comm change */
 };
 
 struct sideband;
 
 /*
- * Of every task if `task` is -1, and else of that one and what it starts, which needs fewer rights. `wake` is
- * called when notices may be waiting. Returns NULL where that is not allowed.
+ * Follows all tasks if `task` is -1. Otherwise follows that task and its descendants, which needs fewer
+ * privileges. `wake` is called when events may be pending. Returns NULL if it is not permitted.
  */
 struct sideband *sideband_create(uv_loop_t *loop, const int_vec *cpus, pid_t task,
                                  void (*wake)(void *context), void *context);
 void sideband_destroy(struct sideband *sideband);
 
-/* Starts on a CPU that has come online. */
+/* Reopens the ring buffer of a CPU that has come online. */
 void sideband_reopen(struct sideband *sideband, int cpu);
 
-/* Hands all notices up to now to `handle`, with the context. */
-void sideband_take(struct sideband *sideband, void (*handle)(void *context, const struct notice *notice));
+/* Calls `handle` for each event up to now, with the context that was given to sideband_create. */
+void sideband_read(struct sideband *sideband, void (*handle)(void *context, const struct task_event *event));

@@ -16,7 +16,7 @@ static void expect_groups(const char *list, const char *expected)
     assert_int_equal(event_specs_parse(&specs, list, NULL), 0);
     VEC_EACH(spec, &specs) {
         struct plan_event *event = VEC_ADD(&events);
-        event->asked_group = spec->group;
+        event->requested_group = spec->group;
         if (perf_encode(spec->name, &event->encoding, NULL) < 0)
             event->status = EVENT_NOT_SUPPORTED;
     }
@@ -24,7 +24,7 @@ static void expect_groups(const char *list, const char *expected)
     char found[64] = "";
     VEC_EACH(group, &groups)
         for (size_t i = 0; i < group->count; i++)
-            TEXT_APPEND(found, "%s%d", i == 0 && found[0] ? " " : "", group->members[i]);
+            TEXT_APPEND(found, "%s%d", i == 0 && found[0] ? " " : "", group->events[i]);
     assert_string_equal(found, expected);
     VEC_FREE(&specs);
     VEC_FREE(&events);
@@ -43,7 +43,7 @@ static void ratios_are_paired_and_software_stays_apart(void **state)
     expect_groups("cycles:D,nonsense,instructions", "2 0");
 }
 
-static void a_fork_near_the_attach_is_in_doubt(void **state)
+static void a_fork_near_the_attach_may_not_have_inherited(void **state)
 {
     (void)state;
     static const struct {
@@ -51,20 +51,20 @@ static void a_fork_near_the_attach_is_in_doubt(void **state)
         bool asleep, of_main_thread;
         enum inheritance expected;
     } cases[] = {
-        {99, 0, true, true, NOT_INHERITED},       {95, 10, true, true, PERHAPS_INHERITED},
-        {105, 0, true, true, PERHAPS_INHERITED},  {111, 0, true, true, INHERITED},
-        {111, 0, false, true, PERHAPS_INHERITED}, {111, 0, true, false, PERHAPS_INHERITED},
+        {99, 0, true, true, NOT_INHERITED},     {95, 10, true, true, MAYBE_INHERITED},
+        {105, 0, true, true, MAYBE_INHERITED},  {111, 0, true, true, INHERITED},
+        {111, 0, false, true, MAYBE_INHERITED}, {111, 0, true, false, MAYBE_INHERITED},
         {200, 0, false, false, INHERITED},
     };
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
-        struct root root = {.state = ROOT_OPEN,
-                            .began_ns = 100 * NS_PER_MS,
-                            .opened_ns = 110 * NS_PER_MS,
-                            .asleep = cases[i].asleep};
-        struct process child = {.born_ns = cases[i].born_ms * NS_PER_MS,
-                                .born_slack_ns = cases[i].slack_ms * NS_PER_MS,
-                                .born_of_main_thread = cases[i].of_main_thread};
-        assert_int_equal(root_inheritance(&root, &child), cases[i].expected);
+        struct attached_process attached = {.state = ATTACH_DONE,
+                                            .attempt_start_ns = 100 * NS_PER_MS,
+                                            .opened_ns = 110 * NS_PER_MS,
+                                            .asleep = cases[i].asleep};
+        struct tracked_process child = {.start_ns = cases[i].born_ms * NS_PER_MS,
+                                        .start_uncertainty_ns = cases[i].slack_ms * NS_PER_MS,
+                                        .forked_by_main_thread = cases[i].of_main_thread};
+        assert_int_equal(attached_process_inheritance(&attached, &child), cases[i].expected);
     }
 }
 
@@ -103,7 +103,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(ratios_are_paired_and_software_stays_apart),
-        cmocka_unit_test(a_fork_near_the_attach_is_in_doubt),
+        cmocka_unit_test(a_fork_near_the_attach_may_not_have_inherited),
         cmocka_unit_test(idle_time_includes_waiting_for_io),
         cmocka_unit_test(coarse_idle_time_does_not_add_up_to_work),
     };

@@ -81,7 +81,7 @@ static const char *rank(char places[2][PROCESS_NAME_SIZE], const int percents[4]
     return result;
 }
 
-static void a_place_changes_hands_only_for_a_clearly_busier_name(void **state)
+static void a_slot_goes_only_to_a_clearly_busier_name(void **state)
 {
     (void)state;
     char places[2][PROCESS_NAME_SIZE] = {0}, result[8];
@@ -93,7 +93,7 @@ static void a_place_changes_hands_only_for_a_clearly_busier_name(void **state)
     assert_string_equal(rank(places, (int[]){5, -1, 0, 1}, result), "d,a");
 }
 
-static void near_equals_do_not_take_turns(void **state)
+static void names_with_similar_loads_do_not_alternate(void **state)
 {
     (void)state;
     char places[2][PROCESS_NAME_SIZE] = {0}, first[8], later[8];
@@ -166,7 +166,9 @@ static void expect(const char *machine, enum target_kind kind, const char *argum
     char found[64] = "refused";
     int_vec pids = {0};
     if (start(&cgroup, machine, kind, argument) == 0) {
-        TEXT_COPY(found, !cgroup_locate(&cgroup) ? "absent" : cgroup.hierarchy->counts ? "events" : "tasks");
+        TEXT_COPY(found, !cgroup_locate(&cgroup)            ? "absent"
+                         : cgroup.hierarchy->has_perf_event ? "events"
+                                                            : "tasks");
         cgroup_list(&cgroup, &pids);
     }
     VEC_EACH(pid, &pids)
@@ -220,8 +222,8 @@ int main(void)
         cmocka_unit_test(ordinary_patterns_match),
         cmocka_unit_test(costly_and_broken_patterns_are_refused),
         cmocka_unit_test(any_pattern_compiles_or_has_a_cause),
-        cmocka_unit_test(a_place_changes_hands_only_for_a_clearly_busier_name),
-        cmocka_unit_test(near_equals_do_not_take_turns),
+        cmocka_unit_test(a_slot_goes_only_to_a_clearly_busier_name),
+        cmocka_unit_test(names_with_similar_loads_do_not_alternate),
         cmocka_unit_test(units_and_paths_are_found_in_the_right_hierarchy),
         cmocka_unit_test(a_cgroup_that_is_made_again_is_another),
     };
