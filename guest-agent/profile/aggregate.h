@@ -1,7 +1,7 @@
 /* The samples of a profile, added up by their named stacks. Its work blocks: keep it off the event loop. */
 #pragma once
 
-#include "profile/namer.h"
+#include "profile/frame_resolver.h"
 #include "stacks/paging.h"
 
 struct aggregate {

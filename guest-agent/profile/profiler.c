@@ -3,8 +3,8 @@
 #include <malloc.h>
 
 #include "profile/aggregate.h"
-#include "profile/intake.h"
 #include "profile/notes.h"
+#include "profile/sample_decoder.h"
 
 enum {
     TICK_MS = 100,

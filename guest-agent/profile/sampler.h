@@ -3,7 +3,7 @@
 
 #include "perf/record.h"
 #include "perf/ring.h"
-#include "profile/event.h"
+#include "profile/sampling.h"
 
 struct sampler_cpu {
     int cpu;

@@ -12,7 +12,7 @@
 #include "base/text.h"
 #include "io/loop.h"
 #include "privileges/capability.h"
-#include "server/admission.h"
+#include "server/access.h"
 #include "server/listener.h"
 #include "server/peer.h"
 

@@ -6,7 +6,7 @@
 #include "base/text.h"
 #include "collect/agents/vm_filter.h"
 #include "model/watch.h"
-#include "server/admission.h"
+#include "server/access.h"
 
 static void event_lists_split_as_perfs_do(void **state)
 {

@@ -2,7 +2,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "profile/aggregate.h"
-#include "profile/spaces.h"
+#include "profile/process_maps.h"
 #include "support/random.h"
 #include "support/unit.h"
 #include "views/flame/formats.h"

@@ -1,4 +1,4 @@
-#include "profile/spaces.h"
+#include "profile/process_maps.h"
 
 #include <inttypes.h>
 #include <signal.h>

@@ -1,4 +1,4 @@
-#include "server/admission.h"
+#include "server/access.h"
 
 #include <errno.h>
 #include <sys/socket.h>

@@ -1,4 +1,4 @@
-#include "profile/intake.h"
+#include "profile/sample_decoder.h"
 
 #include "base/file.h"
 #include "profile/notes.h"

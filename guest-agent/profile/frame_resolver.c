@@ -1,4 +1,4 @@
-#include "profile/namer.h"
+#include "profile/frame_resolver.h"
 
 #include <inttypes.h>
 

@@ -1,4 +1,4 @@
-#include "profile/opener.h"
+#include "profile/dso_open.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -4,7 +4,7 @@
 
 #include <stdatomic.h>
 
-#include "profile/source.h"
+#include "profile/dso.h"
 #include "stacks/calltree.h"
 
 /* An address in a JIT's code that its map did not have yet. */

@@ -1,8 +1,8 @@
 /* From the kernel's records to batches of samples: whose each one is, and which files its frames are in. */
 #pragma once
 
+#include "profile/process_maps.h"
 #include "profile/sampler.h"
-#include "profile/spaces.h"
 #include "select/selection.h"
 
 struct arrival {

@@ -1,4 +1,4 @@
-#include "profile/event.h"
+#include "profile/sampling.h"
 
 #include <sched.h>
 #include <time.h>

@@ -1,4 +1,4 @@
-#include "profile/source.h"
+#include "profile/dso.h"
 
 #include <fcntl.h>
 

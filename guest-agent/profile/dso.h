@@ -4,7 +4,7 @@
 #include <sys/stat.h>
 
 #include "base/map.h"
-#include "profile/opener.h"
+#include "profile/dso_open.h"
 #include "symbols/symbolizer.h"
 
 struct source {
