@@ -6,7 +6,7 @@
 
 static const struct command commands[] = {
     {"serve", "count this guest's processes for vmperf on its host", agent_serve_command},
-    {"check", "say whether hardware counters work here, why not, and how to fix it", agent_check_command},
+    {"check", "test the hardware counters here, and explain how to fix any problem", agent_check_command},
 };
 
 int main(int argc, char **argv)
@@ -15,7 +15,7 @@ int main(int argc, char **argv)
         symbol_child_run();
     const struct program program = {
         .name = "vmperf-agent",
-        .about = "The guest's half of vmperf.",
+        .about = "The part of vmperf that runs inside a guest.",
         .commands = commands,
         .command_count = ARRAY_COUNT(commands),
     };

@@ -25,8 +25,8 @@ static const struct option_spec specs[] = {
     {OPTION_FD, 0, "fd", "N",
      "use an inherited socket: serve a connected one until it\ncloses, or accept on a listening one"},
     {OPTION_ANY_HOST_PORT, 0, "any-host-port", NULL,
-     "answer the host from any port, not only one below 1024; for\nFirecracker and Cloud Hypervisor, where "
-     "the mode of the\nVMM's socket file is the guard"},
+     "accept the host from any source port, not only below 1024;\nfor Firecracker and Cloud Hypervisor, "
+     "where the permissions\nof the VMM's socket file control access"},
     {OPTION_NO_PROFILE, 0, "no-profile", NULL, "refuse to sample stacks"},
     {0},
 };
@@ -83,8 +83,9 @@ int agent_serve_command(int argc, char **argv)
     struct options options = {
         .usage =
             "vmperf-agent serve [--listen vsock:PORT | unix:PATH | --fd N] [--any-host-port] [--no-profile]",
-        .about = "Waits for vmperf on the host, and counts the processes that it names. It answers only a\n"
-                 "privileged user of the host, and does nothing while nobody watches.",
+        .about =
+            "Waits for vmperf on the host to connect, and counts the processes that it selects. It "
+            "answers\nonly a privileged user of the host, and does nothing while no collector is connected.",
         .groups = &group,
         .group_count = 1,
     };

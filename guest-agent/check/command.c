@@ -21,10 +21,9 @@ int agent_check_command(int argc, char **argv)
     const struct option_group groups[] = {check_options(&check)};
     struct options options = {
         .usage = "vmperf-agent check " CHECK_USAGE,
-        .about =
-            "Says whether this machine's hardware counters work, why not, and how to fix it, by counting\n"
-            "workloads with known answers. It needs no daemon and no root, and changes "
-            "nothing.\n\n" CHECK_STATUSES,
+        .about = "Tests this machine's hardware counters on workloads with known counts. If they do not "
+                 "work,\nit says why and how to fix it. It needs no daemon and no root, and changes "
+                 "nothing.\n\n" CHECK_STATUSES,
         .examples = "  vmperf-agent check\n"
                     "  vmperf-agent check --require cycles,cache-misses --min-counters 4 --json",
         .groups = groups,

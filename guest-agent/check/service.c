@@ -1,4 +1,4 @@
-/* Answers "facts" calls one after another, each from a thread of the pool, so that no two probes overlap. */
+/* Answers "facts" calls in a pool thread, one at a time, so that no two probes overlap. */
 #include "base/clock.h"
 #include "base/text.h"
 #include "check/check.h"
@@ -10,37 +10,37 @@ enum {
     WAITING_PER_PEER_MAX = 4
 };
 
-struct job {
-    struct asker *asker; /* NULL once it has gone */
+struct probe_job {
+    struct facts_peer *client; /* NULL once it has disconnected */
     struct call call;
     struct probe_request request;
     bool fresh;
 };
 
-struct probe {
+struct probe_result {
     struct probe_request request;
     struct machine_facts facts;
     uint64_t taken_ns;
 };
 
-struct prober {
+struct probe_queue {
     uv_loop_t *loop;
-    VEC(struct job *) waiting;
+    VEC(struct probe_job *) waiting;
     bool closing;
 
-    /* While there is a running job, these belong to the pool's thread; all but the job's `asker`. */
-    struct job *running;
+    /* While a job is running, the pool's thread owns these fields, except for the job's `client`. */
+    struct probe_job *running;
     uv_work_t work;
-    struct probe *last; /* or NULL */
+    struct probe_result *last; /* or NULL */
     struct error failure;
 };
 
-struct asker {
-    struct prober *prober;
+struct facts_peer {
+    struct probe_queue *queue;
     size_t jobs;
 };
 
-static bool asks_the_same(const struct probe_request *left, const struct probe_request *right)
+static bool covers_request(const struct probe_request *left, const struct probe_request *right)
 {
     bool same = left->required_count == right->required_count && (left->thorough || !right->thorough);
     for (size_t i = 0; same && i < left->required_count; i++)
@@ -48,8 +48,8 @@ static bool asks_the_same(const struct probe_request *left, const struct probe_r
     return same;
 }
 
-/* Counters that were taken, in the guest or on the host, may be free again at any moment. */
-static bool may_have_passed(const struct machine_facts *facts)
+/* Counters that were in use, in the guest or on the host, may become free at any moment. */
+static bool may_be_transient(const struct machine_facts *facts)
 {
     for (size_t i = 0; i < facts->event_count; i++) {
         enum outcome outcome = outcome_of_event(&facts->events[i]);
@@ -61,122 +61,122 @@ static bool may_have_passed(const struct machine_facts *facts)
 
 static void probe_in_thread(uv_work_t *work)
 {
-    struct prober *prober = work->data;
-    const struct job *job = prober->running;
-    struct probe *last = prober->last;
-    if (last && !job->fresh && asks_the_same(&last->request, &job->request) &&
-        !may_have_passed(&last->facts) && probe_still_holds(&last->facts))
+    struct probe_queue *queue = work->data;
+    const struct probe_job *job = queue->running;
+    struct probe_result *last = queue->last;
+    if (last && !job->fresh && covers_request(&last->request, &job->request) &&
+        !may_be_transient(&last->facts) && probe_still_holds(&last->facts))
         return;
-    last = last ? last : NEW(struct probe);
+    last = last ? last : NEW(struct probe_result);
     last->request = job->request;
-    if (probe_machine(&job->request, &last->facts, &prober->failure) == 0) {
+    if (probe_machine(&job->request, &last->facts, &queue->failure) == 0) {
         last->taken_ns = clock_monotonic_ns();
-        prober->last = last;
+        queue->last = last;
     } else {
         free(last);
-        prober->last = NULL;
+        queue->last = NULL;
     }
 }
 
-static void answer(const struct prober *prober, const struct job *job)
+static void answer(const struct probe_queue *queue, const struct probe_job *job)
 {
-    job->asker->jobs--;
-    if (!prober->last) {
-        call_decline(job->call, prober->failure.text);
+    job->client->jobs--;
+    if (!queue->last) {
+        call_decline(job->call, queue->failure.text);
         return;
     }
     byte_vec body = {0};
-    facts_encode_reply(&prober->last->facts, clock_monotonic_ns() - prober->last->taken_ns, &body);
+    facts_encode_reply(&queue->last->facts, clock_monotonic_ns() - queue->last->taken_ns, &body);
     call_reply(job->call, &body);
     VEC_FREE(&body);
 }
 
-static void release(struct prober *prober)
+static void release(struct probe_queue *queue)
 {
-    VEC_FREE(&prober->waiting);
-    free(prober->last);
-    free(prober);
+    VEC_FREE(&queue->waiting);
+    free(queue->last);
+    free(queue);
 }
 
-static void start_next(struct prober *prober);
+static void start_next(struct probe_queue *queue);
 
 static void after_probe(uv_work_t *work, int status)
 {
     (void)status;
-    struct prober *prober = work->data;
-    struct job *job = prober->running;
-    if (job->asker)
-        answer(prober, job);
+    struct probe_queue *queue = work->data;
+    struct probe_job *job = queue->running;
+    if (job->client)
+        answer(queue, job);
     free(job);
-    prober->running = NULL;
-    if (prober->closing)
-        release(prober);
+    queue->running = NULL;
+    if (queue->closing)
+        release(queue);
     else
-        start_next(prober);
+        start_next(queue);
 }
 
-static void start_next(struct prober *prober)
+static void start_next(struct probe_queue *queue)
 {
-    if (prober->running || prober->waiting.count == 0)
+    if (queue->running || queue->waiting.count == 0)
         return;
-    prober->running = prober->waiting.items[0];
-    VEC_REMOVE(&prober->waiting, 0);
-    prober->work.data = prober;
-    uv_queue_work(prober->loop, &prober->work, probe_in_thread, after_probe);
+    queue->running = queue->waiting.items[0];
+    VEC_REMOVE(&queue->waiting, 0);
+    queue->work.data = queue;
+    uv_queue_work(queue->loop, &queue->work, probe_in_thread, after_probe);
 }
 
 static void handle_facts(void *state, struct call call, struct wire_bytes request)
 {
-    struct asker *asker = state;
-    struct job job = {.asker = asker, .call = call};
+    struct facts_peer *client = state;
+    struct probe_job job = {.client = client, .call = call};
     struct error error;
     if (facts_decode_request(request, &job.request, &job.fresh, &error) < 0) {
         call_reject(call, &error);
-    } else if (asker->jobs == WAITING_PER_PEER_MAX) {
+    } else if (client->jobs == WAITING_PER_PEER_MAX) {
         call_decline(call, "too many probes are waiting");
     } else {
-        asker->jobs++;
-        VEC_PUSH(&asker->prober->waiting, memory_copy(&job, sizeof job));
-        start_next(asker->prober);
+        client->jobs++;
+        VEC_PUSH(&client->queue->waiting, memory_copy(&job, sizeof job));
+        start_next(client->queue);
     }
 }
 
 static void *create(uv_loop_t *loop)
 {
-    struct prober *prober = NEW(struct prober);
-    prober->loop = loop;
-    return prober;
+    struct probe_queue *queue = NEW(struct probe_queue);
+    queue->loop = loop;
+    return queue;
 }
 
 static void destroy(void *shared)
 {
-    struct prober *prober = shared;
-    prober->closing = true;
-    if (!prober->running)
-        release(prober);
+    struct probe_queue *queue = shared;
+    queue->closing = true;
+    if (!queue->running)
+        release(queue);
 }
 
 static void *peer_open(void *shared, struct peer *peer)
 {
     (void)peer;
-    struct asker *asker = NEW(struct asker);
-    asker->prober = shared;
-    return asker;
+    struct facts_peer *client = NEW(struct facts_peer);
+    client->queue = shared;
+    return client;
 }
 
 static void peer_close(void *state)
 {
-    struct asker *asker = state;
-    struct prober *prober = asker->prober;
-    if (prober->running && prober->running->asker == asker)
-        prober->running->asker = NULL;
-    for (size_t i = prober->waiting.count; i-- > 0;) {
-        if (prober->waiting.items[i]->asker != asker)
+    struct facts_peer *client = state;
+    struct probe_queue *queue = client->queue;
+    if (queue->running && queue->running->client == client)
+        queue->running->client = NULL;
+    for (size_t i = queue->waiting.count; i-- > 0;) {
+        if (queue->waiting.items[i]->client != client)
             continue;
-        free(prober->waiting.items[i]);
-        VEC_REMOVE(&prober->waiting, i);
+        free(queue->waiting.items[i]);
+        VEC_REMOVE(&queue->waiting, i);
     }
-    free(asker);
+    free(client);
 }
 
 static const struct method methods[] = {{METHOD_FACTS, handle_facts}, {0}};

@@ -3,27 +3,33 @@
 #include "base/text.h"
 
 enum {
-    /* Kept for stacks of one function each, so that the functions' own shares stay right in a full tree. */
+    /*
+     * Reserved for abridged stacks, which keep only their leaf function, so that each function's self time
+     * stays correct when the tree is full.
+     */
     ABRIDGED_NODES = 1 << 15,
-    /* And for each target's last resort. */
+    /* Reserved for one catch-all node per target. */
     SPARE_NODES = WATCH_TARGETS_MAX,
 };
 
-void aggregate_init(struct aggregate *aggregate, size_t targets, bool drops_idle)
+void aggregate_init(struct stack_aggregate *aggregate, size_t targets, bool drops_idle)
 {
-    *aggregate = (struct aggregate){.drops_idle = drops_idle};
+    *aggregate = (struct stack_aggregate){.drops_idle = drops_idle};
     calltree_init(&aggregate->tree, targets);
-    namer_init(&aggregate->namer, &aggregate->tree);
+    frame_resolver_init(&aggregate->resolver, &aggregate->tree);
 }
 
-void aggregate_deinit(struct aggregate *aggregate)
+void aggregate_deinit(struct stack_aggregate *aggregate)
 {
-    namer_deinit(&aggregate->namer);
+    frame_resolver_deinit(&aggregate->resolver);
     page_cursor_deinit(&aggregate->cursor);
     calltree_deinit(&aggregate->tree);
 }
 
-/* The node of a stack, given from the outermost name; 0 if it is new and would take the tree past `limit`. */
+/*
+ * Returns the node of a stack whose names are given outermost first, or 0 if adding it would grow the tree
+ * past `limit`.
+ */
 static uint32_t find_stack(struct calltree *tree, uint32_t root, const uint32_t *names, size_t count,
                            size_t limit)
 {
@@ -34,7 +40,7 @@ static uint32_t find_stack(struct calltree *tree, uint32_t root, const uint32_t 
     return node;
 }
 
-static void count_stack(struct aggregate *aggregate, uint32_t root, const uint32_t *names, size_t count,
+static void count_stack(struct stack_aggregate *aggregate, uint32_t root, const uint32_t *names, size_t count,
                         uint64_t weight)
 {
     struct calltree *tree = &aggregate->tree;
@@ -50,7 +56,7 @@ static void count_stack(struct aggregate *aggregate, uint32_t root, const uint32
     calltree_count(tree, node, 1, weight);
 }
 
-/* An idle CPU takes the interrupts of devices, and network traffic is then processed in its idle task. */
+/* An idle CPU handles device interrupts, and network traffic is then processed in its idle task. */
 static bool does_deferred_work(const struct calltree *tree, const uint32_t *names, size_t count)
 {
     for (size_t i = 0; i < count; i++)
@@ -60,8 +66,9 @@ static bool does_deferred_work(const struct calltree *tree, const uint32_t *name
 }
 
 /*
- * A C library without frame pointers calls main with anything in the register. Often that points into a table
- * of functions, and one of those then seems to be the outermost caller. Returns how many names are left.
+ * A C library built without frame pointers calls main with garbage in the frame pointer register. That often
+ * points into a table of functions, one of which then appears as the outermost caller. Removes such callers
+ * and returns the number of names left.
  */
 static size_t drop_false_callers(const struct calltree *tree, uint32_t *names, size_t count)
 {
@@ -75,14 +82,14 @@ static size_t drop_false_callers(const struct calltree *tree, uint32_t *names, s
     return count;
 }
 
-static void add_sample(struct aggregate *aggregate, const struct raw_sample *sample,
+static void add_sample(struct stack_aggregate *aggregate, const struct raw_sample *sample,
                        const struct raw_frame *frames)
 {
     uint32_t names[PROFILE_DEPTH_MAX];
     size_t count = 0;
-    names[count++] = namer_text(&aggregate->namer, FRAME_PROCESS, sample->comm, 0);
+    names[count++] = frame_resolver_intern(&aggregate->resolver, FRAME_PROCESS, sample->comm, 0);
     for (size_t i = sample->frame_count; i-- > 0;)
-        names[count++] = namer_frame(&aggregate->namer, frames[i]);
+        names[count++] = frame_resolver_name_of(&aggregate->resolver, frames[i]);
     count = drop_false_callers(&aggregate->tree, names, count);
     if (sample->idle_task && aggregate->drops_idle && !does_deferred_work(&aggregate->tree, names, count))
         return;
@@ -91,14 +98,14 @@ static void add_sample(struct aggregate *aggregate, const struct raw_sample *sam
             count_stack(aggregate, target, names, count, sample->weight);
 }
 
-void aggregate_add(struct aggregate *aggregate, const struct batch *batch)
+void aggregate_add(struct stack_aggregate *aggregate, const struct sample_batch *batch)
 {
-    namer_learn(&aggregate->namer, batch);
+    frame_resolver_resolve_batch(&aggregate->resolver, batch);
     VEC_EACH(sample, &batch->samples)
         add_sample(aggregate, sample, batch->frames.items + sample->first_frame);
 }
 
-void aggregate_finish(struct aggregate *aggregate)
+void aggregate_finish(struct stack_aggregate *aggregate)
 {
-    namer_finish(&aggregate->namer, &aggregate->cursor.renamed);
+    frame_resolver_finish(&aggregate->resolver, &aggregate->cursor.renamed);
 }

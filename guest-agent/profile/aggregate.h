@@ -1,21 +1,23 @@
-/* The samples of a profile, added up by their named stacks. Its work blocks: keep it off the event loop. */
+/*
+ * Adds up a profile's samples by symbolized stack. These functions block: do not call them on the event loop.
+ */
 #pragma once
 
 #include "profile/frame_resolver.h"
 #include "stacks/paging.h"
 
-struct aggregate {
+struct stack_aggregate {
     struct calltree tree; /* a root for each target */
     struct page_cursor cursor;
-    struct namer namer;
+    struct frame_resolver resolver;
     bool drops_idle;
     uint64_t abridged;
 };
 
-/* With `drops_idle`, the idle task counts only while it does the kernel's deferred work. */
-void aggregate_init(struct aggregate *aggregate, size_t targets, bool drops_idle);
-void aggregate_deinit(struct aggregate *aggregate);
+/* With `drops_idle`, samples of the idle task are kept only while it is handling softirqs. */
+void aggregate_init(struct stack_aggregate *aggregate, size_t targets, bool drops_idle);
+void aggregate_deinit(struct stack_aggregate *aggregate);
 
-void aggregate_add(struct aggregate *aggregate, const struct batch *batch);
-/* After the last batch. */
-void aggregate_finish(struct aggregate *aggregate);
+void aggregate_add(struct stack_aggregate *aggregate, const struct sample_batch *batch);
+/* Call it after the last batch. */
+void aggregate_finish(struct stack_aggregate *aggregate);

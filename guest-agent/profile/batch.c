@@ -5,21 +5,21 @@ enum {
     BATCH_FRAMES_MAX = 1 << 20,
 };
 
-void batch_deinit(struct batch *batch)
+void batch_deinit(struct sample_batch *batch)
 {
     VEC_FREE(&batch->samples);
     VEC_FREE(&batch->frames);
-    VEC_FREE(&batch->sightings);
+    VEC_FREE(&batch->locations);
 }
 
-void batch_reuse(struct batch *batch, uint64_t number)
+void batch_reuse(struct sample_batch *batch, uint64_t number)
 {
     batch->number = number;
     batch->urgent = false;
-    batch->samples.count = batch->frames.count = batch->sightings.count = 0;
+    batch->samples.count = batch->frames.count = batch->locations.count = 0;
 }
 
-bool batch_is_full(const struct batch *batch)
+bool batch_is_full(const struct sample_batch *batch)
 {
     return batch->samples.count >= BATCH_SAMPLES_MAX ||
            batch->frames.count + PROFILE_DEPTH_MAX > BATCH_FRAMES_MAX;

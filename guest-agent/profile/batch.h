@@ -1,4 +1,4 @@
-/* Samples on their way from the event loop to the thread that names them. */
+/* A batch of samples, passed from the event loop to the thread that symbolizes them. */
 #pragma once
 
 #include <sys/types.h>
@@ -9,22 +9,28 @@ enum code_kind {
     CODE_ELF,
     CODE_KERNEL,
     CODE_VDSO,
-    CODE_JIT,      /* all the anonymous code of one process */
-    CODE_NAMELESS, /* code that nothing describes, such as the vDSO of a 32-bit process */
+    CODE_JIT,     /* all the anonymous code of one process */
+    CODE_UNKNOWN, /* code without symbols, such as the vDSO of a 32-bit process */
 };
 
-/* Something that holds code. It lasts as long as the profile; the naming thread reads all but `seen_*`. */
+/*
+ * A file or other region that holds code. It lives as long as the profile. The symbolizing thread reads every
+ * field except `last_batch` and `location_index`.
+ */
 struct code_file {
     uint32_t id; /* from 0, with no gaps */
     enum code_kind kind;
     uint64_t inode;
-    uint64_t seen_in; /* the last batch that has a sighting of it */
-    size_t seen_at;   /* the index of that sighting */
-    char path[];      /* as its process sees it; untrusted */
+    uint64_t last_batch;   /* the last batch that has a location for it */
+    size_t location_index; /* the index of that location in the batch */
+    char path[];           /* as its process sees it; untrusted */
 };
 
-/* Where a file was in use: the way to it, even if it was deleted or is in a container. */
-struct sighting {
+/*
+ * A process that has the file mapped. Through it the file can be opened even if it was deleted or is in a
+ * container.
+ */
+struct file_location {
     const struct code_file *file;
     pid_t pid, parent;
     uint64_t start, end;
@@ -52,19 +58,19 @@ struct raw_sample {
     bool idle_task;
 };
 
-struct batch {
+struct sample_batch {
     uint64_t number;
-    bool urgent; /* it has a file's first sighting, which is of use only while the process lives */
+    bool urgent; /* it has a new file, which must be opened while its process is still alive */
     VEC(struct raw_sample) samples;
     VEC(struct raw_frame) frames;
-    VEC(struct sighting) sightings; /* one for each file that its frames are in */
+    VEC(struct file_location) locations; /* one for each file that its frames are in */
 };
 
-void batch_deinit(struct batch *batch);
-/* Empties it, keeping its memory. */
-void batch_reuse(struct batch *batch, uint64_t number);
-/* It fills up only while the batch before it is stuck on a slow file. */
-bool batch_is_full(const struct batch *batch);
+void batch_deinit(struct sample_batch *batch);
+/* Empties the batch but keeps its memory. */
+void batch_reuse(struct sample_batch *batch, uint64_t number);
+/* A batch only fills up while the previous one is stuck on a slow file. */
+bool batch_is_full(const struct sample_batch *batch);
 
 static inline void target_set_add(struct target_set *set, size_t target)
 {

@@ -6,18 +6,18 @@
 #include "base/scope.h"
 
 enum {
-    OPEN_SOURCES_MAX = 2048,
-    /* Of all processes' roots: for one file, and in one profile. */
+    OPEN_DSOS_MAX = 2048,
+    /* Limits on searching all processes' root directories: per file, and per profile. */
     FILE_SEARCHES_MAX = 3,
     SEARCHES_MAX = 256,
 };
 
-struct source *source_create(const struct code_file *file)
+struct dso *dso_create(const struct code_file *file)
 {
-    struct source *source = NEW(struct source);
-    source->file = file;
-    source->fd = source->root = source->debug_fd = -1;
-    return source;
+    struct dso *dso = NEW(struct dso);
+    dso->file = file;
+    dso->fd = dso->root = dso->debug_fd = -1;
+    return dso;
 }
 
 static void replace_fd(int *fd, int other)
@@ -27,16 +27,16 @@ static void replace_fd(int *fd, int other)
     *fd = other;
 }
 
-void source_destroy(struct source *source)
+void dso_destroy(struct dso *dso)
 {
-    if (!source)
+    if (!dso)
         return;
-    replace_fd(&source->fd, -1);
-    replace_fd(&source->root, -1);
-    replace_fd(&source->debug_fd, -1);
-    map_deinit(&source->names);
-    VEC_FREE(&source->questions);
-    free(source);
+    replace_fd(&dso->fd, -1);
+    replace_fd(&dso->root, -1);
+    replace_fd(&dso->debug_fd, -1);
+    map_deinit(&dso->names);
+    VEC_FREE(&dso->unresolved);
+    free(dso);
 }
 
 static uint64_t version_of_file(int fd)
@@ -44,8 +44,9 @@ static uint64_t version_of_file(int fd)
     struct stat status;
     if (fd < 0 || fstat(fd, &status) < 0)
         return 0;
-    int64_t facts[] = {(int64_t)status.st_ino, status.st_size, status.st_mtim.tv_sec, status.st_mtim.tv_nsec};
-    return map_hash(MAP_HASH_START, facts, sizeof facts);
+    int64_t identity[] = {(int64_t)status.st_ino, status.st_size, status.st_mtim.tv_sec,
+                          status.st_mtim.tv_nsec};
+    return map_hash(MAP_HASH_START, identity, sizeof identity);
 }
 
 /* The module that was loaded last is listed first. */
@@ -56,125 +57,129 @@ static uint64_t version_of_kernel(void)
     return map_hash(MAP_HASH_START, newest, strcspn(newest, " "));
 }
 
-static void open_elf(struct source *source, struct library *library, const struct sighting *where)
+static void open_elf(struct dso *dso, struct dso_cache *cache, const struct file_location *location)
 {
-    if (library->open_count >= OPEN_SOURCES_MAX) {
-        error_format(&source->trouble, 0, "%d other files are open", OPEN_SOURCES_MAX);
+    if (cache->open_count >= OPEN_DSOS_MAX) {
+        error_format(&dso->failure, 0, "%d other files are open", OPEN_DSOS_MAX);
         return;
     }
-    replace_fd(&source->root, opener_root(where));
-    source->fd = source->file->kind == CODE_VDSO ? opener_vdso() : opener_mapped_file(where, source->root);
-    if (source->fd < 0 && errno == ENOENT && source->searches < FILE_SEARCHES_MAX &&
-        library->searches < SEARCHES_MAX) {
-        source->searches++;
-        library->searches++;
-        replace_fd(&source->root, -1);
-        source->fd = opener_search_roots(source->file, &source->root);
+    replace_fd(&dso->root, dso_open_root(location));
+    dso->fd = dso->file->kind == CODE_VDSO ? dso_open_vdso() : dso_open_mapped_file(location, dso->root);
+    if (dso->fd < 0 && errno == ENOENT && dso->searches < FILE_SEARCHES_MAX &&
+        cache->searches < SEARCHES_MAX) {
+        dso->searches++;
+        cache->searches++;
+        replace_fd(&dso->root, -1);
+        dso->fd = dso_open_in_any_root(dso->file, &dso->root);
     }
-    source->trouble = (struct error){0};
-    library->open_count += source->fd >= 0;
-    if (source->fd >= 0)
+    dso->failure = (struct error){0};
+    cache->open_count += dso->fd >= 0;
+    if (dso->fd >= 0)
         return;
     if (errno == ENOENT)
-        error_format(&source->trouble, 0,
-                     "its process ended first, and it is deleted or in a root that is gone");
+        error_format(&dso->failure, 0,
+                     "its process has exited, and the file was deleted or its root directory is gone");
     else
-        error_format(&source->trouble, errno, "cannot open it");
-    replace_fd(&source->root, -1);
+        error_format(&dso->failure, errno, "cannot open it");
+    replace_fd(&dso->root, -1);
 }
 
-/* A map is looked for each time: it may come late, or be written anew. One that is deleted stays in use. */
-static void open_jit_map(struct source *source, const struct sighting *where)
+/*
+ * The map file is opened anew each time, because it may appear late or be rewritten. If it has been deleted,
+ * the open one stays in use.
+ */
+static void open_jit_map(struct dso *dso, const struct file_location *location)
 {
-    if (source->root < 0) {
-        source->owner = opener_jit_owner(where->pid);
-        source->root = opener_root(where);
+    if (dso->root < 0) {
+        dso->owner = jit_owner_of(location->pid);
+        dso->root = dso_open_root(location);
     }
     struct error error;
-    int fd = opener_jit_map(source->owner, source->root, &error);
+    int fd = dso_open_jit_map(dso->owner, dso->root, &error);
     if (fd >= 0)
-        replace_fd(&source->fd, fd);
-    else if (source->fd < 0 && error.code != ENOENT)
-        source->trouble = error;
+        replace_fd(&dso->fd, fd);
+    else if (dso->fd < 0 && error.code != ENOENT)
+        dso->failure = error;
 }
 
-bool source_refresh(struct source *source, struct library *library, const struct sighting *where)
+bool dso_refresh(struct dso *dso, struct dso_cache *cache, const struct file_location *location)
 {
-    enum code_kind kind = source->file->kind;
-    if (source->broken || kind == CODE_NAMELESS)
+    enum code_kind kind = dso->file->kind;
+    if (dso->broken || kind == CODE_UNKNOWN)
         return false;
     if (kind == CODE_JIT)
-        open_jit_map(source, where);
-    else if (kind != CODE_KERNEL && source->fd < 0 && where->pid != source->last_pid)
-        open_elf(source, library, where);
-    source->last_pid = where->pid;
+        open_jit_map(dso, location);
+    else if (kind != CODE_KERNEL && dso->fd < 0 && location->pid != dso->last_pid)
+        open_elf(dso, cache, location);
+    dso->last_pid = location->pid;
 
-    uint64_t version = kind == CODE_KERNEL ? version_of_kernel() : version_of_file(source->fd);
-    bool changed = version != source->version;
-    source->version = version;
-    source->changed |= changed;
+    uint64_t version = kind == CODE_KERNEL ? version_of_kernel() : version_of_file(dso->fd);
+    bool changed = version != dso->version;
+    dso->version = version;
+    dso->changed |= changed;
     return changed;
 }
 
-static int load_kernel(struct source *source, struct symbolizer *symbolizer, struct error *error)
+static int load_kernel(struct dso *dso, struct symbolizer *symbolizer, struct error *error)
 {
-    /* Whether it shows addresses is settled here, by the rights of who opens it. */
+    /* The privileges of the process that opens the file decide whether it shows addresses. */
     AUTO_CLOSE int fd = open("/proc/kallsyms", O_RDONLY | O_CLOEXEC);
-    struct source_facts facts;
+    struct dso_info info;
     if (fd < 0)
         return error_errno(error, errno, "/proc/kallsyms");
-    if (symbolizer_load(symbolizer, source->number, SOURCE_KERNEL, fd, &facts, error) < 0)
+    if (symbolizer_load(symbolizer, dso->id, DSO_KERNEL, fd, &info, error) < 0)
         return -1;
-    return facts.usable ? 0 : error_set(error, "/proc/kallsyms hides its addresses (kernel.kptr_restrict)");
+    return info.usable ? 0 : error_set(error, "/proc/kallsyms hides its addresses (kernel.kptr_restrict)");
 }
 
-static int load_elf(struct source *source, struct symbolizer *symbolizer, struct error *error)
+static int load_elf(struct dso *dso, struct symbolizer *symbolizer, struct error *error)
 {
-    struct source_facts facts;
-    if (symbolizer_load(symbolizer, source->number, SOURCE_ELF, source->fd, &facts, error) < 0)
+    struct dso_info info;
+    if (symbolizer_load(symbolizer, dso->id, DSO_ELF, dso->fd, &info, error) < 0)
         return -1;
-    if (!facts.usable)
-        return error_set(error, "it is not a sound ELF file");
-    if (facts.stripped && source->root >= 0)
-        source->debug_fd = opener_debug_file(&facts.build_id, source->root);
-    replace_fd(&source->root, -1);
-    return source->debug_fd < 0 ? 0
-                                : symbolizer_add_debug(symbolizer, source->number, source->debug_fd, error);
+    if (!info.usable)
+        return error_set(error, "it is not a valid ELF file");
+    if (info.stripped && dso->root >= 0)
+        dso->debug_fd = dso_open_debug_file(&info.build_id, dso->root);
+    replace_fd(&dso->root, -1);
+    return dso->debug_fd < 0 ? 0 : symbolizer_add_debug(symbolizer, dso->id, dso->debug_fd, error);
 }
 
-static int load(struct source *source, struct library *library, struct error *error)
+static int load(struct dso *dso, struct dso_cache *cache, struct error *error)
 {
-    struct symbolizer *symbolizer = &library->symbolizer;
-    enum code_kind kind = source->file->kind;
-    if (source->number && source->generation == symbolizer->generation && !source->changed)
+    struct symbolizer *symbolizer = &cache->symbolizer;
+    enum code_kind kind = dso->file->kind;
+    if (dso->id && dso->generation == symbolizer->generation && !dso->changed)
         return 0;
-    /* The kernel and a JIT are brought up to date; an ELF file that was overwritten is another file. */
-    if (!source->number || (kind != CODE_KERNEL && kind != CODE_JIT))
-        source->number = ++library->last_number;
-    source->generation = symbolizer->generation;
-    source->changed = false;
-    struct source_facts facts;
+    /* The kernel and a JIT map are updated in place. An overwritten ELF file is loaded as a new one. */
+    if (!dso->id || (kind != CODE_KERNEL && kind != CODE_JIT))
+        dso->id = ++cache->last_id;
+    dso->generation = symbolizer->generation;
+    dso->changed = false;
+    struct dso_info info;
     if (kind == CODE_JIT)
-        return symbolizer_load(symbolizer, source->number, SOURCE_JIT, source->fd, &facts, error);
-    return kind == CODE_KERNEL ? load_kernel(source, symbolizer, error) : load_elf(source, symbolizer, error);
+        return symbolizer_load(symbolizer, dso->id, DSO_JIT, dso->fd, &info, error);
+    return kind == CODE_KERNEL ? load_kernel(dso, symbolizer, error) : load_elf(dso, symbolizer, error);
 }
 
-bool source_find(struct source *source, struct library *library, const uint64_t *addresses, size_t count,
-                 struct symbol_answer *answers)
+bool dso_find_symbols(struct dso *dso, struct dso_cache *cache, const uint64_t *addresses, size_t count,
+                      struct symbol_result *results)
 {
-    if (source->broken || (source->fd < 0 && source->file->kind != CODE_KERNEL))
+    if (dso->broken || (dso->fd < 0 && dso->file->kind != CODE_KERNEL))
         return false;
     for (;;) {
-        /* A child that has parsed other files may die of them, so only a fresh one's death is this file's
-         * fault. */
-        bool fresh = !library->symbolizer.child;
+        /*
+         * A child may crash because of a file that it parsed earlier, so only blame this file if the child
+         * was new.
+         */
+        bool fresh = !cache->symbolizer.child;
         struct error error;
-        if (load(source, library, &error) == 0 &&
-            symbolizer_find(&library->symbolizer, source->number, addresses, count, answers, &error) == 0)
+        if (load(dso, cache, &error) == 0 &&
+            symbolizer_find(&cache->symbolizer, dso->id, addresses, count, results, &error) == 0)
             return true;
         if (fresh || error.code != EPIPE) {
-            source->trouble = error;
-            source->broken = true;
+            dso->failure = error;
+            dso->broken = true;
             return false;
         }
     }

@@ -1,4 +1,7 @@
-/* One file of names, from its first sighting on: keeping it open, noticing changes, and having it parsed. */
+/*
+ * A DSO, as perf calls it: an ELF file, the kernel or a JIT's map file. Keeps the file open, detects changes,
+ * and has the symbolizer parse it.
+ */
 #pragma once
 
 #include <sys/stat.h>
@@ -7,38 +10,38 @@
 #include "profile/dso_open.h"
 #include "symbols/symbolizer.h"
 
-struct source {
+struct dso {
     const struct code_file *file;
-    int fd, root; /* or -1; an ELF file's root is kept only until its debug file has been looked for */
+    int fd, root; /* or -1; an ELF file's root is kept only until the search for its debug file */
     int debug_fd;
-    pid_t last_pid; /* of the latest sighting */
+    pid_t last_pid; /* of the latest file_location */
     struct jit_owner owner;
-    uint64_t version; /* of its content, as far as that can be told without reading it */
+    uint64_t version; /* changes with its content, as far as can be seen without reading it */
 
-    uint32_t number;     /* its name in the symbolizer; 0 while it is not loaded */
-    uint32_t generation; /* the symbolizer's, when it was loaded */
+    uint32_t id;         /* its id in the symbolizer; 0 while it is not loaded */
+    uint32_t generation; /* the symbolizer's generation when it was loaded */
     unsigned searches;
-    bool changed, broken, told;
-    struct error trouble; /* why it gives no names, or empty */
+    bool changed, broken, reported;
+    struct error failure; /* why it has no symbols, or empty */
 
-    /* The namer's. */
+    /* Owned by the frame resolver. */
     struct map names; /* by address */
-    VEC(uint64_t) questions;
+    VEC(uint64_t) unresolved;
 };
 
-/* What all sources share. All zeroes is a fresh one. */
-struct library {
+/* State that all DSOs share. A zeroed struct is ready to use. */
+struct dso_cache {
     struct symbolizer symbolizer;
-    uint32_t last_number;
+    uint32_t last_id;
     size_t open_count, searches;
 };
 
-struct source *source_create(const struct code_file *file);
-void source_destroy(struct source *source);
+struct dso *dso_create(const struct code_file *file);
+void dso_destroy(struct dso *dso);
 
-/* Opens the file if it is not open. Returns whether names that were found before may no longer hold. */
-bool source_refresh(struct source *source, struct library *library, const struct sighting *where);
+/* Opens the file if it is not open. Returns true if it has changed, so that cached names are stale. */
+bool dso_refresh(struct dso *dso, struct dso_cache *cache, const struct file_location *location);
 
-/* As symbolizer_find. Returns false if the source gives no names. */
-bool source_find(struct source *source, struct library *library, const uint64_t *addresses, size_t count,
-                 struct symbol_answer *answers);
+/* See symbolizer_find. Returns false if the DSO's symbols are not available. */
+bool dso_find_symbols(struct dso *dso, struct dso_cache *cache, const uint64_t *addresses, size_t count,
+                      struct symbol_result *results);

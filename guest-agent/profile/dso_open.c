@@ -13,19 +13,26 @@
 #include "base/scope.h"
 #include "base/text.h"
 
-/* A handle on what an absolute path names inside `root`. Getting one has no effect on a FIFO or a device. */
+/*
+ * Returns an O_PATH descriptor for an absolute path inside `root`. This has no effect on a FIFO or a device.
+ */
 static int locate(int root, const char *path, int flags)
 {
     struct open_how how = {.flags = (unsigned)(O_PATH | O_CLOEXEC | flags),
                            .resolve = RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS};
     int fd = (int)syscall(SYS_openat2, root, path, &how, sizeof how);
-    /* Some container runtimes deny openat2. What a link then leads to is still checked by its inode or id. */
+    /*
+     * Some container runtimes deny openat2. The file that a symlink then leads to is still verified by its
+     * inode or build id.
+     */
     if (fd < 0 && (errno == ENOSYS || errno == EPERM))
         fd = openat(root, path + strspn(path, "/"), (int)how.flags);
     return fd;
 }
 
-/* Takes the handle. Files of /proc, whose reads can wait or consume, have no size. `inode` may be 0 for any.
+/*
+ * Reopens `handle` for reading, and closes it. Empty files are refused: that excludes files in /proc, where a
+ * read can block or consume data. An `inode` of 0 accepts any.
  */
 static int open_regular(int handle, uint64_t inode)
 {
@@ -39,7 +46,7 @@ static int open_regular(int handle, uint64_t inode)
     }
     char path[64];
     TEXT_FORMAT(path, "/proc/self/fd/%d", guarded);
-    /* Without O_NONBLOCK its owner could hold this up with a lease. */
+    /* Without O_NONBLOCK, the file's owner could block this call with a lease. */
     return open(path, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 }
 
@@ -55,16 +62,18 @@ static int own_root(void)
     return open("/", O_PATH | O_CLOEXEC);
 }
 
-int opener_root(const struct sighting *where)
+int dso_open_root(const struct file_location *location)
 {
-    int root = locate_in_proc(where->pid, "root");
+    int root = locate_in_proc(location->pid, "root");
     if (root < 0)
-        root = locate_in_proc(where->parent, "root");
+        root = locate_in_proc(location->parent, "root");
     return root < 0 ? own_root() : root;
 }
 
-/* /proc gives a path as the agent would see it, where it can; the kernel's records give it as the process
- * does. */
+/*
+ * Where possible, /proc shows a path relative to the agent's root, while perf records show it relative to the
+ * process's root.
+ */
 static int open_in_either_root(int root, const char *path, uint64_t inode)
 {
     int fd = open_regular(locate(root, path, 0), inode);
@@ -72,21 +81,21 @@ static int open_in_either_root(int root, const char *path, uint64_t inode)
     return fd < 0 ? open_regular(locate(own, path, 0), inode) : fd;
 }
 
-int opener_mapped_file(const struct sighting *where, int root)
+int dso_open_mapped_file(const struct file_location *location, int root)
 {
-    /* The device is not compared: on btrfs and overlayfs, stat gives another than the mapping has. */
-    uint64_t inode = where->file->inode;
+    /* The device is not compared: on btrfs and overlayfs, stat reports a different one than the mapping. */
+    uint64_t inode = location->file->inode;
     char range[64];
-    TEXT_FORMAT(range, "map_files/%" PRIx64 "-%" PRIx64, where->start, where->end);
-    int fd = open_regular(locate_in_proc(where->pid, range), inode);
+    TEXT_FORMAT(range, "map_files/%" PRIx64 "-%" PRIx64, location->start, location->end);
+    int fd = open_regular(locate_in_proc(location->pid, range), inode);
     if (fd < 0)
-        fd = open_regular(locate_in_proc(where->pid, "exe"), inode);
+        fd = open_regular(locate_in_proc(location->pid, "exe"), inode);
     if (fd < 0)
-        fd = open_regular(locate_in_proc(where->parent, range), inode);
-    return fd < 0 ? open_in_either_root(root, where->file->path, inode) : fd;
+        fd = open_regular(locate_in_proc(location->parent, range), inode);
+    return fd < 0 ? open_in_either_root(root, location->file->path, inode) : fd;
 }
 
-int opener_search_roots(const struct code_file *file, int *root)
+int dso_open_in_any_root(const struct code_file *file, int *root)
 {
     int_vec pids = {0};
     file_list_numbers(&pids, "/proc");
@@ -101,7 +110,7 @@ int opener_search_roots(const struct code_file *file, int *root)
     return fd;
 }
 
-int opener_debug_file(const struct build_id *id, int root)
+int dso_open_debug_file(const struct build_id *id, int root)
 {
     char path[128] = "/usr/lib/debug/.build-id/";
     for (size_t i = 0; i < id->size; i++)
@@ -110,7 +119,7 @@ int opener_debug_file(const struct build_id *id, int root)
     return id->size > 1 ? open_in_either_root(root, path, 0) : -1;
 }
 
-int opener_vdso(void)
+int dso_open_vdso(void)
 {
     const ElfW(Ehdr) *header = (const ElfW(Ehdr) *)getauxval(AT_SYSINFO_EHDR);
     AUTO_CLOSE int fd = header ? memfd_create("vdso", MFD_CLOEXEC) : -1;
@@ -128,7 +137,7 @@ static unsigned long last_number(const char *status, const char *label, unsigned
     return tab ? strtoul(tab + 1, NULL, 10) : otherwise;
 }
 
-struct jit_owner opener_jit_owner(pid_t pid)
+struct jit_owner jit_owner_of(pid_t pid)
 {
     char status[8192];
     file_read(status, sizeof status, "/proc/%d/status", pid);
@@ -136,7 +145,7 @@ struct jit_owner opener_jit_owner(pid_t pid)
                               .uid = (uid_t)last_number(status, "\nUid:", geteuid())};
 }
 
-int opener_jit_map(struct jit_owner owner, int root, struct error *error)
+int dso_open_jit_map(struct jit_owner owner, int root, struct error *error)
 {
     char path[64];
     TEXT_FORMAT(path, "/tmp/perf-%d.map", owner.pid);
@@ -149,7 +158,7 @@ int opener_jit_map(struct jit_owner owner, int root, struct error *error)
                          S_ISLNK(status.st_mode) || S_ISREG(status.st_mode) ? "a link"
                                                                             : "not a regular file");
     if (status.st_uid != owner.uid && status.st_uid != 0)
-        return error_set(error, "%s belongs to another user than its process", path);
+        return error_set(error, "%s does not belong to the process's user", path);
     int fd = open_regular(scope_take_fd(&handle), 0);
     return fd < 0 ? error_errno(error, errno, "%s", path) : fd;
 }

@@ -1,5 +1,7 @@
-/* Gives frames their names, in a call tree. It opens files and waits for the symbolizer: keep it off the
- * loop. */
+/*
+ * Resolves frames to names in a call tree. It opens files and waits for the symbolizer, so do not call it on
+ * the event loop.
+ */
 #pragma once
 
 #include <stdatomic.h>
@@ -7,36 +9,39 @@
 #include "profile/dso.h"
 #include "stacks/calltree.h"
 
-/* An address in a JIT's code that its map did not have yet. */
-struct late_name {
-    struct source *source;
+/* An address in JIT code that was not in the JIT's map file yet. */
+struct unresolved_jit_frame {
+    struct dso *dso;
     uint64_t address;
     uint32_t name;
 };
 
-struct namer {
+struct frame_resolver {
     struct calltree *tree;
-    struct library library;
-    VEC(struct source *) sources; /* by the id of their file; NULL until it is sampled */
-    size_t remembered;            /* addresses, in all sources */
-    VEC(struct late_name) late;
+    struct dso_cache cache;
+    VEC(struct dso *) dsos; /* indexed by code_file id; NULL until the file is sampled */
+    size_t cached;          /* the number of cached addresses in all DSOs */
+    VEC(struct unresolved_jit_frame) jit_frames;
     profile_note_vec notes;
-    size_t troubles;
+    size_t failures;
     bool full;
-    atomic_bool cancelled; /* any thread may set it, to have the work in hand cut short */
+    atomic_bool cancelled; /* any thread may set it to cut the current work short */
 };
 
 /* The tree is borrowed. */
-void namer_init(struct namer *namer, struct calltree *tree);
-void namer_deinit(struct namer *namer);
+void frame_resolver_init(struct frame_resolver *resolver, struct calltree *tree);
+void frame_resolver_deinit(struct frame_resolver *resolver);
 
-/* Finds the names that the batch needs. */
-void namer_learn(struct namer *namer, const struct batch *batch);
-/* For a frame of the batch that was learnt last. */
-uint32_t namer_frame(struct namer *namer, struct raw_frame frame);
-/* A name for untrusted text; one that stands for all the rest once there are too many. */
-uint32_t namer_text(struct namer *namer, enum frame_kind kind, const char *text, uint32_t file);
+/* Looks up all the addresses in the batch. */
+void frame_resolver_resolve_batch(struct frame_resolver *resolver, const struct sample_batch *batch);
+/* Returns the name of a frame of the batch that was resolved last. */
+uint32_t frame_resolver_name_of(struct frame_resolver *resolver, struct raw_frame frame);
+/* Returns the name for untrusted text, or the name "[more names]" once there are too many. */
+uint32_t frame_resolver_intern(struct frame_resolver *resolver, enum frame_kind kind, const char *text,
+                               uint32_t file);
 
-/* Some JITs write their map only when asked, or as they exit. Adds the names that this improves to `renamed`.
+/*
+ * Looks up the unresolved JIT frames again, because some JITs write their map file only on request or at
+ * exit. Adds the names that changed to `renamed`.
  */
-void namer_finish(struct namer *namer, int_vec *renamed);
+void frame_resolver_finish(struct frame_resolver *resolver, int_vec *renamed);

@@ -9,79 +9,79 @@
 #include "base/text.h"
 
 enum {
-    SPACES_MAX = 32768,
+    PROCESSES_MAX = 32768,
     MAPPINGS_MAX = 1 << 19,
-    SPACE_MAPPINGS_MAX = 8192,
+    PROCESS_MAPPINGS_MAX = 8192,
     FILES_MAX = 16384,
     JITS_MAX = 1024,
     MAPS_SIZE_MAX = 16 << 20,
 };
 
-static struct code_file *add_file(struct spaces *spaces, enum code_kind kind, const char *path,
+static struct code_file *add_file(struct maps_table *table, enum code_kind kind, const char *path,
                                   uint64_t inode)
 {
-    if (spaces->files.count >= FILES_MAX) {
-        spaces->met_limit = true;
+    if (table->files.count >= FILES_MAX) {
+        table->hit_limit = true;
         return NULL;
     }
     size_t length = strlen(path) - (text_ends_with(path, " (deleted)") ? strlen(" (deleted)") : 0);
     struct code_file *file = memory_allocate(1, sizeof *file + length + 1);
-    file->id = (uint32_t)spaces->files.count;
+    file->id = (uint32_t)table->files.count;
     file->kind = kind;
     file->inode = inode;
     memcpy(file->path, path, length);
-    VEC_PUSH(&spaces->files, file);
+    VEC_PUSH(&table->files, file);
     return file;
 }
 
-void spaces_init(struct spaces *spaces, bool inherit_targets)
+void maps_table_init(struct maps_table *table, bool inherit_targets)
 {
-    *spaces = (struct spaces){.inherit_targets = inherit_targets};
-    spaces->kernel = add_file(spaces, CODE_KERNEL, "[kernel]", 0);
+    *table = (struct maps_table){.inherit_targets = inherit_targets};
+    table->kernel = add_file(table, CODE_KERNEL, "[kernel]", 0);
 }
 
-static void clear_mappings(struct spaces *spaces, struct space *space)
+static void clear_mappings(struct maps_table *table, struct process_maps *maps)
 {
-    spaces->mapping_count -= space->mappings.count;
-    VEC_FREE(&space->mappings);
+    table->mapping_count -= maps->mappings.count;
+    VEC_FREE(&maps->mappings);
 }
 
-static void destroy_space(struct spaces *spaces, struct space *space)
+static void destroy_process(struct maps_table *table, struct process_maps *maps)
 {
-    if (space)
-        clear_mappings(spaces, space);
-    free(space);
+    if (maps)
+        clear_mappings(table, maps);
+    free(maps);
 }
 
-void spaces_deinit(struct spaces *spaces)
+void maps_table_deinit(struct maps_table *table)
 {
     size_t cursor = 0;
-    for (struct map_entry *entry; (entry = map_next(&spaces->by_pid, &cursor));)
-        destroy_space(spaces, entry->value);
-    map_deinit(&spaces->by_pid);
-    map_deinit(&spaces->files_by_hash);
-    VEC_EACH(file, &spaces->files)
+    for (struct map_entry *entry; (entry = map_next(&table->by_pid, &cursor));)
+        destroy_process(table, entry->value);
+    map_deinit(&table->by_pid);
+    map_deinit(&table->files_by_hash);
+    VEC_EACH(file, &table->files)
         free(*file);
-    VEC_FREE(&spaces->files);
-    VEC_FREE(&spaces->ended);
+    VEC_FREE(&table->files);
+    VEC_FREE(&table->exited);
 }
 
-static struct space *find_or_add(struct spaces *spaces, pid_t pid)
+static struct process_maps *find_or_add(struct maps_table *table, pid_t pid)
 {
-    struct space *space = map_get(&spaces->by_pid, (uint32_t)pid);
-    if (space)
-        return space;
-    if (spaces->by_pid.count >= SPACES_MAX) {
-        spaces->met_limit = true;
+    struct process_maps *maps = map_get(&table->by_pid, (uint32_t)pid);
+    if (maps)
+        return maps;
+    if (table->by_pid.count >= PROCESSES_MAX) {
+        table->hit_limit = true;
         return NULL;
     }
-    space = NEW(struct space);
-    space->pid = pid;
-    map_put(&spaces->by_pid, (uint32_t)pid, space);
-    return space;
+    maps = NEW(struct process_maps);
+    maps->pid = pid;
+    map_put(&table->by_pid, (uint32_t)pid, maps);
+    return maps;
 }
 
-/* Memory that a JIT compiler may write code to. Those that map it twice name a memfd: .NET, PCRE, Erlang. */
+/* Memory that a JIT compiler may write code to. JITs that map it twice (.NET, PCRE, Erlang) use a memfd. */
 static bool is_anonymous(const char *path)
 {
     static const char *const prefixes[] = {
@@ -93,27 +93,27 @@ static bool is_anonymous(const char *path)
     return !path[0];
 }
 
-static struct code_file *file_of(struct spaces *spaces, const struct perf_record *record)
+static struct code_file *file_of(struct maps_table *table, const struct perf_record *record)
 {
     const char *path = record->name;
-    enum code_kind kind = path[0] == '/' ? CODE_ELF : CODE_NAMELESS;
+    enum code_kind kind = path[0] == '/' ? CODE_ELF : CODE_UNKNOWN;
     if (text_equal(path, "[vdso]") && record->mapping.start > UINT32_MAX)
         kind = CODE_VDSO;
     uint64_t identity[] = {kind, record->mapping.major, record->mapping.minor, record->mapping.inode};
     uint64_t key = map_hash(map_hash(MAP_HASH_START, identity, sizeof identity), path, strlen(path));
-    struct code_file *file = map_get(&spaces->files_by_hash, key);
-    if (!file && (file = add_file(spaces, kind, path, record->mapping.inode)))
-        map_put(&spaces->files_by_hash, key, file);
+    struct code_file *file = map_get(&table->files_by_hash, key);
+    if (!file && (file = add_file(table, kind, path, record->mapping.inode)))
+        map_put(&table->files_by_hash, key, file);
     return file;
 }
 
 /* The index of the first mapping that ends after the address. */
-static size_t first_after(const struct space *space, uint64_t address)
+static size_t first_after(const struct process_maps *maps, uint64_t address)
 {
     size_t first = 0;
-    for (size_t end = space->mappings.count; first < end;) {
+    for (size_t end = maps->mappings.count; first < end;) {
         size_t middle = first + (end - first) / 2;
-        if (space->mappings.items[middle].end <= address)
+        if (maps->mappings.items[middle].end <= address)
             first = middle + 1;
         else
             end = middle;
@@ -121,92 +121,92 @@ static size_t first_after(const struct space *space, uint64_t address)
     return first;
 }
 
-const struct mapping *space_find(const struct space *space, uint64_t address)
+const struct code_mapping *process_maps_find(const struct process_maps *maps, uint64_t address)
 {
-    size_t index = first_after(space, address);
-    bool inside = index < space->mappings.count && space->mappings.items[index].start <= address;
-    return inside ? &space->mappings.items[index] : NULL;
+    size_t index = first_after(maps, address);
+    bool inside = index < maps->mappings.count && maps->mappings.items[index].start <= address;
+    return inside ? &maps->mappings.items[index] : NULL;
 }
 
-/* The kernel does not tell of munmap, so a new mapping takes the place of whatever it overlaps. */
-static void insert_mapping(struct spaces *spaces, struct space *space, struct mapping added)
+/* The kernel does not report munmap, so a new mapping replaces whatever it overlaps. */
+static void insert_mapping(struct maps_table *table, struct process_maps *maps, struct code_mapping added)
 {
-    VEC_RESERVE(&space->mappings, space->mappings.count + 2);
-    struct mapping *items = space->mappings.items, pieces[3];
-    size_t first = first_after(space, added.start), end = first, count = 0;
-    while (end < space->mappings.count && items[end].start < added.end)
+    VEC_RESERVE(&maps->mappings, maps->mappings.count + 2);
+    struct code_mapping *items = maps->mappings.items, pieces[3];
+    size_t first = first_after(maps, added.start), end = first, count = 0;
+    while (end < maps->mappings.count && items[end].start < added.end)
         end++;
     if (end > first && items[first].start < added.start)
         pieces[count++] =
-            (struct mapping){items[first].start, added.start, items[first].offset, items[first].file};
+            (struct code_mapping){items[first].start, added.start, items[first].offset, items[first].file};
     pieces[count++] = added;
     if (end > first && items[end - 1].end > added.end) {
-        struct mapping last = items[end - 1];
+        struct code_mapping last = items[end - 1];
         pieces[count++] =
-            (struct mapping){added.end, last.end, last.offset + added.end - last.start, last.file};
+            (struct code_mapping){added.end, last.end, last.offset + added.end - last.start, last.file};
     }
-    memmove(items + first + count, items + end, (space->mappings.count - end) * sizeof *items);
+    memmove(items + first + count, items + end, (maps->mappings.count - end) * sizeof *items);
     memcpy(items + first, pieces, count * sizeof *items);
-    space->mappings.count += count - (end - first);
-    spaces->mapping_count += count - (end - first);
+    maps->mappings.count += count - (end - first);
+    table->mapping_count += count - (end - first);
 }
 
-static void note_mapping(struct spaces *spaces, struct space *space, const struct perf_record *record)
+static void add_mapping(struct maps_table *table, struct process_maps *maps, const struct perf_record *record)
 {
-    struct mapping mapping = {record->mapping.start, record->mapping.start + record->mapping.length,
-                              record->mapping.offset, NULL};
-    if (spaces->mapping_count >= MAPPINGS_MAX || space->mappings.count >= SPACE_MAPPINGS_MAX)
-        spaces->met_limit = true;
+    struct code_mapping mapping = {record->mapping.start, record->mapping.start + record->mapping.length,
+                                   record->mapping.offset, NULL};
+    if (table->mapping_count >= MAPPINGS_MAX || maps->mappings.count >= PROCESS_MAPPINGS_MAX)
+        table->hit_limit = true;
     else if (mapping.end > mapping.start &&
-             (is_anonymous(record->name) || (mapping.file = file_of(spaces, record))))
-        insert_mapping(spaces, space, mapping);
+             (is_anonymous(record->name) || (mapping.file = file_of(table, record))))
+        insert_mapping(table, maps, mapping);
 }
 
-static void note_fork(struct spaces *spaces, pid_t pid, pid_t parent_pid)
+static void handle_fork(struct maps_table *table, pid_t pid, pid_t parent_pid)
 {
-    destroy_space(spaces, map_remove(&spaces->by_pid, (uint32_t)pid));
-    const struct space *parent = map_get(&spaces->by_pid, (uint32_t)parent_pid);
-    struct space *space = find_or_add(spaces, pid);
-    if (!space)
+    destroy_process(table, map_remove(&table->by_pid, (uint32_t)pid));
+    const struct process_maps *parent = map_get(&table->by_pid, (uint32_t)parent_pid);
+    struct process_maps *maps = find_or_add(table, pid);
+    if (!maps)
         return;
-    space->parent = parent_pid;
-    space->attached = true;
+    maps->parent = parent_pid;
+    maps->attached = true;
     if (!parent)
         return;
-    TEXT_COPY(space->comm, parent->comm);
-    if (spaces->inherit_targets)
-        space->targets = parent->targets;
-    space->known = parent->known && spaces->mapping_count + parent->mappings.count <= MAPPINGS_MAX;
-    for (size_t i = 0; space->known && i < parent->mappings.count; i++)
-        VEC_PUSH(&space->mappings, parent->mappings.items[i]);
-    spaces->mapping_count += space->mappings.count;
+    TEXT_COPY(maps->comm, parent->comm);
+    if (table->inherit_targets)
+        maps->targets = parent->targets;
+    maps->complete = parent->complete && table->mapping_count + parent->mappings.count <= MAPPINGS_MAX;
+    for (size_t i = 0; maps->complete && i < parent->mappings.count; i++)
+        VEC_PUSH(&maps->mappings, parent->mappings.items[i]);
+    table->mapping_count += maps->mappings.count;
 }
 
-static void note_name(struct spaces *spaces, struct space *space, const struct perf_record *record)
+static void handle_comm(struct maps_table *table, struct process_maps *maps, const struct perf_record *record)
 {
-    TEXT_COPY(space->comm, record->name);
+    TEXT_COPY(maps->comm, record->name);
     if (record->misc & PERF_RECORD_MISC_COMM_EXEC) {
-        clear_mappings(spaces, space);
-        space->jit = NULL;
-        space->known = true;
+        clear_mappings(table, maps);
+        maps->jit = NULL;
+        maps->complete = true;
     }
 }
 
-void spaces_note(struct spaces *spaces, const struct perf_record *record)
+void maps_table_apply(struct maps_table *table, const struct perf_record *record)
 {
     pid_t pid = (pid_t)record->pid;
-    bool first_thread = record->pid == record->tid;
-    struct space *space;
+    bool main_thread = record->pid == record->tid;
+    struct process_maps *maps;
     if (pid <= 0)
         return;
-    if (record->type == PERF_RECORD_FORK && first_thread)
-        note_fork(spaces, pid, (pid_t)record->other_pid);
-    else if (record->type == PERF_RECORD_EXIT && first_thread && spaces->ended.count < SPACES_MAX)
-        VEC_PUSH(&spaces->ended, pid);
-    else if (record->type == PERF_RECORD_COMM && first_thread && (space = find_or_add(spaces, pid)))
-        note_name(spaces, space, record);
-    else if (record->type == PERF_RECORD_MMAP2 && (space = find_or_add(spaces, pid)))
-        note_mapping(spaces, space, record);
+    if (record->type == PERF_RECORD_FORK && main_thread)
+        handle_fork(table, pid, (pid_t)record->other_pid);
+    else if (record->type == PERF_RECORD_EXIT && main_thread && table->exited.count < PROCESSES_MAX)
+        VEC_PUSH(&table->exited, pid);
+    else if (record->type == PERF_RECORD_COMM && main_thread && (maps = find_or_add(table, pid)))
+        handle_comm(table, maps, record);
+    else if (record->type == PERF_RECORD_MMAP2 && (maps = find_or_add(table, pid)))
+        add_mapping(table, maps, record);
 }
 
 static bool is_gone(pid_t pid)
@@ -214,32 +214,35 @@ static bool is_gone(pid_t pid)
     return kill(pid, 0) < 0 && errno == ESRCH;
 }
 
-void spaces_doubt(struct spaces *spaces)
+void maps_table_invalidate(struct maps_table *table)
 {
     size_t cursor = 0;
-    for (struct map_entry *entry; (entry = map_next(&spaces->by_pid, &cursor));) {
-        struct space *space = entry->value;
-        space->known = false;
-        if (is_gone(space->pid))
-            VEC_PUSH(&spaces->ended, space->pid);
+    for (struct map_entry *entry; (entry = map_next(&table->by_pid, &cursor));) {
+        struct process_maps *maps = entry->value;
+        maps->complete = false;
+        if (is_gone(maps->pid))
+            VEC_PUSH(&table->exited, maps->pid);
     }
 }
 
-void spaces_sweep(struct spaces *spaces)
+void maps_table_sweep(struct maps_table *table)
 {
-    /* A process goes on without its first thread. It is kept one round more, for its last records. */
+    /*
+     * A process can outlive its main thread. One that is gone is kept for one more sweep, for its last
+     * records.
+     */
     size_t kept = 0;
-    VEC_EACH(pid, &spaces->ended) {
+    VEC_EACH(pid, &table->exited) {
         bool gone = is_gone(abs(*pid));
         if (gone && *pid < 0)
-            destroy_space(spaces, map_remove(&spaces->by_pid, (uint32_t)(-*pid)));
+            destroy_process(table, map_remove(&table->by_pid, (uint32_t)(-*pid)));
         else
-            spaces->ended.items[kept++] = gone ? -*pid : abs(*pid);
+            table->exited.items[kept++] = gone ? -*pid : abs(*pid);
     }
-    spaces->ended.count = kept;
+    table->exited.count = kept;
 }
 
-static void parse_maps_line(struct spaces *spaces, struct space *space, const char *line)
+static void parse_maps_line(struct maps_table *table, struct process_maps *maps, const char *line)
 {
     struct perf_record record = {0};
     char permissions[5];
@@ -253,67 +256,67 @@ static void parse_maps_line(struct spaces *spaces, struct space *space, const ch
         return;
     record.mapping.length = end - record.mapping.start;
     record.name = line + path;
-    note_mapping(spaces, space, &record);
+    add_mapping(table, maps, &record);
 }
 
-static bool read_maps(struct spaces *spaces, struct space *space, pid_t task)
+static bool read_maps(struct maps_table *table, struct process_maps *maps, pid_t task)
 {
     byte_vec bytes = {0};
     bool read = file_read_all(&bytes, MAPS_SIZE_MAX, "/proc/%d/maps", task) == 0 && bytes.count > 0;
     for (char *text = (char *)bytes.items, *line; read && (line = strsep(&text, "\n"));)
-        parse_maps_line(spaces, space, line);
+        parse_maps_line(table, maps, line);
     VEC_FREE(&bytes);
     return read;
 }
 
-static void read_process(struct spaces *spaces, struct space *space)
+static void read_process(struct maps_table *table, struct process_maps *maps)
 {
     struct proc_stat stat;
-    if (!proc_read_stat(space->pid, &stat)) {
-        /* It ended with no exec that was seen, so it ran its parent's code. */
-        if (space->parent && !space->mappings.count && proc_read_stat(space->parent, &stat)) {
-            TEXT_COPY(space->comm, stat.comm);
-            read_maps(spaces, space, space->parent);
+    if (!proc_read_stat(maps->pid, &stat)) {
+        /* It exited and we saw no exec, so it was running its parent's code. */
+        if (maps->parent && !maps->mappings.count && proc_read_stat(maps->parent, &stat)) {
+            TEXT_COPY(maps->comm, stat.comm);
+            read_maps(table, maps, maps->parent);
         }
-        VEC_PUSH(&spaces->ended, space->pid);
+        VEC_PUSH(&table->exited, maps->pid);
         return;
     }
-    TEXT_COPY(space->comm, stat.comm);
-    space->parent = stat.parent;
-    if (stat.kernel_thread || read_maps(spaces, space, space->pid))
+    TEXT_COPY(maps->comm, stat.comm);
+    maps->parent = stat.parent;
+    if (stat.kernel_thread || read_maps(table, maps, maps->pid))
         return;
-    /* Once the first thread has ended, only the others show the mappings. */
+    /* After the main thread has exited, only the other threads show the mappings. */
     int_vec threads = {0};
-    if (file_list_numbers(&threads, "/proc/%d/task", space->pid) == 0 && threads.count > 1)
-        read_maps(spaces, space, threads.items[threads.count - 1]);
+    if (file_list_numbers(&threads, "/proc/%d/task", maps->pid) == 0 && threads.count > 1)
+        read_maps(table, maps, threads.items[threads.count - 1]);
     VEC_FREE(&threads);
 }
 
-void spaces_suggest_name(struct spaces *spaces, pid_t pid, const char *comm)
+void maps_table_suggest_name(struct maps_table *table, pid_t pid, const char *comm)
 {
-    struct space *space = find_or_add(spaces, pid);
-    if (space && !space->comm[0])
-        TEXT_COPY(space->comm, comm);
+    struct process_maps *maps = find_or_add(table, pid);
+    if (maps && !maps->comm[0])
+        TEXT_COPY(maps->comm, comm);
 }
 
-struct space *spaces_get(struct spaces *spaces, pid_t pid)
+struct process_maps *maps_table_get(struct maps_table *table, pid_t pid)
 {
-    struct space *space = find_or_add(spaces, pid);
-    if (space && !space->known) {
-        read_process(spaces, space);
-        space->known = true;
+    struct process_maps *maps = find_or_add(table, pid);
+    if (maps && !maps->complete) {
+        read_process(table, maps);
+        maps->complete = true;
     }
-    return space;
+    return maps;
 }
 
-struct code_file *spaces_jit_of(struct spaces *spaces, struct space *space)
+struct code_file *maps_table_jit_of(struct maps_table *table, struct process_maps *maps)
 {
-    if (space->jit)
-        return space->jit;
-    if (spaces->jit_count >= JITS_MAX) {
-        spaces->met_limit = true;
+    if (maps->jit)
+        return maps->jit;
+    if (table->jit_count >= JITS_MAX) {
+        table->hit_limit = true;
         return NULL;
     }
-    spaces->jit_count++;
-    return space->jit = add_file(spaces, CODE_JIT, "[jit]", 0);
+    table->jit_count++;
+    return maps->jit = add_file(table, CODE_JIT, "[jit]", 0);
 }

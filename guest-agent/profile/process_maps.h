@@ -1,30 +1,33 @@
-/* What code each process has mapped, kept up by the kernel's records so that it outlasts the process. */
+/*
+ * The executable mappings of each process. They are updated from perf records, so they are still known after
+ * the process has exited.
+ */
 #pragma once
 
 #include "base/map.h"
 #include "perf/record.h"
 #include "profile/batch.h"
 
-struct mapping {
+struct code_mapping {
     uint64_t start, end, offset;
     struct code_file *file; /* NULL for anonymous code */
 };
 
-struct space {
+struct process_maps {
     pid_t pid, parent;
     char comm[COMM_SIZE];
-    bool known; /* its mappings are whole: it was seen from its exec, or /proc has been read */
-    VEC(struct mapping) mappings; /* by address */
+    bool complete;                     /* all mappings are known: we saw its exec, or have read /proc */
+    VEC(struct code_mapping) mappings; /* by address */
     struct code_file *jit;
 
-    /* Where each thread has its own events: whether this process has them, and for which targets. */
+    /* Only for per-thread sampling: whether this process has events, and for which targets. */
     bool attached;
     struct target_set targets;
 };
 
-struct spaces {
+struct maps_table {
     struct map by_pid;
-    int_vec ended; /* pids whose first thread has ended; negated once the whole process was seen gone */
+    int_vec exited; /* pids whose main thread has exited; negated once the whole process is gone */
     size_t mapping_count;
     bool inherit_targets;
 
@@ -32,24 +35,24 @@ struct spaces {
     VEC(struct code_file *) files;
     struct code_file *kernel;
     size_t jit_count;
-    bool met_limit; /* some processes, mappings or files were not kept */
+    bool hit_limit; /* some processes, mappings or files were not kept */
 };
 
-void spaces_init(struct spaces *spaces, bool inherit_targets);
-void spaces_deinit(struct spaces *spaces);
+void maps_table_init(struct maps_table *table, bool inherit_targets);
+void maps_table_deinit(struct maps_table *table);
 
-/* Follows a fork, an exec, a renaming, a new mapping or an exit. Other records are passed over. */
-void spaces_note(struct spaces *spaces, const struct perf_record *record);
-/* For when records were lost: each process is read from /proc again when it is next needed. */
-void spaces_doubt(struct spaces *spaces);
-/* Forgets the processes that have ended. Call it before reading more records, not in their midst. */
-void spaces_sweep(struct spaces *spaces);
+/* Applies a fork, exec, comm, mmap or exit record. Other records are ignored. */
+void maps_table_apply(struct maps_table *table, const struct perf_record *record);
+/* Call it when records were lost. Each process is then read from /proc again when it is next needed. */
+void maps_table_invalidate(struct maps_table *table);
+/* Removes exited processes. Call it before reading more records, never in the middle of them. */
+void maps_table_sweep(struct maps_table *table);
 
-/* For a process that began before the records did, and may end before /proc is read. */
-void spaces_suggest_name(struct spaces *spaces, pid_t pid, const char *comm);
-/* Reads /proc for a process that is not known. NULL if there are too many. */
-struct space *spaces_get(struct spaces *spaces, pid_t pid);
+/* Sets the name of a process that started before recording did, in case it exits before /proc is read. */
+void maps_table_suggest_name(struct maps_table *table, pid_t pid, const char *comm);
+/* Returns a process's maps, reading /proc if they are incomplete. NULL if there are too many processes. */
+struct process_maps *maps_table_get(struct maps_table *table, pid_t pid);
 /* The mapping that has this address, or NULL. */
-const struct mapping *space_find(const struct space *space, uint64_t address);
-/* What stands for the process's anonymous code; NULL if there are too many files. */
-struct code_file *spaces_jit_of(struct spaces *spaces, struct space *space);
+const struct code_mapping *process_maps_find(const struct process_maps *maps, uint64_t address);
+/* Returns the code_file that represents the process's anonymous code; NULL if there are too many files. */
+struct code_file *maps_table_jit_of(struct maps_table *table, struct process_maps *maps);

@@ -8,16 +8,16 @@
 
 enum {
     TICK_MS = 100,
-    /* Waking a thread is dear in a guest, so samples gather for a while. */
-    TICKS_A_BATCH = 10,
+    /* Waking a thread is expensive in a guest, so samples are collected for a while first. */
+    TICKS_PER_BATCH = 10,
     BATCH_FRAMES = 1 << 15,
 };
 
-enum stage {
+enum profiler_stage {
     STAGE_SELECTING,
-    STAGE_READY, /* the selection is; sampling starts at the next tick */
+    STAGE_READY, /* the selection is ready; sampling starts at the next tick */
     STAGE_SAMPLING,
-    STAGE_STOPPING, /* the last batch waits for its turn, or is being named */
+    STAGE_STOPPING, /* the last batch is waiting or being symbolized */
     STAGE_STOPPED,
 };
 
@@ -25,20 +25,20 @@ struct profiler {
     struct profiler_hooks hooks;
     uv_timer_t timer;
     uv_work_t work;
-    enum stage stage;
+    enum profiler_stage stage;
     bool working, fetching, closed;
     unsigned ticks;
 
-    struct sampling sampling;
+    struct sampling_config sampling;
     struct selection *selection;
-    struct intake intake;
+    struct sample_decoder decoder;
     profile_note_vec notes;
     struct target_set matches_sent;
 
-    /* The pool's thread has these while `working`. */
-    struct batch batch;
+    /* The pool's thread owns these while `working` is set. */
+    struct sample_batch batch;
     bool last_batch;
-    struct aggregate aggregate;
+    struct stack_aggregate aggregate;
 };
 
 static void on_tick(uv_timer_t *timer);
@@ -53,7 +53,7 @@ static void free_if_unused(struct profiler *profiler)
     if (profiler->working || !profiler->closed)
         return;
     aggregate_deinit(&profiler->aggregate);
-    intake_deinit(&profiler->intake);
+    sample_decoder_deinit(&profiler->decoder);
     batch_deinit(&profiler->batch);
     VEC_FREE(&profiler->notes);
     free(profiler);
@@ -72,8 +72,8 @@ void profiler_destroy(struct profiler *profiler)
 {
     if (!profiler)
         return;
-    profiler->aggregate.namer.cancelled = true;
-    sampler_deinit(&profiler->intake.sampler);
+    profiler->aggregate.resolver.cancelled = true;
+    sampler_deinit(&profiler->decoder.sampler);
     if (profiler->selection)
         selection_destroy(profiler->selection);
     uv_close((uv_handle_t *)&profiler->timer, on_closed);
@@ -89,13 +89,13 @@ static void move_notes(profile_note_vec *to, profile_note_vec *from)
 static void send_page(struct profiler *profiler)
 {
     struct profile_page page = {.weighted = !profiler->sampling.setup.period_ns,
-                                .flaws = profiler->intake.flaws};
+                                .flaws = profiler->decoder.flaws};
     calltree_take_page(&profiler->aggregate.tree, &profiler->aggregate.cursor, &page);
     page.flaws.abridged = profiler->aggregate.abridged;
     move_notes(&page.notes, &profiler->notes);
-    move_notes(&page.notes, &profiler->aggregate.namer.notes);
+    move_notes(&page.notes, &profiler->aggregate.resolver.notes);
     for (size_t target = 0; target < selection_target_count(profiler->selection); target++) {
-        if (target_set_has(&profiler->intake.denied, target))
+        if (target_set_has(&profiler->decoder.denied, target))
             VEC_PUSH(&page.denied, (int)target);
         if (!selection_target(profiler->selection, target)->matched ||
             target_set_has(&profiler->matches_sent, target))
@@ -108,7 +108,7 @@ static void send_page(struct profiler *profiler)
     profile_page_deinit(&page);
 }
 
-static void name_batch(uv_work_t *work)
+static void symbolize_batch(uv_work_t *work)
 {
     struct profiler *profiler = work->data;
     aggregate_add(&profiler->aggregate, &profiler->batch);
@@ -116,20 +116,20 @@ static void name_batch(uv_work_t *work)
         aggregate_finish(&profiler->aggregate);
 }
 
-static void on_batch_named(uv_work_t *work, int status);
+static void on_batch_symbolized(uv_work_t *work, int status);
 
 static void hand_over_batch(struct profiler *profiler)
 {
-    struct batch full = profiler->intake.batch;
-    profiler->intake.batch = profiler->batch;
-    batch_reuse(&profiler->intake.batch, full.number + 1);
+    struct sample_batch full = profiler->decoder.batch;
+    profiler->decoder.batch = profiler->batch;
+    batch_reuse(&profiler->decoder.batch, full.number + 1);
     profiler->batch = full;
     profiler->last_batch = profiler->stage == STAGE_STOPPING;
     profiler->working = true;
-    uv_queue_work(profiler->timer.loop, &profiler->work, name_batch, on_batch_named);
+    uv_queue_work(profiler->timer.loop, &profiler->work, symbolize_batch, on_batch_symbolized);
 }
 
-/* Does the next thing that needs the aggregate, if that is free. It may end in the profiler's destruction. */
+/* Starts the next step that needs the aggregate, unless that is in use. It may destroy the profiler. */
 static void advance(struct profiler *profiler, bool batch_is_due)
 {
     if (profiler->working)
@@ -140,7 +140,7 @@ static void advance(struct profiler *profiler, bool batch_is_due)
         send_page(profiler);
 }
 
-static void on_batch_named(uv_work_t *work, int status)
+static void on_batch_symbolized(uv_work_t *work, int status)
 {
     (void)status;
     struct profiler *profiler = work->data;
@@ -157,7 +157,8 @@ static void on_batch_named(uv_work_t *work, int status)
 static void start_sampling(struct profiler *profiler)
 {
     struct error error;
-    bool started = intake_start(&profiler->intake, &profiler->sampling, profiler->selection, &error) == 0;
+    bool started =
+        sample_decoder_start(&profiler->decoder, &profiler->sampling, profiler->selection, &error) == 0;
     profiler->stage = started ? STAGE_SAMPLING : STAGE_STOPPED;
     profiler->hooks.started(profiler->hooks.context, started ? &profiler->sampling.setup : NULL, &error);
 }
@@ -169,13 +170,13 @@ static void on_tick(uv_timer_t *timer)
         start_sampling(profiler);
         return;
     }
-    bool due = ++profiler->ticks % TICKS_A_BATCH == 0;
+    bool due = ++profiler->ticks % TICKS_PER_BATCH == 0;
     if (profiler->stage == STAGE_SAMPLING) {
         if (due)
             selection_refresh(profiler->selection);
-        intake_read(&profiler->intake);
+        sample_decoder_read(&profiler->decoder);
     }
-    const struct batch *batch = &profiler->intake.batch;
+    const struct sample_batch *batch = &profiler->decoder.batch;
     advance(profiler, batch->urgent || batch->frames.count >= BATCH_FRAMES || (due && batch->samples.count));
 }
 
@@ -183,8 +184,8 @@ void profiler_fetch(struct profiler *profiler, bool stop)
 {
     profiler->fetching = true;
     if (stop && profiler->stage == STAGE_SAMPLING) {
-        sampler_stop(&profiler->intake.sampler);
-        intake_read(&profiler->intake);
+        sampler_stop(&profiler->decoder.sampler);
+        sample_decoder_read(&profiler->decoder);
         profiler->stage = STAGE_STOPPING;
     }
     tick_now(profiler);
@@ -202,7 +203,7 @@ static void on_joined(void *context, size_t target, struct tracked_process *proc
 {
     struct profiler *profiler = context;
     if (profiler->stage <= STAGE_SAMPLING)
-        intake_arrive(&profiler->intake, target, process, parent != NULL);
+        sample_decoder_add_process(&profiler->decoder, target, process, parent != NULL);
 }
 
 static void on_detached(void *context, size_t target, struct tracked_process *process, bool certain)
@@ -210,7 +211,7 @@ static void on_detached(void *context, size_t target, struct tracked_process *pr
     (void)target;
     struct profiler *profiler = context;
     if (certain && !profiler->sampling.whole_machine)
-        NOTES_ADD(&profiler->notes, "%s (%d) is left out since it gained privileges", process->comm,
+        NOTES_ADD(&profiler->notes, "%s (%d) is left out because it gained privileges", process->comm,
                   process->pid);
 }
 
@@ -220,13 +221,15 @@ static void on_cpu_online(void *context, int cpu)
     struct error error;
     if (profiler->stage != STAGE_SAMPLING)
         return;
-    if (sampler_add_cpu(&profiler->intake.sampler, cpu, &error) < 0)
+    if (sampler_add_cpu(&profiler->decoder.sampler, cpu, &error) < 0)
         NOTES_ADD(&profiler->notes, "%s", error.text);
     else
         NOTES_ADD(&profiler->notes, "CPU %d came online, and ran for a while before it was sampled", cpu);
 }
 
-/* Which names are busiest is known only at the end, so for --top all is sampled and the collector chooses. */
+/*
+ * The busiest names are known only at the end, so for --top everything is sampled and the collector chooses.
+ */
 static struct selection *select_targets(struct profiler *profiler, const struct watch *watch,
                                         struct error *error)
 {
@@ -256,8 +259,8 @@ struct profiler *profiler_create(uv_loop_t *loop, const struct watch *watch, uin
     profiler->timer.data = profiler->work.data = profiler;
     const char *event = watch->events.count ? watch->events.items[0].name : NULL;
     int chosen = sampling_choose(&profiler->sampling, event, frequency, &profiler->notes, error);
-    intake_init(&profiler->intake, !watch->no_inherit, &profiler->notes);
-    /* A clock ticks on an idle CPU too; any other event is only sampled where it happens. */
+    sample_decoder_init(&profiler->decoder, !watch->no_inherit, &profiler->notes);
+    /* A clock event also fires on an idle CPU. Other events fire only where there is work. */
     aggregate_init(&profiler->aggregate, watch->selectors.count, profiler->sampling.setup.period_ns != 0);
     if (chosen < 0 || !(profiler->selection = select_targets(profiler, watch, error))) {
         profiler_destroy(profiler);

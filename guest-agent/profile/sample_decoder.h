@@ -1,42 +1,44 @@
-/* From the kernel's records to batches of samples: whose each one is, and which files its frames are in. */
+/* Turns perf records into batches of samples: finds each sample's targets and the file of each frame. */
 #pragma once
 
 #include "profile/process_maps.h"
 #include "profile/sampler.h"
 #include "select/selection.h"
 
-struct arrival {
+struct joined_process {
     pid_t pid;
     size_t target;
     uint64_t since_ns;
 };
 
-struct intake {
+struct sample_decoder {
     struct sampler sampler;
-    struct spaces spaces;
-    struct selection *selection;  /* borrowed; its targets are the selectors, one each */
-    VEC(struct arrival) arrivals; /* members that have not been looked at yet */
-    /* Those that became members since the last read by an exec or a new name: older samples are not theirs.
+    struct maps_table maps_table;
+    struct selection *selection;        /* borrowed; it has one target per selector */
+    VEC(struct joined_process) pending; /* joined processes whose maps are not read yet */
+    /*
+     * Processes that joined since the last read because of an exec or a comm change. Their earlier samples do
+     * not belong to the target.
      */
-    VEC(struct arrival) converts;
+    VEC(struct joined_process) late_joiners;
     size_t chain_max;
 
-    struct batch batch;
+    struct sample_batch batch;
     struct profile_flaws flaws;
-    struct target_set denied; /* those with a process that could not be sampled */
+    struct target_set denied; /* targets with a process that could not be sampled */
     profile_note_vec *notes;
-    bool doubtful, told_of_attaching, told_of_limit;
+    bool lost_records, reported_attach_failure, reported_limit;
 };
 
-/* The notes are borrowed. Nothing is sampled before intake_start. */
-void intake_init(struct intake *intake, bool inherit, profile_note_vec *notes);
-void intake_deinit(struct intake *intake);
+/* `notes` is borrowed. Nothing is sampled before sample_decoder_start. */
+void sample_decoder_init(struct sample_decoder *decoder, bool inherit, profile_note_vec *notes);
+void sample_decoder_deinit(struct sample_decoder *decoder);
 
-/* Once the selection is ready. */
-int intake_start(struct intake *intake, const struct sampling *sampling, struct selection *selection,
-                 struct error *error);
-/* A process has joined a target; `inherited` if that is for its parent's sake. */
-void intake_arrive(struct intake *intake, size_t target, const struct tracked_process *process,
-                   bool inherited);
-/* Adds what the rings hold to `batch`. */
-void intake_read(struct intake *intake);
+/* Call it once the selection is ready. */
+int sample_decoder_start(struct sample_decoder *decoder, const struct sampling_config *sampling,
+                         struct selection *selection, struct error *error);
+/* Reports that a process has joined a target. `inherited` means that it joined because of its parent. */
+void sample_decoder_add_process(struct sample_decoder *decoder, size_t target,
+                                const struct tracked_process *process, bool inherited);
+/* Adds the samples in the ring buffers to `batch`. */
+void sample_decoder_read(struct sample_decoder *decoder);

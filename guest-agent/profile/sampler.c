@@ -8,7 +8,7 @@
 #include "perf/counter.h"
 
 enum {
-    /* A sample takes up to 1 KiB, so a ring holds at least half a second, up to 8 kHz. */
+    /* A sample takes up to 1 KiB, so a ring holds at least half a second at frequencies up to 8 kHz. */
     RING_BYTES_PER_HZ = 512,
     RING_SIZE_USUAL = 256 << 10,
     RING_SIZE_MAX = 4 << 20,
@@ -16,7 +16,7 @@ enum {
     THREAD_FDS_MAX = 16384,
 };
 
-static int open_ring_event(const struct sampling *sampling, int cpu)
+static int open_ring_event(const struct sampling_config *sampling, int cpu)
 {
     if (sampling->whole_machine)
         return sampling_open(sampling, -1, cpu);
@@ -30,7 +30,7 @@ static int open_ring_event(const struct sampling *sampling, int cpu)
     return perf_open(&owner, 0, cpu, -1, 0);
 }
 
-/* A user without CAP_IPC_LOCK may lock only so much, and other profiles draw on the same allowance. */
+/* Without CAP_IPC_LOCK, locked memory is limited, and other profiles count against the same limit. */
 static int map_ring(struct perf_ring *ring, int fd, uint32_t frequency, struct error *error)
 {
     size_t size = MIN(MAX(frequency * RING_BYTES_PER_HZ, RING_SIZE_USUAL), RING_SIZE_MAX);
@@ -64,7 +64,7 @@ int sampler_add_cpu(struct sampler *sampler, int cpu, struct error *error)
         if (sampler->cpus.items[i].cpu != cpu)
             continue;
         if (!sampler->sampling.whole_machine)
-            return 0; /* a task's events outlive their CPU's absence */
+            return 0; /* per-task events survive their CPU going offline */
         perf_ring_drain(&sampler->cpus.items[i].ring, enqueue, sampler);
         close_cpu(&sampler->cpus.items[i]);
         VEC_REMOVE(&sampler->cpus, i);
@@ -79,7 +79,7 @@ int sampler_add_cpu(struct sampler *sampler, int cpu, struct error *error)
     return 0;
 }
 
-int sampler_init(struct sampler *sampler, const struct sampling *sampling, struct error *error)
+int sampler_init(struct sampler *sampler, const struct sampling_config *sampling, struct error *error)
 {
     *sampler = (struct sampler){.sampling = *sampling};
     int_vec cpus = {0};
@@ -103,7 +103,7 @@ void sampler_deinit(struct sampler *sampler)
     VEC_FREE(&sampler->spare);
 }
 
-/* An event that is inherited cannot be mapped unless it is bound to a CPU, so a thread needs one on each. */
+/* An inherited event can only have a ring buffer if it is bound to a CPU, so a thread needs one per CPU. */
 static int attach_thread(struct sampler *sampler, pid_t thread, struct error *error)
 {
     VEC_EACH(cpu, &sampler->cpus) {
@@ -121,7 +121,9 @@ static int attach_thread(struct sampler *sampler, pid_t thread, struct error *er
 
 int sampler_attach(struct sampler *sampler, pid_t pid, struct error *error)
 {
-    /* Listed once only: a thread that is made from here on may have inherited, and would count twice. */
+    /*
+     * List the threads only once: a later thread may have inherited the events, and would be sampled twice.
+     */
     int_vec threads = {0};
     file_list_numbers(&threads, "/proc/%d/task", pid);
     int result = 0;
@@ -155,7 +157,7 @@ static void drain_rings(struct sampler *sampler)
 
 void sampler_collect(struct sampler *sampler)
 {
-    /* After a second round, every ring has given all that is older than the first round's newest record. */
+    /* After a second pass, we have every record that is older than the newest one of the first pass. */
     drain_rings(sampler);
     sampler->settled_ns = sampler->newest_ns;
     drain_rings(sampler);

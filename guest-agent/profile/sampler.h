@@ -1,4 +1,4 @@
-/* The open events of a profile, a ring for each CPU, and their records in the order of time. */
+/* A profile's open events, with one ring buffer per CPU. Delivers their records in time order. */
 #pragma once
 
 #include "perf/record.h"
@@ -7,7 +7,7 @@
 
 struct sampler_cpu {
     int cpu;
-    int fd; /* the ring's event: the sampling one for the whole machine, else one that only owns the ring */
+    int fd; /* the ring's event: the sampling event for the whole machine, or else a dummy event */
     struct perf_ring ring;
 };
 
@@ -17,30 +17,33 @@ struct queued_record {
 };
 
 struct sampler {
-    struct sampling sampling;
+    struct sampling_config sampling;
     VEC(struct sampler_cpu) cpus;
     int_vec thread_fds;
 
-    /* Records that are out of their rings and wait for their turn. */
+    /* Records that have been read from the rings but not delivered yet. */
     VEC(struct queued_record) queue;
     byte_vec bytes, spare;
     uint64_t newest_ns, settled_ns;
 };
 
-/* For the whole machine, sampling starts now. sampler_deinit is due even if it fails. */
-int sampler_init(struct sampler *sampler, const struct sampling *sampling, struct error *error);
+/* If the whole machine is sampled, sampling starts now. Call sampler_deinit even if this fails. */
+int sampler_init(struct sampler *sampler, const struct sampling_config *sampling, struct error *error);
 void sampler_deinit(struct sampler *sampler);
 
-/* For a CPU that has come online. */
+/* Adds a CPU that has come online. */
 int sampler_add_cpu(struct sampler *sampler, int cpu, struct error *error);
-/* Unless it has the whole machine: samples a process's threads and all that they start. */
+/* Samples a process's threads and their descendants. Only for when the whole machine is not sampled. */
 int sampler_attach(struct sampler *sampler, pid_t pid, struct error *error);
-/* What the rings hold can still be read. */
+/* Stops sampling. The records in the rings can still be read. */
 void sampler_stop(struct sampler *sampler);
 
 typedef void sampler_record_fn(void *context, const struct perf_record *record);
 
 /* Empties the rings. */
 void sampler_collect(struct sampler *sampler);
-/* Hands over, oldest first, the collected records that no CPU can still put another before. */
+/*
+ * Delivers collected records, oldest first. Holds back those for which another CPU may still have an earlier
+ * one.
+ */
 void sampler_deliver(struct sampler *sampler, sampler_record_fn *handle, void *context);

@@ -24,7 +24,7 @@ static int open_any(const struct perf_encoding *encoding, pid_t thread, int cpu)
     return fd;
 }
 
-int sampling_open(const struct sampling *sampling, pid_t thread, int cpu)
+int sampling_open(const struct sampling_config *sampling, pid_t thread, int cpu)
 {
     return open_any(&sampling->encoding, thread, cpu);
 }
@@ -55,7 +55,9 @@ static bool gives_samples(const struct perf_event_attr *event)
     return sampled;
 }
 
-/* A vPMU can open an event and never interrupt: it may have no interrupt, or the host may hold its counters.
+/*
+ * A vPMU can open an event and never deliver a sample: it may have no overflow interrupt, or the host may
+ * hold its counters.
  */
 static bool cycles_give_samples(void)
 {
@@ -76,12 +78,12 @@ static void ask_for_stacks(struct perf_event_attr *attr, uint32_t frequency)
         PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN;
     attr->exclude_callchain_kernel = attr->exclude_kernel;
     attr->sample_id_all = attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = true;
-    /* The default clock need not agree between CPUs, and their records are put in one order. */
+    /* Records from all CPUs are sorted by time, and the default clock can differ between CPUs. */
     attr->use_clockid = true;
     attr->clockid = CLOCK_MONOTONIC;
 }
 
-static bool opens(const struct sampling *sampling, pid_t thread)
+static bool opens(const struct sampling_config *sampling, pid_t thread)
 {
     AUTO_CLOSE int fd = sampling_open(sampling, thread, MAX(sched_getcpu(), 0));
     return fd >= 0;
@@ -92,8 +94,8 @@ static bool is_denial(int code)
     return perf_status_of_errno(code) == EVENT_DENIED;
 }
 
-/* Takes the widest view that is allowed: every task, then single tasks, then their user space only. */
-static int find_scope(struct sampling *sampling, profile_note_vec *notes, struct error *error)
+/* Uses the widest scope that is permitted: all tasks, then single tasks, then only their user space. */
+static int find_scope(struct sampling_config *sampling, profile_note_vec *notes, struct error *error)
 {
     struct perf_encoding *encoding = &sampling->encoding;
     sampling->whole_machine = opens(sampling, -1);
@@ -133,10 +135,10 @@ static uint32_t allowed_frequency(uint32_t wanted, profile_note_vec *notes)
     return (uint32_t)most;
 }
 
-int sampling_choose(struct sampling *sampling, const char *name, uint32_t frequency, profile_note_vec *notes,
-                    struct error *error)
+int sampling_choose(struct sampling_config *sampling, const char *name, uint32_t frequency,
+                    profile_note_vec *notes, struct error *error)
 {
-    *sampling = (struct sampling){.setup.frequency = allowed_frequency(frequency, notes)};
+    *sampling = (struct sampling_config){.setup.frequency = allowed_frequency(frequency, notes)};
     if (!name)
         name = cycles_give_samples() ? "cycles" : "cpu-clock";
     TEXT_COPY(sampling->setup.event, name);

@@ -6,29 +6,29 @@
 #include "wire/profile_codec.h"
 
 enum {
-    /* Each has rings, a child, and at times one of the four threads of libuv's pool. */
+    /* Each profile uses ring buffers, a child process, and at times one of libuv's four pool threads. */
     PROFILES_MAX = 3
 };
 
-struct profiles {
+struct profile_service_state {
     size_t running;
 };
 
-struct client {
-    struct profiles *profiles;
+struct profile_peer {
+    struct profile_service_state *profiles;
     struct profiler *profiler;
     struct call call;
     bool waiting; /* `call` is not answered yet */
 };
 
-static void end_profile(struct client *client)
+static void end_profile(struct profile_peer *client)
 {
     client->profiles->running -= client->profiler != NULL;
     profiler_destroy(client->profiler);
     client->profiler = NULL;
 }
 
-static void reply(struct client *client, byte_vec *body)
+static void reply(struct profile_peer *client, byte_vec *body)
 {
     client->waiting = false;
     call_reply(client->call, body);
@@ -37,7 +37,7 @@ static void reply(struct client *client, byte_vec *body)
 
 static void on_started(void *context, const struct profile_setup *setup, const struct error *failure)
 {
-    struct client *client = context;
+    struct profile_peer *client = context;
     if (!setup) {
         client->waiting = false;
         call_decline(client->call, failure->text);
@@ -51,7 +51,7 @@ static void on_started(void *context, const struct profile_setup *setup, const s
 
 static void on_page(void *context, const struct profile_page *page, bool last)
 {
-    struct client *client = context;
+    struct profile_peer *client = context;
     byte_vec body = {0};
     profile_encode_page(page, &body);
     reply(client, &body);
@@ -59,7 +59,7 @@ static void on_page(void *context, const struct profile_page *page, bool last)
         end_profile(client);
 }
 
-static void begin_profile(struct client *client, struct call call, const struct watch *watch,
+static void begin_profile(struct profile_peer *client, struct call call, const struct watch *watch,
                           uint32_t frequency)
 {
     struct profiler_hooks hooks = {client, on_started, on_page};
@@ -67,7 +67,8 @@ static void begin_profile(struct client *client, struct call call, const struct 
     if (client->profiler) {
         call_decline(call, "this connection has a profile running already");
     } else if (client->profiles->running >= PROFILES_MAX) {
-        call_decline(call, "the agent runs as many profiles as it may: wait for one to end");
+        call_decline(call,
+                     "the agent is already running its maximum number of profiles: wait for one to end");
     } else if (!(client->profiler =
                      profiler_create(peer_loop(call.peer), watch, frequency, &hooks, &error))) {
         call_decline(call, error.text);
@@ -94,7 +95,7 @@ static void handle_start(void *state, struct call call, struct wire_bytes reques
 
 static void handle_fetch(void *state, struct call call, struct wire_bytes request)
 {
-    struct client *client = state;
+    struct profile_peer *client = state;
     struct error error;
     bool stop;
     if (profile_decode_fetch(request, &stop, &error) < 0) {
@@ -112,13 +113,13 @@ static void handle_fetch(void *state, struct call call, struct wire_bytes reques
 static void *create_profiles(uv_loop_t *loop)
 {
     (void)loop;
-    return NEW(struct profiles);
+    return NEW(struct profile_service_state);
 }
 
 static void *open_client(void *shared, struct peer *peer)
 {
     (void)peer;
-    struct client *client = NEW(struct client);
+    struct profile_peer *client = NEW(struct profile_peer);
     client->profiles = shared;
     return client;
 }

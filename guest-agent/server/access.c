@@ -8,7 +8,7 @@
 
 #include "io/address.h"
 
-int admission_identify(int fd, struct caller *caller, struct error *error)
+int access_identify(int fd, struct peer_identity *caller, struct error *error)
 {
     union {
         struct sockaddr any;
@@ -19,18 +19,18 @@ int admission_identify(int fd, struct caller *caller, struct error *error)
     if (getpeername(fd, &address.any, &size) < 0)
         return error_errno(error, errno, "cannot tell who is connected");
     if (address.any.sa_family == AF_VSOCK) {
-        *caller = (struct caller){true, address.vsock.svm_cid, address.vsock.svm_port, (uid_t)-1};
+        *caller = (struct peer_identity){true, address.vsock.svm_cid, address.vsock.svm_port, (uid_t)-1};
         return 0;
     }
     struct ucred credentials;
     size = sizeof credentials;
     if (address.any.sa_family != AF_UNIX || getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &credentials, &size) < 0)
         return error_set(error, "the agent serves only vsock and Unix sockets");
-    *caller = (struct caller){.uid = credentials.uid};
+    *caller = (struct peer_identity){.uid = credentials.uid};
     return 0;
 }
 
-int admission_judge(const struct caller *caller, uid_t own_uid, bool any_host_port, struct error *error)
+int access_check(const struct peer_identity *caller, uid_t own_uid, bool any_host_port, struct error *error)
 {
     if (!caller->over_vsock) {
         if (caller->uid == 0 || caller->uid == own_uid)

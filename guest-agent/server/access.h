@@ -1,18 +1,18 @@
-/* Whom the agent answers. */
+/* Decides which connections the agent accepts. */
 #pragma once
 
 #include <sys/types.h>
 
 #include "base/error.h"
 
-struct caller {
+struct peer_identity {
     bool over_vsock;
     uint32_t cid, port; /* over vsock */
     uid_t uid;          /* over a Unix socket */
 };
 
-/* Asks the kernel who is at the other end. It fails for any other kind of socket. */
-int admission_identify(int fd, struct caller *caller, struct error *error);
+/* Asks the kernel who the peer is. Fails for anything but vsock and Unix sockets. */
+int access_identify(int fd, struct peer_identity *caller, struct error *error);
 
-/* Fails with the text of the refusal. */
-int admission_judge(const struct caller *caller, uid_t own_uid, bool any_host_port, struct error *error);
+/* If the peer is not allowed, fails with the reason to send to it. */
+int access_check(const struct peer_identity *caller, uid_t own_uid, bool any_host_port, struct error *error);

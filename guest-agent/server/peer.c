@@ -6,8 +6,8 @@
 
 enum {
     HELLO_TIMEOUT_MS = 10 * 1000,
-    /* A collector sends a heartbeat every second; this one is hung, or its host is gone. */
-    SILENCE_TIMEOUT_MS = 60 * 1000,
+    /* A collector sends a heartbeat every second. After this long, it is hung or its host is gone. */
+    IDLE_TIMEOUT_MS = 60 * 1000,
 };
 
 struct service_state {
@@ -16,11 +16,11 @@ struct service_state {
 };
 
 struct peer {
-    struct peer_host *host;
+    struct peer_context *shared;
     struct stream *stream;
-    uv_timer_t *silence;
-    bool greeted;
-    struct service_state *states; /* one for each of the host's services */
+    uv_timer_t *idle_timer;
+    bool hello_received;
+    struct service_state *states; /* one for each service */
 };
 
 static void send_reply(struct call call, struct wire_bytes body, const char *declined)
@@ -50,15 +50,15 @@ void call_reject(struct call call, const struct error *error)
 
 void *peer_service_state(const struct peer *peer, const struct service *service)
 {
-    for (size_t i = 0; i < peer->host->services.count; i++)
-        if (peer->host->services.items[i].service == service)
+    for (size_t i = 0; i < peer->shared->services.count; i++)
+        if (peer->shared->services.items[i].service == service)
             return peer->states[i].state;
     return NULL;
 }
 
 uv_loop_t *peer_loop(const struct peer *peer)
 {
-    return peer->host->loop;
+    return peer->shared->loop;
 }
 
 static void dispatch(struct peer *peer, const struct envelope *envelope)
@@ -68,8 +68,8 @@ static void dispatch(struct peer *peer, const struct envelope *envelope)
         call_reply(call, NULL);
         return;
     }
-    for (size_t i = 0; i < peer->host->services.count; i++) {
-        const struct service_instance *instance = &peer->host->services.items[i];
+    for (size_t i = 0; i < peer->shared->services.count; i++) {
+        const struct service_instance *instance = &peer->shared->services.items[i];
         for (const struct method *method = instance->service->methods; method->name; method++) {
             if (!text_equal(method->name, envelope->method))
                 continue;
@@ -83,7 +83,7 @@ static void dispatch(struct peer *peer, const struct envelope *envelope)
     call_decline(call, "this agent has no such method");
 }
 
-static void greet(struct peer *peer, const struct hello *hello)
+static void handle_hello(struct peer *peer, const struct hello *hello)
 {
     struct error error;
     if (hello_check_version(hello, "vmperf", "vmperf-agent", &error) < 0) {
@@ -93,14 +93,14 @@ static void greet(struct peer *peer, const struct hello *hello)
         stream_abort(peer->stream, &error);
         return;
     }
-    peer->greeted = true;
-    stream_send(peer->stream, &(struct envelope){.kind = ENVELOPE_HELLO, .hello = &peer->host->hello});
+    peer->hello_received = true;
+    stream_send(peer->stream, &(struct envelope){.kind = ENVELOPE_HELLO, .hello = &peer->shared->hello});
 }
 
-static void on_silence(uv_timer_t *timer)
+static void on_idle_timeout(uv_timer_t *timer)
 {
     struct peer *peer = timer->data;
-    if (peer->host->patient)
+    if (peer->shared->no_idle_timeout)
         return;
     struct error error;
     error_set(&error, "it has gone silent");
@@ -110,14 +110,14 @@ static void on_silence(uv_timer_t *timer)
 static void on_received(void *context, const struct envelope *envelope)
 {
     struct peer *peer = context;
-    uv_timer_start(peer->silence, on_silence, SILENCE_TIMEOUT_MS, 0);
-    if (!peer->greeted && envelope->kind == ENVELOPE_HELLO) {
-        greet(peer, envelope->hello);
-    } else if (peer->greeted && envelope->kind == ENVELOPE_CALL) {
+    uv_timer_start(peer->idle_timer, on_idle_timeout, IDLE_TIMEOUT_MS, 0);
+    if (!peer->hello_received && envelope->kind == ENVELOPE_HELLO) {
+        handle_hello(peer, envelope->hello);
+    } else if (peer->hello_received && envelope->kind == ENVELOPE_CALL) {
         dispatch(peer, envelope);
     } else {
         struct error error;
-        error_set(&error, "it sent something other than %s", peer->greeted ? "a call" : "a hello");
+        error_set(&error, "it sent something other than %s", peer->hello_received ? "a call" : "a hello");
         stream_abort(peer->stream, &error);
     }
 }
@@ -125,33 +125,34 @@ static void on_received(void *context, const struct envelope *envelope)
 static void on_ended(void *context, const struct error *why, bool faulty)
 {
     struct peer *peer = context;
-    peer->host->ended(peer->host->context, peer, faulty ? why : NULL);
+    peer->shared->ended(peer->shared->context, peer, faulty ? why : NULL);
 }
 
-struct peer *peer_create(struct peer_host *host, int fd, struct error *error)
+struct peer *peer_create(struct peer_context *shared, int fd, struct error *error)
 {
     struct peer *peer = NEW(struct peer);
-    peer->host = host;
-    peer->stream = stream_create(host->loop, fd, &(struct stream_hooks){peer, on_received, on_ended}, error);
+    peer->shared = shared;
+    peer->stream =
+        stream_create(shared->loop, fd, &(struct stream_hooks){peer, on_received, on_ended}, error);
     if (!peer->stream) {
         free(peer);
         return NULL;
     }
-    peer->states = memory_allocate(host->services.count, sizeof *peer->states);
-    peer->silence = loop_timer_create(host->loop, peer);
-    uv_timer_start(peer->silence, on_silence, HELLO_TIMEOUT_MS, 0);
+    peer->states = memory_allocate(shared->services.count, sizeof *peer->states);
+    peer->idle_timer = loop_timer_create(shared->loop, peer);
+    uv_timer_start(peer->idle_timer, on_idle_timeout, HELLO_TIMEOUT_MS, 0);
     return peer;
 }
 
 void peer_destroy(struct peer *peer)
 {
-    /* In reverse, since a service may lean on one that is listed before it. */
-    for (size_t i = peer->host->services.count; i-- > 0;) {
+    /* In reverse order, because a service may depend on one that is listed before it. */
+    for (size_t i = peer->shared->services.count; i-- > 0;) {
         if (peer->states[i].open)
-            peer->host->services.items[i].service->peer_close(peer->states[i].state);
+            peer->shared->services.items[i].service->peer_close(peer->states[i].state);
         peer->states[i] = (struct service_state){0};
     }
-    loop_handle_destroy(peer->silence);
+    loop_handle_destroy(peer->idle_timer);
     stream_destroy(peer->stream);
     free(peer->states);
     free(peer);

@@ -10,17 +10,17 @@ struct service_instance {
     void *shared;
 };
 
-/* What the server lends to its peers. */
-struct peer_host {
+/* State that the server shares with its peers. */
+struct peer_context {
     uv_loop_t *loop;
     VEC(struct service_instance) services;
     struct hello hello;
-    bool patient; /* silence is no fault: the collector is the parent, whose end closes the socket */
+    bool no_idle_timeout; /* the collector is our parent process, and the socket closes when it exits */
     void *context;
-    /* The connection is over: destroy the peer. `fault` is NULL if the collector just went. */
+    /* The connection has ended: destroy the peer. `fault` is NULL if the collector simply disconnected. */
     void (*ended)(void *context, struct peer *peer, const struct error *fault);
 };
 
-/* Takes the descriptor, also when it fails. */
-struct peer *peer_create(struct peer_host *host, int fd, struct error *error);
+/* Takes ownership of the descriptor, even on failure. */
+struct peer *peer_create(struct peer_context *shared, int fd, struct error *error);
 void peer_destroy(struct peer *peer);

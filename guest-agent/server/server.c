@@ -17,17 +17,16 @@
 #include "server/peer.h"
 
 enum {
-    /* Anyone can connect and be refused, and must not be able to fill the guest's log or hold its CPU by it.
-     */
+    /* Anyone can connect and be refused. That must not let them fill the guest's log or keep its CPU busy. */
     LOG_GAP_MS = 1000,
     REFUSAL_PAUSE_MS = 2,
     ACCEPT_RETRY_MS = 200,
 };
 
-struct server {
+struct agent_server {
     const struct server_options *options;
     uv_loop_t loop;
-    struct peer_host host;
+    struct peer_context shared;
     VEC(struct peer *) peers;
     int listener; /* or -1 when it serves one inherited connection */
     uv_poll_t *accepting;
@@ -35,7 +34,7 @@ struct server {
     uint64_t next_log_ms;
 };
 
-static void log_sparingly(struct server *server, const char *what, const struct error *error)
+static void log_rate_limited(struct agent_server *server, const char *what, const struct error *error)
 {
     if (uv_now(&server->loop) < server->next_log_ms)
         return;
@@ -45,9 +44,9 @@ static void log_sparingly(struct server *server, const char *what, const struct 
 
 static void on_peer_ended(void *context, struct peer *peer, const struct error *fault)
 {
-    struct server *server = context;
+    struct agent_server *server = context;
     if (fault)
-        log_sparingly(server, "dropped a collector", fault);
+        log_rate_limited(server, "dropped a collector", fault);
     for (size_t i = 0; i < server->peers.count; i++)
         if (server->peers.items[i] == peer)
             VEC_REMOVE(&server->peers, i);
@@ -60,7 +59,7 @@ static void on_peer_ended(void *context, struct peer *peer, const struct error *
 #endif
 }
 
-/* Says why, and closes. Nothing that the caller sent is decoded. */
+/* Sends the reason and closes the socket. Nothing that the peer sent is decoded. */
 static int refuse(int fd, enum refusal_cause cause, const struct error *why)
 {
     struct envelope refusal = {.kind = ENVELOPE_REFUSAL, .cause = cause};
@@ -73,17 +72,17 @@ static int refuse(int fd, enum refusal_cause cause, const struct error *why)
     return -1;
 }
 
-static int admit(struct server *server, int fd, struct error *error)
+static int admit(struct agent_server *server, int fd, struct error *error)
 {
-    struct caller caller;
-    if (admission_identify(fd, &caller, error) < 0 ||
-        admission_judge(&caller, geteuid(), server->options->any_host_port, error) < 0)
+    struct peer_identity caller;
+    if (access_identify(fd, &caller, error) < 0 ||
+        access_check(&caller, geteuid(), server->options->any_host_port, error) < 0)
         return refuse(fd, REFUSAL_NOT_ALLOWED, error);
     if (server->peers.count >= SERVER_COLLECTORS_MAX) {
         error_set(error, "the agent serves %d collectors already, which is its limit", SERVER_COLLECTORS_MAX);
         return refuse(fd, REFUSAL_TOO_MANY, error);
     }
-    struct peer *peer = peer_create(&server->host, fd, error);
+    struct peer *peer = peer_create(&server->shared, fd, error);
     if (!peer)
         return -1;
     VEC_PUSH(&server->peers, peer);
@@ -94,11 +93,11 @@ static void on_connection(uv_poll_t *poll, int status, int events);
 
 static void on_pause_over(uv_timer_t *timer)
 {
-    struct server *server = timer->data;
+    struct agent_server *server = timer->data;
     uv_poll_start(server->accepting, UV_READABLE, on_connection);
 }
 
-static void pause_accepting(struct server *server, uint64_t ms)
+static void pause_accepting(struct agent_server *server, uint64_t ms)
 {
     uv_poll_stop(server->accepting);
     uv_timer_start(server->pause, on_pause_over, ms, 0);
@@ -107,15 +106,15 @@ static void pause_accepting(struct server *server, uint64_t ms)
 static void on_connection(uv_poll_t *poll, int status, int events)
 {
     (void)events;
-    struct server *server = poll->data;
+    struct agent_server *server = poll->data;
     struct error error;
     int fd = accept4(server->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
     if (fd >= 0 && admit(server, fd, &error) < 0) {
-        log_sparingly(server, "refused a connection", &error);
+        log_rate_limited(server, "refused a connection", &error);
         pause_accepting(server, REFUSAL_PAUSE_MS);
     } else if (fd < 0 && errno != EAGAIN && errno != EINTR && errno != ECONNABORTED) {
         error_errno(&error, errno, "accept");
-        log_sparingly(server, "cannot take a connection", &error);
+        log_rate_limited(server, "cannot take a connection", &error);
         pause_accepting(server, ACCEPT_RETRY_MS);
     } else if (status < 0) {
         /* libuv stops polling a socket that reported an error. */
@@ -135,7 +134,7 @@ static void offer_method(struct hello *hello, const char *name)
     text_copy(hello->methods[hello->method_count++], METHOD_NAME_SIZE, name);
 }
 
-static void name_boot(struct hello *hello)
+static void set_boot_id(struct hello *hello)
 {
     struct stat pid_namespace = {0};
     stat("/proc/self/ns/pid", &pid_namespace);
@@ -143,46 +142,46 @@ static void name_boot(struct hello *hello)
     TEXT_APPEND(hello->boot, "/%ju", (uintmax_t)pid_namespace.st_ino);
 }
 
-static void start_services(struct server *server)
+static void start_services(struct agent_server *server)
 {
-    struct hello *hello = &server->host.hello;
+    struct hello *hello = &server->shared.hello;
     hello_init(hello);
-    name_boot(hello);
+    set_boot_id(hello);
     offer_method(hello, METHOD_PING);
     for (const struct service *const *next = server->options->services; *next; next++) {
         const struct service *service = *next;
-        *VEC_ADD(&server->host.services) =
+        *VEC_ADD(&server->shared.services) =
             (struct service_instance){service, service->create ? service->create(&server->loop) : NULL};
         for (const struct method *method = service->methods; method->name; method++)
             offer_method(hello, method->name);
     }
 }
 
-static void stop_services(struct server *server)
+static void stop_services(struct agent_server *server)
 {
-    for (size_t i = server->host.services.count; i-- > 0;) {
-        const struct service_instance *instance = &server->host.services.items[i];
+    for (size_t i = server->shared.services.count; i-- > 0;) {
+        const struct service_instance *instance = &server->shared.services.items[i];
         if (instance->service->destroy)
             instance->service->destroy(instance->shared);
     }
-    VEC_FREE(&server->host.services);
+    VEC_FREE(&server->shared.services);
 }
 
-static int take_inherited_socket(struct server *server, int fd, struct error *error)
+static int take_inherited_socket(struct agent_server *server, int fd, struct error *error)
 {
     int listening;
     socklen_t size = sizeof listening;
     if (getsockopt(fd, SOL_SOCKET, SO_ACCEPTCONN, &listening, &size) < 0)
         return error_errno(error, errno, "--fd %d", fd);
     fcntl(fd, F_SETFD, FD_CLOEXEC);
-    server->host.patient = !listening;
+    server->shared.no_idle_timeout = !listening;
     if (!listening)
         return admit(server, fd, error);
     server->listener = fd;
     return 0;
 }
 
-static int open_socket(struct server *server, struct error *error)
+static int open_socket(struct agent_server *server, struct error *error)
 {
     uint64_t kept = server->options->capabilities;
     if (server->options->fd >= 0)
@@ -198,13 +197,13 @@ static int open_socket(struct server *server, struct error *error)
 
 int server_run(const struct server_options *options, struct error *error)
 {
-    struct server server = {.options = options, .listener = -1};
+    struct agent_server server = {.options = options, .listener = -1};
     if (options->fd >= 0 && fcntl(options->fd, F_GETFD) < 0)
         return error_errno(error, errno, "--fd %d", options->fd);
     int result = uv_loop_init(&server.loop);
     if (result < 0)
         return error_errno(error, -result, "cannot make an event loop");
-    server.host = (struct peer_host){.loop = &server.loop, .context = &server, .ended = on_peer_ended};
+    server.shared = (struct peer_context){.loop = &server.loop, .context = &server, .ended = on_peer_ended};
     server.pause = loop_timer_create(&server.loop, &server);
     uv_signal_t *interrupt = loop_signal_create(&server.loop, SIGINT, on_signal, NULL);
     uv_signal_t *terminate = loop_signal_create(&server.loop, SIGTERM, on_signal, NULL);

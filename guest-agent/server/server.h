@@ -1,4 +1,4 @@
-/* The agent's loop: accepts collectors, and gives them the services. */
+/* The agent's main loop: accepts collectors and passes their calls to the services. */
 #pragma once
 
 #include "io/address.h"
@@ -12,8 +12,8 @@ struct server_options {
     struct address address;
     int fd; /* an inherited socket to use instead of the address, or -1 */
     bool any_host_port;
-    uint64_t capabilities;                 /* those that it keeps once it listens */
-    const struct service *const *services; /* NULL ends them */
+    uint64_t capabilities;                 /* the capabilities to keep once it listens */
+    const struct service *const *services; /* NULL-terminated */
 };
 
 /* Serves until SIGINT or SIGTERM, or until an inherited connection closes. */

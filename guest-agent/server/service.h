@@ -9,7 +9,7 @@
 /* One collector's connection. */
 struct peer;
 
-/* A call that waits for its answer. It is answered at most once, now or later, and not after `peer_close`. */
+/* A pending call. It is answered at most once, immediately or later, and never after `peer_close`. */
 struct call {
     struct peer *peer;
     uint64_t id;
@@ -18,24 +18,25 @@ struct call {
 /* `body` may be NULL for an empty one. It holds at most WIRE_BODY_MAX bytes. */
 void call_reply(struct call call, const byte_vec *body);
 void call_decline(struct call call, const char *why);
-/* For a request that does not decode: ends this collector's connection when the loop next runs. */
+/* For a malformed request: closes this collector's connection in the next iteration of the loop. */
 void call_reject(struct call call, const struct error *error);
 
 struct method {
     const char *name;
-    /* `state` is what `peer_open` gave for this collector. The request is valid until it returns. */
+    /* `state` is what `peer_open` returned for this collector. `request` is valid only during the call. */
     void (*handle)(void *state, struct call call, struct wire_bytes request);
 };
 
 struct service {
-    const struct method *methods; /* a NULL name ends them */
+    const struct method *methods; /* terminated by a NULL name */
     /*
-     * What all collectors share. Both may be NULL. `create` must start no timer and open no counter: an
-     * unwatched guest pays nothing. Handles that `destroy` closes are let finish.
+     * Create and destroy the state that all collectors share. Both may be NULL. `create` must not start a
+     * timer or open a counter, so that an unwatched guest has no overhead. The loop keeps running until the
+     * handles that `destroy` closes have finished closing.
      */
     void *(*create)(uv_loop_t *loop);
     void (*destroy)(void *shared);
-    /* At a collector's first call of this service, and when that collector goes. */
+    /* Called at a collector's first call to this service, and when that collector disconnects. */
     void *(*peer_open)(void *shared, struct peer *peer);
     void (*peer_close)(void *state);
 };

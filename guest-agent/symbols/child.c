@@ -18,9 +18,9 @@ enum {
     KALLSYMS_SIZE_MAX = 128 << 20
 };
 
-/* Only the members of its kind are used. It lasts as long as the process. */
-struct source {
-    enum source_kind kind;
+/* Only the fields for its kind are used. It is never freed. */
+struct loaded_dso {
+    enum dso_kind kind;
     struct elf_file elf;
     struct jit_map jit;
     struct symbol_table kernel;
@@ -36,39 +36,38 @@ static const void *map_file(int fd, size_t *size)
     return bytes == MAP_FAILED ? NULL : bytes;
 }
 
-static bool load_kernel(struct source *source, int fd)
+static bool load_kernel(struct loaded_dso *dso, int fd)
 {
-    symbol_table_deinit(&source->kernel);
-    if (file_read_fd(fd, KALLSYMS_SIZE_MAX, &source->kernel_text) == 0)
-        kallsyms_parse(&source->kernel, (char *)source->kernel_text.items);
-    return source->kernel.symbols.count > 0;
+    symbol_table_deinit(&dso->kernel);
+    if (file_read_fd(fd, KALLSYMS_SIZE_MAX, &dso->kernel_text) == 0)
+        kallsyms_parse(&dso->kernel, (char *)dso->kernel_text.items);
+    return dso->kernel.symbols.count > 0;
 }
 
-static struct source_facts load(struct source *source, enum child_verb verb, int fd)
+static struct dso_info load(struct loaded_dso *dso, enum child_operation operation, int fd)
 {
-    if (source->kind == SOURCE_KERNEL)
-        return (struct source_facts){.usable = load_kernel(source, fd)};
-    if (source->kind == SOURCE_JIT) {
-        jit_map_update(&source->jit, fd);
-        return (struct source_facts){.usable = true};
+    if (dso->kind == DSO_KERNEL)
+        return (struct dso_info){.usable = load_kernel(dso, fd)};
+    if (dso->kind == DSO_JIT) {
+        jit_map_update(&dso->jit, fd);
+        return (struct dso_info){.usable = true};
     }
     size_t size;
     const void *bytes = map_file(fd, &size);
-    if (bytes && verb == CHILD_DEBUG)
-        return (struct source_facts){.usable = elf_file_add_debug(&source->elf, bytes, size)};
-    if (!bytes || !elf_file_init(&source->elf, bytes, size))
-        return (struct source_facts){0};
-    return (struct source_facts){
-        .usable = true, .stripped = !source->elf.has_symtab, .build_id = source->elf.build_id};
+    if (bytes && operation == CHILD_DEBUG)
+        return (struct dso_info){.usable = elf_file_add_debug(&dso->elf, bytes, size)};
+    if (!bytes || !elf_file_init(&dso->elf, bytes, size))
+        return (struct dso_info){0};
+    return (struct dso_info){.usable = true, .stripped = !dso->elf.has_symtab, .build_id = dso->elf.build_id};
 }
 
-static void find(const struct source *source, uint64_t address, byte_vec *reply)
+static void find(const struct loaded_dso *dso, uint64_t address, byte_vec *reply)
 {
-    const char *found = source->kind == SOURCE_ELF   ? elf_file_find(&source->elf, &address)
-                        : source->kind == SOURCE_JIT ? symbol_table_find(&source->jit.table, address)
-                                                     : symbol_table_find(&source->kernel, address);
+    const char *found = dso->kind == DSO_ELF   ? elf_file_find(&dso->elf, &address)
+                        : dso->kind == DSO_JIT ? symbol_table_find(&dso->jit.table, address)
+                                               : symbol_table_find(&dso->kernel, address);
     char name[SYMBOL_NAME_SIZE] = "";
-    if (found && source->kind == SOURCE_ELF)
+    if (found && dso->kind == DSO_ELF)
         demangle_name(found, name, sizeof name);
     else if (found)
         TEXT_COPY(name, found);
@@ -89,25 +88,25 @@ static bool receive(struct child_request *request, int *fd)
     return request->count <= SYMBOLIZER_BATCH;
 }
 
-static bool serve_one(struct map *sources, byte_vec *reply)
+static bool serve_one(struct map *dsos, byte_vec *reply)
 {
     struct child_request request;
     AUTO_CLOSE int fd = -1;
     if (!receive(&request, &fd))
         return false;
-    struct source *source = map_get(sources, request.source);
-    if (!source) {
-        source = NEW(struct source);
-        source->kind = request.kind;
-        map_put(sources, request.source, source);
+    struct loaded_dso *dso = map_get(dsos, request.dso_id);
+    if (!dso) {
+        dso = NEW(struct loaded_dso);
+        dso->kind = request.kind;
+        map_put(dsos, request.dso_id, dso);
     }
     reply->count = 0;
-    if (request.verb == CHILD_FIND) {
+    if (request.operation == CHILD_FIND) {
         for (size_t i = 0; i < request.count; i++)
-            find(source, request.addresses[i], reply);
+            find(dso, request.addresses[i], reply);
     } else {
-        struct source_facts facts = load(source, request.verb, fd);
-        byte_vec_append(reply, &facts, sizeof facts);
+        struct dso_info info = load(dso, request.operation, fd);
+        byte_vec_append(reply, &info, sizeof info);
     }
     return write(STDIN_FILENO, reply->items, reply->count) > 0;
 }
@@ -118,10 +117,10 @@ _Noreturn void symbol_child_run(void)
     struct error error = {0};
     bool confined = sandbox_enter(&error) == 0;
     bool serving = write(STDIN_FILENO, &error, sizeof error) > 0 && confined;
-    struct map sources = {0};
+    struct map dsos = {0};
     byte_vec reply = {0};
     while (serving)
-        serving = serve_one(&sources, &reply);
+        serving = serve_one(&dsos, &reply);
     /* Exit handlers would need what the sandbox denies. */
     _exit(!confined);
 }

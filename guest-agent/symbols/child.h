@@ -1,7 +1,7 @@
-/* The process that parses the guest's files. The agent becomes it by running itself again. */
+/* The child process that parses the guest's files. The agent starts it by executing its own binary. */
 #pragma once
 
-/* The agent's only argument then. It is no command for users. */
+/* The child's only argument. It is not a command for users. */
 #define SYMBOL_CHILD_ARGUMENT "internal-symbolize"
 
 /* Enters the sandbox and answers requests until the agent hangs up. */

@@ -8,37 +8,42 @@
 
 enum {
     MANGLED_SIZE = 16384,
-    /* With its limit, the C++ demangler refuses every name of more than 1,024 bytes, as templates make them.
+    /*
+     * With its recursion limit, the C++ demangler refuses all names longer than 1,024 bytes, which templates
+     * often produce.
      */
     OPTIONS = DMGL_NO_RECURSE_LIMIT,
 };
 
-struct sink {
+struct demangle_output {
     char *buffer;
     size_t used, size;
     jmp_buf full;
 };
 
-/* A short name can stand for gigabytes of text. These demanglers keep their state on the stack, so leave. */
+/*
+ * A short mangled name can expand to gigabytes, so stop when the buffer is full. These demanglers keep their
+ * state on the stack, so longjmp leaks nothing.
+ */
 static void collect(const char *piece, size_t length, void *context)
 {
-    struct sink *sink = context;
-    size_t taken = MIN(length, sink->size - 1 - sink->used);
-    memcpy(sink->buffer + sink->used, piece, taken);
-    sink->used += taken;
-    sink->buffer[sink->used] = '\0';
+    struct demangle_output *output = context;
+    size_t taken = MIN(length, output->size - 1 - output->used);
+    memcpy(output->buffer + output->used, piece, taken);
+    output->used += taken;
+    output->buffer[output->used] = '\0';
     if (taken < length)
-        longjmp(sink->full, 1);
+        longjmp(output->full, 1);
 }
 
 typedef int demangler_fn(const char *name, int options, demangle_callbackref callback, void *context);
 
-static bool try_demangler(demangler_fn *demangler, const char *name, struct sink *sink)
+static bool try_demangler(demangler_fn *demangler, const char *name, struct demangle_output *output)
 {
-    sink->used = 0;
-    if (setjmp(sink->full))
+    output->used = 0;
+    if (setjmp(output->full))
         return true;
-    return demangler(name, OPTIONS, collect, sink) && sink->used > 0;
+    return demangler(name, OPTIONS, collect, output) && output->used > 0;
 }
 
 void demangle_name(const char *name, char *buffer, size_t size)
@@ -48,9 +53,9 @@ void demangle_name(const char *name, char *buffer, size_t size)
     char *version = strchr(bare, '@');
     if (version && version != bare)
         *version = '\0';
-    struct sink sink = {.buffer = buffer, .size = size};
-    /* Rust's older scheme is valid C++ too, so Rust goes first. */
-    if (!try_demangler(rust_demangle_callback, bare, &sink) &&
-        !try_demangler(cplus_demangle_v3_callback, bare, &sink))
+    struct demangle_output output = {.buffer = buffer, .size = size};
+    /* Names in Rust's legacy mangling are also valid C++ names, so try Rust first. */
+    if (!try_demangler(rust_demangle_callback, bare, &output) &&
+        !try_demangler(cplus_demangle_v3_callback, bare, &output))
         text_copy(buffer, size, bare);
 }

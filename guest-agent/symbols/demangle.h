@@ -1,4 +1,4 @@
-/* From a linker's name to the programmer's. The name is untrusted: use this in the sandbox only. */
+/* Demangles symbol names. A name is untrusted: use this only in the sandbox. */
 #pragma once
 
 #include <stddef.h>

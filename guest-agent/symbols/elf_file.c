@@ -2,7 +2,7 @@
 
 #include <gelf.h>
 
-/* A sparse file can claim billions of anything at no cost, and other files wait while it is read. */
+/* A sparse file can claim billions of entries at no cost, and other files would wait while it is read. */
 enum {
     SEGMENTS_MAX = 256,
     SYMBOLS_MAX = 1 << 23,
@@ -43,7 +43,7 @@ static struct build_id read_build_id(Elf *elf)
     return id;
 }
 
-/* What is left of the symbol's section from the symbol on, if that is code; else 0. */
+/* The number of bytes from the symbol to the end of its section, or 0 if that section is not code. */
 static uint64_t code_after(Elf *elf, const GElf_Sym *symbol)
 {
     GElf_Shdr header;

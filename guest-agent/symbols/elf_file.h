@@ -29,15 +29,15 @@ struct elf_file {
     struct symbol_table table;
 };
 
-/* The bytes are borrowed until elf_file_deinit, which is due even if it fails. */
+/* The bytes are borrowed until elf_file_deinit, which must be called even if this fails. */
 bool elf_file_init(struct elf_file *file, const void *bytes, size_t size);
 void elf_file_deinit(struct elf_file *file);
 
-/* Adds the names of a separate debug file, if its build id is the file's own. */
+/* Adds the symbols of a separate debug file, if its build id matches. */
 bool elf_file_add_debug(struct elf_file *file, const void *bytes, size_t size);
 
 /*
- * The name, still mangled, of the code at an offset in the file. If it has none, `*offset` is moved back to
- * the start of its function where the unwind tables tell that, so that a stripped function is one frame.
+ * Returns the mangled name of the code at an offset in the file. If there is none and the unwind tables cover
+ * it, `*offset` is moved to the start of its function, so that a stripped function is one frame.
  */
 const char *elf_file_find(const struct elf_file *file, uint64_t *offset);

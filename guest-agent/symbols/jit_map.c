@@ -4,7 +4,7 @@
 
 enum {
     FILE_SIZE_MAX = 128 << 20,
-    /* Lines keep coming, so they are sorted in only when this many have gathered. */
+    /* Lines keep being appended, so the table is only sorted again after this many new ones. */
     UNSORTED_MAX = 2048,
 };
 

@@ -4,16 +4,16 @@
 
 #include "symbols/table.h"
 
-/* All zeroes is an empty one. */
+/* A zeroed struct is an empty map. */
 struct jit_map {
     struct symbol_table table;
-    VEC(char *) texts; /* what has been read, in pieces; the names point into them */
-    uint64_t consumed; /* bytes of the file, all of them whole lines */
-    char tail[64];     /* the last of those bytes, to tell a file that grew from one that was written anew */
+    VEC(char *) texts; /* the chunks read so far; the names point into them */
+    uint64_t consumed; /* bytes of the file that were parsed; always whole lines */
+    char tail[64];     /* the last of those bytes, to detect that the file was rewritten */
     size_t tail_size;
 };
 
 void jit_map_deinit(struct jit_map *map);
 
-/* Reads what the file has gained. Of two lines that cover one address, the later one holds. */
+/* Reads the lines that were appended. If two lines cover an address, the later one wins. */
 void jit_map_update(struct jit_map *map, int fd);

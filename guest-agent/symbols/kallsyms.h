@@ -4,7 +4,8 @@
 #include "symbols/table.h"
 
 /*
- * Fills an empty table from the text of /proc/kallsyms, which it cuts into names in place. A module's name
- * follows its function's after a tab: "ext4_readdir\t[ext4]". Hidden addresses give an empty table.
+ * Fills an empty table from the text of /proc/kallsyms, which it splits into names in place. A module's name
+ * follows the function's after a tab: "ext4_readdir\t[ext4]". If the addresses are hidden, the table stays
+ * empty.
  */
 void kallsyms_parse(struct symbol_table *table, char *text);

@@ -2,24 +2,24 @@
 
 #include <string.h>
 
-bool child_reply_parse_facts(const uint8_t *reply, size_t size, struct source_facts *facts)
+bool child_reply_parse_dso_info(const uint8_t *reply, size_t size, struct dso_info *info)
 {
-    if (size != sizeof *facts)
+    if (size != sizeof *info)
         return false;
-    memcpy(facts, reply, sizeof *facts);
-    return facts->build_id.size <= BUILD_ID_MAX;
+    memcpy(info, reply, sizeof *info);
+    return info->build_id.size <= BUILD_ID_MAX;
 }
 
-bool child_reply_parse_answers(const uint8_t *reply, size_t size, struct symbol_answer *answers, size_t count)
+bool child_reply_parse_symbols(const uint8_t *reply, size_t size, struct symbol_result *results, size_t count)
 {
     const char *next = (const char *)reply, *end = next + size;
     for (size_t i = 0; i < count; i++) {
-        ptrdiff_t room = end - next - (ptrdiff_t)sizeof answers[i].address;
+        ptrdiff_t room = end - next - (ptrdiff_t)sizeof results[i].address;
         if (room <= 0 || !memchr(end - room, '\0', (size_t)MIN(room, SYMBOL_NAME_SIZE)))
             return false;
-        memcpy(&answers[i].address, next, sizeof answers[i].address);
-        answers[i].name = end - room;
-        next = answers[i].name + strlen(answers[i].name) + 1;
+        memcpy(&results[i].address, next, sizeof results[i].address);
+        results[i].name = end - room;
+        next = results[i].name + strlen(results[i].name) + 1;
     }
     return true;
 }

@@ -40,9 +40,9 @@ static void limit_resources(void)
 #endif
 }
 
-static int drop_rights(struct error *error)
+static int drop_privileges(struct error *error)
 {
-    /* A root that may not change its user, as in some containers, is held by the filter all the same. */
+    /* If root may not change its uid, as in some containers, the seccomp filter still confines it. */
     if (geteuid() == 0 && setgroups(0, NULL) == 0 && setresgid(NOBODY, NOBODY, NOBODY) == 0 &&
         setresuid(NOBODY, NOBODY, NOBODY) < 0 && errno != EPERM && errno != EINVAL)
         return error_errno(error, errno, "cannot become nobody");
@@ -76,7 +76,7 @@ static int filter_system_calls(struct error *error)
         ALLOW(mremap),
         ALLOW(munmap),
         ALLOW(sysinfo),     /* qsort */
-        ALLOW(sigaltstack), /* longjmp, where it is checked */
+        ALLOW(sigaltstack), /* the fortified longjmp */
         ALLOW(rt_sigreturn),
         ALLOW(exit_group),
         BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EPERM),
@@ -90,5 +90,5 @@ static int filter_system_calls(struct error *error)
 int sandbox_enter(struct error *error)
 {
     limit_resources();
-    return drop_rights(error) < 0 ? -1 : filter_system_calls(error);
+    return drop_privileges(error) < 0 ? -1 : filter_system_calls(error);
 }

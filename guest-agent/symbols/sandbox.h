@@ -1,10 +1,11 @@
-/* Giving up everything but memory and the descriptors that are open. */
+/* Confines the process to its memory and its open descriptors. */
 #pragma once
 
 #include "base/error.h"
 
 /*
- * For a process with one thread. It becomes nobody if it is root, loses its capabilities, and ends with its
- * parent. After it, every system call that takes a path, makes a socket or reaches another process fails.
+ * For a single-threaded process. It switches from root to nobody, drops its capabilities, and is killed when
+ * its parent exits. Afterwards, every system call that takes a path, creates a socket or affects another
+ * process fails.
  */
 int sandbox_enter(struct error *error);

@@ -13,9 +13,9 @@
 #include "symbols/protocol.h"
 
 enum {
-    /* A request may take this much of the child's CPU time, which a busy guest does not stretch. */
+    /* The limit for one request. It is in CPU time, so that a busy guest does not cause a timeout. */
     REQUEST_CPU_SECONDS = 10,
-    /* The kernel's own list is no user's file, and is slow to read on a slow machine. */
+    /* No user controls /proc/kallsyms, and it is slow to read on a slow machine. */
     KERNEL_CPU_SECONDS = 60,
     WAIT_SECONDS_PER_CPU_SECOND = 4,
 };
@@ -25,7 +25,9 @@ static void stop_child(struct symbolizer *symbolizer)
     if (!symbolizer->child)
         return;
     close(symbolizer->socket);
-    /* An agent without CAP_KILL cannot end nobody's process, and must not wait for one that is stuck. */
+    /*
+     * Without CAP_KILL the agent cannot kill a process of the user nobody, and must not wait for a stuck one.
+     */
     int flags = kill(symbolizer->child, SIGKILL) == 0 ? 0 : WNOHANG;
     TEMP_FAILURE_RETRY(waitpid(symbolizer->child, NULL, flags));
     symbolizer->child = 0;
@@ -80,10 +82,10 @@ static int spawn(pid_t *child, int socket)
     posix_spawn_file_actions_adddup2(&actions, socket, STDIN_FILENO);
     posix_spawn_file_actions_addopen(&actions, STDOUT_FILENO, "/dev/null", O_WRONLY, 0);
     posix_spawn_file_actions_adddup2(&actions, STDOUT_FILENO, STDERR_FILENO);
-#if __GLIBC_PREREQ(2, 34) /* before it, close-on-exec has to do */
+#if __GLIBC_PREREQ(2, 34) /* with older versions we rely on close-on-exec */
     posix_spawn_file_actions_addclosefrom_np(&actions, STDERR_FILENO + 1);
 #endif
-    /* A session of its own keeps a terminal's Ctrl-C from it: the last names are asked for after that. */
+    /* Its own session protects the child from Ctrl-C in a terminal: the last lookups come after that. */
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
@@ -112,7 +114,7 @@ static int start_child(struct symbolizer *symbolizer, struct error *error)
         symbolizer->reply = memory_resize(NULL, CHILD_REPLY_MAX, 1);
     if (receive(symbolizer, REQUEST_CPU_SECONDS, error) != sizeof *error) {
         stop_child(symbolizer);
-        return error_set(error, "it ended at once");
+        return error_set(error, "it exited immediately");
     }
     memcpy(error, symbolizer->reply, sizeof *error);
     if (!error->text[0])
@@ -141,37 +143,36 @@ static ssize_t exchange(struct symbolizer *symbolizer, struct child_request *req
     }
     if (sendmsg(symbolizer->socket, &message, MSG_NOSIGNAL | MSG_DONTWAIT) < 0)
         return give_up(symbolizer, EPIPE, error);
-    return receive(symbolizer, request->kind == SOURCE_KERNEL ? KERNEL_CPU_SECONDS : REQUEST_CPU_SECONDS,
-                   error);
+    return receive(symbolizer, request->kind == DSO_KERNEL ? KERNEL_CPU_SECONDS : REQUEST_CPU_SECONDS, error);
 }
 
-int symbolizer_load(struct symbolizer *symbolizer, uint32_t source, enum source_kind kind, int fd,
-                    struct source_facts *facts, struct error *error)
+int symbolizer_load(struct symbolizer *symbolizer, uint32_t dso_id, enum dso_kind kind, int fd,
+                    struct dso_info *info, struct error *error)
 {
-    struct child_request request = {.verb = CHILD_LOAD, .source = source, .kind = kind};
+    struct child_request request = {.operation = CHILD_LOAD, .dso_id = dso_id, .kind = kind};
     ssize_t size = exchange(symbolizer, &request, fd, error);
     if (size < 0)
         return -1;
-    if (!child_reply_parse_facts(symbolizer->reply, (size_t)size, facts))
+    if (!child_reply_parse_dso_info(symbolizer->reply, (size_t)size, info))
         return give_up(symbolizer, EPIPE, error);
     return 0;
 }
 
-int symbolizer_add_debug(struct symbolizer *symbolizer, uint32_t source, int fd, struct error *error)
+int symbolizer_add_debug(struct symbolizer *symbolizer, uint32_t dso_id, int fd, struct error *error)
 {
-    struct child_request request = {.verb = CHILD_DEBUG, .source = source};
+    struct child_request request = {.operation = CHILD_DEBUG, .dso_id = dso_id};
     return exchange(symbolizer, &request, fd, error) < 0 ? -1 : 0;
 }
 
-int symbolizer_find(struct symbolizer *symbolizer, uint32_t source, const uint64_t *addresses, size_t count,
-                    struct symbol_answer *answers, struct error *error)
+int symbolizer_find(struct symbolizer *symbolizer, uint32_t dso_id, const uint64_t *addresses, size_t count,
+                    struct symbol_result *results, struct error *error)
 {
-    struct child_request request = {.verb = CHILD_FIND, .source = source, .count = (uint32_t)count};
+    struct child_request request = {.operation = CHILD_FIND, .dso_id = dso_id, .count = (uint32_t)count};
     memcpy(request.addresses, addresses, count * sizeof *addresses);
     ssize_t size = exchange(symbolizer, &request, -1, error);
     if (size < 0)
         return -1;
-    if (!child_reply_parse_answers(symbolizer->reply, (size_t)size, answers, count))
+    if (!child_reply_parse_symbols(symbolizer->reply, (size_t)size, results, count))
         return give_up(symbolizer, EPIPE, error);
     return 0;
 }

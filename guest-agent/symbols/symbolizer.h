@@ -1,6 +1,7 @@
 /*
- * Names for addresses, from files that belong to the guest's users. A child with no rights parses them, and
- * is handed only descriptors. Every call waits for it, within a deadline: keep them off the event loop.
+ * Looks up symbols in files that belong to the guest's users. An unprivileged child process parses them, and
+ * gets only their descriptors. Every call blocks until the child replies or times out, so do not call these
+ * on the event loop.
  */
 #pragma once
 
@@ -14,23 +15,23 @@ enum {
     SYMBOLIZER_BATCH = 64,
 };
 
-enum source_kind {
-    SOURCE_ELF,    /* addresses are offsets in the file */
-    SOURCE_KERNEL, /* /proc/kallsyms */
-    SOURCE_JIT,    /* a perf-PID.map */
+enum dso_kind {
+    DSO_ELF,    /* addresses are offsets in the file */
+    DSO_KERNEL, /* /proc/kallsyms */
+    DSO_JIT,    /* a perf-PID.map */
 };
 
-struct source_facts {
+struct dso_info {
     uint8_t usable;
     uint8_t stripped; /* a debug file may have more names */
     struct build_id build_id;
 };
 
-/* All zeroes is one with no child; the first call starts it. */
+/* A zeroed struct has no child yet; the first call starts it. */
 struct symbolizer {
     pid_t child;
     int socket;
-    /* Rises when a child is lost, and with it all that was loaded. */
+    /* Incremented when the child is lost, along with everything that it had loaded. */
     uint32_t generation;
     uint8_t *reply;
 };
@@ -38,21 +39,21 @@ struct symbolizer {
 void symbolizer_deinit(struct symbolizer *symbolizer);
 
 /*
- * Each fails with the code EPIPE if the child died of the request or answered nonsense, with ETIMEDOUT if it
- * took too long, and with ECHILD if none can be started. `source` is any number that the caller chooses.
+ * Each fails with the code EPIPE if the child crashed or sent a malformed reply, ETIMEDOUT if it took too
+ * long, and ECHILD if it cannot be started. `dso_id` is any number that the caller chooses.
  */
 
-/* A kernel's or a JIT's source may be loaded again when its file has changed. */
-int symbolizer_load(struct symbolizer *symbolizer, uint32_t source, enum source_kind kind, int fd,
-                    struct source_facts *facts, struct error *error);
-/* A file of another build id is passed over. */
-int symbolizer_add_debug(struct symbolizer *symbolizer, uint32_t source, int fd, struct error *error);
+/* The kernel or a JIT map may be loaded again under the same id when its file has changed. */
+int symbolizer_load(struct symbolizer *symbolizer, uint32_t dso_id, enum dso_kind kind, int fd,
+                    struct dso_info *info, struct error *error);
+/* A file with a different build id is ignored. */
+int symbolizer_add_debug(struct symbolizer *symbolizer, uint32_t dso_id, int fd, struct error *error);
 
-struct symbol_answer {
+struct symbol_result {
     const char *name; /* untrusted, valid until the next call; empty if there is none */
-    uint64_t address; /* without a name: the start of the function if that is known, else what was asked */
+    uint64_t address; /* without a name: the function's start if known, else the requested address */
 };
 
 /* For 1 to SYMBOLIZER_BATCH addresses. */
-int symbolizer_find(struct symbolizer *symbolizer, uint32_t source, const uint64_t *addresses, size_t count,
-                    struct symbol_answer *answers, struct error *error);
+int symbolizer_find(struct symbolizer *symbolizer, uint32_t dso_id, const uint64_t *addresses, size_t count,
+                    struct symbol_result *results, struct error *error);

@@ -52,10 +52,10 @@ void symbol_table_sort(struct symbol_table *table)
     if (!is_in_order(table))
         VEC_SORT(&table->symbols, compare_starts);
     trim_unsized(table);
-    uint64_t reach = 0;
+    uint64_t max_end = 0;
     VEC_EACH(symbol, &table->symbols) {
-        reach = MAX(reach, symbol->start + symbol->size);
-        symbol->reach = reach;
+        max_end = MAX(max_end, symbol->start + symbol->size);
+        symbol->max_end = max_end;
     }
     table->sorted = table->symbols.count;
 }
@@ -89,7 +89,7 @@ const char *symbol_table_find(const struct symbol_table *table, uint64_t address
         else
             end = middle;
     }
-    for (size_t i = after; i > 0 && after - i < OVERLAPS_MAX && symbols[i - 1].reach > address; i--)
+    for (size_t i = after; i > 0 && after - i < OVERLAPS_MAX && symbols[i - 1].max_end > address; i--)
         best = choose(table, i - 1, address, best);
     for (size_t i = table->sorted; i < table->symbols.count; i++)
         best = choose(table, i, address, best);

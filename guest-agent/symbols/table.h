@@ -5,18 +5,18 @@
 
 struct symbol {
     uint64_t start;
-    uint64_t reach; /* the highest end of this symbol and all that sort before it */
+    uint64_t max_end; /* the highest end of this symbol and all that sort before it */
     const char *name;
     uint32_t size;
-    uint32_t rank : 31;   /* the higher one names an address that two symbols have */
+    uint32_t rank : 31;   /* if two symbols cover an address, the higher rank wins */
     uint32_t unsized : 1; /* `size` is only a limit: it ends where the next symbol starts */
 };
 
-/* All zeroes is an empty one. The names are borrowed. */
+/* A zeroed struct is an empty table. The names are borrowed. */
 struct symbol_table {
     VEC(struct symbol) symbols;
-    size_t sorted;  /* the rest is searched one by one */
-    bool rank_only; /* without it, the innermost of nested symbols wins whatever its rank */
+    size_t sorted;  /* how many symbols are sorted; the rest are searched linearly */
+    bool rank_only; /* if false, the innermost of nested symbols wins regardless of rank */
 };
 
 enum symbol_binding {
@@ -27,7 +27,7 @@ enum symbol_binding {
 
 void symbol_table_deinit(struct symbol_table *table);
 
-/* Orders the aliases of one function as perf does, so that both tools call it the same. */
+/* Ranks the aliases of a function as perf does, so that both tools show the same name. */
 uint32_t symbol_alias_rank(const char *name, enum symbol_binding binding);
 
 void symbol_table_sort(struct symbol_table *table);

@@ -3,12 +3,12 @@
 #include <sched.h>
 
 enum {
-    /* The first ones run with cold caches, and the host makes use of the fastest. */
+    /* Send several: the first run with cold caches, and the host uses the fastest. */
     BEACONS_HERE = 4,
     BEACONS_ON_EACH_CPU = 2,
 };
 
-struct sending {
+struct beacon_burst {
     uint64_t nonce;
     size_t count;
     struct beacon_reply *reply;
@@ -32,10 +32,10 @@ void beacon_visit_cpus(void (*visit)(void *context), void *context)
 
 static void send_beacons(void *context)
 {
-    const struct sending *sending = context;
-    for (size_t i = 0; i < sending->count && sending->reply->stamps.count < BEACON_STAMPS_MAX; i++) {
-        uint32_t leaf = BEACON_LEAF, token = beacon_token(sending->nonce, sending->reply->stamps.count);
-        struct beacon_stamp *stamp = VEC_ADD(&sending->reply->stamps);
+    const struct beacon_burst *burst = context;
+    for (size_t i = 0; i < burst->count && burst->reply->stamps.count < BEACON_STAMPS_MAX; i++) {
+        uint32_t leaf = BEACON_LEAF, token = beacon_token(burst->nonce, burst->reply->stamps.count);
+        struct beacon_stamp *stamp = VEC_ADD(&burst->reply->stamps);
         int cpu = sched_getcpu();
         stamp->before_ns = timeline_now_ns();
         __asm__ volatile("cpuid" : "+a"(leaf), "+c"(token) : : "rbx", "rdx", "memory");
@@ -46,9 +46,9 @@ static void send_beacons(void *context)
 
 static void send_all(const struct beacon_request *request, struct beacon_reply *reply)
 {
-    send_beacons(&(struct sending){request->nonce, BEACONS_HERE, reply});
+    send_beacons(&(struct beacon_burst){request->nonce, BEACONS_HERE, reply});
     if (request->every_cpu)
-        beacon_visit_cpus(send_beacons, &(struct sending){request->nonce, BEACONS_ON_EACH_CPU, reply});
+        beacon_visit_cpus(send_beacons, &(struct beacon_burst){request->nonce, BEACONS_ON_EACH_CPU, reply});
 }
 
 #endif

@@ -1,4 +1,4 @@
-/* Signs that the host can see: a cpuid with a number of its choice. */
+/* Beacons are markers that the host can observe: a cpuid instruction with a number that the host chose. */
 #pragma once
 
 #include "model/timeline.h"
@@ -7,7 +7,7 @@
 void beacon_answer(const struct beacon_request *request, struct beacon_reply *reply);
 
 /*
- * Runs for a moment on each CPU of this process's affinity, and calls `visit` there unless it is NULL. CPUs
- * that are set apart for others, as by isolcpus, are left alone.
+ * Runs briefly on each CPU in this process's affinity mask, and calls `visit` there unless it is NULL. CPUs
+ * that are reserved for other work, for example by isolcpus, are left alone.
  */
 void beacon_visit_cpus(void (*visit)(void *context), void *context);

@@ -15,7 +15,10 @@
 
 enum {
     RING_SIZE = 256 * 1024, /* 4,096 switches */
-    /* With less room than this the kernel may have dropped a record, and says so only with its next one. */
+    /*
+     * With less free space than this, the kernel may have dropped a record. It reports that only with its
+     * next record.
+     */
     RING_SLACK = 128,
 };
 
@@ -89,7 +92,7 @@ static void on_record(void *context, const void *bytes, size_t size)
         spans_switch(&cpu->recorder->spans, cpu->index, record.time_ns, record.pid, record.other_pid);
 }
 
-static void look_at_targets(struct switch_recorder *recorder)
+static void sync_selection(struct switch_recorder *recorder)
 {
     recorder->selection = count_selection(recorder->peer);
     if (recorder->selection)
@@ -108,7 +111,7 @@ static void on_filling(uv_poll_t *poll, int status, int events)
 {
     struct recorder_cpu *cpu = poll->data;
     (void)status, (void)events;
-    look_at_targets(cpu->recorder);
+    sync_selection(cpu->recorder);
     drain(cpu);
 }
 
@@ -161,7 +164,7 @@ struct switch_recorder *switch_recorder_create(struct peer *peer, struct error *
         switch_recorder_destroy(recorder);
         return NULL;
     }
-    /* Only a switch says what runs on a CPU, and one that is kept busy may have none for a long time. */
+    /* Only a context switch reveals what runs on a CPU, and a busy CPU may not have one for a long time. */
     beacon_visit_cpus(NULL, NULL);
     return recorder;
 }
@@ -180,7 +183,7 @@ void switch_recorder_destroy(struct switch_recorder *recorder)
 void switch_recorder_take(struct switch_recorder *recorder, byte_vec *bytes)
 {
     uint64_t now_ns = timeline_now_ns();
-    look_at_targets(recorder);
+    sync_selection(recorder);
     VEC_EACH(cpu, &recorder->cpus)
         drain(*cpu);
     spans_finish(&recorder->spans, now_ns);

@@ -1,4 +1,4 @@
-/* What a collector needs to place this guest's exits: the methods of proto/timeline.proto. */
+/* The methods of proto/timeline.proto, which a collector needs to attribute this guest's exits. */
 #pragma once
 
 #include "server/service.h"

@@ -22,7 +22,7 @@ static void extend(struct spans *spans, size_t index, uint64_t end_ns, uint32_t 
     struct timeline_cpu *cpu = &spans->timeline.cpus.items[index];
     if (end_ns <= end_of(cpu))
         return;
-    /* The room that is left is for one span on each CPU, which takes all the rest. */
+    /* The remaining room is reserved for one last span per CPU, which covers all the remaining time. */
     bool is_full = spans->count + spans->cpus.count >= TIMELINE_SPANS_MAX;
     uint32_t owner = is_full || pid == SPANS_NO_PID ? OWNER_UNKNOWN
                                                     : spans->owner_of(spans->context, pid, &spans->timeline);
@@ -38,7 +38,7 @@ static void extend(struct spans *spans, size_t index, uint64_t end_ns, uint32_t 
 void spans_switch(struct spans *spans, size_t index, uint64_t time_ns, uint32_t from_pid, uint32_t to_pid)
 {
     struct spans_cpu *cpu = &spans->cpus.items[index];
-    /* A task that has ended has no pid left at its last switch, so what was remembered is better. */
+    /* An exited task has no pid at its last switch, so prefer the pid that we remembered. */
     extend(spans, index, time_ns, cpu->pid != SPANS_NO_PID || cpu->has_gap ? cpu->pid : from_pid);
     *cpu = (struct spans_cpu){.pid = to_pid};
 }

@@ -1,9 +1,9 @@
-/* From context switches to a timeline of bounded size. It does no I/O. */
+/* Turns context switches into a timeline of bounded size. It does no I/O. */
 #pragma once
 
 #include "model/timeline.h"
 
-/* Not a task: what ran is not known. */
+/* It is unknown which task ran. */
 #define SPANS_NO_PID UINT32_MAX
 
 struct spans_cpu {
@@ -13,7 +13,7 @@ struct spans_cpu {
 
 /* Set the first two fields, and zero the rest. */
 struct spans {
-    /* Gives a pid's owner, and adds to the timeline's targets what that needs. */
+    /* Returns a pid's owner, adding its target to the timeline's targets if necessary. */
     uint32_t (*owner_of)(void *context, uint32_t pid, struct timeline *timeline);
     void *context;
 
@@ -23,12 +23,12 @@ struct spans {
 };
 
 void spans_deinit(struct spans *spans);
-/* CPUs come by rising number, and are then named by their index. */
+/* Add CPUs in ascending order. The other functions refer to them by index. */
 void spans_add_cpu(struct spans *spans, uint32_t cpu, uint64_t start_ns);
 
 void spans_switch(struct spans *spans, size_t index, uint64_t time_ns, uint32_t from_pid, uint32_t to_pid);
 void spans_gap(struct spans *spans, size_t index);
 
-/* Brings the timeline up to `now_ns`; once it has been sent, spans_restart begins the next at its end. */
+/* Extends the timeline to `now_ns`. After it has been sent, spans_restart starts the next one there. */
 void spans_finish(struct spans *spans, uint64_t now_ns);
 void spans_restart(struct spans *spans);

@@ -176,7 +176,7 @@ def test_a_jit_map(vmperf, built, tmp_path, how):
 @pytest.mark.parametrize("how, cause", [
     ("fifo", "is not a regular file"),
     ("symlink", "is a link"),
-    pytest.param("foreign", "belongs to another user", marks=needs_root),
+    pytest.param("foreign", "does not belong to the process's user", marks=needs_root),
 ])
 def test_what_stands_in_for_a_jit_map_is_not_read(vmperf, built, tmp_path, how, cause):
     stacks, messages = profile_jit(vmperf, built, tmp_path, how)

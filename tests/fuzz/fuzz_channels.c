@@ -53,11 +53,11 @@ static void seed_handshake(struct seeds *seeds)
 
 static void run_symbolizer_reply(struct wire_bytes input)
 {
-    struct source_facts facts;
-    if (child_reply_parse_facts(input.data, input.size, &facts))
+    struct dso_info facts;
+    if (child_reply_parse_dso_info(input.data, input.size, &facts))
         assert(facts.build_id.size <= sizeof facts.build_id.bytes);
-    struct symbol_answer answers[3];
-    if (!child_reply_parse_answers(input.data, input.size, answers, ARRAY_COUNT(answers)))
+    struct symbol_result answers[3];
+    if (!child_reply_parse_symbols(input.data, input.size, answers, ARRAY_COUNT(answers)))
         return;
     for (size_t i = 0; i < ARRAY_COUNT(answers); i++)
         assert(strlen(answers[i].name) < SYMBOL_NAME_SIZE);
@@ -65,7 +65,7 @@ static void run_symbolizer_reply(struct wire_bytes input)
 
 static void seed_symbolizer_reply(struct seeds *seeds)
 {
-    seeds_add(seeds, &(struct source_facts){1, 0, {20, "0123456789"}}, sizeof(struct source_facts));
+    seeds_add(seeds, &(struct dso_info){1, 0, {20, "0123456789"}}, sizeof(struct dso_info));
     SEEDS_ADD_TEXT(seeds, "12345678main\00012345678\00012345678f\0");
 }
 

@@ -92,7 +92,7 @@ static void the_agent_answers_only_the_hosts_privileged_users(void **state)
 {
     (void)state;
     static const struct {
-        struct caller caller;
+        struct peer_identity caller;
         bool any_host_port, admitted;
     } cases[] = {
         {{true, 2, 1023, 0}, false, true}, {{true, 2, 1024, 0}, false, false},
@@ -101,7 +101,7 @@ static void the_agent_answers_only_the_hosts_privileged_users(void **state)
         {{.uid = 1000}, false, true},      {{.uid = 1001}, true, false},
     };
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++)
-        assert_int_equal(admission_judge(&cases[i].caller, 1000, cases[i].any_host_port, NULL) == 0,
+        assert_int_equal(access_check(&cases[i].caller, 1000, cases[i].any_host_port, NULL) == 0,
                          cases[i].admitted);
 }
 

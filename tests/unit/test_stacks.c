@@ -13,11 +13,11 @@ static void test_a_new_mapping_takes_the_place_of_what_it_overlaps(void **state)
 {
     (void)state;
     struct random random = random_seeded(1);
-    struct spaces spaces;
-    spaces_init(&spaces, true);
+    struct maps_table table;
+    maps_table_init(&table, true);
     struct perf_record record = {
         .type = PERF_RECORD_COMM, .misc = PERF_RECORD_MISC_COMM_EXEC, .pid = 7, .tid = 7, .name = "/file"};
-    spaces_note(&spaces, &record);
+    maps_table_apply(&table, &record);
     struct {
         uint64_t inode, offset;
     } truth[300] = {{0}};
@@ -26,19 +26,20 @@ static void test_a_new_mapping_takes_the_place_of_what_it_overlaps(void **state)
         record.mapping.start = random_below(&random, 270);
         record.mapping.length = 1 + random_below(&random, 25);
         record.mapping.offset = random_below(&random, 1000);
-        spaces_note(&spaces, &record);
+        maps_table_apply(&table, &record);
         for (uint64_t i = 0; i < record.mapping.length; i++) {
             truth[record.mapping.start + i].inode = record.mapping.inode;
             truth[record.mapping.start + i].offset = record.mapping.offset + i;
         }
     }
-    spaces_note(&spaces, &(struct perf_record){.type = PERF_RECORD_FORK, .pid = 8, .tid = 8, .other_pid = 7});
+    maps_table_apply(&table,
+                     &(struct perf_record){.type = PERF_RECORD_FORK, .pid = 8, .tid = 8, .other_pid = 7});
     for (uint64_t address = 0; address < ARRAY_COUNT(truth); address++) {
-        const struct mapping *mapping = space_find(spaces_get(&spaces, 8), address);
+        const struct code_mapping *mapping = process_maps_find(maps_table_get(&table, 8), address);
         assert_int_equal(mapping ? mapping->file->inode : 0, truth[address].inode);
         assert_int_equal(mapping ? address - mapping->start + mapping->offset : 0, truth[address].offset);
     }
-    spaces_deinit(&spaces);
+    maps_table_deinit(&table);
 }
 
 static int receive(struct calltree_copy *copy, const byte_vec *bytes)
@@ -86,18 +87,18 @@ static void test_a_full_tree_keeps_every_sample_and_its_function(void **state)
         DEPTH = 50
     };
     AUTO_FREE struct code_file *file = memory_allocate(1, sizeof *file + 2);
-    file->kind = CODE_NAMELESS;
+    file->kind = CODE_UNKNOWN;
     file->path[0] = 'f';
     struct random random = random_seeded(2);
-    struct batch batch = {0};
-    VEC_ADD(&batch.sightings)->file = file;
+    struct sample_batch batch = {0};
+    VEC_ADD(&batch.locations)->file = file;
     for (uint32_t i = 0; i < SAMPLES; i++) {
         *VEC_ADD(&batch.samples) = (struct raw_sample){3, {{1}}, "busy", i * DEPTH, DEPTH, false};
         for (int depth = 0; depth < DEPTH; depth++)
             *VEC_ADD(&batch.frames) =
                 (struct raw_frame){file, depth ? 2 + random_below(&random, 999) : i % 4 == 0};
     }
-    struct aggregate aggregate;
+    struct stack_aggregate aggregate;
     aggregate_init(&aggregate, 1, false);
     aggregate_add(&aggregate, &batch);
     assert_true(aggregate.abridged > 0 && aggregate.tree.nodes.count <= PROFILE_NODES_MAX);
@@ -125,13 +126,13 @@ static void test_a_full_tree_keeps_every_sample_and_its_function(void **state)
 static void test_the_most_names_that_an_agent_keeps_are_accepted(void **state)
 {
     (void)state;
-    struct aggregate aggregate;
+    struct stack_aggregate aggregate;
     aggregate_init(&aggregate, 1, false);
     char text[FRAME_TEXT_SIZE];
     uint32_t last = 0;
     for (int i = 0; i < 9000; i++) {
         TEXT_FORMAT(text, "\033%01000d", i);
-        last = namer_text(&aggregate.namer, FRAME_USER, text, 0);
+        last = frame_resolver_intern(&aggregate.resolver, FRAME_USER, text, 0);
     }
     assert_string_equal(aggregate.tree.names.items[last].text, "[more names]");
     struct calltree_copy copy = {0};

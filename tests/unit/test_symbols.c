@@ -127,7 +127,7 @@ static void test_a_name_that_doubles_thirty_times_is_cut(void **state)
 /* The vDSO is a small, real ELF file that every machine has. */
 static byte_vec read_vdso(void)
 {
-    AUTO_CLOSE int fd = opener_vdso();
+    AUTO_CLOSE int fd = dso_open_vdso();
     byte_vec bytes = {0};
     assert_int_equal(lseek(fd, 0, SEEK_SET), 0);
     assert_int_equal(file_read_fd(fd, 1 << 20, &bytes), 0);
@@ -189,11 +189,11 @@ static void test_a_child_that_dies_is_replaced(void **state)
     VEC_FREE(&bytes);
     struct symbolizer symbolizer = {0};
     for (uint32_t life = 0; life < 2; life++) {
-        AUTO_CLOSE int fd = opener_vdso();
-        struct source_facts facts;
-        struct symbol_answer answer;
+        AUTO_CLOSE int fd = dso_open_vdso();
+        struct dso_info facts;
+        struct symbol_result answer;
         struct error error;
-        assert_int_equal(symbolizer_load(&symbolizer, 1, SOURCE_ELF, fd, &facts, &error), 0);
+        assert_int_equal(symbolizer_load(&symbolizer, 1, DSO_ELF, fd, &facts, &error), 0);
         assert_int_equal(symbolizer_find(&symbolizer, 1, &offset, 1, &answer, &error), 0);
         assert_non_null(strstr(answer.name, "clock_getres"));
 
