@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 from programs import SANITIZED, WORKLOADS, Agent, Program, run
+from release import released_build
 
 # A report must end the program, and with no status that the contract gives a meaning.
 os.environ.setdefault("ASAN_OPTIONS", "exitcode=99")
@@ -25,6 +26,12 @@ def vmperf_path():
 @pytest.fixture(scope="session")
 def agent_path():
     return SANITIZED / "bin/vmperf-agent"
+
+
+@pytest.fixture(scope="session")
+def released():
+    """A folder with release 0.1.0's bin/vmperf and bin/vmperf-agent."""
+    return released_build()
 
 
 @pytest.fixture(scope="session")
@@ -76,12 +83,12 @@ def shut_down(agent):
 
 @pytest.fixture
 def start_agent(socket_folder):
-    """start_agent(*arguments, path=None) gives a real agent that listens at its `address`."""
+    """start_agent(*arguments, path=None, build=SANITIZED) gives a real agent, ready at its `address`."""
     numbers = itertools.count(1)
     with ExitStack() as cleanups:
-        def start_one(*arguments, path=None, **popen_options):
+        def start_one(*arguments, path=None, build=SANITIZED, **popen_options):
             path = path or socket_folder / f"agent{next(numbers)}.sock"
-            agent = Agent(SANITIZED, path, *arguments, **popen_options)
+            agent = Agent(build, path, *arguments, **popen_options)
             cleanups.callback(shut_down, agent)
             return agent
 

@@ -15,7 +15,7 @@ packages_for() {
     build-arm64) echo "${tools[@]}" gcc-aarch64-linux-gnu libc6-dev-arm64-cross ;;
     lab-amd64) echo python3 qemu-system-x86 ;;
     lab-arm64) echo python3 qemu-system-arm ;;
-    lab-tests) echo python3-pytest python3-protobuf libvirt-clients libvirt-daemon-driver-qemu ;;
+    lab-tests) echo git python3-pytest python3-protobuf libvirt-clients libvirt-daemon-driver-qemu ;;
     package) echo dpkg-dev file ;;
     unit) echo libcmocka-dev ;;
     cli)

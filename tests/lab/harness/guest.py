@@ -5,6 +5,7 @@ import json
 import shlex
 from contextlib import ExitStack
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any, Sequence
 
 from .channel import Channel, LabError, Process
@@ -70,12 +71,20 @@ class Guest(Machine):
             return ""
         return self._host.run(f"cat {self._folder}/console", check=False).stdout
 
-    def start_agent(self, arguments: str = "") -> Process:
-        """Replaces a running agent. With arguments it ends with the test, and else with the guest."""
+    def start_agent(self, arguments: str = "", program: Path | None = None) -> Process:
+        """Replaces a running agent, with today's or with a copy of another static `program`.
+
+        With arguments or a program it ends with the test, and else with the guest.
+        """
         if self.agent:
             self.agent.kill()
-        self.agent = self._channel.start(f"vmperf-agent serve {arguments}", 0)
-        if arguments:
+        command = "vmperf-agent"
+        if program:
+            command = "/run/vmperf-agent"
+            self.run(f"rm -f {command}")
+            self.copy_in(program, command)
+        self.agent = self._channel.start(f"{command} serve {arguments}", 0)
+        if arguments or program:
             self._cleanups[-1].callback(self.agent.kill)
         self.agent.wait_for_line("listening on", "stderr")
         return self.agent
