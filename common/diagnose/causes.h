@@ -1,6 +1,7 @@
 /*
- * For each kind of trouble, the cause that the facts show and its fix. What they do not show is worded as a
- * possibility. Each function sets the status too; the platform is set already. Private to diagnose/.
+ * For each kind of problem, writes the cause that the facts show, and its fix. A cause that they do not prove
+ * is worded as a possibility. Each function also sets the status; the platform must already be set. Private
+ * to diagnose/.
  */
 #pragma once
 
@@ -14,7 +15,7 @@ void causes_absent(const struct facts *facts, struct diagnosis *diagnosis);
 void causes_missing_event(const struct facts *facts, const struct event_facts *event,
                           struct diagnosis *diagnosis);
 
-/* Each returns whether the host's facts show that there can be no vPMU, and then gives the diagnosis. */
+/* Each returns whether the host's facts rule out a vPMU, and if so fills in the diagnosis. */
 bool causes_host_has_no_pmu(const struct facts *facts, struct diagnosis *diagnosis);
 bool causes_host_gives_none(const struct facts *facts, struct diagnosis *diagnosis);
 bool causes_vmm_gives_none(const struct facts *facts, struct diagnosis *diagnosis);
@@ -28,5 +29,5 @@ void causes_busy(const struct facts *facts, const struct event_facts *event, str
 bool causes_host_is_busy(const struct facts *facts);
 
 /* Sets the status, the reason and the cause. */
-void causes_state(struct diagnosis *diagnosis, enum vpmu_status status, const char *reason,
-                  const char *format, ...) PRINTF_LIKE(4);
+void causes_set(struct diagnosis *diagnosis, enum vpmu_status status, const char *reason, const char *format,
+                ...) PRINTF_LIKE(4);

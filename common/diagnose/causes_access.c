@@ -10,8 +10,8 @@
 
 #define FIX(...) TEXT_APPEND(diagnosis->fix, __VA_ARGS__)
 
-void causes_state(struct diagnosis *diagnosis, enum vpmu_status status, const char *reason,
-                  const char *format, ...)
+void causes_set(struct diagnosis *diagnosis, enum vpmu_status status, const char *reason, const char *format,
+                ...)
 {
     char cause[2 * DIAGNOSIS_TEXT_SIZE];
     va_list arguments;
@@ -27,7 +27,7 @@ static bool is_filtered(const struct machine_facts *machine, enum open_result re
 {
     if (result == OPEN_SIGSYS || (machine->seccomp == 1 && machine->filtered == 1))
         return true;
-    /* A filter may look at the arguments, and so have let the test call through. */
+    /* A filter may check the arguments, and so may have let our test call through. */
     return machine->seccomp == 1 && (result == OPEN_EPERM || result == OPEN_ENOSYS);
 }
 
@@ -36,40 +36,39 @@ void causes_denied(const struct facts *facts, const struct event_facts *event, s
     const struct machine_facts *machine = rules_subject(facts);
     const char *runner = facts->scope == SCOPE_VM ? "the agent" : "it";
     enum open_result result = event ? event->open : machine->software;
-    bool bound = machine->privileged != 1 && result == OPEN_EACCES;
+    bool unprivileged = machine->privileged != 1 && result == OPEN_EACCES;
     if (is_filtered(machine, result)) {
-        causes_state(diagnosis, VPMU_DENIED, "seccomp",
-                     "a seccomp filter blocks perf_event_open, so the state of the PMU is not known.");
+        causes_set(diagnosis, VPMU_DENIED, "seccomp",
+                   "a seccomp filter blocks perf_event_open, so the state of the PMU is not known.");
         FIX("allow the call. In a container: --cap-add PERFMON (or SYS_ADMIN). In a systemd unit: "
             "SystemCallFilter=perf_event_open.");
-    } else if (bound && !event && machine->paranoid > 2) {
-        causes_state(diagnosis, VPMU_DENIED, "paranoid",
-                     "kernel.perf_event_paranoid is %" PRId64
-                     ", which keeps ordinary users from counting, so "
-                     "the state of the PMU is not known.",
-                     machine->paranoid);
+    } else if (unprivileged && !event && machine->paranoid > 2) {
+        causes_set(diagnosis, VPMU_DENIED, "paranoid",
+                   "kernel.perf_event_paranoid is %" PRId64
+                   ", which prevents ordinary users from counting, so the state of the PMU is not known.",
+                   machine->paranoid);
         FIX("run %s as root; or let users count their own processes: sysctl kernel.perf_event_paranoid=2",
             runner);
-    } else if (bound && event && event->kind == KIND_OTHER && machine->paranoid >= 2) {
-        causes_state(diagnosis, VPMU_DENIED, "paranoid",
-                     "kernel.perf_event_paranoid is %" PRId64
-                     ", which lets ordinary users count user mode only, and %s "
-                     "needs more.",
-                     machine->paranoid, event->name);
+    } else if (unprivileged && event && event->kind == KIND_OTHER && machine->paranoid >= 2) {
+        causes_set(diagnosis, VPMU_DENIED, "paranoid",
+                   "kernel.perf_event_paranoid is %" PRId64
+                   ", which lets ordinary users count user mode only, and %s "
+                   "needs more.",
+                   machine->paranoid, event->name);
         FIX("run %s as root, or count user mode only (:u); or: sysctl kernel.perf_event_paranoid=1", runner);
     } else {
-        causes_state(diagnosis, VPMU_DENIED, "not-permitted",
-                     "%s is refused (%s), and neither a filter nor a sysctl is seen to be why.",
-                     event ? event->name : "even a software event", open_result_names[result]);
+        causes_set(diagnosis, VPMU_DENIED, "not-permitted",
+                   "%s is refused (%s), but no seccomp filter or sysctl explains it.",
+                   event ? event->name : "even a software event", open_result_names[result]);
         if (machine->privileged != 1)
-            FIX("run %s as root. Failing that, ", runner);
+            FIX("run %s as root. If that does not help, ", runner);
         FIX("a security module such as SELinux, or a sandbox, may forbid it: see the audit log.");
     }
 }
 
 void causes_no_perf_events(struct diagnosis *diagnosis)
 {
-    causes_state(diagnosis, VPMU_ABSENT, "kernel-no-perf-events", "the kernel has no perf_event_open.");
+    causes_set(diagnosis, VPMU_ABSENT, "kernel-no-perf-events", "the kernel has no perf_event_open.");
     FIX("boot a kernel that was built with CONFIG_PERF_EVENTS.");
 }
 
@@ -85,13 +84,14 @@ static void explain_host_without_pmu(const struct machine_facts *host, struct di
 {
     const struct platform *outer = platform_recognise(host, "");
     if (outer->id == PLATFORM_BARE_METAL || outer->id == PLATFORM_UNKNOWN) {
-        causes_state(diagnosis, VPMU_ABSENT, "host-no-pmu",
-                     "the host has no PMU itself, so it has none to give.");
+        causes_set(diagnosis, VPMU_ABSENT, "host-no-pmu",
+                   "the host itself has no PMU, so it cannot give guests a vPMU.");
         FIX("no setting of a VM on it helps. For the host: %s", outer->fix);
         return;
     }
-    causes_state(diagnosis, VPMU_ABSENT, "host-no-pmu",
-                 "the host is itself a guest of %s and has no PMU, so it has none to give.", outer->title);
+    causes_set(diagnosis, VPMU_ABSENT, "host-no-pmu",
+               "the host is itself a guest of %s and has no PMU, so it cannot give guests a vPMU.",
+               outer->title);
     FIX("no setting of a VM on it helps: the host needs a PMU from the outer hypervisor. There: %s",
         outer->fix);
     diagnosis->needs_power_cycle = outer->control != CONTROL_NONE;
@@ -114,17 +114,17 @@ bool causes_host_gives_none(const struct facts *facts, struct diagnosis *diagnos
     if (causes_host_has_no_pmu(facts, diagnosis))
         return true;
     if (host->machine.hybrid == 1) {
-        causes_state(diagnosis, VPMU_ABSENT, "host-hybrid-cpu",
-                     "the host has a hybrid Intel CPU, on which KVM gives no vPMU.");
+        causes_set(diagnosis, VPMU_ABSENT, "host-hybrid-cpu",
+                   "the host has a hybrid Intel CPU, on which KVM gives no vPMU.");
         FIX("there is none. Count each VM from the host instead, with --host-events.");
     } else if (host->enable_pmu == 0) {
-        causes_state(diagnosis, VPMU_ABSENT, "host-pmu-disabled", "the host's kvm module has enable_pmu=N.");
-        FIX("take enable_pmu out of /etc/modprobe.d and the kernel's command line, stop every VM, and reload "
+        causes_set(diagnosis, VPMU_ABSENT, "host-pmu-disabled", "the host's kvm module has enable_pmu=N.");
+        FIX("remove enable_pmu from /etc/modprobe.d and the kernel's command line, stop every VM, and reload "
             "the kvm modules.");
         diagnosis->needs_power_cycle = true;
     } else if (facts->scope == SCOPE_HOST && host->machine.kvm == 0) {
-        causes_state(diagnosis, VPMU_ABSENT, "host-no-kvm",
-                     "the host has a PMU, but KVM is not running on it.");
+        causes_set(diagnosis, VPMU_ABSENT, "host-no-kvm",
+                   "the host has a PMU, but KVM is not running on it.");
         FIX("turn virtualization on in the firmware or the outer hypervisor; on x86 load kvm_intel or "
             "kvm_amd. "
             "To check this machine's own counters instead: vmperf check --local");
@@ -134,7 +134,7 @@ bool causes_host_gives_none(const struct facts *facts, struct diagnosis *diagnos
     return true;
 }
 
-static void add_managers_fix(struct diagnosis *diagnosis)
+static void add_platform_fix(struct diagnosis *diagnosis)
 {
     diagnosis->needs_power_cycle = true;
     if (diagnosis->platform->id != PLATFORM_QEMU_KVM)
@@ -145,17 +145,17 @@ static void explain_platform(const struct machine_facts *machine, struct diagnos
 {
     const struct platform *platform = diagnosis->platform;
     if (platform->id == PLATFORM_BARE_METAL)
-        causes_state(diagnosis, VPMU_ABSENT, "no-pmu-driver",
-                     "no hypervisor is seen, and the kernel offers no PMU for this CPU.");
+        causes_set(diagnosis, VPMU_ABSENT, "no-pmu-driver",
+                   "no hypervisor was detected, and the kernel offers no PMU for this CPU.");
     else if (platform->control == CONTROL_NONE)
-        causes_state(diagnosis, VPMU_ABSENT, "platform-unsupported", "%s gives this machine no vPMU.",
-                     platform->title);
+        causes_set(diagnosis, VPMU_ABSENT, "platform-unsupported", "%s gives this machine no vPMU.",
+                   platform->title);
     else if (platform->id == PLATFORM_AWS && text_equal(machine->dmi_vendor, "Amazon EC2"))
-        causes_state(diagnosis, VPMU_ABSENT, "hypervisor-setting", "%s gives this %s instance no vPMU.",
-                     platform->title, machine->dmi_product);
+        causes_set(diagnosis, VPMU_ABSENT, "hypervisor-setting", "%s gives this %s instance no vPMU.",
+                   platform->title, machine->dmi_product);
     else
-        causes_state(diagnosis, VPMU_ABSENT, "hypervisor-setting", "%s gives this VM no vPMU.",
-                     platform->title);
+        causes_set(diagnosis, VPMU_ABSENT, "hypervisor-setting", "%s gives this VM no vPMU.",
+                   platform->title);
     FIX("%s", platform->fix);
     diagnosis->needs_power_cycle = platform->control == CONTROL_SETTING;
 }
@@ -175,20 +175,20 @@ bool causes_vmm_gives_none(const struct facts *facts, struct diagnosis *diagnosi
     if (pmu == QEMU_PMU_ON)
         return false;
     if (pmu == QEMU_PMU_SWITCHED_OFF) {
-        causes_state(diagnosis, VPMU_ABSENT, "vmm-pmu-off", "the VM runs with pmu=off in its -cpu option.");
+        causes_set(diagnosis, VPMU_ABSENT, "vmm-pmu-off", "the VM runs with pmu=off in its -cpu option.");
         FIX("change pmu=off to pmu=on (libvirt: <pmu state='on'/>), then power the VM off and on.");
     } else {
         if (option[0])
-            causes_state(diagnosis, VPMU_ABSENT, "vmm-cpu-model",
-                         "the VM runs with \"-cpu %.*s\", which has no PMU.", (int)strcspn(option, ","),
-                         option);
+            causes_set(diagnosis, VPMU_ABSENT, "vmm-cpu-model",
+                       "the VM runs with \"-cpu %.*s\", which has no PMU.", (int)strcspn(option, ","),
+                       option);
         else
-            causes_state(diagnosis, VPMU_ABSENT, "vmm-cpu-model",
-                         "the VM runs with no -cpu option, and QEMU's default CPU has no PMU.");
+            causes_set(diagnosis, VPMU_ABSENT, "vmm-cpu-model",
+                       "the VM runs with no -cpu option, and QEMU's default CPU has no PMU.");
         FIX("use -cpu host, or add pmu=on to -cpu (libvirt: <pmu state='on'/>; Proxmox: CPU type host), then "
-            "power the VM off and on. It limits migration to like CPUs.");
+            "power the VM off and on. This limits migration to hosts with similar CPUs.");
     }
-    add_managers_fix(diagnosis);
+    add_platform_fix(diagnosis);
     return true;
 }
 
@@ -201,20 +201,20 @@ void causes_absent(const struct facts *facts, struct diagnosis *diagnosis)
     if (platform->control != CONTROL_KVM_HOST) {
         explain_platform(&facts->guest, diagnosis);
     } else if (facts->has_host && text_equal(facts->vm.vmm, "qemu")) {
-        causes_state(diagnosis, VPMU_ABSENT, "not-exposed",
-                     "the guest has no PMU, though nothing on the host or in the VM's -cpu option is seen to "
-                     "withhold it.");
+        causes_set(diagnosis, VPMU_ABSENT, "not-exposed",
+                   "the guest has no PMU, but nothing was found on the host or in the VM's -cpu option that "
+                   "turns it off.");
         FIX("the guest's kernel may lack the driver: see its log. Or another of QEMU's options, such as "
             "-global "
             "or an old machine type, may turn the PMU off.");
     } else if (facts->has_host) {
-        causes_state(diagnosis, VPMU_ABSENT, "not-exposed",
-                     "the guest has no PMU, though nothing on the host is seen to withhold it.");
+        causes_set(diagnosis, VPMU_ABSENT, "not-exposed",
+                   "the guest has no PMU, but nothing was found on the host that turns it off.");
         FIX("%s", platform->fix);
     } else {
-        causes_state(
+        causes_set(
             diagnosis, VPMU_ABSENT, "not-exposed",
-            "this machine has no PMU, and why cannot be seen from inside. Under KVM it may be the VM's "
+            "this machine has no PMU, and the cause cannot be seen from inside. Under KVM it may be the VM's "
             "CPU model, pmu=off, kvm.enable_pmu=N, a hybrid CPU, or a host with no PMU of its own.");
         FIX("on a KVM host, \"vmperf check --vm NAME\" names the cause. Otherwise: %s", platform->fix);
         diagnosis->needs_power_cycle = true;
@@ -239,23 +239,23 @@ void causes_missing_event(const struct facts *facts, const struct event_facts *e
     const struct event_facts *on_host =
         facts->has_host ? machine_facts_event(&facts->host.machine, name) : NULL;
     if (event && event->kind == KIND_SOFTWARE) {
-        causes_state(diagnosis, VPMU_PARTIAL, "event-missing", "the kernel does not count %s.", name);
+        causes_set(diagnosis, VPMU_PARTIAL, "event-missing", "the kernel does not count %s.", name);
         FIX("it needs no vPMU; a newer kernel may have it.");
     } else if (text_equal(name, "ref-cycles") && is_amd_before_zen4(machine)) {
-        causes_state(diagnosis, VPMU_PARTIAL, "cpu-lacks-event",
-                     "AMD CPUs before Zen 4 have no ref-cycles, in a VM or outside one.");
+        causes_set(diagnosis, VPMU_PARTIAL, "cpu-lacks-event",
+                   "AMD CPUs before Zen 4 have no ref-cycles, in a VM or outside one.");
         FIX("there is none. Count cycles or task-clock instead.");
     } else if (platform->id == PLATFORM_BARE_METAL ||
                (facts->scope == SCOPE_VM && on_host && facts->host.machine.software == OPEN_OK &&
                 on_host->open != OPEN_UNKNOWN_NAME && outcome_alone(on_host) == OUTCOME_MISSING)) {
-        causes_state(diagnosis, VPMU_PARTIAL, "cpu-lacks-event", "the %s does not count %s%s.",
-                     facts->scope == SCOPE_VM ? "host's own PMU" : "PMU", name,
-                     facts->scope == SCOPE_VM ? ", so no guest's can" : "");
+        causes_set(diagnosis, VPMU_PARTIAL, "cpu-lacks-event", "the %s does not count %s%s.",
+                   facts->scope == SCOPE_VM ? "host's own PMU" : "PMU", name,
+                   facts->scope == SCOPE_VM ? ", so its guests cannot either" : "");
         FIX("there is none on this machine. Choose another event.");
     } else {
-        causes_state(
+        causes_set(
             diagnosis, VPMU_PARTIAL, "event-missing",
-            "there is a vPMU, but it does not offer %s: the CPU may lack that, or the hypervisor mask it.",
+            "there is a vPMU, but it does not offer %s: the CPU may lack it, or the hypervisor may mask it.",
             name);
         FIX("%s", platform->event_fix ? platform->event_fix
                                       : "choose another event; or ask whoever runs the hypervisor whether it "

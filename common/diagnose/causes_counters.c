@@ -17,7 +17,7 @@ static void advise_freeing(const struct machine_facts *machine, const char *wher
                            struct diagnosis *diagnosis)
 {
     char holders[HOLDERS_TEXT_SIZE];
-    FIX("%s, stop what pins hardware events", where);
+    FIX("%s, stop the programs that pin hardware events", where);
     if (machine->holder_count > 0)
         FIX(". The likely holders: %s", holders_describe(machine, holders));
     else
@@ -50,34 +50,34 @@ static bool host_miscounts(const struct facts *facts)
 
 static void explain_host_miscounting(struct diagnosis *diagnosis)
 {
-    causes_state(diagnosis, VPMU_MISCOUNTING, "host-miscounting", "the host's own counters miscount too.");
+    causes_set(diagnosis, VPMU_MISCOUNTING, "host-miscounting", "the host's own counters miscount too.");
     FIX("no setting of the VM helps; \"vmperf check\" looks at the host.");
 }
 
 void causes_dead_counters(const struct facts *facts, struct diagnosis *diagnosis)
 {
     if (facts->scope == SCOPE_VM && causes_host_has_no_pmu(facts, diagnosis)) {
-        /* An older KVM on AMD shows a guest counters whether or not there are any behind them. */
+        /* An older KVM on AMD exposes counters to a guest even if the host has none. */
         diagnosis->status = VPMU_MISCOUNTING;
-        TEXT_APPEND(diagnosis->cause, " KVM shows the guest counters all the same, and they count nothing.");
+        TEXT_APPEND(diagnosis->cause, " KVM still exposes counters to the guest, but they count nothing.");
     } else if (host_miscounts(facts)) {
         explain_host_miscounting(diagnosis);
     } else if (host_may_have_taken(facts)) {
-        causes_state(
+        causes_set(
             diagnosis, VPMU_MISCOUNTING, "host-counters-taken",
-            "the guest's counters run and count next to nothing: pinned events on the host have %staken "
+            "the guest's counters run but count almost nothing: pinned events on the host have %staken "
             "the hardware.",
             causes_host_is_busy(facts) ? "" : "probably ");
         advise_freeing(&facts->host.machine, "on the host", diagnosis);
     } else {
-        causes_state(
+        causes_set(
             diagnosis, VPMU_MISCOUNTING, "counts-nothing",
-            "the counters run and count next to nothing. Pinned events on the host may %s the hardware, "
+            "the counters run but count almost nothing. Pinned events on the host may %s the hardware, "
             "or the hypervisor may only pretend to have a PMU.",
             facts->has_host ? "have held" : "have taken");
         if (facts->scope == SCOPE_VM && facts->has_host)
-            FIX("no holder is seen on the host now; run \"vmperf check --vm NAME\" as root while it "
-                "happens.");
+            FIX("nothing on the host is holding counters now; run \"vmperf check --vm NAME\" as root while "
+                "the problem occurs.");
         else if (diagnosis->platform->control == CONTROL_KVM_HOST)
             FIX("on the host, \"vmperf check --vm NAME\" names the likely holders.");
         else
@@ -85,9 +85,9 @@ void causes_dead_counters(const struct facts *facts, struct diagnosis *diagnosis
     }
 }
 
-static bool counts_rightly(const struct machine_facts *machine, const char *name)
+static bool counts_correctly(const struct machine_facts *machine, const char *name)
 {
-    return outcome_alone(machine_facts_event(machine, name)) == OUTCOME_RIGHT;
+    return outcome_alone(machine_facts_event(machine, name)) == OUTCOME_CORRECT;
 }
 
 static void advise_on_lost_counters(const struct facts *facts, struct diagnosis *diagnosis)
@@ -106,17 +106,17 @@ void causes_miscounting(const struct facts *facts, const struct event_facts *eve
     enum outcome alone = outcome_alone(event);
     bool basic = event->kind == KIND_CYCLES || event->kind == KIND_INSTRUCTIONS;
     if (outcome_is_good(alone)) {
-        causes_state(
-            diagnosis, VPMU_MISCOUNTING,
-            host_may_have_taken(facts) ? "host-counters-taken" : "too-few-counters",
-            "%s counts alone, but not beside the other events: fewer counters work than the PMU claims.",
-            event->name);
+        causes_set(diagnosis, VPMU_MISCOUNTING,
+                   host_may_have_taken(facts) ? "host-counters-taken" : "too-few-counters",
+                   "%s counts alone, but not together with the other events: fewer counters work than the "
+                   "PMU claims.",
+                   event->name);
         advise_on_lost_counters(facts, diagnosis);
-    } else if (alone == OUTCOME_DEAD && !basic && counts_rightly(machine, "instructions") &&
+    } else if (alone == OUTCOME_DEAD && !basic && counts_correctly(machine, "instructions") &&
                !causes_host_is_busy(facts)) {
-        causes_state(
+        causes_set(
             diagnosis, VPMU_MISCOUNTING, "event-reads-zero",
-            "instructions counts, but %s runs and reads next to nothing: the hypervisor may filter it.",
+            "instructions counts, but %s runs and counts almost nothing: the hypervisor may filter it.",
             event->name);
         FIX("%s",
             diagnosis->platform->event_fix
@@ -127,19 +127,19 @@ void causes_miscounting(const struct facts *facts, const struct event_facts *eve
                (host_may_have_taken(facts) && causes_host_is_busy(facts))) {
         causes_dead_counters(facts, diagnosis);
     } else {
-        causes_state(diagnosis, VPMU_MISCOUNTING, "wrong-count",
-                     "%s runs, and gives a wrong number for a known workload.", event->name);
+        causes_set(diagnosis, VPMU_MISCOUNTING, "wrong-count",
+                   "%s runs, but gives a wrong count for a known workload.", event->name);
         FIX("no fix is known: do not trust this event here. A newer kernel or hypervisor may count it "
-            "rightly.");
+            "correctly.");
     }
 }
 
 void causes_too_few_counters(const struct facts *facts, int64_t wanted, struct diagnosis *diagnosis)
 {
     const struct machine_facts *machine = rules_subject(facts);
-    causes_state(diagnosis, VPMU_PARTIAL, "too-few-counters",
-                 "%" PRId64 " counter%s at once, and %" PRId64 " %s needed.", machine->counters,
-                 machine->counters == 1 ? " counts" : "s count", wanted, wanted == 1 ? "is" : "are");
+    causes_set(diagnosis, VPMU_PARTIAL, "too-few-counters",
+               "%" PRId64 " counter%s at once, and %" PRId64 " %s needed.", machine->counters,
+               machine->counters == 1 ? " counts" : "s count", wanted, wanted == 1 ? "is" : "are");
     if (machine->counters_offered < wanted)
         FIX("the PMU has no more. Count fewer events at a time, or accept scaled estimates.");
     else if (machine->counters_free < wanted)
@@ -151,13 +151,13 @@ void causes_too_few_counters(const struct facts *facts, int64_t wanted, struct d
 void causes_busy(const struct facts *facts, const struct event_facts *event, struct diagnosis *diagnosis)
 {
     if (facts->scope == SCOPE_HOST)
-        causes_state(diagnosis, VPMU_BUSY, "host-counters-taken",
-                     "no counter of this host is free for %s, so guests may read 0 and not be told.",
-                     event->name);
+        causes_set(diagnosis, VPMU_BUSY, "host-counters-taken",
+                   "no counter of this host is free for %s, so guests may read 0 without any error.",
+                   event->name);
     else
-        causes_state(diagnosis, VPMU_BUSY, "counters-taken",
-                     "%s never gets a counter: other events hold them. The PMU itself may be healthy.",
-                     event->name);
+        causes_set(diagnosis, VPMU_BUSY, "counters-taken",
+                   "%s never gets a counter: other events hold them all. The PMU itself may be healthy.",
+                   event->name);
     advise_freeing(rules_subject(facts), facts->scope == SCOPE_VM ? "in the guest" : "on this machine",
                    diagnosis);
 }

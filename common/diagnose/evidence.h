@@ -1,4 +1,4 @@
-/* The facts that bear on a verdict, as lines for people. */
+/* The facts that are relevant to a verdict, as lines of text. */
 #pragma once
 
 #include "model/facts.h"

@@ -11,31 +11,31 @@ static uint64_t times(uint64_t value, uint64_t factor)
     return value > QUANTITY_MAX / factor ? QUANTITY_MAX : value * factor;
 }
 
-static struct answer exactly(uint64_t count)
+static struct expected_count exactly(uint64_t count)
 {
     uint64_t margin = count / 100 * TOLERANCE_PERCENT;
-    return (struct answer){count - margin, count + margin, count};
+    return (struct expected_count){count - margin, count + margin, count};
 }
 
-struct answer outcome_answer(enum event_kind kind, const struct trial *trial)
+struct expected_count outcome_expected_count(enum event_kind kind, const struct trial *trial)
 {
     uint64_t rounds = trial->rounds;
-    uint64_t most_ticks = times(quantity_add(trial->running_ns, CLOCK_SLACK_NS), FASTEST_CLOCK_GHZ);
+    uint64_t max_ticks = times(quantity_add(trial->running_ns, CLOCK_SLACK_NS), FASTEST_CLOCK_GHZ);
     switch (kind) {
     case KIND_INSTRUCTIONS:
         return exactly(times(rounds, 2));
     case KIND_BRANCHES:
         return exactly(rounds);
-    case KIND_CYCLES: /* the widest CPUs do two rounds a cycle */
-        return (struct answer){rounds / 8, most_ticks, UNMEASURED};
+    case KIND_CYCLES: /* the widest CPUs run two rounds per cycle */
+        return (struct expected_count){rounds / 8, max_ticks, UNMEASURED};
     case KIND_CLOCK: /* as slow as 25 MHz */
-        return (struct answer){rounds / 2000, most_ticks, UNMEASURED};
-    case KIND_BRANCH_MISSES: /* about half of them, less what a large predictor learns */
-        return (struct answer){rounds / 100, times(rounds, 10), UNMEASURED};
-    case KIND_CACHE: /* CPUs differ much in what they call a reference or a miss */
-        return (struct answer){rounds / 500, UNMEASURED, UNMEASURED};
+        return (struct expected_count){rounds / 2000, max_ticks, UNMEASURED};
+    case KIND_BRANCH_MISSES: /* about half the branches, minus what a large predictor learns */
+        return (struct expected_count){rounds / 100, times(rounds, 10), UNMEASURED};
+    case KIND_CACHE: /* CPUs differ widely in what they count as a reference or a miss */
+        return (struct expected_count){rounds / 500, UNMEASURED, UNMEASURED};
     default:
-        return (struct answer){0, UNMEASURED, UNMEASURED};
+        return (struct expected_count){0, UNMEASURED, UNMEASURED};
     }
 }
 
@@ -43,16 +43,18 @@ enum outcome outcome_of_trial(enum event_kind kind, const struct trial *trial)
 {
     if (trial->running_ns == 0)
         return OUTCOME_UNSCHEDULED;
-    struct answer answer = outcome_answer(kind, trial);
-    if (answer.least == 0)
+    struct expected_count expected = outcome_expected_count(kind, trial);
+    if (expected.min == 0)
         return OUTCOME_UNCHECKED;
-    bool dead = trial->count <= answer.least / 100;
-    /* Which part of the workload it saw is not known, so only a counter that is plainly dead tells. */
+    bool dead = trial->count <= expected.min / 100;
+    /*
+     * It was multiplexed over an unknown part of the workload, so we can only detect a clearly dead counter.
+     */
     if (trial->running_ns < trial->enabled_ns)
         return dead && trial->running_ns > trial->enabled_ns / 2 ? OUTCOME_DEAD : OUTCOME_UNCHECKED;
     if (dead)
         return OUTCOME_DEAD;
-    return trial->count < answer.least || trial->count > answer.most ? OUTCOME_WRONG : OUTCOME_RIGHT;
+    return trial->count < expected.min || trial->count > expected.max ? OUTCOME_WRONG : OUTCOME_CORRECT;
 }
 
 enum outcome outcome_alone(const struct event_facts *event)
@@ -83,7 +85,7 @@ enum outcome outcome_of_event(const struct event_facts *event)
 
 bool outcome_is_good(enum outcome outcome)
 {
-    return outcome == OUTCOME_RIGHT || outcome == OUTCOME_UNCHECKED;
+    return outcome == OUTCOME_CORRECT || outcome == OUTCOME_UNCHECKED;
 }
 
 bool outcome_is_miscount(enum outcome outcome)
@@ -93,7 +95,7 @@ bool outcome_is_miscount(enum outcome outcome)
 
 enum event_status outcome_status(enum outcome outcome)
 {
-    static const enum event_status statuses[] = {[OUTCOME_RIGHT] = EVENT_COUNTED,
+    static const enum event_status statuses[] = {[OUTCOME_CORRECT] = EVENT_COUNTED,
                                                  [OUTCOME_UNCHECKED] = EVENT_COUNTED,
                                                  [OUTCOME_DEAD] = EVENT_SUSPECT,
                                                  [OUTCOME_WRONG] = EVENT_SUSPECT,

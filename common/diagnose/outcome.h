@@ -1,29 +1,29 @@
-/* What one event did with its workload: the known answers and their tolerances. */
+/* Compares an event's count with the expected count of its workload. */
 #pragma once
 
 #include "model/facts.h"
 
 enum outcome {
-    OUTCOME_RIGHT,
-    OUTCOME_UNCHECKED, /* it opens and runs, and has no known answer */
-    OUTCOME_DEAD,      /* it runs, and counts nothing or next to nothing */
-    OUTCOME_WRONG,     /* it runs, and gives another number than it should */
+    OUTCOME_CORRECT,
+    OUTCOME_UNCHECKED, /* it opens and runs, but has no expected count */
+    OUTCOME_DEAD,      /* it runs, but counts nothing or almost nothing */
+    OUTCOME_WRONG,     /* it runs, but its count is wrong */
     OUTCOME_UNSCHEDULED,
     OUTCOME_MISSING,
     OUTCOME_DENIED,
 };
 
-/* The counts that are right for a trial that had its counter throughout. `most` may be UNMEASURED. */
-struct answer {
-    uint64_t least, most;
+/* The range of correct counts for a trial that was not multiplexed. `max` may be UNMEASURED. */
+struct expected_count {
+    uint64_t min, max;
     uint64_t exact; /* or UNMEASURED */
 };
 
-struct answer outcome_answer(enum event_kind kind, const struct trial *trial);
+struct expected_count outcome_expected_count(enum event_kind kind, const struct trial *trial);
 enum outcome outcome_of_trial(enum event_kind kind, const struct trial *trial);
 
 enum outcome outcome_alone(const struct event_facts *event);
-/* Alone and together. Taking turns at a counter with the others is no fault. */
+/* The outcome of both trials, alone and with the other events. Being multiplexed is not a fault. */
 enum outcome outcome_of_event(const struct event_facts *event);
 
 bool outcome_is_good(enum outcome outcome);

@@ -13,7 +13,7 @@ static const struct platform platforms[PLATFORM_COUNT] = {
     PLATFORM(KVM, CONTROL_KVM_HOST, "kvm", "KVM",
              "ask whoever runs the host to turn the VMM's virtual PMU on.", NULL),
     PLATFORM(QEMU_KVM, CONTROL_KVM_HOST, "qemu-kvm", "QEMU/KVM",
-             "if it is the VM's CPU, start it with -cpu host or pmu=on (libvirt: <features><pmu "
+             "if the VM's CPU is the cause, start the VM with -cpu host or pmu=on (libvirt: <features><pmu "
              "state='on'/>; Proxmox: CPU type host), then power it off and on.",
              NULL),
     PLATFORM(QEMU_TCG, CONTROL_NONE, "qemu-tcg", "QEMU's emulation",
@@ -32,18 +32,18 @@ static const struct platform platforms[PLATFORM_COUNT] = {
              NULL),
     PLATFORM(
         CLOUD_HYPERVISOR, CONTROL_KVM_HOST, "cloud-hypervisor", "Cloud Hypervisor",
-        "on arm64 it gives a vPMU whenever the host can, so look at the host; on x86 that may be so too.",
+        "on arm64 it gives a vPMU whenever the host can, so check the host; the same may be true on x86.",
         NULL),
     PLATFORM(VMWARE, CONTROL_SETTING, "vmware", "VMware",
              "ask the hypervisor's administrator to set vpmc.enable = \"TRUE\" while the VM is powered off; "
-             "nothing inside the guest helps. It takes ESXi 5.1 and hardware version 9 or later, and an EVC "
+             "nothing inside the guest helps. It needs ESXi 5.1 and hardware version 9 or later, and an EVC "
              "cluster may forbid it.",
              NULL),
     PLATFORM(HYPER_V, CONTROL_SETTING, "hyper-v", "Hyper-V",
              "stop the VM, and on the Hyper-V host run: Set-VMProcessor NAME -Perfmon @(\"pmu\")", NULL),
     PLATFORM(AZURE, CONTROL_NONE, "azure", "Azure", "no setting is known that turns one on.", NULL),
     PLATFORM(WSL2, CONTROL_SETTING, "wsl2", "WSL2",
-             "it takes Windows 11. In .wslconfig set hardwarePerformanceCounters=true (the default on x86), "
+             "it needs Windows 11. In .wslconfig set hardwarePerformanceCounters=true (the default on x86), "
              "then run: wsl --shutdown",
              NULL),
     PLATFORM(
@@ -57,11 +57,11 @@ static const struct platform platforms[PLATFORM_COUNT] = {
              "stop the VM, and on the Mac run: prlctl set VM --pmu-virt on", NULL),
     PLATFORM(APPLE, CONTROL_NONE, "apple", "Apple's Virtualization framework",
              "no setting is known that turns one on.", NULL),
-    PLATFORM(
-        AWS, CONTROL_SETTING, "aws", "Amazon EC2",
-        "change the instance type: small sizes have a basic set of events from generation 7 on, and in 6g; "
-        "sizes of a whole socket or more, and metal, have every event.",
-        "small sizes have a basic set of events only: take a size of a whole socket or more, or metal."),
+    PLATFORM(AWS, CONTROL_SETTING, "aws", "Amazon EC2",
+             "change the instance type: small sizes of generation 7 or later, and of 6g, have a basic set of "
+             "events; sizes of a whole socket or more, and metal instances, have every event.",
+             "small sizes have a basic set of events only: choose a size of a whole socket or more, or a "
+             "metal instance."),
     PLATFORM(
         GCE, CONTROL_SETTING, "gce", "Google Compute Engine",
         "create the VM with --performance-monitoring-unit=standard (cache events need enhanced). Only some "
@@ -120,7 +120,7 @@ static enum platform_id by_other_signs(const struct machine_facts *machine)
         return PLATFORM_HYPER_V;
     if (text_equal(machine->hypervisor, "KVMKVMKVM") || machine->kvm_services == 1)
         return PLATFORM_KVM;
-    /* arm64 has no flag, but few guests there can run VMs of their own. */
+    /* arm64 has no hypervisor flag, but few arm64 guests can run VMs of their own. */
     if (machine->hypervisor_flag == 0 || (machine->hypervisor_flag == FACT_UNKNOWN && machine->kvm == 1))
         return PLATFORM_BARE_METAL;
     return PLATFORM_UNKNOWN;

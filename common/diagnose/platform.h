@@ -28,8 +28,8 @@ enum platform_id {
 };
 
 enum platform_control {
-    CONTROL_KVM_HOST, /* one of several things on a KVM host, which look alike from inside */
-    CONTROL_SETTING,  /* one setting, or the kind of machine that was ordered */
+    CONTROL_KVM_HOST, /* several possible causes on a KVM host, which look the same from inside */
+    CONTROL_SETTING,  /* one setting, or the instance type */
     CONTROL_NONE,
 };
 
@@ -42,5 +42,5 @@ struct platform {
     const char *event_fix; /* for a vPMU that lacks an event; or NULL */
 };
 
-/* `vmm` is what the host sees running the machine, as in struct vmm_facts; it may be empty. */
+/* `vmm` is the VMM that the host sees, as in struct vmm_facts; it may be empty. */
 const struct platform *platform_recognise(const struct machine_facts *machine, const char *vmm);

@@ -6,7 +6,7 @@
 enum qemu_pmu {
     QEMU_PMU_ON,
     QEMU_PMU_SWITCHED_OFF,
-    QEMU_PMU_NOT_IN_MODEL, /* x86: only the models "host" and "max" have one unasked */
+    QEMU_PMU_NOT_IN_MODEL, /* x86: only the models "host" and "max" have a PMU by default */
 };
 
 /* `option` is empty when there is no -cpu. */

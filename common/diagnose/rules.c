@@ -17,43 +17,43 @@ static void start(const struct facts *facts, struct diagnosis *diagnosis)
     *diagnosis = (struct diagnosis){.platform = platform_recognise(machine, facts->vm.vmm)};
 }
 
-/* The first required event with each kind of trouble, or NULL. */
-struct survey {
+/* For each kind of problem, the first required event that has it, or NULL. */
+struct event_problems {
     const struct event_facts *denied, *miscounted, *missing, *unscheduled;
     size_t hardware;
-    bool crowded; /* one that counts alone had to wait beside the others */
-    bool checked; /* each has a known answer, and gave it */
+    bool starved_by_others; /* an event that counts alone got no counter together with the others */
+    bool checked;           /* every event has an expected count, and matched it */
 };
 
-static void note(const struct event_facts **first, const struct event_facts *event, bool holds)
+static void keep_first(const struct event_facts **first, const struct event_facts *event, bool holds)
 {
     if (holds && !*first)
         *first = event;
 }
 
-static void survey_event(const struct machine_facts *machine, const struct event_facts *event,
-                         struct survey *survey)
+static void classify_event(const struct machine_facts *machine, const struct event_facts *event,
+                           struct event_problems *problems)
 {
     enum outcome outcome = outcome_of_event(event);
-    note(&survey->denied, event, outcome == OUTCOME_DENIED);
-    note(&survey->miscounted, event, outcome_is_miscount(outcome));
-    note(&survey->missing, event, outcome == OUTCOME_MISSING);
-    note(&survey->unscheduled, event, outcome == OUTCOME_UNSCHEDULED);
-    survey->checked &= outcome == OUTCOME_RIGHT;
+    keep_first(&problems->denied, event, outcome == OUTCOME_DENIED);
+    keep_first(&problems->miscounted, event, outcome_is_miscount(outcome));
+    keep_first(&problems->missing, event, outcome == OUTCOME_MISSING);
+    keep_first(&problems->unscheduled, event, outcome == OUTCOME_UNSCHEDULED);
+    problems->checked &= outcome == OUTCOME_CORRECT;
     if (event->kind == KIND_SOFTWARE)
         return;
-    survey->hardware++;
-    survey->crowded |= event->together.rounds > 0 && event->together.running_ns == 0;
-    /* An event with no known answer is as good as the counters that it runs on. */
-    const struct event_facts *witness = machine_facts_event(machine, "instructions");
-    note(&survey->miscounted, witness,
-         outcome == OUTCOME_UNCHECKED && outcome_alone(witness) == OUTCOME_DEAD);
+    problems->hardware++;
+    problems->starved_by_others |= event->together.rounds > 0 && event->together.running_ns == 0;
+    /* An event without an expected count is only as trustworthy as the counters that it runs on. */
+    const struct event_facts *reference = machine_facts_event(machine, "instructions");
+    keep_first(&problems->miscounted, reference,
+               outcome == OUTCOME_UNCHECKED && outcome_alone(reference) == OUTCOME_DEAD);
 }
 
-static int survey_required(const struct machine_facts *machine, const struct probe_request *required,
-                           struct survey *survey, struct error *error)
+static int classify_required(const struct machine_facts *machine, const struct probe_request *required,
+                             struct event_problems *problems, struct error *error)
 {
-    *survey = (struct survey){.checked = true};
+    *problems = (struct event_problems){.checked = true};
     for (size_t i = 0; i < required->required_count; i++) {
         const char *name = required->required[i];
         const struct event_facts *event = machine_facts_event(machine, name);
@@ -62,7 +62,7 @@ static int survey_required(const struct machine_facts *machine, const struct pro
                              name);
         if (event->open == OPEN_UNKNOWN_NAME)
             return error_set(error, "event \"%s\": the checked machine knows no such event", name);
-        survey_event(machine, event, survey);
+        classify_event(machine, event, problems);
     }
     return 0;
 }
@@ -75,68 +75,71 @@ static bool has_pmu(const struct machine_facts *machine)
     return false;
 }
 
-/* That a software event fails says nothing about the PMU, unless the kernel has no events at all. */
-static bool is_kept_out(const struct machine_facts *machine)
+/* A failing software event says nothing about the PMU, unless the kernel has no perf events at all. */
+static bool is_blocked(const struct machine_facts *machine)
 {
     if (machine->software == OPEN_ENOSYS)
         return machine->seccomp == 1;
     return machine->software != OPEN_OK && machine->software != OPEN_ENODEV;
 }
 
-/* A lack of free counters is `busy`, which may pass, as long as the PMU has enough of them. */
-static bool lacks_counters(const struct machine_facts *machine, const struct survey *survey, int64_t wanted)
+/* If the PMU has enough counters but they are not free, the status is `busy`, which may be temporary. */
+static bool lacks_counters(const struct machine_facts *machine, const struct event_problems *problems,
+                           int64_t wanted)
 {
     if (machine->counters == FACT_UNKNOWN || machine->counters >= wanted)
         return false;
-    return !survey->unscheduled || (machine->counters_offered >= 0 && machine->counters_offered < wanted);
+    return !problems->unscheduled || (machine->counters_offered >= 0 && machine->counters_offered < wanted);
 }
 
-static void judge_working(const struct facts *facts, const struct survey *survey, struct diagnosis *diagnosis)
+static void judge_working(const struct facts *facts, const struct event_problems *problems,
+                          struct diagnosis *diagnosis)
 {
     diagnosis->status = VPMU_WORKING;
     if (facts->scope == SCOPE_HOST)
         TEXT_COPY(diagnosis->cause, "this host can give guests a vPMU.");
-    else if (survey->checked)
+    else if (problems->checked)
         TEXT_COPY(diagnosis->cause, "each required event counted a known workload correctly.");
     else
         TEXT_COPY(diagnosis->cause,
-                  "each required event counts, though not each has a known answer to check.");
+                  "each required event counts, but not all have an expected count to check against.");
 }
 
-/* In the order in which the statuses win. */
-static void judge(const struct facts *facts, const struct machine_facts *machine, const struct survey *survey,
-                  int64_t min_counters, struct diagnosis *diagnosis)
+/* The statuses are tested in order of precedence. */
+static void judge(const struct facts *facts, const struct machine_facts *machine,
+                  const struct event_problems *problems, int64_t min_counters, struct diagnosis *diagnosis)
 {
-    bool needs_pmu = survey->hardware > 0 || min_counters > 0 || facts->scope == SCOPE_HOST;
-    int64_t wanted = MAX(min_counters, survey->crowded && machine->counters_offered == 1 ? 2 : 0);
-    if (is_kept_out(machine) || survey->denied)
-        causes_denied(facts, machine->software == OPEN_OK ? survey->denied : NULL, diagnosis);
+    bool needs_pmu = problems->hardware > 0 || min_counters > 0 || facts->scope == SCOPE_HOST;
+    int64_t wanted = MAX(min_counters, problems->starved_by_others && machine->counters_offered == 1 ? 2 : 0);
+    if (is_blocked(machine) || problems->denied)
+        causes_denied(facts, machine->software == OPEN_OK ? problems->denied : NULL, diagnosis);
     else if (machine->software == OPEN_ENOSYS)
         causes_no_perf_events(diagnosis);
     else if (facts->scope == SCOPE_HOST && causes_host_gives_none(facts, diagnosis))
         return;
     else if (!has_pmu(machine) && (needs_pmu || machine->software != OPEN_OK))
         causes_absent(facts, diagnosis);
-    else if (survey->miscounted)
-        causes_miscounting(facts, survey->miscounted, diagnosis);
-    else if (survey->missing)
-        causes_missing_event(facts, survey->missing, diagnosis);
-    else if (lacks_counters(machine, survey, wanted))
+    else if (problems->miscounted)
+        causes_miscounting(facts, problems->miscounted, diagnosis);
+    else if (problems->missing)
+        causes_missing_event(facts, problems->missing, diagnosis);
+    else if (lacks_counters(machine, problems, wanted))
         causes_too_few_counters(facts, wanted, diagnosis);
-    else if (survey->unscheduled)
-        causes_busy(facts, survey->unscheduled, diagnosis);
+    else if (problems->unscheduled)
+        causes_busy(facts, problems->unscheduled, diagnosis);
     else
-        judge_working(facts, survey, diagnosis);
+        judge_working(facts, problems, diagnosis);
 }
 
-static void judge_silence(const struct facts *facts, struct diagnosis *diagnosis)
+static void judge_without_agent(const struct facts *facts, struct diagnosis *diagnosis)
 {
     diagnosis->status = VPMU_UNKNOWN;
     TEXT_FORMAT(diagnosis->reason, "agent-%s", agent_status_name(facts->agent));
     TEXT_COPY(diagnosis->cause, facts->vm.agent_detail[0] ? facts->vm.agent_detail : "no agent answered.");
-    TEXT_COPY(diagnosis->fix, facts->vm.agent_fix[0]
-                                  ? facts->vm.agent_fix
-                                  : "run \"vmperf-agent check\" in the guest, which needs no link.");
+    TEXT_COPY(diagnosis->fix,
+              facts->vm.agent_fix[0]
+                  ? facts->vm.agent_fix
+                  : "run \"vmperf-agent check\" in the guest, which needs no connection to the host.");
 }
 
 int rules_judge(const struct facts *facts, const struct requirements *required, struct diagnosis *diagnosis,
@@ -145,13 +148,13 @@ int rules_judge(const struct facts *facts, const struct requirements *required, 
     start(facts, diagnosis);
     const struct machine_facts *machine = rules_subject(facts);
     if (!machine) {
-        judge_silence(facts, diagnosis);
+        judge_without_agent(facts, diagnosis);
         return 0;
     }
-    struct survey survey;
-    if (survey_required(machine, &required->events, &survey, error) < 0)
+    struct event_problems problems;
+    if (classify_required(machine, &required->events, &problems, error) < 0)
         return -1;
-    judge(facts, machine, &survey, required->min_counters, diagnosis);
+    judge(facts, machine, &problems, required->min_counters, diagnosis);
     if (diagnosis->status == VPMU_WORKING && required->min_counters > 0 && machine->counters == FACT_UNKNOWN)
         return error_set(error, "the facts do not say how many counters there are");
     return 0;
@@ -169,7 +172,7 @@ bool rules_predict(const struct facts *facts, struct diagnosis *diagnosis)
         return true;
     }
     const struct event_facts *instructions = machine_facts_event(&facts->host.machine, "instructions");
-    if (!text_equal(facts->vm.vmm, "qemu") || outcome_alone(instructions) != OUTCOME_RIGHT)
+    if (!text_equal(facts->vm.vmm, "qemu") || outcome_alone(instructions) != OUTCOME_CORRECT)
         return false;
     diagnosis->status = VPMU_WORKING;
     TEXT_COPY(diagnosis->cause, "the host can give a vPMU, and the VM's CPU asks for one.");

@@ -1,4 +1,6 @@
-/* From facts to a verdict, its cause and its fix. Pure: the same facts give the same verdict anywhere. */
+/*
+ * Derives a verdict, its cause and its fix from facts. Pure: the same facts give the same verdict anywhere.
+ */
 #pragma once
 
 #include "diagnose/platform.h"
@@ -24,14 +26,14 @@ struct diagnosis {
 /* The machine that the verdict is about; NULL if its agent gave no facts. */
 const struct machine_facts *rules_subject(const struct facts *facts);
 
-/* Fails, as wrong usage, if a required event is unknown on that machine or the facts say nothing of it. */
+/* Fails with a usage error if a required event is unknown on that machine or is not in the facts. */
 int rules_judge(const struct facts *facts, const struct requirements *required, struct diagnosis *diagnosis,
                 struct error *error);
 
-/* What the host's facts alone say of a VM, or false if they say nothing. */
+/* Predicts a VM's verdict from the host's facts alone. Returns false if they are not enough. */
 bool rules_predict(const struct facts *facts, struct diagnosis *diagnosis);
 
-/* The likely causes of what a measurement met, though cycles and instructions passed the probe. */
+/* The likely causes of a problem during a measurement, although cycles and instructions passed the probe. */
 void rules_explain_missing_event(const struct facts *facts, struct diagnosis *diagnosis);
 void rules_explain_suspect(const struct facts *facts, struct diagnosis *diagnosis);
 

@@ -9,8 +9,8 @@ enum {
     ANCHORS_MAX = 16
 };
 
-/* What the C library builds for one level of parentheses so far. */
-struct level {
+/* The size of what the C library builds for one level of parentheses, so far. */
+struct pattern_level {
     size_t size;
     size_t last; /* of the item that a repetition would apply to; 0 if there is none */
 };
@@ -47,7 +47,7 @@ static size_t read_copies(const char **cursor)
 
 static int check_cost(const char *pattern, struct error *error)
 {
-    struct level levels[DEPTH_MAX + 1] = {0}, *level = levels;
+    struct pattern_level levels[DEPTH_MAX + 1] = {0}, *level = levels;
     size_t anchors = 0, anchors_at[DEPTH_MAX + 1] = {0};
     bool last_has_anchor = false;
     for (const char *next = pattern; *next; next++) {
@@ -63,7 +63,7 @@ static int check_cost(const char *pattern, struct error *error)
         } else if (*next == '(') {
             if (level == levels + DEPTH_MAX)
                 return error_set(error, "parentheses can be nested %d deep at most", DEPTH_MAX);
-            *++level = (struct level){0};
+            *++level = (struct pattern_level){0};
             anchors_at[level - levels] = anchors;
             continue;
         } else if (*next == ')' && level > levels) {

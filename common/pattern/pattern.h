@@ -1,4 +1,4 @@
-/* The regular expressions of --match: POSIX extended ones, within bounds on what they may cost. */
+/* The regular expressions of --match: POSIX extended syntax, with limits on their cost. */
 #pragma once
 
 #include <regex.h>
@@ -7,7 +7,7 @@
 
 enum {
     PATTERN_LENGTH_MAX = 256,
-    PATTERN_EXPANDED_MAX = 512, /* its length with the repetitions written out, as the C library does */
+    PATTERN_EXPANDED_MAX = 512, /* its length with repetitions expanded, as the C library does */
 };
 
 /* Release it with regfree. */

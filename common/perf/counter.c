@@ -12,7 +12,7 @@ int perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int group_
     int fd = (int)syscall(SYS_perf_event_open, &sized, pid, cpu, group_fd, flags | PERF_FLAG_FD_CLOEXEC);
     if (fd >= 0 || errno != EINVAL)
         return fd;
-    /* Before Linux 3.14 the flag is unknown, and `check` gives a verdict there too. */
+    /* The flag is unknown before Linux 3.14, and `check` must work there too. */
     fd = (int)syscall(SYS_perf_event_open, &sized, pid, cpu, group_fd, flags);
     if (fd >= 0)
         fcntl(fd, F_SETFD, FD_CLOEXEC);
@@ -51,7 +51,7 @@ const char *perf_explain_errno(int code)
         return "no PMU here counts it";
     case EINVAL:
     case E2BIG:
-        return "the kernel does not take it in this form";
+        return "the kernel rejects its configuration";
     case ENOSYS:
         return "the kernel has no perf_event_open, or a sandbox hides it";
     case EMFILE:
@@ -59,7 +59,7 @@ const char *perf_explain_errno(int code)
         return "out of file descriptors";
     case ENOSPC:
     case EBUSY:
-        return "its counter is taken";
+        return "its counter is in use";
     case ESRCH:
         return "the process has ended";
     default:
@@ -72,7 +72,7 @@ static int read_words(int fd, uint64_t *words, size_t count)
     ssize_t size = read(fd, words, count * sizeof *words);
     if (size == (ssize_t)(count * sizeof *words))
         return 0;
-    /* An event that the kernel has put in its error state reads as the end of a file. */
+    /* Reading an event in the error state returns end of file. */
     if (size >= 0)
         errno = ENODATA;
     return -1;

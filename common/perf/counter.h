@@ -21,22 +21,27 @@ struct perf_value {
 /* Returns a close-on-exec descriptor, or -1 with errno set. It fills in the attribute's size. */
 int perf_open(const struct perf_event_attr *attr, pid_t pid, int cpu, int group_fd, unsigned long flags);
 
-/* What an errno of perf_open means for the event: denied, not supported, or (no room, no task) not counted.
+/*
+ * The event's status for an errno of perf_open: denied, not supported, or, if resources ran out or the task
+ * has exited, not counted.
  */
 enum event_status perf_status_of_errno(int code);
-/* The same for people: a static phrase. */
+/* Returns a static description of such an errno. */
 const char *perf_explain_errno(int code);
 
-/* Both return -1 with errno set. A group with inherited members may fail with ECHILD, and work later. */
+/* Both return -1 with errno set on failure. Reading an inherited group may fail temporarily with ECHILD. */
 int perf_read(int fd, struct perf_value *value);
 /* Fills one value for each of the group's `count` members, the leader's first. */
 int perf_read_group(int leader_fd, struct perf_value *values, size_t count);
 
 /*
- * Adds to `total` what a descriptor counted between `*last` and `now`, scaled by that span's own times, and
- * moves `*last` on. A field that went down adds nothing, and is not counted again when it comes back up.
+ * Adds the counts between `*last` and `now` to `total`, scaled by that span's own enabled and running times,
+ * and advances `*last`. A field that decreased adds nothing, and is not counted twice when it recovers.
  */
 void perf_fold(struct reading *total, struct perf_value *last, struct perf_value now);
 
-/* One task's value of an event that is open on several core PMUs: each runs only on its own CPUs. */
+/*
+ * Combines a task's values of an event that is open on several core PMUs, each of which runs only on its own
+ * CPUs.
+ */
 struct perf_value perf_value_join(struct perf_value one, struct perf_value other);

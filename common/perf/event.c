@@ -10,7 +10,7 @@
 #include "perf/pmu.h"
 #include "perf/tracefs.h"
 
-/* Every letter that perf takes, so that those which are not followed here get a clear answer. */
+/* All of perf's modifiers, so that the ones that we do not support get a clear error. */
 #define MODIFIER_LETTERS "ukhIpPDGHSWeb"
 
 #define malformed(error, ...) (error_format(error, 0, __VA_ARGS__), with_code(error, EINVAL))
@@ -42,7 +42,7 @@ static int split_modifiers(char *name, char modifiers[EVENT_NAME_SIZE], struct e
     }
     if (strpbrk(modifiers, "GH"))
         return malformed(error, ":G and :H mean nothing inside a guest; --host-events counts guest mode and "
-                                "host mode apart");
+                                "host mode separately");
     const char *other = strpbrk(modifiers, "SWeb");
     if (other)
         return malformed(error, "the modifier :%c is not supported; u, k, h, I, D and p are", *other);
@@ -130,7 +130,7 @@ static int encode_bare(const char *devices, char *name, struct perf_encoding *en
     if (strchr(name, '/'))
         return perf_pmu_encode(devices, name, attr, error);
     if (!isalnum((unsigned char)name[0]) || text_ends_with(name, ":") || strpbrk(name, " ,*?{}"))
-        return malformed(error, "that is not the form of an event's name");
+        return malformed(error, "that is not a valid form for an event name");
     size_t aliases = perf_pmu_find_alias(devices, name, encoding->attrs);
     if (aliases > 0) {
         encoding->count = aliases;

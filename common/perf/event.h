@@ -1,4 +1,4 @@
-/* From an event's name to the attributes that count it on this machine. Nothing is opened. */
+/* Translates an event's name to the attributes that count it on this machine. Nothing is opened. */
 #pragma once
 
 #include <linux/perf_event.h>
@@ -11,10 +11,10 @@ enum {
 
 struct perf_encoding {
     /*
-     * More than one on a hybrid CPU: one for each core PMU. Open all on a task and add them up with
-     * perf_value_join; on one CPU, only that CPU's own opens.
-     * Only what the name says is set: the type, the configs, exclude_user, _kernel, _hv and _idle, and
-     * precise_ip. In particular exclude_guest, exclude_host and pinned are 0.
+     * A hybrid CPU has one attribute per core PMU. For a task, open all and combine them with
+     * perf_value_join. For a CPU, only the attribute of its own PMU can be opened.
+     * Only the fields that the name specifies are set: the type, the configs, exclude_user, _kernel, _hv and
+     * _idle, and precise_ip. In particular, exclude_guest, exclude_host and pinned are 0.
      */
     struct perf_event_attr attrs[PERF_ENCODING_MAX];
     size_t count;
@@ -30,13 +30,13 @@ struct perf_encoding {
  *   EACCES  a tracepoint, and tracefs cannot be read
  */
 int perf_encode(const char *name, struct perf_encoding *encoding, struct error *error);
-/* The same, with the PMUs of another directory than /sys/bus/event_source/devices. */
+/* The same, but reads the PMUs from `devices` instead of /sys/bus/event_source/devices. */
 int perf_encode_with(const char *devices, const char *name, struct perf_encoding *encoding,
                      struct error *error);
 
 enum perf_name {
     PERF_NAME_KNOWN,
-    PERF_NAME_UNKNOWN, /* well-formed; only the machine that is to count it can tell more */
+    PERF_NAME_UNKNOWN, /* well-formed, but only the machine that counts it can resolve it */
     PERF_NAME_MALFORMED,
 };
 

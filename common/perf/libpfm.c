@@ -3,7 +3,7 @@
 #include <perfmon/pfmlib_perf_event.h>
 #include <pthread.h>
 
-/* libpfm4's state is the process's, and it has no lock of its own. */
+/* libpfm4 has global state and no lock of its own. */
 static pthread_mutex_t library_lock = PTHREAD_MUTEX_INITIALIZER;
 
 static bool encode(const char *name, struct perf_libpfm_event *event)

@@ -1,6 +1,6 @@
 /*
- * The one user of libpfm4, which is initialised at the first call: its tables cost memory that most runs do
- * not need. Its headers clash with the kernel's, so no attribute crosses this one. Private to perf/.
+ * The only user of libpfm4. It is initialised on first use, because its tables take memory that most runs do
+ * not need. Its headers clash with the kernel's, so this interface avoids perf_event_attr. Private to perf/.
  */
 #pragma once
 
@@ -13,5 +13,5 @@ struct perf_libpfm_event {
 };
 
 bool perf_libpfm_encode(const char *name, struct perf_libpfm_event *event);
-/* Offers the events of the PMUs that this machine has. */
+/* Offers the events of this machine's PMUs as spelling suggestions. */
 void perf_libpfm_offer(struct text_nearest *nearest);

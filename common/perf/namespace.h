@@ -1,10 +1,11 @@
-/* Whose pids the kernel's records and BPF programs give. */
+/* The pid namespace that perf records and BPF programs report pids in. */
 #pragma once
 
 #include <stdbool.h>
 #include <sys/stat.h>
 
-/* From any other namespace, tasks outside it cannot be named. A kernel without namespaces has only this one.
+/*
+ * From any other pid namespace, tasks outside it have no pid. A kernel without namespaces has only the first.
  */
 static inline bool perf_is_in_first_pid_namespace(void)
 {

@@ -12,14 +12,14 @@ enum {
     TERMS_SIZE = 256
 };
 
-struct pmu {
+struct sysfs_pmu {
     const char *devices, *name;
 };
 
 #define fail(error, errno_value, ...)                                                                        \
     (error_format(error, 0, __VA_ARGS__), (error)->code = (errno_value), error_failure())
 
-/* The next entry that is a name of its own: "alias.scale" and "alias.unit" only describe one. */
+/* Returns the next alias or term, skipping files such as "alias.scale" and "alias.unit". */
 static const char *next_name(DIR *directory)
 {
     for (struct dirent *entry; directory && (entry = readdir(directory));)
@@ -29,7 +29,7 @@ static const char *next_name(DIR *directory)
     return NULL;
 }
 
-static void offer_folder(struct pmu pmu, const char *folder, struct text_nearest *nearest)
+static void offer_folder(struct sysfs_pmu pmu, const char *folder, struct text_nearest *nearest)
 {
     char path[PATH_MAX];
     TEXT_FORMAT(path, "%s/%s/%s", pmu.devices, pmu.name, folder);
@@ -38,12 +38,12 @@ static void offer_folder(struct pmu pmu, const char *folder, struct text_nearest
         text_nearest_offer(nearest, name);
 }
 
-static bool is_core(struct pmu pmu)
+static bool is_core(struct sysfs_pmu pmu)
 {
     return text_equal(pmu.name, "cpu") || file_exists("%s/%s/cpus", pmu.devices, pmu.name);
 }
 
-static bool read_type(struct pmu pmu, uint32_t *type)
+static bool read_type(struct sysfs_pmu pmu, uint32_t *type)
 {
     int64_t number;
     if (!file_read_number(&number, "%s/%s/type", pmu.devices, pmu.name))
@@ -87,12 +87,12 @@ static int split_term(char *term, uint64_t *value, struct error *error)
     return 0;
 }
 
-static int apply_term(struct pmu pmu, char *term, struct perf_event_attr *attr, struct error *error)
+static int apply_term(struct sysfs_pmu pmu, char *term, struct perf_event_attr *attr, struct error *error)
 {
     uint64_t value;
     if (split_term(term, &value, error) < 0)
         return -1;
-    /* Results are keyed as typed and nothing is sampled, so these two change nothing. */
+    /* These two terms have no effect: results are keyed by the name as typed, and nothing is sampled. */
     if (text_equal(term, "name") || text_equal(term, "period"))
         return 0;
     __u64 *field = config_field(attr, term);
@@ -112,7 +112,8 @@ static int apply_term(struct pmu pmu, char *term, struct perf_event_attr *attr, 
 }
 
 /* Returns 1 if the PMU has no such alias. */
-static int apply_alias(struct pmu pmu, const char *alias, struct perf_event_attr *attr, struct error *error)
+static int apply_alias(struct sysfs_pmu pmu, const char *alias, struct perf_event_attr *attr,
+                       struct error *error)
 {
     char terms[TERMS_SIZE];
     if (!file_read_line(terms, sizeof terms, "%s/%s/events/%s", pmu.devices, pmu.name, alias))
@@ -138,7 +139,7 @@ int perf_pmu_encode(const char *devices, const char *name, struct perf_event_att
 {
     char copy[EVENT_NAME_SIZE], *rest = copy;
     TEXT_COPY(copy, name);
-    struct pmu pmu = {devices, strsep(&rest, "/")};
+    struct sysfs_pmu pmu = {devices, strsep(&rest, "/")};
     char *terms = strsep(&rest, "/");
     if (!pmu.name[0] || pmu.name[0] == '.' || !terms || !rest || *rest)
         return fail(error, EINVAL, "the form is pmu/term=value,.../");
@@ -147,7 +148,7 @@ int perf_pmu_encode(const char *devices, const char *name, struct perf_event_att
     *attr = (struct perf_event_attr){0};
     if (!read_type(pmu, &attr->type)) {
         struct text_nearest nearest = {.typed = pmu.name};
-        offer_folder((struct pmu){devices, "."}, ".", &nearest);
+        offer_folder((struct sysfs_pmu){devices, "."}, ".", &nearest);
         return fail(error, ENOENT, "there is no PMU \"%s\"; the nearest is \"%s\"", pmu.name, nearest.best);
     }
     for (char *term; (term = strsep(&terms, ","));) {
@@ -162,7 +163,7 @@ static size_t find_alias(const char *devices, const char *alias, bool core, stru
 {
     size_t count = 0, most = core ? PERF_ENCODING_MAX : 1;
     AUTO_CLOSEDIR DIR *directory = opendir(devices);
-    for (struct pmu pmu = {devices, NULL}; count < most && (pmu.name = next_name(directory));) {
+    for (struct sysfs_pmu pmu = {devices, NULL}; count < most && (pmu.name = next_name(directory));) {
         struct perf_event_attr attr = {0};
         struct error ignored;
         if (is_core(pmu) == core && apply_alias(pmu, alias, &attr, &ignored) == 0 &&
@@ -182,7 +183,7 @@ size_t perf_pmu_find_alias(const char *devices, const char *alias,
 void perf_pmu_offer_aliases(const char *devices, struct text_nearest *nearest)
 {
     AUTO_CLOSEDIR DIR *directory = opendir(devices);
-    for (struct pmu pmu = {devices, NULL}; (pmu.name = next_name(directory));)
+    for (struct sysfs_pmu pmu = {devices, NULL}; (pmu.name = next_name(directory));)
         offer_folder(pmu, "events", nearest);
 }
 
@@ -190,7 +191,8 @@ size_t perf_pmu_core_types(const char *devices, uint32_t types[PERF_ENCODING_MAX
 {
     size_t count = 0;
     AUTO_CLOSEDIR DIR *directory = opendir(devices);
-    for (struct pmu pmu = {devices, NULL}; count < PERF_ENCODING_MAX && (pmu.name = next_name(directory));)
+    for (struct sysfs_pmu pmu = {devices, NULL};
+         count < PERF_ENCODING_MAX && (pmu.name = next_name(directory));)
         if (is_core(pmu) && read_type(pmu, &types[count]))
             count++;
     return count;

@@ -7,13 +7,13 @@
      PERF_SAMPLE_IDENTIFIER)
 
 /* Reading past the end gives zeroes and sets `short_read`. */
-struct cursor {
+struct record_cursor {
     const uint8_t *next;
     size_t left;
     bool short_read;
 };
 
-static const void *take(struct cursor *cursor, uint64_t count, size_t item_size)
+static const void *take(struct record_cursor *cursor, uint64_t count, size_t item_size)
 {
     if (count > cursor->left / item_size) {
         cursor->short_read = true;
@@ -25,33 +25,33 @@ static const void *take(struct cursor *cursor, uint64_t count, size_t item_size)
     return start;
 }
 
-static uint64_t take_u64(struct cursor *cursor)
+static uint64_t take_u64(struct record_cursor *cursor)
 {
     const uint64_t *value = cursor->short_read ? NULL : take(cursor, 1, sizeof *value);
     return value ? *value : 0;
 }
 
-static uint32_t take_u32(struct cursor *cursor)
+static uint32_t take_u32(struct record_cursor *cursor)
 {
     const uint32_t *value = take(cursor, 1, sizeof *value);
     return value ? *value : 0;
 }
 
-static const char *take_string(struct cursor *cursor)
+static const char *take_string(struct record_cursor *cursor)
 {
     if (!memchr(cursor->next, '\0', cursor->left))
         cursor->short_read = true;
     return take(cursor, cursor->left, 1);
 }
 
-static void take_task(struct cursor *cursor, uint32_t *pid, uint32_t *tid)
+static void take_task(struct record_cursor *cursor, uint32_t *pid, uint32_t *tid)
 {
     *pid = take_u32(cursor);
     *tid = take_u32(cursor);
 }
 
 /* The fields from TID to CPU come in one order, in a sample and in the trailer of other records. */
-static void take_identity(struct cursor *cursor, uint64_t fields, struct perf_record *record)
+static void take_identity(struct record_cursor *cursor, uint64_t fields, struct perf_record *record)
 {
     if (fields & PERF_SAMPLE_TID)
         take_task(cursor, &record->pid, &record->tid);
@@ -69,7 +69,7 @@ static void take_identity(struct cursor *cursor, uint64_t fields, struct perf_re
     }
 }
 
-static void take_sample(struct cursor *cursor, uint64_t fields, struct perf_record *record)
+static void take_sample(struct record_cursor *cursor, uint64_t fields, struct perf_record *record)
 {
     if (fields & PERF_SAMPLE_IDENTIFIER)
         record->id = take_u64(cursor);
@@ -89,7 +89,7 @@ static void take_sample(struct cursor *cursor, uint64_t fields, struct perf_reco
 }
 
 /* Takes sample_id_all's fields off the end. */
-static void take_trailer(struct cursor *cursor, uint64_t fields, struct perf_record *record)
+static void take_trailer(struct record_cursor *cursor, uint64_t fields, struct perf_record *record)
 {
     size_t size = sizeof(uint64_t) * (size_t)__builtin_popcountll(fields);
     if (size > cursor->left) {
@@ -97,13 +97,13 @@ static void take_trailer(struct cursor *cursor, uint64_t fields, struct perf_rec
         return;
     }
     cursor->left -= size;
-    struct cursor trailer = {cursor->next + cursor->left, size, false};
+    struct record_cursor trailer = {cursor->next + cursor->left, size, false};
     take_identity(&trailer, fields, record);
     if (fields & PERF_SAMPLE_IDENTIFIER)
         record->id = take_u64(&trailer);
 }
 
-static void take_mapping(struct cursor *cursor, struct perf_record *record)
+static void take_mapping(struct record_cursor *cursor, struct perf_record *record)
 {
     take_task(cursor, &record->pid, &record->tid);
     record->mapping.start = take_u64(cursor);
@@ -118,7 +118,7 @@ static void take_mapping(struct cursor *cursor, struct perf_record *record)
     record->name = take_string(cursor);
 }
 
-static void take_body(struct cursor *cursor, struct perf_record *record)
+static void take_body(struct record_cursor *cursor, struct perf_record *record)
 {
     switch (record->type) {
     case PERF_RECORD_FORK:
@@ -158,7 +158,7 @@ bool perf_record_parse(const struct perf_event_attr *attr, const void *bytes, si
         header->size % 8 != 0)
         return false;
     *record = (struct perf_record){.type = header->type, .misc = header->misc};
-    struct cursor cursor = {(const uint8_t *)(header + 1), header->size - sizeof *header, false};
+    struct record_cursor cursor = {(const uint8_t *)(header + 1), header->size - sizeof *header, false};
     if (header->type == PERF_RECORD_SAMPLE) {
         take_sample(&cursor, attr->sample_type, record);
     } else {

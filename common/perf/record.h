@@ -1,4 +1,4 @@
-/* The records of a ring, as values. */
+/* Parses the records of a perf ring buffer. */
 #pragma once
 
 #include <linux/perf_event.h>
@@ -11,11 +11,13 @@
      PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN | \
      PERF_SAMPLE_RAW)
 
-/* What a record does not have is 0. Pointers are into the record's bytes. */
+/* Fields that a record does not have are 0. Pointers point into the record's bytes. */
 struct perf_record {
     uint32_t type; /* PERF_RECORD_* */
     uint16_t misc;
-    /* The task that it is about: for FORK the new one. Otherwise from the sample's fields or sample_id_all.
+    /*
+     * The task that the record is about; for FORK, the new task. If the record's body names none, it comes
+     * from the sample fields or sample_id_all.
      */
     uint32_t pid, tid;
     uint32_t cpu;
@@ -43,8 +45,8 @@ struct perf_record {
 };
 
 /*
- * Parses one record of an event that was opened with `attr`; `bytes` is aligned to 8. A type that is not
- * named above gives its header and sample_id_all. Fails if the record is cut short.
+ * Parses one record of an event that was opened with `attr`. `bytes` must be 8-byte aligned. For a type that
+ * is not named above, only the header and sample_id_all are parsed. Fails if the record is truncated.
  */
 bool perf_record_parse(const struct perf_event_attr *attr, const void *bytes, size_t size,
                        struct perf_record *record);

@@ -1,4 +1,4 @@
-/* The buffer through which an event hands over its records. */
+/* A perf event's ring buffer. */
 #pragma once
 
 #include <linux/perf_event.h>
@@ -6,22 +6,24 @@
 #include "base/error.h"
 #include "base/vec.h"
 
-/* All zeroes is one that is not mapped. */
+/* A zeroed struct is a ring that is not mapped. */
 struct perf_ring {
     struct perf_event_mmap_page *control;
     const uint8_t *data;
     size_t size;      /* of the data: a power of two */
-    byte_vec wrapped; /* a copy of the record that spans the end */
+    byte_vec wrapped; /* a copy of a record that wraps around the end */
 };
 
-/* Maps at least `size` bytes of data. The descriptor stays the caller's. */
+/* Maps at least `size` bytes of data. The caller still owns the descriptor. */
 int perf_ring_init(struct perf_ring *ring, int fd, size_t size, struct error *error);
 void perf_ring_deinit(struct perf_ring *ring);
 
 /* `record` starts with its perf_event_header, is aligned to 8 bytes, and is valid until the call returns. */
 typedef void perf_record_handler(void *context, const void *record, size_t size);
 
-/* Hands over the records that are there now, oldest first, frees their room, and returns their number. */
+/*
+ * Calls `handle` for each pending record, oldest first, and frees their space. Returns how many there were.
+ */
 size_t perf_ring_drain(struct perf_ring *ring, perf_record_handler *handle, void *context);
-/* The bytes that wait. */
+/* The number of unread bytes. */
 size_t perf_ring_pending(const struct perf_ring *ring);

@@ -51,7 +51,9 @@ static bool parse_operand(const char **at, int depth, uint64_t *value)
     return parse_number(at, value);
 }
 
-/* The kernel's tables use sums alone. Any other operator fails the entry, which then gets a numeric name. */
+/*
+ * The kernel's tables use only addition. An entry with any other operator is skipped, and is shown by number.
+ */
 static bool parse_expression(const char **at, int depth, uint64_t *value)
 {
     if (!parse_operand(at, depth, value))

@@ -23,8 +23,8 @@ bool trace_format_id(const char *text, uint64_t *id);
 bool trace_format_field(const char *text, const char *name, struct trace_field *field);
 
 /*
- * Appends the entries of the `index`th __print_symbolic table, from 0, whose argument mentions `field`. An
- * entry whose value is no constant expression, as when the kernel left an enum's name in it, is passed over.
+ * Appends the entries of the `index`th (from 0) __print_symbolic table whose argument mentions `field`. Skips
+ * entries whose value is not a constant expression, such as an enum name that the kernel did not expand.
  */
 void trace_format_symbols(const char *text, const char *field, size_t index, trace_symbol_vec *symbols);
 

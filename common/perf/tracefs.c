@@ -49,7 +49,8 @@ int perf_tracefs_open(struct error *error)
     if (fd < 0)
         fd = mount_detached();
     if (fd < 0)
-        return error_errno(error, errno, "tracefs is not mounted at /sys/kernel/tracing, and cannot be");
+        return error_errno(error, errno,
+                           "tracefs is not mounted at /sys/kernel/tracing, and cannot be mounted");
     return fd;
 }
 

@@ -1,5 +1,7 @@
-/* The kernel's tracepoints. An error's code is ENOENT for one that is not there, EACCES or EPERM without
- * rights. */
+/*
+ * Reads the kernel's tracepoints. An error's code is ENOENT for a missing tracepoint, and EACCES or EPERM
+ * without the privileges.
+ */
 #pragma once
 
 #include "base/error.h"
@@ -7,15 +9,15 @@
 #include "base/vec.h"
 
 /*
- * Returns a descriptor of tracefs's root. Where it is not mounted and the caller may mount, this is a mount
- * that is attached nowhere and goes with the descriptor, so the machine is left as it was.
+ * Returns a descriptor of tracefs's root. If tracefs is not mounted and the caller may mount it, this is a
+ * detached mount that disappears with the descriptor, so the machine is left unchanged.
  */
 int perf_tracefs_open(struct error *error);
 
-/* Replaces `text` with a file of a tracepoint, such as "format", terminated just past its count. */
+/* Replaces `text` with a tracepoint's file, such as "format". A NUL follows the last byte. */
 int perf_tracepoint_read(const char *system, const char *name, const char *file, byte_vec *text,
                          struct error *error);
 /* The config of a PERF_TYPE_TRACEPOINT event. */
 int perf_tracepoint_id(const char *system, const char *name, uint64_t *id, struct error *error);
-/* Offers each "system:name". */
+/* Offers each "system:name" as a spelling suggestion. */
 void perf_tracepoint_offer(struct text_nearest *nearest);

@@ -39,7 +39,7 @@ static void read_cpuid(struct machine_facts *machine)
         return;
     __cpuid(0x40000000, a, b, c, d);
     copy_signature(machine->hypervisor, b, c, d);
-    /* KVM moves its signature up when it shows Hyper-V's to please Windows. */
+    /* When KVM presents Hyper-V's signature for Windows guests, its own moves to this leaf. */
     __cpuid(0x40000100, a, b, c, d);
     char second[FACT_TEXT_SIZE];
     copy_signature(second, b, c, d);
@@ -111,7 +111,7 @@ static void count_core_pmus(const char *root, struct machine_facts *machine)
     if (!pmus)
         return;
     machine->core_pmus = 0;
-    /* Of the others, a PMU of cores has a file `cpus`, and one outside them `cpumask`. */
+    /* For other names: a core PMU has a `cpus` file, and an uncore PMU has `cpumask`. */
     for (const struct dirent *pmu; (pmu = readdir(pmus));)
         machine->core_pmus += text_equal(pmu->d_name, "cpu") || text_after(pmu->d_name, "armv") ||
                               file_exists("%s%s/%s/cpus", root, devices, pmu->d_name);
@@ -133,12 +133,12 @@ void gather_settings(const char *root, struct machine_facts *machine)
 }
 
 /* A record is "PRIORITY,SEQUENCE,TIME,FLAGS;TEXT". */
-static void take_record(struct machine_facts *machine, const char *record)
+static void parse_log_record(struct machine_facts *machine, const char *record)
 {
     const char *sequence = strchr(record, ','), *text = strchr(record, ';');
     if (!sequence || !text++)
         return;
-    /* That a line is not in the log means something only while the log still has its start. */
+    /* A missing line means something only if the log still has its first record. */
     if (text_after(sequence, ",0,") && text_equal(machine->architecture, "aarch64"))
         machine->kvm_services = false;
     if (strstr(text, "KVM: hypervisor services detected"))
@@ -159,6 +159,6 @@ void gather_kernel_log(const char *root, struct machine_facts *machine)
         buffer[size] = '\0';
         char *rest = buffer;
         for (const char *record; (record = strsep(&rest, "\n"));)
-            take_record(machine, record);
+            parse_log_record(machine, record);
     }
 }

@@ -1,12 +1,13 @@
-/* Who may be holding a machine's counters. */
+/* Finds the processes that may be using a machine's counters. */
 #pragma once
 
 #include "model/facts.h"
 
 /*
- * Fills the holders with the processes that have the most perf events open, of those that the caller may look
- * into. vmperf's own are left out: they pin nothing unasked. It reads every descriptor's link, for at most
- * a quarter of a second, so call it only when the answer is needed. `root` is put before /proc.
+ * Fills `holders` with the processes that have the most perf events open, among those that the caller may
+ * inspect. vmperf's own processes are left out, because they pin events only on request. This reads the link
+ * of every descriptor, for up to a quarter of a second, so call it only when the result is needed. `root` is
+ * prepended to /proc.
  */
 void holders_find(const char *root, struct machine_facts *machine);
 

@@ -12,7 +12,10 @@
 #include "probe/workload.h"
 
 enum {
-    /* One run may be upset, as when the host moves the vCPU. A fault is there every time. */
+    /*
+     * A single run can be disturbed, for example when the host migrates the vCPU. A real fault shows every
+     * time.
+     */
     ATTEMPTS = 3,
     COUNTERS_MAX = 34,
     SAMPLE_PERIOD = 200000,
@@ -53,9 +56,10 @@ static struct trial best_trial(int fd, enum event_kind kind)
     return best;
 }
 
-static void try_alone(struct bench *bench, struct event_facts *event)
+static void try_alone(struct probe_context *context, struct event_facts *event)
 {
-    struct bench_event opened = bench_open(bench, event->name, (struct bench_options){.group_fd = -1});
+    struct probe_event opened =
+        probe_open_event(context, event->name, (struct probe_open_options){.group_fd = -1});
     event->kind = opened.kind;
     event->open = opened.result;
     if (opened.fd < 0)
@@ -64,25 +68,29 @@ static void try_alone(struct bench *bench, struct event_facts *event)
         event->alone = best_trial(opened.fd, event->kind);
     close(opened.fd);
 
-    /* Events that count whole CPUs go first, though they take turns. Only a pinned one gets past them. */
-    bool crowded_out = event->alone.running_ns == 0 || event->alone.running_ns < event->alone.enabled_ns;
-    if (event->kind == KIND_SOFTWARE || !crowded_out || bench->runs_vms || bench->pins)
+    /*
+     * CPU-wide events are scheduled first, even when multiplexed. Only a pinned event takes priority over
+     * them.
+     */
+    bool multiplexed = event->alone.running_ns == 0 || event->alone.running_ns < event->alone.enabled_ns;
+    if (event->kind == KIND_SOFTWARE || !multiplexed || context->runs_vms || context->pin_events)
         return;
-    bench->pins = true;
-    AUTO_CLOSE int pinned = bench_open(bench, event->name, (struct bench_options){.group_fd = -1}).fd;
+    context->pin_events = true;
+    AUTO_CLOSE int pinned =
+        probe_open_event(context, event->name, (struct probe_open_options){.group_fd = -1}).fd;
     struct trial trial = pinned < 0 ? (struct trial){0} : best_trial(pinned, event->kind);
-    bench->pins = trial.running_ns > 0;
-    if (bench->pins)
+    context->pin_events = trial.running_ns > 0;
+    if (context->pin_events)
         event->alone = trial;
 }
 
-static void add_event(struct bench *bench, struct machine_facts *machine, const char *name)
+static void add_event(struct probe_context *context, struct machine_facts *machine, const char *name)
 {
     if (machine_facts_event(machine, name))
         return;
     struct event_facts *event = &machine->events[machine->event_count++];
     TEXT_COPY(event->name, facts_event_name(name));
-    try_alone(bench, event);
+    try_alone(context, event);
 }
 
 static bool is_required(const struct probe_request *request, const struct event_facts *event)
@@ -93,7 +101,7 @@ static bool is_required(const struct probe_request *request, const struct event_
     return false;
 }
 
-static void try_together(struct bench *bench, const struct probe_request *request,
+static void try_together(struct probe_context *context, const struct probe_request *request,
                          struct machine_facts *machine)
 {
     struct event_facts *events[FACTS_EVENTS_MAX];
@@ -105,7 +113,7 @@ static void try_together(struct bench *bench, const struct probe_request *reques
             !outcome_is_good(outcome_alone(event)))
             continue;
         events[count] = event;
-        fds[count] = bench_open(bench, event->name, (struct bench_options){.group_fd = -1}).fd;
+        fds[count] = probe_open_event(context, event->name, (struct probe_open_options){.group_fd = -1}).fd;
         count += fds[count] >= 0;
     }
     for (size_t i = 0; count > 1 && i < count; i++)
@@ -114,16 +122,16 @@ static void try_together(struct bench *bench, const struct probe_request *reques
         close(fds[i]);
 }
 
-struct group {
+struct probe_group {
     int fds[COUNTERS_MAX];
     enum event_kind kinds[COUNTERS_MAX];
     size_t count;
 };
 
-static bool group_add(struct bench *bench, struct group *group, const char *name)
+static bool group_add(struct probe_context *context, struct probe_group *group, const char *name)
 {
-    struct bench_options options = {.group_fd = group->count ? group->fds[0] : -1, .grouped = true};
-    struct bench_event opened = bench_open(bench, name, options);
+    struct probe_open_options options = {.group_fd = group->count ? group->fds[0] : -1, .grouped = true};
+    struct probe_event opened = probe_open_event(context, name, options);
     if (opened.fd < 0)
         return false;
     group->kinds[group->count] = opened.kind;
@@ -131,30 +139,32 @@ static bool group_add(struct bench *bench, struct group *group, const char *name
     return true;
 }
 
-/* How many members count rightly, or -1 if the group gets no counters. */
-static int64_t group_run(const struct group *group)
+/* Returns how many of the group's events count correctly, or -1 if the group is not scheduled. */
+static int64_t group_run(const struct probe_group *group)
 {
     struct perf_value before[COUNTERS_MAX], after[COUNTERS_MAX];
-    if (bench_start_group(group->fds[0]) < 0 || perf_read_group(group->fds[0], before, group->count) < 0)
+    if (probe_start_group(group->fds[0]) < 0 || perf_read_group(group->fds[0], before, group->count) < 0)
         return -1;
     uint64_t rounds = workload_run(KIND_INSTRUCTIONS);
     if (perf_read_group(group->fds[0], after, group->count) < 0 || after->running_ns == before->running_ns)
         return -1;
-    int64_t right = 0;
+    int64_t correct = 0;
     for (size_t i = 0; i < group->count; i++) {
         struct trial trial = trial_between(rounds, before[i], after[i]);
-        right += outcome_is_good(outcome_of_trial(group->kinds[i], &trial));
+        correct += outcome_is_good(outcome_of_trial(group->kinds[i], &trial));
     }
-    return right;
+    return correct;
 }
 
-/* The kernel refuses a group that is larger than the PMU claims to be, and schedules one that fits what is
- * free. */
-static void count_counters(struct bench *bench, struct machine_facts *machine)
+/*
+ * The kernel refuses to open a group that needs more counters than the PMU reports, and only schedules one
+ * that fits in the free counters.
+ */
+static void count_counters(struct probe_context *context, struct machine_facts *machine)
 {
-    struct group group = {0};
-    group_add(bench, &group, "cycles");
-    while (group.count < COUNTERS_MAX && group_add(bench, &group, "instructions"))
+    struct probe_group group = {0};
+    group_add(context, &group, "cycles");
+    while (group.count < COUNTERS_MAX && group_add(context, &group, "instructions"))
         continue;
     if (group.count == 0)
         return;
@@ -165,23 +175,23 @@ static void count_counters(struct bench *bench, struct machine_facts *machine)
     machine->counters_free = (int64_t)group.count;
     machine->counters = MAX(machine->counters, 0);
     for (int attempt = 1; attempt < ATTEMPTS && machine->counters < machine->counters_free; attempt++) {
-        int64_t right = group_run(&group);
-        machine->counters = MAX(machine->counters, right);
+        int64_t correct = group_run(&group);
+        machine->counters = MAX(machine->counters, correct);
     }
     while (group.count > 0)
         close(group.fds[--group.count]);
 }
 
-static void note_sample(void *context, const void *record, size_t size)
+static void count_sample(void *context, const void *record, size_t size)
 {
     (void)size;
     *(int64_t *)context += ((const struct perf_event_header *)record)->type == PERF_RECORD_SAMPLE;
 }
 
-static int64_t count_samples(struct bench *bench, const char *name)
+static int64_t count_samples(struct probe_context *context, const char *name)
 {
-    struct bench_event opened =
-        bench_open(bench, name, (struct bench_options){.group_fd = -1, .period = SAMPLE_PERIOD});
+    struct probe_event opened =
+        probe_open_event(context, name, (struct probe_open_options){.group_fd = -1, .period = SAMPLE_PERIOD});
     if (opened.fd < 0)
         return opened.result == OPEN_EOPNOTSUPP ? 0 : FACT_UNKNOWN;
     AUTO_CLOSE int fd = opened.fd;
@@ -192,26 +202,26 @@ static int64_t count_samples(struct bench *bench, const char *name)
     uint64_t counted = 0;
     for (int run = 0; run < SAMPLE_RUNS * ATTEMPTS && (run < SAMPLE_RUNS || samples == 0); run++) {
         counted = quantity_add(counted, run_trial(fd, opened.kind).count);
-        perf_ring_drain(&ring, note_sample, &samples);
+        perf_ring_drain(&ring, count_sample, &samples);
     }
     perf_ring_deinit(&ring);
     return samples == 0 && counted < SAMPLE_PERIOD ? FACT_UNKNOWN : samples;
 }
 
-static bool fares(const struct machine_facts *machine, const char *name, enum outcome outcome)
+static bool has_outcome(const struct machine_facts *machine, const char *name, enum outcome outcome)
 {
     return outcome_alone(machine_facts_event(machine, name)) == outcome;
 }
 
-static void probe_thoroughly(struct bench *bench, struct machine_facts *machine)
+static void probe_thoroughly(struct probe_context *context, struct machine_facts *machine)
 {
     for (size_t i = 0; facts_common_event(i); i++)
-        add_event(bench, machine, facts_common_event(i));
-    count_counters(bench, machine);
-    if (fares(machine, "instructions", OUTCOME_RIGHT))
-        machine->samples = count_samples(bench, "instructions");
-    else if (fares(machine, "cycles", OUTCOME_RIGHT))
-        machine->samples = count_samples(bench, "cycles");
+        add_event(context, machine, facts_common_event(i));
+    count_counters(context, machine);
+    if (has_outcome(machine, "instructions", OUTCOME_CORRECT))
+        machine->samples = count_samples(context, "instructions");
+    else if (has_outcome(machine, "cycles", OUTCOME_CORRECT))
+        machine->samples = count_samples(context, "cycles");
 }
 
 static bool lacks_free_counters(const struct machine_facts *machine)
@@ -232,23 +242,23 @@ static int probe(const struct probe_request *request, bool is_host, struct machi
     gather_kernel_log("", machine);
     bool fatal = sandbox_examine(machine);
 
-    struct bench bench;
-    bench_init(&bench, machine, request, fatal);
-    bench.runs_vms |= is_host;
+    struct probe_context context;
+    probe_context_init(&context, machine, request, fatal);
+    context.runs_vms |= is_host;
     struct event_facts software = {.name = "task-clock"};
-    try_alone(&bench, &software);
+    try_alone(&context, &software);
     machine->software = software.open;
-    add_event(&bench, machine, "cycles");
-    add_event(&bench, machine, "instructions");
+    add_event(&context, machine, "cycles");
+    add_event(&context, machine, "instructions");
     for (size_t i = 0; i < request->required_count; i++)
-        add_event(&bench, machine, request->required[i]);
-    try_together(&bench, request, machine);
+        add_event(&context, machine, request->required[i]);
+    try_together(&context, request, machine);
     if (request->thorough)
-        probe_thoroughly(&bench, machine);
-    bench_deinit(&bench);
+        probe_thoroughly(&context, machine);
+    probe_context_deinit(&context);
 
-    if (bench.shortage)
-        return error_errno(error, bench.shortage, "cannot open a counter");
+    if (context.resource_errno)
+        return error_errno(error, context.resource_errno, "cannot open a counter");
     if (lacks_free_counters(machine))
         holders_find("", machine);
     return 0;
@@ -272,10 +282,10 @@ bool probe_still_holds(const struct machine_facts *machine)
         now->core_pmus != machine->core_pmus)
         return false;
 
-    struct bench bench;
+    struct probe_context context;
     struct event_facts event = {.name = "instructions"};
-    bench_init(&bench, machine, NULL, machine->software == OPEN_SIGSYS);
-    try_alone(&bench, &event);
-    bench_deinit(&bench);
-    return !bench.shortage && fares(machine, event.name, outcome_alone(&event));
+    probe_context_init(&context, machine, NULL, machine->software == OPEN_SIGSYS);
+    try_alone(&context, &event);
+    probe_context_deinit(&context);
+    return !context.resource_errno && has_outcome(machine, event.name, outcome_alone(&event));
 }

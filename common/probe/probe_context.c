@@ -45,70 +45,74 @@ static enum event_kind kind_of(const struct perf_encoding *encoding)
     return KIND_OTHER;
 }
 
-static enum open_result result_of(struct bench *bench, int code)
+static enum open_result result_of(struct probe_context *context, int code)
 {
     static const int codes[OPEN_RESULT_COUNT] = {
         [OPEN_EACCES] = EACCES,         [OPEN_EPERM] = EPERM,   [OPEN_ENOSYS] = ENOSYS,
         [OPEN_ENODEV] = ENODEV,         [OPEN_ENOENT] = ENOENT, [OPEN_EINVAL] = EINVAL,
         [OPEN_EOPNOTSUPP] = EOPNOTSUPP, [OPEN_EBUSY] = EBUSY};
     if (code == EMFILE || code == ENFILE || code == ENOMEM)
-        bench->shortage = code;
+        context->resource_errno = code;
     for (int result = OPEN_EACCES; result <= OPEN_EBUSY; result++)
         if (codes[result] == code)
             return (enum open_result)result;
     return OPEN_OTHER;
 }
 
-static int open_attr(const struct bench *bench, struct perf_event_attr typed, bool hardware,
-                     struct bench_options options)
+static int open_attr(const struct probe_context *context, struct perf_event_attr typed, bool hardware,
+                     struct probe_open_options options)
 {
     typed.read_format = PERF_READ_TIMES | (options.grouped ? PERF_FORMAT_GROUP : 0);
     typed.disabled = options.grouped && options.group_fd < 0;
-    typed.pinned = bench->pins && options.group_fd < 0;
+    typed.pinned = context->pin_events && options.group_fd < 0;
     typed.sample_period = options.period;
-    typed.exclude_guest = hardware && bench->runs_vms;
+    typed.exclude_guest = hardware && context->runs_vms;
 
-    /* User mode is all that the workloads know the counts of, and all that an ordinary user may count. */
+    /*
+     * The workloads' counts are known only for user mode, which is also all that an ordinary user may count.
+     */
     struct perf_event_attr user = typed;
     user.exclude_guest = hardware;
     if (!typed.exclude_user)
         user.exclude_kernel = user.exclude_hv = 1;
-    int fd = perf_open(&user, 0, bench->cpu, options.group_fd, 0);
+    int fd = perf_open(&user, 0, context->cpu, options.group_fd, 0);
     int code = errno;
     /* Some PMUs cannot tell modes apart. */
     if (fd < 0 && (code == EINVAL || code == EOPNOTSUPP) && options.group_fd < 0)
-        fd = perf_open(&typed, 0, bench->cpu, -1, 0);
+        fd = perf_open(&typed, 0, context->cpu, -1, 0);
     errno = code;
     return fd;
 }
 
-struct bench_event bench_open(struct bench *bench, const char *name, struct bench_options options)
+struct probe_event probe_open_event(struct probe_context *context, const char *name,
+                                    struct probe_open_options options)
 {
     struct perf_encoding encoding;
     struct error error;
     if (perf_encode(name, &encoding, &error) < 0)
-        return error.code == EACCES ? (struct bench_event){-1, OPEN_EACCES, KIND_SOFTWARE}
-                                    : (struct bench_event){-1, OPEN_UNKNOWN_NAME, KIND_OTHER};
-    struct bench_event event = {-1, OPEN_SIGSYS, kind_of(&encoding)};
-    /* Of a hybrid CPU's PMUs, only that of the bench's CPU opens. */
-    for (size_t i = 0; !bench->fatal && i < encoding.count && event.fd < 0; i++) {
-        event.fd = open_attr(bench, encoding.attrs[i], encoding.hardware, options);
-        event.result = event.fd < 0 ? result_of(bench, errno) : OPEN_OK;
+        return error.code == EACCES ? (struct probe_event){-1, OPEN_EACCES, KIND_SOFTWARE}
+                                    : (struct probe_event){-1, OPEN_UNKNOWN_NAME, KIND_OTHER};
+    struct probe_event event = {-1, OPEN_SIGSYS, kind_of(&encoding)};
+    /* On a hybrid CPU, only the PMU of the CPU that we are bound to can be opened. */
+    for (size_t i = 0; !context->open_kills && i < encoding.count && event.fd < 0; i++) {
+        event.fd = open_attr(context, encoding.attrs[i], encoding.hardware, options);
+        event.result = event.fd < 0 ? result_of(context, errno) : OPEN_OK;
     }
     return event;
 }
 
-int bench_start_group(int leader_fd)
+int probe_start_group(int leader_fd)
 {
     if (ioctl(leader_fd, PERF_EVENT_IOC_DISABLE, 0) < 0)
         return -1;
     return ioctl(leader_fd, PERF_EVENT_IOC_ENABLE, 0);
 }
 
-static bool opens_all(struct bench *bench, const struct probe_request *request)
+static bool opens_all(struct probe_context *context, const struct probe_request *request)
 {
     for (size_t i = 0; request && i < request->required_count; i++) {
-        int fd = bench_open(bench, request->required[i], (struct bench_options){.group_fd = -1}).fd;
+        int fd =
+            probe_open_event(context, request->required[i], (struct probe_open_options){.group_fd = -1}).fd;
         if (fd < 0)
             return false;
         close(fd);
@@ -116,34 +120,35 @@ static bool opens_all(struct bench *bench, const struct probe_request *request)
     return true;
 }
 
-/* An event of one kind of core does not count on another, which would look like a lack of counters. */
-static void hold_on_one_cpu(struct bench *bench, const struct probe_request *request)
+/* An event for one core type does not count on another, which would look like a lack of counters. */
+static void bind_to_one_cpu(struct probe_context *context, const struct probe_request *request)
 {
     int current = sched_getcpu();
-    if (current < 0 || current >= CPU_SETSIZE || sched_getaffinity(0, sizeof bench->freed, &bench->freed) < 0)
+    if (current < 0 || current >= CPU_SETSIZE ||
+        sched_getaffinity(0, sizeof context->saved_affinity, &context->saved_affinity) < 0)
         return;
     for (int step = 0; step <= CPU_SETSIZE; step++) {
-        bench->cpu = (current + step) % CPU_SETSIZE;
-        if (CPU_ISSET(bench->cpu, &bench->freed) && opens_all(bench, request))
+        context->cpu = (current + step) % CPU_SETSIZE;
+        if (CPU_ISSET(context->cpu, &context->saved_affinity) && opens_all(context, request))
             break;
     }
     cpu_set_t one;
     CPU_ZERO(&one);
-    CPU_SET(bench->cpu, &one);
+    CPU_SET(context->cpu, &one);
     if (sched_setaffinity(0, sizeof one, &one) < 0)
-        bench->cpu = -1;
+        context->cpu = -1;
 }
 
-void bench_init(struct bench *bench, const struct machine_facts *machine, const struct probe_request *request,
-                bool fatal)
+void probe_context_init(struct probe_context *context, const struct machine_facts *machine,
+                        const struct probe_request *request, bool open_kills)
 {
-    *bench = (struct bench){.fatal = fatal, .runs_vms = machine->kvm != 0, .cpu = -1};
+    *context = (struct probe_context){.open_kills = open_kills, .runs_vms = machine->kvm != 0, .cpu = -1};
     if (machine->core_pmus > 1)
-        hold_on_one_cpu(bench, request);
+        bind_to_one_cpu(context, request);
 }
 
-void bench_deinit(struct bench *bench)
+void probe_context_deinit(struct probe_context *context)
 {
-    if (bench->cpu >= 0)
-        sched_setaffinity(0, sizeof bench->freed, &bench->freed);
+    if (context->cpu >= 0)
+        sched_setaffinity(0, sizeof context->saved_affinity, &context->saved_affinity);
 }

@@ -1,36 +1,37 @@
-/* Where the probe opens its events: on the calling thread, in user mode, and never in guest mode. */
+/* Opens the probe's events: on the calling thread, in user mode, and never in guest mode. */
 #pragma once
 
 #include <sched.h>
 
 #include "model/facts.h"
 
-struct bench {
-    bool fatal;      /* perf_event_open kills its caller, so it is never called */
-    bool runs_vms;   /* guests may depend on this machine's counters, so nothing is pinned */
-    bool pins;       /* others take turns at the counters already, and would leave the probe none */
-    int cpu;         /* the one that the thread is held on where cores differ; else -1 */
-    cpu_set_t freed; /* the thread's CPUs before that */
-    int shortage;    /* the errno of a failure that is not the PMU's, or 0 */
+struct probe_context {
+    bool open_kills;          /* perf_event_open kills its caller, so it is never called */
+    bool runs_vms;            /* guests may depend on this machine's counters, so nothing is pinned */
+    bool pin_events;          /* other events are already multiplexed, and would leave the probe no counter */
+    int cpu;                  /* on a hybrid CPU, the CPU that the thread is bound to; otherwise -1 */
+    cpu_set_t saved_affinity; /* the thread's affinity before it was bound */
+    int resource_errno;       /* EMFILE, ENFILE or ENOMEM if an open failed with it; otherwise 0 */
 };
 
 /* `request` may be NULL. */
-void bench_init(struct bench *bench, const struct machine_facts *machine, const struct probe_request *request,
-                bool fatal);
-void bench_deinit(struct bench *bench);
+void probe_context_init(struct probe_context *context, const struct machine_facts *machine,
+                        const struct probe_request *request, bool open_kills);
+void probe_context_deinit(struct probe_context *context);
 
-struct bench_options {
+struct probe_open_options {
     int group_fd;
-    bool grouped; /* for perf_read_group; a leader waits for bench_start_group */
+    bool grouped; /* for perf_read_group; a leader is disabled until probe_start_group */
     uint64_t period;
 };
 
-struct bench_event {
-    int fd; /* the caller's to close, or -1 */
+struct probe_event {
+    int fd; /* the caller closes it; or -1 */
     enum open_result result;
     enum event_kind kind;
 };
 
-struct bench_event bench_open(struct bench *bench, const char *name, struct bench_options options);
-/* Schedules the group afresh, with the members that it has now. */
-int bench_start_group(int leader_fd);
+struct probe_event probe_open_event(struct probe_context *context, const char *name,
+                                    struct probe_open_options options);
+/* Reschedules the group with the events that it has now. */
+int probe_start_group(int leader_fd);

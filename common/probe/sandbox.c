@@ -27,20 +27,20 @@ static int64_t is_privileged(void)
     return (sets[CAP_TO_INDEX(CAP_SYS_ADMIN)].effective & CAP_TO_MASK(CAP_SYS_ADMIN)) != 0;
 }
 
-/* The kernel checks the flags before any permission, so an answer other than EINVAL is not its own. */
-static bool is_answered_early(void)
+/* The kernel checks the flags before any permission, so an error other than EINVAL comes from a filter. */
+static bool is_intercepted(void)
 {
     const struct perf_event_attr attr = {0};
     return perf_open(&attr, 0, -1, -1, NO_SUCH_FLAG) < 0 && errno != EINVAL;
 }
 
-/* systemd's filters kill by default, so a child goes first. */
+/* systemd's seccomp filters kill the caller by default, so try the call in a child first. */
 static bool is_fatal(void)
 {
     pid_t child = fork();
     if (child == 0) {
         prctl(PR_SET_DUMPABLE, 0);
-        is_answered_early();
+        is_intercepted();
         _exit(0);
     }
     int status = 0;
@@ -54,6 +54,6 @@ bool sandbox_examine(struct machine_facts *machine)
     machine->privileged = is_privileged();
     machine->seccomp = prctl(PR_GET_SECCOMP) > 0;
     bool fatal = machine->seccomp && is_fatal();
-    machine->filtered = fatal || is_answered_early();
+    machine->filtered = fatal || is_intercepted();
     return fatal;
 }

@@ -1,4 +1,4 @@
-/* What stands between this process and perf_event_open. */
+/* Finds out what restricts this process's use of perf_event_open. */
 #pragma once
 
 #include "model/facts.h"

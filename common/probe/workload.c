@@ -4,7 +4,7 @@
 
 enum {
     RANDOM_BRANCHES = 50000,
-    LINE_SIZE = 128, /* two of most CPUs' lines, which they fetch in pairs */
+    LINE_SIZE = 128, /* two cache lines on most CPUs, which fetch them in pairs */
     WALK_LINES = 512,
     WALK_PASSES = 8,
 };
@@ -47,8 +47,8 @@ static void flush_line(const volatile void *line)
 }
 
 /*
- * A walk over more memory than the largest cache holds would take hundreds of megabytes. Flushing makes 64
- * KiB miss as surely. Each load gives the next one's address, in an order with no stride to prefetch.
+ * Exceeding the largest cache would take hundreds of megabytes. Flushing 64 KiB causes misses just as
+ * reliably. Each load yields the next address, in an order without a stride that could be prefetched.
  */
 static uint64_t run_cache_walk(void)
 {

@@ -1,4 +1,4 @@
-/* Work whose counts are known beforehand. enum event_kind says what one round is. */
+/* Workloads with known counts. enum event_kind defines what one round is. */
 #pragma once
 
 #include "model/facts.h"
@@ -7,5 +7,5 @@ enum {
     WORKLOAD_LOOP_ROUNDS = 250000,
 };
 
-/* Runs the workload for events of that kind, which takes two milliseconds at most, and returns its rounds. */
+/* Runs the workload for events of this kind, which takes at most 2 ms. Returns its number of rounds. */
 uint64_t workload_run(enum event_kind kind);

@@ -20,14 +20,14 @@ struct calltree {
     size_t text_size; /* of all names, with their terminators */
 
     struct map name_index, node_index;
-    uint64_t seed; /* keeps those who choose the names from choosing the indexes' collisions */
+    uint64_t seed; /* so that whoever chooses the names cannot cause hash collisions */
 };
 
 /* Nodes 0 to `roots` - 1 are roots, with no name. */
 void calltree_init(struct calltree *tree, size_t roots);
 void calltree_deinit(struct calltree *tree);
 
-/* Each gives the number of an entry. If there is none yet, it makes one if `add`, and else gives 0. */
+/* Each returns an entry's number. A missing entry is created if `add` is set; otherwise the result is 0. */
 uint32_t calltree_name(struct calltree *tree, enum frame_kind kind, const char *text, uint32_t file,
                        bool add);
 uint32_t calltree_child(struct calltree *tree, uint32_t parent, uint32_t name, bool add);
@@ -36,7 +36,7 @@ uint32_t calltree_child(struct calltree *tree, uint32_t parent, uint32_t name, b
 uint32_t calltree_append_name(struct calltree *tree, const struct frame_name *name);
 void calltree_rename(struct calltree *tree, uint32_t name, enum frame_kind kind, const char *text);
 
-/* The sums stop at QUANTITY_MAX. */
+/* The sums saturate at QUANTITY_MAX. */
 void calltree_count(struct calltree *tree, uint32_t node, uint64_t samples, uint64_t weight);
 
 static inline const struct frame_name *calltree_name_of(const struct calltree *tree, uint32_t node)

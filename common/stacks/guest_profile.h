@@ -1,4 +1,4 @@
-/* What has come of one guest's profile. */
+/* What the collector has received of one guest's profile. */
 #pragma once
 
 #include "model/vm.h"

@@ -13,7 +13,7 @@ void page_cursor_deinit(struct page_cursor *cursor)
     VEC_FREE(&cursor->renamed);
 }
 
-/* Each returns whether it took all. */
+/* Each returns whether everything fitted. */
 
 static bool take_names(const struct calltree *tree, struct page_cursor *cursor, struct profile_page *page)
 {
@@ -81,7 +81,7 @@ static int apply_name(struct calltree_copy *copy, const struct page_name *entry,
         return error_set(error, "a file was renamed");
     bool full = (entry->replaces ? copy->renames : tree->names.count) >= PROFILE_NAMES_MAX;
     if (full || tree->text_size + strlen(name->text) >= PROFILE_TEXT_MAX)
-        return error_set(error, "it has more names than a profile may");
+        return error_set(error, "it has more names than a profile may have");
     if (entry->replaces) {
         calltree_rename(tree, entry->replaces, name->kind, name->text);
         copy->renames++;
@@ -100,7 +100,7 @@ static int apply_node(struct calltree_copy *copy, struct page_node node, struct 
     uint32_t parent = (uint32_t)tree->nodes.count - node.parent_distance;
     uint16_t depth = copy->depths.items[parent] + 1;
     if (tree->nodes.count >= PROFILE_NODES_MAX || depth > PROFILE_DEPTH_MAX)
-        return error_set(error, "it has more stacks, or deeper ones, than a profile may");
+        return error_set(error, "it has more stacks, or deeper ones, than a profile may have");
     *VEC_ADD(&tree->nodes) = (struct call_node){.parent = parent, .name = node.name};
     VEC_PUSH(&copy->depths, depth);
     return 0;

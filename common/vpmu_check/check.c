@@ -186,7 +186,7 @@ int check_conclude(struct check *check, const struct facts *facts)
         check_suggest_name(facts, &check->required.events, &error);
         return command_fail(STATUS_USAGE, &error);
     }
-    struct report report = {facts, &check->required.events, &diagnosis};
+    struct check_report report = {facts, &check->required.events, &diagnosis};
     (check->json ? report_json : report_text)(&report, stdout);
     command_flush_output();
     if (check->save_fd >= 0 && save(check, facts) < 0)

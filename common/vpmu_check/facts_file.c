@@ -73,7 +73,7 @@ char *facts_file_format(const struct facts *facts)
     return text;
 }
 
-static int complain(const json_error_t *problem, struct error *error)
+static int set_json_error(const json_error_t *problem, struct error *error)
 {
     char text[sizeof error->text];
     TEXT_CLEAN(text, problem->text);
@@ -84,7 +84,7 @@ static int parse_fields(const json_t *object, void *facts, const struct fact_fie
                         struct error *error)
 {
     if (!json_is_object(object))
-        return error_set(error, "it is missing, or no object");
+        return error_set(error, "it is missing or is not an object");
     for (const struct fact_field *field = fields; field->name; field++) {
         const json_t *value = json_object_get(object, field->name);
         if (!value || json_is_null(value))
@@ -118,7 +118,7 @@ static int parse_trial(json_t *object, struct trial *trial, struct error *error)
         return 0;
     if (json_unpack_ex(object, &problem, 0, "{sI sI sI sI}", "rounds", &rounds, "count", &count, "enabled_ns",
                        &enabled_ns, "running_ns", &running_ns) < 0)
-        return complain(&problem, error);
+        return set_json_error(&problem, error);
     /* A negative one becomes too large, which machine_facts_check refuses. */
     *trial = (struct trial){(uint64_t)rounds, (uint64_t)count, (uint64_t)enabled_ns, (uint64_t)running_ns};
     return 0;
@@ -146,7 +146,7 @@ static int parse_holder(json_t *object, struct holder *holder, struct error *err
     const char *name;
     json_error_t problem;
     if (json_unpack_ex(object, &problem, 0, "{sI ss sI}", "pid", &pid, "name", &name, "events", &events) < 0)
-        return complain(&problem, error);
+        return set_json_error(&problem, error);
     if (pid < 0 || pid > UINT32_MAX || events < 0 || events > UINT32_MAX)
         return error_set(error, "a holder has impossible numbers");
     *holder = (struct holder){.pid = (uint32_t)pid, .events = (uint32_t)events};
@@ -221,7 +221,7 @@ static int parse_root(const json_t *root, struct facts *facts, struct error *err
         return error_set(error, "it is not a facts file; \"check --save-facts FILE\" makes one");
     if (version > FACTS_FILE_VERSION)
         return error_set(error,
-                         "its format is version %lld, and this release reads up to %d: use a newer one",
+                         "its format is version %lld, and this release reads up to %d: use a newer release",
                          (long long)version, FACTS_FILE_VERSION);
     if (version < 1)
         return error_set(error, "the facts file is damaged: it has no valid version");
@@ -233,7 +233,7 @@ int facts_file_parse(const void *bytes, size_t size, struct facts *facts, struct
     json_error_t problem;
     json_t *root = json_loadb(size ? bytes : "", size, JSON_REJECT_DUPLICATES, &problem);
     if (!root) {
-        complain(&problem, error);
+        set_json_error(&problem, error);
         return error_prefix(error, "it is damaged, or not a facts file: line %d", problem.line);
     }
     int result = parse_root(root, facts, error);

@@ -1,6 +1,6 @@
 /*
- * Facts as a JSON document, which every later release must be able to read. A member that is left out was not
- * seen, and one that is not known here is passed over, so adding members needs no new version.
+ * Saves facts as a JSON document, which every later release must be able to read. A missing key means that
+ * the fact is unknown, and unknown keys are ignored, so adding a key needs no new version.
  */
 #pragma once
 
@@ -11,5 +11,5 @@
 
 /* Free the result. */
 char *facts_file_format(const struct facts *facts);
-/* The bytes are untrusted. What it accepts can be judged. */
+/* The bytes are untrusted. Any facts that it accepts are safe to pass to rules_judge. */
 int facts_file_parse(const void *bytes, size_t size, struct facts *facts, struct error *error);

@@ -12,9 +12,9 @@ enum {
 };
 
 /* The required events as typed, then the others that were tried. */
-struct rows {
+struct event_rows {
     size_t count;
-    struct row {
+    struct event_row {
         const char *name;
         const struct event_facts *event;
         enum event_status status;
@@ -22,7 +22,8 @@ struct rows {
     } items[FACTS_REQUIRED_MAX + FACTS_EVENTS_MAX];
 };
 
-static void add_row(const struct report *report, struct rows *rows, const char *name, bool required)
+static void add_row(const struct check_report *report, struct event_rows *rows, const char *name,
+                    bool required)
 {
     const struct machine_facts *machine = rules_subject(report->facts);
     const struct event_facts *event = machine_facts_event(machine, name);
@@ -35,10 +36,10 @@ static void add_row(const struct report *report, struct rows *rows, const char *
     else if (outcome == OUTCOME_UNCHECKED && event->kind != KIND_SOFTWARE &&
              outcome_alone(machine_facts_event(machine, "instructions")) == OUTCOME_DEAD)
         outcome = OUTCOME_DEAD;
-    rows->items[rows->count++] = (struct row){name, event, outcome_status(outcome), required};
+    rows->items[rows->count++] = (struct event_row){name, event, outcome_status(outcome), required};
 }
 
-static void list_rows(const struct report *report, struct rows *rows)
+static void list_rows(const struct check_report *report, struct event_rows *rows)
 {
     const struct machine_facts *machine = rules_subject(report->facts);
     rows->count = 0;
@@ -48,8 +49,8 @@ static void list_rows(const struct report *report, struct rows *rows)
         add_row(report, rows, machine->events[i].name, false);
 }
 
-/* A machine that was seen to have no PMU has no counters and cannot sample. */
-static bool was_seen_without_pmu(const struct report *report)
+/* A machine that is known to have no PMU has no counters and cannot sample. */
+static bool was_seen_without_pmu(const struct check_report *report)
 {
     const struct machine_facts *machine = rules_subject(report->facts);
     return machine && report->diagnosis->status != VPMU_DENIED &&
@@ -57,13 +58,13 @@ static bool was_seen_without_pmu(const struct report *report)
            outcome_alone(machine_facts_event(machine, "instructions")) == OUTCOME_MISSING;
 }
 
-static int64_t counters_of(const struct report *report)
+static int64_t counters_of(const struct check_report *report)
 {
     const struct machine_facts *machine = rules_subject(report->facts);
     return was_seen_without_pmu(report) ? 0 : machine ? machine->counters : FACT_UNKNOWN;
 }
 
-static int64_t sampling_of(const struct report *report)
+static int64_t sampling_of(const struct check_report *report)
 {
     const struct machine_facts *machine = rules_subject(report->facts);
     if (was_seen_without_pmu(report))
@@ -71,7 +72,7 @@ static int64_t sampling_of(const struct report *report)
     return machine && machine->samples != FACT_UNKNOWN ? machine->samples > 0 : FACT_UNKNOWN;
 }
 
-static bool predict(const struct report *report, struct diagnosis *prediction)
+static bool predict(const struct check_report *report, struct diagnosis *prediction)
 {
     return report->diagnosis->status == VPMU_UNKNOWN && rules_predict(report->facts, prediction);
 }
@@ -102,16 +103,16 @@ static void print_host(const struct host_facts *host, FILE *out)
     print_flag(out, "mediated:", host->mediated, "yes", "no");
 }
 
-static void print_events(const struct report *report, FILE *out)
+static void print_events(const struct check_report *report, FILE *out)
 {
-    struct rows rows;
+    struct event_rows rows;
     list_rows(report, &rows);
     int width = 0;
     for (size_t i = 0; i < rows.count; i++)
         width = MAX(width, (int)strlen(rows.items[i].name));
     if (rows.count > 0)
         fputs("\nEvents (* required)\n", out);
-    for (const struct row *row = rows.items; row < rows.items + rows.count; row++) {
+    for (const struct event_row *row = rows.items; row < rows.items + rows.count; row++) {
         char description[256];
         evidence_describe_event(row->event, description, sizeof description);
         fprintf(out, "%c %-*s  %-13s  %s\n", row->required ? '*' : ' ', width, row->name,
@@ -119,12 +120,12 @@ static void print_events(const struct report *report, FILE *out)
     }
 }
 
-void report_text(const struct report *report, FILE *out)
+void report_text(const struct check_report *report, FILE *out)
 {
     const struct facts *facts = report->facts;
     const struct diagnosis *diagnosis = report->diagnosis;
     const char *subject = facts->scope == SCOPE_HOST ? "vPMU for guests of this host" : "vPMU";
-    /* Only software events were required, and they say nothing for a vPMU. */
+    /* Only software events were required, and they say nothing about a vPMU. */
     if (diagnosis->status == VPMU_WORKING && was_seen_without_pmu(report))
         subject = "No vPMU. The required events";
     fprintf(out, "%s%s%s: %s", subject, facts->scope == SCOPE_VM ? " of " : "",
@@ -171,19 +172,19 @@ static void append_evidence(void *array, const char *line)
     json_array_append_new(array, json_string(line));
 }
 
-static json_t *json_events(const struct report *report, json_t *evidence)
+static json_t *json_events(const struct check_report *report, json_t *evidence)
 {
-    struct rows rows;
+    struct event_rows rows;
     list_rows(report, &rows);
     json_t *events = json_object();
-    for (const struct row *row = rows.items; row < rows.items + rows.count; row++) {
+    for (const struct event_row *row = rows.items; row < rows.items + rows.count; row++) {
         const struct event_facts *event = row->event;
         bool ran = event->alone.running_ns > 0;
-        uint64_t exact = ran ? outcome_answer(event->kind, &event->alone).exact : UNMEASURED;
+        uint64_t exact = ran ? outcome_expected_count(event->kind, &event->alone).exact : UNMEASURED;
         json_object_set_new(
             events, row->name,
             json_pack("{ss sb sb so so}", "status", event_status_name(row->status), "required", row->required,
-                      "verified", outcome_of_event(event) == OUTCOME_RIGHT, "value",
+                      "verified", outcome_of_event(event) == OUTCOME_CORRECT, "value",
                       ran ? json_integer((json_int_t)event->alone.count) : json_null(), "expected",
                       exact == UNMEASURED ? json_null() : json_integer((json_int_t)exact)));
         char description[256], line[512];
@@ -219,7 +220,7 @@ static json_t *json_host(const struct facts *facts)
                      "holders", holders);
 }
 
-static json_t *json_prediction(const struct report *report, json_t *evidence)
+static json_t *json_prediction(const struct check_report *report, json_t *evidence)
 {
     struct diagnosis prediction;
     if (!predict(report, &prediction))
@@ -233,7 +234,7 @@ static json_t *json_prediction(const struct report *report, json_t *evidence)
                      json_text(prediction.fix));
 }
 
-void report_json(const struct report *report, FILE *out)
+void report_json(const struct check_report *report, FILE *out)
 {
     const struct facts *facts = report->facts;
     const struct diagnosis *diagnosis = report->diagnosis;

@@ -5,12 +5,12 @@
 
 #include "diagnose/rules.h"
 
-struct report {
+struct check_report {
     const struct facts *facts;
     const struct probe_request *required;
     const struct diagnosis *diagnosis;
 };
 
-void report_text(const struct report *report, FILE *out);
+void report_text(const struct check_report *report, FILE *out);
 /* One line. */
-void report_json(const struct report *report, FILE *out);
+void report_json(const struct check_report *report, FILE *out);

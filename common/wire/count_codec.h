@@ -9,8 +9,10 @@
 #define METHOD_READ "read"
 
 void count_encode_watch(const struct watch *watch, byte_vec *bytes);
-/* A watch that this version cannot follow fails with the code ENOTSUP: decline it. Any other failure is
- * malformed. */
+/*
+ * A watch that this version does not support fails with the code ENOTSUP: decline it. Any other failure means
+ * that the message is malformed.
+ */
 int count_decode_watch(struct wire_bytes bytes, struct watch *watch, struct error *error);
 
 void count_encode_watch_reply(const struct watch_reply *reply, byte_vec *bytes);

@@ -36,12 +36,12 @@ struct hello {
     char methods[HELLO_METHODS_MAX][METHOD_NAME_SIZE];
 };
 
-/* Its text is clean. */
+/* Its text has been through text_clean. */
 struct envelope {
     enum envelope_kind kind;
     struct hello *hello;           /* a hello's */
     enum refusal_cause cause;      /* a refusal's */
-    char text[400];                /* a refusal's; or why a reply declines, and empty if it does not */
+    char text[400];                /* a refusal's text; for a reply, why it declines, or empty */
     uint64_t id;                   /* a call's or a reply's */
     struct wire_bytes body;        /* likewise */
     char method[METHOD_NAME_SIZE]; /* a call's */

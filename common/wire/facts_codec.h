@@ -11,6 +11,6 @@ int facts_decode_request(struct wire_bytes bytes, struct probe_request *request,
                          struct error *error);
 
 void facts_encode_reply(const struct machine_facts *machine, uint64_t age_ns, byte_vec *bytes);
-/* Cleans the text, and fails unless the facts can be judged and answer all of `request`. */
+/* Cleans the text. Fails unless the facts are valid and cover everything in `request`. */
 int facts_decode_reply(struct wire_bytes bytes, const struct probe_request *request,
                        struct machine_facts *machine, uint64_t *age_ns, struct error *error);

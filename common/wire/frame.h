@@ -7,8 +7,7 @@ enum {
     FRAME_HEADER_SIZE = 4
 };
 
-/* Holds the part of a frame that has come so far, and never more than has come. All zeroes is an empty one.
- */
+/* Buffers a partial frame. It never allocates ahead of the bytes received. A zeroed struct is empty. */
 struct frame_reader {
     byte_vec partial;
 };

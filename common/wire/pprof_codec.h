@@ -1,6 +1,7 @@
 /*
- * The parts of a pprof file. Protocol buffers that follow each other make one message, so a file of any size
- * is written part by part. Each function appends. Texts are indexes into the strings, in the order written.
+ * Encodes the parts of a pprof file. Concatenated protobuf messages form one message, so a file of any size
+ * can be written part by part. Each function appends. Texts are indexes into the strings, in the order
+ * written.
  */
 #pragma once
 

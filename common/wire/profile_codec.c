@@ -66,7 +66,7 @@ int profile_decode_started(struct wire_bytes bytes, struct profile_setup *setup,
     setup->period_ns = message->period_ns;
     if (!setup->event[0] || !setup->frequency || setup->frequency > PROFILE_FREQUENCY_MAX ||
         setup->period_ns > NS_PER_SECOND)
-        return error_set(error, "a profile's event or rate makes no sense");
+        return error_set(error, "a profile's event or frequency is invalid");
     return 0;
 }
 

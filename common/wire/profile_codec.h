@@ -19,6 +19,6 @@ void profile_encode_fetch(bool stop, byte_vec *bytes);
 int profile_decode_fetch(struct wire_bytes bytes, bool *stop, struct error *error);
 
 void profile_encode_page(const struct profile_page *page, byte_vec *bytes);
-/* The names are cleaned, and live in the arena. What the numbers refer to is for calltree_apply to check. */
+/* The names are cleaned and live in the arena. calltree_apply_page checks what the numbers refer to. */
 int profile_decode_page(struct wire_arena *arena, struct wire_bytes bytes, struct profile_page *page,
                         struct error *error);

@@ -61,7 +61,7 @@ void count_encode_reading(const struct guest_reading *reading, byte_vec *bytes)
     wire_pack(&message.base, bytes);
 }
 
-struct decoder {
+struct reading_decoder {
     const struct watch *watch;
     struct guest_reading *reading;
     size_t processes;
@@ -69,13 +69,13 @@ struct decoder {
 };
 
 /* `bits` is several quantities joined with |. */
-static int check_quantities(struct decoder *decoder, uint64_t bits)
+static int check_quantities(struct reading_decoder *decoder, uint64_t bits)
 {
     return bits > QUANTITY_MAX ? error_set(decoder->error, "a reading has a number over 2^63") : 0;
 }
 
-static int decode_counters(struct decoder *decoder, Vmperf__Reading__Counter *const *items, size_t count,
-                           reading_vec *readings)
+static int decode_counters(struct reading_decoder *decoder, Vmperf__Reading__Counter *const *items,
+                           size_t count, reading_vec *readings)
 {
     if (count != decoder->watch->events.count)
         return error_set(decoder->error, "a reading has %zu events, not %zu", count,
@@ -98,7 +98,7 @@ static int decode_counters(struct decoder *decoder, Vmperf__Reading__Counter *co
     return 0;
 }
 
-static int decode_processes(struct decoder *decoder, const Vmperf__Reading__Target *message,
+static int decode_processes(struct reading_decoder *decoder, const Vmperf__Reading__Target *message,
                             struct target_reading *target)
 {
     decoder->processes += message->n_by_process;
@@ -120,7 +120,7 @@ static int decode_processes(struct decoder *decoder, const Vmperf__Reading__Targ
     return 0;
 }
 
-static bool name_is_taken(const struct decoder *decoder, const struct target_reading *target)
+static bool name_is_taken(const struct reading_decoder *decoder, const struct target_reading *target)
 {
     VEC_EACH(selector, &decoder->watch->selectors)
         if (text_equal(selector->name, target->name))
@@ -131,8 +131,8 @@ static bool name_is_taken(const struct decoder *decoder, const struct target_rea
     return false;
 }
 
-/* Any user of the guest chooses these names, so a clash is settled here and is no fault of the agent. */
-static void name_top_target(const struct decoder *decoder, ProtobufCBinaryData given,
+/* Any user of the guest can choose these names, so a clash is resolved here and is not the agent's fault. */
+static void name_top_target(const struct reading_decoder *decoder, ProtobufCBinaryData given,
                             struct target_reading *target)
 {
     char name[PROCESS_NAME_SIZE * 2];
@@ -152,7 +152,7 @@ static enum incomplete decode_incomplete(uint32_t cause)
     return agents ? (enum incomplete)cause : INCOMPLETE_OTHER;
 }
 
-static int decode_target(struct decoder *decoder, const Vmperf__Reading__Target *message)
+static int decode_target(struct reading_decoder *decoder, const Vmperf__Reading__Target *message)
 {
     if (message->selector >= decoder->watch->selectors.count)
         return error_set(decoder->error, "a reading has a target that was not asked for");
@@ -188,7 +188,7 @@ static int decode_target(struct decoder *decoder, const Vmperf__Reading__Target 
     return decode_processes(decoder, message, target);
 }
 
-static int decode_reading(struct decoder *decoder, const Vmperf__Reading *message)
+static int decode_reading(struct reading_decoder *decoder, const Vmperf__Reading *message)
 {
     for (size_t i = 0; i < message->n_targets; i++)
         if (decode_target(decoder, message->targets[i]) < 0)
@@ -213,7 +213,7 @@ int count_decode_reading(struct wire_bytes bytes, const struct watch *watch, str
 {
     AUTO_ARENA struct wire_arena arena = {0};
     const Vmperf__Reading *message = wire_unpack(&arena, &vmperf__reading__descriptor, bytes, error);
-    struct decoder decoder = {.watch = watch, .reading = reading, .error = error};
+    struct reading_decoder decoder = {.watch = watch, .reading = reading, .error = error};
     if (message && decode_reading(&decoder, message) == 0)
         return 0;
     guest_reading_deinit(reading);

@@ -109,7 +109,7 @@ static void decode_target(const Vmperf__Timeline__Target *message, const struct 
         TEXT_COPY(target->name, selector->name);
         return;
     }
-    /* As a reading names it: a process may bear the name of another target. */
+    /* Name it as a reading does: a process may have the same name as another target. */
     char name[PROCESS_NAME_SIZE * 2];
     wire_clean_text(name, sizeof name, message->name);
     bool is_taken = false;

@@ -11,7 +11,7 @@
 #define METHOD_TIMELINE "timeline"
 
 enum {
-    /* Places of --top may change hands within one timeline. */
+    /* The slots of --top may be reassigned within one timeline. */
     TIMELINE_TARGETS_MAX = 4 * WATCH_TARGETS_MAX
 };
 

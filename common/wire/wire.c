@@ -61,19 +61,19 @@ void wire_pack(const ProtobufCMessage *message, byte_vec *bytes)
     bytes->count += protobuf_c_message_pack(message, bytes->items + bytes->count);
 }
 
-struct budget {
+struct unpack_budget {
     struct wire_arena *arena;
     bool spent;
 };
 
 static void *allocate_within_budget(void *data, size_t size)
 {
-    struct budget *budget = data;
+    struct unpack_budget *budget = data;
     budget->spent |= size > WIRE_DECODED_MAX || budget->arena->used + size > WIRE_DECODED_MAX;
     return budget->spent ? NULL : take(budget->arena, size);
 }
 
-/* Nothing is given back, so the budget also bounds the work of merging one submessage over and over. */
+/* Freed memory is not refunded, so the budget also bounds the work of merging a submessage repeatedly. */
 static void keep(void *data, void *pointer)
 {
     (void)data;
@@ -83,7 +83,7 @@ static void keep(void *data, void *pointer)
 void *wire_unpack(struct wire_arena *arena, const ProtobufCMessageDescriptor *type, struct wire_bytes bytes,
                   struct error *error)
 {
-    struct budget budget = {.arena = arena};
+    struct unpack_budget budget = {.arena = arena};
     ProtobufCAllocator allocator = {allocate_within_budget, keep, &budget};
     const uint8_t *data = bytes.data ? bytes.data : (const uint8_t *)"";
     void *message = protobuf_c_message_unpack(type, &allocator, bytes.size, data);
@@ -105,7 +105,7 @@ void wire_clean_text(char *buffer, size_t size, ProtobufCBinaryData field)
     buffer[0] = '\0';
     if (!field.len)
         return;
-    /* A few bytes more than can fit, so that no character is cut before it is judged. */
+    /* Copy a few more bytes than fit, so that no UTF-8 character is split before it is validated. */
     size_t length = MIN(field.len, size + 4);
     AUTO_FREE char *text = memory_allocate(length + 1, 1);
     memcpy(text, field.data, length);

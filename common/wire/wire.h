@@ -9,7 +9,7 @@
 enum {
     WIRE_FRAME_MAX = 1 << 20,
     WIRE_BODY_MAX = WIRE_FRAME_MAX - 1024,
-    /* All that unpacking one message may allocate, freed or not. */
+    /* The total that unpacking one message may allocate, including memory that it frees again. */
     WIRE_DECODED_MAX = 8 << 20,
 };
 

@@ -48,7 +48,7 @@ VERDICTS = [
     ("vm-nested-host", "absent", "host-no-pmu", "Set-VMProcessor"),
     ("vm-host-pinned", "miscounting", "host-counters-taken", "rezolus (pid 812"),
     ("vm-host-watchdog", "miscounting", "host-counters-taken", "nmi_watchdog=0"),
-    ("vm-host-innocent", "miscounting", "counts-nothing", "no holder is seen"),
+    ("vm-host-innocent", "miscounting", "counts-nothing", "nothing on the host is holding"),
     ("vm-nothing-seen", "absent", "not-exposed", "may"),
     ("vm-arm64-default-cpu", "absent", "not-exposed", "may"),
     ("vm-firecracker", "absent", "platform-unsupported", "none on Intel"),

@@ -36,7 +36,7 @@ static inline void verdicts_judge(const struct facts *facts)
     AUTO_FREE char *text = NULL;
     size_t size;
     FILE *out = open_memstream(&text, &size);
-    struct report report = {facts, &required.events, &diagnosis};
+    struct check_report report = {facts, &required.events, &diagnosis};
     report_text(&report, out);
     report_json(&report, out);
     fclose(out);

@@ -25,7 +25,7 @@ static void known_answers_have_their_tolerances(void **state)
         enum outcome outcome;
         struct trial trial;
     } cases[] = {
-        {KIND_INSTRUCTIONS, OUTCOME_RIGHT, {50000000, 100011711, 9, 9}},
+        {KIND_INSTRUCTIONS, OUTCOME_CORRECT, {50000000, 100011711, 9, 9}},
         {KIND_INSTRUCTIONS, OUTCOME_WRONG, {50000000, 90000000, 9, 9}},
         {KIND_INSTRUCTIONS, OUTCOME_WRONG, {50000000, 110000000, 9, 9}},
         {KIND_INSTRUCTIONS, OUTCOME_DEAD, {500000000, 395, 9, 9}},
@@ -33,10 +33,10 @@ static void known_answers_have_their_tolerances(void **state)
         {KIND_INSTRUCTIONS, OUTCOME_UNCHECKED, {250000, 100000, 9, 2}},
         {KIND_INSTRUCTIONS, OUTCOME_UNCHECKED, {250000, 0, 9, 1}},
         {KIND_INSTRUCTIONS, OUTCOME_DEAD, {250000, 0, 9, 8}},
-        {KIND_BRANCHES, OUTCOME_RIGHT, {250000, 250020, 9, 9}},
-        {KIND_CYCLES, OUTCOME_RIGHT, {250000, 125000, 25000, 25000}},
+        {KIND_BRANCHES, OUTCOME_CORRECT, {250000, 250020, 9, 9}},
+        {KIND_CYCLES, OUTCOME_CORRECT, {250000, 125000, 25000, 25000}},
         {KIND_CYCLES, OUTCOME_WRONG, {250000, UINT64_C(1) << 47, 25000, 25000}},
-        {KIND_CLOCK, OUTCOME_RIGHT, {250000, 625, 25000, 25000}},
+        {KIND_CLOCK, OUTCOME_CORRECT, {250000, 625, 25000, 25000}},
         {KIND_CACHE, OUTCOME_DEAD, {4096, 0, 9, 9}},
         {KIND_OTHER, OUTCOME_UNCHECKED, {250000, 0, 9, 9}},
     };
@@ -215,7 +215,7 @@ static void assert_judged_saved_and_inert(const struct facts *facts, const struc
     AUTO_FREE char *printed = NULL;
     size_t size;
     FILE *out = open_memstream(&printed, &size);
-    struct report report = {facts, &required->events, &diagnosis};
+    struct check_report report = {facts, &required->events, &diagnosis};
     report_text(&report, out);
     report_json(&report, out);
     fclose(out);
