@@ -4,7 +4,7 @@
 #include "model/vm.h"
 #include "stacks/paging.h"
 
-struct gathered {
+struct guest_profile {
     struct vm_identity vm;
     bool is_local;
     struct profile_setup setup; /* all zeroes if sampling never began */

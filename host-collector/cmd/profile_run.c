@@ -59,7 +59,7 @@ static void enter(struct run *run, enum fetcher_stage stage)
     run->stage_ns = clock_monotonic_ns();
 }
 
-static void announce(const struct run *run, const struct gathered *guest)
+static void announce(const struct run *run, const struct guest_profile *guest)
 {
     bool fell_back = !run->watch.events.count && guest->setup.period_ns;
     if (guest->failure[0])
@@ -177,7 +177,7 @@ static void on_ending(void *context)
 }
 
 /* A few megabytes of deep stacks with long names can fold to a disk's worth. */
-static void drop_if_too_large(struct gathered *guest)
+static void drop_if_too_large(struct guest_profile *guest)
 {
     if (flame_folded_size(&guest->copy.tree) <= FOLDED_SIZE_MAX)
         return;
@@ -187,7 +187,7 @@ static void drop_if_too_large(struct gathered *guest)
 
 static void assemble(struct run *run, const struct outfile *outfile, struct report *report)
 {
-    AUTO_FREE const struct gathered **guests = memory_allocate(run->fetchers.count, sizeof *guests);
+    AUTO_FREE const struct guest_profile **guests = memory_allocate(run->fetchers.count, sizeof *guests);
     for (size_t i = 0; i < run->fetchers.count; i++) {
         guests[i] = &run->fetchers.items[i]->gathered;
         if (outfile->format->write == flame_write_folded)
@@ -212,7 +212,7 @@ static int conclude(struct run *run, struct outfile *outfile, const struct repor
 {
     bool cut_off = false, left_out = false;
     for (size_t i = 0; i < run->fetchers.count; i++) {
-        const struct gathered *guest = &run->fetchers.items[i]->gathered;
+        const struct guest_profile *guest = &run->fetchers.items[i]->gathered;
         const struct report_guest *heading = &report->guests.items[i];
         bool began = guest->setup.frequency != 0;
         cut_off |= began && guest->failure[0];

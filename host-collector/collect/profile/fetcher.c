@@ -39,7 +39,7 @@ static void call(struct fetcher *fetcher, const char *method, byte_vec *request,
         fetcher_abandon(fetcher, "the agent was lost");
 }
 
-static void note_page(struct gathered *gathered, const struct profile_page *page)
+static void note_page(struct guest_profile *gathered, const struct profile_page *page)
 {
     gathered->flaws = page->flaws;
     VEC_EACH(selector, &page->matched)
@@ -51,7 +51,7 @@ static void note_page(struct gathered *gathered, const struct profile_page *page
             VEC_PUSH(&gathered->notes, *note);
 }
 
-static int take_page(struct gathered *gathered, struct wire_bytes body, bool *more, struct error *error)
+static int take_page(struct guest_profile *gathered, struct wire_bytes body, bool *more, struct error *error)
 {
     AUTO_ARENA struct wire_arena arena = {0};
     struct profile_page page = {0};

@@ -12,7 +12,7 @@ enum fetcher_stage {
 };
 
 struct fetcher {
-    struct gathered gathered;
+    struct guest_profile gathered;
     enum fetcher_stage stage;
     struct link *link;
     bool waiting, stop_sent;

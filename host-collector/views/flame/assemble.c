@@ -16,7 +16,7 @@ static const char *target_name(const struct selector *selector, char text[TARGET
     return text;
 }
 
-static void write_title(struct report *report, const struct gathered *const *guests, size_t count,
+static void write_title(struct report *report, const struct guest_profile *const *guests, size_t count,
                         const struct watch *watch)
 {
     if (count > GUESTS_NAMED_MAX)
@@ -29,7 +29,7 @@ static void write_title(struct report *report, const struct gathered *const *gue
 }
 
 /* Returns whether the guests sampled different events, whose weights cannot be added up as they are. */
-static bool choose_unit(struct report *report, const struct gathered *const *guests, size_t count)
+static bool choose_unit(struct report *report, const struct guest_profile *const *guests, size_t count)
 {
     bool mixed = false;
     for (size_t i = 0; i < count; i++) {
@@ -58,7 +58,7 @@ static const struct vm_snapshot *host_side_of(const struct snapshot *totals, con
 }
 
 /* VMs may share a name, and must not share a frame. */
-static uint32_t add_vm_frame(struct report *report, const struct gathered *const *guests, size_t count,
+static uint32_t add_vm_frame(struct report *report, const struct guest_profile *const *guests, size_t count,
                              size_t index)
 {
     const struct vm_identity *vm = &guests[index]->vm;
@@ -70,7 +70,7 @@ static uint32_t add_vm_frame(struct report *report, const struct gathered *const
     return report_add_group(report, 0, FRAME_VM, name);
 }
 
-static void add_stacks(struct report *report, const struct gathered *guest, uint32_t parent,
+static void add_stacks(struct report *report, const struct guest_profile *guest, uint32_t parent,
                        const struct watch *watch, double scale)
 {
     struct report_place places[WATCH_TARGETS_MAX];
@@ -85,13 +85,13 @@ static void add_stacks(struct report *report, const struct gathered *guest, uint
     report_add_tree(report, &guest->copy.tree, places, scale);
 }
 
-void profile_assemble(struct report *report, const struct gathered *const *guests, size_t count,
+void profile_assemble(struct report *report, const struct guest_profile *const *guests, size_t count,
                       const struct watch *watch, const struct snapshot *totals)
 {
     write_title(report, guests, count, watch);
     bool mixed = choose_unit(report, guests, count);
     for (size_t i = 0; i < count; i++) {
-        const struct gathered *guest = guests[i];
+        const struct guest_profile *guest = guests[i];
         struct report_guest *heading = VEC_ADD(&report->guests);
         heading_make(heading, guest, watch, host_side_of(totals, &guest->vm));
         if (!guest->samples)

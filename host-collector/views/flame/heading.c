@@ -23,7 +23,7 @@ static struct report_fact *add_fact(struct report_guest *heading, const char *la
     return fact;
 }
 
-static void add_sampling(struct report_guest *heading, const struct gathered *gathered)
+static void add_sampling(struct report_guest *heading, const struct guest_profile *gathered)
 {
     char number[TEXT_NUMBER_SIZE];
     struct report_fact *fact = add_fact(heading, "event", gathered->setup.event);
@@ -142,7 +142,7 @@ static void judge_chains(struct report_guest *heading, const struct calltree *tr
                  tree->names.items[worst].text);
 }
 
-static void add_empty_targets(struct report_guest *heading, const struct gathered *gathered,
+static void add_empty_targets(struct report_guest *heading, const struct guest_profile *gathered,
                               const struct watch *watch)
 {
     const struct calltree *tree = &gathered->copy.tree;
@@ -163,8 +163,8 @@ static void add_empty_targets(struct report_guest *heading, const struct gathere
     }
 }
 
-void heading_make(struct report_guest *heading, const struct gathered *gathered, const struct watch *watch,
-                  const struct vm_snapshot *host)
+void heading_make(struct report_guest *heading, const struct guest_profile *gathered,
+                  const struct watch *watch, const struct vm_snapshot *host)
 {
     TEXT_COPY(heading->name, gathered->vm.name);
     bool began = gathered->setup.frequency != 0;

@@ -6,5 +6,5 @@
 #include "views/flame/report.h"
 
 /* Fills an empty heading. `host` is the VM's total over the same span, or NULL. */
-void heading_make(struct report_guest *heading, const struct gathered *gathered, const struct watch *watch,
-                  const struct vm_snapshot *host);
+void heading_make(struct report_guest *heading, const struct guest_profile *gathered,
+                  const struct watch *watch, const struct vm_snapshot *host);
