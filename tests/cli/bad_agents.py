@@ -157,11 +157,13 @@ def evil(peer: Peer) -> None:
 
 
 def names(peer: Peer) -> None:
-    """64 targets with new names in each reading, as for --top 64. It reports each 6,400."""
+    """64 targets with new names in each reading, as for --top 64. Some are late. It reports each 6,400."""
     template = b""
     for number, call in enumerate(peer.reads(), 1):
         template = template or b"".join(field(2, field(2, b"%02d" % i + b"?" * 14) + peer.counts(1000))
                                         for i in range(64))
+        if number % 40 == 0:
+            time.sleep(0.03)
         peer.send(reply(call, template.replace(b"?" * 14, b"%06d%08d" % (peer.number, call))))
         if number % 100 == 0 or peer.selectors > 1:
             peer.report()

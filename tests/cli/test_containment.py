@@ -5,6 +5,7 @@ Memory is judged on the optimised programs, since the sanitizer holds on to what
 
 import collections
 import fcntl
+import math
 import os
 import re
 import select
@@ -18,7 +19,7 @@ from pathlib import Path
 import pytest
 
 import bad_agents
-from programs import OPTIMISED, Agent
+from programs import OPTIMISED, SANITIZED, Agent
 from service import Page, assert_valid, eventually, fd_count, http_get, memory_kb
 
 pytest_plugins = ["serving"]
@@ -87,18 +88,42 @@ def test_bad_agents_cost_only_their_own_rows(start_bad, lean_agent, serve, start
     assert not CONTROL.search(top_names.stdout + top_names.stderr + checked.stderr + stat.stderr + page.text)
 
 
-def test_a_million_names_leave_memory_flat(start_bad, start):
-    bad, [flag] = start_bad("names")
-    stat = start(OPTIMISED / "bin/vmperf", "stat", *(flag.replace("=names=", f"=g{i}=") for i in range(16)),
-                 "--top", 64, "-e", "task-clock", "-I", 10, "-o", "/dev/null")
+@pytest.fixture
+def many_names(start_bad, start):
+    """many_names(build, guests) gives a `stat --top 64`, and a function that waits for so many new names."""
+    def start_stat(build, guests):
+        bad, [flag] = start_bad("names")
+        flags = (flag.replace("=names=", f"=g{i}=") for i in range(guests))
+        stat = start(build / "bin/vmperf", "stat", *flags, "--top", 64, "-e", "task-clock", "-I", 10,
+                     "-o", "/dev/null")
 
-    def memory_after(reports):
-        for _ in range(reports):
-            bad.wait_for_line("names")
-        return memory_kb(stat.pid)
+        def wait_for_names(count):
+            for _ in range(math.ceil(count / 6400)):
+                bad.wait_for_line("names")
 
-    early, late = memory_after(32), memory_after(1_000_000 // 6400 + 1 - 32)
-    assert late - early < FLAT_KB and late < 50 * 1024
+        return stat, wait_for_names
+
+    return start_stat
+
+
+def test_a_million_names_leave_memory_flat(many_names):
+    """Memory has a ceiling, but when it is reached depends on timing.
+
+    A late reading is merged with the next, so an interval can have up to twice as many names. With all guests
+    late at once, that takes up to 30% more memory than with none. Keeping 16 bytes a name takes 70% more.
+    """
+    stat, wait_for_names = many_names(OPTIMISED, guests=16)
+    wait_for_names(200_000)
+    early = memory_kb(stat.pid, "RssAnon")
+    wait_for_names(800_000)
+    assert memory_kb(stat.pid, "RssAnon") < 1.5 * early and memory_kb(stat.pid) < 50 * 1024
+    assert stat.stop().status == 0
+
+
+def test_new_names_and_late_readings_leak_nothing(many_names):
+    """The sanitizer finds a leak that is too small for the test above."""
+    stat, wait_for_names = many_names(SANITIZED, guests=1)
+    wait_for_names(6400)
     assert stat.stop().status == 0
 
 
