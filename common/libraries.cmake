@@ -31,32 +31,43 @@ function(vmperf_add_folders directory)
     endforeach()
 endfunction()
 
-# vmperf_import(NAME HEADER file LIBRARY name... PACKAGE debian-package [ARCHIVE name...])
-# Makes the target system::NAME, once. A library that the agent uses gives the names of its ARCHIVE:
+# vmperf_import(NAME HEADER file [SUBFOLDER name] LIBRARY name... PACKAGE debian-package [ARCHIVE name...])
+# Makes the target system::NAME, once. SUBFOLDER is where only some distributions keep the header.
+# A library that the agent uses gives the names of its ARCHIVE:
 # a program with the property VMPERF_STATIC links that, and every other program the shared object.
 function(vmperf_import name)
     if(TARGET system::${name})
         return()
     endif()
-    cmake_parse_arguments(ARG "" "HEADER;PACKAGE" "LIBRARY;ARCHIVE" ${ARGN})
-    find_path(${name}_INCLUDE ${ARG_HEADER})
+    cmake_parse_arguments(ARG "" "HEADER;SUBFOLDER;PACKAGE" "LIBRARY;ARCHIVE" ${ARGN})
+    find_path(${name}_INCLUDE_DIR ${ARG_HEADER} PATH_SUFFIXES ${ARG_SUBFOLDER})
     find_library(${name}_LIBRARY NAMES ${ARG_LIBRARY})
-    if(NOT ${name}_INCLUDE OR NOT ${name}_LIBRARY)
+    if(NOT ${name}_INCLUDE_DIR OR NOT ${name}_LIBRARY)
         message(FATAL_ERROR "${name} is missing: install its development files (Debian: ${ARG_PACKAGE})")
     endif()
     set(file ${${name}_LIBRARY})
     if(ARG_ARCHIVE)
         find_library(${name}_ARCHIVE NAMES ${ARG_ARCHIVE})
         if(${name}_ARCHIVE)
-            set(file $<IF:$<BOOL:$<TARGET_PROPERTY:VMPERF_STATIC>>,${${name}_ARCHIVE},${file}>)
+            add_library(archive::${name} STATIC IMPORTED GLOBAL)
+            set_target_properties(archive::${name} PROPERTIES IMPORTED_LOCATION ${${name}_ARCHIVE})
+            set(file $<IF:$<BOOL:$<TARGET_PROPERTY:VMPERF_STATIC>>,archive::${name},${file}>)
             set_property(GLOBAL APPEND PROPERTY VMPERF_ARCHIVE_PACKAGES ${ARG_PACKAGE})
         else()
             set_property(GLOBAL APPEND PROPERTY VMPERF_MISSING_ARCHIVES ${name})
         endif()
     endif()
     add_library(system::${name} INTERFACE IMPORTED GLOBAL)
-    target_include_directories(system::${name} INTERFACE ${${name}_INCLUDE})
+    target_include_directories(system::${name} INTERFACE ${${name}_INCLUDE_DIR})
     target_link_libraries(system::${name} INTERFACE ${file})
+endfunction()
+
+# vmperf_archive_needs(NAME dependency...)
+# The archive of system::NAME calls into these. CMake then puts them after it, in whatever order a program names them.
+function(vmperf_archive_needs name)
+    if(TARGET archive::${name})
+        target_link_libraries(archive::${name} INTERFACE ${ARGN})
+    endif()
 endfunction()
 
 # Links a program statically where that is possible, and says so where it is not.
@@ -69,8 +80,11 @@ function(vmperf_link_statically program)
         return()
     endif()
     set_target_properties(${program} PROPERTIES VMPERF_STATIC ON)
-    # libuv refers to getpwuid_r in code that is never called here, and glibc warns of it in a static link.
-    target_link_options(${program} PRIVATE -static -Wl,--wrap=getpwuid_r,--defsym=__wrap_getpwuid_r=abort)
+    target_link_options(${program} PRIVATE -static)
+    # libuv refers to these in code that is never called here, and glibc warns of them in a static link.
+    foreach(function getpwuid_r getgrgid_r)
+        target_link_options(${program} PRIVATE -Wl,--wrap=${function},--defsym=__wrap_${function}=abort)
+    endforeach()
 endfunction()
 
 # vmperf_install_notices(DESTINATION INSTALL-OPTION...)
@@ -85,6 +99,8 @@ function(vmperf_install_notices destination)
                 DESTINATION ${destination} RENAME ${library}.copyright ${ARGN})
     endforeach()
 endfunction()
+
+include(${CMAKE_CURRENT_LIST_DIR}/elf_libraries.cmake)
 
 find_package(Threads REQUIRED)
 vmperf_import(uv HEADER uv.h LIBRARY uv ARCHIVE libuv_a.a libuv.a PACKAGE libuv1-dev)

@@ -24,6 +24,12 @@ endfunction()
 vmperf_test_program(lab-runner lab/runner.c)
 add_executable(no-vsock support/no-vsock.c)
 
+vmperf_import_dw()
+vmperf_import_bpf()
+vmperf_test_program(static-libraries support/static-libraries.c)
+set_target_properties(static-libraries PROPERTIES VMPERF_STATIC ON)
+target_link_libraries(static-libraries PRIVATE system::bpf system::dw)
+
 file(GLOB workloads CONFIGURE_DEPENDS workloads/*.c)
 foreach(source ${workloads})
     get_filename_component(name ${source} NAME_WE)

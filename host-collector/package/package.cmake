@@ -18,9 +18,6 @@ if(VMPERF_SANITIZE OR VMPERF_FUZZ)
 endif()
 
 # `serve` is left out: its HTTP library needs GnuTLS, which Debian cannot link statically.
-vmperf_import(elf HEADER libelf.h LIBRARY elf ARCHIVE libelf.a PACKAGE libelf-dev)
-vmperf_import(z HEADER zlib.h LIBRARY z ARCHIVE libz.a PACKAGE zlib1g-dev)
-target_link_libraries(system::bpf INTERFACE $<$<BOOL:$<TARGET_PROPERTY:VMPERF_STATIC>>:system::elf;system::z>)
 add_executable(vmperf-static EXCLUDE_FROM_ALL main.c)
 target_link_libraries(vmperf-static PRIVATE cmd)
 target_link_options(vmperf-static PRIVATE -static)

@@ -1,4 +1,4 @@
-vmperf_import(bpf HEADER bpf/libbpf.h LIBRARY bpf ARCHIVE libbpf.a PACKAGE libbpf-dev)
+vmperf_import_bpf()
 vmperf_library(LINKS base io perf privileges collect/exits privileged/discover privsep system::bpf)
 # The program reads no structure of the kernel's, so one object serves every architecture and kernel.
 vmperf_embed_bpf(exits_object exits.bpf.c

@@ -4,8 +4,9 @@
 native_arch=$(dpkg --print-architecture)
 
 # What the product links. A native build installs them; a cross build unpacks them into the cache.
-libraries=(libc6-dev libprotobuf-c-dev libuv1-dev libpfm4-dev libjansson-dev libelf-dev zlib1g-dev
-    libiberty-dev libbpf-dev libsqlite3-dev libmicrohttpd-dev libncurses-dev libinih-dev)
+libraries=(libc6-dev libprotobuf-c-dev libuv1-dev libpfm4-dev libjansson-dev libelf-dev libdw-dev
+    zlib1g-dev liblzma-dev libbz2-dev libiberty-dev libbpf-dev libsqlite3-dev libmicrohttpd-dev libncurses-dev
+    libinih-dev)
 
 packages_for() {
     local tools=(cmake ninja-build pkgconf gcc libc6-dev clang protobuf-compiler protobuf-c-compiler)
@@ -17,12 +18,13 @@ packages_for() {
     lab-arm64) echo python3 qemu-system-arm ;;
     lab-tests) echo git python3-pytest python3-protobuf libvirt-clients libvirt-daemon-driver-qemu ;;
     package) echo dpkg-dev file ;;
+    debian13) echo mmdebstrap ;;
     unit) echo libcmocka-dev ;;
     cli)
         echo python3-pytest python3-protobuf linux-perf g++ git tmux chromium golang-go \
             man-db groff-base procps libc6-dbg xz-utils sqlite3
         ;;
-    lint) echo clang-format clang-tidy libclang-rt-14-dev shellcheck flake8 mypy python3-pytest ;;
+    lint) echo clang-format clang-tidy libclang-rt-dev shellcheck flake8 mypy python3-pytest ;;
     bench) echo time linux-perf python3-protobuf ;;
     esac
 }
