@@ -8,6 +8,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "cmd/commands.h"
+#include "cmd/vm_flags.h"
 #include "collect/agents/verdict.h"
 #include "io/loop.h"
 #include "privsep/privileges.h"
@@ -20,7 +21,7 @@ enum {
 
 struct run {
     struct check check;
-    struct where where;
+    struct vm_filter filter;
     bool waits;
     uint64_t wait_ns;
     uint64_t deadline_ns; /* by CLOCK_MONOTONIC */
@@ -141,8 +142,8 @@ static void on_poll(uv_timer_t *timer)
         tell_of_waiting(run, "the VM");
     } else {
         finish(run, command_fail(STATUS_FAILED, &error));
-        if (fleet_blind_spot(run->fleet))
-            log_message("%s", fleet_blind_spot(run->fleet));
+        if (fleet_visibility_warning(run->fleet))
+            log_message("%s", fleet_visibility_warning(run->fleet));
     }
 }
 
@@ -170,7 +171,7 @@ static int check_guest(struct run *run)
         VEC_PUSH(&run->plan.files, ((struct broker_file){BROKER_FILE_REMOVE, run->check.save_path, NULL}));
 
     const struct fleet_options options = {
-        .where = &run->where,
+        .filter = &run->filter,
         .plan = &run->plan,
         .redial = run->waits,
         .hooks = {.context = run, .changed = on_changed, .removed = on_removed},
@@ -218,16 +219,16 @@ static int check_host(struct run *run)
 
 static int run_check(struct run *run)
 {
-    bool of_guest = where_given(&run->where);
+    bool of_guest = vm_filter_is_set(&run->filter);
     if (run->check.facts_path && (of_guest || run->waits)) {
         log_message("--facts judges what the file holds: it takes no --vm, --agent, --local or --wait");
         return STATUS_USAGE;
     }
-    int status = check_prepare(&run->check, !of_guest || run->where.local);
+    int status = check_prepare(&run->check, !of_guest || run->filter.local);
     if (status != STATUS_OK)
         return status;
     if (run->check.facts_path)
-        return check_judge_file(&run->check, rights_give_up);
+        return check_judge_file(&run->check, privileges_drop);
     run->deadline_ns = quantity_add(clock_monotonic_ns(), run->wait_ns);
     if (!of_guest)
         return check_host(run);
@@ -252,7 +253,7 @@ int check_command(int argc, char **argv)
     struct run run = {0};
     check_init(&run.check);
     const struct option_group groups[] = {
-        where_options(&run.where),
+        vm_filter_options(&run.filter),
         check_options(&run.check),
         {"Waiting", wait_specs, apply_wait, &run},
     };
@@ -273,7 +274,7 @@ int check_command(int argc, char **argv)
         status = run_check(&run);
     verdict_source_destroy(run.source);
     broker_plan_deinit(&run.plan);
-    where_deinit(&run.where);
+    vm_filter_deinit(&run.filter);
     check_deinit(&run.check);
     return status;
 }

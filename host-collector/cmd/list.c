@@ -1,6 +1,7 @@
 #include "base/clock.h"
 #include "base/command.h"
 #include "base/log.h"
+#include "base/options.h"
 #include "base/text.h"
 #include "cmd/commands.h"
 #include "collect/agents/fleet.h"
@@ -155,8 +156,8 @@ static int list(struct listing *listing, bool json, uint64_t deadline_ns, struct
         uv_run(fleet_loop(fleet), UV_RUN_DEFAULT);
         loop_handle_destroy(timer);
     }
-    if (fleet_blind_spot(fleet))
-        log_message("%s", fleet_blind_spot(fleet));
+    if (fleet_visibility_warning(fleet))
+        log_message("%s", fleet_visibility_warning(fleet));
     explain_failed_dial(fleet);
     for (size_t i = 0; json && i < fleet_count(fleet); i++)
         print_json(fleet_guest(fleet, i));
@@ -184,11 +185,11 @@ int list_command(int argc, char **argv)
     if (!options_parse(&options, argc, argv, &status))
         return status;
 
-    const struct where everywhere = {0};
+    const struct vm_filter everywhere = {0};
     struct broker_plan plan = {0};
     struct listing listing = {.verdicts = verdict_source_create(&plan)};
     const struct fleet_options fleet = {
-        .where = &everywhere, .plan = &plan, .hooks = {&listing, on_added, on_changed, on_removed}};
+        .filter = &everywhere, .plan = &plan, .hooks = {&listing, on_added, on_changed, on_removed}};
     struct error error;
     listing.fleet = fleet_create(&fleet, &error);
     status = listing.fleet && list(&listing, json, deadline_ns, &error) == 0

@@ -1,4 +1,4 @@
-#include "collect/session/measure_options.h"
+#include "cmd/measure_flags.h"
 
 #include "base/clock.h"
 #include "base/parse.h"
@@ -54,14 +54,6 @@ const struct option_hint measure_hints[] = {
     {0},
 };
 
-void measure_deinit(struct measure *measure)
-{
-    where_deinit(&measure->where);
-    watch_deinit(&measure->watch);
-    VEC_FREE(&measure->host_events);
-    VEC_FREE(&measure->required);
-}
-
 int measure_check_selector(const struct selector *selector, struct error *error)
 {
     if (selector->kind != TARGET_MATCH)
@@ -105,7 +97,7 @@ static int add_guest_events(event_spec_vec *events, const char *list, struct err
     return 0;
 }
 
-static int choose_exits(struct measure *measure, const char *value, struct error *error)
+static int choose_exits(struct measure_options *measure, const char *value, struct error *error)
 {
     static const char *const modes[] = {[EXITS_OFF] = "off", [EXITS_COUNT] = "count", [EXITS_TIME] = "time"};
     int mode = text_find(modes, ARRAY_COUNT(modes), value);
@@ -116,7 +108,7 @@ static int choose_exits(struct measure *measure, const char *value, struct error
     return 0;
 }
 
-static int choose_interval(struct measure *measure, const char *value, struct error *error)
+static int choose_interval(struct measure_options *measure, const char *value, struct error *error)
 {
     uint64_t ms;
     if (parse_in_range("-I, in milliseconds,", value, INTERVAL_LEAST_MS, INTERVAL_MOST_MS, &ms, error) < 0)
@@ -126,7 +118,7 @@ static int choose_interval(struct measure *measure, const char *value, struct er
     return 0;
 }
 
-static int choose_duration(struct measure *measure, const char *value, struct error *error)
+static int choose_duration(struct measure_options *measure, const char *value, struct error *error)
 {
     if (value[0] == '-' || text_equal(value, "d") || text_equal(value, "dd"))
         return error_set(error, "-d takes a duration here; for what perf's -d adds, use "
@@ -138,7 +130,7 @@ static int choose_duration(struct measure *measure, const char *value, struct er
 
 static int apply_option(void *target, int id, const char *value, struct error *error)
 {
-    struct measure *measure = target;
+    struct measure_options *measure = target;
     switch (id) {
     case OPTION_AS:
         return rename_target(&measure->watch, value, error);
@@ -177,7 +169,7 @@ static int apply_option(void *target, int id, const char *value, struct error *e
     }
 }
 
-struct option_group measure_target_options(struct measure *measure)
+struct option_group measure_target_options(struct measure_options *measure)
 {
     static const struct option_spec specs[] = {
         {TARGET_NAME, 'n', "name", "GLOB", "processes by name, now and later, and what they start"},
@@ -195,7 +187,7 @@ struct option_group measure_target_options(struct measure *measure)
                                  measure};
 }
 
-struct option_group measure_event_options(struct measure *measure)
+struct option_group measure_event_options(struct measure_options *measure)
 {
     static const struct option_spec specs[] = {
         {OPTION_EVENT, 'e', "event", "EVENT,...",
@@ -206,7 +198,7 @@ struct option_group measure_event_options(struct measure *measure)
     return (struct option_group){"Events", specs, apply_option, measure};
 }
 
-struct option_group measure_host_options(struct measure *measure)
+struct option_group measure_host_options(struct measure_options *measure)
 {
     static const struct option_spec specs[] = {
         {OPTION_HOST_EVENTS, 0, "host-events", "EVENT,...", "events to count on the VMM's threads, or none"},
@@ -217,7 +209,7 @@ struct option_group measure_host_options(struct measure *measure)
     return (struct option_group){"The host's side", specs, apply_option, measure};
 }
 
-struct option_group measure_detail_options(struct measure *measure)
+struct option_group measure_detail_options(struct measure_options *measure)
 {
     static const struct option_spec specs[] = {
         {OPTION_PER_PROCESS, 0, "per-process", NULL, "split each target by process"},
@@ -229,7 +221,7 @@ struct option_group measure_detail_options(struct measure *measure)
     return (struct option_group){"More detail", specs, apply_option, measure};
 }
 
-struct option_group measure_interval_options(struct measure *measure)
+struct option_group measure_interval_options(struct measure_options *measure)
 {
     static const struct option_spec specs[] = {
         {OPTION_INTERVAL, 'I', "interval", "MS", "the time between readings (default: 1000; at least 10)"},
@@ -238,7 +230,7 @@ struct option_group measure_interval_options(struct measure *measure)
     return (struct option_group){"Options", specs, apply_option, measure};
 }
 
-struct option_group measure_duration_options(struct measure *measure)
+struct option_group measure_duration_options(struct measure_options *measure)
 {
     static const struct option_spec specs[] = {
         {OPTION_DURATION, 'd', "duration", "DURATION",
@@ -248,9 +240,9 @@ struct option_group measure_duration_options(struct measure *measure)
     return (struct option_group){NULL, specs, apply_option, measure};
 }
 
-static int add_default_selector(struct measure *measure, enum target_kind kind, struct error *error)
+static int add_default_selector(struct measure_options *measure, enum target_kind kind, struct error *error)
 {
-    if (measure->where.local && measure->command) {
+    if (measure->filter.local && measure->command) {
         /* The session puts in the pid, once there is a process. */
         struct selector *selector = VEC_ADD(&measure->watch.selectors);
         const char *slash = strrchr(measure->command[0], '/');
@@ -263,7 +255,7 @@ static int add_default_selector(struct measure *measure, enum target_kind kind, 
                : watch_add_selector(&measure->watch, kind, kind == TARGET_TOP ? "5" : "", error);
 }
 
-int measure_finish(struct measure *measure, const struct measure_defaults *defaults, char **command,
+int measure_finish(struct measure_options *measure, const struct measure_defaults *defaults, char **command,
                    struct error *error)
 {
     measure->command = command;
@@ -281,7 +273,7 @@ int measure_finish(struct measure *measure, const struct measure_defaults *defau
         return -1;
     if (measure->attribute_exits && measure->exits == EXITS_OFF)
         return error_set(error, "--attribute-exits needs exits, and --exits is off");
-    if (measure->where.local && (measure->attribute_exits || measure->per_vcpu))
+    if (measure->filter.local && (measure->attribute_exits || measure->per_vcpu))
         return error_set(error, "%s needs the VM's host, and --local has none",
                          measure->per_vcpu ? "--per-vcpu" : "--attribute-exits");
     return watch_check_targets(&measure->watch, error);

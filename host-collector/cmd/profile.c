@@ -1,6 +1,7 @@
 #include "base/command.h"
 #include "base/parse.h"
 #include "cmd/commands.h"
+#include "cmd/measure_flags.h"
 #include "cmd/profile_run.h"
 
 enum {
@@ -30,7 +31,7 @@ static const struct option_hint hints[] = {
 };
 
 struct request {
-    struct measure measure;
+    struct measure_options measure;
     uint64_t frequency;
     const char *path;
 };
@@ -61,9 +62,9 @@ static int check_request(struct request *request, char **command, struct error *
 
 static int parse_and_run(struct request *request, int argc, char **argv)
 {
-    struct measure *measure = &request->measure;
+    struct measure_options *measure = &request->measure;
     const struct option_group groups[] = {
-        where_options(&measure->where),
+        vm_filter_options(&measure->filter),
         measure_target_options(measure),
         measure_event_options(measure),
         measure_host_options(measure),
@@ -103,6 +104,6 @@ int profile_command(int argc, char **argv)
 {
     struct request request = {.frequency = PROFILE_FREQUENCY_DEFAULT};
     int status = parse_and_run(&request, argc, argv);
-    measure_deinit(&request.measure);
+    measure_options_deinit(&request.measure);
     return status;
 }

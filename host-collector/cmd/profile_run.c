@@ -24,7 +24,7 @@ enum {
 };
 
 struct run {
-    const struct measure *measure;
+    const struct measure_options *measure;
     uint32_t frequency;
     struct session *session;
     struct watch watch;
@@ -239,7 +239,7 @@ static int conclude(struct run *run, struct outfile *outfile, const struct repor
     else
         log_message("wrote %s", outfile->typed);
     /* Of every VM of the host, some may well have no agent; one that was asked for is missed. */
-    bool failed = cut_off || (left_out && where_given(&run->measure->where));
+    bool failed = cut_off || (left_out && vm_filter_is_set(&run->measure->filter));
     return failed && !status ? STATUS_FAILED : status;
 }
 
@@ -269,7 +269,7 @@ static int measure_and_write(struct run *run, struct outfile *outfile)
     return status;
 }
 
-int profile_run(const struct measure *measure, uint32_t frequency, struct outfile *outfile)
+int profile_run(const struct measure_options *measure, uint32_t frequency, struct outfile *outfile)
 {
     struct run run = {.measure = measure, .frequency = frequency};
     watch_copy(&run.watch, &measure->watch);

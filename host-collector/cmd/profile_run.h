@@ -5,4 +5,4 @@
 #include "collect/session/measure_options.h"
 
 /* Closes the outfile, which is open. Returns the exit status. */
-int profile_run(const struct measure *measure, uint32_t frequency, struct outfile *outfile);
+int profile_run(const struct measure_options *measure, uint32_t frequency, struct outfile *outfile);

@@ -5,6 +5,7 @@
 #include "base/text.h"
 #include "cmd/commands.h"
 #include "cmd/destination.h"
+#include "cmd/measure_flags.h"
 #include "collect/session/session.h"
 #include "store/database.h"
 #include "store/recorder.h"
@@ -101,7 +102,7 @@ static void abandon(struct record *record)
     destination_discard(&record->destination, record->broker);
 }
 
-static int measure_into(struct record *record, const struct measure *measure)
+static int measure_into(struct record *record, const struct measure_options *measure)
 {
     const struct session_options options = {
         .measure = measure,
@@ -131,7 +132,7 @@ static void let_the_write_fail(int signal)
     (void)signal;
 }
 
-static int run(struct record *record, struct measure *measure, char **command)
+static int run(struct record *record, struct measure_options *measure, char **command)
 {
     struct error error;
     if (!record->path || !record->path[0] || text_equal(record->path, "-")) {
@@ -162,10 +163,10 @@ static int run(struct record *record, struct measure *measure, char **command)
 int record_command(int argc, char **argv)
 {
     struct record record = {0};
-    struct measure measure = {0};
+    struct measure_options measure = {0};
     const struct option_group groups[] = {
         {"Output", output_specs, apply_option, &record},
-        where_options(&measure.where),
+        vm_filter_options(&measure.filter),
         measure_target_options(&measure),
         measure_event_options(&measure),
         measure_host_options(&measure),
@@ -186,6 +187,6 @@ int record_command(int argc, char **argv)
     int status;
     if (options_parse(&options, argc, argv, &status))
         status = run(&record, &measure, options.command);
-    measure_deinit(&measure);
+    measure_options_deinit(&measure);
     return status;
 }

@@ -5,6 +5,7 @@
 
 #include "base/command.h"
 #include "cmd/commands.h"
+#include "cmd/measure_flags.h"
 #include "collect/session/session.h"
 #include "views/text/output.h"
 
@@ -22,7 +23,7 @@ static const struct option_spec specs[] = {
 };
 
 struct stat_run {
-    struct measure measure;
+    struct measure_options measure;
     struct output output;
     const char *path;
     bool made_in_vain; /* the file is new, and the measurement has not started */
@@ -69,7 +70,7 @@ static int on_interval(void *context, const struct snapshot *interval, struct er
 
 static int measure(struct stat_run *run)
 {
-    const struct measure *measure = &run->measure;
+    const struct measure_options *measure = &run->measure;
     run->totals_only = run->output.format == OUTPUT_TEXT && !measure->interval_given &&
                        (measure->duration_ns || measure->command);
     const struct session_options options = {
@@ -99,7 +100,7 @@ static int measure(struct stat_run *run)
 static int parse_and_measure(struct stat_run *run, int argc, char **argv)
 {
     const struct option_group groups[] = {
-        where_options(&run->measure.where),      measure_target_options(&run->measure),
+        vm_filter_options(&run->measure.filter), measure_target_options(&run->measure),
         measure_event_options(&run->measure),    measure_host_options(&run->measure),
         measure_detail_options(&run->measure),   measure_interval_options(&run->measure),
         measure_duration_options(&run->measure), {NULL, specs, apply_option, run},
@@ -141,6 +142,6 @@ int stat_command(int argc, char **argv)
 {
     struct stat_run run = {.output = {.file = stdout}};
     int status = parse_and_measure(&run, argc, argv);
-    measure_deinit(&run.measure);
+    measure_options_deinit(&run.measure);
     return status;
 }

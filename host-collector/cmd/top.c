@@ -4,6 +4,7 @@
 #include "base/command.h"
 #include "base/log.h"
 #include "cmd/commands.h"
+#include "cmd/measure_flags.h"
 #include "collect/session/session.h"
 #include "views/top/draw.h"
 #include "views/top/terminal.h"
@@ -70,7 +71,7 @@ static void on_message(void *context, const char *text)
     view_take_message(&((struct top *)context)->view, text);
 }
 
-static int run(struct top *top, const struct measure *measure)
+static int run(struct top *top, const struct measure_options *measure)
 {
     struct session_options options = {
         .measure = measure,
@@ -89,7 +90,7 @@ static int run(struct top *top, const struct measure *measure)
     return status;
 }
 
-static int show(struct measure *measure)
+static int show(struct measure_options *measure)
 {
     struct error error;
     if (measure_finish(measure, &measure_usual_defaults, NULL, &error) < 0)
@@ -112,10 +113,11 @@ static int show(struct measure *measure)
 
 int top_command(int argc, char **argv)
 {
-    struct measure measure = {0};
+    struct measure_options measure = {0};
     const struct option_group groups[] = {
-        where_options(&measure.where),  measure_target_options(&measure), measure_event_options(&measure),
-        measure_host_options(&measure), measure_detail_options(&measure), measure_interval_options(&measure),
+        vm_filter_options(&measure.filter), measure_target_options(&measure),
+        measure_event_options(&measure),    measure_host_options(&measure),
+        measure_detail_options(&measure),   measure_interval_options(&measure),
     };
     struct options options = {
         .usage = "vmperf top [WHERE] [WHAT] [-I MS]",
@@ -132,6 +134,6 @@ int top_command(int argc, char **argv)
     int status;
     if (options_parse(&options, argc, argv, &status))
         status = show(&measure);
-    measure_deinit(&measure);
+    measure_options_deinit(&measure);
     return status;
 }

@@ -105,7 +105,7 @@ struct broker *broker_create(const struct broker_plan *plan, struct error *error
     struct broker *broker = NEW(struct broker);
     *broker = (struct broker){.plan = plan, .child = child, .channel = ends[0]};
     struct broker_message ready = {0};
-    if (child < 0 || await_reply(broker, &ready, error) < 0 || rights_give_up(error) < 0) {
+    if (child < 0 || await_reply(broker, &ready, error) < 0 || privileges_drop(error) < 0) {
         broker_destroy(broker);
         broker = NULL;
     }

@@ -53,7 +53,7 @@ static void become_nobody(void)
                     failure ? "user id" : "groups");
 }
 
-int rights_give_up(struct error *error)
+int privileges_drop(struct error *error)
 {
     capabilities_bound(0); /* first: changing user loses the right to */
     if (is_root())

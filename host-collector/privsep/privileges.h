@@ -6,4 +6,4 @@
 /* The capabilities that the privileged process needs for a plan, one bit each. */
 uint64_t rights_needed(const struct broker_plan *plan);
 /* Gives up every capability and, if this process is root's, its user and groups. */
-int rights_give_up(struct error *error);
+int privileges_drop(struct error *error);

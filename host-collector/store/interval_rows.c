@@ -27,7 +27,7 @@ static const char insert_vm[] =
 static const char insert_target[] = "INSERT INTO target_row VALUES (:vm_row, :name, :kind, :processes,"
                                     " :threads, :span, :cpu, :incomplete, :event_names, :counts)";
 
-struct figures {
+struct interval_rows {
     sqlite3 *database;
     sqlite3_stmt *statements[STATEMENT_COUNT];
     struct merge *merge;
@@ -37,79 +37,79 @@ struct figures {
     struct error error;
 };
 
-struct figures *figures_create(sqlite3 *database, struct error *error)
+struct interval_rows *interval_rows_create(sqlite3 *database, struct error *error)
 {
     static const char *const sql[STATEMENT_COUNT] = {find_word, insert_word, insert_identity, insert_vm,
                                                      insert_target};
-    struct figures *figures = NEW(struct figures);
-    figures->database = database;
-    figures->merge = merge_create(false);
+    struct interval_rows *rows = NEW(struct interval_rows);
+    rows->database = database;
+    rows->merge = merge_create(false);
     for (size_t i = 0; i < STATEMENT_COUNT; i++) {
-        figures->statements[i] = database_prepare(database, sql[i], error);
-        if (!figures->statements[i]) {
-            figures_destroy(figures);
+        rows->statements[i] = database_prepare(database, sql[i], error);
+        if (!rows->statements[i]) {
+            interval_rows_destroy(rows);
             return NULL;
         }
     }
-    return figures;
+    return rows;
 }
 
-void figures_destroy(struct figures *figures)
+void interval_rows_destroy(struct interval_rows *rows)
 {
-    if (!figures)
+    if (!rows)
         return;
     for (size_t i = 0; i < STATEMENT_COUNT; i++)
-        sqlite3_finalize(figures->statements[i]);
-    merge_destroy(figures->merge);
-    map_deinit(&figures->identities);
-    free(figures);
+        sqlite3_finalize(rows->statements[i]);
+    merge_destroy(rows->merge);
+    map_deinit(&rows->identities);
+    free(rows);
 }
 
 /* Returns the new row's id. */
-static uint64_t insert(struct figures *figures, sqlite3_stmt *statement)
+static uint64_t insert(struct interval_rows *rows, sqlite3_stmt *statement)
 {
-    if (!figures->failed && database_run(statement, &figures->error) < 0)
-        figures->failed = true;
-    return (uint64_t)sqlite3_last_insert_rowid(figures->database);
+    if (!rows->failed && database_run(statement, &rows->error) < 0)
+        rows->failed = true;
+    return (uint64_t)sqlite3_last_insert_rowid(rows->database);
 }
 
 /* UNMEASURED for no text. */
-static uint64_t word_id(struct figures *figures, const char *text)
+static uint64_t word_id(struct interval_rows *rows, const char *text)
 {
-    if (!text || figures->failed)
+    if (!text || rows->failed)
         return UNMEASURED;
-    sqlite3_stmt *find = figures->statements[FIND_WORD];
+    sqlite3_stmt *find = rows->statements[FIND_WORD];
     sqlite3_bind_text(find, 1, text, -1, SQLITE_STATIC);
-    int found = database_step(find, &figures->error);
+    int found = database_step(find, &rows->error);
     uint64_t id = found > 0 ? (uint64_t)sqlite3_column_int64(find, 0) : UNMEASURED;
     sqlite3_reset(find);
-    figures->failed = found < 0;
+    rows->failed = found < 0;
     if (found)
         return id;
-    sqlite3_bind_text(figures->statements[INSERT_WORD], 1, text, -1, SQLITE_STATIC);
-    return insert(figures, figures->statements[INSERT_WORD]);
+    sqlite3_bind_text(rows->statements[INSERT_WORD], 1, text, -1, SQLITE_STATIC);
+    return insert(rows, rows->statements[INSERT_WORD]);
 }
 
-static uint64_t identity_id(struct figures *figures, const struct vm_identity *vm)
+static uint64_t identity_id(struct interval_rows *rows, const struct vm_identity *vm)
 {
     const char *texts[] = {vm->name, vm->id, vm->uuid, vm->exe};
     uint32_t numbers[] = {vm->pid, vm->vcpus};
     uint64_t hash = map_hash(MAP_HASH_START, numbers, sizeof numbers);
     for (size_t i = 0; i < ARRAY_COUNT(texts); i++)
         hash = map_hash(hash, texts[i], strlen(texts[i]) + 1);
-    uint64_t id = (uintptr_t)map_get(&figures->identities, hash);
+    uint64_t id = (uintptr_t)map_get(&rows->identities, hash);
     if (id)
         return id;
 
-    sqlite3_stmt *row = figures->statements[INSERT_IDENTITY];
+    sqlite3_stmt *row = rows->statements[INSERT_IDENTITY];
     int parameter = 1;
     for (size_t i = 0; i < ARRAY_COUNT(texts); i++)
         sqlite3_bind_text(row, parameter++, texts[i], -1, SQLITE_STATIC);
     for (size_t i = 0; i < ARRAY_COUNT(numbers); i++)
         sqlite3_bind_int64(row, parameter++, numbers[i]);
-    id = insert(figures, row);
-    if (!figures->failed)
-        map_put(&figures->identities, hash, (void *)(uintptr_t)id);
+    id = insert(rows, row);
+    if (!rows->failed)
+        map_put(&rows->identities, hash, (void *)(uintptr_t)id);
     return id;
 }
 
@@ -133,10 +133,10 @@ static void bind_list(sqlite3_stmt *row, const char *parameter, json_t *list)
     sqlite3_bind_text(row, sqlite3_bind_parameter_index(row, parameter), list_text(list), -1, free);
 }
 
-static void bind_events(struct figures *figures, sqlite3_stmt *row, json_t *names, json_t *counts)
+static void bind_events(struct interval_rows *rows, sqlite3_stmt *row, json_t *names, json_t *counts)
 {
     AUTO_FREE char *text = list_text(names);
-    bind_number(row, ":event_names", word_id(figures, text));
+    bind_number(row, ":event_names", word_id(rows, text));
     bind_list(row, ":counts", counts);
 }
 
@@ -145,36 +145,36 @@ static json_t *number_json(uint64_t value)
     return value == UNMEASURED ? json_null() : json_integer((json_int_t)value);
 }
 
-static json_t *count_json(struct figures *figures, const struct count *count)
+static json_t *count_json(struct interval_rows *rows, const struct count *count)
 {
     if (count->status == EVENT_COUNTED && count->coverage == 1)
         return number_json(count->value);
     return json_pack("[o,o,i]", number_json(count->value),
-                     number_json(word_id(figures, event_status_name(count->status))),
+                     number_json(word_id(rows, event_status_name(count->status))),
                      (int)(count->coverage * 1e6 + 0.5));
 }
 
-static void add_target(struct figures *figures, uint64_t vm_row, const struct target_snapshot *target)
+static void add_target(struct interval_rows *rows, uint64_t vm_row, const struct target_snapshot *target)
 {
-    sqlite3_stmt *row = figures->statements[INSERT_TARGET];
+    sqlite3_stmt *row = rows->statements[INSERT_TARGET];
     bind_number(row, ":vm_row", vm_row);
-    bind_number(row, ":name", word_id(figures, target->name));
-    bind_number(row, ":kind", word_id(figures, target_kind_name(target->kind)));
+    bind_number(row, ":name", word_id(rows, target->name));
+    bind_number(row, ":kind", word_id(rows, target_kind_name(target->kind)));
     bind_number(row, ":processes", target->processes);
     bind_number(row, ":threads", target->threads);
     bind_number(row, ":span", target->span_ns);
     bind_number(row, ":cpu", target->cpu_ns);
-    bind_number(row, ":incomplete", word_id(figures, incomplete_name(target->incomplete)));
+    bind_number(row, ":incomplete", word_id(rows, incomplete_name(target->incomplete)));
     json_t *names = json_array(), *counts = json_array();
     VEC_EACH(event, &target->events) {
         json_array_append_new(names, json_string(event->name));
-        json_array_append_new(counts, count_json(figures, &event->count));
+        json_array_append_new(counts, count_json(rows, &event->count));
     }
-    bind_events(figures, row, names, counts);
-    insert(figures, row);
+    bind_events(rows, row, names, counts);
+    insert(rows, row);
 }
 
-static void bind_host(struct figures *figures, sqlite3_stmt *row, const struct host_snapshot *host)
+static void bind_host(struct interval_rows *rows, sqlite3_stmt *row, const struct host_snapshot *host)
 {
     bind_number(row, ":run", host->vcpu_run_ns);
     bind_number(row, ":wait", host->vcpu_wait_ns);
@@ -183,50 +183,51 @@ static void bind_host(struct figures *figures, sqlite3_stmt *row, const struct h
     json_t *names = json_array(), *counts = json_array();
     VEC_EACH(event, &host->events) {
         json_array_append_new(names, json_string(event->name));
-        json_array_append_new(counts, count_json(figures, &event->guest));
-        json_array_append_new(counts, count_json(figures, &event->host));
+        json_array_append_new(counts, count_json(rows, &event->guest));
+        json_array_append_new(counts, count_json(rows, &event->host));
     }
-    bind_events(figures, row, names, counts);
+    bind_events(rows, row, names, counts);
 }
 
-static void bind_exits(struct figures *figures, sqlite3_stmt *row, const struct exits *exits)
+static void bind_exits(struct interval_rows *rows, sqlite3_stmt *row, const struct exits *exits)
 {
     bind_number(row, ":exits", exits->total);
     bind_number(row, ":lost", exits->lost);
     json_t *reasons = json_array();
     VEC_EACH(reason, &exits->reasons)
-        json_array_append_new(reasons, json_pack("[o,o,o]", number_json(word_id(figures, reason->name)),
+        json_array_append_new(reasons, json_pack("[o,o,o]", number_json(word_id(rows, reason->name)),
                                                  number_json(reason->count), number_json(reason->time_ns)));
     bind_list(row, ":reasons", reasons);
 }
 
-static void add_vm(struct figures *figures, int64_t sample_id, const struct vm_snapshot *vm)
+static void add_vm(struct interval_rows *rows, int64_t sample_id, const struct vm_snapshot *vm)
 {
-    sqlite3_stmt *row = figures->statements[INSERT_VM];
+    sqlite3_stmt *row = rows->statements[INSERT_VM];
     bind_number(row, ":sample", (uint64_t)sample_id);
-    bind_number(row, ":identity", identity_id(figures, &vm->vm));
+    bind_number(row, ":identity", identity_id(rows, &vm->vm));
     bind_number(row, ":span", vm->span_ns);
-    bind_number(row, ":agent", word_id(figures, agent_status_name(vm->agent)));
-    bind_number(row, ":vpmu", word_id(figures, vpmu_status_name(vm->vpmu.status)));
-    bind_number(row, ":vpmu_reason", word_id(figures, vm->vpmu.reason[0] ? vm->vpmu.reason : NULL));
+    bind_number(row, ":agent", word_id(rows, agent_status_name(vm->agent)));
+    bind_number(row, ":vpmu", word_id(rows, vpmu_status_name(vm->vpmu.status)));
+    bind_number(row, ":vpmu_reason", word_id(rows, vm->vpmu.reason[0] ? vm->vpmu.reason : NULL));
     if (vm->has_host)
-        bind_host(figures, row, &vm->host);
+        bind_host(rows, row, &vm->host);
     if (vm->has_exits)
-        bind_exits(figures, row, &vm->exits);
+        bind_exits(rows, row, &vm->exits);
 
-    uint64_t vm_row = insert(figures, row);
+    uint64_t vm_row = insert(rows, row);
     VEC_EACH(target, &vm->targets)
-        add_target(figures, vm_row, target);
+        add_target(rows, vm_row, target);
 }
 
-int figures_add(struct figures *figures, int64_t sample_id, const struct sample *sample, struct error *error)
+int interval_rows_add(struct interval_rows *rows, int64_t sample_id, const struct sample *sample,
+                      struct error *error)
 {
     VEC_EACH(vm, &sample->vms)
-        identity_id(figures, &vm->vm);
-    const struct snapshot *interval = merge_add(figures->merge, sample);
+        identity_id(rows, &vm->vm);
+    const struct snapshot *interval = merge_add(rows->merge, sample);
     VEC_EACH(vm, &interval->vms)
-        add_vm(figures, sample_id, vm);
-    if (figures->failed && error)
-        *error = figures->error;
-    return figures->failed ? -1 : 0;
+        add_vm(rows, sample_id, vm);
+    if (rows->failed && error)
+        *error = rows->error;
+    return rows->failed ? -1 : 0;
 }

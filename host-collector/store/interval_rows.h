@@ -7,10 +7,11 @@
 #include "analysis/snapshot.h"
 #include "store/database.h"
 
-struct figures;
+struct interval_rows;
 
-struct figures *figures_create(sqlite3 *database, struct error *error);
-void figures_destroy(struct figures *figures);
+struct interval_rows *interval_rows_create(sqlite3 *database, struct error *error);
+void interval_rows_destroy(struct interval_rows *rows);
 
 /* Takes each sample in turn, with its row's id. After a failure it must not be called again. */
-int figures_add(struct figures *figures, int64_t sample_id, const struct sample *sample, struct error *error);
+int interval_rows_add(struct interval_rows *rows, int64_t sample_id, const struct sample *sample,
+                      struct error *error);

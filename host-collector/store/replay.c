@@ -4,10 +4,10 @@
 #include <time.h>
 
 #include "analysis/merge.h"
+#include "analysis/vm_match.h"
 #include "base/clock.h"
 #include "base/parse.h"
 #include "base/text.h"
-#include "collect/agents/vm_filter.h"
 
 static const char *parse_fraction(const char *text, uint64_t *ns)
 {
@@ -53,10 +53,10 @@ int replay_check_vms(const struct replay *replay, struct error *error)
 {
     const struct recording_facts *facts = recording_facts(replay->recording);
     VEC_EACH(pattern, &replay->vms) {
-        struct where_search search = {.pattern = *pattern};
+        struct vm_search search = {.pattern = *pattern};
         VEC_EACH(vm, &facts->vms)
-            where_search_offer(&search, vm);
-        if (where_search_finish(&search, error) < 0)
+            vm_search_offer(&search, vm);
+        if (vm_search_finish(&search, error) < 0)
             return error_prefix(error, "%s", facts->path);
     }
     return 0;
@@ -109,7 +109,7 @@ int replay_plan(struct replay *replay, struct error *error)
 static bool is_chosen(const struct replay *replay, const struct vm_identity *vm)
 {
     VEC_EACH(pattern, &replay->vms)
-        if (where_match(*pattern, vm))
+        if (vm_match(*pattern, vm))
             return true;
     return replay->vms.count == 0;
 }

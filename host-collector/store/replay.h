@@ -24,7 +24,7 @@ struct replay {
     struct recording_tick first, last;
 };
 
-/* Checks the choice of VMs: fails as where_search_finish does. */
+/* Checks the choice of VMs: fails as vm_search_finish does. */
 int replay_check_vms(const struct replay *replay, struct error *error);
 /* Finds the span. Fails if it has no interval. */
 int replay_plan(struct replay *replay, struct error *error);

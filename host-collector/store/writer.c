@@ -24,7 +24,7 @@ struct writer {
     struct about about;
     sqlite3_stmt *insert;
     struct sample_codec *decoder;
-    struct figures *figures;
+    struct interval_rows *rows;
     z_stream deflater;
     byte_vec deflated;
     int64_t last_id;
@@ -33,9 +33,9 @@ struct writer {
 
 static void release_statements(struct writer *writer)
 {
-    figures_destroy(writer->figures);
+    interval_rows_destroy(writer->rows);
     sqlite3_finalize(writer->insert);
-    writer->figures = NULL;
+    writer->rows = NULL;
     writer->insert = NULL;
 }
 
@@ -87,8 +87,8 @@ struct writer *writer_create(const char *path, int fd, const struct about *about
         writer->insert =
             database_prepare(writer->database, "INSERT INTO sample VALUES (?, ?, ?, ?, ?, ?)", error);
     if (writer->insert)
-        writer->figures = figures_create(writer->database, error);
-    if (writer->figures)
+        writer->rows = interval_rows_create(writer->database, error);
+    if (writer->rows)
         return writer;
     release(writer);
     return NULL;
@@ -125,7 +125,7 @@ static int insert_sample(struct writer *writer, const struct encoded_sample *enc
     sqlite3_bind_blob64(writer->insert, 6, writer->deflated.items, writer->deflated.count, SQLITE_STATIC);
     if (database_run(writer->insert, error) < 0)
         return -1;
-    return figures_add(writer->figures, writer->last_id, sample, error);
+    return interval_rows_add(writer->rows, writer->last_id, sample, error);
 }
 
 /*

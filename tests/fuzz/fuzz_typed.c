@@ -2,6 +2,7 @@
 #include "base/parse.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "cmd/measure_flags.h"
 #include "cmd/serve/config.h"
 #include "driver.h"
 #include "pattern/pattern.h"

@@ -3,7 +3,9 @@
 
 #include <errno.h>
 
+#include "analysis/vm_match.h"
 #include "base/text.h"
+#include "cmd/vm_flags.h"
 #include "collect/agents/vm_filter.h"
 #include "model/watch.h"
 #include "server/access.h"
@@ -59,11 +61,11 @@ static int search(const char *pattern, size_t *matches, struct error *error)
         {.name = "web2", .id = "abcd-12", .uuid = "abcd-12", .pid = 100},
         {.name = "db[1]", .id = "x", .pid = 9},
     };
-    struct where_search found = {.pattern = pattern};
+    struct vm_search found = {.pattern = pattern};
     for (size_t i = 0; i < ARRAY_COUNT(vms); i++)
-        where_search_offer(&found, &vms[i]);
+        vm_search_offer(&found, &vms[i]);
     *matches = found.matches;
-    return where_search_finish(&found, error);
+    return vm_search_finish(&found, error);
 }
 
 static void a_vm_is_found_in_each_way_unless_that_is_ambiguous(void **state)

@@ -94,14 +94,14 @@ static void the_command_line_wins_over_the_serve_section(void **state)
                            "agent = a=unix:/a\n",
                            NULL),
                      0);
-    struct measure measure = {.exits = EXITS_OFF, .exits_given = true};
+    struct measure_options measure = {.exits = EXITS_OFF, .exits_given = true};
     config_complete_measure(&config, &measure);
     assert_string_equal(config.listen.host, "::1");
     assert_int_equal(measure.interval_ns, 2500 * NS_PER_MS);
     assert_int_equal(measure.exits, EXITS_OFF);
     assert_int_equal(measure.host_events.count, 1);
-    assert_string_equal(measure.where.agents.items[0].address.path, "/a");
-    measure_deinit(&measure);
+    assert_string_equal(measure.filter.agents.items[0].address.path, "/a");
+    measure_options_deinit(&measure);
     config_deinit(&config);
 }
 

@@ -156,10 +156,10 @@ static void an_idle_thread_does_not_stand_in_for_an_unseen_vcpu(void **state)
         assert_int_equal(total.guest.raw, 60);
         assert_int_equal(total.host.raw, 10);
     }
-    assert_true(mode_split_breaks_in_turns("aarch64", "6.1.0-59-arm64"));
-    assert_true(mode_split_breaks_in_turns("aarch64", "5.15.0"));
-    assert_false(mode_split_breaks_in_turns("aarch64", "6.12.3"));
-    assert_false(mode_split_breaks_in_turns("x86_64", "5.10.0"));
+    assert_true(mode_split_breaks_when_multiplexed("aarch64", "6.1.0-59-arm64"));
+    assert_true(mode_split_breaks_when_multiplexed("aarch64", "5.15.0"));
+    assert_false(mode_split_breaks_when_multiplexed("aarch64", "6.12.3"));
+    assert_false(mode_split_breaks_when_multiplexed("x86_64", "5.10.0"));
 }
 
 static void the_mediated_vpmu_is_seen(void **state)

@@ -3,12 +3,14 @@
 #include <ctype.h>
 #include <strings.h>
 
+#include "analysis/vm_match.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/map.h"
 #include "base/parse.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "cmd/measure_flags.h"
 #include "cmd/serve/ini_file.h"
 #include "perf/event.h"
 #include "views/prometheus/metrics.h"
@@ -23,10 +25,10 @@ struct parser {
     struct config *config;
     const event_spec_vec *usual_events;
     enum place place;
-    struct measure section; /* of the [vm] heading that is open */
-    size_t unnamed;         /* targets that the entry above made, for `as` */
-    uint32_t seen;          /* a bit for each key of the open section */
-    int fault_line;         /* where a fault lies that showed only later; or 0 */
+    struct measure_options section; /* of the [vm] heading that is open */
+    size_t unnamed;                 /* targets that the entry above made, for `as` */
+    uint32_t seen;                  /* a bit for each key of the open section */
+    int fault_line;                 /* where a fault lies that showed only later; or 0 */
 };
 
 struct key {
@@ -103,7 +105,7 @@ static int take_exits(struct parser *parser, const char *key, char *value, struc
 
 static int take_agent(struct parser *parser, const char *key, char *value, struct error *error)
 {
-    return apply_value(where_options(&parser->config->serve.where), 0, key, value, error);
+    return apply_value(vm_filter_options(&parser->config->serve.filter), 0, key, value, error);
 }
 
 /* Quotes mean nothing in an event's name, so a list may have them around each event or around all. */
@@ -139,7 +141,7 @@ int config_check_events(const event_spec_vec *events, struct error *error)
 
 static int take_host_events(struct parser *parser, const char *key, char *value, struct error *error)
 {
-    struct measure *serve = &parser->config->serve;
+    struct measure_options *serve = &parser->config->serve;
     if (clean_events(value, error) < 0 ||
         apply_flag(measure_host_options(serve), 0, key, strcasecmp(value, "none") == 0 ? "none" : value,
                    error) < 0)
@@ -265,8 +267,8 @@ static int close_section(struct parser *parser, struct error *error)
         return 0;
     struct config_section *section = &parser->config->sections.items[parser->config->sections.count - 1];
     watch_copy(&section->watch, &parser->section.watch);
-    measure_deinit(&parser->section);
-    parser->section = (struct measure){0};
+    measure_options_deinit(&parser->section);
+    parser->section = (struct measure_options){0};
 
     struct watch *watch = &section->watch;
     int result = 0;
@@ -301,7 +303,7 @@ static int open_section(struct parser *parser, char *pattern, int line, struct e
         TEXT_COPY(plain.name, pattern);
     VEC_EACH(other, &parser->config->sections)
         if (text_equal(other->pattern, "*") || text_equal(other->pattern, pattern) ||
-            (plain.name[0] && where_match(other->pattern, &plain) & WHERE_BY_NAME))
+            (plain.name[0] && vm_match(other->pattern, &plain) & VM_MATCH_BY_NAME))
             return error_set(error,
                              "[vm %s] would never apply: a VM takes the first section that matches, which is "
                              "[vm %s] on line %d",
@@ -335,7 +337,7 @@ static int on_heading(void *context, char *text, int line, struct error *error)
 
 void config_deinit(struct config *config)
 {
-    measure_deinit(&config->serve);
+    measure_options_deinit(&config->serve);
     VEC_EACH(section, &config->sections)
         watch_deinit(&section->watch);
     VEC_FREE(&config->sections);
@@ -350,7 +352,7 @@ int config_parse(struct config *config, const char *path, const char *text, size
     struct error cause;
     int line;
     bool good = ini_file_parse(text, size, &hooks, &line, &cause) == 0 && close_section(&parser, &cause) == 0;
-    measure_deinit(&parser.section);
+    measure_options_deinit(&parser.section);
     if (good)
         return 0;
     config_deinit(config);
@@ -371,17 +373,17 @@ int config_read(struct config *config, const char *path, int fd, const event_spe
     return result;
 }
 
-static bool has_agent_for(const struct where *where, size_t count, const char *vm)
+static bool has_agent_for(const struct vm_filter *filter, size_t count, const char *vm)
 {
     for (size_t i = 0; i < count; i++)
-        if (text_equal(where->agents.items[i].vm, vm))
+        if (text_equal(filter->agents.items[i].vm, vm))
             return true;
     return false;
 }
 
-void config_complete_measure(const struct config *config, struct measure *measure)
+void config_complete_measure(const struct config *config, struct measure_options *measure)
 {
-    const struct measure *serve = &config->serve;
+    const struct measure_options *serve = &config->serve;
     if (serve->interval_given && !measure->interval_given) {
         measure->interval_ns = serve->interval_ns;
         measure->interval_given = true;
@@ -395,16 +397,16 @@ void config_complete_measure(const struct config *config, struct measure *measur
             VEC_PUSH(&measure->host_events, *event);
         measure->host_events_given = true;
     }
-    size_t typed = measure->where.agents.count;
-    VEC_EACH(agent, &serve->where.agents)
-        if (!measure->where.local && !has_agent_for(&measure->where, typed, agent->vm))
-            VEC_PUSH(&measure->where.agents, *agent);
+    size_t typed = measure->filter.agents.count;
+    VEC_EACH(agent, &serve->filter.agents)
+        if (!measure->filter.local && !has_agent_for(&measure->filter, typed, agent->vm))
+            VEC_PUSH(&measure->filter.agents, *agent);
 }
 
 const struct watch *config_watch_for(const struct config *config, const struct vm_identity *vm)
 {
     VEC_EACH(section, &config->sections)
-        if (where_match(section->pattern, vm))
+        if (vm_match(section->pattern, vm))
             return &section->watch;
     return NULL;
 }

@@ -18,7 +18,7 @@ struct config_section {
 /* All zeroes is an empty one. */
 struct config {
     /* The [serve] section. Only the agents, the interval, the host events and the exits are set. */
-    struct measure serve;
+    struct measure_options serve;
     bool has_listen;
     struct endpoint listen;
     uint64_t serve_hash; /* changes when that section's entries do */
@@ -45,6 +45,6 @@ int config_read(struct config *config, const char *path, int fd, const event_spe
 int config_check_events(const event_spec_vec *events, struct error *error);
 
 /* Gives `measure` what the [serve] section sets and the command line did not. */
-void config_complete_measure(const struct config *config, struct measure *measure);
+void config_complete_measure(const struct config *config, struct measure_options *measure);
 /* The watch of the first section that matches, or NULL. */
 const struct watch *config_watch_for(const struct config *config, const struct vm_identity *vm);

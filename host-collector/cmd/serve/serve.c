@@ -7,13 +7,14 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "cmd/commands.h"
+#include "cmd/measure_flags.h"
 #include "cmd/serve/config.h"
 #include "collect/session/session.h"
 #include "views/prometheus/http.h"
 #include "views/prometheus/journal.h"
 
 struct server {
-    struct measure measure;
+    struct measure_options measure;
     const char *config_path; /* or NULL */
     bool listen_given;
     struct endpoint listen;
@@ -57,10 +58,10 @@ static int apply_option(void *target, int id, const char *value, struct error *e
 
 static bool parse_arguments(struct server *server, int argc, char **argv, int *status)
 {
-    struct measure *measure = &server->measure;
+    struct measure_options *measure = &server->measure;
     const struct option_group groups[] = {
         {"Service", specs, apply_option, server},
-        where_options(&measure->where),
+        vm_filter_options(&measure->filter),
         measure_target_options(measure),
         measure_event_options(measure),
         measure_host_options(measure),
@@ -92,7 +93,7 @@ static const struct watch *watch_for(void *context, const struct vm_identity *vm
 /* Joins the flags, the file and the defaults, in that order. Returns the exit status. */
 static int settle(struct server *server)
 {
-    struct measure *measure = &server->measure;
+    struct measure_options *measure = &server->measure;
     struct error error;
     if (!server->listen_given)
         endpoint_parse(ENDPOINT_DEFAULT, &server->listen, NULL);
@@ -163,7 +164,7 @@ static int on_sample(void *context, const struct sample *sample, struct error *e
     struct server *server = context;
     metrics_take_sample(&server->metrics, sample);
     VEC_EACH(vm, &sample->vms)
-        server->local_agent_absences += server->measure.where.local && vm->agent == AGENT_LOST;
+        server->local_agent_absences += server->measure.filter.local && vm->agent == AGENT_LOST;
     /* Not at the first, since a signal that ends the whole service may reach the agent first. */
     if (server->local_agent_absences > 2)
         return error_set(error, "the agent of --local has ended, and cannot be started again without rights");
@@ -242,6 +243,6 @@ int serve_command(int argc, char **argv)
         status = serve(&server);
     metrics_deinit(&server.metrics);
     config_deinit(&server.config);
-    measure_deinit(&server.measure);
+    measure_options_deinit(&server.measure);
     return status;
 }

@@ -3,14 +3,14 @@
 #include "base/text.h"
 #include "wire/timeline_codec.h"
 
-bool proof_is_possible(struct guest *guest)
+bool agent_identity_is_verifiable(struct guest *guest)
 {
     return guest->has_host_side &&
            beacons_are_visible(fleet_beacons(guest->fleet), fleet_broker(guest->fleet));
 }
 
 /* No proof either way. That is no fault, unless the address itself is in doubt. */
-static void go_unproved(struct guest *guest)
+static void proceed_unverified(struct guest *guest)
 {
     if (guest->address >= 0 || guest->vm.vsock != VM_VSOCK_CONTESTED) {
         link_admit(guest->link);
@@ -42,7 +42,7 @@ static void on_probe(void *context, const struct error *failure)
         return;
     const struct vm_process *sender = failure ? NULL : find_sender(guest);
     if (!sender) {
-        go_unproved(guest);
+        proceed_unverified(guest);
     } else if (beacon_probe_came_from(&guest->probe, guest->vm.identity.pid)) {
         link_admit(guest->link);
     } else {
@@ -52,12 +52,12 @@ static void on_probe(void *context, const struct error *failure)
     }
 }
 
-void proof_vet(void *context)
+void agent_identity_verify(void *context)
 {
     struct guest *guest = context;
     guest->probe.done = on_probe;
     guest->probe.context = guest;
-    if (!link_offers(guest->link, METHOD_BEACON) || !proof_is_possible(guest) ||
+    if (!link_offers(guest->link, METHOD_BEACON) || !agent_identity_is_verifiable(guest) ||
         beacon_probe_send(&guest->probe, fleet_beacons(guest->fleet), guest->link, false) < 0)
-        go_unproved(guest);
+        proceed_unverified(guest);
 }

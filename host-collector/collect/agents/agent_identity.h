@@ -4,7 +4,7 @@
 #include "collect/agents/fleet.h"
 
 /* Whether a beacon could tell which of two VMs has a CID. */
-bool proof_is_possible(struct guest *guest);
+bool agent_identity_is_verifiable(struct guest *guest);
 
-/* The link's `vet` hook, with the guest as its context. */
-void proof_vet(void *context);
+/* The link's `verify` hook, with the guest as its context. */
+void agent_identity_verify(void *context);

@@ -1,5 +1,6 @@
 #include "collect/agents/fleet.h"
 
+#include "analysis/vm_match.h"
 #include "base/map.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -9,7 +10,7 @@
 
 struct fleet {
     struct fleet_options options;
-    const struct where *where;
+    const struct vm_filter *filter;
     size_t first_address; /* the place of the first --agent in the plan */
     struct local_agent local;
     struct broker *broker;
@@ -22,45 +23,45 @@ struct fleet {
 };
 
 /* The value that says which VM an --agent is for: its own, or that of a lone --vm; else NULL. */
-static const char *pattern_of(const struct where *where, const struct agent_option *agent)
+static const char *pattern_of(const struct vm_filter *filter, const struct agent_option *agent)
 {
     if (agent->vm[0])
         return agent->vm;
-    return where->vms.count == 1 && where->agents.count == 1 ? where->vms.items[0] : NULL;
+    return filter->vms.count == 1 && filter->agents.count == 1 ? filter->vms.items[0] : NULL;
 }
 
-static bool agent_is_for(const struct where *where, const struct agent_option *agent,
+static bool agent_is_for(const struct vm_filter *filter, const struct agent_option *agent,
                          const struct vm_process *vm)
 {
-    const char *pattern = pattern_of(where, agent);
+    const char *pattern = pattern_of(filter, agent);
     if (pattern)
-        return where_match(pattern, &vm->identity);
+        return vm_match(pattern, &vm->identity);
     return agent->address.kind == ADDRESS_VSOCK && vm->vsock == VM_VSOCK_VHOST &&
            vm->cid == agent->address.cid;
 }
 
-static int address_for(const struct where *where, const struct vm_process *vm)
+static int address_for(const struct vm_filter *filter, const struct vm_process *vm)
 {
-    VEC_EACH(agent, &where->agents)
-        if (agent_is_for(where, agent, vm))
-            return (int)(agent - where->agents.items);
+    VEC_EACH(agent, &filter->agents)
+        if (agent_is_for(filter, agent, vm))
+            return (int)(agent - filter->agents.items);
     return -1;
 }
 
-static bool is_chosen(const struct where *where, const struct vm_process *vm)
+static bool is_chosen(const struct vm_filter *filter, const struct vm_process *vm)
 {
-    VEC_EACH(pattern, &where->vms)
-        if (where_match(*pattern, &vm->identity))
+    VEC_EACH(pattern, &filter->vms)
+        if (vm_match(*pattern, &vm->identity))
             return true;
-    return !where_given(where) || address_for(where, vm) >= 0;
+    return !vm_filter_is_set(filter) || address_for(filter, vm) >= 0;
 }
 
-static bool needs_discovery(const struct where *where)
+static bool needs_discovery(const struct vm_filter *filter)
 {
-    VEC_EACH(agent, &where->agents)
+    VEC_EACH(agent, &filter->agents)
         if (agent->vm[0] || agent->address.kind == ADDRESS_VSOCK)
             return true;
-    return where->vms.count || !where_given(where);
+    return filter->vms.count || !vm_filter_is_set(filter);
 }
 
 static int dial(void *context, uint32_t *hybrid_port, struct error *error)
@@ -74,7 +75,7 @@ static int dial(void *context, uint32_t *hybrid_port, struct error *error)
         /* Its CID may be another VM's by now. */
         fd = error_set(error, "the VM has ended");
     } else if (guest->address >= 0) {
-        const struct address *address = &fleet->where->agents.items[guest->address].address;
+        const struct address *address = &fleet->filter->agents.items[guest->address].address;
         *hybrid_port = address->kind == ADDRESS_HYBRID ? address->port : 0;
         fd = broker_dial_address(fleet->broker, fleet->first_address + (size_t)guest->address, error);
     } else {
@@ -98,11 +99,11 @@ static void start_link_if_possible(struct guest *guest)
 {
     bool dialable = guest->is_local || guest->address >= 0 || guest->vm.vsock == VM_VSOCK_VHOST ||
                     guest->vm.vsock == VM_VSOCK_HYBRID ||
-                    (guest->vm.vsock == VM_VSOCK_CONTESTED && proof_is_possible(guest));
+                    (guest->vm.vsock == VM_VSOCK_CONTESTED && agent_identity_is_verifiable(guest));
     if (dialable && !guest->link)
-        guest->link =
-            link_create(&guest->fleet->loop, &(struct link_hooks){guest, dial, on_link_changed, proof_vet},
-                        guest->fleet->options.redial && !guest->is_local);
+        guest->link = link_create(&guest->fleet->loop,
+                                  &(struct link_hooks){guest, dial, on_link_changed, agent_identity_verify},
+                                  guest->fleet->options.redial && !guest->is_local);
 }
 
 static void add_guest(struct fleet *fleet, const struct guest *model)
@@ -131,24 +132,24 @@ static void add_guest_without_host_side(struct fleet *fleet, const char *name, i
 /* An --agent that is for no VM of this host stands for a guest of its own. */
 static void add_lone_agents(struct fleet *fleet)
 {
-    const struct where *where = fleet->where;
-    if (where->local)
+    const struct vm_filter *filter = fleet->filter;
+    if (filter->local)
         add_guest_without_host_side(fleet, "local", -1);
-    VEC_EACH(agent, &where->agents) {
-        bool taken = !agent->vm[0] && pattern_of(where, agent);
+    VEC_EACH(agent, &filter->agents) {
+        bool taken = !agent->vm[0] && pattern_of(filter, agent);
         VEC_EACH(vm, &fleet->host_vms)
-            taken |= agent_is_for(where, agent, vm);
+            taken |= agent_is_for(filter, agent, vm);
         char address[ADDRESS_TEXT_SIZE];
         if (!taken)
             add_guest_without_host_side(fleet,
                                         agent->vm[0] ? agent->vm : address_format(&agent->address, address),
-                                        (int)(agent - where->agents.items));
+                                        (int)(agent - filter->agents.items));
     }
 }
 
 static void add_vm(struct fleet *fleet, const struct vm_process *vm)
 {
-    int address = address_for(fleet->where, vm);
+    int address = address_for(fleet->filter, vm);
     VEC_EACH(other, &fleet->guests)
         if (address >= 0 && (*other)->address == address && !(*other)->has_host_side)
             (*other)->gone = true;
@@ -176,7 +177,7 @@ int fleet_scan(struct fleet *fleet, struct error *error)
         start_link_if_possible(guest);
     }
     VEC_EACH(vm, &fleet->host_vms)
-        if (map_get(&unclaimed, vm->identity.pid) && is_chosen(fleet->where, vm))
+        if (map_get(&unclaimed, vm->identity.pid) && is_chosen(fleet->filter, vm))
             add_vm(fleet, vm);
     map_deinit(&unclaimed);
     if (!fleet->scanned)
@@ -205,29 +206,29 @@ void fleet_sweep(struct fleet *fleet)
 
 static int check_pattern(const struct fleet *fleet, const char *pattern, struct error *error)
 {
-    struct where_search search = {.pattern = pattern};
+    struct vm_search search = {.pattern = pattern};
     VEC_EACH(vm, &fleet->host_vms)
-        where_search_offer(&search, &vm->identity);
+        vm_search_offer(&search, &vm->identity);
     VEC_EACH(guest, &fleet->guests)
         if (!(*guest)->has_host_side && !(*guest)->gone)
-            where_search_offer(&search, &(*guest)->vm.identity);
-    return where_search_finish(&search, error);
+            vm_search_offer(&search, &(*guest)->vm.identity);
+    return vm_search_finish(&search, error);
 }
 
 int fleet_check_choice(const struct fleet *fleet, struct error *error)
 {
-    const struct where *where = fleet->where;
-    VEC_EACH(pattern, &where->vms)
+    const struct vm_filter *filter = fleet->filter;
+    VEC_EACH(pattern, &filter->vms)
         if (check_pattern(fleet, *pattern, error) < 0)
             return -1;
-    VEC_EACH(agent, &where->agents) {
+    VEC_EACH(agent, &filter->agents) {
         size_t vms = 0;
         VEC_EACH(vm, &fleet->host_vms)
-            vms += agent_is_for(where, agent, vm);
+            vms += agent_is_for(filter, agent, vm);
         if (vms > 1)
             return error_set(
                 error, "\"%s\" matches %zu VMs, and one agent is in only one; write --agent pid:PID=ADDRESS",
-                pattern_of(where, agent), vms);
+                pattern_of(filter, agent), vms);
     }
     VEC_EACH(guest, &fleet->guests)
         if (!(*guest)->gone)
@@ -238,9 +239,10 @@ int fleet_check_choice(const struct fleet *fleet, struct error *error)
     return -1;
 }
 
-const char *fleet_blind_spot(const struct fleet *fleet)
+const char *fleet_visibility_warning(const struct fleet *fleet)
 {
-    bool only_lone_agents = fleet->where->agents.count && !fleet->where->vms.count && !fleet->host_vms.count;
+    bool only_lone_agents =
+        fleet->filter->agents.count && !fleet->filter->vms.count && !fleet->host_vms.count;
     if (!fleet->hidden || only_lone_agents)
         return NULL;
     return "other users' processes cannot be looked into without root (CAP_SYS_PTRACE and "
@@ -252,13 +254,13 @@ struct fleet *fleet_create(const struct fleet_options *options, struct error *er
 {
     struct fleet *fleet = NEW(struct fleet);
     fleet->options = *options;
-    fleet->where = options->where;
-    options->plan->discover |= needs_discovery(fleet->where);
+    fleet->filter = options->filter;
+    options->plan->discover |= needs_discovery(fleet->filter);
     fleet->first_address = options->plan->addresses.count;
-    VEC_EACH(agent, &fleet->where->agents)
+    VEC_EACH(agent, &fleet->filter->agents)
         VEC_PUSH(&options->plan->addresses, agent->address);
     fleet->beacons = beacons_create(options->plan);
-    if (!fleet->where->local || local_agent_start(&fleet->local, error) == 0)
+    if (!fleet->filter->local || local_agent_start(&fleet->local, error) == 0)
         fleet->broker = broker_create(options->plan, error);
     int result = fleet->broker ? uv_loop_init(&fleet->loop) : 0;
     if (fleet->broker && result == 0)

@@ -37,7 +37,7 @@ struct fleet_hooks {
 };
 
 struct fleet_options {
-    const struct where *where;
+    const struct vm_filter *filter;
     struct broker_plan *plan; /* the fleet adds its addresses */
     bool redial;
     struct fleet_hooks hooks;
@@ -68,7 +68,7 @@ void fleet_close_guests(struct fleet *fleet);
  */
 int fleet_check_choice(const struct fleet *fleet, struct error *error);
 /* What to tell the user if processes were out of the last scan's sight for want of a right; else NULL. */
-const char *fleet_blind_spot(const struct fleet *fleet);
+const char *fleet_visibility_warning(const struct fleet *fleet);
 /* Every VM of the last scan, chosen or not. */
 const vm_process_vec *fleet_host_vms(const struct fleet *fleet);
 

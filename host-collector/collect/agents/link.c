@@ -137,8 +137,8 @@ static void on_hello(struct link *link, const struct hello *hello)
     }
     link->hello = memory_copy(hello, sizeof *hello);
     link->connected_at_ms = uv_now(link->loop);
-    if (link->hooks.vet)
-        link->hooks.vet(link->hooks.context);
+    if (link->hooks.verify)
+        link->hooks.verify(link->hooks.context);
     else
         link_admit(link);
 }

@@ -23,7 +23,7 @@ struct link_hooks {
      * May be NULL. After each hello, to look at the agent before anybody else does: calls can be made, but
      * the link is not connected until link_admit, and link_fail turns the agent away.
      */
-    void (*vet)(void *context);
+    void (*verify)(void *context);
 };
 
 /* Dials when the loop next runs. With `redial` it tries again after a failure, ever less often. */

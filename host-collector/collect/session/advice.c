@@ -7,100 +7,100 @@ enum {
     EXPLANATION_SIZE = VERDICT_TEXT_SIZE + LIST_SIZE
 };
 
-void advice_on_agent(struct member *member)
+void advice_on_agent(struct measured_vm *vm)
 {
-    const struct guest *guest = member->guest;
+    const struct guest *guest = vm->guest;
     bool connected = guest_agent_status(guest) == AGENT_CONNECTED;
     /* Nobody misses an agent that would be asked for nothing. */
-    bool wanted = member->commons->watch->selectors.count || member->was_away || member->ever_read;
-    if (!guest->settled || guest->gone || !wanted || (connected && !member->was_away))
+    bool wanted = vm->shared->watch->selectors.count || vm->was_away || vm->ever_read;
+    if (!guest->settled || guest->gone || !wanted || (connected && !vm->was_away))
         return;
     char text[EXPLANATION_SIZE];
     guest_explain_agent(guest, text, sizeof text);
-    member_say(member, false, "%s", text);
-    member->was_away = !connected;
+    measured_vm_say(vm, false, "%s", text);
+    vm->was_away = !connected;
 }
 
 /* Whether the verdict on the vPMU is what explains this event. */
-static bool verdict_explains(const struct member *member, const struct event_support *event)
+static bool verdict_explains(const struct measured_vm *vm, const struct event_support *event)
 {
-    enum vpmu_status status = guest_verdict_state(member->verdict)->status;
+    enum vpmu_status status = guest_verdict_state(vm->verdict)->status;
     if (event->status == EVENT_DENIED)
         return status == VPMU_DENIED;
     return event->status == EVENT_NOT_SUPPORTED && event->hardware && !event->unknown &&
            (status == VPMU_ABSENT || status == VPMU_PARTIAL || status == VPMU_WORKING);
 }
 
-static bool fails_alike(const struct member *member, const struct event_support *one,
+static bool fails_alike(const struct measured_vm *vm, const struct event_support *one,
                         const struct event_support *other)
 {
-    if (one->status != other->status || verdict_explains(member, one) != verdict_explains(member, other))
+    if (one->status != other->status || verdict_explains(vm, one) != verdict_explains(vm, other))
         return false;
-    return one->status == EVENT_COUNTED || verdict_explains(member, one) ||
+    return one->status == EVENT_COUNTED || verdict_explains(vm, one) ||
            text_equal(one->detail, other->detail);
 }
 
 /* Lists the events that fare as `like` does. Returns whether it is the first of them. */
-static bool list_alike(const struct member *member, const struct event_support *like, char list[LIST_SIZE])
+static bool list_alike(const struct measured_vm *vm, const struct event_support *like, char list[LIST_SIZE])
 {
     const struct event_support *first = NULL;
     list[0] = '\0';
-    for (size_t i = 0; i < member->support.events.count; i++) {
-        const struct event_support *event = &member->support.events.items[i];
-        if (!fails_alike(member, like, event))
+    for (size_t i = 0; i < vm->support.events.count; i++) {
+        const struct event_support *event = &vm->support.events.items[i];
+        if (!fails_alike(vm, like, event))
             continue;
-        text_append(list, LIST_SIZE, "%s%s", first ? ", " : "", member->watch.events.items[i].name);
+        text_append(list, LIST_SIZE, "%s%s", first ? ", " : "", vm->watch.events.items[i].name);
         first = first ? first : event;
     }
     return first == like;
 }
 
-void advice_on_events(struct member *member)
+void advice_on_events(struct measured_vm *vm)
 {
     char names[LIST_SIZE], counted[LIST_SIZE], explanation[EXPLANATION_SIZE];
-    list_alike(member, &(struct event_support){.status = EVENT_COUNTED}, counted);
+    list_alike(vm, &(struct event_support){.status = EVENT_COUNTED}, counted);
     bool uses_vpmu = false;
-    VEC_EACH(event, &member->support.events) {
+    VEC_EACH(event, &vm->support.events) {
         uses_vpmu |= event->status == EVENT_COUNTED && event->hardware;
         if (event->status == EVENT_COUNTED && event->detail[0])
-            member_say(member, true, "%s", event->detail);
-        if (event->status == EVENT_COUNTED || !list_alike(member, event, names))
+            measured_vm_say(vm, true, "%s", event->detail);
+        if (event->status == EVENT_COUNTED || !list_alike(vm, event, names))
             continue;
-        if (verdict_explains(member, event)) {
-            guest_verdict_explain(member->verdict, explanation, sizeof explanation);
+        if (verdict_explains(vm, event)) {
+            guest_verdict_explain(vm->verdict, explanation, sizeof explanation);
             if (counted[0])
                 TEXT_APPEND(explanation, "\n  Counting %s only.", counted);
         } else {
             TEXT_COPY(explanation, event->detail[0] ? event->detail : "the guest's kernel cannot count that");
         }
-        member_say(member, true, "%s: %s: %s", names,
-                   event->status == EVENT_DENIED ? "denied" : "not supported", explanation);
+        measured_vm_say(vm, true, "%s: %s: %s", names,
+                        event->status == EVENT_DENIED ? "denied" : "not supported", explanation);
     }
-    if (uses_vpmu && guest_verdict_state(member->verdict)->status == VPMU_BUSY) {
-        guest_verdict_explain(member->verdict, explanation, sizeof explanation);
-        member_say(member, true, "hardware events may not be counted: %s", explanation);
+    if (uses_vpmu && guest_verdict_state(vm->verdict)->status == VPMU_BUSY) {
+        guest_verdict_explain(vm->verdict, explanation, sizeof explanation);
+        measured_vm_say(vm, true, "hardware events may not be counted: %s", explanation);
     }
 }
 
-void advice_on_suspect_counts(struct member *member)
+void advice_on_suspect_counts(struct measured_vm *vm)
 {
-    if (!member->suspected)
+    if (!vm->suspected)
         return;
     char explanation[EXPLANATION_SIZE];
-    guest_verdict_explain_suspect(member->verdict, explanation, sizeof explanation);
-    member_say(member, true, "hardware counts are suspect: %s", explanation);
+    guest_verdict_explain_suspect(vm->verdict, explanation, sizeof explanation);
+    measured_vm_say(vm, true, "hardware counts are suspect: %s", explanation);
 }
 
-void advice_at_end(struct member *member)
+void advice_at_end(struct measured_vm *vm)
 {
-    advice_on_suspect_counts(member);
-    if (member->stage == MEMBER_COUNTING && !member->ever_read && member->ever_sampled)
-        member_say(member, true, "the agent gave no reading in time");
-    for (size_t i = 0; member->ever_read && i < member->watch.selectors.count; i++) {
-        const struct selector *selector = &member->watch.selectors.items[i];
+    advice_on_suspect_counts(vm);
+    if (vm->stage == STAGE_COUNTING && !vm->ever_read && vm->ever_sampled)
+        measured_vm_say(vm, true, "the agent gave no reading in time");
+    for (size_t i = 0; vm->ever_read && i < vm->watch.selectors.count; i++) {
+        const struct selector *selector = &vm->watch.selectors.items[i];
         bool can_miss =
             selector->kind != TARGET_TOP && selector->kind != TARGET_ALL && selector->kind != TARGET_COMMAND;
-        if (can_miss && !member->matched[i])
-            member_say(member, true, "the target \"%s\" never matched a process", selector->name);
+        if (can_miss && !vm->matched[i])
+            measured_vm_say(vm, true, "the target \"%s\" never matched a process", selector->name);
     }
 }

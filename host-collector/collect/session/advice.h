@@ -3,8 +3,8 @@
 
 #include "collect/session/measured_vm.h"
 
-void advice_on_agent(struct member *member);
-void advice_on_events(struct member *member);
-void advice_on_suspect_counts(struct member *member);
+void advice_on_agent(struct measured_vm *vm);
+void advice_on_events(struct measured_vm *vm);
+void advice_on_suspect_counts(struct measured_vm *vm);
 /* At the end of the guest's part in the run. */
-void advice_at_end(struct member *member);
+void advice_at_end(struct measured_vm *vm);

@@ -19,7 +19,7 @@ static void on_signal(int number)
     loop_handler(number);
 }
 
-void escape_arm(void)
+void force_quit_arm(void)
 {
     struct sigaction action;
     sigaction(SIGINT, NULL, &action);
@@ -29,7 +29,7 @@ void escape_arm(void)
     sigaction(SIGTERM, &action, NULL);
 }
 
-void escape_note_delivery(void)
+void force_quit_note_delivery(void)
 {
     undelivered_since_ns = 0;
 }

@@ -5,6 +5,6 @@
 #pragma once
 
 /* Call it once the loop has its own handlers for both. It lasts as long as they do. */
-void escape_arm(void);
+void force_quit_arm(void);
 /* The loop has seen a signal. */
-void escape_note_delivery(void);
+void force_quit_note_delivery(void);

@@ -10,7 +10,7 @@
 #include "wire/envelope_codec.h"
 
 /* What the members of a session share. */
-struct member_commons {
+struct session_shared {
     const struct session_options *options;
     const struct watch *watch; /* the command line's */
     struct host_source *host;
@@ -24,17 +24,17 @@ struct member_commons {
     void (*progress)(void *context); /* something that the session may be waiting for has happened */
 };
 
-enum member_stage {
-    MEMBER_IDLE,     /* no agent, or nothing for it to count */
-    MEMBER_CHECKING, /* the vPMU is probed first, so that the probe and the counters do not disturb each other
+enum measured_vm_stage {
+    STAGE_IDLE,      /* no agent, or nothing for it to count */
+    STAGE_CHECKING,  /* the vPMU is probed first, so that the probe and the counters do not disturb each other
                       */
-    MEMBER_ATTACHING, /* the watch has been sent */
-    MEMBER_COUNTING,
-    MEMBER_DECLINED, /* the agent will not follow the watch */
+    STAGE_ATTACHING, /* the watch has been sent */
+    STAGE_COUNTING,
+    STAGE_DECLINED, /* the agent will not follow the watch */
 };
 
-struct member {
-    struct member_commons *commons;
+struct measured_vm {
+    struct session_shared *shared;
     struct guest *guest;
     struct host_vm *host_vm;         /* NULL without a host side */
     struct exits_vm *exits_vm;       /* NULL where exits are not measured */
@@ -42,7 +42,7 @@ struct member {
     struct guest_verdict *verdict;
     struct voice_allowance allowance;
 
-    enum member_stage stage;
+    enum measured_vm_stage stage;
     bool was_away;  /* the user has been told that the agent is not there */
     bool suspected; /* its counts have been suspect */
     struct watch watch;
@@ -63,17 +63,17 @@ struct member {
     const struct exits *exits;
 };
 
-struct member *member_create(struct member_commons *commons, struct guest *guest);
-void member_destroy(struct member *member);
+struct measured_vm *measured_vm_create(struct session_shared *shared, struct guest *guest);
+void measured_vm_destroy(struct measured_vm *vm);
 
-void member_agent_changed(struct member *member);
-void member_rewatch(struct member *member);
+void measured_vm_agent_changed(struct measured_vm *vm);
+void measured_vm_rewatch(struct measured_vm *vm);
 /* Whether nothing more is awaited before a measurement can start. */
-bool member_is_ready(const struct member *member);
+bool measured_vm_is_ready(const struct measured_vm *vm);
 
 /* A tick: read the host and ask the agent; later, describe what has come; then let go of it. */
-void member_begin_tick(struct member *member, bool last);
-struct vm_sample member_sample(struct member *member);
-void member_end_tick(struct member *member, const struct vm_snapshot *interval);
+void measured_vm_begin_tick(struct measured_vm *vm, bool last);
+struct vm_sample measured_vm_sample(struct measured_vm *vm);
+void measured_vm_end_tick(struct measured_vm *vm, const struct vm_snapshot *interval);
 
-void member_say(struct member *member, bool once, const char *format, ...) PRINTF_LIKE(3);
+void measured_vm_say(struct measured_vm *vm, bool once, const char *format, ...) PRINTF_LIKE(3);

@@ -25,16 +25,16 @@ static bool notice_vmm_pids(struct voice *voice, const struct selector *selector
     return noticed;
 }
 
-static int check_pids(struct member_commons *commons, const struct fleet *fleet)
+static int check_pids(struct session_shared *shared, const struct fleet *fleet)
 {
-    VEC_EACH(selector, &commons->watch->selectors) {
+    VEC_EACH(selector, &shared->watch->selectors) {
         if (selector->kind != TARGET_PID)
             continue;
-        bool noticed = notice_vmm_pids(&commons->voice, selector, fleet);
+        bool noticed = notice_vmm_pids(&shared->voice, selector, fleet);
         if (fleet_count(fleet) == 1)
             continue;
         if (!noticed)
-            voice_say(&commons->voice,
+            voice_say(&shared->voice,
                       "-p needs exactly one guest, and there are %zu; give one --vm or one --agent",
                       fleet_count(fleet));
         return STATUS_USAGE;
@@ -42,22 +42,22 @@ static int check_pids(struct member_commons *commons, const struct fleet *fleet)
     return STATUS_OK;
 }
 
-int preflight_check_guests(struct member_commons *commons, const struct fleet *fleet)
+int preflight_check_guests(struct session_shared *shared, const struct fleet *fleet)
 {
-    if (fleet_blind_spot(fleet))
-        voice_say(&commons->voice, "%s", fleet_blind_spot(fleet));
+    if (fleet_visibility_warning(fleet))
+        voice_say(&shared->voice, "%s", fleet_visibility_warning(fleet));
     struct error error;
     if (fleet_check_choice(fleet, &error) < 0) {
-        bool may_come_later = commons->options->endless && error.code != 0;
+        bool may_come_later = shared->options->endless && error.code != 0;
         if (!may_come_later || error.code == ENOENT)
-            voice_say(&commons->voice, "%s", error.text);
+            voice_say(&shared->voice, "%s", error.text);
         if (!may_come_later)
             return error.code ? STATUS_FAILED : STATUS_USAGE;
     }
-    return check_pids(commons, fleet);
+    return check_pids(shared, fleet);
 }
 
-static struct member *member_at(const struct fleet *fleet, size_t index)
+static struct measured_vm *measured_vm_at(const struct fleet *fleet, size_t index)
 {
     return fleet_guest(fleet, index)->owner;
 }
@@ -66,11 +66,11 @@ static struct member *member_at(const struct fleet *fleet, size_t index)
  * Only a name that neither this machine nor any guest knows is the user's mistake. With no guest to ask, a
  * tracepoint or a PMU's event gets the benefit of the doubt.
  */
-static int check_event_name(struct member_commons *commons, const struct fleet *fleet, size_t event)
+static int check_event_name(struct session_shared *shared, const struct fleet *fleet, size_t event)
 {
-    const char *name = commons->watch->events.items[event].name, *guests_word = NULL;
+    const char *name = shared->watch->events.items[event].name, *guests_word = NULL;
     for (size_t i = 0; i < fleet_count(fleet); i++) {
-        const struct watch_reply *support = &member_at(fleet, i)->support;
+        const struct watch_reply *support = &measured_vm_at(fleet, i)->support;
         if (event >= support->events.count)
             continue;
         if (!support->events.items[event].unknown)
@@ -80,34 +80,34 @@ static int check_event_name(struct member_commons *commons, const struct fleet *
     struct error error;
     if ((!guests_word && strpbrk(name, ":/")) || perf_check_name(name, &error) == PERF_NAME_KNOWN)
         return STATUS_OK;
-    voice_say(&commons->voice, "%s", guests_word && guests_word[0] ? guests_word : error.text);
+    voice_say(&shared->voice, "%s", guests_word && guests_word[0] ? guests_word : error.text);
     return STATUS_USAGE;
 }
 
-static int check_required(struct member_commons *commons, const struct fleet *fleet)
+static int check_required(struct session_shared *shared, const struct fleet *fleet)
 {
     int first_status = STATUS_OK;
-    for (size_t i = 0; commons->options->measure->required.count && i < fleet_count(fleet); i++) {
+    for (size_t i = 0; shared->options->measure->required.count && i < fleet_count(fleet); i++) {
         char text[VOICE_TEXT_SIZE];
-        int status = guest_verdict_require(member_at(fleet, i)->verdict, text, sizeof text);
+        int status = guest_verdict_require(measured_vm_at(fleet, i)->verdict, text, sizeof text);
         if (status != STATUS_OK)
-            member_say(member_at(fleet, i), false, "%s", text);
+            measured_vm_say(measured_vm_at(fleet, i), false, "%s", text);
         first_status = first_status ? first_status : status;
     }
     return first_status;
 }
 
-int preflight_check_agents(struct member_commons *commons, const struct fleet *fleet)
+int preflight_check_agents(struct session_shared *shared, const struct fleet *fleet)
 {
-    const struct session_options *options = commons->options;
+    const struct session_options *options = shared->options;
     bool agents_were_asked = !options->no_counting && !options->endless;
-    for (size_t i = 0; agents_were_asked && i < commons->watch->events.count; i++)
-        if (check_event_name(commons, fleet, i) != STATUS_OK)
+    for (size_t i = 0; agents_were_asked && i < shared->watch->events.count; i++)
+        if (check_event_name(shared, fleet, i) != STATUS_OK)
             return STATUS_USAGE;
     size_t declined = 0;
     for (size_t i = 0; i < fleet_count(fleet); i++)
-        declined += member_at(fleet, i)->stage == MEMBER_DECLINED;
+        declined += measured_vm_at(fleet, i)->stage == STAGE_DECLINED;
     if (agents_were_asked && declined && declined == fleet_count(fleet))
         return STATUS_FAILED;
-    return check_required(commons, fleet);
+    return check_required(shared, fleet);
 }

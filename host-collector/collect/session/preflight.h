@@ -4,6 +4,6 @@
 #include "collect/session/measured_vm.h"
 
 /* After the first scan: are these the guests that were asked for? */
-int preflight_check_guests(struct member_commons *commons, const struct fleet *fleet);
+int preflight_check_guests(struct session_shared *shared, const struct fleet *fleet);
 /* Once the agents have answered: can they count what was asked for? */
-int preflight_check_agents(struct member_commons *commons, const struct fleet *fleet);
+int preflight_check_agents(struct session_shared *shared, const struct fleet *fleet);

@@ -35,13 +35,13 @@ struct session {
     struct session_options options;
     struct watch watch;
     struct broker_plan plan;
-    struct member_commons commons;
+    struct session_shared shared;
     struct child child;
     struct fleet *fleet;
     struct tick tick;
 
     uv_timer_t *deadline; /* ends the wait of the present phase */
-    uv_timer_t *prod;     /* takes the next step from the loop, and so never from inside a link's callback */
+    uv_timer_t *step;     /* takes the next step from the loop, and so never from inside a link's callback */
     uv_timer_t *scan;
     uv_signal_t *signals[4];
 
@@ -58,16 +58,16 @@ struct session {
 
 static void advance(struct session *session);
 
-static void on_prod(uv_timer_t *timer)
+static void on_step(uv_timer_t *timer)
 {
     advance(timer->data);
 }
 
-static void prod(void *context)
+static void schedule_step(void *context)
 {
     struct session *session = context;
-    if (session->prod && !uv_is_active((uv_handle_t *)session->prod))
-        uv_timer_start(session->prod, on_prod, 0, 0);
+    if (session->step && !uv_is_active((uv_handle_t *)session->step))
+        uv_timer_start(session->step, on_step, 0, 0);
 }
 
 static void on_deadline(uv_timer_t *timer)
@@ -85,7 +85,7 @@ static void enter(struct session *session, enum phase phase, uint64_t deadline_n
     uv_timer_stop(session->deadline);
     if (deadline_ns)
         loop_timer_start_at(session->deadline, on_deadline, deadline_ns);
-    prod(session);
+    schedule_step(session);
 }
 
 static uint64_t in_ms(uint64_t ms)
@@ -96,7 +96,7 @@ static uint64_t in_ms(uint64_t ms)
 static void reap(struct session *session)
 {
     if (child_is_running(&session->child)) {
-        voice_say(&session->commons.voice, "stopping %s, which is still running", session->child.program);
+        voice_say(&session->shared.voice, "stopping %s, which is still running", session->child.program);
         broker_signal_command(fleet_broker(session->fleet), SIGTERM, NULL);
     }
     enter(session, PHASE_REAPING, in_ms(COMMAND_END_LIMIT_MS));
@@ -106,34 +106,34 @@ static void fail(struct session *session, int status, const struct error *error)
 {
     /* A reader that has had enough, such as head, needs no message. */
     if (error && !(error->code == EPIPE && text_after(error->text, "cannot write")))
-        voice_say(&session->commons.voice, "%s", error->text);
+        voice_say(&session->shared.voice, "%s", error->text);
     session->failure = status;
     reap(session);
 }
 
 static void pass_on_notices(struct session *session)
 {
-    struct member_commons *commons = &session->commons;
-    for (const char *notice; (notice = host_source_take_notice(commons->host));)
-        voice_say(&commons->voice, "%s", notice);
-    for (const char *notice; commons->exits && (notice = exits_source_take_notice(commons->exits));)
-        voice_say(&commons->voice, "%s", notice);
+    struct session_shared *shared = &session->shared;
+    for (const char *notice; (notice = host_source_take_notice(shared->host));)
+        voice_say(&shared->voice, "%s", notice);
+    for (const char *notice; shared->exits && (notice = exits_source_take_notice(shared->exits));)
+        voice_say(&shared->voice, "%s", notice);
 }
 
 static void finish_attaching(struct session *session)
 {
-    int status = preflight_check_agents(&session->commons, session->fleet);
+    int status = preflight_check_agents(&session->shared, session->fleet);
     if (status != STATUS_OK) {
         fail(session, status, NULL);
         return;
     }
-    session->commons.started = true;
+    session->shared.started = true;
     for (size_t i = 0; i < fleet_count(session->fleet); i++) {
-        struct member *member = fleet_guest(session->fleet, i)->owner;
-        advice_on_agent(member);
-        advice_on_events(member);
-        if (!member_is_ready(member) && !session->options.endless)
-            member_say(member, false, "the agent has not attached in time; starting without it");
+        struct measured_vm *vm = fleet_guest(session->fleet, i)->owner;
+        advice_on_agent(vm);
+        advice_on_events(vm);
+        if (!measured_vm_is_ready(vm) && !session->options.endless)
+            measured_vm_say(vm, false, "the agent has not attached in time; starting without it");
     }
     pass_on_notices(session);
     const struct session_hooks *hooks = &session->options.hooks;
@@ -162,8 +162,8 @@ static void begin_tick(struct session *session)
 
 static int launch_command(struct session *session, struct error *error)
 {
-    if (!session->options.measure->where.local)
-        voice_say(&session->commons.voice, "running %s on this host, not in a guest", session->child.program);
+    if (!session->options.measure->filter.local)
+        voice_say(&session->shared.voice, "running %s on this host, not in a guest", session->child.program);
     return child_launch(&session->child, error);
 }
 
@@ -208,7 +208,7 @@ static void end_tick(struct session *session)
 static bool all_ready(const struct session *session)
 {
     for (size_t i = 0; i < fleet_count(session->fleet); i++)
-        if (!member_is_ready(fleet_guest(session->fleet, i)->owner))
+        if (!measured_vm_is_ready(fleet_guest(session->fleet, i)->owner))
             return false;
     return true;
 }
@@ -221,7 +221,7 @@ static void stop_before_the_start(struct session *session)
         reap(session);
         return;
     }
-    voice_say(&session->commons.voice, "stopped before the measurement began");
+    voice_say(&session->shared.voice, "stopped before the measurement began");
     fail(session, STATUS_FAILED, NULL);
 }
 
@@ -263,7 +263,7 @@ static void advance(struct session *session)
 void session_stop(struct session *session)
 {
     session->stopping = true;
-    prod(session);
+    schedule_step(session);
 }
 
 void session_abandon(struct session *session)
@@ -286,13 +286,13 @@ void session_hold(struct session *session)
 void session_release(struct session *session)
 {
     session->holds--;
-    prod(session);
+    schedule_step(session);
 }
 
 static void on_signal(uv_signal_t *handle, int number)
 {
     struct session *session = handle->data;
-    escape_note_delivery();
+    force_quit_note_delivery();
     if (number != SIGCHLD) {
         /* A closing terminal sends SIGHUP more than once. */
         session->hurried |= number != SIGHUP && (session->options.endless || session->signalled ||
@@ -315,44 +315,44 @@ static void on_scan(uv_timer_t *timer)
 static void on_guest_added(void *context, struct guest *guest)
 {
     struct session *session = context;
-    guest->owner = member_create(&session->commons, guest);
+    guest->owner = measured_vm_create(&session->shared, guest);
     if (session->ticks)
-        member_say(guest->owner, false, "the VM has started");
+        measured_vm_say(guest->owner, false, "the VM has started");
 }
 
 static void on_guest_changed(void *context, struct guest *guest)
 {
     (void)context;
-    member_agent_changed(guest->owner);
+    measured_vm_agent_changed(guest->owner);
 }
 
 static void on_guest_removed(void *context, struct guest *guest)
 {
     struct session *session = context;
     if (session->phase < PHASE_ENDING && guest->gone && guest->has_host_side) {
-        member_say(guest->owner, false, "the VM has ended");
+        measured_vm_say(guest->owner, false, "the VM has ended");
         advice_at_end(guest->owner);
     }
     if (session->options.hooks.leaving)
         session->options.hooks.leaving(session->options.hooks.context, guest);
-    member_destroy(guest->owner);
+    measured_vm_destroy(guest->owner);
 }
 
 /* All that must be done while this process has its rights. Returns an exit status. */
 static int prepare(struct session *session, struct error *error)
 {
-    const struct measure *measure = session->options.measure;
-    struct member_commons *commons = &session->commons;
+    const struct measure_options *measure = session->options.measure;
+    struct session_shared *shared = &session->shared;
     for (size_t i = 0; i < session->options.file_count; i++)
         VEC_PUSH(&session->plan.files, session->options.files[i]);
-    commons->host = host_source_create(&measure->host_events, measure->per_vcpu, &session->plan, error);
-    if (!commons->host)
+    shared->host = host_source_create(&measure->host_events, measure->per_vcpu, &session->plan, error);
+    if (!shared->host)
         return STATUS_USAGE;
     if (measure->exits != EXITS_OFF)
-        commons->exits = exits_source_create(
+        shared->exits = exits_source_create(
             &(struct exits_options){measure->exits, measure->per_vcpu, measure->attribute_exits},
             &session->plan);
-    commons->verdicts = verdict_source_create(&session->plan);
+    shared->verdicts = verdict_source_create(&session->plan);
 
     if (measure->command && child_prepare(&session->child, measure->command, error) < 0)
         return STATUS_FAILED;
@@ -363,7 +363,7 @@ static int prepare(struct session *session, struct error *error)
             TEXT_FORMAT(selector->argument, "%d", session->child.pid);
 
     const struct fleet_options fleet = {
-        .where = &measure->where,
+        .filter = &measure->filter,
         .plan = &session->plan,
         .redial = true,
         .hooks = {session, on_guest_added, on_guest_changed, on_guest_removed},
@@ -376,12 +376,12 @@ struct session *session_create(const struct session_options *options, int *statu
 {
     struct session *session = NEW(struct session);
     session->options = *options;
-    session->commons = (struct member_commons){
+    session->shared = (struct session_shared){
         .options = &session->options,
         .watch = &session->watch,
         .voice = {.hook = options->hooks.message, .context = options->hooks.context},
         .context = session,
-        .progress = prod,
+        .progress = schedule_step,
     };
     struct error error;
     *status = prepare(session, &error);
@@ -393,7 +393,7 @@ struct session *session_create(const struct session_options *options, int *statu
     uv_loop_t *loop = fleet_loop(session->fleet);
     session->tick.merge = merge_create(!options->endless);
     session->deadline = loop_timer_create(loop, session);
-    session->prod = loop_timer_create(loop, session);
+    session->step = loop_timer_create(loop, session);
     session->scan = loop_timer_create(loop, session);
     const int signals[ARRAY_COUNT(session->signals)] = {SIGINT, SIGTERM, SIGCHLD, SIGHUP};
     /* A lost terminal must not cost a recording. But nohup means to go on, and a service reloads. */
@@ -403,7 +403,7 @@ struct session *session_create(const struct session_options *options, int *statu
     for (size_t i = 0; i < ARRAY_COUNT(signals); i++)
         if (signals[i] != SIGHUP || ends_on_hangup)
             session->signals[i] = loop_signal_create(loop, signals[i], on_signal, session);
-    escape_arm();
+    force_quit_arm();
     return session;
 }
 
@@ -414,21 +414,21 @@ void session_destroy(struct session *session)
     session->phase = PHASE_DONE;
     if (session->fleet)
         fleet_close_guests(session->fleet);
-    if (session->commons.exits)
-        exits_source_destroy(session->commons.exits);
+    if (session->shared.exits)
+        exits_source_destroy(session->shared.exits);
     loop_handle_destroy(session->deadline);
-    loop_handle_destroy(session->prod);
+    loop_handle_destroy(session->step);
     loop_handle_destroy(session->scan);
-    session->prod = NULL;
+    session->step = NULL;
     for (size_t i = 0; i < ARRAY_COUNT(session->signals); i++)
         loop_handle_destroy(session->signals[i]);
     fleet_destroy(session->fleet);
     child_deinit(&session->child);
-    if (session->commons.verdicts)
-        verdict_source_destroy(session->commons.verdicts);
-    if (session->commons.host)
-        host_source_destroy(session->commons.host);
-    voice_deinit(&session->commons.voice);
+    if (session->shared.verdicts)
+        verdict_source_destroy(session->shared.verdicts);
+    if (session->shared.host)
+        host_source_destroy(session->shared.host);
+    voice_deinit(&session->shared.voice);
     tick_deinit(&session->tick);
     watch_deinit(&session->watch);
     broker_plan_deinit(&session->plan);
@@ -446,10 +446,10 @@ bool session_run(struct session *session, int *status)
 {
     struct error error;
     if (fleet_scan(session->fleet, &error) < 0) {
-        voice_say(&session->commons.voice, "%s", error.text);
+        voice_say(&session->shared.voice, "%s", error.text);
         session->failure = STATUS_FAILED;
     } else {
-        session->failure = preflight_check_guests(&session->commons, session->fleet);
+        session->failure = preflight_check_guests(&session->shared, session->fleet);
     }
     if (!session->failure) {
         if (session->plan.discover)
@@ -459,7 +459,7 @@ bool session_run(struct session *session, int *status)
     }
     *status = session->failure ? session->failure : session->child.status;
     if (child_is_running(&session->child)) {
-        voice_say(&session->commons.voice, "%s has not stopped; it is pid %d", session->child.program,
+        voice_say(&session->shared.voice, "%s has not stopped; it is pid %d", session->child.program,
                   session->child.pid);
         *status = STATUS_FAILED;
     }
@@ -469,7 +469,7 @@ bool session_run(struct session *session, int *status)
 void session_rewatch(struct session *session)
 {
     for (size_t i = 0; i < fleet_count(session->fleet); i++)
-        member_rewatch(fleet_guest(session->fleet, i)->owner);
+        measured_vm_rewatch(fleet_guest(session->fleet, i)->owner);
 }
 
 void session_totals(const struct session *session, struct snapshot *totals)

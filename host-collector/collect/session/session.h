@@ -33,7 +33,7 @@ struct session_hooks {
 };
 
 struct session_options {
-    const struct measure *measure;
+    const struct measure_options *measure;
     struct session_hooks hooks;
     /* File actions for broker_file(), at these indexes. */
     const struct broker_file *files;

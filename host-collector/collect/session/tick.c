@@ -28,19 +28,19 @@ void tick_begin(struct tick *tick, const struct fleet *fleet, bool last)
     tick->sample.elapsed_ns = now - tick->first_ns;
     bool any_gone = false;
     for (size_t i = 0; i < fleet_count(fleet); i++) {
-        struct member *member = fleet_guest(fleet, i)->owner;
-        member->in_tick = !any_gone || !succeeds_a_gone_guest(fleet, i);
-        any_gone |= member->guest->gone;
-        if (member->in_tick)
-            member_begin_tick(member, last);
+        struct measured_vm *vm = fleet_guest(fleet, i)->owner;
+        vm->in_tick = !any_gone || !succeeds_a_gone_guest(fleet, i);
+        any_gone |= vm->guest->gone;
+        if (vm->in_tick)
+            measured_vm_begin_tick(vm, last);
     }
 }
 
 bool tick_is_complete(const struct fleet *fleet)
 {
     for (size_t i = fleet_count(fleet); i-- > 0;) {
-        const struct member *member = fleet_guest(fleet, i)->owner;
-        if (member->awaited || member->placing)
+        const struct measured_vm *vm = fleet_guest(fleet, i)->owner;
+        if (vm->awaited || vm->placing)
             return false;
     }
     return true;
@@ -51,9 +51,9 @@ int tick_end(struct tick *tick, const struct fleet *fleet, const struct session_
 {
     tick->sample.vms.count = 0;
     for (size_t i = 0; i < fleet_count(fleet); i++) {
-        struct member *member = fleet_guest(fleet, i)->owner;
-        if (member->in_tick)
-            VEC_PUSH(&tick->sample.vms, member_sample(member));
+        struct measured_vm *vm = fleet_guest(fleet, i)->owner;
+        if (vm->in_tick)
+            VEC_PUSH(&tick->sample.vms, measured_vm_sample(vm));
     }
     if (hooks->sample && hooks->sample(hooks->context, &tick->sample, error) < 0)
         return -1;
@@ -63,12 +63,12 @@ int tick_end(struct tick *tick, const struct fleet *fleet, const struct session_
     /* The interval has its VMs in the sample's order, less those for which this was the baseline. */
     size_t next = 0;
     for (size_t i = 0; i < fleet_count(fleet); i++) {
-        struct member *member = fleet_guest(fleet, i)->owner;
-        if (!member->in_tick)
+        struct measured_vm *vm = fleet_guest(fleet, i)->owner;
+        if (!vm->in_tick)
             continue;
         bool has_interval = next < interval->vms.count &&
-                            text_equal(interval->vms.items[next].vm.id, member->guest->vm.identity.id);
-        member_end_tick(member, has_interval ? &interval->vms.items[next++] : NULL);
+                            text_equal(interval->vms.items[next].vm.id, vm->guest->vm.identity.id);
+        measured_vm_end_tick(vm, has_interval ? &interval->vms.items[next++] : NULL);
     }
     return result;
 }

@@ -35,7 +35,7 @@ struct host_vm {
     bool is_strangers; /* not even its executable can be seen */
     int tasks;         /* /proc/PID/task, which stays this process's whoever gets the pid later */
 
-    uint64_t stirred_ns,
+    uint64_t changed_ns,
         surveyed_ns; /* CLOCK_MONOTONIC: when it last had more threads than ever; the last survey */
     uint64_t threads, peak_threads; /* at the last survey */
     bool unsettled;                 /* the last survey left a vCPU's thread unknown */
@@ -131,7 +131,7 @@ static bool has_unnumbered_vcpu(const struct host_survey *survey)
 static void survey_vm(struct host_vm *vm, uint64_t threads, uint64_t now)
 {
     if (threads > vm->peak_threads)
-        vm->stirred_ns = now;
+        vm->changed_ns = now;
     vm->surveyed_ns = now;
     vm->threads = threads;
     vm->peak_threads = MAX(vm->peak_threads, threads);
@@ -151,7 +151,7 @@ static bool survey_is_due(const struct host_vm *vm, uint64_t threads, uint64_t n
 {
     uint64_t longest = vm->unsettled || threads != vm->threads ? SURVEY_RESTLESS_NS : SURVEY_CALM_NS;
     longest += longest / 64 * (vm->vmm.pid % 32); /* so that VMs found together do not fall due together */
-    uint64_t pause = threads > vm->peak_threads ? 0 : MIN(vm->surveyed_ns - vm->stirred_ns, longest);
+    uint64_t pause = threads > vm->peak_threads ? 0 : MIN(vm->surveyed_ns - vm->changed_ns, longest);
     return now - vm->surveyed_ns >= MAX(pause, SURVEY_SOONEST_NS);
 }
 
@@ -194,7 +194,7 @@ void host_vm_destroy(struct host_vm *vm)
 /* A VM that has only just started is not worth a notice: its vCPUs are about to run. */
 static void tell_of_unknown_vcpus(const struct host_vm *vm)
 {
-    if (!vm->unsettled || vm->surveyed_ns - vm->stirred_ns < 500 * NS_PER_MS)
+    if (!vm->unsettled || vm->surveyed_ns - vm->changed_ns < 500 * NS_PER_MS)
         return;
     const char *loss = vm->reading.vcpu_run_ns == UNMEASURED ? "vCPU times are not measured"
                                                              : "some vCPUs have no times of their own";

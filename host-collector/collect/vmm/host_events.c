@@ -28,7 +28,7 @@ struct host_events {
     const struct host_vmm *vmm;
     struct notices *notices;
     bool attached;
-    bool breaks_in_turns;           /* see mode_split_breaks_in_turns */
+    bool breaks_when_multiplexed;   /* see mode_split_breaks_when_multiplexed */
     VEC(struct event_total) totals; /* in the order of the service's events */
     int_vec opened;                 /* the threads that have counters of their own */
 };
@@ -38,8 +38,8 @@ struct host_events *host_events_create(const struct host_vmm *vmm, struct notice
     struct host_events *events = NEW(struct host_events);
     *events = (struct host_events){.vmm = vmm, .notices = notices};
     struct utsname system;
-    events->breaks_in_turns =
-        uname(&system) == 0 && mode_split_breaks_in_turns(system.machine, system.release);
+    events->breaks_when_multiplexed =
+        uname(&system) == 0 && mode_split_breaks_when_multiplexed(system.machine, system.release);
     for (size_t i = 0; i < vmm->service->events.count; i++)
         VEC_PUSH(&events->totals, (struct event_total){0});
     return events;
@@ -212,7 +212,8 @@ static bool read_thread(const struct host_events *events, struct thread_counter 
         both = perf_value_join(both, values[0]);
         guest = perf_value_join(guest, values[1]);
     }
-    mode_split_add_thread(step, &thread->last, both, guest, events->breaks_in_turns && counter->members == 2);
+    mode_split_add_thread(step, &thread->last, both, guest,
+                          events->breaks_when_multiplexed && counter->members == 2);
     return true;
 }
 
@@ -238,7 +239,7 @@ static enum event_status read_total(const struct host_events *events, struct eve
     notices_add(events->notices,
                 "host events are not counted while other events hold the counters%s; each takes two, and a "
                 "guest's go first, so count fewer there (-e), here (--host-events) or in another profiler",
-                events->breaks_in_turns
+                events->breaks_when_multiplexed
                     ? " (before Linux 6.6, arm64 mixes up the modes of events that take turns)"
                     : "");
     return EVENT_NOT_COUNTED;

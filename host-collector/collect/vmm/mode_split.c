@@ -12,7 +12,7 @@ enum {
 };
 
 /* There, only loading a vCPU sets a counter's filter for the guest's user mode, and each turn resets it. */
-bool mode_split_breaks_in_turns(const char *machine, const char *release)
+bool mode_split_breaks_when_multiplexed(const char *machine, const char *release)
 {
     char *rest;
     unsigned long major = strtoul(release, &rest, 10), minor = *rest ? strtoul(rest + 1, NULL, 10) : 0;

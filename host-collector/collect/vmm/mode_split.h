@@ -17,7 +17,7 @@ struct mode_split_last {
  * Whether the kernel of this release and machine (as in uname) takes a guest's user mode for the host's once
  * counters have taken turns. Nothing short of running a VM could find that out.
  */
-bool mode_split_breaks_in_turns(const char *machine, const char *release);
+bool mode_split_breaks_when_multiplexed(const char *machine, const char *release);
 
 /* Adds to `step` what a thread counted since `*last`. With `exact_only`, a span of turns counts as unseen. */
 void mode_split_add_thread(struct mode_split *step, struct mode_split_last *last, struct perf_value both,

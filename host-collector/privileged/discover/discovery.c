@@ -29,7 +29,7 @@ struct process {
     pid_t pid;
     bool hidden;
     size_t cost;            /* of the last look, in links */
-    uint64_t stirred_ns;    /* when it started, or last did what a starting VM does */
+    uint64_t changed_ns;    /* when it started, or last did what a starting VM does */
     bool looked, half_made; /* in this scan */
     uint64_t due_ns;        /* when to look again */
     struct found_vm *vm;
@@ -137,7 +137,7 @@ static int gather_news(struct discovery *discovery, struct error *error)
     VEC_EACH(thread, &threads) {
         struct process *process = process_of_thread(discovery, *thread);
         if (process) {
-            process->stirred_ns = discovery->now_ns;
+            process->changed_ns = discovery->now_ns;
             process->due_ns = 0;
         }
     }
@@ -181,7 +181,7 @@ static void update_vm(struct discovery *discovery, struct process *process, cons
         vm->vhost_vsock_fd != descriptors->vhost_vsock_fd) {
         discovery->changed = true;
         if (discovery->generation) /* more may follow; but in the first scan all is new, however old */
-            process->stirred_ns = discovery->now_ns;
+            process->changed_ns = discovery->now_ns;
     }
     vm->process.identity.vcpus = (uint32_t)descriptors->vcpus.count;
     vm->vm_fd = descriptors->vm_fd;
@@ -207,7 +207,7 @@ static uint64_t next_look_delay(const struct discovery *discovery, const struct 
         period *= ANNOUNCED_SWEEP_FACTOR;
     /* Spread out, so that those found together do not all fall due together. */
     period = period / 2 + period / 64 * (uint64_t)(process->pid % 64);
-    uint64_t calm_ns = discovery->now_ns - MIN(process->stirred_ns, discovery->now_ns);
+    uint64_t calm_ns = discovery->now_ns - MIN(process->changed_ns, discovery->now_ns);
     uint64_t delay = calm_ns < LOOK_PERIOD_NS ? calm_ns : period;
     return MAX(process->half_made ? 0 : delay, process->cost * NS_PER_LINK);
 }
@@ -229,7 +229,7 @@ static void look(struct discovery *discovery, struct process *process)
         return;
     }
     uint64_t started_ns = stat.start_ticks * (NS_PER_SECOND / (uint64_t)sysconf(_SC_CLK_TCK));
-    process->stirred_ns = MAX(process->stirred_ns, started_ns);
+    process->changed_ns = MAX(process->changed_ns, started_ns);
 
     struct vm_descriptors descriptors;
     bool seen = vm_descriptors_read(process->pid, stat.parent, &descriptors) == 0;
