@@ -1,2 +1,2 @@
-vmperf_library(LINKS m)
+vmperf_library(LINKS Threads::Threads m)
 set_source_files_properties(command.c PROPERTIES COMPILE_DEFINITIONS VMPERF_VERSION="${PROJECT_VERSION}")

@@ -122,17 +122,6 @@ int file_list_numbers(int_vec *numbers, const char *path, ...)
     return 0;
 }
 
-bool file_sudo_owner(uid_t *uid, gid_t *gid)
-{
-    const char *user = getenv("SUDO_UID"), *group = getenv("SUDO_GID");
-    uint64_t user_id, group_id;
-    if (geteuid() != 0 || !user || !group || !parse_u64(user, &user_id) || !parse_u64(group, &group_id))
-        return false;
-    *uid = (uid_t)user_id;
-    *gid = (gid_t)group_id;
-    return true;
-}
-
 int file_write_all(int fd, const void *data, size_t size)
 {
     for (size_t done = 0; done < size;) {

@@ -20,8 +20,5 @@ int file_read_all(byte_vec *bytes, size_t limit, const char *path, ...) PRINTF_L
 /* Replaces `numbers` with the entries of a directory that are numbers (pids, tids, fds), in its order. */
 int file_list_numbers(int_vec *numbers, const char *path, ...) PRINTF_LIKE(2);
 
-/* Under sudo, the user and group who ran it, to whom a new file should belong. */
-bool file_sudo_owner(uid_t *uid, gid_t *gid);
-
 /* Writes all of it to a blocking descriptor. */
 int file_write_all(int fd, const void *data, size_t size);

@@ -92,7 +92,7 @@ struct machine_facts {
     char kernel_log[2 * FACT_TEXT_SIZE]; /* the PMU driver's line */
 
     int64_t paranoid, nmi_watchdog;
-    int64_t privileged; /* CAP_SYS_ADMIN, which perf_event_paranoid does not bind */
+    int64_t privileged; /* it has a capability that exempts it from perf_event_paranoid */
     int64_t seccomp;    /* a filter is on */
     int64_t filtered;   /* perf_event_open is answered before the kernel's own checks */
 

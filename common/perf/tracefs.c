@@ -43,9 +43,19 @@ static int mount_detached(void)
     return (int)syscall(SYS_fsmount, context, FSMOUNT_CLOEXEC, MOUNT_ATTR_RDONLY);
 }
 
+/* From perf_tracefs_keep_open, or -1. */
+static int kept_root = -1;
+
+void perf_tracefs_keep_open(void)
+{
+    kept_root = perf_tracefs_open(NULL);
+}
+
 int perf_tracefs_open(struct error *error)
 {
-    int fd = open_mounted();
+    int fd = kept_root >= 0 ? fcntl(kept_root, F_DUPFD_CLOEXEC, 0) : open_mounted();
+    if (fd < 0 && kept_root >= 0)
+        return error_errno(error, errno, "cannot open tracefs");
     if (fd < 0)
         fd = mount_detached();
     if (fd < 0)

@@ -13,6 +13,8 @@
  * detached mount that disappears with the descriptor, so the machine is left unchanged.
  */
 int perf_tracefs_open(struct error *error);
+/* Opens it for the rest of the process's life, so that the privilege to mount it can be dropped. */
+void perf_tracefs_keep_open(void);
 
 /* Replaces `text` with a tracepoint's file, such as "format". A NUL follows the last byte. */
 int perf_tracepoint_read(const char *system, const char *name, const char *file, byte_vec *text,

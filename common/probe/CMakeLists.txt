@@ -1,1 +1,1 @@
-vmperf_library(LINKS base diagnose model perf)
+vmperf_library(LINKS base diagnose model perf privileges)

@@ -6,6 +6,7 @@
 #include "base/file.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "privileges/capability.h"
 
 /* The collector waits for the search, and `list` must end in time. */
 #define SEARCH_NS (250 * NS_PER_MS)
@@ -54,7 +55,8 @@ void holders_find(const char *root, struct machine_facts *machine)
         keep_if_large(machine, &holder);
         seen++;
     }
-    bool complete = pids.count > 0 && machine->privileged == 1 && clock_monotonic_ns() < deadline_ns;
+    bool complete = pids.count > 0 && machine->privileged == 1 &&
+                    capabilities_held() & CAPABILITY(CAP_SYS_PTRACE) && clock_monotonic_ns() < deadline_ns;
     machine->holders_seen = seen > 0 || complete ? seen : FACT_UNKNOWN;
     VEC_FREE(&pids);
 }

@@ -1,30 +1,28 @@
 #include "probe/sandbox.h"
 
 #include <errno.h>
-#include <linux/capability.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/stat.h>
-#include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include "perf/counter.h"
+#include "privileges/capability.h"
 
 #define NO_SUCH_FLAG (1UL << 30)
 /* The kernel's fixed number for the first user namespace. */
 #define INITIAL_USER_NAMESPACE 0xeffffffdU
 
-static int64_t is_privileged(void)
+/* Debian's and Ubuntu's levels of perf_event_paranoid above 2 apply to CAP_PERFMON too. */
+static bool is_privileged(int64_t paranoid)
 {
-    struct __user_cap_header_struct header = {.version = _LINUX_CAPABILITY_VERSION_3};
-    struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = {0};
-    if (syscall(SYS_capget, &header, sets) < 0)
-        return FACT_UNKNOWN;
     struct stat space;
     if (stat("/proc/self/ns/user", &space) == 0 && space.st_ino != INITIAL_USER_NAMESPACE)
         return false;
-    return (sets[CAP_TO_INDEX(CAP_SYS_ADMIN)].effective & CAP_TO_MASK(CAP_SYS_ADMIN)) != 0;
+    uint64_t held = capabilities_held();
+    return held & CAPABILITY(CAP_SYS_ADMIN) ||
+           (held & CAPABILITY(CAP_PERFMON) && paranoid != FACT_UNKNOWN && paranoid <= 2);
 }
 
 /* The kernel checks the flags before any permission, so an error other than EINVAL comes from a filter. */
@@ -51,7 +49,7 @@ static bool is_fatal(void)
 
 bool sandbox_examine(struct machine_facts *machine)
 {
-    machine->privileged = is_privileged();
+    machine->privileged = is_privileged(machine->paranoid);
     machine->seccomp = prctl(PR_GET_SECCOMP) > 0;
     bool fatal = machine->seccomp && is_fatal();
     machine->filtered = fatal || is_intercepted();

@@ -1,8 +1,5 @@
 #include "vpmu_check/check.h"
 
-#include <fcntl.h>
-#include <signal.h>
-#include <sys/stat.h>
 
 #include "base/command.h"
 #include "base/file.h"
@@ -30,46 +27,14 @@ static const struct option_spec specs[] = {
     {0},
 };
 
-/* The file for --save-facts while it is new and empty. A signal handler has nowhere else to find it. */
-static const char *volatile empty_file;
-
-static void on_interruption(int number)
-{
-    if (empty_file)
-        unlink(empty_file);
-    check_die_of(number);
-}
-
-void check_die_of(int number)
-{
-    signal(number, SIG_DFL);
-    raise(number);
-}
-
-static void remove_if_interrupted(struct check *check)
-{
-    static const int numbers[CHECK_SIGNALS_MAX] = {SIGINT, SIGTERM, SIGHUP};
-    empty_file = check->save_path;
-    for (size_t i = 0; i < ARRAY_COUNT(numbers); i++) {
-        if (signal(numbers[i], on_interruption) == SIG_IGN)
-            signal(numbers[i], SIG_IGN);
-        else
-            check->signals[check->signal_count++] = numbers[i];
-    }
-}
-
 void check_init(struct check *check)
 {
-    *check = (struct check){.required.events.thorough = true, .save_fd = -1};
+    *check = (struct check){.required.events.thorough = true, .saved_facts.fd = -1};
 }
 
 void check_deinit(struct check *check)
 {
-    if (check->save_fd < 0)
-        return;
-    close(check->save_fd);
-    if (check->save_is_new)
-        unlink(check->save_path);
+    output_file_close(&check->saved_facts);
 }
 
 static int require(struct check *check, const char *list, struct error *error)
@@ -110,19 +75,12 @@ struct option_group check_options(struct check *check)
     return (struct option_group){"What to check", specs, apply, check};
 }
 
-/* What is in the file stays until there are facts to replace it. */
-static int open_for_saving(struct check *check)
+int check_open_output(struct check *check)
 {
-    check->save_fd = open(check->save_path, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-    check->save_is_new = check->save_fd >= 0;
-    if (check->save_is_new)
-        remove_if_interrupted(check);
-    else if (errno == EEXIST)
-        check->save_fd = open(check->save_path, O_WRONLY | O_CLOEXEC);
-    if (check->save_fd >= 0)
-        return STATUS_OK;
-    log_message("cannot write %s: %s", check->save_path, strerror(errno));
-    return STATUS_FAILED;
+    struct error error;
+    if (check->save_path && output_file_open(&check->saved_facts, check->save_path, NULL, &error) < 0)
+        return command_fail(STATUS_FAILED, &error);
+    return STATUS_OK;
 }
 
 int check_prepare(struct check *check, bool here)
@@ -136,22 +94,19 @@ int check_prepare(struct check *check, bool here)
             (error.code == EINVAL || (error.code == ENOENT && here && !check->facts_path)))
             return command_fail(STATUS_USAGE, &error);
     }
-    return check->save_path ? open_for_saving(check) : STATUS_OK;
+    return STATUS_OK;
 }
 
-static int save(struct check *check, const struct facts *facts)
+static int save(struct check *check, const struct facts *facts, struct error *error)
 {
     AUTO_FREE char *text = facts_file_format(facts);
-    struct stat file;
-    if (!text || fstat(check->save_fd, &file) < 0 ||
-        (S_ISREG(file.st_mode) && ftruncate(check->save_fd, 0) < 0) ||
-        file_write_all(check->save_fd, text, strlen(text)) < 0 ||
-        file_write_all(check->save_fd, "\n", 1) < 0 || close(scope_take_fd(&check->save_fd)) < 0) {
-        log_message("cannot write %s: %s", check->save_path, strerror(errno));
+    if (!text)
+        return error_errno(error, ENOMEM, "cannot write to %s", check->save_path);
+    if (!output_file_stream(&check->saved_facts, error))
         return -1;
-    }
-    empty_file = NULL;
-    return 0;
+    fprintf(check->saved_facts.stream, "%s\n", text);
+    check->has_saved = output_file_flush(&check->saved_facts, error) == 0;
+    return check->has_saved ? 0 : -1;
 }
 
 void check_suggest_name(const struct facts *facts, const struct probe_request *required, struct error *error)
@@ -189,8 +144,8 @@ int check_conclude(struct check *check, const struct facts *facts)
     struct check_report report = {facts, &check->required.events, &diagnosis};
     (check->json ? report_json : report_text)(&report, stdout);
     command_flush_output();
-    if (check->save_fd >= 0 && save(check, facts) < 0)
-        return STATUS_FAILED;
+    if (check->save_path && save(check, facts, &error) < 0)
+        return command_fail(STATUS_FAILED, &error);
     return rules_exit_status(diagnosis.status);
 }
 

@@ -11,7 +11,12 @@ static int check_here(struct check *check)
     facts_init(facts, SCOPE_LOCAL);
     if (probe_machine(&check->required.events, &facts->guest, &error) < 0)
         return command_fail(STATUS_FAILED, &error);
-    return check_conclude(check, facts);
+    if (check_open_output(check) != STATUS_OK)
+        return STATUS_FAILED;
+    int status = check_conclude(check, facts);
+    if (check->has_saved && output_file_step(&check->saved_facts, OUTPUT_PUBLISH, &error) < 0)
+        return command_fail(STATUS_FAILED, &error);
+    return status;
 }
 
 int agent_check_command(int argc, char **argv)

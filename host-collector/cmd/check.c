@@ -12,72 +12,103 @@
 #include "collect/agents/verdict.h"
 #include "io/loop.h"
 #include "privsep/privileges.h"
+#include "cmd/runtime.h"
 
 enum {
     POLL_MS = 250,
     /* Probing a busy guest again takes its CPU, so that is done less often than looking for a VM. */
     PROBE_AGAIN_MS = 1000,
+    /* When --wait has run out, this is the time that is left for one last probe. */
+    LAST_PROBE_MS = 2000,
 };
 
-struct run {
+struct check_run {
     struct check check;
     struct vm_filter filter;
     bool waits;
     uint64_t wait_ns;
     uint64_t deadline_ns; /* by CLOCK_MONOTONIC */
 
-    struct broker_plan plan;
-    struct verdict_source *source;
+    struct runtime runtime;
+    struct host_probe *host_probe;
     struct fleet *fleet;
-    uv_timer_t timer;
+    uv_timer_t *poll, *last_probe;
     struct guest *guest; /* NULL until it is there */
     struct guest_verdict *verdict;
     bool asking;
     uint64_t next_ask_ns;
-    const char *awaited; /* what the user was last told that it waits for */
+    struct facts *busy_facts; /* the last probe's, if it found no free counter; else NULL */
+    const char *awaited;      /* what the user was last told that it waits for */
     bool done;
     int status;
 };
 
-static bool has_time(const struct run *run)
+static bool has_time(const struct check_run *run)
 {
     return clock_monotonic_ns() < run->deadline_ns;
 }
 
-static void finish(struct run *run, int status)
+static void finish(struct check_run *run, int status)
 {
     run->done = true;
     run->status = status;
-    uv_stop(fleet_loop(run->fleet));
+    uv_stop(&run->runtime.loop);
 }
 
-static void tell_of_waiting(struct run *run, const char *what)
+static void tell_of_waiting(struct check_run *run, const char *what)
 {
     if (!run->awaited || !text_equal(run->awaited, what))
         log_message("waiting for %s", what);
     run->awaited = what;
 }
 
+/* Returns the status if it is worth waiting for a better one, and otherwise finishes. */
+static enum vpmu_status conclude_unless_passing(struct check_run *run, const struct facts *facts)
+{
+    struct diagnosis diagnosis;
+    if (has_time(run) && rules_judge(facts, &run->check.required, &diagnosis, NULL) == 0 &&
+        (diagnosis.status == VPMU_BUSY || (diagnosis.status == VPMU_UNKNOWN && run->guest))) {
+        tell_of_waiting(run, diagnosis.status == VPMU_BUSY ? "a free counter" : "the agent");
+        return diagnosis.status;
+    }
+    int status = check_conclude(&run->check, facts);
+    struct error error;
+    if (run->check.has_saved && runtime_output_step(&run->runtime, OUTPUT_PUBLISH, &error) < 0)
+        status = command_fail(STATUS_FAILED, &error);
+    finish(run, status);
+    return VPMU_WORKING;
+}
+
 static void on_verdict(void *context)
 {
-    struct run *run = context;
-    AUTO_FREE struct facts *facts = NEW(struct facts);
-    struct diagnosis diagnosis;
+    struct check_run *run = context;
     run->asking = false;
     if (run->done)
         return;
+    AUTO_FREE struct facts *facts = NEW(struct facts);
     guest_verdict_facts(run->verdict, facts);
-    bool may_pass = rules_judge(facts, &run->check.required, &diagnosis, NULL) == 0 &&
-                    (diagnosis.status == VPMU_UNKNOWN || diagnosis.status == VPMU_BUSY);
-    if (!may_pass || !has_time(run)) {
-        finish(run, check_conclude(&run->check, facts));
-        return;
-    }
-    tell_of_waiting(run, diagnosis.status == VPMU_BUSY ? "a free counter" : "the agent");
+    free(run->busy_facts);
+    run->busy_facts = conclude_unless_passing(run, facts) == VPMU_BUSY ? memory_copy(facts, sizeof *facts) : NULL;
     run->next_ask_ns = clock_monotonic_ns() + PROBE_AGAIN_MS * NS_PER_MS;
 }
 
-static void ask_if_due(struct run *run)
+/* The agent has not answered in time, so the verdict rests on what is known already. */
+static void on_last_probe_timeout(uv_timer_t *timer)
+{
+    struct check_run *run = timer->data;
+    if (run->done)
+        return;
+    if (!run->guest) {
+        log_message("the search for the VM did not end in time");
+        finish(run, STATUS_FAILED);
+    } else if (run->busy_facts) {
+        conclude_unless_passing(run, run->busy_facts);
+    } else {
+        on_verdict(run);
+    }
+}
+
+static void ask_if_due(struct check_run *run)
 {
     if (run->done || run->asking || !run->guest || !run->guest->settled)
         return;
@@ -98,7 +129,7 @@ static void on_changed(void *context, struct guest *guest)
 
 static void on_removed(void *context, struct guest *guest)
 {
-    struct run *run = context;
+    struct check_run *run = context;
     if (guest != run->guest)
         return;
     guest_verdict_destroy(run->verdict);
@@ -108,7 +139,7 @@ static void on_removed(void *context, struct guest *guest)
 }
 
 /* The error's code is 0 for wrong usage; any other means that the guest is not there. */
-static int find_guest(struct run *run, struct error *error)
+static int find_guest(struct check_run *run, struct error *error)
 {
     if (fleet_check_choice(run->fleet, error) < 0)
         return -1;
@@ -118,19 +149,19 @@ static int find_guest(struct run *run, struct error *error)
                          fleet_count(run->fleet), fleet_guest(run->fleet, 0)->vm.identity.name,
                          fleet_guest(run->fleet, 1)->vm.identity.name);
     run->guest = fleet_guest(run->fleet, 0);
-    run->verdict =
-        guest_verdict_create_exacting(run->source, run->guest, &run->check.required.events, on_verdict, run);
+    const struct verdict_options options = {&run->runtime.loop, run->host_probe, run->guest, on_verdict, run};
+    run->verdict = guest_verdict_create_for_check(&options, &run->check.required.events);
     return 0;
 }
 
-static void on_poll(uv_timer_t *timer)
+static void on_scanned(void *context, const struct error *failure)
 {
-    struct run *run = timer->data;
+    struct check_run *run = context;
     struct error error;
     if (run->done)
         return;
-    if (fleet_scan(run->fleet, &error) < 0) {
-        finish(run, command_fail(STATUS_FAILED, &error));
+    if (failure) {
+        finish(run, command_fail(STATUS_FAILED, failure));
         return;
     }
     fleet_sweep(run->fleet);
@@ -147,77 +178,79 @@ static void on_poll(uv_timer_t *timer)
     }
 }
 
-/* Without its rights this process cannot itself take back an empty file that it has made. */
-static void remove_empty_file(const struct run *run)
+static void on_poll(uv_timer_t *timer)
 {
-    if (run->check.save_is_new && run->check.save_fd >= 0)
-        broker_file(fleet_broker(run->fleet), 0, NULL);
+    struct check_run *run = timer->data;
+    fleet_scan(run->fleet);
 }
 
-static void on_signal(uv_signal_t *handle, int number)
+static void start_checking_guest(struct check_run *run)
 {
-    remove_empty_file(handle->data);
-    check_die_of(number);
-}
-
-static int check_guest(struct run *run)
-{
-    /* The host's probe only explains the guest's, so it opens no more than it must. */
-    struct probe_request on_host = run->check.required.events;
-    on_host.thorough = false;
-    verdict_source_set_request(run->source, &on_host);
-
-    if (run->check.save_is_new)
-        VEC_PUSH(&run->plan.files, ((struct broker_file){BROKER_FILE_REMOVE, run->check.save_path, NULL}));
-
     const struct fleet_options options = {
         .filter = &run->filter,
-        .plan = &run->plan,
         .redial = run->waits,
-        .hooks = {.context = run, .changed = on_changed, .removed = on_removed},
+        .hooks = {.context = run, .scanned = on_scanned, .changed = on_changed, .removed = on_removed},
     };
-    struct error error;
-    run->fleet = fleet_create(&options, &error);
-    if (!run->fleet)
-        return command_fail(STATUS_FAILED, &error);
-    uv_timer_init(fleet_loop(run->fleet), &run->timer);
-    run->timer.data = run;
-    uv_timer_start(&run->timer, on_poll, 0, POLL_MS);
-    uv_signal_t *signals[CHECK_SIGNALS_MAX];
-    size_t signal_count = run->check.signal_count;
-    for (size_t i = 0; i < signal_count; i++)
-        signals[i] = loop_signal_create(fleet_loop(run->fleet), run->check.signals[i], on_signal, run);
-    uv_run(fleet_loop(run->fleet), UV_RUN_DEFAULT);
+    run->fleet = runtime_create_fleet(&run->runtime, options);
+    uv_timer_start(run->poll, on_poll, 0, POLL_MS);
+    if (run->waits)
+        loop_timer_start_at(run->last_probe, on_last_probe_timeout, quantity_add(run->deadline_ns, LAST_PROBE_MS * NS_PER_MS));
+}
 
-    remove_empty_file(run);
-    for (size_t i = 0; i < signal_count; i++)
-        loop_handle_destroy(signals[i]);
-    uv_close((uv_handle_t *)&run->timer, NULL);
-    on_removed(run, run->guest);
-    fleet_destroy(run->fleet);
+static void probe_host(uv_timer_t *timer);
+
+static void on_host_facts(void *context)
+{
+    struct check_run *run = context;
+    if (!host_probe_facts(run->host_probe)) {
+        finish(run, command_fail(STATUS_FAILED, host_probe_failure(run->host_probe)));
+        return;
+    }
+    AUTO_FREE struct facts *facts = NEW(struct facts);
+    facts_init(facts, SCOPE_HOST);
+    facts->has_host = true;
+    facts->host = *host_probe_facts(run->host_probe);
+    if (conclude_unless_passing(run, facts) == VPMU_BUSY)
+        uv_timer_start(run->poll, probe_host, PROBE_AGAIN_MS, 0);
+}
+
+static void probe_host(uv_timer_t *timer)
+{
+    struct check_run *run = timer->data;
+    host_probe_expire(run->host_probe);
+    host_probe_refresh(run->host_probe, HOST_DEPTH_FULL, on_host_facts, run);
+}
+
+static int probe_and_judge(struct check_run *run, bool of_guest)
+{
+    struct runtime *runtime = &run->runtime;
+    /* Beside a guest's probe, the host's is only an explanation, so it opens no more events than it must. */
+    struct probe_request on_host = run->check.required.events;
+    on_host.thorough = !of_guest;
+    if (of_guest)
+        fleet_plan(&runtime->plan, &run->filter);
+    if (!of_guest || runtime->plan.allows[REQUEST_SCAN])
+        host_probe_plan(&runtime->plan, &on_host);
+    if (check_open_output(&run->check) != STATUS_OK)
+        return STATUS_FAILED;
+    if (run->check.save_path)
+        runtime_plan_output(runtime, &run->check.saved_facts);
+    struct error error;
+    if (runtime_start(runtime, NULL, run->filter.local, &error) < 0)
+        return command_fail(STATUS_FAILED, &error);
+
+    run->host_probe = host_probe_create(runtime->broker);
+    run->poll = loop_timer_create(&runtime->loop, run);
+    run->last_probe = loop_timer_create(&runtime->loop, run);
+    if (of_guest)
+        start_checking_guest(run);
+    else
+        probe_host(run->poll);
+    uv_run(&runtime->loop, UV_RUN_DEFAULT);
     return run->status;
 }
 
-/* No guest's bytes are read here, so it needs no broker. */
-static int check_host(struct run *run)
-{
-    AUTO_FREE struct facts *facts = NEW(struct facts);
-    struct diagnosis diagnosis;
-    struct error error;
-    facts_init(facts, SCOPE_HOST);
-    facts->has_host = true;
-    for (;;) {
-        if (verdict_gather_host(&run->check.required.events, HOST_DEPTH_FULL, &facts->host, &error) < 0)
-            return command_fail(STATUS_FAILED, &error);
-        if (rules_judge(facts, &run->check.required, &diagnosis, NULL) < 0 || diagnosis.status != VPMU_BUSY ||
-            !has_time(run))
-            return check_conclude(&run->check, facts);
-        tell_of_waiting(run, "a free counter");
-        uv_sleep(PROBE_AGAIN_MS);
-    }
-}
-
-static int run_check(struct run *run)
+static int run_check(struct check_run *run)
 {
     bool of_guest = vm_filter_is_set(&run->filter);
     if (run->check.facts_path && (of_guest || run->waits)) {
@@ -230,16 +263,13 @@ static int run_check(struct run *run)
     if (run->check.facts_path)
         return check_judge_file(&run->check, privileges_drop);
     run->deadline_ns = quantity_add(clock_monotonic_ns(), run->wait_ns);
-    if (!of_guest)
-        return check_host(run);
-    run->source = verdict_source_create(&run->plan);
-    return check_guest(run);
+    return probe_and_judge(run, of_guest);
 }
 
 static int apply_wait(void *target, int id, const char *value, struct error *error)
 {
     (void)id;
-    struct run *run = target;
+    struct check_run *run = target;
     run->waits = true;
     return parse_duration(value, &run->wait_ns, error) < 0 ? error_prefix(error, "--wait") : 0;
 }
@@ -250,7 +280,7 @@ int check_command(int argc, char **argv)
         {0, 0, "wait", "DURATION", "wait this long for the VM, its agent and a free counter"},
         {0},
     };
-    struct run run = {0};
+    struct check_run run = {0};
     check_init(&run.check);
     const struct option_group groups[] = {
         vm_filter_options(&run.filter),
@@ -272,8 +302,12 @@ int check_command(int argc, char **argv)
     int status;
     if (options_parse(&options, argc, argv, &status))
         status = run_check(&run);
-    verdict_source_destroy(run.source);
-    broker_plan_deinit(&run.plan);
+    loop_handle_destroy(run.poll);
+    loop_handle_destroy(run.last_probe);
+    fleet_destroy(run.fleet);
+    host_probe_destroy(run.host_probe);
+    runtime_deinit(&run.runtime);
+    free(run.busy_facts);
     vm_filter_deinit(&run.filter);
     check_deinit(&run.check);
     return status;

@@ -8,6 +8,7 @@
 #include "collect/agents/verdict.h"
 #include "io/loop.h"
 #include "views/text/formats.h"
+#include "cmd/runtime.h"
 
 /* Leaves time to print and to end within two seconds. */
 enum {
@@ -20,12 +21,16 @@ static const struct option_spec specs[] = {
 };
 
 struct listing {
+    struct runtime runtime;
     struct fleet *fleet;
-    struct verdict_source *verdicts;
-    size_t waiting;
+    struct host_probe *host_probe;
+    uint64_t deadline_ns;
+    uv_timer_t *timer;
+    size_t waiting; /* for VMs, and for the scan */
+    struct error failure;
 };
 
-struct entry {
+struct listed_vm {
     struct listing *listing;
     struct guest_verdict *verdict;
     bool done;
@@ -40,28 +45,35 @@ static int apply_option(void *target, int id, const char *value, struct error *e
     return 0;
 }
 
+static void count_down(struct listing *listing)
+{
+    if (--listing->waiting == 0)
+        uv_stop(&listing->runtime.loop);
+}
+
 static void on_done(void *context)
 {
-    struct entry *entry = context;
-    if (!entry->done && --entry->listing->waiting == 0)
-        uv_stop(fleet_loop(entry->listing->fleet));
+    struct listed_vm *entry = context;
+    if (!entry->done)
+        count_down(entry->listing);
     entry->done = true;
 }
 
 static void on_added(void *context, struct guest *guest)
 {
-    static const event_spec_vec nothing_required;
-    struct entry *entry = NEW(struct entry);
-    entry->listing = context;
-    entry->listing->waiting++;
-    entry->verdict = guest_verdict_create(entry->listing->verdicts, guest, &nothing_required, on_done, entry);
+    struct listing *listing = context;
+    struct listed_vm *entry = NEW(struct listed_vm);
+    entry->listing = listing;
+    listing->waiting++;
+    const struct verdict_options options = {&listing->runtime.loop, listing->host_probe, guest, on_done, entry};
+    entry->verdict = guest_verdict_create(&options, NULL);
     guest->owner = entry;
 }
 
 static void on_changed(void *context, struct guest *guest)
 {
     (void)context;
-    struct entry *entry = guest->owner;
+    struct listed_vm *entry = guest->owner;
     if (guest_agent_status(guest) == AGENT_CONNECTED)
         guest_verdict_ask(entry->verdict);
     else
@@ -71,7 +83,7 @@ static void on_changed(void *context, struct guest *guest)
 static void on_removed(void *context, struct guest *guest)
 {
     (void)context;
-    struct entry *entry = guest->owner;
+    struct listed_vm *entry = guest->owner;
     guest_verdict_destroy(entry->verdict);
     free(entry);
 }
@@ -81,9 +93,18 @@ static void on_deadline(uv_timer_t *timer)
     uv_stop(timer->loop);
 }
 
+static void on_scanned(void *context, const struct error *failure)
+{
+    struct listing *listing = context;
+    if (failure)
+        listing->failure = *failure;
+    loop_timer_start_at(listing->timer, on_deadline, listing->deadline_ns);
+    count_down(listing);
+}
+
 static const struct vpmu_state *vpmu_of(const struct guest *guest)
 {
-    const struct entry *entry = guest->owner;
+    const struct listed_vm *entry = guest->owner;
     return guest_verdict_state(entry->verdict);
 }
 
@@ -143,19 +164,8 @@ static void explain_failed_dial(const struct fleet *fleet)
     }
 }
 
-static int list(struct listing *listing, bool json, uint64_t deadline_ns, struct error *error)
+static void print_listing(const struct fleet *fleet, bool json)
 {
-    struct fleet *fleet = listing->fleet;
-    /* Held during the scan, so that the first guest with nothing to dial does not end the wait. */
-    listing->waiting = 1;
-    if (fleet_scan(fleet, error) < 0)
-        return -1;
-    if (--listing->waiting) {
-        uv_timer_t *timer = loop_timer_create(fleet_loop(fleet), NULL);
-        loop_timer_start_at(timer, on_deadline, deadline_ns);
-        uv_run(fleet_loop(fleet), UV_RUN_DEFAULT);
-        loop_handle_destroy(timer);
-    }
     if (fleet_visibility_warning(fleet))
         log_message("%s", fleet_visibility_warning(fleet));
     explain_failed_dial(fleet);
@@ -165,12 +175,33 @@ static int list(struct listing *listing, bool json, uint64_t deadline_ns, struct
         log_message("no KVM VM was found on this machine");
     else if (!json)
         print_table(fleet);
+}
+
+static int list(struct listing *listing, bool json, struct error *error)
+{
+    static const struct vm_filter every_vm;
+    struct runtime *runtime = &listing->runtime;
+    fleet_plan(&runtime->plan, &every_vm);
+    host_probe_plan(&runtime->plan, NULL);
+    if (runtime_start(runtime, NULL, false, error) < 0)
+        return -1;
+    listing->host_probe = host_probe_create(runtime->broker);
+    listing->fleet = runtime_create_fleet(
+        runtime, (struct fleet_options){.filter = &every_vm, .hooks = {listing, on_scanned, on_added, on_changed, on_removed}});
+    listing->timer = loop_timer_create(&runtime->loop, NULL);
+    listing->waiting = 1;
+    fleet_scan(listing->fleet);
+    uv_run(&runtime->loop, UV_RUN_DEFAULT);
+    *error = listing->failure;
+    if (error->text[0])
+        return -1;
+    print_listing(listing->fleet, json);
     return 0;
 }
 
 int list_command(int argc, char **argv)
 {
-    uint64_t deadline_ns = clock_monotonic_ns() + ANSWER_LIMIT_MS * NS_PER_MS;
+    struct listing listing = {.deadline_ns = clock_monotonic_ns() + ANSWER_LIMIT_MS * NS_PER_MS};
     bool json = false;
     const struct option_group group = {"Options", specs, apply_option, &json};
     struct options options = {
@@ -185,18 +216,11 @@ int list_command(int argc, char **argv)
     if (!options_parse(&options, argc, argv, &status))
         return status;
 
-    const struct vm_filter everywhere = {0};
-    struct broker_plan plan = {0};
-    struct listing listing = {.verdicts = verdict_source_create(&plan)};
-    const struct fleet_options fleet = {
-        .filter = &everywhere, .plan = &plan, .hooks = {&listing, on_added, on_changed, on_removed}};
     struct error error;
-    listing.fleet = fleet_create(&fleet, &error);
-    status = listing.fleet && list(&listing, json, deadline_ns, &error) == 0
-                 ? STATUS_OK
-                 : command_fail(STATUS_FAILED, &error);
+    status = list(&listing, json, &error) == 0 ? STATUS_OK : command_fail(STATUS_FAILED, &error);
+    loop_handle_destroy(listing.timer);
     fleet_destroy(listing.fleet);
-    verdict_source_destroy(listing.verdicts);
-    broker_plan_deinit(&plan);
+    host_probe_destroy(listing.host_probe);
+    runtime_deinit(&listing.runtime);
     return status;
 }

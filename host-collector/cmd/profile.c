@@ -3,6 +3,7 @@
 #include "cmd/commands.h"
 #include "cmd/measure_flags.h"
 #include "cmd/profile_run.h"
+#include "views/flame/formats.h"
 
 enum {
     OPTION_FREQUENCY,
@@ -30,7 +31,7 @@ static const struct option_hint hints[] = {
     {0},
 };
 
-struct request {
+struct profile_flags {
     struct measure_options measure;
     uint64_t frequency;
     const char *path;
@@ -38,14 +39,14 @@ struct request {
 
 static int apply_option(void *target, int id, const char *value, struct error *error)
 {
-    struct request *request = target;
+    struct profile_flags *request = target;
     if (id == OPTION_FREQUENCY)
         return parse_in_range("-F", value, 1, PROFILE_FREQUENCY_MAX, &request->frequency, error);
     request->path = value;
     return 0;
 }
 
-static int check_request(struct request *request, char **command, struct error *error)
+static int check_request(struct profile_flags *request, char **command, struct error *error)
 {
     static const struct measure_defaults defaults = {.exits = EXITS_COUNT, .selector = TARGET_ALL};
     if (measure_finish(&request->measure, &defaults, command, error) < 0)
@@ -60,7 +61,7 @@ static int check_request(struct request *request, char **command, struct error *
     return 0;
 }
 
-static int parse_and_run(struct request *request, int argc, char **argv)
+static int parse_and_run(struct profile_flags *request, int argc, char **argv)
 {
     struct measure_options *measure = &request->measure;
     const struct option_group groups[] = {
@@ -94,15 +95,12 @@ static int parse_and_run(struct request *request, int argc, char **argv)
         return status;
     if (check_request(request, options.command, &error) < 0)
         return command_fail(STATUS_USAGE, &error);
-    struct outfile outfile;
-    if (outfile_open(&outfile, request->path, flame_format_of(request->path), &error) < 0)
-        return command_fail(STATUS_FAILED, &error);
-    return profile_run(measure, (uint32_t)request->frequency, &outfile);
+    return profile_run(measure, (uint32_t)request->frequency, request->path);
 }
 
 int profile_command(int argc, char **argv)
 {
-    struct request request = {.frequency = PROFILE_FREQUENCY_DEFAULT};
+    struct profile_flags request = {.frequency = PROFILE_FREQUENCY_DEFAULT};
     int status = parse_and_run(&request, argc, argv);
     measure_options_deinit(&request.measure);
     return status;

@@ -7,11 +7,12 @@
 #include "base/text.h"
 #include "cmd/progress.h"
 #include "collect/profile/fetcher.h"
-#include "collect/session/session.h"
 #include "io/loop.h"
 #include "perf/event.h"
 #include "views/flame/assemble.h"
 #include "views/flame/ranking.h"
+#include "cmd/runtime.h"
+#include "views/flame/formats.h"
 
 enum {
     TICK_MS = 100,
@@ -23,9 +24,13 @@ enum {
     FOLDED_SIZE_MAX = 1 << 30,
 };
 
-struct run {
+struct profile_run {
     const struct measure_options *measure;
     uint32_t frequency;
+    const struct flame_format *format;
+    struct output_file file;
+    char partial_name[PATH_MAX]; /* "NAME.partial.html", for a profile that was cut off */
+    struct runtime runtime;
     struct session *session;
     struct watch watch;
     VEC(struct fetcher *) fetchers;
@@ -38,7 +43,7 @@ struct run {
     bool declined; /* no guest could be sampled */
 };
 
-static size_t count_in_stage(const struct run *run, enum fetcher_stage stage)
+static size_t count_in_stage(const struct profile_run *run, enum fetcher_stage stage)
 {
     size_t count = 0;
     VEC_EACH(fetcher, &run->fetchers)
@@ -46,20 +51,20 @@ static size_t count_in_stage(const struct run *run, enum fetcher_stage stage)
     return count;
 }
 
-static void abandon_all(struct run *run, enum fetcher_stage stage, const char *why)
+static void abandon_all(struct profile_run *run, enum fetcher_stage stage, const char *why)
 {
     VEC_EACH(fetcher, &run->fetchers)
         if ((*fetcher)->stage == stage)
             fetcher_abandon(*fetcher, why);
 }
 
-static void enter(struct run *run, enum fetcher_stage stage)
+static void enter(struct profile_run *run, enum fetcher_stage stage)
 {
     run->stage = stage;
     run->stage_ns = clock_monotonic_ns();
 }
 
-static void announce(const struct run *run, const struct guest_profile *guest)
+static void announce(const struct profile_run *run, const struct guest_profile *guest)
 {
     bool fell_back = !run->watch.events.count && guest->setup.period_ns;
     if (guest->failure[0])
@@ -71,7 +76,7 @@ static void announce(const struct run *run, const struct guest_profile *guest)
 
 static void advance(void *context)
 {
-    struct run *run = context;
+    struct profile_run *run = context;
     if (run->stage == FETCHER_DONE || run->declined || count_in_stage(run, run->stage))
         return;
     if (run->stage == FETCHER_SAMPLING) {
@@ -92,7 +97,7 @@ static void advance(void *context)
         session_fail(run->session);
 }
 
-static void poll_and_draw(struct run *run, uint64_t now_ns)
+static void poll_and_draw(struct profile_run *run, uint64_t now_ns)
 {
     bool due = now_ns - run->fetched_ns >= FETCH_PERIOD_MS * NS_PER_MS;
     uint64_t samples = 0;
@@ -110,7 +115,7 @@ static void poll_and_draw(struct run *run, uint64_t now_ns)
 
 static void on_tick(uv_timer_t *timer)
 {
-    struct run *run = timer->data;
+    struct profile_run *run = timer->data;
     uint64_t now_ns = clock_monotonic_ns();
     uint64_t limit_ms = run->stage == FETCHER_STARTING ? START_LIMIT_MS : STOP_LIMIT_MS;
     if (run->stage == FETCHER_SAMPLING)
@@ -122,7 +127,7 @@ static void on_tick(uv_timer_t *timer)
 
 static void on_message(void *context, const char *text)
 {
-    struct run *run = context;
+    struct profile_run *run = context;
     progress_clear(&run->progress);
     log_message("%s", text);
 }
@@ -131,14 +136,14 @@ static void on_message(void *context, const char *text)
 static void on_connected(void *context, struct guest *guest, const struct watch *watch)
 {
     (void)guest;
-    struct run *run = context;
+    struct profile_run *run = context;
     watch_deinit(&run->watch);
     watch_copy(&run->watch, watch);
 }
 
 static void on_leaving(void *context, struct guest *guest)
 {
-    struct run *run = context;
+    struct profile_run *run = context;
     VEC_EACH(fetcher, &run->fetchers)
         if ((*fetcher)->link == guest->link)
             fetcher_abandon(*fetcher, "the VM has ended");
@@ -147,7 +152,7 @@ static void on_leaving(void *context, struct guest *guest)
 static int on_starting(void *context, struct error *error)
 {
     (void)error;
-    struct run *run = context;
+    struct profile_run *run = context;
     struct fleet *fleet = session_fleet(run->session);
     for (size_t i = 0; i < fleet_count(fleet); i++) {
         const struct guest *guest = fleet_guest(fleet, i);
@@ -166,7 +171,7 @@ static int on_starting(void *context, struct error *error)
 
 static void on_ending(void *context)
 {
-    struct run *run = context;
+    struct profile_run *run = context;
     progress_clear(&run->progress);
     run->span_ns = clock_monotonic_ns() - run->stage_ns;
     enter(run, FETCHER_STOPPING);
@@ -185,12 +190,12 @@ static void drop_if_too_large(struct guest_profile *guest)
     guest->samples = 0;
 }
 
-static void assemble(struct run *run, const struct outfile *outfile, struct report *report)
+static void assemble(struct profile_run *run, struct report *report)
 {
     AUTO_FREE const struct guest_profile **guests = memory_allocate(run->fetchers.count, sizeof *guests);
     for (size_t i = 0; i < run->fetchers.count; i++) {
         guests[i] = &run->fetchers.items[i]->gathered;
-        if (outfile->format->write == flame_write_folded)
+        if (run->format->write == flame_write_folded)
             drop_if_too_large(&run->fetchers.items[i]->gathered);
     }
     struct snapshot totals = {0};
@@ -208,7 +213,15 @@ static void print_facts(const struct report_guest *guest)
         printf("  %-8s %s (%s)\n", fact->label, fact->value, fact->detail);
 }
 
-static int conclude(struct run *run, struct outfile *outfile, const struct report *report, int status)
+static int write_file(struct profile_run *run, const struct report *report, enum output_step step, struct error *error)
+{
+    if (!output_file_stream(&run->file, error))
+        return -1;
+    run->format->write(run->file.stream, report);
+    return output_file_flush(&run->file, error) < 0 ? -1 : runtime_output_step(&run->runtime, step, error);
+}
+
+static int conclude(struct profile_run *run, const struct report *report, int status)
 {
     bool cut_off = false, left_out = false;
     for (size_t i = 0; i < run->fetchers.count; i++) {
@@ -221,13 +234,12 @@ static int conclude(struct run *run, struct outfile *outfile, const struct repor
             log_message("%s: %s", heading->name, heading->notes.items[note].text);
     }
     if (!report->frames.items[0].samples) {
-        log_message("there are no samples, so %s is not written", outfile->typed);
+        log_message("there are no samples, so %s is not written", run->file.name);
         return status ? status : STATUS_FAILED;
     }
     /* The file comes first: it must not depend on whether anyone reads the table. */
     struct error error;
-    int written = outfile_write(outfile, fleet_broker(session_fleet(run->session)), report,
-                                cut_off ? OUTFILE_KEEP_PARTIAL : OUTFILE_REPLACE, &error);
+    int written = write_file(run, report, cut_off ? OUTPUT_PUBLISH_PARTIAL : OUTPUT_PUBLISH, &error);
     VEC_EACH(guest, &report->guests)
         print_facts(guest);
     ranking_write(stdout, report, FUNCTIONS_SHOWN);
@@ -235,9 +247,9 @@ static int conclude(struct run *run, struct outfile *outfile, const struct repor
     if (written < 0)
         return command_fail(STATUS_FAILED, &error);
     if (cut_off)
-        log_message("wrote what there is to %s, and nothing to %s", outfile->partial, outfile->typed);
+        log_message("wrote what there is to %s, and nothing to %s", run->partial_name, run->file.name);
     else
-        log_message("wrote %s", outfile->typed);
+        log_message("wrote %s", run->file.name);
     /* Of every VM of the host, some may well have no agent; one that was asked for is missed. */
     bool failed = cut_off || (left_out && vm_filter_is_set(&run->measure->filter));
     return failed && !status ? STATUS_FAILED : status;
@@ -249,10 +261,10 @@ static bool has_unknown_event(const struct watch *watch)
     return watch->events.count && perf_check_name(watch->events.items[0].name, &error) != PERF_NAME_KNOWN;
 }
 
-static int measure_and_write(struct run *run, struct outfile *outfile)
+static int measure_and_write(struct profile_run *run)
 {
     int status;
-    run->timer = loop_timer_create(fleet_loop(session_fleet(run->session)), run);
+    run->timer = loop_timer_create(&run->runtime.loop, run);
     bool measured = session_run(run->session, &status);
     loop_handle_destroy(run->timer);
     progress_clear(&run->progress);
@@ -263,15 +275,23 @@ static int measure_and_write(struct run *run, struct outfile *outfile)
         return run->declined && has_unknown_event(&run->watch) ? STATUS_USAGE : status;
     struct report report;
     report_init(&report);
-    assemble(run, outfile, &report);
-    status = conclude(run, outfile, &report, status);
+    assemble(run, &report);
+    status = conclude(run, &report, status);
     report_deinit(&report);
     return status;
 }
 
-int profile_run(const struct measure_options *measure, uint32_t frequency, struct outfile *outfile)
+int profile_run(const struct measure_options *measure, uint32_t frequency, const char *path)
 {
-    struct run run = {.measure = measure, .frequency = frequency};
+    struct profile_run run = {.measure = measure, .frequency = frequency, .format = flame_format_of(path)};
+    TEXT_FORMAT(run.partial_name, "%.*s.partial%s", (int)(strlen(path) - strlen(run.format->ending)), path,
+                run.format->ending);
+    const struct output_file_options file_options = {.needs_draft = true, .partial_name = run.partial_name};
+    struct error error;
+    if (output_file_open(&run.file, path, &file_options, &error) < 0)
+        return command_fail(STATUS_FAILED, &error);
+    runtime_plan_output(&run.runtime, &run.file);
+
     watch_copy(&run.watch, &measure->watch);
     const struct session_options options = {
         .measure = measure,
@@ -281,16 +301,15 @@ int profile_run(const struct measure_options *measure, uint32_t frequency, struc
                   .leaving = on_leaving,
                   .starting = on_starting,
                   .ending = on_ending},
-        .files = outfile->actions,
-        .file_count = OUTFILE_ACTIONS,
         .no_counting = true,
     };
     int status;
-    run.session = session_create(&options, &status);
+    run.session = runtime_start_session(&run.runtime, options, &status);
     if (run.session)
-        status = measure_and_write(&run, outfile);
-    outfile_close(outfile, run.session ? fleet_broker(session_fleet(run.session)) : NULL);
+        status = measure_and_write(&run);
     session_destroy(run.session);
+    runtime_deinit(&run.runtime);
+    output_file_close(&run.file);
     VEC_EACH(fetcher, &run.fetchers) {
         fetcher_deinit(*fetcher);
         free(*fetcher);

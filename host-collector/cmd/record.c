@@ -1,14 +1,15 @@
 #include <signal.h>
+#include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/command.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cmd/commands.h"
-#include "cmd/destination.h"
 #include "cmd/measure_flags.h"
-#include "collect/session/session.h"
 #include "store/database.h"
 #include "store/recorder.h"
+#include "cmd/runtime.h"
 
 enum {
     OPTION_OUTPUT,
@@ -24,9 +25,10 @@ static const struct option_spec output_specs[] = {
 struct record {
     const char *path;
     bool force;
-    struct destination destination;
+    struct output_file file;
+    char location[PATH_MAX]; /* where the kernel had the file when it was published */
     struct writer *writer;
-    struct broker *broker;     /* NULL while this process has its own rights */
+    struct runtime runtime;
     struct recorder *recorder; /* from the first sample on */
     bool has_interval;
     struct recorder_progress progress;
@@ -44,6 +46,15 @@ static int apply_option(void *target, int id, const char *value, struct error *e
     return 0;
 }
 
+/* By the descriptor, which needs no access to the folder. */
+static void locate(const struct record *record, char location[PATH_MAX])
+{
+    char link[32];
+    TEXT_FORMAT(link, "/proc/self/fd/%d", record->file.fd);
+    ssize_t length = readlink(link, location, PATH_MAX - 1);
+    location[MAX(length, 0)] = '\0';
+}
+
 static int take_sample(void *context, const struct sample *sample, struct error *error)
 {
     struct record *record = context;
@@ -57,9 +68,12 @@ static int take_sample(void *context, const struct sample *sample, struct error 
     if (recorder_add(record->recorder, sample, &record->failure) < 0)
         return error_set(error, "stopped recording to %s: %s", record->path, record->failure.text);
     /* Not at the baseline, after which COMMAND may still fail to start. */
-    if (!is_baseline && destination_publish(&record->destination, record->broker, error) < 0)
+    if (is_baseline || record->has_interval)
+        return 0;
+    if (runtime_output_step(&record->runtime, OUTPUT_PUBLISH, error) < 0)
         return -1;
-    record->has_interval = !is_baseline;
+    locate(record, record->location);
+    record->has_interval = true;
     return 0;
 }
 
@@ -77,29 +91,25 @@ static void finish(struct record *record)
     struct error error;
     const char *ending = record->failure.text[0] ? record->failure.text : ABOUT_ENDED_WELL;
     int closed = writer_close(record->writer, ending, &error);
-    enum destination_fate fate = destination_find(&record->destination);
-    if (fate == DESTINATION_GONE) {
+    struct stat status;
+    if (fstat(record->file.fd, &status) == 0 && status.st_nlink == 0) {
         error_format(&record->failure, 0, "it was removed or replaced while it was being made");
         log_message("the recording to %s is lost: %s", record->path, record->failure.text);
         return;
     }
-    if (closed == 0 && fate == DESTINATION_IN_PLACE)
-        closed = destination_remove_side_files(&record->destination, record->broker, &error);
+    char location[PATH_MAX];
+    locate(record, location);
+    bool has_moved = !text_equal(location, record->location);
+    if (closed == 0 && !has_moved)
+        closed = runtime_output_step(&record->runtime, OUTPUT_REMOVE_SIDE_FILES, &error);
     if (closed < 0)
         log_message("cannot make %s a single file: %s\n  Keep %s" DATABASE_LOG_SUFFIX " with it.",
                     record->path, error.text, record->path);
     uint64_t intervals = MAX(record->progress.samples, 1) - 1;
     char count[TEXT_NUMBER_SIZE], span[TEXT_NUMBER_SIZE];
-    log_message("%s%s holds %s interval%s, %s", fate == DESTINATION_MOVED ? "the file that was " : "",
+    log_message("%s%s holds %s interval%s, %s", has_moved ? "the file that was " : "",
                 record->path, text_thousands(intervals, count), intervals == 1 ? "" : "s",
                 text_duration(record->progress.elapsed_ns, span));
-}
-
-static void abandon(struct record *record)
-{
-    if (record->writer)
-        writer_close(record->writer, "", NULL);
-    destination_discard(&record->destination, record->broker);
 }
 
 static int measure_into(struct record *record, const struct measure_options *measure)
@@ -107,22 +117,20 @@ static int measure_into(struct record *record, const struct measure_options *mea
     const struct session_options options = {
         .measure = measure,
         .hooks = {.context = record, .sample = take_sample},
-        .files = record->destination.actions,
-        .file_count = ARRAY_COUNT(record->destination.actions),
-    };
+        };
     int status;
-    struct session *session = session_create(&options, &status);
-    if (session) {
-        record->broker = fleet_broker(session_fleet(session));
+    runtime_plan_output(&record->runtime, &record->file);
+    struct session *session = runtime_start_session(&record->runtime, options, &status);
+    if (session)
         session_run(session, &status);
-    }
     if (record->recorder)
         stop_recorder(record);
     if (record->has_interval)
         finish(record);
     else
-        abandon(record);
+        writer_close(record->writer, "", NULL);
     session_destroy(session);
+    runtime_deinit(&record->runtime);
     return record->failure.text[0] ? STATUS_FAILED : status;
 }
 
@@ -130,6 +138,18 @@ static int measure_into(struct record *record, const struct measure_options *mea
 static void let_the_write_fail(int signal)
 {
     (void)signal;
+}
+
+static int create_file(struct record *record, struct error *error)
+{
+    struct stat old;
+    bool exists = lstat(record->path, &old) == 0;
+    if (exists && !S_ISREG(old.st_mode))
+        return error_set(error, "%s is not a regular file, which a recording has to be", record->path);
+    if (exists && !record->force)
+        return error_set(error, "%s exists: choose another name, or replace it with --force", record->path);
+    const struct output_file_options options = {.needs_draft = true, .must_be_new = !exists, .side_suffixes = database_side_suffixes};
+    return output_file_open(&record->file, record->path, &options, error);
 }
 
 static int run(struct record *record, struct measure_options *measure, char **command)
@@ -142,21 +162,21 @@ static int run(struct record *record, struct measure_options *measure, char **co
     if (measure_finish(measure, &measure_usual_defaults, command, &error) < 0)
         return command_fail(STATUS_USAGE, &error);
     signal(SIGXFSZ, let_the_write_fail);
-    if (destination_init(&record->destination, record->path, record->force, &error) < 0)
+    if (create_file(record, &error) < 0)
         return command_fail(STATUS_FAILED, &error);
 
     struct about about;
     about_this_host(&about);
-    record->writer = writer_create(record->destination.first[0], record->destination.fd, &about, &error);
+    record->writer = writer_create(record->file.draft, record->file.fd, &about, &error);
     int status;
     if (record->writer) {
         status = measure_into(record, measure);
     } else {
-        abandon(record);
+        
         error_prepend(&error, "cannot create %s", record->path);
         status = command_fail(STATUS_FAILED, &error);
     }
-    destination_deinit(&record->destination);
+    output_file_close(&record->file);
     return status;
 }
 

@@ -8,6 +8,7 @@
 #include "store/replay.h"
 #include "views/html/page.h"
 #include "views/text/output.h"
+#include "base/output_file.h"
 
 enum {
     OPTION_VM,
@@ -38,7 +39,7 @@ static const struct option_hint hints[] = {
     {0},
 };
 
-struct report {
+struct report_run {
     struct replay replay;
     struct output output;
     const char *html;
@@ -47,7 +48,7 @@ struct report {
 
 static int apply_option(void *target, int id, const char *value, struct error *error)
 {
-    struct report *report = target;
+    struct report_run *report = target;
     if (id == OPTION_FROM || id == OPTION_TO)
         return moment_parse(value, id == OPTION_FROM ? &report->replay.from : &report->replay.to, error);
     if (id == OPTION_VM)
@@ -61,7 +62,7 @@ static int apply_option(void *target, int id, const char *value, struct error *e
     return 0;
 }
 
-static int check_usage(const struct report *report, struct error *error)
+static int check_usage(const struct report_run *report, struct error *error)
 {
     const struct moment *from = &report->replay.from, *to = &report->replay.to;
     if (from->given && to->given && from->is_offset == to->is_offset && from->ns >= to->ns)
@@ -90,21 +91,23 @@ static int draw_interval(void *page, const struct snapshot *interval, uint64_t e
     return 0;
 }
 
-static int save_page(const struct report *report, const struct page *page, struct error *error)
+static int save_page(const struct report_run *report, const struct page *page, struct error *error)
 {
     const char *path = recording_facts(report->replay.recording)->path, *slash = strrchr(path, '/');
     char title[256];
     TEXT_CLEAN(title, slash ? slash + 1 : path);
-    FILE *file = fopen(report->html, "we");
-    if (!file)
-        return error_errno(error, errno, "cannot create %s", report->html);
-    page_write(file, page, &(struct page_heading){title, report->host, report->span, report->caveat});
-    bool failed = ferror(file);
-    return fclose(file) != 0 || failed ? error_errno(error, errno, "cannot write %s", report->html) : 0;
+    struct output_file file;
+    if (output_file_open(&file, report->html, NULL, error) < 0)
+        return -1;
+    if (output_file_stream(&file, error))
+        page_write(file.stream, page, &(struct page_heading){title, report->host, report->span, report->caveat});
+    int result = file.stream ? output_file_commit(&file, error) : -1;
+    output_file_close(&file);
+    return result;
 }
 
 /* The totals decide what is drawn, so this is the second time through the recording. */
-static int write_page(const struct report *report, const struct snapshot *totals, struct error *error)
+static int write_page(const struct report_run *report, const struct snapshot *totals, struct error *error)
 {
     const struct replay *replay = &report->replay;
     struct page *page =
@@ -117,7 +120,7 @@ static int write_page(const struct report *report, const struct snapshot *totals
     return result;
 }
 
-static int write_totals(struct report *report, const struct snapshot *totals, struct error *error)
+static int write_totals(struct report_run *report, const struct snapshot *totals, struct error *error)
 {
     if (!totals->vms.count)
         return error_set(error, "%s has no interval of such a VM from %s",
@@ -129,7 +132,7 @@ static int write_totals(struct report *report, const struct snapshot *totals, st
     return output_write(&report->output, totals, error);
 }
 
-static int write_report(struct report *report, struct error *error)
+static int write_report(struct report_run *report, struct error *error)
 {
     const struct recording_facts *facts = recording_facts(report->replay.recording);
     if (recording_caveat(report->replay.recording, report->caveat, sizeof report->caveat))
@@ -148,7 +151,7 @@ static int write_report(struct report *report, struct error *error)
     return result;
 }
 
-static int run(struct report *report, const char *path)
+static int run(struct report_run *report, const char *path)
 {
     struct error error;
     if (check_usage(report, &error) < 0)
@@ -166,7 +169,7 @@ static int run(struct report *report, const char *path)
 
 int report_command(int argc, char **argv)
 {
-    struct report report = {.output.file = stdout};
+    struct report_run report = {.output.file = stdout};
     const struct option_group groups[] = {
         {"Which part (default: all of it)", choice_specs, apply_option, &report},
         {"Output (default: the totals, as text)", output_specs, apply_option, &report},

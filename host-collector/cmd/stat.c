@@ -1,13 +1,10 @@
 #include <errno.h>
-#include <fcntl.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/command.h"
 #include "cmd/commands.h"
 #include "cmd/measure_flags.h"
-#include "collect/session/session.h"
 #include "views/text/output.h"
+#include "cmd/runtime.h"
 
 enum {
     OPTION_JSON,
@@ -26,7 +23,8 @@ struct stat_run {
     struct measure_options measure;
     struct output output;
     const char *path;
-    bool made_in_vain; /* the file is new, and the measurement has not started */
+    struct output_file file; /* open if there is a path */
+    struct runtime runtime;
     bool totals_only;
 };
 
@@ -39,27 +37,14 @@ static int apply_option(void *target, int id, const char *value, struct error *e
     return 0;
 }
 
-/* The file is emptied only when the measurement starts, so that a mistyped VM costs no earlier result. */
-static int open_output(struct stat_run *run, struct error *error)
-{
-    if (!run->path)
-        return 0;
-    struct stat file;
-    run->made_in_vain = lstat(run->path, &file) < 0;
-    int fd = open(run->path, O_WRONLY | O_CREAT | O_CLOEXEC, 0666);
-    run->output.file = fd < 0 ? NULL : fdopen(fd, "w");
-    return run->output.file ? 0 : error_errno(error, errno, "cannot write to %s", run->path);
-}
-
+/* The file is replaced only now, so that a mistyped VM costs no earlier result. It is then written as the run goes. */
 static int on_starting(void *context, struct error *error)
 {
     struct stat_run *run = context;
-    run->made_in_vain = false;
-    int fd = fileno(run->output.file);
-    struct stat file;
-    if (run->path && fstat(fd, &file) == 0 && S_ISREG(file.st_mode) && ftruncate(fd, 0) < 0)
-        return error_errno(error, errno, "cannot write to %s", run->path);
-    return 0;
+    if (!run->path)
+        return 0;
+    run->output.file = output_file_stream(&run->file, error);
+    return run->output.file ? runtime_output_step(&run->runtime, OUTPUT_PUBLISH, error) : -1;
 }
 
 static int on_interval(void *context, const struct snapshot *interval, struct error *error)
@@ -75,12 +60,10 @@ static int measure(struct stat_run *run)
                        (measure->duration_ns || measure->command);
     const struct session_options options = {
         .measure = measure,
-        .files = &(struct broker_file){BROKER_FILE_REMOVE, run->path, NULL},
-        .file_count = run->made_in_vain,
         .hooks = {.context = run, .starting = on_starting, .interval = on_interval},
     };
     int status;
-    struct session *session = session_create(&options, &status);
+    struct session *session = runtime_start_session(&run->runtime, options, &status);
     if (session && session_run(session, &status)) {
         struct snapshot totals = {0};
         struct error error;
@@ -89,11 +72,8 @@ static int measure(struct stat_run *run)
             status = error.code == EPIPE ? STATUS_FAILED : command_fail(STATUS_FAILED, &error);
         snapshot_deinit(&totals);
     }
-    if (run->made_in_vain && session)
-        broker_file(fleet_broker(session_fleet(session)), 0, NULL);
-    else if (run->made_in_vain)
-        unlink(run->path);
     session_destroy(session);
+    runtime_deinit(&run->runtime);
     return status;
 }
 
@@ -128,13 +108,16 @@ static int parse_and_measure(struct stat_run *run, int argc, char **argv)
         return status;
     if (measure_finish(&run->measure, &measure_usual_defaults, options.command, &error) < 0)
         return command_fail(STATUS_USAGE, &error);
-    if (open_output(run, &error) < 0)
+    if (!run->path)
+        return measure(run);
+
+    if (output_file_open(&run->file, run->path, NULL, &error) < 0)
         return command_fail(STATUS_FAILED, &error);
+    runtime_plan_output(&run->runtime, &run->file);
     status = measure(run);
-    if (run->path && fclose(run->output.file) != 0 && status == STATUS_OK) {
-        error_errno(&error, errno, "cannot write to %s", run->path);
-        return command_fail(STATUS_FAILED, &error);
-    }
+    if (status == STATUS_OK && output_file_flush(&run->file, &error) < 0)
+        status = command_fail(STATUS_FAILED, &error);
+    output_file_close(&run->file);
     return status;
 }
 

@@ -5,11 +5,12 @@
 #include "base/log.h"
 #include "cmd/commands.h"
 #include "cmd/measure_flags.h"
-#include "collect/session/session.h"
 #include "views/top/draw.h"
 #include "views/top/terminal.h"
+#include "cmd/runtime.h"
 
 struct top {
+    struct runtime runtime;
     struct session *session;
     struct terminal *terminal;
     struct view view;
@@ -50,7 +51,7 @@ static int on_starting(void *context, struct error *error)
     (void)error;
     struct top *top = context;
     struct terminal_hooks hooks = {top, on_key, on_stale, on_ended};
-    terminal_start(top->terminal, fleet_loop(session_fleet(top->session)), &hooks);
+    terminal_start(top->terminal, &top->runtime.loop, &hooks);
     top->on_screen = true;
     on_stale(top);
     return 0;
@@ -78,13 +79,14 @@ static int run(struct top *top, const struct measure_options *measure)
         .hooks = {top, .interval = on_interval, .message = on_message, .starting = on_starting},
     };
     int status;
-    top->session = session_create(&options, &status);
+    top->session = runtime_start_session(&top->runtime, options, &status);
     if (top->session) {
         session_run(top->session, &status);
         if (top->on_screen)
             terminal_stop(top->terminal);
         session_destroy(top->session);
     }
+    runtime_deinit(&top->runtime);
     VEC_EACH(message, &top->view.messages)
         log_message("%s", *message);
     return status;

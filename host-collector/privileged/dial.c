@@ -12,6 +12,7 @@
 #include "privileged/discover/vm_descriptors.h"
 #include "privileged/discover/vmm_root.h"
 #include "privileged/vsock_guard.h"
+#include "privileged/handlers.h"
 
 enum {
     SOCKET_TYPE = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC,
@@ -132,7 +133,7 @@ int dial_hybrid(pid_t pid, const char *path, struct error *error)
     return scope_take_fd(&fd);
 }
 
-int dial_vm(struct dialler *dialler, const found_vm_vec *vms, uint32_t pid, struct error *error)
+static int dial_vm(struct dialler *dialler, const found_vm_vec *vms, uint32_t pid, struct error *error)
 {
     const struct found_vm *vm = NULL;
     VEC_EACH(each, vms) {
@@ -154,11 +155,28 @@ int dial_vm(struct dialler *dialler, const found_vm_vec *vms, uint32_t pid, stru
     return error_set(error, "the VM's command line gives no vsock address");
 }
 
-int dial_address(struct dialler *dialler, const found_vm_vec *vms, const struct address *address,
+static int dial_address(struct dialler *dialler, const found_vm_vec *vms, const struct address *address,
                  struct error *error)
 {
     if (address->kind == ADDRESS_VSOCK)
         return dial_vsock(dialler, vms, address->cid, address->port, error);
     char shown[ADDRESS_TEXT_SIZE];
     return dial_unix(address->path, address_format(address, shown), error);
+}
+
+int handle_dial_vm(struct broker_call *call, struct error *error)
+{
+    struct broker_state *state = call->state;
+    return reply_with_fd(call, dial_vm(&state->dialler, discovery_found(state->discovery), call->request.pid, error));
+}
+
+int handle_dial_address(struct broker_call *call, struct error *error)
+{
+    static const found_vm_vec no_vms;
+    struct broker_state *state = call->state;
+    if (call->request.index >= state->plan->addresses.count)
+        return refuse_unplanned(error);
+    const struct address *address = &state->plan->addresses.items[call->request.index];
+    const found_vm_vec *vms = state->discovery ? discovery_found(state->discovery) : &no_vms;
+    return reply_with_fd(call, dial_address(&state->dialler, vms, address, error));
 }

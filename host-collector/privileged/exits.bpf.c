@@ -1,4 +1,4 @@
-/* Counts and times exits in the kernel. bpf_layout.h describes the memory, bpf_service.c fills the maps. */
+/* Counts and times exits in the kernel. bpf_layout.h describes the memory, exits_bpf.c fills the maps. */
 #include <linux/bpf.h>
 
 #include <bpf/bpf_helpers.h>

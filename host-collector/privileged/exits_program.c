@@ -8,32 +8,11 @@
 #include "perf/counter.h"
 #include "perf/namespace.h"
 #include "perf/tracefs.h"
+#include "privsep/bpf_memory.h"
 
 /* From embed.cmake. The size is 0 in a build without clang. */
 extern const char exits_object[];
 extern const size_t exits_object_size;
-
-static bool is_readable(struct trace_field field)
-{
-    return field.size >= 4 && field.offset % 4 == 0 && field.offset >= 8 &&
-           field.offset < LAYOUT_OFFSET_LIMIT;
-}
-
-static int read_settings(struct layout_settings *settings, uint64_t *id, struct error *error)
-{
-    byte_vec text = {0};
-    struct exit_format format = {0};
-    int result = perf_tracepoint_read("kvm", "kvm_exit", "format", &text, error);
-    if (result == 0)
-        result = exit_format_parse(&format, text.items, text.count, error);
-    if (result == 0 && !(trace_format_id((const char *)text.items, id) && is_readable(format.kind) &&
-                         is_readable(format.code)))
-        result = error_set(error, "the program cannot read this kernel's layout of kvm:kvm_exit");
-    *settings = (struct layout_settings){format.kind.offset, format.code.offset};
-    exit_format_deinit(&format);
-    VEC_FREE(&text);
-    return result;
-}
 
 static int create_bank(size_t row_size)
 {
@@ -94,26 +73,25 @@ static int attach(struct exits_program *program, bool timed, uint64_t id, struct
     return 0;
 }
 
-int exits_program_load(struct exits_program *program, bool timed, struct error *error)
+int exits_program_load(struct exits_program *program, bool timed, const struct layout_settings *settings, struct error *error)
 {
-    struct layout_settings settings;
     uint64_t id = 0;
     if (exits_object_size == 0)
         return error_set(error, "this vmperf was built without clang");
     /* The program sees the pids of the first namespace, which cannot be learnt from inside another. */
     if (!perf_is_in_first_pid_namespace())
         return error_set(error, "vmperf runs in a pid namespace");
-    if (read_settings(&settings, &id, error) < 0)
+    if (perf_tracepoint_id("kvm", "kvm_exit", &id, error) < 0)
         return -1;
 
     libbpf_set_print(NULL);
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "vmperf");
     *program =
-        (struct exits_program){.exit_fd = -1, .entry_fd = -1, .row_size = exits_program_row_size(timed)};
+        (struct exits_program){.exit_fd = -1, .entry_fd = -1, .row_size = layout_row_size(timed)};
     program->object = bpf_object__open_mem(exits_object, exits_object_size, &options);
     if (!program->object)
         return error_errno(error, errno, "cannot open the embedded program");
-    if (load_object(program, timed, &settings, error) < 0 || attach(program, timed, id, error) < 0) {
+    if (load_object(program, timed, settings, error) < 0 || attach(program, timed, id, error) < 0) {
         bpf_object__close(program->object);
         program->object = NULL;
         return -1;

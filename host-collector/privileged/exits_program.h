@@ -1,7 +1,7 @@
 /* Loading and attaching the embedded BPF program. The one user of libbpf; it runs in the broker. */
 #pragma once
 
-#include "collect/exits/exit_format.h"
+#include "base/error.h"
 #include "privsep/bpf_layout.h"
 
 /* Its descriptors and its memory last as long as the process. */
@@ -12,13 +12,8 @@ struct exits_program {
     size_t row_size;
 };
 
-static inline size_t exits_program_row_size(bool timed)
-{
-    return timed ? sizeof(struct layout_timed_row) : sizeof(struct layout_row);
-}
-
 /* Fails where BPF is not allowed, and in a build without it. */
-int exits_program_load(struct exits_program *program, bool timed, struct error *error);
+int exits_program_load(struct exits_program *program, bool timed, const struct layout_settings *settings, struct error *error);
 
 /* Each returns -1 with errno set. */
 

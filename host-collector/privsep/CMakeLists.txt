@@ -1,1 +1,1 @@
-vmperf_library(LINKS base io model privileges privileged)
+vmperf_library(LINKS base io model perf privileges system::uv)

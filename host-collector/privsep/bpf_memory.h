@@ -13,6 +13,11 @@ struct bpf_memory {
     VEC(uint8_t *) banks;
 };
 
+static inline size_t layout_row_size(bool timed)
+{
+    return timed ? sizeof(struct layout_timed_row) : sizeof(struct layout_row);
+}
+
 /* The descriptors stay the caller's. Banks come in the order of their numbers. */
 int bpf_memory_map_vms(struct bpf_memory *memory, int fd, struct error *error);
 int bpf_memory_map_bank(struct bpf_memory *memory, int fd, struct error *error);

@@ -1,46 +1,44 @@
 #include "privsep/broker.h"
 
+#include <assert.h>
+#include <fcntl.h>
 #include <signal.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 
 #include "base/proc.h"
 #include "base/scope.h"
-#include "privileged/broker_main.h"
-#include "privsep/channel.h"
-#include "privsep/privileges.h"
+#include "io/loop.h"
+
+struct queued_request {
+    struct broker_request request;
+    broker_reply_fn *done; /* NULL once it is forgotten */
+    void *context;
+};
 
 struct broker {
     const struct broker_plan *plan;
     pid_t child;
-    int channel;
-    /* The last scan, which is sent again only when it has changed. */
-    uint64_t generation;
-    vm_process_vec vms;
+    struct broker_channels channels;
+    uv_poll_t *poll;
+    /* Only the first has been sent, so that a broker that is stuck can never block a write to it. */
+    VEC(struct queued_request) queue;
 };
 
-void broker_plan_deinit(struct broker_plan *plan)
+/* After a failure in the middle of a message the two sides are out of step for good. */
+static int fail_channel(int channel, struct error *error)
 {
-    VEC_FREE(&plan->addresses);
-    VEC_FREE(&plan->files);
-    VEC_FREE(&plan->services);
-}
-
-/* After a failure in mid-message the two sides are out of step for good. */
-static int fail_channel(struct broker *broker, struct error *error)
-{
-    shutdown(broker->channel, SHUT_RDWR);
+    shutdown(channel, SHUT_RDWR);
     return error_errno(error, EPIPE, "vmperf's privileged process has ended");
 }
 
-static int await_reply(struct broker *broker, struct broker_message *reply, struct error *error)
+static int receive_reply(int channel, struct broker_message *reply, struct error *error)
 {
-    struct channel_label label;
     bool fds_lost;
     int result = 0;
-    if (channel_receive(broker->channel, CHANNEL_REPLY_MAX, &label, reply, &fds_lost) < 0) {
-        result = fail_channel(broker, error);
-    } else if (label.kind != CHANNEL_DONE) {
+    if (channel_receive(channel, CHANNEL_REPLY_MAX, reply, &fds_lost) < 0) {
+        result = fail_channel(channel, error);
+    } else if (reply->is_error) {
         if (error && reply->data.count == sizeof *error)
             memcpy(error, reply->data.items, sizeof *error);
         result = -1;
@@ -52,62 +50,48 @@ static int await_reply(struct broker *broker, struct broker_message *reply, stru
     return result;
 }
 
-static int exchange(struct broker *broker, struct channel_label label, const void *data, size_t size,
-                    struct broker_message *reply, struct error *error)
+/* A failure shows when the reply is read. */
+static void send_request(int channel, struct broker_request request)
 {
-    if (size > CHANNEL_REQUEST_MAX)
-        return error_errno(error, EMSGSIZE, "a request to the privileged process");
-    const struct broker_message request = {.data = {.items = (uint8_t *)data, .count = size}};
-    if (channel_send(broker->channel, label, &request) < 0)
-        return fail_channel(broker, error);
-    return await_reply(broker, reply, error);
-}
-
-/* Returns the reply's descriptor, or 0 if it has none. */
-static int ask(struct broker *broker, enum channel_kind kind, uint64_t argument, struct error *error)
-{
-    struct broker_message reply = {0};
-    if (exchange(broker, (struct channel_label){kind, argument}, NULL, 0, &reply, error) < 0)
-        return -1;
-    int fd = reply.fds.count ? scope_take_fd(&reply.fds.items[0]) : 0;
-    broker_message_deinit(&reply);
-    return fd;
+    const struct broker_message message = {.data = {.items = (uint8_t *)&request, .count = sizeof request}};
+    if (channel_send(channel, &message) < 0)
+        fail_channel(channel, NULL);
 }
 
 /* Signals are blocked until the child has set its own handling. */
-static pid_t fork_privileged(const struct broker_plan *plan, int channel)
+static pid_t fork_broker(const struct broker_plan *plan, broker_main_fn *run, struct broker_channels channels)
 {
     sigset_t all, before;
     sigfillset(&all);
     sigprocmask(SIG_SETMASK, &all, &before);
     pid_t child = fork();
     if (child == 0)
-        _exit(privileged_run(plan, channel));
+        _exit(run(plan, channels));
     int saved = errno;
     sigprocmask(SIG_SETMASK, &before, NULL);
     errno = saved;
     return child;
 }
 
-struct broker *broker_create(const struct broker_plan *plan, struct error *error)
+struct broker *broker_create(const struct broker_plan *plan, broker_main_fn *run, struct error *error)
 {
     proc_raise_fd_limit();
-    int ends[2];
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0) {
-        error_format(error, errno, "cannot make a socket pair");
-        return NULL;
-    }
-    pid_t child = fork_privileged(plan, ends[1]);
+    int quick[2] = {-1, -1}, slow[2] = {-1, -1};
+    pid_t child = -1;
+    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, quick) == 0 &&
+        socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, slow) == 0)
+        child = fork_broker(plan, run, (struct broker_channels){quick[1], slow[1]});
     if (child < 0)
         error_format(error, errno, "cannot start the privileged process");
-    close(ends[1]);
+    scope_close(&quick[1]);
+    scope_close(&slow[1]);
 
     struct broker *broker = NEW(struct broker);
-    *broker = (struct broker){.plan = plan, .child = child, .channel = ends[0]};
+    *broker = (struct broker){.plan = plan, .child = child, .channels = {quick[0], slow[0]}};
     struct broker_message ready = {0};
-    if (child < 0 || await_reply(broker, &ready, error) < 0 || privileges_drop(error) < 0) {
+    if (child < 0 || receive_reply(broker->channels.quick, &ready, error) < 0) {
         broker_destroy(broker);
-        broker = NULL;
+        return NULL;
     }
     broker_message_deinit(&ready);
     return broker;
@@ -117,64 +101,94 @@ void broker_destroy(struct broker *broker)
 {
     if (!broker)
         return;
-    shutdown(broker->channel, SHUT_RDWR);
-    close(broker->channel);
+    shutdown(broker->channels.quick, SHUT_RDWR);
+    scope_close(&broker->channels.quick);
+    scope_close(&broker->channels.slow);
     if (broker->child > 0)
         TEMP_FAILURE_RETRY(waitpid(broker->child, NULL, 0));
-    VEC_FREE(&broker->vms);
     free(broker);
 }
 
-static void replace_vms(vm_process_vec *vms, const void *items, size_t count)
+const struct broker_plan *broker_get_plan(const struct broker *broker)
 {
-    vms->count = count;
-    if (count)
-        memcpy(VEC_RESERVE(vms, count), items, count * sizeof *vms->items);
+    return broker->plan;
 }
 
-int broker_scan(struct broker *broker, vm_process_vec *vms, size_t *hidden, struct error *error)
+int broker_call(struct broker *broker, struct broker_request request, struct broker_message *reply,
+                struct error *error)
+{
+    struct broker_message unwanted = {0};
+    send_request(broker->channels.quick, request);
+    int result = receive_reply(broker->channels.quick, reply ? reply : &unwanted, error);
+    broker_message_deinit(&unwanted);
+    return result;
+}
+
+int broker_open(struct broker *broker, struct broker_request request, struct error *error)
 {
     struct broker_message reply = {0};
-    if (exchange(broker, (struct channel_label){CHANNEL_SCAN, broker->generation}, NULL, 0, &reply, error) <
-        0)
-        return -1;
-    struct channel_scan head;
-    memcpy(&head, reply.data.items, sizeof head);
-    if (head.generation != broker->generation)
-        replace_vms(&broker->vms, reply.data.items + sizeof head,
-                    (reply.data.count - sizeof head) / sizeof(struct vm_process));
+    int fd = broker_call(broker, request, &reply, error) < 0 ? -1 : scope_take_fd(&reply.fds.items[0]);
     broker_message_deinit(&reply);
-    broker->generation = head.generation;
-    *hidden = head.hidden;
-    replace_vms(vms, broker->vms.items, broker->vms.count);
+    return fd;
+}
+
+static void on_readable(uv_poll_t *poll, int status, int events);
+
+static void send_next(struct broker *broker)
+{
+    while (broker->queue.count && !broker->queue.items[0].done)
+        VEC_REMOVE(&broker->queue, 0);
+    if (broker->queue.count) {
+        send_request(broker->channels.slow, broker->queue.items[0].request);
+        uv_poll_start(broker->poll, UV_READABLE, on_readable);
+    } else {
+        uv_poll_stop(broker->poll);
+    }
+}
+
+/* The broker writes a reply only when it has all of it, so reading the rest does not wait for any work. */
+static void on_readable(uv_poll_t *poll, int status, int events)
+{
+    (void)status, (void)events;
+    struct broker *broker = poll->data;
+    struct broker_message reply = {0};
+    struct error error = {0};
+    bool failed = receive_reply(broker->channels.slow, &reply, &error) < 0;
+    struct queued_request answered = broker->queue.items[0];
+    VEC_REMOVE(&broker->queue, 0);
+    send_next(broker);
+    if (answered.done)
+        answered.done(answered.context, failed ? NULL : &reply, failed ? &error : NULL);
+    broker_message_deinit(&reply);
+}
+
+int broker_attach(struct broker *broker, uv_loop_t *loop, struct error *error)
+{
+    broker->poll = loop_poll_create(loop, broker->channels.slow, 0, on_readable, broker);
+    /* libuv has made it non-blocking, which the channel's functions do not expect. */
+    if (!broker->poll || fcntl(broker->channels.slow, F_SETFL, 0) < 0)
+        return error_set(error, "cannot poll the socket to the privileged process");
     return 0;
 }
 
-int broker_dial_vm(struct broker *broker, uint32_t pid, struct error *error)
+void broker_detach(struct broker *broker)
 {
-    return ask(broker, CHANNEL_DIAL_VM, pid, error);
+    loop_handle_destroy(broker->poll);
+    broker->poll = NULL;
+    VEC_FREE(&broker->queue);
 }
 
-int broker_dial_address(struct broker *broker, size_t index, struct error *error)
+void broker_send(struct broker *broker, struct broker_request request, broker_reply_fn *done, void *context)
 {
-    return ask(broker, CHANNEL_DIAL_ADDRESS, index, error);
+    assert(broker->poll);
+    VEC_PUSH(&broker->queue, ((struct queued_request){request, done, context}));
+    if (broker->queue.count == 1)
+        send_next(broker);
 }
 
-int broker_file(struct broker *broker, size_t index, struct error *error)
+void broker_forget(struct broker *broker, const void *context)
 {
-    return ask(broker, CHANNEL_FILE, index, error);
-}
-
-int broker_signal_command(struct broker *broker, int signal, struct error *error)
-{
-    return ask(broker, CHANNEL_SIGNAL, (uint64_t)signal, error);
-}
-
-int broker_call(struct broker *broker, const struct broker_service *service, const void *request, size_t size,
-                struct broker_message *reply, struct error *error)
-{
-    size_t index = 0;
-    while (index < broker->plan->services.count && broker->plan->services.items[index] != service)
-        index++;
-    return exchange(broker, (struct channel_label){CHANNEL_SERVICE, index}, request, size, reply, error);
+    VEC_EACH(queued, &broker->queue)
+        if (queued->context == context)
+            queued->done = NULL;
 }

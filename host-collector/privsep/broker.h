@@ -1,88 +1,56 @@
 /*
- * The privileged part of the collector. broker_create forks it and takes all rights from the caller, which
- * goes on to read guests' bytes. From then on the caller can have only what the plan allowed beforehand: it
- * names VMs by pid and everything else by its index in the plan, and gets descriptors back.
+ * The main process's connection to the broker, the process that keeps the collector's privileges.
+ * requests.h lists what can be asked. If the broker has gone, every request fails with the code EPIPE.
  */
 #pragma once
 
-#include <sys/types.h>
+#include <uv.h>
 
-#include "base/error.h"
-#include "io/address.h"
+#include "privsep/channel.h"
+#include "privsep/plan.h"
 #include "privsep/vm_process.h"
 
-enum {
-    BROKER_FDS_MAX = 200
+/* The broker's ends of its two sockets. */
+struct broker_channels {
+    int quick, slow;
 };
 
-struct broker_message {
-    byte_vec data;
-    int_vec fds; /* owned; at most BROKER_FDS_MAX */
-};
-
-/* Closes the descriptors that are left (those not set to -1), and leaves an empty message. */
-void broker_message_deinit(struct broker_message *message);
-
-/* Something privileged that a feature needs done. */
-struct broker_service {
-    /*
-     * Runs in the privileged process, on its copy of `state`. The request is untrusted. `vms` is the last
-     * scan: a pid in a request must be one of these.
-     */
-    int (*handle)(void *state, const vm_process_vec *vms, const struct broker_message *request,
-                  struct broker_message *reply, struct error *error);
-    void *state;
-};
-
-enum broker_file_action {
-    BROKER_FILE_READ,   /* open `path` for reading */
-    BROKER_FILE_RENAME, /* rename `path` to `destination` */
-    BROKER_FILE_REMOVE, /* unlink `path`; it is no error if it is not there */
-};
-
-struct broker_file {
-    enum broker_file_action action;
-    const char *path, *destination;
-};
-
-/* Borrowed for the life of the broker. */
-struct broker_plan {
-    bool discover; /* without it no VM is looked for and no vsock socket is made */
-    VEC(struct address) addresses;
-    VEC(struct broker_file) files;
-    VEC(const struct broker_service *) services;
-    pid_t command; /* a process that may be signalled, or 0 */
-};
-
-/* Frees the vectors. */
-void broker_plan_deinit(struct broker_plan *plan);
+/*
+ * The whole life of the forked child, which starts with signals blocked. It sends one reply on the quick channel when
+ * it is ready, and then answers requests until that channel closes. Returns its exit status.
+ */
+typedef int broker_main_fn(const struct broker_plan *plan, struct broker_channels channels);
 
 struct broker;
 
-/*
- * Call it before any thread or event loop exists. It raises the soft limit on descriptors. The privileged
- * process keeps none of the caller's descriptors but stderr, and ends when the caller does.
- */
-struct broker *broker_create(const struct broker_plan *plan, struct error *error);
+/* Call it before any thread or event loop exists. The plan is borrowed. It raises the soft limit on descriptors. */
+struct broker *broker_create(const struct broker_plan *plan, broker_main_fn *run, struct error *error);
+/* Waits for the broker to end. NULL is ignored. */
 void broker_destroy(struct broker *broker);
+const struct broker_plan *broker_get_plan(const struct broker *broker);
 
-/* Every call waits for its answer. If the privileged process has gone, the error's code is EPIPE. */
+/* broker_send can be used between these two calls. Detaching drops the requests that wait, without callbacks. */
+int broker_attach(struct broker *broker, uv_loop_t *loop, struct error *error);
+void broker_detach(struct broker *broker);
 
-/* Replaces `vms` with the VMs of this host, by pid. `*hidden` counts the processes that could not be looked
- * into for want of a right. */
-int broker_scan(struct broker *broker, vm_process_vec *vms, size_t *hidden, struct error *error);
+/* Makes a request that is not slow, and waits for the answer. `reply` must be empty, or NULL to discard it. */
+int broker_call(struct broker *broker, struct broker_request request, struct broker_message *reply,
+                struct error *error);
+/* The same, for a reply that is one descriptor. Returns it, or -1. */
+int broker_open(struct broker *broker, struct broker_request request, struct error *error);
 
 /*
- * Each returns a non-blocking socket whose connection is made or under way. For a hybrid address the VMM's
- * handshake is left to the caller. broker_dial_vm also dials a contested CID: the caller must have it proved.
+ * The end of a slow request. It comes once, from the loop. Either `reply` is valid during the callback, which may take
+ * descriptors from it, or it is NULL and `failure` says why.
  */
-int broker_dial_vm(struct broker *broker, uint32_t pid, struct error *error);
-int broker_dial_address(struct broker *broker, size_t index, struct error *error);
+typedef void broker_reply_fn(void *context, struct broker_message *reply, const struct error *failure);
+/* Queues a slow request. They are answered in order. */
+void broker_send(struct broker *broker, struct broker_request request, broker_reply_fn *done, void *context);
+/* Cancels the callbacks of the requests that have this context. */
+void broker_forget(struct broker *broker, const void *context);
 
-/* Does one of the plan's file actions. Returns the descriptor for BROKER_FILE_READ, else 0; or -1. */
-int broker_file(struct broker *broker, size_t index, struct error *error);
-/* Sends SIGINT or SIGTERM to the plan's command. */
-int broker_signal_command(struct broker *broker, int signal, struct error *error);
-/* `reply` must be empty. */
-int broker_call(struct broker *broker, const struct broker_service *service, const void *request, size_t size,
-                struct broker_message *reply, struct error *error);
+/* A request about a VMM, without its further arguments. */
+static inline struct broker_request broker_request_for(enum request_kind kind, const struct vm_process *vm)
+{
+    return (struct broker_request){.kind = kind, .pid = vm->identity.pid, .start_ticks = vm->start_ticks};
+}

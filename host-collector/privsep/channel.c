@@ -4,8 +4,8 @@
 #include <sys/socket.h>
 #include <unistd.h>
 
-struct header {
-    struct channel_label label;
+struct channel_header {
+    uint64_t is_error;
     uint64_t size;
 };
 
@@ -22,6 +22,7 @@ void broker_message_deinit(struct broker_message *message)
     }
     VEC_FREE(&message->fds);
     VEC_FREE(&message->data);
+    message->is_error = false;
 }
 
 static int send_all(int channel, const uint8_t *data, size_t size)
@@ -35,9 +36,9 @@ static int send_all(int channel, const uint8_t *data, size_t size)
     return 0;
 }
 
-int channel_send(int channel, struct channel_label label, const struct broker_message *message)
+int channel_send(int channel, const struct broker_message *message)
 {
-    struct header header = {label, message->data.count};
+    struct channel_header header = {message->is_error, message->data.count};
     struct iovec parts[] = {{&header, sizeof header}, {message->data.items, message->data.count}};
     struct msghdr packet = {.msg_iov = parts, .msg_iovlen = ARRAY_COUNT(parts)};
     union fd_space space = {0};
@@ -76,10 +77,10 @@ static int broken(int code)
     return -1;
 }
 
-int channel_receive(int channel, size_t limit, struct channel_label *label, struct broker_message *message,
+int channel_receive(int channel, size_t limit, struct broker_message *message,
                     bool *fds_lost)
 {
-    struct header header;
+    struct channel_header header;
     union fd_space space;
     struct iovec part = {&header, sizeof header};
     struct msghdr packet = {
@@ -90,7 +91,7 @@ int channel_receive(int channel, size_t limit, struct channel_label *label, stru
     take_fds(&packet, &message->fds);
     if (got != sizeof header || header.size > limit)
         return broken(EPROTO);
-    *label = header.label;
+    message->is_error = header.is_error;
     *fds_lost = packet.msg_flags & MSG_CTRUNC;
 
     byte_vec *data = &message->data;
@@ -103,4 +104,16 @@ int channel_receive(int channel, size_t limit, struct channel_label *label, stru
         data->count += (size_t)got;
     }
     return 0;
+}
+
+int channel_reply(int channel, struct broker_message *reply, const struct error *failure)
+{
+    if (failure) {
+        broker_message_deinit(reply);
+        reply->is_error = true;
+        byte_vec_append(&reply->data, failure, sizeof *failure);
+    }
+    int result = channel_send(channel, reply);
+    broker_message_deinit(reply);
+    return result;
 }

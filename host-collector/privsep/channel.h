@@ -1,35 +1,26 @@
 /* Messages with descriptors between the collector's two processes, on a blocking stream socket. */
 #pragma once
 
-#include "privsep/broker.h"
-
-enum channel_kind {
-    CHANNEL_DONE,
-    CHANNEL_FAILED, /* the data is a struct error */
-    CHANNEL_SCAN,   /* the argument is the generation that the caller has; see struct channel_scan */
-    CHANNEL_DIAL_VM,
-    CHANNEL_DIAL_ADDRESS,
-    CHANNEL_FILE,
-    CHANNEL_SIGNAL,
-    CHANNEL_SERVICE,
-};
-
-struct channel_label {
-    uint64_t kind, argument;
-};
-
-/* Starts the answer to a scan. The VMs follow, unless the caller has this generation. */
-struct channel_scan {
-    uint64_t generation, hidden;
-};
+#include "base/error.h"
+#include "base/vec.h"
 
 enum {
-    CHANNEL_REQUEST_MAX = 1 << 20,
+    BROKER_FDS_MAX = 200,
     CHANNEL_REPLY_MAX = 1 << 28,
 };
 
-/* Both fail with errno set, after which the channel is of no more use. */
-int channel_send(int channel, struct channel_label label, const struct broker_message *message);
-/* `message` must be empty. `*fds_lost` says that this process had no room for all its descriptors. */
-int channel_receive(int channel, size_t limit, struct channel_label *label, struct broker_message *message,
-                    bool *fds_lost);
+struct broker_message {
+    bool is_error; /* then the data is a struct error */
+    byte_vec data;
+    int_vec fds; /* owned; at most BROKER_FDS_MAX */
+};
+
+/* Closes the descriptors that are left (those not set to -1), and leaves an empty message. */
+void broker_message_deinit(struct broker_message *message);
+
+/* Each fails with errno set, after which the channel is of no more use. */
+int channel_send(int channel, const struct broker_message *message);
+/* `message` must be empty. `*fds_lost` says that this process had no room for all of its descriptors. */
+int channel_receive(int channel, size_t limit, struct broker_message *message, bool *fds_lost);
+/* Sends `failure` if it is not NULL, and otherwise `reply`. Either way it leaves `reply` empty. */
+int channel_reply(int channel, struct broker_message *reply, const struct error *failure);

@@ -11,28 +11,6 @@ enum {
     NOBODY = 65534, /* by number: a static program cannot ask the name service */
 };
 
-uint64_t rights_needed(const struct broker_plan *plan)
-{
-    uint64_t needed = 0;
-    /* Other users' files and sockets. */
-    if (plan->discover || plan->addresses.count || plan->files.count || plan->services.count)
-        needed |= CAPABILITY(CAP_DAC_READ_SEARCH) | CAPABILITY(CAP_DAC_OVERRIDE);
-    /* Other users' descriptors, and the low source port that an agent asks for. */
-    if (plan->discover)
-        needed |= CAPABILITY(CAP_SYS_PTRACE) | CAPABILITY(CAP_NET_BIND_SERVICE);
-    /* Replacing another user's file in a sticky directory. */
-    if (plan->files.count)
-        needed |= CAPABILITY(CAP_FOWNER);
-    /* Debian's perf_event_paranoid takes only CAP_SYS_ADMIN; before Linux 5.11 BPF maps are locked memory. */
-    if (plan->services.count)
-        needed |= CAPABILITY(CAP_SYS_ADMIN) | CAPABILITY(CAP_PERFMON) | CAPABILITY(CAP_BPF) |
-                  CAPABILITY(CAP_SYS_PTRACE) | CAPABILITY(CAP_IPC_LOCK) | CAPABILITY(CAP_SYS_RESOURCE) |
-                  CAPABILITY(CAP_SYSLOG);
-    if (plan->command)
-        needed |= CAPABILITY(CAP_KILL);
-    return needed;
-}
-
 static bool is_root(void)
 {
     uid_t real, effective, saved;

@@ -4,6 +4,8 @@
 
 #include "base/text.h"
 
+const char *const database_side_suffixes[] = {DATABASE_LOG_SUFFIX, DATABASE_INDEX_SUFFIX, NULL};
+
 sqlite3 *database_open(const char *path, const char *parameters, int flags, struct error *error)
 {
     sqlite3_str *builder = sqlite3_str_new(NULL);

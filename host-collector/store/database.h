@@ -14,6 +14,8 @@ enum {
 /* SQLite's side files, there while a recording is made and after its recorder was killed. */
 #define DATABASE_LOG_SUFFIX "-wal"
 #define DATABASE_INDEX_SUFFIX "-shm"
+/* Both, ended by NULL. */
+extern const char *const database_side_suffixes[];
 
 /* Opens `path` as a plain file name, whatever it looks like. `parameters` are those of an SQLite URI. */
 sqlite3 *database_open(const char *path, const char *parameters, int flags, struct error *error);

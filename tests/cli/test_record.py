@@ -139,7 +139,7 @@ def test_a_recorder_leaves_its_successors_files_alone(vmperf, record, socket_fol
     if rotated:
         (folder / "run").rename(folder / "old")
     second = recording(record("-I", "20", "-o", folder / "run", "--force"))
-    while any(".new" in name for name in os.listdir(folder)) and second.status is None:
+    while any(name.startswith(".vmperf-") for name in os.listdir(folder)) and second.status is None:
         wait_for_intervals(vmperf, folder / "run", 1)
 
     first.stop()

@@ -7,6 +7,7 @@
 #include "driver.h"
 #include "io/loop.h"
 #include "privsep/channel.h"
+#include "privsep/requests.h"
 #include "symbols/protocol.h"
 
 /* A socket that holds the input, and whose peer sends no more. */
@@ -74,9 +75,8 @@ static void run_broker_requests(struct wire_bytes input)
     AUTO_CLOSE int peer = -1, channel = socket_holding(input, &peer);
     for (int result = 0; result == 0;) {
         struct broker_message request = {0};
-        struct channel_label label;
         bool fds_lost;
-        result = channel_receive(channel, CHANNEL_REQUEST_MAX, &label, &request, &fds_lost);
+        result = channel_receive(channel, sizeof(struct broker_request), &request, &fds_lost);
         assert(request.data.count <= input.size && request.fds.count == 0);
         broker_message_deinit(&request);
     }
@@ -84,7 +84,7 @@ static void run_broker_requests(struct wire_bytes input)
 
 static void seed_broker_requests(struct seeds *seeds)
 {
-    const uint64_t words[] = {CHANNEL_SCAN, 1, 0, CHANNEL_SERVICE, 0, 8, 42};
+    const uint64_t words[] = {0, sizeof(struct broker_request), REQUEST_SCAN, 0, 0, 1, 0, 8, 42};
     seeds_add(seeds, words, sizeof words);
 }
 

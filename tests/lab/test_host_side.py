@@ -1,8 +1,11 @@
 """A VM's times, hardware totals and findings, against loads that the test sets."""
 
+import re
+
 import pytest
 
 from harness import Measurement
+from harness.cgroups import CGROUPS
 
 HOST_ONLY = "-n nothing --exits off"
 
@@ -58,6 +61,45 @@ def test_a_quota_gives_throttling(arm64, limited):
     total = total_of(arm64, "web1", seconds=0.6)
     assert codes(total) == ["host-throttled"]
     assert share(total, "vcpu_run_ns") == pytest.approx(0.2, abs=0.06)
+
+
+@pytest.mark.parametrize("moved", [False, True])
+def test_a_quota_that_comes_late_in_a_run_is_measured(arm64, moved):
+    guest = arm64.guest("web1")
+    join = f"echo {guest.pid} >{CGROUPS}/late/cgroup.procs"
+    arm64.host.run(f"cd {CGROUPS} && echo +cpu >cgroup.subtree_control && mkdir late")
+    arm64.host.run_afterwards(f"cd {CGROUPS} && echo {guest.pid} >cgroup.procs; rmdir late")
+    arm64.host.run("true" if moved else join)
+    guest.start("loop forever", ready="ready")
+    # One interval, so that no routine survey of the VM's cgroups can come in time.
+    limit = f"echo 10000 50000 >{CGROUPS}/late/cpu.max; {join}; sleep 0.6; cat {CGROUPS}/late/cpu.stat >&2"
+    result = arm64.host.run(f"vmperf stat --json --vm web1 -I 60000 {HOST_ONLY} -- sh -c 'sleep 0.1; {limit}'")
+    total = result.json_lines()[-1]
+    throttled_us = int(re.search(r"throttled_usec (\d+)", result.stderr)[1])
+    assert total["host"]["throttled_ns"] == pytest.approx(throttled_us * 1000, rel=0.15)
+    assert codes(total) == ["host-throttled"]
+
+
+@pytest.mark.parametrize("starved", ["main", "broker"])
+def test_a_vm_that_starts_during_a_shortage_of_descriptors_is_measured_afterwards(arm64, starved):
+    arm64.guest("web1")
+    stat = arm64.host.start("exec vmperf stat --json -I 100 -n nothing")
+    stat.wait_for_json(lambda record: record["vm"]["name"] == "web1")
+    pid = stat.pid if starved == "main" else f"$(cat /proc/{stat.pid}/task/{stat.pid}/children)"
+    arm64.host.run(f"limit-fds 3 {pid}")
+    arm64.host.start("exec tiny-vm -accel kvm -name newcomer", ready="ready")
+    if starved == "main":
+        short = stat.wait_for_json(lambda record: record["vm"]["name"] == "newcomer")
+        assert (short["host"]["vcpu_run_ns"], short["host"]["throttled_ns"]) == (None, None)
+        assert short["host"]["events"]["cycles"]["guest"]["value"] is None
+    else:
+        stat.wait_for_line("new VMs are not noticed for now", "stderr")
+
+    arm64.host.run(f"limit-fds 1024 {pid}")
+    stat.wait_for_json(lambda record: record["vm"]["name"] == "newcomer" and record["exits"] and None not in (
+        record["host"]["vcpu_run_ns"], record["host"]["throttled_ns"],
+        record["host"]["events"]["cycles"]["guest"]["value"]))
+    assert stat.stop().status == 0
 
 
 def test_each_vcpu_has_its_own_times_with_no_names_and_no_debugfs(arm64):

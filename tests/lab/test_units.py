@@ -67,7 +67,11 @@ def agent(arm64):
     return agent
 
 
-def test_the_main_case_needs_no_more_than_the_units_grant(arm64, agent):
+@pytest.mark.parametrize("paranoid", [2, 3])
+def test_the_main_case_needs_no_more_than_the_units_grant(arm64, agent, paranoid):
+    before = arm64.host.run("sysctl -n kernel.perf_event_paranoid").stdout
+    arm64.host.run_afterwards(f"sysctl -w kernel.perf_event_paranoid={before}")
+    arm64.host.run(f"sysctl -w kernel.perf_event_paranoid={paranoid}")
     loop = agent.guest.start("loop 200000000 --wait", ready="ready", user="user")
     arm64.host.run("chmod 666 /dev/kvm")
     arm64.host.run_afterwards("chmod 600 /dev/kvm")
@@ -79,6 +83,8 @@ def test_the_main_case_needs_no_more_than_the_units_grant(arm64, agent):
         assert capabilities(arm64.host, stat.process.pid) == set()
         held = [capabilities(arm64.host, pid) for pid in arm64.host.run("pidof vmperf").stdout.split()]
     for_dropping = named("CAP_SETUID", "CAP_SETGID", "CAP_SETPCAP")
+    # Debian's level 3 refuses perf events to all but CAP_SYS_ADMIN.
+    for_dropping |= named("CAP_SYS_ADMIN") if paranoid == 2 else set()
     assert max(held, key=len) == set(granted(COLLECTOR_UNIT)) - for_dropping
     assert capabilities(agent.guest, agent.pid) == set(granted(AGENT_UNIT)) - named("CAP_NET_BIND_SERVICE")
 
@@ -89,6 +95,22 @@ def test_the_main_case_needs_no_more_than_the_units_grant(arm64, agent):
     assert total["host"]["vcpu_run_ns"] > 0 and total["exits"]["total"] > 0
     assert stat.total("strangers")["host"]["vcpu_run_ns"] is not None
     assert "nobody" not in stat.result.stderr and "BPF" not in stat.result.stderr
+
+
+@pytest.mark.parametrize("source", ["bpf", "ring"])
+def test_the_broker_works_without_sys_admin_even_if_tracefs_is_not_mounted(arm64, source):
+    arm64.guest("web1")
+    before = arm64.host.run("sysctl -n kernel.perf_event_paranoid").stdout
+    arm64.host.run_afterwards(f"sysctl -w kernel.perf_event_paranoid={before}")
+    arm64.host.run("sysctl -w kernel.perf_event_paranoid=2; "
+                   "umount /sys/kernel/tracing; umount /sys/kernel/debug/tracing; umount /sys/kernel/debug")
+    arm64.host.run_afterwards("mount -t tracefs none /sys/kernel/tracing; mount -t debugfs none /sys/kernel/debug")
+    command = f"VMPERF_EXITS_SOURCE={source} exec vmperf stat --json --vm web1 -a --attribute-exits"
+    with Measurement(arm64.host, command) as stat:
+        held = [capabilities(arm64.host, pid) for pid in arm64.host.run("pidof vmperf").stdout.split()]
+    assert named("CAP_PERFMON") <= max(held, key=len) and not named("CAP_SYS_ADMIN") & max(held, key=len)
+    assert "unattributed" in stat.total("web1")["exits"] and "not counted" not in stat.result.stderr
+    assert arm64.host.run("vmperf check --json").json()["status"] == "working"
 
 
 def test_the_confined_agent_checks_and_profiles(arm64, agent):

@@ -38,6 +38,7 @@ clang_tidy() {
 # lint_files FILE...: runs every check, even after one has failed.
 lint_files() {
     local failed=()
+    /usr/bin/python3 tests/support/check_layout.py || failed+=(layout)
     matching '\.[ch]$' "$@" | on_files clang-format --dry-run --Werror || failed+=(clang-format)
     shell_scripts "$@" | on_files shellcheck -x || failed+=(shellcheck)
     matching '\.py$' "$@" | on_files /usr/bin/python3 -m flake8 || failed+=(flake8)

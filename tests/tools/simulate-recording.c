@@ -10,7 +10,8 @@
 
 #include "analysis/merge.h"
 #include "base/command.h"
-#include "cmd/destination.h"
+#include "base/output_file.h"
+#include "store/database.h"
 #include "store/recorder.h"
 #include "tools/simulation.h"
 #include "views/text/output.h"
@@ -83,10 +84,10 @@ static int simulate(const struct settings *settings, struct recorder *recorder, 
     return result;
 }
 
-static int record(const struct settings *settings, const struct destination *destination, struct error *error)
+static int record(const struct settings *settings, struct output_file *file, struct error *error)
 {
     static const struct about about = {"0.1.0", "simulated", "6.1.0", "x86_64", "no real CPU", "64", ""};
-    struct writer *writer = writer_create(destination->first[0], destination->fd, &about, error);
+    struct writer *writer = writer_create(file->draft, file->fd, &about, error);
     if (!writer)
         return -1;
     /* No bound on the queue, which this fills much faster than any host does. */
@@ -96,7 +97,8 @@ static int record(const struct settings *settings, const struct destination *des
     if (recorder && recorder_stop(recorder, &progress, error) < 0)
         result = -1;
     if (writer_close(writer, ABOUT_ENDED_WELL, error) < 0 ||
-        destination_remove_side_files(destination, NULL, error) < 0)
+        output_file_step(file, OUTPUT_PUBLISH, error) < 0 ||
+        output_file_step(file, OUTPUT_REMOVE_SIDE_FILES, error) < 0)
         return -1;
     return result;
 }
@@ -112,10 +114,12 @@ int main(int argc, char **argv)
         return STATUS_USAGE;
     }
     struct error error;
-    struct destination destination;
-    int result = destination_init(&destination, argv[1], false, &error);
+    struct output_file file;
+    int result = output_file_open(
+        &file, argv[1],
+        &(struct output_file_options){.must_be_new = true, .side_suffixes = database_side_suffixes}, &error);
     if (result == 0)
-        result = record(&settings, &destination, &error);
-    destination_deinit(&destination);
+        result = record(&settings, &file, &error);
+    output_file_close(&file);
     return result < 0 ? command_fail(STATUS_FAILED, &error) : STATUS_OK;
 }

@@ -1,4 +1,5 @@
-/* A broker takes its caller's rights for good, so each case that makes one runs in a child process. */
+/* Starting the broker drops the caller's privileges for good, so each case that does it runs in a child
+ * process. */
 #include <fcntl.h>
 #include <grp.h>
 #include <signal.h>
@@ -11,13 +12,14 @@
 #include <sys/wait.h>
 
 #include "base/file.h"
+#include "base/proc.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "cmd/runtime.h"
 #include "privileged/dial.h"
 #include "privileged/discover/vmm_root.h"
 #include "privileged/vsock_guard.h"
 #include "privileges/capability.h"
-#include "privsep/privileges.h"
 #include "support/scratch.h"
 #include "support/unit.h"
 
@@ -37,7 +39,7 @@ static void check(bool holds, const char *condition, int line)
     _exit(1);
 }
 
-/* The child ends with exit, so that the leak check runs without rights too. */
+/* The child ends with exit, so that the leak check runs without privileges too. */
 static void in_child(void (*body)(void))
 {
     fflush(NULL);
@@ -67,62 +69,54 @@ static uint64_t status_field(pid_t pid, const char *name)
     return line ? strtoull(line + strlen(name), NULL, 16) : UINT64_MAX;
 }
 
-struct inside {
-    pid_t pid;
-    uint64_t capabilities;
-};
+static struct runtime runtime;
 
-static int look_inside(void *state, const vm_process_vec *vms, const struct broker_message *request,
-                       struct broker_message *reply, struct error *error)
+static void start(void)
 {
-    (void)state, (void)vms, (void)request, (void)error;
-    struct inside inside = {getpid(), status_field(getpid(), "CapPrm:")};
-    byte_vec_append(&reply->data, &inside, sizeof inside);
-    return 0;
+    CHECK(runtime_start(&runtime, NULL, false, NULL) == 0);
 }
 
-static int echo_with_fds(void *state, const vm_process_vec *vms, const struct broker_message *request,
-                         struct broker_message *reply, struct error *error)
+/* The broker is the newest child. */
+static pid_t broker_pid(void)
 {
-    (void)state, (void)vms;
-    for (int i = 0; i < BROKER_FDS_MAX; i++)
-        VEC_PUSH(&reply->fds, open("/dev/null", O_RDONLY));
-    if (!request->data.count)
-        return error_errno(error, EDOM, "empty");
-    byte_vec_append(&reply->data, request->data.items, request->data.count);
-    return 0;
+    char text[256];
+    file_read(text, sizeof text, "/proc/self/task/%d/children", getpid());
+    long pid = 0;
+    for (char *next = text; *next > ' '; next += strspn(next, " "))
+        pid = strtol(next, &next, 10);
+    return (pid_t)pid;
 }
 
-static const struct broker_service inspector = {.handle = look_inside}, echo = {.handle = echo_with_fds};
-static struct broker_plan plan;
-
-static struct broker *start(void)
+/* Returns the error's code, or 0. */
+static int ask(enum request_kind kind, uint32_t index)
 {
-    VEC_PUSH(&plan.services, &inspector);
-    VEC_PUSH(&plan.services, &echo);
-    struct broker *broker = broker_create(&plan, NULL);
-    CHECK(broker);
-    return broker;
+    struct error error = {0};
+    broker_call(runtime.broker, (struct broker_request){kind, .index = index}, NULL, &error);
+    return error.code;
 }
 
-static struct inside inspect(struct broker *broker)
+static void on_reply(void *code, struct broker_message *reply, const struct error *failure)
 {
-    struct broker_message reply = {0};
-    struct inside inside;
-    CHECK(broker_call(broker, &inspector, NULL, 0, &reply, NULL) == 0);
-    memcpy(&inside, reply.data.items, sizeof inside);
-    broker_message_deinit(&reply);
-    return inside;
+    *(int *)code = reply ? 0 : failure->code;
 }
 
-static void split_rights(void)
+static int ask_slowly(struct broker_request request)
+{
+    int code = -1;
+    broker_send(runtime.broker, request, on_reply, &code);
+    uv_run(&runtime.loop, UV_RUN_DEFAULT);
+    return code;
+}
+
+static void split_privileges(void)
 {
     uint64_t had = status_field(getpid(), "CapPrm:");
     bool was_root = geteuid() == 0;
-    struct broker *broker = start();
-    CHECK(inspect(broker).capabilities == (had & rights_needed(&plan)));
-    CHECK(!(rights_needed(&plan) &
-            (CAPABILITY(CAP_SETUID) | CAPABILITY(CAP_SYS_MODULE) | CAPABILITY(CAP_KILL))));
+    runtime.plan.allows[REQUEST_SCAN] = true;
+    start();
+    const uint64_t for_scans =
+        CAPABILITY(CAP_DAC_OVERRIDE) | CAPABILITY(CAP_DAC_READ_SEARCH) | CAPABILITY(CAP_SYS_PTRACE);
+    CHECK(status_field(broker_pid(), "CapPrm:") == (had & for_scans));
     static const char *const sets[] = {"CapPrm:", "CapEff:", "CapInh:", "CapAmb:"};
     for (size_t i = 0; i < ARRAY_COUNT(sets); i++)
         CHECK(status_field(getpid(), sets[i]) == 0);
@@ -131,19 +125,19 @@ static void split_rights(void)
     if (was_root)
         CHECK(getuid() == 65534 && getgid() == 65534 && getgroups(0, NULL) == 0 &&
               status_field(getpid(), "CapBnd:") == 0);
-    broker_destroy(broker);
+    runtime_deinit(&runtime);
 }
 
-static void the_caller_loses_its_rights(void **state)
+static void the_caller_loses_its_privileges(void **state)
 {
     (void)state;
-    in_child(split_rights);
+    in_child(split_privileges);
 }
 
 static void split_as_plain_user(void)
 {
     CHECK(setgroups(0, NULL) == 0 && setgid(SERVICE_USER) == 0 && setuid(SERVICE_USER) == 0);
-    split_rights();
+    split_privileges();
     CHECK(getuid() == SERVICE_USER);
 }
 
@@ -155,7 +149,7 @@ static void split_as_service_user(void)
     struct __user_cap_data_struct sets[2] = {{granted, granted, granted}};
     CHECK(syscall(SYS_capset, &header, sets) == 0);
     CHECK(prctl(PR_CAP_AMBIENT, PR_CAP_AMBIENT_RAISE, CAP_DAC_OVERRIDE, 0UL, 0UL) == 0);
-    split_rights();
+    split_privileges();
 }
 
 static void other_users_can_split_too(void **state)
@@ -177,23 +171,36 @@ static size_t open_fds(pid_t pid)
 
 static void pass_messages(void)
 {
-    struct broker *broker = start();
+    int ends[2];
+    CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
     size_t before = open_fds(getpid());
     static uint8_t large[900000];
     memset(large, 7, sizeof large);
+    if (fork() == 0) {
+        for (int round = 0; round < 3; round++) {
+            struct broker_message reply = {0};
+            byte_vec_append(&reply.data, large, sizeof large);
+            for (int i = 0; i < BROKER_FDS_MAX; i++)
+                VEC_PUSH(&reply.fds, open("/dev/null", O_RDONLY));
+            channel_reply(ends[1], &reply, round == 1 ? &(struct error){.code = EDOM} : NULL);
+        }
+        _exit(0);
+    }
+
     struct broker_message reply = {0};
-    struct error error;
-    CHECK(broker_call(broker, &echo, large, sizeof large, &reply, NULL) == 0);
+    bool fds_lost;
+    CHECK(channel_receive(ends[0], sizeof large, &reply, &fds_lost) == 0 && !fds_lost && !reply.is_error);
     CHECK(reply.data.count == sizeof large && memcmp(reply.data.items, large, sizeof large) == 0);
     CHECK(reply.fds.count == BROKER_FDS_MAX && fcntl(reply.fds.items[0], F_GETFD) == FD_CLOEXEC);
     broker_message_deinit(&reply);
-    CHECK(broker_call(broker, &echo, NULL, 0, &reply, &error) < 0 && error.code == EDOM && !reply.fds.count);
-    CHECK(open_fds(getpid()) == before);
-
+    CHECK(channel_receive(ends[0], sizeof large, &reply, &fds_lost) == 0 && reply.is_error &&
+          !reply.fds.count);
+    CHECK(((struct error *)reply.data.items)->code == EDOM);
+    broker_message_deinit(&reply);
     CHECK(setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, 64}) == 0);
-    CHECK(broker_call(broker, &echo, "x", 1, &reply, &error) < 0 && error.code == EMFILE);
-    CHECK(open_fds(getpid()) == before && inspect(broker).pid > 0);
-    broker_destroy(broker);
+    CHECK(channel_receive(ends[0], sizeof large, &reply, &fds_lost) == 0 && fds_lost);
+    broker_message_deinit(&reply);
+    CHECK(open_fds(getpid()) == before);
 }
 
 static void data_descriptors_and_errors_pass(void **state)
@@ -204,16 +211,24 @@ static void data_descriptors_and_errors_pass(void **state)
 
 static void ask_for_the_unplanned(void)
 {
-    static const struct broker_service stranger = {.handle = look_inside};
-    struct broker *broker = start();
-    struct broker_message reply = {0};
+    bool *allows = runtime.plan.allows;
+    allows[REQUEST_DIAL_ADDRESS] = allows[REQUEST_OPEN_TAP] = allows[REQUEST_GROW_EXIT_BANKS] = true;
+    allows[REQUEST_SCAN] = allows[REQUEST_OPEN_TASKS] = true;
+    start();
+    for (enum request_kind kind = 0; kind <= REQUEST_KIND_COUNT; kind++) {
+        if (kind != REQUEST_OPEN_TASKS)
+            CHECK(ask(kind, 0) == EPERM && ask(kind, UINT32_MAX) == EPERM);
+        if (kind != REQUEST_SCAN)
+            CHECK(ask_slowly((struct broker_request){.kind = kind}) == EPERM);
+    }
+    /* A process that is no VMM. */
+    struct proc_stat stat;
     struct error error;
-    CHECK(broker_call(broker, &stranger, NULL, 0, &reply, &error) < 0 && error.code == EPERM);
-    CHECK(broker_file(broker, 0, &error) < 0 && error.code == EPERM);
-    CHECK(broker_dial_address(broker, 0, &error) < 0 && error.code == EPERM);
-    CHECK(broker_signal_command(broker, SIGTERM, &error) < 0 && error.code == EPERM);
-    CHECK(broker_dial_vm(broker, (uint32_t)getpid(), &error) < 0 && error.code == ESRCH);
-    broker_destroy(broker);
+    CHECK(ask_slowly((struct broker_request){.kind = REQUEST_SCAN}) == 0 && proc_read_stat(getpid(), &stat));
+    const struct broker_request own = {REQUEST_OPEN_TASKS, .pid = (uint32_t)getpid(),
+                                       .start_ticks = stat.start_ticks};
+    CHECK(broker_open(runtime.broker, own, &error) < 0 && error.code == ESRCH);
+    runtime_deinit(&runtime);
 }
 
 static void only_the_plan_is_done(void **state)
@@ -224,25 +239,21 @@ static void only_the_plan_is_done(void **state)
 
 static void use_files_and_command(void)
 {
-    plan.command = fork();
-    if (plan.command == 0)
-        _exit(pause());
-    CHECK(close(open("draft", O_CREAT | O_WRONLY, 0600)) == 0);
-    VEC_PUSH(&plan.files, ((struct broker_file){BROKER_FILE_RENAME, "draft", "final"}));
-    VEC_PUSH(&plan.files, ((struct broker_file){BROKER_FILE_READ, "final", NULL}));
-    VEC_PUSH(&plan.files, ((struct broker_file){BROKER_FILE_REMOVE, "final", NULL}));
-    struct broker *broker = start();
-    struct error error;
-    CHECK(broker_file(broker, 0, NULL) == 0 && broker_file(broker, 1, NULL) > 0);
-    CHECK(broker_file(broker, 2, NULL) == 0 && broker_file(broker, 2, NULL) == 0);
-    CHECK(broker_file(broker, 1, &error) < 0 && error.code == ENOENT);
+    static struct output_file output;
+    CHECK(output_file_open(&output, "final", NULL, NULL) == 0);
+    runtime_plan_output(&runtime, &output);
+    runtime.plan.config_path = "final";
+    runtime.plan.allows[REQUEST_OPEN_CONFIG] = true;
+    CHECK(runtime_start(&runtime, (char *[]){"sleep", "60", NULL}, false, NULL) == 0);
 
+    CHECK(ask(REQUEST_OPEN_CONFIG, 0) == ENOENT && ask(REQUEST_OUTPUT_STEP, OUTPUT_STEP_COUNT) == EPERM);
+    CHECK(ask(REQUEST_OUTPUT_STEP, OUTPUT_PUBLISH) == 0 && ask(REQUEST_OUTPUT_STEP, OUTPUT_DISCARD) == 0);
+    CHECK(ask(REQUEST_OPEN_CONFIG, 0) == 0);
     int status;
-    CHECK(broker_signal_command(broker, SIGKILL, &error) < 0 && error.code == EPERM);
-    CHECK(broker_signal_command(broker, SIGTERM, NULL) == 0);
-    CHECK(waitpid(plan.command, &status, 0) > 0 && WTERMSIG(status) == SIGTERM);
-    CHECK(broker_signal_command(broker, SIGTERM, &error) < 0 && error.code == ESRCH);
-    broker_destroy(broker);
+    CHECK(child_launch(&runtime.command, NULL) == 0 && ask(REQUEST_STOP_COMMAND, 0) == 0);
+    CHECK(waitpid(runtime.command.pid, &status, 0) > 0 && WTERMSIG(status) == SIGTERM);
+    CHECK(ask(REQUEST_STOP_COMMAND, 0) == ESRCH);
+    runtime_deinit(&runtime);
 }
 
 static void planned_files_and_signals_work(void **state)
@@ -258,17 +269,16 @@ static void signal_the_privileged_part(void)
     int ends[2];
     char byte;
     CHECK(pipe2(ends, O_NONBLOCK) == 0);
-    struct broker *broker = start();
+    start();
     CHECK(close(ends[1]) == 0 && read(ends[0], &byte, 1) == 0);
-
-    pid_t privileged = inspect(broker).pid;
+    pid_t privileged = broker_pid();
     static const int harmless[] = {SIGINT, SIGQUIT, SIGHUP, SIGTERM, SIGTSTP};
     for (size_t i = 0; i < ARRAY_COUNT(harmless); i++)
-        CHECK(kill(privileged, harmless[i]) == 0 && inspect(broker).pid == privileged);
-    struct error error;
+        CHECK(kill(privileged, harmless[i]) == 0 && ask(REQUEST_OPEN_CONFIG, 0) == EPERM);
     CHECK(kill(privileged, SIGKILL) == 0 && waitpid(privileged, NULL, 0) == privileged);
-    CHECK(broker_file(broker, 0, &error) < 0 && error.code == EPIPE);
-    broker_destroy(broker);
+    CHECK(ask(REQUEST_OPEN_CONFIG, 0) == EPIPE &&
+          ask_slowly((struct broker_request){.kind = REQUEST_SCAN}) == EPIPE);
+    runtime_deinit(&runtime);
 }
 
 static void the_privileged_part_ignores_signals_and_holds_no_pipe(void **state)
@@ -397,7 +407,7 @@ static int remove_folder(void **state)
 int main(void)
 {
     const struct CMUnitTest tests[] = {
-        cmocka_unit_test(the_caller_loses_its_rights),
+        cmocka_unit_test(the_caller_loses_its_privileges),
         cmocka_unit_test(other_users_can_split_too),
         cmocka_unit_test(data_descriptors_and_errors_pass),
         cmocka_unit_test(only_the_plan_is_done),

@@ -9,6 +9,7 @@
 #include "collect/vmm/vmm_requests.h"
 #include "privileged/mediated.h"
 #include "privileged/vcpu_clues.h"
+#include "privileged/vmm_counters.h"
 #include "support/scratch.h"
 #include "support/unit.h"
 
@@ -182,9 +183,10 @@ static void events_that_mislead_or_harm_are_refused(void **state)
         TEXT_COPY(event.name, cases[i][0]);
         struct broker_plan plan = {0};
         struct error error;
-        assert_null(host_source_create(&(event_spec_vec){&event, 1, 1}, false, &plan, &error));
+        assert_int_equal(host_source_plan(&plan, &(event_spec_vec){&event, 1, 1}, &error), -1);
         assert_non_null(strstr(error.text, cases[i][1]));
-        assert_int_equal(plan.services.count, 0);
+        assert_false(plan.allows[REQUEST_OPEN_HOST_EVENT]);
+        broker_plan_deinit(&plan);
     }
 }
 
@@ -211,6 +213,12 @@ static void cgroups_are_found(void **state)
 
     cgroup_mount_parse("1 1 0:1 / / rw - ext4 /dev/vda rw\n", &mount);
     assert_false(cgroup_directory_parse(&mount, cgroups, directory));
+}
+
+static uint64_t throttle_read(struct throttle *throttle)
+{
+    throttle_sample(throttle);
+    return throttle_total(throttle);
 }
 
 static void put_throttled(const char *cgroup, const char *quota, int microseconds)
@@ -267,6 +275,29 @@ static void version_1_counts_nanoseconds(void **state)
     throttle_deinit(&throttle);
 }
 
+static void a_late_quota_and_a_move_are_caught_up_with(void **state)
+{
+    (void)state;
+    struct cgroup_mount mount = {.root = "/"};
+    TEXT_FORMAT(mount.directory, "%s/v2", folder);
+    static const char before[] = "0::/late\n";
+    struct throttle throttle = {0};
+    put_throttled("late", "max 100000\n", 0);
+    throttle_follow(&throttle, &mount, before, sizeof before);
+    put_throttled("late", "5000 100000\n", 400);
+    assert_false(throttle_look_for_quotas(&throttle, &mount, before, 0));
+    assert_int_equal(throttle_total(&throttle), 400000);
+    put_throttled("late", "5000 100000\n", 500);
+    assert_int_equal(throttle_read(&throttle), 500000);
+
+    /* Of a cgroup that was throttled long before the VM joined it, only what the VM has waited can be its
+     * own. */
+    put_throttled("old", "5000 100000\n", 9000000);
+    assert_true(throttle_look_for_quotas(&throttle, &mount, "0::/old\n", 70000));
+    assert_int_equal(throttle_total(&throttle), 570000);
+    throttle_deinit(&throttle);
+}
+
 static void a_cgroup_that_cannot_be_read_is_not_unthrottled(void **state)
 {
     (void)state;
@@ -300,6 +331,7 @@ int main(void)
         cmocka_unit_test(cgroups_are_found),
         cmocka_unit_test(quotas_at_every_level_count_once),
         cmocka_unit_test(version_1_counts_nanoseconds),
+        cmocka_unit_test(a_late_quota_and_a_move_are_caught_up_with),
         cmocka_unit_test(a_cgroup_that_cannot_be_read_is_not_unthrottled),
     };
     if (!mkdtemp(folder))

@@ -7,7 +7,8 @@
 #include <stdio.h>
 #include <unistd.h>
 
-#include "cmd/destination.h"
+#include "base/output_file.h"
+#include "store/database.h"
 #include "store/recorder.h"
 #include "store/recording.h"
 #include "store/sample_codec.h"
@@ -31,7 +32,7 @@ static ssize_t write_to_disk(int fd, const void *data, size_t size, off_t offset
 
 struct rig {
     char folder[64], path[80];
-    struct destination destination;
+    struct output_file file;
     struct writer *writer;
     struct simulation simulation;
 };
@@ -47,8 +48,12 @@ static void rig_init(struct rig *rig)
     TEXT_COPY(rig->folder, "/tmp/vmperf-test-XXXXXX");
     assert_non_null(mkdtemp(rig->folder));
     TEXT_FORMAT(rig->path, "%s/run", rig->folder);
-    assert_int_equal(destination_init(&rig->destination, rig->path, false, NULL), 0);
-    rig->writer = writer_create(rig->path, rig->destination.fd, &(struct about){0}, NULL);
+    assert_int_equal(output_file_open(&rig->file, rig->path,
+                                      &(struct output_file_options){.must_be_new = true,
+                                                                    .side_suffixes = database_side_suffixes},
+                                      NULL),
+                     0);
+    rig->writer = writer_create(rig->path, rig->file.fd, &(struct about){0}, NULL);
     assert_non_null(rig->writer);
     simulation_init(&rig->simulation, simulation_defaults);
 }
@@ -62,7 +67,6 @@ static void note_tick(void *count, const struct recording_tick *tick)
 static int64_t rig_finish(struct rig *rig)
 {
     writer_close(rig->writer, "", NULL);
-    destination_deinit(&rig->destination);
     struct error error;
     struct recording *recording = recording_open(rig->path, &error);
     if (!recording)
@@ -72,7 +76,7 @@ static int64_t rig_finish(struct rig *rig)
     for (int64_t number = 1; number <= count; number++)
         assert_non_null(recording_read(recording, number, NULL));
     recording_close(recording);
-    destination_discard(&rig->destination, NULL);
+    output_file_close(&rig->file);
     assert_int_equal(rmdir(rig->folder), 0);
     simulation_deinit(&rig->simulation);
     return count;

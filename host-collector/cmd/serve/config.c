@@ -15,27 +15,27 @@
 #include "perf/event.h"
 #include "views/prometheus/metrics.h"
 
-enum place {
+enum config_place {
     BEFORE_HEADINGS,
     IN_SERVE,
     IN_VM,
 };
 
-struct parser {
+struct config_parser {
     struct config *config;
     const event_spec_vec *usual_events;
-    enum place place;
+    enum config_place place;
     struct measure_options section; /* of the [vm] heading that is open */
     size_t unnamed;                 /* targets that the entry above made, for `as` */
     uint32_t seen;                  /* a bit for each key of the open section */
     int fault_line;                 /* where a fault lies that showed only later; or 0 */
 };
 
-struct key {
+struct config_key {
     const char *name;
-    enum place place;
+    enum config_place place;
     bool repeatable;
-    int (*take)(struct parser *parser, const char *key, char *value, struct error *error);
+    int (*take)(struct config_parser *parser, const char *key, char *value, struct error *error);
 };
 
 /* Keys go through the command line's flags, so that both accept the same. */
@@ -72,7 +72,7 @@ static int parse_switch(const char *key, char *value, bool *on, struct error *er
     return index >= 0 ? 0 : error_set(error, "%s must be yes or no, not \"%s\"", key, value);
 }
 
-static int take_listen(struct parser *parser, const char *key, char *value, struct error *error)
+static int take_listen(struct config_parser *parser, const char *key, char *value, struct error *error)
 {
     (void)key;
     parser->config->has_listen = true;
@@ -80,7 +80,7 @@ static int take_listen(struct parser *parser, const char *key, char *value, stru
     return value ? endpoint_parse(value, &parser->config->listen, error) : -1;
 }
 
-static int take_interval(struct parser *parser, const char *key, char *value, struct error *error)
+static int take_interval(struct config_parser *parser, const char *key, char *value, struct error *error)
 {
     if (!(value = ini_file_unquote(value, error)))
         return -1;
@@ -98,12 +98,12 @@ static int take_interval(struct parser *parser, const char *key, char *value, st
     return 0;
 }
 
-static int take_exits(struct parser *parser, const char *key, char *value, struct error *error)
+static int take_exits(struct config_parser *parser, const char *key, char *value, struct error *error)
 {
     return apply_value(measure_host_options(&parser->config->serve), 0, key, lower_case(value), error);
 }
 
-static int take_agent(struct parser *parser, const char *key, char *value, struct error *error)
+static int take_agent(struct config_parser *parser, const char *key, char *value, struct error *error)
 {
     return apply_value(vm_filter_options(&parser->config->serve.filter), 0, key, value, error);
 }
@@ -139,7 +139,7 @@ int config_check_events(const event_spec_vec *events, struct error *error)
     return 0;
 }
 
-static int take_host_events(struct parser *parser, const char *key, char *value, struct error *error)
+static int take_host_events(struct config_parser *parser, const char *key, char *value, struct error *error)
 {
     struct measure_options *serve = &parser->config->serve;
     if (clean_events(value, error) < 0 ||
@@ -149,7 +149,7 @@ static int take_host_events(struct parser *parser, const char *key, char *value,
     return config_check_events(&serve->host_events, error);
 }
 
-static int take_events(struct parser *parser, const char *key, char *value, struct error *error)
+static int take_events(struct config_parser *parser, const char *key, char *value, struct error *error)
 {
     if (clean_events(value, error) < 0 ||
         apply_flag(measure_event_options(&parser->section), 'e', key, value, error) < 0)
@@ -157,12 +157,12 @@ static int take_events(struct parser *parser, const char *key, char *value, stru
     return config_check_events(&parser->section.watch.events, error);
 }
 
-static int take_target(struct parser *parser, const char *key, char *value, struct error *error)
+static int take_target(struct config_parser *parser, const char *key, char *value, struct error *error)
 {
     return apply_value(measure_target_options(&parser->section), 0, key, value, error);
 }
 
-static int take_targets(struct parser *parser, const char *key, char *value, struct error *error)
+static int take_targets(struct config_parser *parser, const char *key, char *value, struct error *error)
 {
     for (char *rest = value; rest && *rest;) {
         char *item = ini_file_next_item(&rest);
@@ -173,7 +173,7 @@ static int take_targets(struct parser *parser, const char *key, char *value, str
         if (strchr(item, ','))
             return error_set(
                 error,
-                "is %.200s one %s or several? Quote each of several apart; in a name, ? matches a comma",
+                "the comma in %.200s is ambiguous: quote each %s separately, or write ? to match a comma in a name",
                 item, key);
         if (take_target(parser, key, item, error) < 0 ||
             watch_check_targets(&parser->section.watch, error) < 0)
@@ -182,14 +182,14 @@ static int take_targets(struct parser *parser, const char *key, char *value, str
     return 0;
 }
 
-static int take_as(struct parser *parser, const char *key, char *value, struct error *error)
+static int take_as(struct config_parser *parser, const char *key, char *value, struct error *error)
 {
     if (parser->unnamed != 1)
         return error_set(error, "\"as\" names one target, and must follow the line that makes it");
     return take_target(parser, key, value, error);
 }
 
-static int take_all(struct parser *parser, const char *key, char *value, struct error *error)
+static int take_all(struct config_parser *parser, const char *key, char *value, struct error *error)
 {
     bool on;
     if (parse_switch(key, value, &on, error) < 0)
@@ -197,7 +197,7 @@ static int take_all(struct parser *parser, const char *key, char *value, struct 
     return on ? apply_flag(measure_target_options(&parser->section), 0, key, NULL, error) : 0;
 }
 
-static int take_inherit(struct parser *parser, const char *key, char *value, struct error *error)
+static int take_inherit(struct config_parser *parser, const char *key, char *value, struct error *error)
 {
     bool on;
     if (parse_switch(key, value, &on, error) < 0)
@@ -206,7 +206,7 @@ static int take_inherit(struct parser *parser, const char *key, char *value, str
     return 0;
 }
 
-static const struct key keys[] = {
+static const struct config_key keys[] = {
     {"listen", IN_SERVE, false, take_listen},
     {"interval", IN_SERVE, false, take_interval},
     {"exits", IN_SERVE, false, take_exits},
@@ -222,10 +222,10 @@ static const struct key keys[] = {
     {"inherit", IN_VM, false, take_inherit},
 };
 
-static const struct key *find_key(const char *name, struct error *error)
+static const struct config_key *find_key(const char *name, struct error *error)
 {
     struct text_nearest nearest = {.typed = name};
-    for (const struct key *key = keys; key < keys + ARRAY_COUNT(keys); key++) {
+    for (const struct config_key *key = keys; key < keys + ARRAY_COUNT(keys); key++) {
         if (text_equal(key->name, name))
             return key;
         text_nearest_offer(&nearest, key->name);
@@ -237,8 +237,8 @@ static const struct key *find_key(const char *name, struct error *error)
 static int on_entry(void *context, const char *name, char *value, int line, struct error *error)
 {
     (void)line;
-    struct parser *parser = context;
-    const struct key *key = find_key(name, error);
+    struct config_parser *parser = context;
+    const struct config_key *key = find_key(name, error);
     if (!key)
         return -1;
     if (key->place != parser->place)
@@ -261,7 +261,7 @@ static int on_entry(void *context, const char *name, char *value, int line, stru
     return result;
 }
 
-static int close_section(struct parser *parser, struct error *error)
+static int close_section(struct config_parser *parser, struct error *error)
 {
     if (parser->place != IN_VM)
         return 0;
@@ -283,7 +283,7 @@ static int close_section(struct parser *parser, struct error *error)
     return error_prefix(error, "[vm %s]", section->pattern);
 }
 
-static int open_section(struct parser *parser, char *pattern, int line, struct error *error)
+static int open_section(struct config_parser *parser, char *pattern, int line, struct error *error)
 {
     if (!ini_file_is_quoted(pattern) && strpbrk(pattern, " \t,"))
         return error_set(
@@ -317,7 +317,7 @@ static int open_section(struct parser *parser, char *pattern, int line, struct e
 
 static int on_heading(void *context, char *text, int line, struct error *error)
 {
-    struct parser *parser = context;
+    struct config_parser *parser = context;
     if (close_section(parser, error) < 0)
         return -1;
     parser->unnamed = 0;
@@ -347,7 +347,7 @@ void config_deinit(struct config *config)
 int config_parse(struct config *config, const char *path, const char *text, size_t size,
                  const event_spec_vec *events, struct error *error)
 {
-    struct parser parser = {.config = config, .usual_events = events};
+    struct config_parser parser = {.config = config, .usual_events = events};
     struct ini_file_hooks hooks = {.context = &parser, .heading = on_heading, .entry = on_entry};
     struct error cause;
     int line;

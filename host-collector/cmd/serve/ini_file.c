@@ -1,13 +1,10 @@
 /*
- * inih is fed line by line, to get around what its builds fix at compile time: it cuts lines at 200 bytes and
- * headings at 49, ends a heading at a glob's first "]", takes an indented line for the rest of the value
- * above, and sees comments inside quotes. So it finds each key and where its value starts, and the value is
- * then taken from the whole line.
+ * No INI library takes what this file format promises: lines of any length, "]" inside a heading's glob, indented keys,
+ * and "#" or ";" inside quotes.
  */
 #include "cmd/serve/ini_file.h"
 
 #include <ctype.h>
-#include <ini.h>
 
 #include "base/text.h"
 #include "base/vec.h"
@@ -16,15 +13,11 @@
 #define BYTE_ORDER_MARK "\xef\xbb\xbf"
 #define NO_BREAK_SPACE "\xc2\xa0"
 
-struct reader {
+struct ini_reader {
     const struct ini_file_hooks *hooks;
     const char *next, *end;
     int line;
-    byte_vec whole;    /* the line, terminated */
-    const char *start; /* of its text, in `whole` */
-    const char *given; /* inih's copy of that */
-    bool taken;        /* inih has reported an entry for it, or has none to report */
-    bool failed;
+    byte_vec whole; /* the line, terminated */
     struct error *error;
 };
 
@@ -90,7 +83,7 @@ char *ini_file_unquote(char *value, struct error *error)
     return value + 1;
 }
 
-static int take_heading(struct reader *reader, char *text)
+static int take_heading(struct ini_reader *reader, char *text)
 {
     /* The heading ends at the first "]" that only a comment follows. */
     for (char *close = strchr(text, ']'); close; close = strchr(close + 1, ']')) {
@@ -104,7 +97,7 @@ static int take_heading(struct reader *reader, char *text)
 }
 
 /* Moves the next line to `whole`. Lines end with LF, CRLF or CR. */
-static int load_line(struct reader *reader)
+static int load_line(struct ini_reader *reader)
 {
     reader->line++;
     reader->whole.count = 0;
@@ -127,69 +120,41 @@ static int load_line(struct reader *reader)
     return 0;
 }
 
-static int prepare_line(struct reader *reader)
+static int take_entry(struct ini_reader *reader, char *text)
+{
+    char *separator = strpbrk(text, "=:");
+    if (!separator)
+        return error_set(reader->error, "\"%.100s\" is not a [heading], a key = value, or a # comment", text);
+    char *value = separator + 1;
+    cut_comment(value);
+    *separator = '\0';
+    char key[64];
+    TEXT_COPY(key, trim(text));
+    for (char *next = key; *next; next++)
+        *next = *next == '_' ? '-' : (char)tolower((unsigned char)*next);
+    return reader->hooks->entry(reader->hooks->context, key, trim(value), reader->line, reader->error);
+}
+
+static int take_line(struct ini_reader *reader)
 {
     if (load_line(reader) < 0)
         return -1;
     char *text = trim((char *)reader->whole.items);
-    reader->start = "";
     if (strchr("#;", *text))
         return 0;
     for (const char *next = text; *next; next++)
         if (iscntrl((unsigned char)*next) && *next != '\t')
             return error_set(reader->error, "it has the control character 0x%02x", *next);
-    if (*text == '[')
-        return take_heading(reader, text);
-    reader->start = text;
-    reader->taken = false;
-    return 0;
+    return *text == '[' ? take_heading(reader, text) : take_entry(reader, text);
 }
 
-static char *give_line(char *buffer, int size, void *context)
+int ini_file_parse(const char *text, size_t size, const struct ini_file_hooks *hooks, int *line, struct error *error)
 {
-    struct reader *reader = context;
-    if (!reader->taken) {
-        reader->failed = true;
-        error_format(reader->error, 0, "\"%.100s\" is not a [heading], a key = value, or a # comment",
-                     reader->start);
-    }
-    if (reader->failed || reader->next == reader->end)
-        return NULL;
-    reader->failed = prepare_line(reader) < 0;
-    if (reader->failed)
-        return NULL;
-    text_format(buffer, (size_t)size, "%.*s\n", size - 3, reader->start);
-    reader->given = buffer;
-    return buffer;
-}
-
-static int on_entry(void *context, const char *section, const char *name, const char *cut_value)
-{
-    (void)section;
-    struct reader *reader = context;
-    if (!cut_value)
-        return 0;
-    char key[64];
-    TEXT_COPY(key, name);
-    for (char *next = key; *next; next++)
-        *next = *next == '_' ? '-' : (char)tolower((unsigned char)*next);
-    size_t offset = MIN((size_t)(cut_value - reader->given), strlen(reader->start));
-    char *value = (char *)reader->start + offset;
-    cut_comment(value);
-    reader->taken = true;
-    reader->failed =
-        reader->hooks->entry(reader->hooks->context, key, trim(value), reader->line, reader->error) < 0;
-    return !reader->failed;
-}
-
-int ini_file_parse(const char *text, size_t size, const struct ini_file_hooks *hooks, int *line,
-                   struct error *error)
-{
-    struct reader reader = {.hooks = hooks, .next = text, .end = text + size, .taken = true, .error = error};
-    int result = ini_parse_stream(give_line, &reader, on_entry, &reader);
+    struct ini_reader reader = {.hooks = hooks, .next = text, .end = text + size, .error = error};
+    int result = 0;
+    while (result == 0 && reader.next < reader.end)
+        result = take_line(&reader);
     VEC_FREE(&reader.whole);
     *line = reader.line;
-    if (reader.failed)
-        return -1;
-    return result == 0 ? 0 : error_set(error, "it is not a [heading], a key = value, or a # comment");
+    return result;
 }

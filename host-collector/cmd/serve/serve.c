@@ -1,6 +1,7 @@
 /* vmperf serve: every VM of this host, for good, as Prometheus metrics. */
 #include <fcntl.h>
 #include <stdarg.h>
+#include <poll.h>
 
 #include "base/clock.h"
 #include "base/command.h"
@@ -9,11 +10,12 @@
 #include "cmd/commands.h"
 #include "cmd/measure_flags.h"
 #include "cmd/serve/config.h"
-#include "collect/session/session.h"
 #include "views/prometheus/http.h"
-#include "views/prometheus/journal.h"
+#include "cmd/runtime.h"
+#include "base/log.h"
+#include "base/notices.h"
 
-struct server {
+struct serve_run {
     struct measure_options measure;
     const char *config_path; /* or NULL */
     bool listen_given;
@@ -23,10 +25,15 @@ struct server {
     uint64_t serve_hash; /* of the [serve] section that is in force */
     struct metrics metrics;
     struct health health;
-    struct journal journal;
+    struct notices log; /* of the session's messages, some of which guests cause */
+    struct runtime runtime;
     struct session *session;
     uv_signal_t hangup;
     unsigned local_agent_absences; /* in samples */
+};
+
+enum {
+    MESSAGES_PER_MINUTE = 1000
 };
 
 enum {
@@ -47,7 +54,7 @@ static const struct measure_defaults defaults = {
 
 static int apply_option(void *target, int id, const char *value, struct error *error)
 {
-    struct server *server = target;
+    struct serve_run *server = target;
     if (id == OPTION_CONFIG) {
         server->config_path = value;
         return 0;
@@ -56,7 +63,7 @@ static int apply_option(void *target, int id, const char *value, struct error *e
     return endpoint_parse(value, &server->listen, error);
 }
 
-static bool parse_arguments(struct server *server, int argc, char **argv, int *status)
+static bool parse_arguments(struct serve_run *server, int argc, char **argv, int *status)
 {
     struct measure_options *measure = &server->measure;
     const struct option_group groups[] = {
@@ -85,13 +92,13 @@ static bool parse_arguments(struct server *server, int argc, char **argv, int *s
 
 static const struct watch *watch_for(void *context, const struct vm_identity *vm)
 {
-    struct server *server = context;
+    struct serve_run *server = context;
     const struct watch *watch = config_watch_for(&server->config, vm);
     return watch ? watch : &server->measure.watch;
 }
 
 /* Joins the flags, the file and the defaults, in that order. Returns the exit status. */
-static int settle(struct server *server)
+static int settle(struct serve_run *server)
 {
     struct measure_options *measure = &server->measure;
     struct error error;
@@ -119,22 +126,34 @@ static int settle(struct server *server)
     return STATUS_OK;
 }
 
-static void answer(struct server *server, const char *format, ...) PRINTF_LIKE(2);
+/* A service must never wait for stderr. O_NONBLOCK would affect all who share it, but a writable pipe takes a page. */
+static void log_without_waiting(void *context, const char *text)
+{
+    struct serve_run *server = context;
+    struct pollfd output = {.fd = STDERR_FILENO, .events = POLLOUT};
+    if (poll(&output, 1, 0) == 1 && output.revents == POLLOUT)
+        log_message("%.*s", text_fit(text, NOTICE_TEXT_SIZE), text);
+    else
+        server->health.messages_dropped++;
+}
 
-static void answer(struct server *server, const char *format, ...)
+/* An answer to the operator is not subject to the rate limit. */
+static void answer(struct serve_run *server, const char *format, ...) PRINTF_LIKE(2);
+
+static void answer(struct serve_run *server, const char *format, ...)
 {
     char text[1024];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
     va_end(arguments);
-    server->health.messages_dropped += !journal_answer(text);
+    log_without_waiting(server, text);
 }
 
 static void on_hangup(uv_signal_t *handle, int signal)
 {
     (void)signal;
-    struct server *server = CONTAINER_OF(handle, struct server, hangup);
+    struct serve_run *server = CONTAINER_OF(handle, struct serve_run, hangup);
     const char *path = server->config_path;
     if (!path) {
         answer(server, "SIGHUP: there is no --config file to reload");
@@ -142,7 +161,7 @@ static void on_hangup(uv_signal_t *handle, int signal)
     }
     struct config config = {0};
     struct error error;
-    int fd = broker_file(fleet_broker(session_fleet(server->session)), 0, &error);
+    int fd = broker_open(server->runtime.broker, (struct broker_request){.kind = REQUEST_OPEN_CONFIG}, &error);
     server->health.reloads++;
     server->health.reload_failed =
         fd < 0 || config_read(&config, path, fd, &server->measure.watch.events, &error) < 0;
@@ -161,32 +180,34 @@ static void on_hangup(uv_signal_t *handle, int signal)
 
 static int on_sample(void *context, const struct sample *sample, struct error *error)
 {
-    struct server *server = context;
+    struct serve_run *server = context;
     metrics_take_sample(&server->metrics, sample);
     VEC_EACH(vm, &sample->vms)
         server->local_agent_absences += server->measure.filter.local && vm->agent == AGENT_LOST;
     /* Not at the first, since a signal that ends the whole service may reach the agent first. */
     if (server->local_agent_absences > 2)
-        return error_set(error, "the agent of --local has ended, and cannot be started again without rights");
+        return error_set(error, "the agent of --local has ended, and cannot be started again without privileges");
     return 0;
 }
 
 static int on_interval(void *context, const struct snapshot *interval, struct error *error)
 {
     (void)error;
-    metrics_take_interval(&((struct server *)context)->metrics, interval);
+    metrics_take_interval(&((struct serve_run *)context)->metrics, interval);
     return 0;
 }
 
 static void on_message(void *context, const char *text)
 {
-    struct server *server = context;
-    server->health.messages_dropped += !journal_write(&server->journal, text);
+    struct serve_run *server = context;
+    server->log.dropped = 0;
+    notices_say(&server->log, "%s", text);
+    server->health.messages_dropped += server->log.dropped;
 }
 
-static int run_session(struct server *server, int listener, const char *address)
+static int run_session(struct serve_run *server, int listener, const char *address)
 {
-    uv_loop_t *loop = fleet_loop(session_fleet(server->session));
+    uv_loop_t *loop = &server->runtime.loop;
     struct error error;
     struct http *http = http_create(loop, listener, &server->metrics, &server->health, &error);
     if (!http)
@@ -203,7 +224,7 @@ static int run_session(struct server *server, int listener, const char *address)
     return status;
 }
 
-static int serve(struct server *server)
+static int serve(struct serve_run *server)
 {
     struct error error;
     char address[ENDPOINT_TEXT_SIZE];
@@ -215,29 +236,30 @@ static int serve(struct server *server)
     server->health = (struct health){.started_wall_ns = clock_wall_ns(),
                                      .interval_ns = server->measure.interval_ns,
                                      .has_config = server->config_path != NULL};
-    struct broker_file file = {.action = BROKER_FILE_READ, .path = server->config_path};
+    server->log = (struct notices){.deliver = log_without_waiting, .context = server, .burst = MESSAGES_PER_MINUTE,
+                                   .period_ns = 60 * NS_PER_SECOND / MESSAGES_PER_MINUTE};
+    server->runtime.plan.config_path = server->config_path;
+    server->runtime.plan.allows[REQUEST_OPEN_CONFIG] = server->config_path != NULL;
     struct session_options options = {
         .measure = &server->measure,
         .hooks = {server, .sample = on_sample, .interval = on_interval, .message = on_message,
                   .watch_for = watch_for},
-        .files = &file,
-        .file_count = server->config_path != NULL,
         .endless = true,
     };
     /* The helper processes inherit this, and so outlive a reload that is sent to all of the service. */
     signal(SIGHUP, SIG_IGN);
     int status;
-    server->session = session_create(&options, &status);
-    if (!server->session)
-        return status;
-    status = run_session(server, scope_take_fd(&listener), address);
+    server->session = runtime_start_session(&server->runtime, options, &status);
+    if (server->session)
+        status = run_session(server, scope_take_fd(&listener), address);
     session_destroy(server->session);
+    runtime_deinit(&server->runtime);
     return status;
 }
 
 int serve_command(int argc, char **argv)
 {
-    struct server server = {0};
+    struct serve_run server = {0};
     int status;
     if (parse_arguments(&server, argc, argv, &status) && (status = settle(&server)) == STATUS_OK)
         status = serve(&server);

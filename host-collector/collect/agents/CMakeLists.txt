@@ -1,2 +1,1 @@
-vmperf_library(LINKS base diagnose io model perf probe vpmu_check wire analysis collect/trace privileged
-                     privsep system::uv)
+vmperf_library(LINKS base diagnose io model perf vpmu_check wire analysis collect/trace privsep system::uv)

@@ -6,26 +6,30 @@
 #include "collect/trace/trace_tap.h"
 #include "perf/trace_format.h"
 #include "wire/timeline_codec.h"
-
-#define TEXT_OF(number) #number
-#define FILTER_FOR(leaf) "function == " TEXT_OF(leaf)
+#include "base/backoff.h"
 
 enum {
     RING_SIZE = 32 * 1024 /* about 350 beacons */
 };
 
 struct beacons {
-    struct trace_tap *tap;
+    struct broker *broker;
+    struct trace_tap *tap; /* NULL unless beacons can be seen */
     struct trace_field token;
-    bool has_tried, is_open, keeps_watching;
+    bool has_tried, keeps_watching;
+    struct backoff retry;
     VEC(struct beacon_probe *) probes;
 };
 
-struct beacons *beacons_create(struct broker_plan *plan)
+void beacons_plan(struct broker_plan *plan)
+{
+    broker_plan_allow_tap(plan, TAP_BEACONS, RING_SIZE);
+}
+
+struct beacons *beacons_create(struct broker *broker)
 {
     struct beacons *beacons = NEW(struct beacons);
-    struct trace_tap_options options = {"kvm_cpuid", NULL, FILTER_FOR(BEACON_LEAF), RING_SIZE};
-    beacons->tap = trace_tap_create(&options, plan);
+    beacons->broker = broker;
     return beacons;
 }
 
@@ -38,17 +42,22 @@ void beacons_destroy(struct beacons *beacons)
     free(beacons);
 }
 
-bool beacons_are_visible(struct beacons *beacons, struct broker *broker)
+bool beacons_are_visible(struct beacons *beacons)
 {
-    if (beacons->has_tried)
-        return beacons->is_open;
-    byte_vec format = {0};
+    if (beacons->has_tried && !backoff_is_due(&beacons->retry))
+        return beacons->tap != NULL;
     beacons->has_tried = true;
-    beacons->is_open = trace_tap_format(beacons->tap, broker, &format, NULL) == 0 &&
-                       trace_format_field((const char *)format.items, "index", &beacons->token) &&
-                       trace_tap_open(beacons->tap, broker, false, NULL) == 0;
+    byte_vec format = {0};
+    struct error error = {0};
+    if (trace_tap_format(beacons->broker, TAP_BEACONS, &format, &error) == 0 &&
+        trace_format_field((const char *)format.items, "index", &beacons->token))
+        beacons->tap = trace_tap_open(beacons->broker, TAP_BEACONS, &error);
     VEC_FREE(&format);
-    return beacons->is_open;
+    if (errno_is_transient(error.code))
+        backoff_note_failure(&beacons->retry);
+    else
+        backoff_reset(&beacons->retry);
+    return beacons->tap != NULL;
 }
 
 void beacons_keep_watching(struct beacons *beacons)
@@ -79,11 +88,18 @@ static void on_record(void *context, const struct perf_record *record)
 }
 
 /* While it is on, the tracepoint slows every guest's cpuid a little. */
+static void collect_sightings(struct beacons *beacons, bool is_switching, bool on)
+{
+    if (!beacons->tap)
+        return;
+    trace_tap_drain(beacons->tap, on_record, beacons);
+    if (is_switching && !beacons->keeps_watching)
+        trace_tap_switch(beacons->tap, on);
+}
+
 static void begin(struct beacon_probe *probe, struct beacons *beacons)
 {
-    trace_tap_drain(beacons->tap, on_record, beacons);
-    if (beacons->probes.count == 0 && !beacons->keeps_watching)
-        trace_tap_switch(beacons->tap, true);
+    collect_sightings(beacons, true, true);
     probe->beacons = beacons;
     VEC_PUSH(&beacons->probes, probe);
 }
@@ -91,12 +107,10 @@ static void begin(struct beacon_probe *probe, struct beacons *beacons)
 static void end(struct beacon_probe *probe)
 {
     struct beacons *beacons = probe->beacons;
-    trace_tap_drain(beacons->tap, on_record, beacons);
+    collect_sightings(beacons, beacons->probes.count == 1, false);
     for (size_t i = 0; i < beacons->probes.count; i++)
         if (beacons->probes.items[i] == probe)
             VEC_REMOVE(&beacons->probes, i);
-    if (beacons->probes.count == 0 && !beacons->keeps_watching)
-        trace_tap_switch(beacons->tap, false);
     probe->beacons = NULL;
 }
 
@@ -119,7 +133,7 @@ int beacon_probe_send(struct beacon_probe *probe, struct beacons *beacons, struc
 {
     beacon_probe_deinit(probe);
     probe->link = link;
-    if (!beacons->is_open || getrandom(&probe->nonce, sizeof probe->nonce, 0) != sizeof probe->nonce)
+    if (!beacons->tap || getrandom(&probe->nonce, sizeof probe->nonce, 0) != sizeof probe->nonce)
         probe->nonce = 0;
 
     byte_vec request = {0};

@@ -11,13 +11,14 @@
 
 struct beacons;
 
-/* Adds what it needs to the plan, and opens nothing until the first probe. */
-struct beacons *beacons_create(struct broker_plan *plan);
+void beacons_plan(struct broker_plan *plan);
+/* It opens nothing until it is first needed. */
+struct beacons *beacons_create(struct broker *broker);
 /* No probe may be under way. */
 void beacons_destroy(struct beacons *beacons);
 
 /* Whether this host can see beacons. The first call finds out. */
-bool beacons_are_visible(struct beacons *beacons, struct broker *broker);
+bool beacons_are_visible(struct beacons *beacons);
 /* Keeps watching between probes, for a user that sends many. */
 void beacons_keep_watching(struct beacons *beacons);
 

@@ -5,18 +5,14 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "collect/agents/agent_identity.h"
-#include "io/loop.h"
-#include "privsep/local_agent.h"
 
 struct fleet {
     struct fleet_options options;
     const struct vm_filter *filter;
-    size_t first_address; /* the place of the first --agent in the plan */
-    struct local_agent local;
-    struct broker *broker;
     struct beacons *beacons;
-    uv_loop_t loop;
-    bool scanned;
+
+    bool is_scanning, has_scanned;
+    uint64_t generation; /* of `host_vms`, which the broker sends again only when they have changed */
     vm_process_vec host_vms;
     size_t hidden;
     VEC(struct guest *) guests;
@@ -64,26 +60,36 @@ static bool needs_discovery(const struct vm_filter *filter)
     return filter->vms.count || !vm_filter_is_set(filter);
 }
 
-static int dial(void *context, uint32_t *hybrid_port, struct error *error)
+static void finish_dial(struct guest *guest, int fd, const struct error *failure)
 {
-    struct guest *guest = context;
-    struct fleet *fleet = guest->fleet;
-    int fd;
-    if (guest->is_local) {
-        fd = scope_take_fd(&fleet->local.fd);
-    } else if (guest->gone) {
-        /* Its CID may be another VM's by now. */
-        fd = error_set(error, "the VM has ended");
-    } else if (guest->address >= 0) {
-        const struct address *address = &fleet->filter->agents.items[guest->address].address;
-        *hybrid_port = address->kind == ADDRESS_HYBRID ? address->port : 0;
-        fd = broker_dial_address(fleet->broker, fleet->first_address + (size_t)guest->address, error);
-    } else {
-        *hybrid_port = guest->vm.vsock == VM_VSOCK_HYBRID ? ADDRESS_DEFAULT_PORT : 0;
-        fd = broker_dial_vm(fleet->broker, guest->vm.identity.pid, error);
+    uint32_t hybrid_port = guest->vm.vsock == VM_VSOCK_HYBRID ? ADDRESS_DEFAULT_PORT : 0;
+    if (guest->address >= 0) {
+        const struct address *address = &guest->fleet->filter->agents.items[guest->address].address;
+        hybrid_port = address->kind == ADDRESS_HYBRID ? address->port : 0;
     }
     guest->dial_failed = fd < 0;
-    return fd;
+    link_dialled(guest->link, fd, hybrid_port, failure);
+}
+
+static void on_dialled(void *context, struct broker_message *reply, const struct error *failure)
+{
+    finish_dial(context, reply ? scope_take_fd(&reply->fds.items[0]) : -1, failure);
+}
+
+static void dial(void *context)
+{
+    struct guest *guest = context;
+    const struct fleet_options *options = &guest->fleet->options;
+    struct broker_request request = broker_request_for(REQUEST_DIAL_VM, &guest->vm);
+    if (guest->address >= 0)
+        request = (struct broker_request){REQUEST_DIAL_ADDRESS, .index = (uint32_t)guest->address};
+
+    if (guest->is_local)
+        finish_dial(guest, scope_take_fd(options->local_agent), &(struct error){.text = "it has ended"});
+    else if (guest->gone) /* its CID may be another VM's by now */
+        finish_dial(guest, -1, &(struct error){.text = "the VM has ended"});
+    else
+        broker_send(options->broker, request, on_dialled, guest);
 }
 
 static void on_link_changed(void *context)
@@ -101,7 +107,7 @@ static void start_link_if_possible(struct guest *guest)
                     guest->vm.vsock == VM_VSOCK_HYBRID ||
                     (guest->vm.vsock == VM_VSOCK_CONTESTED && agent_identity_is_verifiable(guest));
     if (dialable && !guest->link)
-        guest->link = link_create(&guest->fleet->loop,
+        guest->link = link_create(guest->fleet->options.loop,
                                   &(struct link_hooks){guest, dial, on_link_changed, agent_identity_verify},
                                   guest->fleet->options.redial && !guest->is_local);
 }
@@ -156,11 +162,8 @@ static void add_vm(struct fleet *fleet, const struct vm_process *vm)
     add_guest(fleet, &(struct guest){.vm = *vm, .has_host_side = true, .address = address});
 }
 
-int fleet_scan(struct fleet *fleet, struct error *error)
+static void follow_host_vms(struct fleet *fleet)
 {
-    if (fleet->options.plan->discover &&
-        broker_scan(fleet->broker, &fleet->host_vms, &fleet->hidden, error) < 0)
-        return -1;
     struct map unclaimed = {0};
     VEC_EACH(vm, &fleet->host_vms)
         map_put(&unclaimed, vm->identity.pid, vm);
@@ -180,10 +183,45 @@ int fleet_scan(struct fleet *fleet, struct error *error)
         if (map_get(&unclaimed, vm->identity.pid) && is_chosen(fleet->filter, vm))
             add_vm(fleet, vm);
     map_deinit(&unclaimed);
-    if (!fleet->scanned)
+    if (!fleet->has_scanned)
         add_lone_agents(fleet);
-    fleet->scanned = true;
-    return 0;
+    fleet->has_scanned = true;
+}
+
+static void take_scan(struct fleet *fleet, const byte_vec *reply)
+{
+    struct scan_reply head;
+    memcpy(&head, reply->items, sizeof head);
+    fleet->hidden = head.hidden;
+    if (head.generation == fleet->generation)
+        return;
+    fleet->generation = head.generation;
+    fleet->host_vms.count = 0;
+    for (size_t at = sizeof head; at < reply->count; at += sizeof(struct vm_process))
+        memcpy(VEC_ADD(&fleet->host_vms), reply->items + at, sizeof(struct vm_process));
+}
+
+static void on_scanned(void *context, struct broker_message *reply, const struct error *failure)
+{
+    struct fleet *fleet = context;
+    fleet->is_scanning = false;
+    if (reply)
+        take_scan(fleet, &reply->data);
+    if (!failure)
+        follow_host_vms(fleet);
+    fleet->options.hooks.scanned(fleet->options.hooks.context, failure);
+}
+
+void fleet_scan(struct fleet *fleet)
+{
+    if (fleet->is_scanning)
+        return;
+    fleet->is_scanning = true;
+    const struct broker_request request = {REQUEST_SCAN, .value = fleet->generation};
+    if (needs_discovery(fleet->filter))
+        broker_send(fleet->options.broker, request, on_scanned, fleet);
+    else
+        on_scanned(fleet, NULL, NULL);
 }
 
 static void remove_guest(struct fleet *fleet, size_t index)
@@ -191,6 +229,7 @@ static void remove_guest(struct fleet *fleet, size_t index)
     struct guest *guest = fleet->guests.items[index];
     if (fleet->options.hooks.removed)
         fleet->options.hooks.removed(fleet->options.hooks.context, guest);
+    broker_forget(fleet->options.broker, guest);
     beacon_probe_deinit(&guest->probe);
     link_destroy(guest->link);
     VEC_REMOVE(&fleet->guests, index);
@@ -245,63 +284,39 @@ const char *fleet_visibility_warning(const struct fleet *fleet)
         fleet->filter->agents.count && !fleet->filter->vms.count && !fleet->host_vms.count;
     if (!fleet->hidden || only_lone_agents)
         return NULL;
-    return "other users' processes cannot be looked into without root (CAP_SYS_PTRACE and "
-           "CAP_DAC_READ_SEARCH), "
-           "so VMs may be missing";
+    return "VMs may be missing, because inspecting other users' processes requires root (CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH)";
 }
 
-struct fleet *fleet_create(const struct fleet_options *options, struct error *error)
+void fleet_plan(struct broker_plan *plan, const struct vm_filter *filter)
+{
+    plan->allows[REQUEST_SCAN] = plan->allows[REQUEST_DIAL_VM] = needs_discovery(filter);
+    plan->allows[REQUEST_DIAL_ADDRESS] = filter->agents.count > 0;
+    VEC_EACH(agent, &filter->agents)
+        VEC_PUSH(&plan->addresses, agent->address);
+    if (needs_discovery(filter))
+        beacons_plan(plan);
+}
+
+struct fleet *fleet_create(const struct fleet_options *options)
 {
     struct fleet *fleet = NEW(struct fleet);
     fleet->options = *options;
     fleet->filter = options->filter;
-    options->plan->discover |= needs_discovery(fleet->filter);
-    fleet->first_address = options->plan->addresses.count;
-    VEC_EACH(agent, &fleet->filter->agents)
-        VEC_PUSH(&options->plan->addresses, agent->address);
-    fleet->beacons = beacons_create(options->plan);
-    if (!fleet->filter->local || local_agent_start(&fleet->local, error) == 0)
-        fleet->broker = broker_create(options->plan, error);
-    int result = fleet->broker ? uv_loop_init(&fleet->loop) : 0;
-    if (fleet->broker && result == 0)
-        return fleet;
-    if (result < 0)
-        error_errno(error, -result, "cannot make an event loop");
-    broker_destroy(fleet->broker);
-    local_agent_stop(&fleet->local);
-    beacons_destroy(fleet->beacons);
-    free(fleet);
-    return NULL;
-}
-
-void fleet_close_guests(struct fleet *fleet)
-{
-    while (fleet->guests.count)
-        remove_guest(fleet, fleet->guests.count - 1);
+    fleet->beacons = beacons_create(options->broker);
+    return fleet;
 }
 
 void fleet_destroy(struct fleet *fleet)
 {
     if (!fleet)
         return;
-    fleet_close_guests(fleet);
+    broker_forget(fleet->options.broker, fleet);
+    while (fleet->guests.count)
+        remove_guest(fleet, fleet->guests.count - 1);
     beacons_destroy(fleet->beacons);
-    loop_finish(&fleet->loop);
-    broker_destroy(fleet->broker);
-    local_agent_stop(&fleet->local);
     VEC_FREE(&fleet->guests);
     VEC_FREE(&fleet->host_vms);
     free(fleet);
-}
-
-uv_loop_t *fleet_loop(struct fleet *fleet)
-{
-    return &fleet->loop;
-}
-
-struct broker *fleet_broker(struct fleet *fleet)
-{
-    return fleet->broker;
 }
 
 struct beacons *fleet_beacons(struct fleet *fleet)

@@ -29,38 +29,40 @@ void guest_explain_agent(const struct guest *guest, char *text, size_t size);
 
 struct fleet_hooks {
     void *context;
-    /* Each may be NULL. */
+    /* A scan is over, and the hooks below have been told what it found. `failure` is NULL if it worked. */
+    void (*scanned)(void *context, const struct error *failure);
+    /* Each of these may be NULL. */
     void (*added)(void *context, struct guest *guest);
     void (*changed)(void *context,
                     struct guest *guest); /* it has settled, or its agent's status has changed */
     void (*removed)(void *context, struct guest *guest); /* its link is still there */
 };
 
+/* The pointers are borrowed until fleet_destroy. */
 struct fleet_options {
+    uv_loop_t *loop;
+    struct broker *broker;
     const struct vm_filter *filter;
-    struct broker_plan *plan; /* the fleet adds its addresses */
+    int *local_agent; /* with --local, the socket to its agent, which the fleet takes and sets to -1 */
     bool redial;
     struct fleet_hooks hooks;
 };
 
-/*
- * Starts the agent of --local and the broker, and makes the loop: after it this process has no rights.
- * The options' pointers are borrowed until fleet_destroy, which also runs the loop until it is empty: close
- * every handle of your own before.
- */
-struct fleet *fleet_create(const struct fleet_options *options, struct error *error);
+/* Allows what finding and dialling these guests takes. */
+void fleet_plan(struct broker_plan *plan, const struct vm_filter *filter);
+struct fleet *fleet_create(const struct fleet_options *options);
+/* NULL is ignored. */
 void fleet_destroy(struct fleet *fleet);
 
-uv_loop_t *fleet_loop(struct fleet *fleet);
-struct broker *fleet_broker(struct fleet *fleet);
 struct beacons *fleet_beacons(struct fleet *fleet);
 
-/* Looks for VMs: adds the new ones that were asked for, and marks those that have gone. */
-int fleet_scan(struct fleet *fleet, struct error *error);
+/*
+ * Looks for VMs, unless a scan is under way already: adds the new ones that were asked for, and marks those that have
+ * gone. Where the filter needs no discovery, the hooks are called before this returns.
+ */
+void fleet_scan(struct fleet *fleet);
 /* Removes the guests that are marked as gone. */
 void fleet_sweep(struct fleet *fleet);
-/* Removes them all, for a user who has more to close before fleet_destroy. */
-void fleet_close_guests(struct fleet *fleet);
 
 /*
  * Whether the last scan found what was asked for. It fails with ENOENT if a --vm value matches nothing, with

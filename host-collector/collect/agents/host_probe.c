@@ -1,116 +1,121 @@
 #include "collect/agents/host_probe.h"
 
-#include <errno.h>
-
 #include "base/clock.h"
-#include "base/file.h"
-#include "base/scope.h"
-#include "perf/tracefs.h"
-#include "privileged/mediated.h"
-#include "probe/holders.h"
-#include "probe/probe.h"
 
-#define KEPT_NS (10 * NS_PER_SECOND)
+#define FRESH_FOR_NS (10 * NS_PER_SECOND)
 
-struct verdict_source {
-    struct broker_service service;
-    struct probe_request request;
-
-    struct host_facts *facts; /* or NULL */
+struct probe_waiter {
     enum host_depth depth;
-    uint64_t gathered_ns;
+    void (*done)(void *context);
+    void *context;
 };
 
-/* Where the module is not loaded, opening its node loads it. */
-static int64_t has_vhost_vsock(void)
+struct host_probe {
+    struct broker *broker;
+    enum host_depth asked; /* of the probe that is under way, or HOST_DEPTH_NONE */
+    VEC(struct probe_waiter) waiters;
+
+    /* The outcome of the last probe. A failure stays fresh as long as facts do, which spaces out the
+     * attempts. */
+    enum host_depth depth;
+    uint64_t expires_ns;
+    struct host_facts *facts;
+    struct error failure;
+};
+
+void host_probe_plan(struct broker_plan *plan, const struct probe_request *request)
 {
-    if (file_exists("/sys/class/misc/vhost-vsock") || file_exists("/dev/vhost-vsock"))
-        return true;
-    return file_exists("/sys/class/misc") ? false : FACT_UNKNOWN;
+    plan->allows[REQUEST_PROBE_HOST] = true;
+    if (request)
+        plan->host_probe = *request;
 }
 
-static int64_t has_tracepoints(const struct machine_facts *machine)
+struct host_probe *host_probe_create(struct broker *broker)
 {
-    struct error error;
-    uint64_t id;
-    if (perf_tracepoint_id("kvm", "kvm_exit", &id, &error) == 0)
-        return true;
-    return machine->privileged == 1 && error.code != EACCES && error.code != EPERM ? false : FACT_UNKNOWN;
+    struct host_probe *probe = NEW(struct host_probe);
+    probe->broker = broker;
+    return probe;
 }
 
-static void read_kvm_settings(struct host_facts *host)
+void host_probe_destroy(struct host_probe *probe)
 {
-    char value[8];
-    if (file_read_line(value, sizeof value, "/sys/module/kvm/parameters/enable_pmu"))
-        host->enable_pmu = value[0] != 'N' && value[0] != '0';
-    if (file_exists("/sys/module"))
-        host->mediated = host_vpmu_is_mediated();
+    if (!probe)
+        return;
+    broker_forget(probe->broker, probe);
+    VEC_FREE(&probe->waiters);
+    free(probe->facts);
+    free(probe);
 }
 
-int verdict_gather_host(const struct probe_request *request, enum host_depth depth, struct host_facts *host,
-                        struct error *error)
+const struct host_facts *host_probe_facts(const struct host_probe *probe)
 {
-    host_facts_init(host);
-    read_kvm_settings(host);
-    if (probe_host(request, &host->machine, error) < 0)
-        return -1;
-    if (depth == HOST_DEPTH_FULL) {
-        host->vhost_vsock = has_vhost_vsock();
-        host->tracepoints = has_tracepoints(&host->machine);
+    return probe->facts;
+}
+
+const struct error *host_probe_failure(const struct host_probe *probe)
+{
+    return &probe->failure;
+}
+
+void host_probe_expire(struct host_probe *probe)
+{
+    probe->expires_ns = 0;
+}
+
+static void on_reply(void *context, struct broker_message *reply, const struct error *failure);
+
+static void start_if_wanted(struct host_probe *probe)
+{
+    if (probe->asked != HOST_DEPTH_NONE || !probe->waiters.count)
+        return;
+    VEC_EACH(waiter, &probe->waiters)
+        probe->asked = MAX(probe->asked, waiter->depth);
+    broker_send(probe->broker, (struct broker_request){REQUEST_PROBE_HOST, .index = probe->asked}, on_reply,
+                probe);
+}
+
+/* One at a time, because a callback may add or forget waiters. */
+static bool wake_one(struct host_probe *probe)
+{
+    for (size_t i = 0; i < probe->waiters.count; i++) {
+        struct probe_waiter waiter = probe->waiters.items[i];
+        if (waiter.depth <= probe->depth) {
+            VEC_REMOVE(&probe->waiters, i);
+            waiter.done(waiter.context);
+            return true;
+        }
     }
-    if (depth == HOST_DEPTH_FULL && host->machine.holders_seen == FACT_UNKNOWN)
-        holders_find("", &host->machine);
-    return 0;
+    return false;
 }
 
-static int gather(void *state, const vm_process_vec *vms, const struct broker_message *request,
-                  struct broker_message *reply, struct error *error)
+static void on_reply(void *context, struct broker_message *reply, const struct error *failure)
 {
-    (void)vms;
-    const struct verdict_source *source = state;
-    bool full = request->data.count == 1 && request->data.items[0] == HOST_DEPTH_FULL;
-    AUTO_FREE struct host_facts *host = NEW(struct host_facts);
-    if (verdict_gather_host(&source->request, full ? HOST_DEPTH_FULL : HOST_DEPTH_PMU, host, error) < 0)
-        return -1;
-    byte_vec_append(&reply->data, host, sizeof *host);
-    return 0;
+    struct host_probe *probe = context;
+    free(probe->facts);
+    probe->facts = reply ? memory_copy(reply->data.items, sizeof *probe->facts) : NULL;
+    if (failure)
+        probe->failure = *failure;
+    probe->depth = probe->asked;
+    probe->expires_ns = clock_monotonic_ns() + FRESH_FOR_NS;
+    while (wake_one(probe))
+        continue;
+    probe->asked = HOST_DEPTH_NONE;
+    start_if_wanted(probe);
 }
 
-struct verdict_source *verdict_source_create(struct broker_plan *plan)
+bool host_probe_refresh(struct host_probe *probe, enum host_depth depth, void (*done)(void *context),
+                        void *context)
 {
-    struct verdict_source *source = NEW(struct verdict_source);
-    source->service = (struct broker_service){gather, source};
-    VEC_PUSH(&plan->services, &source->service);
-    return source;
+    if (depth == HOST_DEPTH_NONE || (depth <= probe->depth && clock_monotonic_ns() < probe->expires_ns))
+        return false;
+    VEC_PUSH(&probe->waiters, ((struct probe_waiter){depth, done, context}));
+    start_if_wanted(probe);
+    return true;
 }
 
-void verdict_source_destroy(struct verdict_source *source)
+void host_probe_forget(struct host_probe *probe, const void *context)
 {
-    if (source)
-        free(source->facts);
-    free(source);
-}
-
-void verdict_source_set_request(struct verdict_source *source, const struct probe_request *request)
-{
-    source->request = *request;
-}
-
-const struct host_facts *verdict_source_facts(struct verdict_source *source, struct broker *broker,
-                                              enum host_depth depth, struct error *error)
-{
-    if (source->facts && source->depth >= depth && clock_monotonic_ns() - source->gathered_ns < KEPT_NS)
-        return source->facts;
-    free(source->facts);
-    source->facts = NULL;
-
-    uint8_t request = (uint8_t)depth;
-    struct broker_message reply = {0};
-    if (broker_call(broker, &source->service, &request, sizeof request, &reply, error) == 0) {
-        source->facts = memory_copy(reply.data.items, sizeof *source->facts);
-        source->depth = depth;
-        source->gathered_ns = clock_monotonic_ns();
-    }
-    broker_message_deinit(&reply);
-    return source->facts;
+    for (size_t i = probe->waiters.count; i-- > 0;)
+        if (probe->waiters.items[i].context == context)
+            VEC_REMOVE(&probe->waiters, i);
 }

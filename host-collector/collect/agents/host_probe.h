@@ -1,27 +1,27 @@
-/* This host's facts, which the privileged process gathers when they are first needed. */
+/* This host's facts about its PMU and KVM. The broker gathers them, and one probe serves all guests for a while. */
 #pragma once
 
-#include "model/facts.h"
 #include "privsep/broker.h"
 
-struct verdict_source;
+struct host_probe;
 
-/* Adds its service to the plan: call it before broker_create. */
-struct verdict_source *verdict_source_create(struct broker_plan *plan);
-void verdict_source_destroy(struct verdict_source *source);
+/* `request` is what to probe in place of cycles and instructions, or NULL. */
+void host_probe_plan(struct broker_plan *plan, const struct probe_request *request);
+struct host_probe *host_probe_create(struct broker *broker);
+/* NULL is ignored. */
+void host_probe_destroy(struct host_probe *probe);
 
-/* What to probe on the host in place of cycles and instructions. Call it before broker_create too. */
-void verdict_source_set_request(struct verdict_source *source, const struct probe_request *request);
+/* The facts of the last probe, however old; or NULL if there was none or it failed. */
+const struct host_facts *host_probe_facts(const struct host_probe *probe);
+/* Why the last probe failed. */
+const struct error *host_probe_failure(const struct host_probe *probe);
+/* Makes the next host_probe_refresh probe again. */
+void host_probe_expire(struct host_probe *probe);
 
-enum host_depth {
-    HOST_DEPTH_PMU,  /* the probe and KVM's settings */
-    HOST_DEPTH_FULL, /* also who holds counters, vhost-vsock and the tracepoints */
-};
-
-/* In this process, with its own rights. */
-int verdict_gather_host(const struct probe_request *request, enum host_depth depth, struct host_facts *host,
-                        struct error *error);
-
-/* Valid until the next call. One gathering serves for some seconds, however many guests ask. */
-const struct host_facts *verdict_source_facts(struct verdict_source *source, struct broker *broker,
-                                              enum host_depth depth, struct error *error);
+/*
+ * Returns false if recent facts of this depth are there already. Otherwise it starts a probe, and `done` is called
+ * from the loop when that has ended.
+ */
+bool host_probe_refresh(struct host_probe *probe, enum host_depth depth, void (*done)(void *context), void *context);
+/* Cancels the callbacks that have this context. */
+void host_probe_forget(struct host_probe *probe, const void *context);

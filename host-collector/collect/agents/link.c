@@ -210,15 +210,18 @@ static void on_connected(void *context, int fd, const struct error *failure)
 static void dial(uv_timer_t *timer)
 {
     struct link *link = timer->data;
+    link->hooks.dial(link->hooks.context);
+}
+
+void link_dialled(struct link *link, int fd, uint32_t hybrid_port, const struct error *failure)
+{
     struct error error;
-    uint32_t hybrid_port = 0;
-    int fd = link->hooks.dial(link->hooks.context, &hybrid_port, &error);
     if (fd >= 0)
         link->connecting = connect_start(link->loop, fd, hybrid_port, on_connected, link, &error);
     if (link->connecting)
         await_sign_of_life(link);
     else
-        drop(link, AGENT_UNREACHABLE, error.text, false);
+        drop(link, AGENT_UNREACHABLE, fd < 0 ? failure->text : error.text, false);
 }
 
 struct link *link_create(uv_loop_t *loop, const struct link_hooks *hooks, bool redial)

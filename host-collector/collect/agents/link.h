@@ -14,9 +14,8 @@ struct link;
 
 struct link_hooks {
     void *context;
-    /* Gives a non-blocking socket that is connected or connecting. Sets `*hybrid_port` for a VMM's Unix
-     * socket. */
-    int (*dial)(void *context, uint32_t *hybrid_port, struct error *error);
+    /* Starts making a socket. It must be answered with link_dialled, at once or later. */
+    void (*dial)(void *context);
     /* After the first attempt, and at each change of status. It must not destroy the link. */
     void (*changed)(void *context);
     /*
@@ -31,6 +30,11 @@ struct link *link_create(uv_loop_t *loop, const struct link_hooks *hooks, bool r
 /* Calls that wait fail first. Not from inside a callback of this link. NULL is let be. */
 void link_destroy(struct link *link);
 
+/*
+ * Takes a non-blocking socket that is connected or connecting; or -1, with `failure`. `hybrid_port` is the guest's port
+ * if the socket leads to a VMM's hybrid vsock, and otherwise 0.
+ */
+void link_dialled(struct link *link, int fd, uint32_t hybrid_port, const struct error *failure);
 void link_admit(struct link *link);
 
 enum agent_status link_status(const struct link *link);

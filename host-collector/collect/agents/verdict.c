@@ -11,25 +11,29 @@
 
 enum {
     ANSWER_WITHIN_MS = 20000,
+    HOST_FACTS_WITHIN_MS = 5000,
     /* The least time between probes that doubts cause, and the time after which trouble may have passed. */
     RETRY_MS = 10000,
     REFRESH_MS = 60000,
 };
 
 struct guest_verdict {
-    struct verdict_source *source;
+    struct host_probe *host;
     struct guest *guest;
     void (*changed)(void *context);
     void *context;
+
     struct requirements required;
     struct error bad_requirement; /* its text is empty if there is none */
-    bool exacting;
+    bool is_for_check;
 
     uv_timer_t timer;
-    bool calling;
-    bool owed;              /* `changed` must come */
-    uint64_t next_doubt_ms; /* by the loop's clock: until then, doubts cause no probe */
-    bool doubted;           /* one was put off */
+    bool calling;           /* the agent's answer is awaited */
+    bool awaits_host;       /* the host's facts are, to explain that answer */
+    bool differs;           /* from the verdict that `changed` last reported */
+    bool owes_callback;              /* `changed` must come */
+    uint64_t next_probe_ms; /* by the loop's clock: until then, doubts cause no probe */
+    bool has_deferred_probe;           /* one was put off */
 
     /* The last facts as we encode them, which is a small part of their structure's size; or empty. */
     byte_vec facts;
@@ -60,8 +64,8 @@ static void describe_silence(const struct guest_verdict *verdict, struct facts *
     }
 }
 
-/* The guest's side alone. Free the result. */
-static struct facts *recall(const struct guest_verdict *verdict)
+/* Free the result. */
+static struct facts *known_facts(const struct guest_verdict *verdict)
 {
     const struct guest *guest = verdict->guest;
     struct facts *facts = NEW(struct facts);
@@ -71,6 +75,9 @@ static struct facts *recall(const struct guest_verdict *verdict)
     if (guest->has_host_side) {
         TEXT_COPY(facts->vm.vmm, guest->vm.vmm);
         TEXT_COPY(facts->vm.cpu_option, guest->vm.cpu_option);
+        facts->has_host = host_probe_facts(verdict->host) != NULL;
+        if (facts->has_host)
+            facts->host = *host_probe_facts(verdict->host);
     }
     uint64_t age_ns;
     if (verdict->facts.count == 0 ||
@@ -80,50 +87,39 @@ static struct facts *recall(const struct guest_verdict *verdict)
     return facts;
 }
 
-static void add_host(const struct guest_verdict *verdict, enum host_depth depth, struct facts *facts)
-{
-    if (!verdict->guest->has_host_side)
-        return;
-    const struct host_facts *host =
-        verdict_source_facts(verdict->source, fleet_broker(verdict->guest->fleet), depth, NULL);
-    facts->has_host = host != NULL;
-    if (host)
-        facts->host = *host;
-}
-
-/* The host's facts change no status, only a cause, so the guest's say how many of them are needed. */
-static int judge(const struct guest_verdict *verdict, struct facts *facts,
-                 const struct requirements *required, struct diagnosis *diagnosis, struct error *error)
-{
-    if (rules_judge(facts, required, diagnosis, error) < 0)
-        return -1;
-    enum vpmu_status status = diagnosis->status;
-    if (status != VPMU_ABSENT && status != VPMU_PARTIAL && status != VPMU_MISCOUNTING)
-        return 0;
-    add_host(verdict, status == VPMU_MISCOUNTING ? HOST_DEPTH_FULL : HOST_DEPTH_PMU, facts);
-    return rules_judge(facts, required, diagnosis, error);
-}
-
 /* It cannot fail: all facts hold cycles and instructions. */
-static void judge_defaults(const struct guest_verdict *verdict, struct facts *facts,
-                           struct diagnosis *diagnosis)
+static void judge_defaults(const struct facts *facts, struct diagnosis *diagnosis)
 {
     struct requirements defaults = {0};
     probe_request_default(&defaults.events);
-    judge(verdict, facts, &defaults, diagnosis, NULL);
+    rules_judge(facts, &defaults, diagnosis, NULL);
 }
 
-/* Returns whether the verdict is another than before. */
-static bool update_state(struct guest_verdict *verdict)
+/* The host's facts never change a status, only its cause, so the status says how many of them are needed. */
+static enum host_depth depth_to_explain(enum vpmu_status status)
 {
-    AUTO_FREE struct facts *facts = recall(verdict);
+    if (status == VPMU_MISCOUNTING)
+        return HOST_DEPTH_FULL;
+    return status == VPMU_ABSENT || status == VPMU_PARTIAL ? HOST_DEPTH_PMU : HOST_DEPTH_NONE;
+}
+
+/* Returns which of the host's facts can improve it. */
+static enum host_depth update_state(struct guest_verdict *verdict)
+{
+    AUTO_FREE struct facts *facts = known_facts(verdict);
     struct diagnosis diagnosis;
-    judge_defaults(verdict, facts, &diagnosis);
-    bool differs =
+    judge_defaults(facts, &diagnosis);
+    verdict->differs |=
         verdict->state.status != diagnosis.status || !text_equal(verdict->state.reason, diagnosis.reason);
     verdict->state.status = diagnosis.status;
     TEXT_COPY(verdict->state.reason, diagnosis.reason);
-    return differs;
+
+    if (!verdict->guest->has_host_side)
+        return HOST_DEPTH_NONE;
+    enum host_depth depth = verdict->is_for_check ? HOST_DEPTH_FULL : depth_to_explain(diagnosis.status);
+    if (rules_judge(facts, &verdict->required, &diagnosis, NULL) == 0)
+        depth = MAX(depth, depth_to_explain(diagnosis.status));
+    return depth;
 }
 
 static void on_refresh(uv_timer_t *timer);
@@ -133,19 +129,43 @@ static bool is_connected(const struct guest_verdict *verdict)
     return verdict->guest->link && guest_agent_status(verdict->guest) == AGENT_CONNECTED;
 }
 
-static void conclude(struct guest_verdict *verdict, bool differs)
+static void conclude(struct guest_verdict *verdict)
 {
     enum vpmu_status status = verdict->state.status;
-    bool passing =
-        verdict->doubted || status == VPMU_BUSY || status == VPMU_MISCOUNTING || status == VPMU_UNKNOWN;
-    bool owed = verdict->owed;
-    verdict->calling = verdict->owed = false;
+    bool may_change =
+        verdict->has_deferred_probe || status == VPMU_BUSY || status == VPMU_MISCOUNTING || status == VPMU_UNKNOWN;
+    bool has_news = verdict->owes_callback || verdict->differs;
+    verdict->awaits_host = verdict->owes_callback = verdict->differs = false;
     uv_timer_stop(&verdict->timer);
     uv_unref((uv_handle_t *)&verdict->timer);
-    if (!verdict->exacting && is_connected(verdict) && link_offers(verdict->guest->link, METHOD_FACTS))
-        uv_timer_start(&verdict->timer, on_refresh, passing ? RETRY_MS : REFRESH_MS, 0);
-    if (owed || differs)
+    if (!verdict->is_for_check && is_connected(verdict) && link_offers(verdict->guest->link, METHOD_FACTS))
+        uv_timer_start(&verdict->timer, on_refresh, may_change ? RETRY_MS : REFRESH_MS, 0);
+    if (has_news)
         verdict->changed(verdict->context);
+}
+
+static void on_host_facts(void *context)
+{
+    update_state(context);
+    conclude(context);
+}
+
+static void on_host_timeout(uv_timer_t *timer)
+{
+    struct guest_verdict *verdict = timer->data;
+    host_probe_forget(verdict->host, verdict);
+    conclude(verdict);
+}
+
+/* The agent has answered, or will not. */
+static void consult_host(struct guest_verdict *verdict)
+{
+    verdict->calling = false;
+    verdict->awaits_host = host_probe_refresh(verdict->host, update_state(verdict), on_host_facts, verdict);
+    if (verdict->awaits_host)
+        uv_timer_start(&verdict->timer, on_host_timeout, HOST_FACTS_WITHIN_MS, 0);
+    else
+        conclude(verdict);
 }
 
 static void note_failure(struct guest_verdict *verdict, enum agent_status status, const char *what,
@@ -178,7 +198,7 @@ static void on_reply(void *context, const struct wire_bytes *body, const struct 
         note_failure(verdict, AGENT_LOST, "the connection ended before the agent answered", NULL);
     else
         note_failure(verdict, AGENT_REFUSED, "the agent could not probe", failure->text);
-    conclude(verdict, update_state(verdict));
+    consult_host(verdict);
 }
 
 static void on_no_answer(uv_timer_t *timer)
@@ -188,7 +208,7 @@ static void on_no_answer(uv_timer_t *timer)
         link_forget(verdict->guest->link, verdict);
         note_failure(verdict, AGENT_LOST, "the agent is connected, but did not answer in time", NULL);
     }
-    conclude(verdict, verdict->facts.count == 0 && update_state(verdict));
+    consult_host(verdict);
 }
 
 static void await(struct guest_verdict *verdict, uint64_t ms)
@@ -202,7 +222,7 @@ static void call(struct guest_verdict *verdict, bool fresh)
     struct link *link = verdict->guest->link;
     byte_vec request = {0};
     facts_encode_request(&verdict->required.events, fresh, &request);
-    verdict->doubted = false;
+    verdict->has_deferred_probe = false;
     verdict->failure = AGENT_CONNECTED;
     if (is_connected(verdict) && !link_offers(link, METHOD_FACTS))
         note_failure(verdict, AGENT_INCOMPATIBLE, "the agent is too old to probe the vPMU", NULL);
@@ -215,52 +235,49 @@ static void call(struct guest_verdict *verdict, bool fresh)
 static void on_refresh(uv_timer_t *timer)
 {
     struct guest_verdict *verdict = timer->data;
-    call(verdict, verdict->doubted);
+    call(verdict, verdict->has_deferred_probe);
 }
 
 void guest_verdict_ask(struct guest_verdict *verdict)
 {
     uint64_t now_ms = uv_now(verdict->timer.loop);
-    bool again = verdict->facts.count > 0 && !verdict->exacting;
-    verdict->owed = true;
-    if (verdict->calling)
+    bool again = verdict->facts.count > 0 && !verdict->is_for_check;
+    verdict->owes_callback = true;
+    if (verdict->calling || verdict->awaits_host)
         return;
-    if (again && now_ms < verdict->next_doubt_ms) {
-        verdict->doubted = true;
+    if (again && now_ms < verdict->next_probe_ms) {
+        verdict->has_deferred_probe = true;
         await(verdict, 0);
         return;
     }
     if (again)
-        verdict->next_doubt_ms = now_ms + RETRY_MS;
+        verdict->next_probe_ms = now_ms + RETRY_MS;
     else
         verdict->facts.count = 0;
-    call(verdict, again || verdict->exacting);
+    call(verdict, again || verdict->is_for_check);
 }
 
-struct guest_verdict *guest_verdict_create(struct verdict_source *source, struct guest *guest,
-                                           const event_spec_vec *required, void (*changed)(void *context),
-                                           void *context)
+struct guest_verdict *guest_verdict_create(const struct verdict_options *options, const event_spec_vec *required)
 {
     struct guest_verdict *verdict = NEW(struct guest_verdict);
-    verdict->source = source;
-    verdict->guest = guest;
-    verdict->changed = changed;
-    verdict->context = context;
+    verdict->host = options->host;
+    verdict->guest = options->guest;
+    verdict->changed = options->changed;
+    verdict->context = options->context;
     for (size_t i = 0; required && i < required->count; i++)
         probe_request_add(&verdict->required.events, required->items[i].name, &verdict->bad_requirement);
     probe_request_default(&verdict->required.events);
-    uv_timer_init(fleet_loop(guest->fleet), &verdict->timer);
+    uv_timer_init(options->loop, &verdict->timer);
     verdict->timer.data = verdict;
     return verdict;
 }
 
-struct guest_verdict *guest_verdict_create_exacting(struct verdict_source *source, struct guest *guest,
-                                                    const struct probe_request *request,
-                                                    void (*changed)(void *context), void *context)
+struct guest_verdict *guest_verdict_create_for_check(const struct verdict_options *options,
+                                                     const struct probe_request *request)
 {
-    struct guest_verdict *verdict = guest_verdict_create(source, guest, NULL, changed, context);
+    struct guest_verdict *verdict = guest_verdict_create(options, NULL);
     verdict->required.events = *request;
-    verdict->exacting = true;
+    verdict->is_for_check = true;
     return verdict;
 }
 
@@ -275,6 +292,7 @@ void guest_verdict_destroy(struct guest_verdict *verdict)
         return;
     if (verdict->guest->link)
         link_forget(verdict->guest->link, verdict);
+    host_probe_forget(verdict->host, verdict);
     VEC_FREE(&verdict->facts);
     free(verdict->suspicion);
     uv_close((uv_handle_t *)&verdict->timer, on_closed);
@@ -299,34 +317,27 @@ static void write_explanation(const struct diagnosis *diagnosis, char *text, siz
 
 void guest_verdict_explain(struct guest_verdict *verdict, char *text, size_t size)
 {
-    AUTO_FREE struct facts *facts = recall(verdict);
-    struct diagnosis diagnosis, prediction;
-    judge_defaults(verdict, facts, &diagnosis);
+    AUTO_FREE struct facts *facts = known_facts(verdict);
+    struct diagnosis diagnosis;
+    judge_defaults(facts, &diagnosis);
     if (diagnosis.status == VPMU_WORKING)
         rules_explain_missing_event(facts, &diagnosis);
-    if (diagnosis.status == VPMU_UNKNOWN) {
-        add_host(verdict, HOST_DEPTH_PMU, facts);
-        if (rules_predict(facts, &prediction) && prediction.status == VPMU_ABSENT)
-            diagnosis = prediction;
-    }
     text[0] = '\0';
     write_explanation(&diagnosis, text, size);
 }
 
 void guest_verdict_explain_suspect(struct guest_verdict *verdict, char *text, size_t size)
 {
-    AUTO_FREE struct facts *facts = recall(verdict);
+    AUTO_FREE struct facts *facts = known_facts(verdict);
     struct diagnosis diagnosis;
-    judge_defaults(verdict, facts, &diagnosis);
+    judge_defaults(facts, &diagnosis);
     /* Once the trouble is over, the host no longer shows who caused it. */
     if (diagnosis.status != VPMU_MISCOUNTING && verdict->suspicion) {
         text_copy(text, size, verdict->suspicion);
         return;
     }
-    if (diagnosis.status != VPMU_MISCOUNTING) {
-        add_host(verdict, HOST_DEPTH_FULL, facts);
+    if (diagnosis.status != VPMU_MISCOUNTING) 
         rules_explain_suspect(facts, &diagnosis);
-    }
     text[0] = '\0';
     write_explanation(&diagnosis, text, size);
     free(verdict->suspicion);
@@ -335,10 +346,10 @@ void guest_verdict_explain_suspect(struct guest_verdict *verdict, char *text, si
 
 int guest_verdict_require(struct guest_verdict *verdict, char *text, size_t size)
 {
-    AUTO_FREE struct facts *facts = recall(verdict);
+    AUTO_FREE struct facts *facts = known_facts(verdict);
     struct diagnosis diagnosis;
     struct error error = verdict->bad_requirement;
-    if (error.text[0] || judge(verdict, facts, &verdict->required, &diagnosis, &error) < 0) {
+    if (error.text[0] || rules_judge(facts, &verdict->required, &diagnosis, &error) < 0) {
         check_suggest_name(facts, &verdict->required.events, &error);
         text_copy(text, size, error.text);
         return STATUS_USAGE;
@@ -353,7 +364,7 @@ int guest_verdict_require(struct guest_verdict *verdict, char *text, size_t size
 
 void guest_verdict_facts(struct guest_verdict *verdict, struct facts *facts)
 {
-    AUTO_FREE struct facts *recalled = recall(verdict);
-    *facts = *recalled;
-    add_host(verdict, HOST_DEPTH_FULL, facts);
+    AUTO_FREE struct facts *known = known_facts(verdict);
+    *facts = *known;
+    
 }

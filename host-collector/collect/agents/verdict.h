@@ -12,18 +12,22 @@ enum {
 
 struct guest_verdict;
 
-/*
- * `required` may be NULL or empty, and is copied. The source and the guest are borrowed. `changed` never
- * comes from inside one of these functions, and may destroy the verdict. The memory goes when the loop next
- * runs.
- */
-struct guest_verdict *guest_verdict_create(struct verdict_source *source, struct guest *guest,
-                                           const event_spec_vec *required, void (*changed)(void *context),
-                                           void *context);
-/* For `check`: each answer comes from a new probe, and nothing is asked unbidden. */
-struct guest_verdict *guest_verdict_create_exacting(struct verdict_source *source, struct guest *guest,
-                                                    const struct probe_request *request,
-                                                    void (*changed)(void *context), void *context);
+/* The pointers are borrowed. */
+struct verdict_options {
+    uv_loop_t *loop;
+    struct host_probe *host;
+    struct guest *guest;
+    /* It never comes from inside one of the functions below, and may destroy the verdict. */
+    void (*changed)(void *context);
+    void *context;
+};
+
+/* `required` may be NULL or empty, and is copied. */
+struct guest_verdict *guest_verdict_create(const struct verdict_options *options, const event_spec_vec *required);
+/* For `check`: each answer comes from a new probe, and the verdict is not refreshed by itself. */
+struct guest_verdict *guest_verdict_create_for_check(const struct verdict_options *options,
+                                                     const struct probe_request *request);
+/* The memory is freed when the loop next runs. */
 void guest_verdict_destroy(struct guest_verdict *verdict);
 
 /*
@@ -37,7 +41,10 @@ void guest_verdict_ask(struct guest_verdict *verdict);
  */
 const struct vpmu_state *guest_verdict_state(struct guest_verdict *verdict);
 
-/* Both write "CAUSE\n  fix: ...": why a hardware event does not count, and why counts may be suspect. */
+/*
+ * Both write "CAUSE\n  fix: ...": why a hardware event does not count, and why counts may be suspect. The second can
+ * name more causes if the host has just been probed with HOST_DEPTH_FULL.
+ */
 void guest_verdict_explain(struct guest_verdict *verdict, char *text, size_t size);
 void guest_verdict_explain_suspect(struct guest_verdict *verdict, char *text, size_t size);
 

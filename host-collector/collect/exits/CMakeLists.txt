@@ -1,1 +1,1 @@
-vmperf_library(LINKS base io model perf wire collect/agents collect/trace privileged privsep system::uv)
+vmperf_library(LINKS base io model perf wire collect/agents collect/trace collect/vmm privsep system::uv)

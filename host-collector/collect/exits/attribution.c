@@ -231,7 +231,7 @@ void attribution_start(struct attribution *attribution, struct link *link, const
     attribution->numbering_differs = false;
     map_deinit(&attribution->cpus);
 
-    if (beacons_are_visible(options->beacons, options->broker))
+    if (beacons_are_visible(options->beacons))
         beacons_keep_watching(options->beacons);
     exits_vm_listen(options->exits, on_exit_seen, attribution);
     attribution->link = link;

@@ -1,12 +1,26 @@
 #include "collect/exits/bpf_counter.h"
 
+#include "base/scope.h"
+
 _Static_assert((int)LAYOUT_BUCKETS == (int)EXIT_BUCKETS, "the program's histogram is the model's");
 _Static_assert((int)LAYOUT_BANKS <= (int)BROKER_FDS_MAX, "one reply holds every bank");
 
-void bpf_source_init(struct bpf_source *source, bool timed, struct broker_plan *plan)
+static bool is_readable(struct trace_field field)
 {
-    *source = (struct bpf_source){.memory.row_size = exits_program_row_size(timed)};
-    bpf_service_init(&source->service, timed, plan);
+    return field.size >= 4 && field.offset % 4 == 0 && field.offset >= 8 && field.offset < LAYOUT_OFFSET_LIMIT;
+}
+
+int bpf_source_load(struct bpf_source *source, struct broker *broker, const struct exit_format *format,
+                    struct error *error)
+{
+    if (!is_readable(format->kind) || !is_readable(format->code))
+        return error_set(error, "the program cannot read this kernel's layout of kvm:kvm_exit");
+    source->broker = broker;
+    source->memory.row_size = layout_row_size(broker_get_plan(broker)->times_exits);
+    const struct broker_request request = {REQUEST_LOAD_EXITS_PROGRAM, .index = format->kind.offset,
+                                           .value = format->code.offset};
+    AUTO_CLOSE int vms = broker_open(broker, request, error);
+    return vms < 0 ? -1 : bpf_memory_map_vms(&source->memory, vms, error);
 }
 
 void bpf_source_deinit(struct bpf_source *source)
@@ -14,44 +28,39 @@ void bpf_source_deinit(struct bpf_source *source)
     bpf_memory_deinit(&source->memory);
 }
 
-/* Maps what comes back. `index` may be NULL. */
-static int ask(struct bpf_source *source, enum bpf_action action, uint32_t subject, uint32_t *index,
-               struct error *error)
+/* Has the broker make room for the VM's threads, and maps the banks that are new to this process. */
+static int grow(const struct bpf_counter *counter, struct error *error)
 {
-    struct bpf_request request = {action, subject, (uint32_t)source->memory.banks.count};
+    struct bpf_source *source = counter->source;
+    const struct broker_request request = {REQUEST_GROW_EXIT_BANKS, .index = counter->index,
+                                           .value = source->memory.banks.count};
     struct broker_message reply = {0};
-    int result =
-        broker_call(source->broker, &source->service.service, &request, sizeof request, &reply, error);
+    int result = broker_call(source->broker, request, &reply, error);
     for (size_t i = 0; i < reply.fds.count && result == 0; i++)
-        result = action == BPF_ACTION_LOAD ? bpf_memory_map_vms(&source->memory, reply.fds.items[i], error)
-                                           : bpf_memory_map_bank(&source->memory, reply.fds.items[i], error);
-    if (index && reply.data.count == sizeof *index)
-        memcpy(index, reply.data.items, sizeof *index);
+        result = bpf_memory_map_bank(&source->memory, reply.fds.items[i], error);
     broker_message_deinit(&reply);
     return result;
 }
 
-int bpf_source_load(struct bpf_source *source, struct broker *broker, struct error *error)
-{
-    source->broker = broker;
-    return ask(source, BPF_ACTION_LOAD, 0, NULL, error);
-}
-
-int bpf_counter_init(struct bpf_counter *counter, struct bpf_source *source, uint32_t pid,
+int bpf_counter_init(struct bpf_counter *counter, struct bpf_source *source, const struct host_vmm *vmm,
                      struct error *error)
 {
     *counter = (struct bpf_counter){0};
-    if (ask(source, BPF_ACTION_ADD, pid, &counter->index, error) < 0)
+    struct broker_message reply = {0};
+    if (broker_call(source->broker, host_vmm_request(vmm, REQUEST_WATCH_EXITS, 0), &reply, error) < 0)
         return -1;
+    memcpy(&counter->index, reply.data.items, sizeof counter->index);
+    broker_message_deinit(&reply);
     counter->source = source;
     counter->serial = source->memory.vms[counter->index].serial;
-    return 0;
+    return grow(counter, error);
 }
 
 void bpf_counter_deinit(struct bpf_counter *counter)
 {
     if (counter->source)
-        ask(counter->source, BPF_ACTION_REMOVE, counter->index, NULL, NULL);
+        broker_call(counter->source->broker, (struct broker_request){REQUEST_UNWATCH_EXITS, .index = counter->index},
+                    NULL, NULL);
     VEC_EACH(thread, &counter->threads)
         for (size_t cell = 0; cell < LAYOUT_CELLS; cell++)
             free(thread->times[cell]);
@@ -105,18 +114,20 @@ static void read_row(struct bpf_thread *thread, const struct layout_row *row, st
     }
 }
 
-void bpf_counter_read(struct bpf_counter *counter, struct exit_tally *tally)
+bool bpf_counter_read(struct bpf_counter *counter, struct exit_tally *tally)
 {
     const struct bpf_memory *memory = &counter->source->memory;
     uint64_t lost = BPF_MEMORY_READ(memory->vms[counter->index].lost);
-    bool has_grown = BPF_MEMORY_READ(memory->vms[counter->index].rows) > counter->threads.count;
+    uint64_t rows = BPF_MEMORY_READ(memory->vms[counter->index].rows);
+    bool has_grown = rows > counter->threads.count;
 
     if (has_grown || lost > counter->lost)
-        ask(counter->source, BPF_ACTION_REFRESH, counter->index, NULL, NULL);
+        grow(counter, NULL);
     if (has_grown)
         find_new_rows(counter);
     exit_tally_lose(tally, lost - counter->lost);
     counter->lost = lost;
     VEC_EACH(thread, &counter->threads)
         read_row(thread, bpf_memory_row(memory, thread->row), tally);
+    return counter->threads.count >= rows;
 }

@@ -1,19 +1,19 @@
-/* Counting exits with the BPF program: the side of the process that has no rights. */
+/* Counting exits with the BPF program: the side of the process that has no privileges. */
 #pragma once
 
 #include "collect/exits/exit_tally.h"
-#include "privileged/exits_bpf.h"
+#include "collect/vmm/vmm_requests.h"
+#include "privsep/bpf_memory.h"
 
+/* All zeroes is one that is not loaded. */
 struct bpf_source {
-    struct bpf_service service;
     struct broker *broker;
     struct bpf_memory memory;
 };
 
-/* Adds its service to the plan. It must not move afterwards. */
-void bpf_source_init(struct bpf_source *source, bool timed, struct broker_plan *plan);
+int bpf_source_load(struct bpf_source *source, struct broker *broker, const struct exit_format *format,
+                    struct error *error);
 void bpf_source_deinit(struct bpf_source *source);
-int bpf_source_load(struct bpf_source *source, struct broker *broker, struct error *error);
 
 /* What of one thread's row is already in the tally. */
 struct bpf_thread {
@@ -29,9 +29,11 @@ struct bpf_counter {
     VEC(struct bpf_thread) threads;
 };
 
-int bpf_counter_init(struct bpf_counter *counter, struct bpf_source *source, uint32_t pid,
-                     struct error *error);
+int bpf_counter_init(struct bpf_counter *counter, struct bpf_source *source, const struct host_vmm *vmm, struct error *error);
 void bpf_counter_deinit(struct bpf_counter *counter);
 
-/* Adds what has been counted since the last call. Call it at least every half hour, as buckets wrap. */
-void bpf_counter_read(struct bpf_counter *counter, struct exit_tally *tally);
+/*
+ * Adds what has been counted since the last call. Call it at least every half hour, as buckets wrap. Returns false if
+ * some counts could not be reached for now; a later call adds them.
+ */
+bool bpf_counter_read(struct bpf_counter *counter, struct exit_tally *tally);

@@ -58,10 +58,11 @@ static void on_filling(void *context)
     exit_stream_drain(context);
 }
 
-int exit_stream_start(struct exit_stream *stream, uv_loop_t *loop, struct broker *broker, bool with_entries,
+int exit_stream_start(struct exit_stream *stream, uv_loop_t *loop, struct broker *broker, enum tap_kind kind,
                       struct error *error)
 {
-    if (trace_tap_open(stream->tap, broker, with_entries, error) < 0)
+    stream->tap = trace_tap_open(broker, kind, error);
+    if (!stream->tap)
         return -1;
     trace_tap_watch(stream->tap, loop, on_filling, stream);
     trace_tap_switch(stream->tap, true);
@@ -70,5 +71,6 @@ int exit_stream_start(struct exit_stream *stream, uv_loop_t *loop, struct broker
 
 void exit_stream_deinit(struct exit_stream *stream)
 {
+    trace_tap_destroy(stream->tap);
     VEC_FREE(&stream->waiting);
 }

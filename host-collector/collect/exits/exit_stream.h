@@ -17,18 +17,18 @@ struct exit_event {
     enum exit_event_type type;
 };
 
-/* Set the first four fields, and zero the rest. */
+/* Set the first three fields, and zero the rest. */
 struct exit_stream {
-    struct trace_tap *tap;            /* borrowed: kvm_exit, with kvm_entry as its companion */
     const struct exit_format *format; /* borrowed */
     void (*handle)(void *context, const struct exit_event *event);
     void *context;
 
+    struct trace_tap *tap; /* NULL until it has started */
     VEC(struct exit_event) waiting;
     uint64_t drained_ns;
 };
 
-int exit_stream_start(struct exit_stream *stream, uv_loop_t *loop, struct broker *broker, bool with_entries,
+int exit_stream_start(struct exit_stream *stream, uv_loop_t *loop, struct broker *broker, enum tap_kind kind,
                       struct error *error);
 void exit_stream_deinit(struct exit_stream *stream);
 

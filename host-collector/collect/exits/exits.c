@@ -10,6 +10,7 @@
 #include "collect/exits/vcpu_map.h"
 #include "io/loop.h"
 #include "model/timeline.h"
+#include "base/backoff.h"
 
 #define SOURCE_VARIABLE "VMPERF_EXITS_SOURCE"
 #define RING_VARIABLE "VMPERF_EXITS_RING_KB"
@@ -20,44 +21,32 @@ enum {
     RING_LEAST = 128 * KB,
     RING_MOST = 2 * KB * KB,
     WRAP_GUARD_MS = 20 * 60 * 1000,
+    /* After this many shortages in a row, the ring is better than waiting for BPF. */
+    BPF_ATTEMPTS = 5,
 };
 
-enum method {
+enum exits_method {
     METHOD_UNDECIDED,
     METHOD_BPF,
     METHOD_RING,
     METHOD_NONE,
 };
 
-/* At most one of each kind is ever given. */
-enum notice {
-    NOTICE_VARIABLE,
-    NOTICE_METHOD,
-    NOTICE_VM,
-    NOTICE_STREAM,
-    NOTICE_LOST,
-    NOTICE_COUNT,
-};
-
 struct exits_source {
     struct exits_options options;
-    bool allows_bpf, allows_ring;
-    enum method method;
+    uv_loop_t *loop;
     struct broker *broker;
-    struct exit_format format;
+    struct notices *notices;
+    enum exits_method method;
+    struct backoff retry;
+    unsigned bpf_shortages;
 
+    struct exit_format format;
     struct bpf_source bpf;
     uv_timer_t *wrap_guard;
-    struct ring_opener opener;
     struct exit_stream stream;
-    bool is_streaming;
-
     VEC(struct exits_vm *) vms;
     struct map by_pid;
-    struct {
-        char text[768];
-        bool taken;
-    } notices[NOTICE_COUNT];
 };
 
 struct exits_vm {
@@ -73,30 +62,7 @@ struct exits_vm {
     void *listener_context;
 };
 
-#define NOTIFY(source, kind, ...)                                                                            \
-    ((source)->notices[kind].text[0] ? (void)0 : (void)TEXT_FORMAT((source)->notices[kind].text, __VA_ARGS__))
-
-const char *exits_source_take_notice(struct exits_source *source)
-{
-    for (size_t kind = 0; kind < NOTICE_COUNT; kind++) {
-        if (source->notices[kind].text[0] && !source->notices[kind].taken) {
-            source->notices[kind].taken = true;
-            return source->notices[kind].text;
-        }
-    }
-    return NULL;
-}
-
-static void choose_sources(struct exits_source *source)
-{
-    const char *choice = getenv(SOURCE_VARIABLE);
-    source->allows_bpf = !choice || !text_equal(choice, "ring");
-    source->allows_ring = !choice || !text_equal(choice, "bpf");
-    if (choice && *choice && source->allows_bpf && source->allows_ring)
-        NOTIFY(source, NOTICE_VARIABLE, SOURCE_VARIABLE " is ignored: it must be bpf or ring");
-}
-
-static size_t choose_ring_size(struct exits_source *source)
+static size_t choose_ring_size(struct notices *notices)
 {
     const char *choice = getenv(RING_VARIABLE);
     struct error error;
@@ -104,7 +70,7 @@ static size_t choose_ring_size(struct exits_source *source)
     if (choice && *choice) {
         if (parse_in_range(RING_VARIABLE, choice, 4, 256 * KB, &kilobytes, &error) == 0)
             return kilobytes * KB;
-        NOTIFY(source, NOTICE_VARIABLE, "%s; it is ignored", error.text);
+        notices_say_once(notices, "%s; it is ignored", error.text);
     }
     size_t size = RING_MOST, cpus = (size_t)MAX(sysconf(_SC_NPROCESSORS_ONLN), 1);
     while (size > RING_LEAST && size * cpus > RINGS_BUDGET)
@@ -130,20 +96,36 @@ static void on_event(void *context, const struct exit_event *event)
     }
 }
 
-struct exits_source *exits_source_create(const struct exits_options *options, struct broker_plan *plan)
+/* The stream that counting without BPF needs. */
+static enum tap_kind counting_tap(const struct exits_options *options)
+{
+    return options->mode == EXITS_TIME ? TAP_EXITS_AND_ENTRIES : TAP_EXITS;
+}
+
+void exits_source_plan(struct broker_plan *plan, const struct exits_options *options, struct notices *notices)
+{
+    const char *choice = getenv(SOURCE_VARIABLE);
+    bool allows_bpf = !choice || !text_equal(choice, "ring"), allows_ring = !choice || !text_equal(choice, "bpf");
+    if (choice && *choice && allows_bpf && allows_ring)
+        notices_say_once(notices, SOURCE_VARIABLE " is ignored: it must be bpf or ring");
+    size_t ring_size = choose_ring_size(notices);
+    if (!plan->allows[REQUEST_SCAN])
+        return;
+
+    plan->times_exits = options->mode == EXITS_TIME;
+    plan->allows[REQUEST_LOAD_EXITS_PROGRAM] = plan->allows[REQUEST_WATCH_EXITS] = allows_bpf;
+    plan->allows[REQUEST_GROW_EXIT_BANKS] = plan->allows[REQUEST_UNWATCH_EXITS] = allows_bpf;
+    plan->allows[REQUEST_OPEN_EXIT_COUNTER] = allows_ring;
+    broker_plan_allow_tap(plan, TAP_EXITS, ring_size);
+    broker_plan_allow_tap(plan, counting_tap(options), ring_size);
+}
+
+struct exits_source *exits_source_create(const struct exits_options *options, uv_loop_t *loop, struct broker *broker,
+                                         struct notices *notices)
 {
     struct exits_source *source = NEW(struct exits_source);
-    source->options = *options;
-    choose_sources(source);
-
-    struct trace_tap_options tap = {"kvm_exit", "kvm_entry", NULL, choose_ring_size(source)};
-    source->stream = (struct exit_stream){.tap = trace_tap_create(&tap, plan),
-                                          .format = &source->format,
-                                          .handle = on_event,
-                                          .context = source};
-    bpf_source_init(&source->bpf, options->mode == EXITS_TIME, plan);
-    ring_opener_init(&source->opener, plan);
-    VEC_PUSH(&plan->services, &vcpu_map_service);
+    *source = (struct exits_source){.options = *options, .loop = loop, .broker = broker, .notices = notices};
+    source->stream = (struct exit_stream){.format = &source->format, .handle = on_event, .context = source};
     return source;
 }
 
@@ -151,7 +133,7 @@ void exits_source_destroy(struct exits_source *source)
 {
     if (!source)
         return;
-    trace_tap_destroy(source->stream.tap);
+    
     exit_stream_deinit(&source->stream);
     bpf_source_deinit(&source->bpf);
     exit_format_deinit(&source->format);
@@ -169,87 +151,111 @@ static void on_wrap_guard(uv_timer_t *timer)
         bpf_counter_read(&(*vm)->bpf, &(*vm)->tally);
 }
 
-static int start_bpf(struct exits_source *source, uv_loop_t *loop, struct error *error)
+static int start_bpf(struct exits_source *source, struct error *error)
 {
-    if (bpf_source_load(&source->bpf, source->broker, error) < 0)
+    if (source->wrap_guard)
+        return 0;
+    if (bpf_source_load(&source->bpf, source->broker, &source->format, error) < 0)
         return -1;
-    source->wrap_guard = loop_timer_create(loop, source);
+    source->wrap_guard = loop_timer_create(source->loop, source);
     uv_timer_start(source->wrap_guard, on_wrap_guard, WRAP_GUARD_MS, WRAP_GUARD_MS);
     return 0;
-}
-
-static int start_stream(struct exits_source *source, uv_loop_t *loop, bool with_entries, struct error *error)
-{
-    source->is_streaming = exit_stream_start(&source->stream, loop, source->broker, with_entries, error) == 0;
-    return source->is_streaming ? 0 : -1;
 }
 
 static int read_format(struct exits_source *source, struct error *error)
 {
     byte_vec text = {0};
-    int result = trace_tap_format(source->stream.tap, source->broker, &text, error);
+    exit_format_deinit(&source->format);
+    int result = trace_tap_format(source->broker, TAP_EXITS, &text, error);
     if (result == 0)
         result = exit_format_parse(&source->format, text.items, text.count, error);
     VEC_FREE(&text);
     return result;
 }
 
-static enum method give_up(struct exits_source *source, const struct error *error)
+static enum exits_method fail_to_start(struct exits_source *source, const struct error *error)
 {
     bool is_denied = error->code == EACCES || error->code == EPERM;
-    NOTIFY(source, NOTICE_METHOD, "exits are not counted: %s%s", error->text,
-           is_denied ? ". That needs root, or CAP_SYS_ADMIN" : "");
+    if (errno_is_transient(error->code)) {
+        notices_say_first(source->notices, "exits are not counted for now, and will be tried again: %s", error->text);
+        return METHOD_UNDECIDED;
+    }
+    notices_say_once(source->notices, "exits are not counted: %s%s", error->text,
+                     is_denied ? ". That requires root, or CAP_PERFMON and CAP_BPF (on Debian and Ubuntu, CAP_SYS_ADMIN)" : "");
     return METHOD_NONE;
 }
 
-static enum method start(struct exits_source *source, uv_loop_t *loop)
+static enum exits_method start_attribution(struct exits_source *source)
 {
+    struct error error;
+    if (!source->options.attribute ||
+        exit_stream_start(&source->stream, source->loop, source->broker, TAP_EXITS, &error) == 0)
+        return METHOD_BPF;
+    if (errno_is_transient(error.code) && ++source->bpf_shortages < BPF_ATTEMPTS)
+        return fail_to_start(source, &error);
+    notices_say_once(source->notices, "exits are not attributed: %s", error.text);
+    return METHOD_BPF;
+}
+
+static enum exits_method start(struct exits_source *source)
+{
+    const bool *allows = broker_get_plan(source->broker)->allows;
     struct error error = {0}, bpf_error = {0};
     if (read_format(source, &error) < 0)
-        return give_up(source, &error);
-    if (source->allows_bpf && start_bpf(source, loop, &bpf_error) == 0) {
-        if (source->options.attribute && start_stream(source, loop, false, &error) < 0)
-            NOTIFY(source, NOTICE_STREAM, "exits are not attributed: %s", error.text);
-        return METHOD_BPF;
-    }
-    if (!source->allows_ring)
-        return give_up(source, &bpf_error);
-    if (start_stream(source, loop, source->options.mode == EXITS_TIME, &error) < 0)
-        return give_up(source, &error);
-    if (source->allows_bpf)
-        NOTIFY(source, NOTICE_METHOD,
-               "exits are counted from perf's ring, which costs guests more, because BPF cannot be used: %s",
-               bpf_error.text);
+        return fail_to_start(source, &error);
+    if (allows[REQUEST_LOAD_EXITS_PROGRAM] && start_bpf(source, &bpf_error) == 0)
+        return start_attribution(source);
+    if (!allows[REQUEST_OPEN_EXIT_COUNTER] || (errno_is_transient(bpf_error.code) && ++source->bpf_shortages < BPF_ATTEMPTS))
+        return fail_to_start(source, &bpf_error);
+
+    if (exit_stream_start(&source->stream, source->loop, source->broker, counting_tap(&source->options), &error) < 0)
+        return fail_to_start(source, &error);
+    if (allows[REQUEST_LOAD_EXITS_PROGRAM])
+        notices_say_once(source->notices,
+                         "exits are counted from perf's ring, which costs guests more, because BPF cannot be used: %s",
+                         bpf_error.text);
     return METHOD_RING;
+}
+
+/* One attempt serves all the VMs that ask at about the same time. */
+static void start_if_due(struct exits_source *source)
+{
+    if (source->method != METHOD_UNDECIDED || backoff_is_waiting(&source->retry))
+        return;
+    source->method = start(source);
+    backoff_note_failure(&source->retry); /* it matters only if the method is still undecided */
 }
 
 static int open_counter(struct exits_vm *vm, struct error *error)
 {
-    struct exits_source *source = vm->source;
-    if (source->method == METHOD_BPF)
-        return bpf_counter_init(&vm->bpf, &source->bpf, vm->identity.pid, error);
-    return ring_counter_open(&vm->ring, &source->opener, source->broker, vm->identity.pid, error);
+    if (vm->source->method == METHOD_BPF)
+        return bpf_counter_init(&vm->bpf, &vm->source->bpf, &vm->vcpus.vmm, error);
+    return ring_counter_open(&vm->ring, &vm->vcpus.vmm, error);
 }
 
-struct exits_vm *exits_vm_create(struct exits_source *source, uv_loop_t *loop, struct broker *broker,
-                                 const struct vm_process *vm)
+struct exits_vm *exits_vm_create(struct exits_source *source, const struct vm_process *vm, bool *may_retry)
 {
-    source->broker = broker;
-    if (source->method == METHOD_UNDECIDED)
-        source->method = start(source, loop);
-    if (source->method == METHOD_NONE)
+    start_if_due(source);
+    *may_retry = source->method == METHOD_UNDECIDED;
+    if (source->method == METHOD_UNDECIDED || source->method == METHOD_NONE)
         return NULL;
 
     struct exits_vm *self = NEW(struct exits_vm);
     struct error error;
     self->source = source;
     self->identity = vm->identity;
+    self->vcpus.vmm = host_vmm_of(source->broker, vm);
     exit_tally_init(&self->tally, &source->format, source->options.mode == EXITS_TIME);
     if (open_counter(self, &error) < 0) {
-        NOTIFY(source, NOTICE_VM, "%s: exits are not counted: %s", vm->identity.name, error.text);
+        *may_retry = errno_is_transient(error.code);
+        if (error.code != ESRCH)
+            notices_say_first(source->notices, "%s: exits are not counted%s: %s", vm->identity.name,
+                              *may_retry ? " for now, and will be tried again" : "", error.text);
         exits_vm_destroy(self);
         return NULL;
     }
+    if (source->options.per_vcpu || source->options.attribute)
+        vcpu_map_update(&self->vcpus, &self->tally);
     /* In this order, each exit past the baseline is one whose record is taken. */
     exits_vm_flush(self);
     VEC_PUSH(&source->vms, self);
@@ -283,7 +289,7 @@ static void read_ring(struct exits_vm *vm)
     exits_vm_flush(vm);
     exit_tally_reach(&vm->tally, total);
     if (vm->tally.exits.lost)
-        NOTIFY(vm->source, NOTICE_LOST,
+        notices_say_first(vm->source->notices,
                "%s: perf's ring overflowed: the total of exits is exact, but some have lost their reason and "
                "their time. " RING_VARIABLE " sets the ring's size",
                vm->identity.name);
@@ -291,14 +297,14 @@ static void read_ring(struct exits_vm *vm)
 
 const struct exits *exits_vm_read(struct exits_vm *vm)
 {
-    if (vm->source->method == METHOD_BPF)
-        bpf_counter_read(&vm->bpf, &vm->tally);
-    else
+    if (vm->source->method == METHOD_RING)
         read_ring(vm);
+    else if (!bpf_counter_read(&vm->bpf, &vm->tally))
+        return NULL;
     vm->read_ns = vm->source->method == METHOD_BPF ? timeline_now_ns() : vm->source->stream.drained_ns;
     exit_tally_copy(&vm->tally, &vm->reading);
     if (vm->source->options.per_vcpu) {
-        vcpu_map_update(&vm->vcpus, vm->source->broker, vm->identity.pid, &vm->tally);
+        vcpu_map_update(&vm->vcpus, &vm->tally);
         vcpu_map_split(&vm->vcpus, &vm->tally, &vm->reading);
     }
     return &vm->reading;
@@ -313,18 +319,18 @@ bool exits_vm_listen(struct exits_vm *vm, exits_listener *listener, void *contex
 {
     vm->listener = listener;
     vm->listener_context = context;
-    return vm->source->is_streaming;
+    return vm->source->stream.tap != NULL;
 }
 
 void exits_vm_flush(struct exits_vm *vm)
 {
-    if (vm->source->is_streaming)
+    if (vm->source->stream.tap)
         exit_stream_drain(&vm->source->stream);
 }
 
 uint32_t exits_vm_vcpu_of(struct exits_vm *vm, uint32_t tid)
 {
     exit_tally_thread(&vm->tally, tid);
-    vcpu_map_update(&vm->vcpus, vm->source->broker, vm->identity.pid, &vm->tally);
+    vcpu_map_update(&vm->vcpus, &vm->tally);
     return vcpu_map_find(&vm->vcpus, tid);
 }

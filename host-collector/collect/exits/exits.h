@@ -5,6 +5,7 @@
 
 #include "model/exits.h"
 #include "privsep/broker.h"
+#include "base/notices.h"
 
 struct exits_options {
     enum exits_mode mode; /* not EXITS_OFF */
@@ -15,22 +16,23 @@ struct exits_options {
 struct exits_source;
 struct exits_vm;
 
-/* Adds what it needs to the plan: call it before broker_create. It opens nothing until the first VM comes. */
-struct exits_source *exits_source_create(const struct exits_options *options, struct broker_plan *plan);
-/* Destroy its VMs first. Its handles close when the loop next runs. */
+/* Allows what counting takes. The environment variables that choose the method are read here. */
+void exits_source_plan(struct broker_plan *plan, const struct exits_options *options, struct notices *notices);
+/* It opens nothing until the first VM comes. What is not measured is explained in `notices`. The pointers are borrowed. */
+struct exits_source *exits_source_create(const struct exits_options *options, uv_loop_t *loop, struct broker *broker,
+                                         struct notices *notices);
+/* Destroy its VMs first. Its handles close when the loop next runs. NULL is ignored. */
 void exits_source_destroy(struct exits_source *source);
 
-/* Something that the user should be told about what is not measured, and why. Each comes once; then NULL. */
-const char *exits_source_take_notice(struct exits_source *source);
-
-/* Starts counting. NULL, with a notice, if that cannot be done. */
-struct exits_vm *exits_vm_create(struct exits_source *source, uv_loop_t *loop, struct broker *broker,
-                                 const struct vm_process *vm);
+/* Starts counting, or returns NULL with a notice. Then `*may_retry` says that the cause was a shortage that can pass. */
+struct exits_vm *exits_vm_create(struct exits_source *source, const struct vm_process *vm, bool *may_retry);
 void exits_vm_destroy(struct exits_vm *vm);
 
-/* Cumulative, and valid until the next call. After the VMM has gone it gives the last values. */
+/*
+ * Cumulative, and valid until the next call; or NULL if they cannot be read right now. After the VMM has ended it gives
+ * the last values.
+ */
 const struct exits *exits_vm_read(struct exits_vm *vm);
-
 /* The moment up to which the last reading counts, by CLOCK_MONOTONIC_RAW. */
 uint64_t exits_vm_read_ns(const struct exits_vm *vm);
 

@@ -6,17 +6,7 @@
 
 #include "collect/exits/exit_stream.h"
 #include "collect/exits/exit_tally.h"
-
-/* What opens the counting events, in the broker. */
-struct ring_opener {
-    struct broker_service service;
-    uint64_t id;
-    int_vec tids; /* those still to open, of `pid` */
-    uint32_t pid;
-};
-
-/* Adds its service to the plan. It must not move afterwards. */
-void ring_opener_init(struct ring_opener *opener, struct broker_plan *plan);
+#include "collect/vmm/vmm_requests.h"
 
 /* All zeroes is one that has counted nothing. */
 struct ring_counter {
@@ -30,8 +20,7 @@ struct ring_counter {
     uint64_t gap_ns;
 };
 
-int ring_counter_open(struct ring_counter *counter, struct ring_opener *opener, struct broker *broker,
-                      uint32_t pid, struct error *error);
+int ring_counter_open(struct ring_counter *counter, const struct host_vmm *vmm, struct error *error);
 void ring_counter_deinit(struct ring_counter *counter);
 
 /* The exits since `baseline`, by the counting events. */

@@ -1,36 +1,8 @@
 #include "collect/exits/vcpu_map.h"
 
-#include <errno.h>
-
-#include "base/clock.h"
-
-#define PATIENCE_LEAST_NS (10 * NS_PER_MS)
-#define PATIENCE_MOST_NS (30 * NS_PER_SECOND)
-
-static int handle_request(void *state, const vm_process_vec *vms, const struct broker_message *request,
-                          struct broker_message *reply, struct error *error)
-{
-    (void)state;
-    uint32_t pid = 0;
-    if (request->data.count == sizeof pid)
-        memcpy(&pid, request->data.items, sizeof pid);
-    const struct vm_process *vm = vm_process_find(vms, pid);
-    if (!vm)
-        return error_errno(error, ESRCH, "process %u is not a VM", pid);
-
-    vcpu_thread_vec threads = {0};
-    vcpu_threads_find(vm, &threads);
-    VEC_EACH(thread, &threads)
-        if (thread->vcpu != VCPU_UNNUMBERED)
-            byte_vec_append(&reply->data, thread, sizeof *thread);
-    VEC_FREE(&threads);
-    return 0;
-}
-
-const struct broker_service vcpu_map_service = {.handle = handle_request};
-
 void vcpu_map_deinit(struct vcpu_map *map)
 {
+    broker_forget(map->vmm.broker, map);
     VEC_FREE(&map->threads);
 }
 
@@ -50,25 +22,30 @@ static bool covers(const struct vcpu_map *map, const struct exit_tally *tally)
     return map->threads.count > 0;
 }
 
-void vcpu_map_update(struct vcpu_map *map, struct broker *broker, uint32_t pid,
-                     const struct exit_tally *tally)
+static void on_survey(void *context, struct broker_message *reply, const struct error *failure)
 {
-    uint64_t now_ns = clock_monotonic_ns();
-    if (now_ns < map->ask_at_ns || covers(map, tally))
-        return;
+    (void)failure;
+    struct vcpu_map *map = context;
+    struct host_survey survey = {0};
+    map->is_asking = false;
+    if (reply)
+        host_survey_init(&survey, &reply->data);
+    VEC_EACH(thread, &survey.threads)
+        if (thread->role == THREAD_VCPU && thread->vcpu != VCPU_UNNUMBERED &&
+            vcpu_map_find(map, (uint32_t)thread->tid) == VCPU_UNNUMBERED)
+            VEC_PUSH(&map->threads, *thread);
+    host_survey_deinit(&survey);
+}
 
-    struct broker_message reply = {0};
-    broker_call(broker, &vcpu_map_service, &pid, sizeof pid, &reply, NULL);
-    struct vcpu_thread thread;
-    for (size_t at = 0; at + sizeof thread <= reply.data.count; at += sizeof thread) {
-        memcpy(&thread, reply.data.items + at, sizeof thread);
-        if (vcpu_map_find(map, (uint32_t)thread.tid) == VCPU_UNNUMBERED)
-            VEC_PUSH(&map->threads, thread);
+void vcpu_map_update(struct vcpu_map *map, const struct exit_tally *tally)
+{
+    if (covers(map, tally)) {
+        backoff_reset(&map->retry);
+    } else if (!map->is_asking && !backoff_is_waiting(&map->retry)) {
+        map->is_asking = true;
+        backoff_note_failure(&map->retry); /* until the answer is seen to cover every thread */
+        broker_send(map->vmm.broker, host_vmm_request(&map->vmm, REQUEST_SURVEY_THREADS, 0), on_survey, map);
     }
-    broker_message_deinit(&reply);
-    map->patience_ns =
-        covers(map, tally) ? 0 : MIN(2 * map->patience_ns + PATIENCE_LEAST_NS, PATIENCE_MOST_NS);
-    map->ask_at_ns = now_ns + map->patience_ns;
 }
 
 static struct vcpu_exits *entry_of(struct exits *exits, uint32_t vcpu)

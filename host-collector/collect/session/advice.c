@@ -17,7 +17,7 @@ void advice_on_agent(struct measured_vm *vm)
         return;
     char text[EXPLANATION_SIZE];
     guest_explain_agent(guest, text, sizeof text);
-    measured_vm_say(vm, false, "%s", text);
+    notices_say(&vm->notices, "%s", text);
     vm->was_away = !connected;
 }
 
@@ -63,7 +63,7 @@ void advice_on_events(struct measured_vm *vm)
     VEC_EACH(event, &vm->support.events) {
         uses_vpmu |= event->status == EVENT_COUNTED && event->hardware;
         if (event->status == EVENT_COUNTED && event->detail[0])
-            measured_vm_say(vm, true, "%s", event->detail);
+            notices_say_once(&vm->notices, "%s", event->detail);
         if (event->status == EVENT_COUNTED || !list_alike(vm, event, names))
             continue;
         if (verdict_explains(vm, event)) {
@@ -73,12 +73,12 @@ void advice_on_events(struct measured_vm *vm)
         } else {
             TEXT_COPY(explanation, event->detail[0] ? event->detail : "the guest's kernel cannot count that");
         }
-        measured_vm_say(vm, true, "%s: %s: %s", names,
+        notices_say_once(&vm->notices, "%s: %s: %s", names,
                         event->status == EVENT_DENIED ? "denied" : "not supported", explanation);
     }
     if (uses_vpmu && guest_verdict_state(vm->verdict)->status == VPMU_BUSY) {
         guest_verdict_explain(vm->verdict, explanation, sizeof explanation);
-        measured_vm_say(vm, true, "hardware events may not be counted: %s", explanation);
+        notices_say_once(&vm->notices, "hardware events may not be counted: %s", explanation);
     }
 }
 
@@ -88,19 +88,19 @@ void advice_on_suspect_counts(struct measured_vm *vm)
         return;
     char explanation[EXPLANATION_SIZE];
     guest_verdict_explain_suspect(vm->verdict, explanation, sizeof explanation);
-    measured_vm_say(vm, true, "hardware counts are suspect: %s", explanation);
+    notices_say_once(&vm->notices, "hardware counts are suspect: %s", explanation);
 }
 
 void advice_at_end(struct measured_vm *vm)
 {
     advice_on_suspect_counts(vm);
     if (vm->stage == STAGE_COUNTING && !vm->ever_read && vm->ever_sampled)
-        measured_vm_say(vm, true, "the agent gave no reading in time");
+        notices_say_once(&vm->notices, "the agent gave no reading in time");
     for (size_t i = 0; vm->ever_read && i < vm->watch.selectors.count; i++) {
         const struct selector *selector = &vm->watch.selectors.items[i];
         bool can_miss =
             selector->kind != TARGET_TOP && selector->kind != TARGET_ALL && selector->kind != TARGET_COMMAND;
         if (can_miss && !vm->matched[i])
-            measured_vm_say(vm, true, "the target \"%s\" never matched a process", selector->name);
+            notices_say_once(&vm->notices, "the target \"%s\" never matched a process", selector->name);
     }
 }

@@ -1,25 +1,30 @@
 #include "collect/session/measured_vm.h"
 
-#include <stdarg.h>
-#include <stdio.h>
 
 #include "analysis/suspect.h"
 #include "base/text.h"
 #include "collect/session/advice.h"
 #include "wire/count_codec.h"
 
-void measured_vm_say(struct measured_vm *vm, bool once, const char *format, ...)
+/* A guest can cause a burst of messages, and then one for each period. */
+enum {
+    MESSAGE_BURST = 160,
+    MESSAGE_PERIOD_SECONDS = 30,
+};
+
+/* Lines after the first are advice, which is left out if it has been given for another VM. */
+static void deliver_with_name(void *context, const char *text)
 {
-    char text[VOICE_TEXT_SIZE];
-    va_list arguments;
-    va_start(arguments, format);
-    vsnprintf(text, sizeof text, format, arguments);
-    va_end(arguments);
-    voice_say_of_guest(&vm->shared->voice, &vm->allowance, vm->guest->vm.identity.name, once, text);
+    struct measured_vm *vm = context;
+    int first_line = (int)strcspn(text, "\n");
+    const char *advice = text + first_line;
+    notices_say(&vm->shared->messages, "%s: %.*s%s", vm->guest->vm.identity.name, first_line, text,
+                notices_is_repeat(&vm->shared->advice, advice) ? "" : advice);
 }
 
-static void report_progress(const struct measured_vm *vm)
+static void report_progress(void *context)
 {
+    const struct measured_vm *vm = context;
     vm->shared->progress(vm->shared->context);
 }
 
@@ -44,7 +49,7 @@ static void stop_counting(struct measured_vm *vm)
         attribution_stop(vm->attribution);
     vm->stage = STAGE_IDLE;
     vm->reads_waiting = 0;
-    vm->awaited = vm->placing = false;
+    vm->awaits_reading = vm->awaits_timeline = false;
 }
 
 /* A late reading is replaced by the next before it is merged. A name that --top has dropped since keeps its
@@ -67,9 +72,9 @@ static void on_reading(void *context, const struct wire_bytes *body, const struc
     struct measured_vm *vm = context;
     struct guest_reading reading = {0};
     struct error error;
-    vm->awaited &= --vm->reads_waiting > 0;
+    vm->awaits_reading &= --vm->reads_waiting > 0;
     if (!body) {
-        measured_vm_say(vm, true, "the agent gave no reading: %s", failure->text);
+        notices_say_once(&vm->notices, "the agent gave no reading: %s", failure->text);
     } else if (count_decode_reading(*body, &vm->watch, &reading, &error) < 0) {
         reject_answer(vm, &error);
     } else {
@@ -83,7 +88,7 @@ static void on_reading(void *context, const struct wire_bytes *body, const struc
         VEC_EACH(target, &reading.targets) {
             vm->matched[target->selector] |= target->matched;
             if (target->note[0])
-                measured_vm_say(vm, true, "%s: %s", target->name, target->note);
+                notices_say_once(&vm->notices, "%s: %s", target->name, target->note);
         }
     }
     report_progress(vm);
@@ -111,7 +116,7 @@ static void on_watching(void *context, const struct wire_bytes *body, const stru
     VEC_FREE(&vm->support.events);
     if (!body) {
         vm->stage = STAGE_DECLINED;
-        measured_vm_say(vm, true, "the agent will not count that: %s", failure->text);
+        notices_say_once(&vm->notices, "the agent will not count that: %s", failure->text);
     } else if (count_decode_watch_reply(*body, &vm->watch, &vm->support, &error) < 0) {
         reject_answer(vm, &error);
     } else {
@@ -148,7 +153,7 @@ static void retire_stale_pids(struct measured_vm *vm)
         if (text_equal(vm->shared->pids_boot, boot))
             continue;
         TEXT_FORMAT(selector->argument, "%d", INT32_MAX); /* no process can have it */
-        measured_vm_say(vm, true,
+        notices_say_once(&vm->notices,
                         "the guest has booted since -p named its processes, so \"%s\" is empty from now on",
                         selector->name);
     }
@@ -170,6 +175,11 @@ static void send_watch(struct measured_vm *vm, bool replacing)
     VEC_FREE(&request);
 }
 
+static void on_host_facts(void *context)
+{
+    advice_on_suspect_counts(context);
+}
+
 static void on_verdict(void *context)
 {
     struct measured_vm *vm = context;
@@ -178,8 +188,10 @@ static void on_verdict(void *context)
         send_watch(vm, false);
         if (hooks->connected && guest_agent_status(vm->guest) == AGENT_CONNECTED)
             hooks->connected(hooks->context, vm->guest, &vm->watch);
-    } else {
-        advice_on_suspect_counts(vm);
+    } else if (vm->suspected) {
+        enum host_depth depth = vm->guest->has_host_side ? HOST_DEPTH_FULL : HOST_DEPTH_NONE;
+        if (!host_probe_refresh(vm->shared->host_probe, depth, on_host_facts, vm))
+            advice_on_suspect_counts(vm);
     }
     report_progress(vm);
 }
@@ -203,7 +215,12 @@ void measured_vm_rewatch(struct measured_vm *vm)
         send_watch(vm, true);
 }
 
-bool measured_vm_is_ready(const struct measured_vm *vm)
+bool measured_vm_host_is_ready(const struct measured_vm *vm)
+{
+    return !vm->host_vm || host_vm_is_settled(vm->host_vm);
+}
+
+bool measured_vm_agent_is_ready(const struct measured_vm *vm)
 {
     return vm->guest->settled && vm->stage != STAGE_CHECKING && vm->stage != STAGE_ATTACHING;
 }
@@ -211,22 +228,22 @@ bool measured_vm_is_ready(const struct measured_vm *vm)
 static void on_exits_placed(void *context)
 {
     struct measured_vm *vm = context;
-    vm->placing = false;
+    vm->awaits_timeline = false;
     report_progress(vm);
 }
 
 static void on_timeline_declined(void *context, const char *why)
 {
-    measured_vm_say(context, true, "exits are not attributed: %s", why);
+    struct measured_vm *vm = context;
+    notices_say_once(&vm->notices, "exits are not attributed: %s", why);
 }
 
 static struct attribution *create_attribution(struct measured_vm *vm)
 {
     const struct guest *guest = vm->guest;
     return attribution_create(&(struct attribution_options){
-        .loop = fleet_loop(guest->fleet),
-        .broker = fleet_broker(guest->fleet),
-        .beacons = fleet_beacons(guest->fleet),
+        .loop = vm->shared->options->loop,
+.beacons = fleet_beacons(guest->fleet),
         .exits = vm->exits_vm,
         .pid = guest->vm.identity.pid,
         .vcpus = guest->vm.identity.vcpus,
@@ -236,21 +253,35 @@ static struct attribution *create_attribution(struct measured_vm *vm)
     });
 }
 
+static void start_counting_exits(struct measured_vm *vm)
+{
+    bool may_retry;
+    vm->exits_vm = exits_vm_create(vm->shared->exits, &vm->guest->vm, &may_retry);
+    if (!vm->exits_vm && may_retry)
+        backoff_note_failure(&vm->exits_retry);
+    else
+        backoff_reset(&vm->exits_retry);
+    if (vm->exits_vm && vm->shared->options->measure->attribute_exits)
+        vm->attribution = create_attribution(vm);
+    if (vm->attribution && vm->stage == STAGE_COUNTING)
+        attribution_start(vm->attribution, vm->guest->link, &vm->watch);
+}
+
 struct measured_vm *measured_vm_create(struct session_shared *shared, struct guest *guest)
 {
     struct measured_vm *vm = NEW(struct measured_vm);
     vm->shared = shared;
     vm->guest = guest;
-    vm->verdict =
-        guest_verdict_create(shared->verdicts, guest, &shared->options->measure->required, on_verdict, vm);
+    vm->notices = (struct notices){.deliver = deliver_with_name, .context = vm, .burst = MESSAGE_BURST,
+                                   .period_ns = MESSAGE_PERIOD_SECONDS * NS_PER_SECOND};
+    const struct verdict_options verdict = {shared->options->loop, shared->host_probe, guest, on_verdict, vm};
+    vm->verdict = guest_verdict_create(&verdict, &shared->options->measure->required);
     if (!guest->has_host_side)
         return vm;
-    struct broker *broker = fleet_broker(guest->fleet);
-    vm->host_vm = host_vm_create(shared->host, broker, &guest->vm);
+    /* Exits first: the broker answers in order, so their vCPUs are known by the time that the host side is ready. */
     if (shared->exits)
-        vm->exits_vm = exits_vm_create(shared->exits, fleet_loop(guest->fleet), broker, &guest->vm);
-    if (vm->exits_vm && shared->options->measure->attribute_exits)
-        vm->attribution = create_attribution(vm);
+        start_counting_exits(vm);
+    vm->host_vm = host_vm_create(shared->host, &guest->vm, report_progress, vm);
     return vm;
 }
 
@@ -266,20 +297,24 @@ void measured_vm_destroy(struct measured_vm *vm)
     drop_reading(vm);
     watch_deinit(&vm->watch);
     VEC_FREE(&vm->support.events);
-    voice_allowance_deinit(&vm->allowance);
+    host_probe_forget(vm->shared->host_probe, vm);
+    notices_deinit(&vm->notices);
     free(vm);
 }
 
 void measured_vm_begin_tick(struct measured_vm *vm, bool last)
 {
-    vm->host = vm->host_vm ? host_vm_read(vm->host_vm) : NULL;
+    if (vm->host_vm)
+        host_vm_read(vm->host_vm, last);
+    if (backoff_is_due(&vm->exits_retry))
+        start_counting_exits(vm);
     vm->exits = vm->exits_vm ? exits_vm_read(vm->exits_vm) : NULL;
-    bool placing = vm->attribution && attribution_ask(vm->attribution);
+    bool has_asked_for_timeline = vm->exits && vm->attribution && attribution_ask(vm->attribution);
     /* A guest that still owes a reading is not asked again, nor waited for, until the end. */
-    vm->awaited = vm->stage == STAGE_COUNTING && (last || !vm->reads_waiting) &&
+    vm->awaits_reading = vm->stage == STAGE_COUNTING && (last || !vm->reads_waiting) &&
                   link_call(vm->guest->link, METHOD_READ, NULL, on_reading, vm) == 0;
-    vm->reads_waiting += vm->awaited;
-    vm->placing = placing && vm->awaited;
+    vm->reads_waiting += vm->awaits_reading;
+    vm->awaits_timeline = has_asked_for_timeline && vm->awaits_reading;
 }
 
 /* An epoch starts from zero. That is the baseline if no reading came for it, so the targets are known
@@ -315,8 +350,8 @@ struct vm_sample measured_vm_sample(struct measured_vm *vm)
         .agent = guest_agent_status(vm->guest),
         .vpmu = *guest_verdict_state(vm->verdict),
         .guest = guest,
-        .host = vm->host,
-        .exits = vm->attribution ? attribution_finish(vm->attribution, vm->exits, guest) : vm->exits,
+        .host = vm->host_vm ? host_vm_reading(vm->host_vm) : NULL,
+        .exits = vm->exits && vm->attribution ? attribution_finish(vm->attribution, vm->exits, guest) : vm->exits,
     };
 }
 
@@ -331,7 +366,7 @@ static bool has_suspect_count(const struct target_snapshot *target)
 void measured_vm_end_tick(struct measured_vm *vm, const struct vm_snapshot *interval)
 {
     drop_reading(vm);
-    vm->awaited = vm->placing = false;
+    vm->awaits_reading = vm->awaits_timeline = false;
     if (!interval)
         return;
     bool doubts = false;

@@ -5,18 +5,21 @@
 #include "collect/exits/attribution.h"
 #include "collect/exits/exits.h"
 #include "collect/session/session.h"
-#include "collect/session/voice.h"
+#include "base/backoff.h"
 #include "collect/vmm/host.h"
 #include "wire/envelope_codec.h"
 
-/* What the members of a session share. */
+/* What the VMs of a session share. */
 struct session_shared {
     const struct session_options *options;
     const struct watch *watch; /* the command line's */
     struct host_source *host;
     struct exits_source *exits; /* NULL with --exits off */
-    struct verdict_source *verdicts;
-    struct voice voice;
+    
+    struct host_probe *host_probe;
+    struct notices messages;     /* to the user */
+    struct notices host_notices; /* about the host side; held until the measurement starts */
+    struct notices advice;       /* only remembers the advice that has been given for some VM */
     uint32_t last_epoch;
     char pids_boot[BOOT_NAME_SIZE]; /* the boot in which the pids of -p were first looked for */
     bool started;                   /* advice waits until then, so that wrong usage gets its one line alone */
@@ -40,7 +43,8 @@ struct measured_vm {
     struct exits_vm *exits_vm;       /* NULL where exits are not measured */
     struct attribution *attribution; /* NULL where they are not attributed */
     struct guest_verdict *verdict;
-    struct voice_allowance allowance;
+    struct backoff exits_retry;
+    struct notices notices; /* each gets the VM's name before it */
 
     enum measured_vm_stage stage;
     bool was_away;  /* the user has been told that the agent is not there */
@@ -55,11 +59,10 @@ struct measured_vm {
     bool epoch_sampled; /* a reading of this epoch has been in a sample */
     unsigned reads_waiting;
     bool in_tick; /* it takes part in the present tick */
-    bool awaited; /* this tick waits for its reading */
-    bool placing; /* and for its timeline */
+    bool awaits_reading;
+    bool awaits_timeline;
     bool has_reading;
     struct guest_reading reading;
-    const struct host_reading *host;
     const struct exits *exits;
 };
 
@@ -68,12 +71,12 @@ void measured_vm_destroy(struct measured_vm *vm);
 
 void measured_vm_agent_changed(struct measured_vm *vm);
 void measured_vm_rewatch(struct measured_vm *vm);
-/* Whether nothing more is awaited before a measurement can start. */
-bool measured_vm_is_ready(const struct measured_vm *vm);
+/* Whether nothing more is awaited of its agent, or of the broker, before it can be measured. */
+bool measured_vm_agent_is_ready(const struct measured_vm *vm);
+bool measured_vm_host_is_ready(const struct measured_vm *vm);
 
 /* A tick: read the host and ask the agent; later, describe what has come; then let go of it. */
 void measured_vm_begin_tick(struct measured_vm *vm, bool last);
 struct vm_sample measured_vm_sample(struct measured_vm *vm);
 void measured_vm_end_tick(struct measured_vm *vm, const struct vm_snapshot *interval);
 
-void measured_vm_say(struct measured_vm *vm, bool once, const char *format, ...) PRINTF_LIKE(3);

@@ -6,7 +6,7 @@
 #include "perf/event.h"
 
 /* People pass QEMU's pid to -p, as they would to perf. Returns whether they did. */
-static bool notice_vmm_pids(struct voice *voice, const struct selector *selector, const struct fleet *fleet)
+static bool notice_vmm_pids(struct notices *messages, const struct selector *selector, const struct fleet *fleet)
 {
     int_vec pids = {0};
     selector_pids(selector, &pids, NULL);
@@ -14,8 +14,7 @@ static bool notice_vmm_pids(struct voice *voice, const struct selector *selector
     VEC_EACH(pid, &pids) {
         const struct vm_process *vm = vm_process_find(fleet_host_vms(fleet), (uint32_t)*pid);
         if (vm)
-            voice_say(
-                voice,
+            notices_say(messages,
                 "-p takes pids inside a guest, and on this host %d is the VM %s; to choose that VM, use "
                 "--vm pid:%d",
                 *pid, vm->identity.name, *pid);
@@ -30,11 +29,11 @@ static int check_pids(struct session_shared *shared, const struct fleet *fleet)
     VEC_EACH(selector, &shared->watch->selectors) {
         if (selector->kind != TARGET_PID)
             continue;
-        bool noticed = notice_vmm_pids(&shared->voice, selector, fleet);
+        bool noticed = notice_vmm_pids(&shared->messages, selector, fleet);
         if (fleet_count(fleet) == 1)
             continue;
         if (!noticed)
-            voice_say(&shared->voice,
+            notices_say(&shared->messages,
                       "-p needs exactly one guest, and there are %zu; give one --vm or one --agent",
                       fleet_count(fleet));
         return STATUS_USAGE;
@@ -45,12 +44,12 @@ static int check_pids(struct session_shared *shared, const struct fleet *fleet)
 int preflight_check_guests(struct session_shared *shared, const struct fleet *fleet)
 {
     if (fleet_visibility_warning(fleet))
-        voice_say(&shared->voice, "%s", fleet_visibility_warning(fleet));
+        notices_say(&shared->messages, "%s", fleet_visibility_warning(fleet));
     struct error error;
     if (fleet_check_choice(fleet, &error) < 0) {
         bool may_come_later = shared->options->endless && error.code != 0;
         if (!may_come_later || error.code == ENOENT)
-            voice_say(&shared->voice, "%s", error.text);
+            notices_say(&shared->messages, "%s", error.text);
         if (!may_come_later)
             return error.code ? STATUS_FAILED : STATUS_USAGE;
     }
@@ -80,7 +79,7 @@ static int check_event_name(struct session_shared *shared, const struct fleet *f
     struct error error;
     if ((!guests_word && strpbrk(name, ":/")) || perf_check_name(name, &error) == PERF_NAME_KNOWN)
         return STATUS_OK;
-    voice_say(&shared->voice, "%s", guests_word && guests_word[0] ? guests_word : error.text);
+    notices_say(&shared->messages, "%s", guests_word && guests_word[0] ? guests_word : error.text);
     return STATUS_USAGE;
 }
 
@@ -88,10 +87,10 @@ static int check_required(struct session_shared *shared, const struct fleet *fle
 {
     int first_status = STATUS_OK;
     for (size_t i = 0; shared->options->measure->required.count && i < fleet_count(fleet); i++) {
-        char text[VOICE_TEXT_SIZE];
+        char text[NOTICE_TEXT_SIZE];
         int status = guest_verdict_require(measured_vm_at(fleet, i)->verdict, text, sizeof text);
         if (status != STATUS_OK)
-            measured_vm_say(measured_vm_at(fleet, i), false, "%s", text);
+            notices_say(&measured_vm_at(fleet, i)->notices, "%s", text);
         first_status = first_status ? first_status : status;
     }
     return first_status;

@@ -8,7 +8,6 @@
 #include "collect/session/preflight.h"
 #include "collect/session/tick.h"
 #include "io/loop.h"
-#include "privsep/child.h"
 
 enum {
     SCAN_PERIOD_MS = 1000,
@@ -19,14 +18,19 @@ enum {
     GRACE_MS = 500,
     GRACE_AT_ENDS_MS = 3000,
     COMMAND_END_LIMIT_MS = 2000,
+    /* An endless run does not wait for agents, only for the host side. */
+    ATTACH_ENDLESS_LIMIT_MS = 1000,
+    HOST_FACTS_LIMIT_MS = 5000,
 };
 
-enum phase {
-    PHASE_ATTACHING,  /* for the guests to settle */
+enum session_phase {
+    PHASE_SCANNING, /* for the first scan */
+    PHASE_ATTACHING, /* for the guests to settle */
     PHASE_STARTING,   /* for the command's holds */
     PHASE_COLLECTING, /* in a tick, for the readings */
     PHASE_RESTING,    /* between ticks */
-    PHASE_ENDING,     /* for the command's holds */
+    PHASE_EXPLAINING, /* for the host's facts, to explain suspect counts */
+    PHASE_ENDING, /* for the command's holds */
     PHASE_REAPING,    /* for COMMAND to end */
     PHASE_DONE,
 };
@@ -34,9 +38,7 @@ enum phase {
 struct session {
     struct session_options options;
     struct watch watch;
-    struct broker_plan plan;
     struct session_shared shared;
-    struct child child;
     struct fleet *fleet;
     struct tick tick;
 
@@ -45,12 +47,12 @@ struct session {
     uv_timer_t *scan;
     uv_signal_t *signals[4];
 
-    enum phase phase;
-    bool overdue;
+    enum session_phase phase;
+    bool wait_is_over;
     unsigned holds;
     bool stopping; /* the next tick is the last */
     bool signalled;
-    bool hurried; /* nothing is waited for any more, as after a second signal */
+    bool is_abandoned; /* nothing is waited for any more, as after a second signal */
     uint64_t ticks;
     bool last_tick;
     int failure; /* the exit status of a run that failed, or 0 */
@@ -73,15 +75,15 @@ static void schedule_step(void *context)
 static void on_deadline(uv_timer_t *timer)
 {
     struct session *session = timer->data;
-    session->overdue = true;
+    session->wait_is_over = true;
     advance(session);
 }
 
 /* `deadline_ns` is 0 for none. */
-static void enter(struct session *session, enum phase phase, uint64_t deadline_ns)
+static void enter(struct session *session, enum session_phase phase, uint64_t deadline_ns)
 {
     session->phase = phase;
-    session->overdue = false;
+    session->wait_is_over = false;
     uv_timer_stop(session->deadline);
     if (deadline_ns)
         loop_timer_start_at(session->deadline, on_deadline, deadline_ns);
@@ -95,9 +97,9 @@ static uint64_t in_ms(uint64_t ms)
 
 static void reap(struct session *session)
 {
-    if (child_is_running(&session->child)) {
-        voice_say(&session->shared.voice, "stopping %s, which is still running", session->child.program);
-        broker_signal_command(fleet_broker(session->fleet), SIGTERM, NULL);
+    if (child_is_running(session->options.command)) {
+        notices_say(&session->shared.messages, "stopping %s, which is still running", session->options.command->program);
+        broker_call(session->options.broker, (struct broker_request){.kind = REQUEST_STOP_COMMAND}, NULL, NULL);
     }
     enter(session, PHASE_REAPING, in_ms(COMMAND_END_LIMIT_MS));
 }
@@ -106,18 +108,9 @@ static void fail(struct session *session, int status, const struct error *error)
 {
     /* A reader that has had enough, such as head, needs no message. */
     if (error && !(error->code == EPIPE && text_after(error->text, "cannot write")))
-        voice_say(&session->shared.voice, "%s", error->text);
+        notices_say(&session->shared.messages, "%s", error->text);
     session->failure = status;
     reap(session);
-}
-
-static void pass_on_notices(struct session *session)
-{
-    struct session_shared *shared = &session->shared;
-    for (const char *notice; (notice = host_source_take_notice(shared->host));)
-        voice_say(&shared->voice, "%s", notice);
-    for (const char *notice; shared->exits && (notice = exits_source_take_notice(shared->exits));)
-        voice_say(&shared->voice, "%s", notice);
 }
 
 static void finish_attaching(struct session *session)
@@ -132,10 +125,10 @@ static void finish_attaching(struct session *session)
         struct measured_vm *vm = fleet_guest(session->fleet, i)->owner;
         advice_on_agent(vm);
         advice_on_events(vm);
-        if (!measured_vm_is_ready(vm) && !session->options.endless)
-            measured_vm_say(vm, false, "the agent has not attached in time; starting without it");
+        if (!measured_vm_agent_is_ready(vm) && !session->options.endless)
+            notices_say(&vm->notices, "the agent has not attached in time; starting without it");
     }
-    pass_on_notices(session);
+    notices_release(&session->shared.host_notices);
     const struct session_hooks *hooks = &session->options.hooks;
     struct error error;
     if (hooks->starting && hooks->starting(hooks->context, &error) < 0)
@@ -154,7 +147,7 @@ static void begin_tick(struct session *session)
 {
     session->last_tick = session->ticks && (session->stopping || clock_monotonic_ns() >= end_of_run(session));
     uint64_t grace_ms = MIN(session->options.measure->interval_ns / NS_PER_MS / 2, (uint64_t)GRACE_MS);
-    if (session->last_tick || (!session->ticks && session->child.pid))
+    if (session->last_tick || (!session->ticks && session->options.command->pid))
         grace_ms = GRACE_AT_ENDS_MS;
     tick_begin(&session->tick, session->fleet, session->last_tick);
     enter(session, PHASE_COLLECTING, in_ms(grace_ms));
@@ -163,19 +156,40 @@ static void begin_tick(struct session *session)
 static int launch_command(struct session *session, struct error *error)
 {
     if (!session->options.measure->filter.local)
-        voice_say(&session->shared.voice, "running %s on this host, not in a guest", session->child.program);
-    return child_launch(&session->child, error);
+        notices_say(&session->shared.messages, "running %s on this host, not in a guest", session->options.command->program);
+    return child_launch(session->options.command, error);
 }
 
 static void end_run(struct session *session)
 {
-    uv_timer_stop(session->scan);
-    session->stopping = true;
     for (size_t i = 0; i < fleet_count(session->fleet); i++)
         advice_at_end(fleet_guest(session->fleet, i)->owner);
     enter(session, PHASE_ENDING, 0);
     if (session->options.hooks.ending)
         session->options.hooks.ending(session->options.hooks.context);
+}
+
+static void on_host_facts(void *context)
+{
+    struct session *session = context;
+    session->wait_is_over |= session->phase == PHASE_EXPLAINING;
+    schedule_step(session);
+}
+
+static void explain_and_end(struct session *session)
+{
+    uv_timer_stop(session->scan);
+    session->stopping = true;
+    enum host_depth depth = HOST_DEPTH_NONE;
+    for (size_t i = 0; i < fleet_count(session->fleet); i++) {
+        const struct measured_vm *vm = fleet_guest(session->fleet, i)->owner;
+        if (vm->suspected && vm->guest->has_host_side)
+            depth = HOST_DEPTH_FULL;
+    }
+    if (host_probe_refresh(session->shared.host_probe, depth, on_host_facts, session))
+        enter(session, PHASE_EXPLAINING, in_ms(HOST_FACTS_LIMIT_MS));
+    else
+        end_run(session);
 }
 
 static void end_tick(struct session *session)
@@ -185,17 +199,16 @@ static void end_tick(struct session *session)
         fail(session, STATUS_FAILED, &error);
         return;
     }
-    pass_on_notices(session);
     if (session->failure)
         return;
     if (session->last_tick) {
-        end_run(session);
+        explain_and_end(session);
         return;
     }
     fleet_sweep(session->fleet);
-    if (session->ticks++ == 0 && session->child.pid && !session->stopping &&
+    if (session->ticks++ == 0 && session->options.command->pid && !session->stopping &&
         launch_command(session, &error) < 0) {
-        fail(session, session->child.status, &error);
+        fail(session, session->options.command->status, &error);
         return;
     }
     /* Ticks keep to a grid from the baseline. Those that were missed are not made up for. */
@@ -207,21 +220,23 @@ static void end_tick(struct session *session)
 
 static bool all_ready(const struct session *session)
 {
-    for (size_t i = 0; i < fleet_count(session->fleet); i++)
-        if (!measured_vm_is_ready(fleet_guest(session->fleet, i)->owner))
+    for (size_t i = 0; i < fleet_count(session->fleet); i++) {
+        const struct measured_vm *vm = fleet_guest(session->fleet, i)->owner;
+        if (!measured_vm_host_is_ready(vm) || (!session->options.endless && !measured_vm_agent_is_ready(vm)))
             return false;
+    }
     return true;
 }
 
 /* That is a failure only where somebody waits for totals. */
 static void stop_before_the_start(struct session *session)
 {
-    bool abandoned = session->hurried && !session->signalled;
+    bool abandoned = session->is_abandoned && !session->signalled;
     if (session->options.endless || abandoned) {
         reap(session);
         return;
     }
-    voice_say(&session->shared.voice, "stopped before the measurement began");
+    notices_say(&session->shared.messages, "stopped before the measurement began");
     fail(session, STATUS_FAILED, NULL);
 }
 
@@ -230,8 +245,10 @@ static void advance(struct session *session)
     if (session->stopping && session->phase <= PHASE_STARTING)
         stop_before_the_start(session);
     switch (session->phase) {
+    case PHASE_SCANNING:
+        break;
     case PHASE_ATTACHING:
-        if (session->overdue || all_ready(session))
+        if (session->wait_is_over || all_ready(session))
             finish_attaching(session);
         break;
     case PHASE_STARTING:
@@ -239,23 +256,27 @@ static void advance(struct session *session)
             begin_tick(session);
         break;
     case PHASE_COLLECTING:
-        if (session->overdue || session->hurried || tick_is_complete(session->fleet))
+        if (session->wait_is_over || session->is_abandoned || tick_is_complete(session->fleet))
             end_tick(session);
         break;
     case PHASE_RESTING:
-        if (session->overdue || session->stopping)
+        if (session->wait_is_over || session->stopping)
             begin_tick(session);
         break;
+    case PHASE_EXPLAINING:
+        if (session->wait_is_over || session->is_abandoned)
+            end_run(session);
+        break;
     case PHASE_ENDING:
-        if (!session->holds || session->hurried)
+        if (!session->holds || session->is_abandoned)
             reap(session);
         break;
     case PHASE_REAPING:
-        if (session->overdue || !child_is_running(&session->child))
+        if (session->wait_is_over || !child_is_running(session->options.command))
             enter(session, PHASE_DONE, 0);
         break;
     case PHASE_DONE:
-        uv_stop(fleet_loop(session->fleet));
+        uv_stop(session->options.loop);
         break;
     }
 }
@@ -268,7 +289,7 @@ void session_stop(struct session *session)
 
 void session_abandon(struct session *session)
 {
-    session->hurried = true;
+    session->is_abandoned = true;
     session_stop(session);
 }
 
@@ -295,29 +316,58 @@ static void on_signal(uv_signal_t *handle, int number)
     force_quit_note_delivery();
     if (number != SIGCHLD) {
         /* A closing terminal sends SIGHUP more than once. */
-        session->hurried |= number != SIGHUP && (session->options.endless || session->signalled ||
+        session->is_abandoned |= number != SIGHUP && (session->options.endless || session->signalled ||
                                                  session->phase == PHASE_ENDING);
         session->signalled = true;
         session_stop(session);
-    } else if (!child_is_running(&session->child) && session->child.ended) {
+    } else if (!child_is_running(session->options.command) && session->options.command->ended) {
         session_stop(session);
     }
 }
 
-static void on_scan(uv_timer_t *timer)
+static uint64_t attach_limit_ms(const struct session *session)
+{
+    if (session->options.command->pid || session->options.measure->required.count)
+        return ATTACH_PATIENT_LIMIT_MS;
+    return session->options.endless ? ATTACH_ENDLESS_LIMIT_MS : ATTACH_LIMIT_MS;
+}
+
+static void on_scan_due(uv_timer_t *timer)
 {
     struct session *session = timer->data;
-    struct error error;
-    if (session->phase < PHASE_ENDING && fleet_scan(session->fleet, &error) < 0)
-        fail(session, STATUS_FAILED, &error);
+    if (session->phase < PHASE_EXPLAINING)
+        fleet_scan(session->fleet);
+}
+
+static void start_attaching(struct session *session)
+{
+    int status = preflight_check_guests(&session->shared, session->fleet);
+    if (status != STATUS_OK) {
+        fail(session, status, NULL);
+        return;
+    }
+    if (broker_get_plan(session->options.broker)->allows[REQUEST_SCAN])
+        uv_timer_start(session->scan, on_scan_due, SCAN_PERIOD_MS, SCAN_PERIOD_MS);
+    enter(session, PHASE_ATTACHING, in_ms(attach_limit_ms(session)));
+}
+
+static void on_scanned(void *context, const struct error *failure)
+{
+    struct session *session = context;
+    if (failure && session->phase > PHASE_SCANNING && errno_is_transient(failure->code))
+        notices_say_first(&session->shared.messages, "new VMs are not noticed for now: %s", failure->text);
+    else if (failure && session->phase < PHASE_EXPLAINING)
+        fail(session, STATUS_FAILED, failure);
+    else if (session->phase == PHASE_SCANNING)
+        start_attaching(session);
 }
 
 static void on_guest_added(void *context, struct guest *guest)
 {
     struct session *session = context;
-    guest->owner = measured_vm_create(&session->shared, guest);
+    struct measured_vm *vm = guest->owner = measured_vm_create(&session->shared, guest);
     if (session->ticks)
-        measured_vm_say(guest->owner, false, "the VM has started");
+        notices_say(&vm->notices, "the VM has started");
 }
 
 static void on_guest_changed(void *context, struct guest *guest)
@@ -329,68 +379,76 @@ static void on_guest_changed(void *context, struct guest *guest)
 static void on_guest_removed(void *context, struct guest *guest)
 {
     struct session *session = context;
+    struct measured_vm *vm = guest->owner;
     if (session->phase < PHASE_ENDING && guest->gone && guest->has_host_side) {
-        measured_vm_say(guest->owner, false, "the VM has ended");
-        advice_at_end(guest->owner);
+        notices_say(&vm->notices, "the VM has ended");
+        advice_at_end(vm);
     }
     if (session->options.hooks.leaving)
         session->options.hooks.leaving(session->options.hooks.context, guest);
-    measured_vm_destroy(guest->owner);
+    measured_vm_destroy(vm);
 }
 
-/* All that must be done while this process has its rights. Returns an exit status. */
-static int prepare(struct session *session, struct error *error)
+static struct exits_options exits_options_of(const struct measure_options *measure)
 {
-    const struct measure_options *measure = session->options.measure;
-    struct session_shared *shared = &session->shared;
-    for (size_t i = 0; i < session->options.file_count; i++)
-        VEC_PUSH(&session->plan.files, session->options.files[i]);
-    shared->host = host_source_create(&measure->host_events, measure->per_vcpu, &session->plan, error);
-    if (!shared->host)
-        return STATUS_USAGE;
-    if (measure->exits != EXITS_OFF)
-        shared->exits = exits_source_create(
-            &(struct exits_options){measure->exits, measure->per_vcpu, measure->attribute_exits},
-            &session->plan);
-    shared->verdicts = verdict_source_create(&session->plan);
-
-    if (measure->command && child_prepare(&session->child, measure->command, error) < 0)
-        return STATUS_FAILED;
-    session->plan.command = session->child.pid;
-    watch_copy(&session->watch, &measure->watch);
-    VEC_EACH(selector, &session->watch.selectors)
-        if (selector->kind == TARGET_COMMAND)
-            TEXT_FORMAT(selector->argument, "%d", session->child.pid);
-
-    const struct fleet_options fleet = {
-        .filter = &measure->filter,
-        .plan = &session->plan,
-        .redial = true,
-        .hooks = {session, on_guest_added, on_guest_changed, on_guest_removed},
-    };
-    session->fleet = fleet_create(&fleet, error);
-    return session->fleet ? STATUS_OK : STATUS_FAILED;
+    return (struct exits_options){measure->exits, measure->per_vcpu, measure->attribute_exits};
 }
 
-struct session *session_create(const struct session_options *options, int *status)
+int session_plan(struct broker_plan *plan, const struct measure_options *measure, struct error *error)
+{
+    fleet_plan(plan, &measure->filter);
+    if (host_source_plan(plan, &measure->host_events, error) < 0)
+        return -1;
+    if (plan->allows[REQUEST_SCAN])
+        host_probe_plan(plan, NULL);
+    const struct exits_options exits = exits_options_of(measure);
+    struct notices to_stderr = {0};
+    if (measure->exits != EXITS_OFF)
+        exits_source_plan(plan, &exits, &to_stderr);
+    notices_deinit(&to_stderr);
+    return 0;
+}
+
+static void create_sources(struct session *session)
+{
+    const struct session_options *options = &session->options;
+    const struct exits_options exits = exits_options_of(options->measure);
+    struct session_shared *shared = &session->shared;
+    shared->host = host_source_create(options->broker, &shared->host_notices, options->measure->per_vcpu);
+    if (exits.mode != EXITS_OFF)
+        shared->exits = exits_source_create(&exits, options->loop, options->broker, &shared->host_notices);
+    shared->host_probe = host_probe_create(options->broker);
+    session->fleet = fleet_create(&(struct fleet_options){
+        .loop = options->loop,
+        .broker = options->broker,
+        .filter = &options->measure->filter,
+        .local_agent = options->local_agent,
+        .redial = true,
+        .hooks = {session, on_scanned, on_guest_added, on_guest_changed, on_guest_removed},
+    });
+}
+
+struct session *session_create(const struct session_options *options)
 {
     struct session *session = NEW(struct session);
     session->options = *options;
+    const struct notices to_user = {.deliver = options->hooks.message, .context = options->hooks.context};
     session->shared = (struct session_shared){
         .options = &session->options,
         .watch = &session->watch,
-        .voice = {.hook = options->hooks.message, .context = options->hooks.context},
+        .messages = to_user,
+        .host_notices = to_user,
         .context = session,
         .progress = schedule_step,
     };
-    struct error error;
-    *status = prepare(session, &error);
-    if (*status != STATUS_OK) {
-        command_fail((enum exit_status) * status, &error);
-        session_destroy(session);
-        return NULL;
-    }
-    uv_loop_t *loop = fleet_loop(session->fleet);
+    notices_hold(&session->shared.host_notices);
+    watch_copy(&session->watch, &options->measure->watch);
+    VEC_EACH(selector, &session->watch.selectors)
+        if (selector->kind == TARGET_COMMAND)
+            TEXT_FORMAT(selector->argument, "%d", options->command->pid);
+    create_sources(session);
+
+    uv_loop_t *loop = options->loop;
     session->tick.merge = merge_create(!options->endless);
     session->deadline = loop_timer_create(loop, session);
     session->step = loop_timer_create(loop, session);
@@ -412,55 +470,33 @@ void session_destroy(struct session *session)
     if (!session)
         return;
     session->phase = PHASE_DONE;
-    if (session->fleet)
-        fleet_close_guests(session->fleet);
-    if (session->shared.exits)
-        exits_source_destroy(session->shared.exits);
+    fleet_destroy(session->fleet);
+    exits_source_destroy(session->shared.exits);
+    host_probe_destroy(session->shared.host_probe);
+    host_source_destroy(session->shared.host);
     loop_handle_destroy(session->deadline);
     loop_handle_destroy(session->step);
     loop_handle_destroy(session->scan);
     session->step = NULL;
     for (size_t i = 0; i < ARRAY_COUNT(session->signals); i++)
         loop_handle_destroy(session->signals[i]);
-    fleet_destroy(session->fleet);
-    child_deinit(&session->child);
-    if (session->shared.verdicts)
-        verdict_source_destroy(session->shared.verdicts);
-    if (session->shared.host)
-        host_source_destroy(session->shared.host);
-    voice_deinit(&session->shared.voice);
+    notices_deinit(&session->shared.messages);
+    notices_deinit(&session->shared.host_notices);
+    notices_deinit(&session->shared.advice);
     tick_deinit(&session->tick);
     watch_deinit(&session->watch);
-    broker_plan_deinit(&session->plan);
+    
     free(session);
-}
-
-static uint64_t attach_limit_ms(const struct session *session)
-{
-    if (session->child.pid || session->options.measure->required.count)
-        return ATTACH_PATIENT_LIMIT_MS;
-    return session->options.endless ? 0 : ATTACH_LIMIT_MS;
 }
 
 bool session_run(struct session *session, int *status)
 {
-    struct error error;
-    if (fleet_scan(session->fleet, &error) < 0) {
-        voice_say(&session->shared.voice, "%s", error.text);
-        session->failure = STATUS_FAILED;
-    } else {
-        session->failure = preflight_check_guests(&session->shared, session->fleet);
-    }
-    if (!session->failure) {
-        if (session->plan.discover)
-            uv_timer_start(session->scan, on_scan, SCAN_PERIOD_MS, SCAN_PERIOD_MS);
-        enter(session, PHASE_ATTACHING, in_ms(attach_limit_ms(session)));
-        uv_run(fleet_loop(session->fleet), UV_RUN_DEFAULT);
-    }
-    *status = session->failure ? session->failure : session->child.status;
-    if (child_is_running(&session->child)) {
-        voice_say(&session->shared.voice, "%s has not stopped; it is pid %d", session->child.program,
-                  session->child.pid);
+    fleet_scan(session->fleet);
+    uv_run(session->options.loop, UV_RUN_DEFAULT);
+    *status = session->failure ? session->failure : session->options.command->status;
+    if (child_is_running(session->options.command)) {
+        notices_say(&session->shared.messages, "%s has not stopped; it is pid %d", session->options.command->program,
+                  session->options.command->pid);
         *status = STATUS_FAILED;
     }
     return !session->failure;

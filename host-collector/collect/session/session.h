@@ -7,6 +7,7 @@
 #include "analysis/snapshot.h"
 #include "collect/agents/fleet.h"
 #include "collect/session/measure_options.h"
+#include "privsep/child.h"
 
 struct session;
 
@@ -35,21 +36,23 @@ struct session_hooks {
 struct session_options {
     const struct measure_options *measure;
     struct session_hooks hooks;
-    /* File actions for broker_file(), at these indexes. */
-    const struct broker_file *files;
-    size_t file_count;
+
+    uv_loop_t *loop;
+    struct broker *broker; /* attached to the loop, with a plan from session_plan */
+    struct child *command; /* COMMAND, waiting to exec; or all zeroes */
+    int *local_agent;      /* as in struct fleet_options */
+
     /* It runs for good: no totals are kept, and it is no error that there is no VM yet. */
     bool endless;
     /* The agents are not asked to count; the host side is measured all the same. */
     bool no_counting;
 };
 
-/*
- * After it this process has no rights: open files and sockets before, and start threads after. It borrows
- * what the options point to. On failure it has printed why, and `*status` is the exit status.
- */
-struct session *session_create(const struct session_options *options, int *status);
-/* Runs the loop until it is empty: close every handle of your own before. */
+/* Allows what measuring takes. A failure is wrong usage. */
+int session_plan(struct broker_plan *plan, const struct measure_options *measure, struct error *error);
+/* It borrows what the options point to. */
+struct session *session_create(const struct session_options *options);
+/* Its handles close when the loop next runs. NULL is ignored. */
 void session_destroy(struct session *session);
 
 /*

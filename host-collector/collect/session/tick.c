@@ -29,7 +29,8 @@ void tick_begin(struct tick *tick, const struct fleet *fleet, bool last)
     bool any_gone = false;
     for (size_t i = 0; i < fleet_count(fleet); i++) {
         struct measured_vm *vm = fleet_guest(fleet, i)->owner;
-        vm->in_tick = !any_gone || !succeeds_a_gone_guest(fleet, i);
+        /* A VM that has just started joins once its host side is open. */
+        vm->in_tick = (vm->ever_sampled || measured_vm_host_is_ready(vm)) && (!any_gone || !succeeds_a_gone_guest(fleet, i));
         any_gone |= vm->guest->gone;
         if (vm->in_tick)
             measured_vm_begin_tick(vm, last);
@@ -40,7 +41,7 @@ bool tick_is_complete(const struct fleet *fleet)
 {
     for (size_t i = fleet_count(fleet); i-- > 0;) {
         const struct measured_vm *vm = fleet_guest(fleet, i)->owner;
-        if (vm->awaited || vm->placing)
+        if (vm->awaits_reading || vm->awaits_timeline || (vm->in_tick && !measured_vm_host_is_ready(vm)))
             return false;
     }
     return true;

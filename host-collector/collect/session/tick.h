@@ -13,7 +13,7 @@ struct tick {
 void tick_deinit(struct tick *tick);
 
 void tick_begin(struct tick *tick, const struct fleet *fleet, bool last);
-/* Whether every agent that is waited for has answered. */
+/* Whether everything that the tick waits for has come: readings, timelines, and surveys of new threads. */
 bool tick_is_complete(const struct fleet *fleet);
 /* Gives the sample and the interval to the hooks. */
 int tick_end(struct tick *tick, const struct fleet *fleet, const struct session_hooks *hooks,

@@ -1,1 +1,1 @@
-vmperf_library(LINKS base io perf privsep system::uv)
+vmperf_library(LINKS base io perf privsep)

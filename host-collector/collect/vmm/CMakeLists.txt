@@ -1,1 +1,1 @@
-vmperf_library(LINKS base model perf privileged privsep)
+vmperf_library(LINKS base model perf privsep)

@@ -2,7 +2,7 @@
 
 #include <sys/stat.h>
 
-#include "base/clock.h"
+#include "base/backoff.h"
 #include "base/file.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -13,8 +13,10 @@
 
 /* A survey reads files of every thread, so it is done ever less often while a VM stays as it is. */
 #define SURVEY_SOONEST_NS (50 * NS_PER_MS)
-#define SURVEY_RESTLESS_NS (10 * NS_PER_SECOND)
-#define SURVEY_CALM_NS (60 * NS_PER_SECOND)
+#define SURVEY_CHANGING_NS (10 * NS_PER_SECOND)
+#define SURVEY_STEADY_NS (60 * NS_PER_SECOND)
+/* The scheduler counts a throttled thread as waiting. After this much waiting, a new quota is looked for. */
+#define UNEXPLAINED_WAIT_NS (10 * NS_PER_MS)
 
 enum {
     MOUNTINFO_MAX = 1 << 24,
@@ -22,27 +24,35 @@ enum {
 };
 
 struct host_source {
-    struct host_service service;
+    struct broker *broker;
+    struct notices *notices;
     bool per_vcpu;
+    bool has_read_mounts;
     struct cgroup_mount cgroups;
-    struct notices notices;
 };
 
 struct host_vm {
     struct host_source *source;
     struct host_vmm vmm;
     char name[VM_NAME_SIZE];
-    bool is_strangers; /* not even its executable can be seen */
-    int tasks;         /* /proc/PID/task, which stays this process's whoever gets the pid later */
+    bool is_hidden; /* it is another user's, and not even its executable can be seen */
+    void (*surveyed)(void *context);
+    void *context;
+    int tasks;            /* /proc/PID/task, which stays this process's whoever gets the pid later; or -1 */
+    struct backoff retry; /* pending while a shortage keeps something from being measured */
 
-    uint64_t changed_ns,
-        surveyed_ns; /* CLOCK_MONOTONIC: when it last had more threads than ever; the last survey */
-    uint64_t threads, peak_threads; /* at the last survey */
-    bool unsettled;                 /* the last survey left a vCPU's thread unknown */
+    bool is_surveying, may_have_new_vcpus;
+    bool has_moved;                 /* to another cgroup, since the last survey */
+    uint64_t changed_ns;            /* CLOCK_MONOTONIC: when it last had more threads than ever before */
+    uint64_t surveyed_ns;           /* when the last survey began */
+    uint64_t threads, peak_threads; /* at that time */
+    bool lacks_vcpus;               /* the last survey left a vCPU's thread unknown */
+    pid_t cgroup_tid;               /* a vCPU's thread if one is known, and else the VMM's first */
 
     struct host_times *times;
     struct host_events *events;
     struct throttle throttle;
+    uint64_t explained_wait_ns; /* of the vCPUs' wait time, the part for which quotas have been looked for */
     struct host_reading reading;
 };
 
@@ -69,47 +79,52 @@ static int encode_event(const char *name, struct host_event *event, struct error
     return 0;
 }
 
-static bool has_event(const struct host_service *service, const char *name)
+static bool has_event(const struct broker_plan *plan, const char *name)
 {
-    VEC_EACH(event, &service->events) {
+    VEC_EACH(event, &plan->host_events)
         if (text_equal(event->name, name))
             return true;
-    }
     return false;
 }
 
-struct host_source *host_source_create(const event_spec_vec *events, bool per_vcpu, struct broker_plan *plan,
-                                       struct error *error)
+int host_source_plan(struct broker_plan *plan, const event_spec_vec *events, struct error *error)
+{
+    VEC_EACH(spec, events)
+        if (!has_event(plan, spec->name) && encode_event(spec->name, VEC_ADD(&plan->host_events), error) < 0)
+            return -1;
+    /* Without discovery no guest has a host side. */
+    bool has_vms = plan->allows[REQUEST_SCAN];
+    plan->allows[REQUEST_SURVEY_THREADS] = plan->allows[REQUEST_LIST_THREADS] = has_vms;
+    plan->allows[REQUEST_OPEN_TASKS] = plan->allows[REQUEST_OPEN_SCHEDSTAT] = has_vms;
+    plan->allows[REQUEST_READ_CGROUP] = has_vms;
+    plan->allows[REQUEST_OPEN_HOST_EVENT] = has_vms && events->count;
+    return 0;
+}
+
+struct host_source *host_source_create(struct broker *broker, struct notices *notices, bool per_vcpu)
 {
     struct host_source *source = NEW(struct host_source);
-    source->per_vcpu = per_vcpu;
-    VEC_EACH(spec, events) {
-        if (!has_event(&source->service, spec->name) &&
-            encode_event(spec->name, VEC_ADD(&source->service.events), error) < 0) {
-            host_source_destroy(source);
-            return NULL;
-        }
-    }
-    byte_vec mounts = {0};
-    if (file_read_all(&mounts, MOUNTINFO_MAX, "/proc/self/mountinfo") == 0)
-        cgroup_mount_parse((const char *)mounts.items, &source->cgroups);
-    VEC_FREE(&mounts);
-    host_service_plan(&source->service, plan);
+    *source = (struct host_source){.broker = broker, .notices = notices, .per_vcpu = per_vcpu};
     return source;
 }
 
 void host_source_destroy(struct host_source *source)
 {
-    if (!source)
-        return;
-    host_service_deinit(&source->service);
-    notices_deinit(&source->notices);
     free(source);
 }
 
-const char *host_source_take_notice(struct host_source *source)
+/* Returns false after a shortage. */
+static bool read_mounts(struct host_source *source)
 {
-    return notices_take(&source->notices);
+    if (source->has_read_mounts)
+        return true;
+    byte_vec mounts = {0};
+    int result = file_read_all(&mounts, MOUNTINFO_MAX, "/proc/self/mountinfo");
+    source->has_read_mounts = result == 0 || !errno_is_transient(errno);
+    if (result == 0)
+        cgroup_mount_parse((const char *)mounts.items, &source->cgroups);
+    VEC_FREE(&mounts);
+    return source->has_read_mounts;
 }
 
 /* 0 once the VMM has gone. */
@@ -128,52 +143,119 @@ static bool has_unnumbered_vcpu(const struct host_survey *survey)
     return false;
 }
 
-static void survey_vm(struct host_vm *vm, uint64_t threads, uint64_t now)
+static void note_failure(struct host_vm *vm, const struct error *error)
 {
+    if (errno_is_transient(error->code)) {
+        backoff_note_failure(&vm->retry);
+        notices_say_first(vm->source->notices,
+                          "%s: its host side is not measured for now, and will be tried again: %s", vm->name,
+                          error->text);
+        return;
+    }
+    backoff_reset(&vm->retry);
+    if (error->code != ESRCH)
+        notices_say_first(vm->source->notices, "%s: its host side is not measured: %s", vm->name,
+                          error->text);
+}
+
+/* A VM that has only just started is not worth a notice: its vCPUs are about to run. */
+static void report_unknown_vcpus(const struct host_vm *vm)
+{
+    if (!vm->lacks_vcpus || vm->surveyed_ns - vm->changed_ns < 500 * NS_PER_MS)
+        return;
+    const char *loss = vm->reading.vcpu_run_ns == UNMEASURED ? "vCPU times are not measured"
+                                                             : "some vCPUs have no times of their own";
+    const char *cause = vm->is_hidden ? "finding another user's vCPU threads requires root"
+                                      : "the vCPU threads cannot all be told from the VMM's other threads";
+    notices_say_once(vm->source->notices,
+                     "%s: %s: %s, unless they have names (QEMU: -name NAME,debug-threads=on)", vm->name, loss,
+                     cause);
+}
+
+static void follow_survey(struct host_vm *vm, const struct host_survey *survey)
+{
+    struct host_source *source = vm->source;
+    vm->lacks_vcpus = !survey->vcpus_complete || (source->per_vcpu && has_unnumbered_vcpu(survey));
+    VEC_EACH(thread, &survey->threads)
+        if (thread->role == THREAD_VCPU)
+            vm->cgroup_tid = thread->tid;
+
+    bool is_complete = host_events_follow(vm->events, survey);
+    is_complete &=
+        read_mounts(source) && throttle_follow(&vm->throttle, &source->cgroups,
+                                               (const char *)survey->cgroups.items, survey->cgroups.count);
+    is_complete &= host_times_follow(vm->times, survey);
+    if (is_complete)
+        backoff_reset(&vm->retry);
+    else
+        backoff_note_failure(&vm->retry);
+    host_times_report(vm->times, source->per_vcpu, &vm->reading);
+    report_unknown_vcpus(vm);
+}
+
+static void on_survey(void *context, struct broker_message *reply, const struct error *failure)
+{
+    struct host_vm *vm = context;
+    vm->is_surveying = vm->may_have_new_vcpus = false;
+    if (reply) {
+        struct host_survey survey = {0};
+        host_survey_init(&survey, &reply->data);
+        follow_survey(vm, &survey);
+        host_survey_deinit(&survey);
+    } else {
+        note_failure(vm, failure);
+    }
+    vm->surveyed(vm->context);
+}
+
+static void start_survey(struct host_vm *vm, uint64_t threads)
+{
+    vm->surveyed_ns = clock_monotonic_ns();
+    vm->may_have_new_vcpus = threads > vm->peak_threads || vm->lacks_vcpus;
     if (threads > vm->peak_threads)
-        vm->changed_ns = now;
-    vm->surveyed_ns = now;
+        vm->changed_ns = vm->surveyed_ns;
     vm->threads = threads;
     vm->peak_threads = MAX(vm->peak_threads, threads);
-
-    struct host_survey survey = {0};
-    if (host_vmm_survey(&vm->vmm, &survey, NULL) < 0)
-        return;
-    vm->unsettled = !survey.vcpus_complete || (vm->source->per_vcpu && has_unnumbered_vcpu(&survey));
-    host_events_follow(vm->events, &survey);
-    throttle_follow(&vm->throttle, &vm->source->cgroups, (const char *)survey.cgroups.items,
-                    survey.cgroups.count);
-    host_times_follow(vm->times, &survey);
-    host_survey_deinit(&survey);
+    vm->has_moved = false;
+    vm->is_surveying = true;
+    broker_send(vm->vmm.broker, host_vmm_request(&vm->vmm, REQUEST_SURVEY_THREADS, 0), on_survey, vm);
 }
 
-static bool survey_is_due(const struct host_vm *vm, uint64_t threads, uint64_t now)
+static bool survey_is_due(const struct host_vm *vm, uint64_t threads)
 {
-    uint64_t longest = vm->unsettled || threads != vm->threads ? SURVEY_RESTLESS_NS : SURVEY_CALM_NS;
+    if (vm->is_surveying || !threads || (backoff_is_waiting(&vm->retry) && threads <= vm->peak_threads))
+        return false;
+    uint64_t longest = vm->lacks_vcpus || threads != vm->threads ? SURVEY_CHANGING_NS : SURVEY_STEADY_NS;
     longest += longest / 64 * (vm->vmm.pid % 32); /* so that VMs found together do not fall due together */
     uint64_t pause = threads > vm->peak_threads ? 0 : MIN(vm->surveyed_ns - vm->changed_ns, longest);
-    return now - vm->surveyed_ns >= MAX(pause, SURVEY_SOONEST_NS);
+    return vm->has_moved || backoff_is_due(&vm->retry) ||
+           clock_monotonic_ns() - vm->surveyed_ns >= MAX(pause, SURVEY_SOONEST_NS);
 }
 
-struct host_vm *host_vm_create(struct host_source *source, struct broker *broker,
-                               const struct vm_process *process)
+static void open_tasks(struct host_vm *vm)
+{
+    struct error error;
+    vm->tasks = host_vmm_open(&vm->vmm, REQUEST_OPEN_TASKS, 0, &error);
+    if (vm->tasks < 0)
+        note_failure(vm, &error);
+    else
+        start_survey(vm, count_threads(vm));
+}
+
+struct host_vm *host_vm_create(struct host_source *source, const struct vm_process *process,
+                               void (*surveyed)(void *context), void *context)
 {
     struct host_vm *vm = NEW(struct host_vm);
     vm->source = source;
-    vm->vmm = (struct host_vmm){&source->service, broker, process->identity.pid, process->start_ticks};
+    vm->vmm = host_vmm_of(source->broker, process);
     TEXT_COPY(vm->name, process->identity.name);
-    vm->is_strangers = !process->identity.exe[0];
-
-    struct error error;
-    vm->tasks = host_vmm_open_tasks(&vm->vmm, &error);
-    if (vm->tasks < 0) {
-        if (error.code != ESRCH)
-            notices_add(&source->notices, "a VM's host side is not measured: %s", error.text);
-        return vm;
-    }
-    vm->times = host_times_create(&vm->vmm, &source->notices);
-    vm->events = host_events_create(&vm->vmm, &source->notices);
-    survey_vm(vm, count_threads(vm), clock_monotonic_ns());
+    vm->is_hidden = !process->identity.exe[0];
+    vm->surveyed = surveyed;
+    vm->context = context;
+    vm->cgroup_tid = (pid_t)vm->vmm.pid;
+    vm->times = host_times_create(&vm->vmm, source->notices);
+    vm->events = host_events_create(&vm->vmm, source->notices);
+    open_tasks(vm);
     return vm;
 }
 
@@ -181,8 +263,8 @@ void host_vm_destroy(struct host_vm *vm)
 {
     if (!vm)
         return;
-    if (vm->tasks >= 0)
-        close(vm->tasks);
+    broker_forget(vm->vmm.broker, vm);
+    scope_close(&vm->tasks);
     host_times_destroy(vm->times);
     host_events_destroy(vm->events);
     throttle_deinit(&vm->throttle);
@@ -191,35 +273,57 @@ void host_vm_destroy(struct host_vm *vm)
     free(vm);
 }
 
-/* A VM that has only just started is not worth a notice: its vCPUs are about to run. */
-static void tell_of_unknown_vcpus(const struct host_vm *vm)
+bool host_vm_is_settled(const struct host_vm *vm)
 {
-    if (!vm->unsettled || vm->surveyed_ns - vm->changed_ns < 500 * NS_PER_MS)
-        return;
-    const char *loss = vm->reading.vcpu_run_ns == UNMEASURED ? "vCPU times are not measured"
-                                                             : "some vCPUs have no times of their own";
-    const char *cause = vm->is_strangers ? "finding another user's vCPU threads takes root"
-                                         : "not every vCPU's thread can be told from the others";
-    notices_add(&vm->source->notices,
-                "%s: %s: %s, unless they have names (QEMU: -name NAME,debug-threads=on)", vm->name, loss,
-                cause);
+    return !vm->may_have_new_vcpus;
 }
 
-const struct host_reading *host_vm_read(struct host_vm *vm)
+/* The VM may have been given a quota, or been moved to a cgroup that has one. */
+static void look_for_quotas(struct host_vm *vm, uint64_t unexplained_ns)
 {
-    if (vm->tasks < 0)
-        return NULL;
-    uint64_t threads = count_threads(vm), now = clock_monotonic_ns();
-    bool surveying = threads && survey_is_due(vm, threads, now);
-    if (surveying)
-        survey_vm(vm, threads, now);
-    host_times_read(vm->times, threads > 0, vm->source->per_vcpu, &vm->reading);
-    host_events_read(vm->events, &vm->reading);
-    vm->reading.throttled_ns = throttle_read(&vm->throttle);
+    struct broker_message reply = {0};
+    broker_call(vm->vmm.broker, host_vmm_request(&vm->vmm, REQUEST_READ_CGROUP, vm->cgroup_tid), &reply,
+                NULL);
+    const char *cgroup = reply.data.count ? (const char *)reply.data.items : "";
+    if (throttle_look_for_quotas(&vm->throttle, &vm->source->cgroups, cgroup, unexplained_ns))
+        vm->has_moved = true;
+    broker_message_deinit(&reply);
+}
+
+/* Reading every cgroup above every VM at each tick would cost more than all the rest. */
+static void read_throttling(struct host_vm *vm, bool is_last)
+{
+    struct host_reading *reading = &vm->reading;
+
+    throttle_sample(&vm->throttle);
+    /* A known quota explains waiting, but throttling beyond the waiting must not hide a later quota. */
+    vm->explained_wait_ns =
+        MIN(vm->explained_wait_ns + throttle_pending_ns(&vm->throttle), reading->vcpu_wait_ns);
+    uint64_t unexplained_ns = quantity_rise(vm->explained_wait_ns, reading->vcpu_wait_ns);
+    if (is_last || unexplained_ns >= UNEXPLAINED_WAIT_NS) {
+        look_for_quotas(vm, unexplained_ns == UNMEASURED ? 0 : unexplained_ns);
+        vm->explained_wait_ns = reading->vcpu_wait_ns == UNMEASURED ? 0 : reading->vcpu_wait_ns;
+    }
+    reading->throttled_ns = throttle_total(&vm->throttle);
     /* A VM that lives on has only moved to another cgroup. */
-    if (vm->throttle.vanished && vm->reading.vcpu_run_ns == UNMEASURED)
-        vm->reading.throttled_ns = UNMEASURED;
-    if (surveying)
-        tell_of_unknown_vcpus(vm);
-    return &vm->reading;
+    if (vm->throttle.vanished && reading->vcpu_run_ns == UNMEASURED)
+        reading->throttled_ns = UNMEASURED;
+}
+
+void host_vm_read(struct host_vm *vm, bool is_last)
+{
+    if (vm->tasks < 0 && backoff_is_due(&vm->retry))
+        open_tasks(vm);
+    uint64_t threads = count_threads(vm);
+    host_times_sample(vm->times, threads > 0);
+    host_times_report(vm->times, vm->source->per_vcpu, &vm->reading);
+    host_events_read(vm->events, &vm->reading);
+    read_throttling(vm, is_last);
+    if (survey_is_due(vm, threads))
+        start_survey(vm, threads);
+}
+
+const struct host_reading *host_vm_reading(const struct host_vm *vm)
+{
+    return vm->tasks >= 0 || backoff_is_pending(&vm->retry) ? &vm->reading : NULL;
 }

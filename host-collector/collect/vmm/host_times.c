@@ -4,7 +4,7 @@
 #include <time.h>
 #include <unistd.h>
 
-#include "base/clock.h"
+#include "base/backoff.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -17,6 +17,8 @@ struct timed_thread {
     int fd;                 /* its schedstat, or -1 */
     struct schedstat start; /* when measuring began; zeroes for a thread made later */
     struct schedstat last;
+    bool needs_start; /* it was there when measuring began, and has not been read yet */
+    bool is_unread;   /* its schedstat could not be opened, or the last read of it met a shortage */
 };
 
 struct host_times {
@@ -24,14 +26,16 @@ struct host_times {
     struct notices *notices;
     bool started;
     bool vcpus_known; /* all of them have been, at one time */
-    bool blind;       /* a vCPU's or a worker's times cannot be read */
+    bool is_unsupported;
+    bool alive, vcpu_ended; /* at the last sample */
     /* vCPUs and workers, ended ones too; and, while the vCPUs are not known, the threads that could be. */
     VEC(struct timed_thread) threads;
 
     clockid_t clock; /* the whole process's CPU time, which has that of its ended threads too */
     uint64_t process_start_ns, process_ns;
     uint64_t unplaced_ns; /* of that, what vCPUs may have run between their last read and their end */
-    uint64_t vmm_ns;
+    uint64_t vmm_ns; /* of the other threads, at the sample before the last: it must not fall below that */
+    uint64_t reported_vmm_ns;
 };
 
 static uint64_t read_clock(clockid_t clock)
@@ -48,10 +52,11 @@ struct host_times *host_times_create(const struct host_vmm *vmm, struct notices 
     *times = (struct host_times){.vmm = vmm, .notices = notices, .process_start_ns = UNMEASURED};
     /* A kernel that keeps no such times shows zeroes. This process has at least been given a CPU. */
     char own[96];
-    times->blind = !file_read_line(own, sizeof own, "/proc/self/schedstat") || text_equal(own, "0 0 0");
-    if (times->blind)
-        notices_add(notices,
-                    "vCPU times are not measured: this kernel keeps no schedstat (CONFIG_SCHED_INFO)");
+    bool is_readable = file_read_line(own, sizeof own, "/proc/self/schedstat");
+    times->is_unsupported = is_readable ? text_equal(own, "0 0 0") : !errno_is_transient(errno);
+    if (times->is_unsupported)
+        notices_say_once(notices,
+                         "vCPU times are not measured: this kernel keeps no schedstat (CONFIG_SCHED_INFO)");
     return times;
 }
 
@@ -74,33 +79,42 @@ void host_times_destroy(struct host_times *times)
 
 static void sample(struct timed_thread *thread)
 {
+    if (thread->fd < 0)
+        return;
     char text[96], *next;
-    ssize_t size = thread->fd < 0 ? -1 : pread(thread->fd, text, sizeof text - 1, 0);
+    ssize_t size = pread(thread->fd, text, sizeof text - 1, 0);
+    thread->is_unread = size < 0 && errno_is_transient(errno);
     if (size <= 0) {
-        close_thread(thread); /* it has ended, and keeps its last times */
+        if (!thread->is_unread)
+            close_thread(thread); /* it has ended, and keeps its last times */
         return;
     }
     text[size] = '\0';
     thread->last.run_ns = strtoull(text, &next, 10);
     thread->last.wait_ns = strtoull(next, NULL, 10);
+    if (thread->needs_start)
+        thread->start = thread->last;
+    thread->needs_start = false;
 }
 
 static void open_thread(struct host_times *times, struct timed_thread *thread)
 {
     struct error error;
-    thread->fd = host_vmm_open_schedstat(times->vmm, thread->is.tid, &error);
-    if (thread->fd < 0 && error.code != ESRCH && thread->is.role != THREAD_OTHER) {
-        times->blind = true;
-        notices_add(times->notices, "vCPU times are not measured: a thread's schedstat: %s",
-                    strerror(error.code));
-    }
+    thread->fd = host_vmm_open(times->vmm, REQUEST_OPEN_SCHEDSTAT, thread->is.tid, &error);
+    thread->is_unread = thread->fd < 0 && error.code != ESRCH;
+    if (thread->is_unread && thread->is.role != THREAD_OTHER)
+        notices_say_once(
+            times->notices,
+            "vCPU times are not measured for now, and will be tried again: a thread's schedstat: %s",
+            strerror(error.code));
     sample(thread);
 }
 
 static struct timed_thread *find_thread(const struct host_times *times, pid_t tid)
 {
     VEC_EACH(thread, &times->threads) {
-        if (thread->is.tid == tid && (thread->fd >= 0 || thread->is.role == THREAD_OTHER))
+        if (thread->is.tid == tid &&
+            (thread->fd >= 0 || thread->is_unread || thread->is.role == THREAD_OTHER))
             return thread;
     }
     return NULL;
@@ -114,31 +128,42 @@ static void follow_thread(struct host_times *times, const struct surveyed_thread
         return;
     if (!thread) {
         thread = VEC_ADD(&times->threads);
-        *thread = (struct timed_thread){.is = *seen, .fd = -1};
+        *thread = (struct timed_thread){.is = *seen, .fd = -1, .needs_start = !times->started};
     }
+    bool was_retried = thread->is_unread && thread->is.role != THREAD_OTHER;
     thread->is.role = seen->role;
     if (seen->vcpu != VCPU_UNNUMBERED)
         thread->is.vcpu = seen->vcpu;
-    if (thread->fd >= 0)
-        return;
-    open_thread(times, thread);
-    if (!times->started)
-        thread->start = thread->last;
+    if (thread->fd < 0 && !was_retried)
+        open_thread(times, thread);
     if (seen->role == THREAD_OTHER)
         close_thread(thread);
 }
 
-void host_times_follow(struct host_times *times, const struct host_survey *survey)
+static bool has_unread_thread(const struct host_times *times)
 {
-    VEC_EACH(thread, &survey->threads) {
-        if (!times->blind)
-            follow_thread(times, thread, survey->vcpus_complete);
-    }
+    VEC_EACH(thread, &times->threads)
+        if (thread->is_unread && thread->is.role != THREAD_OTHER)
+            return true;
+    return false;
+}
+
+bool host_times_follow(struct host_times *times, const struct host_survey *survey)
+{
+    if (times->is_unsupported)
+        return true;
+    /* First, so that a thread that has ended before it could be opened is no longer waited for. */
+    VEC_EACH(thread, &times->threads)
+        if (thread->is_unread && thread->fd < 0 && thread->is.role != THREAD_OTHER)
+            open_thread(times, thread);
+    VEC_EACH(thread, &survey->threads)
+        follow_thread(times, thread, survey->vcpus_complete);
     times->vcpus_known |= survey->vcpus_complete;
     /* Last here and first in a read, so that what a vCPU runs in between is never taken for the VMM's. */
     if (!times->started && clock_getcpuclockid((pid_t)times->vmm->pid, &times->clock) == 0)
         times->process_ns = times->process_start_ns = read_clock(times->clock);
     times->started = true;
+    return !has_unread_thread(times);
 }
 
 static int compare_vcpus(const void *left, const void *right)
@@ -174,13 +199,12 @@ static void add_unknown_vcpus(struct host_reading *reading, size_t count)
     }
 }
 
-static uint64_t other_threads_ns(struct host_times *times, uint64_t vcpus_ns, bool vcpu_ended)
+static uint64_t other_threads_ns(struct host_times *times, uint64_t vcpus_ns)
 {
     uint64_t rest_ns = quantity_rise(times->process_start_ns + vcpus_ns, times->process_ns);
-    if (vcpu_ended)
+    if (times->vcpu_ended)
         times->unplaced_ns = quantity_rise(times->vmm_ns, rest_ns);
-    times->vmm_ns = MAX(times->vmm_ns, quantity_rise(times->unplaced_ns, rest_ns));
-    return times->vmm_ns;
+    return MAX(times->vmm_ns, quantity_rise(times->unplaced_ns, rest_ns));
 }
 
 static void forget_times(struct host_reading *reading)
@@ -190,30 +214,39 @@ static void forget_times(struct host_reading *reading)
         row->run_ns = row->wait_ns = UNMEASURED;
 }
 
-void host_times_read(struct host_times *times, bool alive, bool per_vcpu, struct host_reading *reading)
+void host_times_sample(struct host_times *times, bool alive)
 {
-    reading->by_vcpu.count = 0;
-    forget_times(reading);
-    if (!times->vcpus_known || times->blind)
-        return;
-
+    times->alive = alive;
+    times->vcpu_ended = false;
+    times->vmm_ns = times->reported_vmm_ns;
     uint64_t process_ns =
         alive && times->process_start_ns != UNMEASURED ? read_clock(times->clock) : UNMEASURED;
     if (process_ns != UNMEASURED)
         times->process_ns = process_ns;
-    uint64_t workers_ns = 0;
-    size_t unnumbered = 0;
-    bool vcpu_ended = false, vcpu_left = false;
-    reading->vcpu_run_ns = reading->vcpu_wait_ns = 0;
     VEC_EACH(thread, &times->threads) {
         bool was_open = thread->fd >= 0;
         sample(thread);
+        times->vcpu_ended |= thread->is.role == THREAD_VCPU && was_open && thread->fd < 0;
+    }
+}
+
+void host_times_report(struct host_times *times, bool per_vcpu, struct host_reading *reading)
+{
+    reading->by_vcpu.count = 0;
+    forget_times(reading);
+    if (!times->vcpus_known || has_unread_thread(times))
+        return;
+
+    uint64_t workers_ns = 0;
+    size_t unnumbered = 0;
+    bool vcpu_left = false;
+    reading->vcpu_run_ns = reading->vcpu_wait_ns = 0;
+    VEC_EACH(thread, &times->threads) {
         struct schedstat risen = {quantity_rise(thread->start.run_ns, thread->last.run_ns),
                                   quantity_rise(thread->start.wait_ns, thread->last.wait_ns)};
         workers_ns += thread->is.role == THREAD_VHOST_WORKER ? risen.run_ns : 0;
         if (thread->is.role != THREAD_VCPU)
             continue;
-        vcpu_ended |= was_open && thread->fd < 0;
         vcpu_left |= thread->fd >= 0;
         reading->vcpu_run_ns += risen.run_ns;
         reading->vcpu_wait_ns += risen.wait_ns;
@@ -225,9 +258,11 @@ void host_times_read(struct host_times *times, bool alive, bool per_vcpu, struct
     add_unknown_vcpus(reading, unnumbered);
     VEC_SORT(&reading->by_vcpu, compare_vcpus);
 
-    if (times->process_start_ns != UNMEASURED)
-        reading->vmm_run_ns = other_threads_ns(times, reading->vcpu_run_ns, vcpu_ended) + workers_ns;
+    if (times->process_start_ns != UNMEASURED) {
+        times->reported_vmm_ns = other_threads_ns(times, reading->vcpu_run_ns);
+        reading->vmm_run_ns = times->reported_vmm_ns + workers_ns;
+    }
     /* A thread takes its times with it, so what an ended VM did since the last read is not known. */
-    if (!vcpu_left && (vcpu_ended || !alive))
+    if (!vcpu_left && (times->vcpu_ended || !times->alive))
         forget_times(reading);
 }

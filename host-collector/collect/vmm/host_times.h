@@ -2,7 +2,7 @@
  */
 #pragma once
 
-#include "collect/vmm/notices.h"
+#include "base/notices.h"
 #include "collect/vmm/vmm_requests.h"
 #include "model/sample.h"
 
@@ -12,9 +12,10 @@ struct host_times;
 struct host_times *host_times_create(const struct host_vmm *vmm, struct notices *notices);
 void host_times_destroy(struct host_times *times);
 
-void host_times_follow(struct host_times *times, const struct host_survey *survey);
-/*
- * Sets the reading's vCPU and VMM times, and with `per_vcpu` its list. `alive` says that the pid is still the
- * VMM's.
- */
-void host_times_read(struct host_times *times, bool alive, bool per_vcpu, struct host_reading *reading);
+/* Returns false if a thread's times could not be opened. The next call tries again, and the times are unknown until then. */
+bool host_times_follow(struct host_times *times, const struct host_survey *survey);
+
+/* Reads the times. `alive` says that the pid is still the VMM's. */
+void host_times_sample(struct host_times *times, bool alive);
+/* Sets the reading's vCPU and VMM times, and with `per_vcpu` its list, from what has been read. */
+void host_times_report(struct host_times *times, bool per_vcpu, struct host_reading *reading);

@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "model/status.h"
+#include "base/backoff.h"
 
 enum {
     LEVELS_MAX = 1024,
@@ -45,17 +46,20 @@ static bool has_quota(const struct throttle_level *level)
            text[0] != '-' && !text_after(text, "max");
 }
 
-static bool sample(struct throttle_level *level)
+static bool sample(struct throttle *throttle, struct throttle_level *level)
 {
     uint64_t now = read_throttled_ns(level->directory, level->is_v1);
-    if (now == UNMEASURED)
+    if (now == UNMEASURED) {
+        throttle->has_failed |= errno_is_transient(errno);
         return false;
+    }
+    level->has_quota |= now > level->last_ns;
     level->risen_ns += quantity_rise(level->last_ns, now);
     level->last_ns = now;
     return true;
 }
 
-static void follow_level(struct throttle *throttle, const char *directory, bool is_v1)
+static void follow_level(struct throttle *throttle, const char *directory, bool is_v1, uint64_t waited_ns)
 {
     VEC_EACH(level, &throttle->levels) {
         if (!text_equal(level->directory, directory))
@@ -63,48 +67,77 @@ static void follow_level(struct throttle *throttle, const char *directory, bool 
         if (!level->current) {
             level->current = true;
             level->has_quota = has_quota(level);
-            sample(level);
+            sample(throttle, level);
         }
         return;
     }
     uint64_t start = read_throttled_ns(directory, is_v1);
-    throttle->blind |= start == UNMEASURED && (errno == EACCES || errno == ENOTDIR);
+    if (start == UNMEASURED) {
+        throttle->has_failed |= errno_is_transient(errno);
+        throttle->is_incomplete |= errno == EACCES || errno == ENOTDIR || errno_is_transient(errno);
+    }
     if (start == UNMEASURED || throttle->levels.count >= LEVELS_MAX)
         return;
     struct throttle_level *level = VEC_ADD(&throttle->levels);
-    *level = (struct throttle_level){memory_copy_string(directory), .is_v1 = is_v1, .current = true,
-                                     .last_ns = start};
+    *level = (struct throttle_level){memory_copy_string(directory), .is_v1 = is_v1, .current = true, .last_ns = start};
     for (const char *slash = directory; (slash = strchr(slash, '/')); slash++)
         level->depth++;
     level->has_quota = has_quota(level);
+    level->risen_ns = level->has_quota ? MIN(start, waited_ns) : 0;
 }
 
-void throttle_follow(struct throttle *throttle, const struct cgroup_mount *mount, const char *cgroups,
-                     size_t size)
+static void follow_cgroup(struct throttle *throttle, const struct cgroup_mount *mount, const char *cgroup,
+                          uint64_t waited_ns)
 {
+    char directory[CGROUP_PATH_SIZE];
+    if (!cgroup_directory_parse(mount, cgroup, directory))
+        return;
+    follow_level(throttle, directory, mount->is_v1, waited_ns);
+    while (strlen(directory) > strlen(mount->directory)) {
+        *strrchr(directory, '/') = '\0';
+        follow_level(throttle, directory, mount->is_v1, waited_ns);
+    }
+}
+
+bool throttle_follow(struct throttle *throttle, const struct cgroup_mount *mount, const char *cgroups, size_t size)
+{
+    throttle->is_incomplete = throttle->has_failed = false;
     VEC_EACH(level, &throttle->levels)
         level->current = false;
-    for (size_t at = 0; at < size; at += strlen(cgroups + at) + 1) {
-        char directory[CGROUP_PATH_SIZE];
-        if (!cgroup_directory_parse(mount, cgroups + at, directory))
-            continue;
-        follow_level(throttle, directory, mount->is_v1);
-        while (strlen(directory) > strlen(mount->directory)) {
-            *strrchr(directory, '/') = '\0';
-            follow_level(throttle, directory, mount->is_v1);
-        }
-    }
+    for (size_t at = 0; at < size; at += strlen(cgroups + at) + 1)
+        follow_cgroup(throttle, mount, cgroups + at, 0);
     for (size_t i = throttle->levels.count; i-- > 0;) {
         if (!throttle->levels.items[i].current) {
             free(throttle->levels.items[i].directory);
             VEC_REMOVE(&throttle->levels, i);
         }
     }
+    return !throttle->has_failed;
+}
+
+void throttle_sample(struct throttle *throttle)
+{
+    throttle->vanished = throttle->has_failed = false;
+    VEC_EACH(level, &throttle->levels)
+        throttle->vanished |= level->has_quota && !sample(throttle, level);
+}
+
+bool throttle_look_for_quotas(struct throttle *throttle, const struct cgroup_mount *mount, const char *cgroup,
+                              uint64_t waited_ns)
+{
+    size_t known = throttle->levels.count;
+    if (!known)
+        return false;
+    VEC_EACH(level, &throttle->levels)
+        if (!level->has_quota)
+            sample(throttle, level);
+    follow_cgroup(throttle, mount, cgroup, waited_ns);
+    return throttle->levels.count > known || throttle->has_failed;
 }
 
 /* Siblings, such as libvirt's one for each vCPU, add up. A parent's quota stops the same threads as theirs.
  */
-static uint64_t worst_depth(const struct throttle *throttle)
+uint64_t throttle_pending_ns(const struct throttle *throttle)
 {
     uint64_t worst = 0;
     VEC_EACH(level, &throttle->levels) {
@@ -118,13 +151,11 @@ static uint64_t worst_depth(const struct throttle *throttle)
     return worst;
 }
 
-uint64_t throttle_read(struct throttle *throttle)
+uint64_t throttle_total(struct throttle *throttle)
 {
-    throttle->vanished = false;
-    VEC_EACH(level, &throttle->levels)
-        throttle->vanished |= level->has_quota && !sample(level);
-    throttle->total_ns = quantity_add(throttle->total_ns, worst_depth(throttle));
+    throttle->total_ns = quantity_add(throttle->total_ns, throttle_pending_ns(throttle));
     VEC_EACH(level, &throttle->levels)
         level->risen_ns = 0;
-    return throttle->levels.count && !throttle->blind ? throttle->total_ns : UNMEASURED;
+    bool is_known = throttle->levels.count && !throttle->is_incomplete && !throttle->has_failed;
+    return is_known ? throttle->total_ns : UNMEASURED;
 }

@@ -10,17 +10,29 @@ struct throttle_level;
 struct throttle {
     VEC(struct throttle_level) levels;
     uint64_t total_ns;
-    bool blind;    /* a level could not be read, so the total may lack its part */
-    bool vanished; /* at the last read, a level with a quota was gone */
+    bool is_incomplete; /* a cgroup could not be followed, so the total may lack its part */
+    bool has_failed;    /* since the last throttle_sample, a shortage kept a cgroup from being read */
+    bool vanished;      /* since then, a cgroup with a quota was found to be gone */
 };
 
 void throttle_deinit(struct throttle *throttle);
 
 /*
- * Says which cgroups the VM is in now: `cgroups` has the texts of its threads' /proc/PID/cgroup, each ended
- * by a NUL. Only levels with a quota are read at each tick; one that gets a quota is caught up with here.
+ * Says which cgroups the VM is in now: `cgroups` has the texts of its threads' /proc/PID/cgroup, each ended by a NUL.
+ * Returns false after a shortage of descriptors or memory.
  */
-void throttle_follow(struct throttle *throttle, const struct cgroup_mount *mount, const char *cgroups,
-                     size_t size);
+bool throttle_follow(struct throttle *throttle, const struct cgroup_mount *mount, const char *cgroups, size_t size);
+
+/* Reads the cgroups that are known to have a quota. */
+void throttle_sample(struct throttle *throttle);
+/* What they have added since the last throttle_total. */
+uint64_t throttle_pending_ns(const struct throttle *throttle);
+/*
+ * Catches up with the other cgroups, and adds any new ones of `cgroup`, the text of one thread's cgroup file. Returns
+ * whether throttle_follow should be called soon. The VM may have joined those after they were throttled, so it is charged with at most
+ * `waited_ns` of their throttled time.
+ */
+bool throttle_look_for_quotas(struct throttle *throttle, const struct cgroup_mount *mount, const char *cgroup,
+                              uint64_t waited_ns);
 /* Since the first throttle_follow, summed over the host's CPUs; or UNMEASURED. */
-uint64_t throttle_read(struct throttle *throttle);
+uint64_t throttle_total(struct throttle *throttle);

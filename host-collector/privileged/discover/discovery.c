@@ -8,6 +8,7 @@
 #include "privileged/discover/kvm_events.h"
 #include "privileged/discover/vm_describe.h"
 #include "privileged/discover/vm_descriptors.h"
+#include "base/backoff.h"
 
 /* Reading one descriptor's link takes 2 to 8 us. These are the times to let pass for each link that is read.
  */
@@ -141,6 +142,7 @@ static int gather_news(struct discovery *discovery, struct error *error)
             process->due_ns = 0;
         }
     }
+    lost |= result < 0 && threads.count;
     VEC_FREE(&threads);
     if (lost) {
         /* Anyone with /dev/kvm can make events get lost, so a look at everything has a price limit too. */
@@ -160,8 +162,8 @@ static bool is_alive(const struct found_vm *vm)
            stat.start_ticks == vm->process.start_ticks;
 }
 
-/* `descriptors` is NULL if they are hidden from us. */
-static void update_vm(struct discovery *discovery, struct process *process, const struct proc_stat *stat,
+/* `descriptors` is NULL if they are hidden from us. Returns false after a shortage of descriptors or memory. */
+static bool update_vm(struct discovery *discovery, struct process *process, const struct proc_stat *stat,
                       const struct vm_descriptors *descriptors)
 {
     bool proven = descriptors && descriptors->vm_fd >= 0;
@@ -170,13 +172,16 @@ static void update_vm(struct discovery *discovery, struct process *process, cons
         forget_vm(discovery, process);
     if (descriptors && !proven) {
         forget_vm(discovery, process);
-        return;
+        return true;
     }
+
     bool is_new = !process->vm;
     struct found_vm *vm = process->vm = is_new ? found_vm_create(process->pid, stat, proven) : process->vm;
     discovery->changed |= is_new && vm;
-    if (!proven || !vm)
-        return;
+    if (!vm)
+        return !errno_is_transient(errno);
+    if (!proven)
+        return true;
     if (vm->process.identity.vcpus != descriptors->vcpus.count ||
         vm->vhost_vsock_fd != descriptors->vhost_vsock_fd) {
         discovery->changed = true;
@@ -186,6 +191,7 @@ static void update_vm(struct discovery *discovery, struct process *process, cons
     vm->process.identity.vcpus = (uint32_t)descriptors->vcpus.count;
     vm->vm_fd = descriptors->vm_fd;
     vm->vhost_vsock_fd = descriptors->vhost_vsock_fd;
+    return true;
 }
 
 /* Whether it has begun to make a VM, and not finished. */
@@ -217,7 +223,7 @@ static void look(struct discovery *discovery, struct process *process)
     struct proc_stat stat;
     if (!proc_read_stat(process->pid, &stat)) {
         process->hidden = errno == EACCES || errno == EPERM;
-        if (errno != EMFILE) {
+        if (!errno_is_transient(errno)) {
             forget_vm(discovery, process);
             process->due_ns = discovery->now_ns + LOOK_PERIOD_NS;
         }
@@ -234,13 +240,14 @@ static void look(struct discovery *discovery, struct process *process)
     struct vm_descriptors descriptors;
     bool seen = vm_descriptors_read(process->pid, stat.parent, &descriptors) == 0;
     process->hidden = !seen && stat.state != 'Z' && (errno == EACCES || errno == EPERM);
+    bool is_short = !seen && errno_is_transient(errno);
     if (seen || process->hidden)
-        update_vm(discovery, process, &stat, seen ? &descriptors : NULL);
-    else if (errno != EMFILE)
+        is_short = !update_vm(discovery, process, &stat, seen ? &descriptors : NULL);
+    else if (!is_short)
         forget_vm(discovery, process);
     process->cost = descriptors.count + LINKS_PER_LOOK;
     process->half_made = is_half_made(process, &descriptors);
-    process->looked = true;
+    process->looked = !is_short; /* after a shortage it stays due */
     vm_descriptors_deinit(&descriptors);
 }
 

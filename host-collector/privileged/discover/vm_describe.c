@@ -7,22 +7,28 @@
 #include "base/text.h"
 #include "privileged/discover/vm_descriptors.h"
 #include "privileged/discover/vmm_root.h"
+#include "base/backoff.h"
 
 enum {
     COMMAND_LINE_MAX = 1 << 20,
     CONFIG_MAX = 1 << 18,
 };
 
-static void read_arguments(pid_t pid, bool proven, struct vmm_arguments *arguments)
+/* Fails, with errno set, only for a shortage: a VM that is described from nothing would keep its wrong name. */
+static int read_arguments(pid_t pid, bool proven, struct vmm_arguments *arguments)
 {
     byte_vec bytes = {0};
+    struct error error = {0};
     /* Of one that is too long, the start is still there. */
-    file_read_all(&bytes, COMMAND_LINE_MAX, "/proc/%d/cmdline", pid);
+    if (file_read_all(&bytes, COMMAND_LINE_MAX, "/proc/%d/cmdline", pid) < 0)
+        error.code = errno;
     vmm_arguments_parse(bytes.items, bytes.count, arguments);
     if (proven && arguments->config_path[0] &&
-        vmm_root_read(pid, arguments->config_path, CONFIG_MAX, &bytes, NULL) == 0)
+        vmm_root_read(pid, arguments->config_path, CONFIG_MAX, &bytes, &error) == 0)
         vmm_arguments_add_firecracker_config(bytes.items, bytes.count, arguments);
     VEC_FREE(&bytes);
+    errno = error.code;
+    return errno_is_transient(errno) ? -1 : 0;
 }
 
 static void read_executable(pid_t pid, char path[PATH_MAX])
@@ -65,14 +71,16 @@ static bool looks_like_vm(const struct vmm_arguments *arguments)
 struct found_vm *found_vm_create(pid_t pid, const struct proc_stat *stat, bool proven)
 {
     struct vmm_arguments arguments;
-    read_arguments(pid, proven, &arguments);
-    if (!proven && !looks_like_vm(&arguments))
+    if (read_arguments(pid, proven, &arguments) < 0 || (!proven && !looks_like_vm(&arguments)))
+        return NULL;
+    int directory = proven ? vm_descriptors_open(pid) : -1;
+    if (proven && directory < 0 && errno_is_transient(errno))
         return NULL;
 
     struct found_vm *vm = NEW(struct found_vm);
     vm->arguments = arguments;
     vm->proven = proven;
-    vm->directory = proven ? vm_descriptors_open(pid) : -1;
+    vm->directory = directory;
     vm->vm_fd = vm->vhost_vsock_fd = -1;
     describe(pid, stat, &arguments, &vm->process);
     return vm;

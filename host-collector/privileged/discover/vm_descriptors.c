@@ -8,6 +8,7 @@
 #include "base/parse.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "base/backoff.h"
 
 enum {
     LINK_SIZE = 256,
@@ -92,7 +93,7 @@ int vm_descriptors_read(pid_t pid, pid_t parent, struct vm_descriptors *descript
         if (!parse_u64(entry->d_name, &fd))
             continue;
         /* The list can be open to us while the links are not. */
-        if (!read_link(directory, entry->d_name, link) && errno == EACCES && !descriptors->count)
+        if (!read_link(directory, entry->d_name, link) && (errno_is_transient(errno) || (errno == EACCES && !descriptors->count)))
             return -1;
         descriptors->count++;
         const char *vcpu = text_after(link, "anon_inode:kvm-vcpu:");
