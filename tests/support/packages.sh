@@ -5,8 +5,7 @@ native_arch=$(dpkg --print-architecture)
 
 # What the product links. A native build installs them; a cross build unpacks them into the cache.
 libraries=(libc6-dev libprotobuf-c-dev libuv1-dev libpfm4-dev libjansson-dev libelf-dev libdw-dev
-    zlib1g-dev liblzma-dev libbz2-dev libiberty-dev libbpf-dev libsqlite3-dev libmicrohttpd-dev libncurses-dev
-    libinih-dev)
+    zlib1g-dev liblzma-dev libbz2-dev libiberty-dev libbpf-dev libsqlite3-dev libmicrohttpd-dev libncurses-dev)
 
 packages_for() {
     local tools=(cmake ninja-build pkgconf gcc libc6-dev clang protobuf-compiler protobuf-c-compiler)
