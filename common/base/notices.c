@@ -1,18 +1,18 @@
 #include "base/notices.h"
 
 #include <stdarg.h>
-#include <stdio.h>
 
 #include "base/clock.h"
 #include "base/log.h"
 #include "base/map.h"
+#include "base/text.h"
 
-#define FORMAT_ARGUMENTS(text, format) \
-    do { \
-        va_list arguments; \
-        va_start(arguments, format); \
-        vsnprintf(text, sizeof(text), format, arguments); \
-        va_end(arguments); \
+#define FORMAT_ARGUMENTS(text, format)                                                                       \
+    do {                                                                                                     \
+        va_list arguments;                                                                                   \
+        va_start(arguments, format);                                                                         \
+        text_vformat(text, sizeof(text), format, arguments);                                                 \
+        va_end(arguments);                                                                                   \
     } while (0)
 
 static void free_held(struct notices *notices)

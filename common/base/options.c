@@ -10,7 +10,7 @@ enum {
     HELP_COLUMN = 28
 };
 
-struct parser {
+struct option_parser {
     struct options *options;
     char **next; /* the arguments that are left, terminated by NULL */
     struct error error;
@@ -49,7 +49,7 @@ static void print_help(const struct options *options)
         printf("\nExamples:\n%s\n", options->examples);
 }
 
-static int refuse_flag(struct parser *parser, const char *flag, const char *nearest)
+static int refuse_flag(struct option_parser *parser, const char *flag, const char *nearest)
 {
     for (const struct option_hint *hint = parser->options->hints; hint && hint->flag; hint++)
         if (text_equal(hint->flag, flag))
@@ -58,7 +58,7 @@ static int refuse_flag(struct parser *parser, const char *flag, const char *near
 }
 
 /* Finds "-x" or "--name". `typed` is the whole argument, which says more about what was meant. */
-static const struct option_spec *find_spec(struct parser *parser, const char *flag, const char *typed,
+static const struct option_spec *find_spec(struct option_parser *parser, const char *flag, const char *typed,
                                            const struct option_group **group)
 {
     struct text_nearest nearest = {.typed = flag[1] == '-' ? flag : typed};
@@ -83,8 +83,8 @@ static const struct option_spec *find_spec(struct parser *parser, const char *fl
     return NULL;
 }
 
-static int apply(struct parser *parser, const struct option_group *group, const struct option_spec *spec,
-                 const char *flag, const char *value)
+static int apply(struct option_parser *parser, const struct option_group *group,
+                 const struct option_spec *spec, const char *flag, const char *value)
 {
     if (value && !spec->argument)
         return error_set(&parser->error, "%s takes no value", flag);
@@ -96,7 +96,7 @@ static int apply(struct parser *parser, const struct option_group *group, const 
     return group->apply(group->target, spec->id, value, &parser->error);
 }
 
-static int parse_long(struct parser *parser, const char *argument)
+static int parse_long(struct option_parser *parser, const char *argument)
 {
     char flag[128];
     int length = (int)strcspn(argument, "=");
@@ -106,7 +106,7 @@ static int parse_long(struct parser *parser, const char *argument)
     return spec ? apply(parser, group, spec, flag, argument[length] ? argument + length + 1 : NULL) : -1;
 }
 
-static int parse_letters(struct parser *parser, const char *argument)
+static int parse_letters(struct option_parser *parser, const char *argument)
 {
     for (const char *letter = argument + 1; *letter; letter++) {
         const char flag[] = {'-', *letter, '\0'};
@@ -122,7 +122,7 @@ static int parse_letters(struct parser *parser, const char *argument)
     return 0;
 }
 
-static int add_operand(struct parser *parser, const char *argument)
+static int add_operand(struct option_parser *parser, const char *argument)
 {
     struct options *options = parser->options;
     if (options->operand_count < options->most_operands) {
@@ -135,7 +135,7 @@ static int add_operand(struct parser *parser, const char *argument)
     return error_set(&parser->error, "unexpected argument \"%s\"; usage: %s", argument, options->usage);
 }
 
-static int parse_rest(struct parser *parser)
+static int parse_rest(struct option_parser *parser)
 {
     if (parser->options->takes_command) {
         if (!*parser->next)
@@ -149,7 +149,7 @@ static int parse_rest(struct parser *parser)
     return 0;
 }
 
-static int parse_arguments(struct parser *parser)
+static int parse_arguments(struct option_parser *parser)
 {
     while (*parser->next) {
         const char *argument = *parser->next++;
@@ -175,7 +175,7 @@ bool options_parse(struct options *options, int argc, char **argv, int *status)
             return false;
         }
     }
-    struct parser parser = {.options = options, .next = argv + 1};
+    struct option_parser parser = {.options = options, .next = argv + 1};
     int result = parse_arguments(&parser);
     if (result == 0 && options->operand_count < options->least_operands)
         result = error_set(&parser.error, "an argument is missing; usage: %s", options->usage);

@@ -67,8 +67,7 @@ bool text_copy(char *buffer, size_t size, const char *text)
     return whole;
 }
 
-__attribute__((format(printf, 3, 0))) static bool format_list(char *buffer, size_t size, const char *format,
-                                                              va_list arguments)
+bool text_vformat(char *buffer, size_t size, const char *format, va_list arguments)
 {
     int length = vsnprintf(buffer, size, format, arguments);
     if (length >= 0 && (size_t)length < size)
@@ -81,7 +80,7 @@ bool text_format(char *buffer, size_t size, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
-    bool whole = format_list(buffer, size, format, arguments);
+    bool whole = text_vformat(buffer, size, format, arguments);
     va_end(arguments);
     return whole;
 }
@@ -91,7 +90,7 @@ bool text_append(char *buffer, size_t size, const char *format, ...)
     size_t used = strlen(buffer);
     va_list arguments;
     va_start(arguments, format);
-    bool whole = format_list(buffer + used, size - used, format, arguments);
+    bool whole = text_vformat(buffer + used, size - used, format, arguments);
     va_end(arguments);
     return whole;
 }

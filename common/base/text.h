@@ -1,11 +1,15 @@
 /* Strings in fixed buffers. What does not fit is cut at a whole UTF-8 character; the result is terminated. */
 #pragma once
 
+#include <stdarg.h>
+
 #include "base/macros.h"
 
 /* Each returns whether all of it fitted. */
 bool text_copy(char *buffer, size_t size, const char *text);
 bool text_format(char *buffer, size_t size, const char *format, ...) PRINTF_LIKE(3);
+bool text_vformat(char *buffer, size_t size, const char *format, va_list arguments)
+    __attribute__((format(printf, 3, 0)));
 bool text_append(char *buffer, size_t size, const char *format, ...) PRINTF_LIKE(3);
 
 /*

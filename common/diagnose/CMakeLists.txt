@@ -1,1 +1,1 @@
-vmperf_library(LINKS base model probe)
+vmperf_library(LINKS base model)

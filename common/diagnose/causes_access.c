@@ -1,7 +1,6 @@
 /* Why an event does not open. */
 #include <inttypes.h>
 #include <stdarg.h>
-#include <stdio.h>
 
 #include "base/text.h"
 #include "diagnose/causes.h"
@@ -16,7 +15,7 @@ void causes_set(struct diagnosis *diagnosis, enum vpmu_status status, const char
     char cause[2 * DIAGNOSIS_TEXT_SIZE];
     va_list arguments;
     va_start(arguments, format);
-    vsnprintf(cause, sizeof cause, format, arguments);
+    text_vformat(cause, sizeof cause, format, arguments);
     va_end(arguments);
     TEXT_COPY(diagnosis->cause, cause);
     TEXT_COPY(diagnosis->reason, reason);

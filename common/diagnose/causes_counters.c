@@ -4,7 +4,6 @@
 #include "base/text.h"
 #include "diagnose/causes.h"
 #include "diagnose/outcome.h"
-#include "probe/holders.h"
 
 #define FIX(...) TEXT_APPEND(diagnosis->fix, __VA_ARGS__)
 

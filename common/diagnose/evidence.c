@@ -5,7 +5,6 @@
 #include "base/text.h"
 #include "diagnose/outcome.h"
 #include "diagnose/rules.h"
-#include "probe/holders.h"
 
 struct evidence_writer {
     evidence_line_fn *line;

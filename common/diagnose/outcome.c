@@ -1,5 +1,7 @@
 #include "diagnose/outcome.h"
 
+#include "base/text.h"
+
 /* Reading the counter and taking interrupts add far less than this. */
 #define TOLERANCE_PERCENT 5
 #define FASTEST_CLOCK_GHZ 20
@@ -103,4 +105,17 @@ enum event_status outcome_status(enum outcome outcome)
                                                  [OUTCOME_MISSING] = EVENT_NOT_SUPPORTED,
                                                  [OUTCOME_DENIED] = EVENT_DENIED};
     return statuses[outcome];
+}
+
+const char *holders_describe(const struct machine_facts *machine, char text[HOLDERS_TEXT_SIZE])
+{
+    text[0] = '\0';
+    for (size_t i = 0; i < machine->holder_count; i++) {
+        const struct holder *holder = &machine->holders[i];
+        text_append(text, HOLDERS_TEXT_SIZE, "%s%s (pid %u, %u event%s)", i ? ", " : "", holder->name,
+                    holder->pid, holder->events, holder->events == 1 ? "" : "s");
+    }
+    if (machine->holders_seen > (int64_t)machine->holder_count)
+        text_append(text, HOLDERS_TEXT_SIZE, " and more");
+    return text;
 }

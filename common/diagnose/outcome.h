@@ -29,3 +29,7 @@ enum outcome outcome_of_event(const struct event_facts *event);
 bool outcome_is_good(enum outcome outcome);
 bool outcome_is_miscount(enum outcome outcome);
 enum event_status outcome_status(enum outcome outcome);
+
+#define HOLDERS_TEXT_SIZE 768
+/* "perf (pid 812, 7 events), ...". Returns `text`. */
+const char *holders_describe(const struct machine_facts *machine, char text[HOLDERS_TEXT_SIZE]);

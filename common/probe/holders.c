@@ -60,16 +60,3 @@ void holders_find(const char *root, struct machine_facts *machine)
     machine->holders_seen = seen > 0 || complete ? seen : FACT_UNKNOWN;
     VEC_FREE(&pids);
 }
-
-const char *holders_describe(const struct machine_facts *machine, char text[HOLDERS_TEXT_SIZE])
-{
-    text[0] = '\0';
-    for (size_t i = 0; i < machine->holder_count; i++) {
-        const struct holder *holder = &machine->holders[i];
-        text_append(text, HOLDERS_TEXT_SIZE, "%s%s (pid %u, %u event%s)", i ? ", " : "", holder->name,
-                    holder->pid, holder->events, holder->events == 1 ? "" : "s");
-    }
-    if (machine->holders_seen > (int64_t)machine->holder_count)
-        text_append(text, HOLDERS_TEXT_SIZE, " and more");
-    return text;
-}

@@ -10,7 +10,3 @@
  * prepended to /proc.
  */
 void holders_find(const char *root, struct machine_facts *machine);
-
-#define HOLDERS_TEXT_SIZE 768
-/* "perf (pid 812, 7 events), ...". Returns `text`. */
-const char *holders_describe(const struct machine_facts *machine, char text[HOLDERS_TEXT_SIZE]);

@@ -121,7 +121,7 @@ static void anything_else_is_refused_with_its_line_and_cause(void **state)
         {"[vm a]\nevnts = a", "f.ini:2: ", "the nearest is \"events\""},
         {"[vm a]\nname = # none", "f.ini:2: ", "has no value"},
         {"[vm a]\nname = a b", "f.ini:2: ", "one name or several"},
-        {"[vm a]\nname = \"a, b\"", "f.ini:2: ", "Quote each"},
+        {"[vm a]\nname = \"a, b\"", "f.ini:2: ", "is ambiguous"},
         {"[vm a]\nname = \"a", "f.ini:2: ", "no closing quote"},
         {"[vm a]\nname = “a”", "f.ini:2: ", "typographic"},
         {"[vm a]\nname = a, a", "f.ini:2: ", "two targets"},
