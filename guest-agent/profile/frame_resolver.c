@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "profile/notes.h"
+#include "base/text.h"
 
 enum {
     CACHED_MAX = 1 << 18,
@@ -27,7 +27,7 @@ void frame_resolver_deinit(struct frame_resolver *resolver)
         dso_destroy(*dso);
     VEC_FREE(&resolver->dsos);
     VEC_FREE(&resolver->jit_frames);
-    VEC_FREE(&resolver->notes);
+    notices_deinit(&resolver->notes);
 }
 
 static bool has_room(const struct calltree *tree)
@@ -45,10 +45,8 @@ uint32_t frame_resolver_intern(struct frame_resolver *resolver, enum frame_kind 
     uint32_t name = calltree_name(resolver->tree, kind, clean, file, has_room(resolver->tree));
     if (name || kind == FRAME_FILE)
         return name;
-    if (!resolver->full)
-        NOTES_ADD(&resolver->notes,
-                  "there are more names than a profile holds: the rest show as [more names]");
-    resolver->full = true;
+    notices_say_once(&resolver->notes,
+                     "there are more names than a profile holds: the rest show as [more names]");
     return calltree_name(resolver->tree, FRAME_NOTE, "[more names]", 0, true);
 }
 
@@ -119,9 +117,9 @@ static void report_failure(struct frame_resolver *resolver, struct dso *dso)
         return;
     dso->reported = true;
     if (resolver->failures < FAILURES_REPORTED_MAX)
-        NOTES_ADD(&resolver->notes, "no names from %.200s: %s", dso->file->path, dso->failure.text);
+        notices_say(&resolver->notes, "no names from %.200s: %s", dso->file->path, dso->failure.text);
     else if (resolver->failures == FAILURES_REPORTED_MAX)
-        NOTES_ADD(&resolver->notes, "more files give no names");
+        notices_say(&resolver->notes, "more files give no names");
     resolver->failures++;
 }
 

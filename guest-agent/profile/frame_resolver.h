@@ -6,6 +6,7 @@
 
 #include <stdatomic.h>
 
+#include "base/notices.h"
 #include "profile/dso.h"
 #include "stacks/calltree.h"
 
@@ -22,9 +23,8 @@ struct frame_resolver {
     VEC(struct dso *) dsos; /* indexed by code_file id; NULL until the file is sampled */
     size_t cached;          /* the number of cached addresses in all DSOs */
     VEC(struct unresolved_jit_frame) jit_frames;
-    profile_note_vec notes;
+    struct notices notes;
     size_t failures;
-    bool full;
     atomic_bool cancelled; /* any thread may set it to cut the current work short */
 };
 

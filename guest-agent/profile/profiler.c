@@ -2,8 +2,9 @@
 
 #include <malloc.h>
 
+#include "base/clock.h"
+#include "base/text.h"
 #include "profile/aggregate.h"
-#include "profile/notes.h"
 #include "profile/sample_decoder.h"
 
 enum {
@@ -32,7 +33,7 @@ struct profiler {
     struct sampling_config sampling;
     struct selection *selection;
     struct sample_decoder decoder;
-    profile_note_vec notes;
+    struct notices notes;
     struct target_set matches_sent;
 
     /* The pool's thread owns these while `working` is set. */
@@ -55,7 +56,7 @@ static void free_if_unused(struct profiler *profiler)
     aggregate_deinit(&profiler->aggregate);
     sample_decoder_deinit(&profiler->decoder);
     batch_deinit(&profiler->batch);
-    VEC_FREE(&profiler->notes);
+    notices_deinit(&profiler->notes);
     free(profiler);
     /* An agent that goes back to counting should not keep a profile's megabytes. */
     malloc_trim(0);
@@ -79,11 +80,24 @@ void profiler_destroy(struct profiler *profiler)
     uv_close((uv_handle_t *)&profiler->timer, on_closed);
 }
 
-static void move_notes(profile_note_vec *to, profile_note_vec *from)
+static void add_note_to_page(void *page, const char *text)
 {
-    VEC_EACH(note, from)
-        VEC_PUSH(to, *note);
-    from->count = 0;
+    TEXT_COPY(VEC_ADD(&((struct profile_page *)page)->notes)->text, text);
+}
+
+/* Notes wait for the next page. The collector keeps only PROFILE_NOTES_MAX, so there is no use in more. */
+static void hold_notes(struct notices *notes)
+{
+    *notes = (struct notices){
+        .deliver = add_note_to_page, .burst = PROFILE_NOTES_MAX, .period_ns = 3600 * NS_PER_SECOND};
+    notices_hold(notes);
+}
+
+static void move_notes(struct profile_page *page, struct notices *notes)
+{
+    notes->context = page;
+    notices_release(notes);
+    notices_hold(notes);
 }
 
 static void send_page(struct profiler *profiler)
@@ -92,8 +106,8 @@ static void send_page(struct profiler *profiler)
                                 .flaws = profiler->decoder.flaws};
     calltree_take_page(&profiler->aggregate.tree, &profiler->aggregate.cursor, &page);
     page.flaws.abridged = profiler->aggregate.abridged;
-    move_notes(&page.notes, &profiler->notes);
-    move_notes(&page.notes, &profiler->aggregate.resolver.notes);
+    move_notes(&page, &profiler->notes);
+    move_notes(&page, &profiler->aggregate.resolver.notes);
     for (size_t target = 0; target < selection_target_count(profiler->selection); target++) {
         if (target_set_has(&profiler->decoder.denied, target))
             VEC_PUSH(&page.denied, (int)target);
@@ -211,8 +225,8 @@ static void on_detached(void *context, size_t target, struct tracked_process *pr
     (void)target;
     struct profiler *profiler = context;
     if (certain && !profiler->sampling.whole_machine)
-        NOTES_ADD(&profiler->notes, "%s (%d) is left out because it gained privileges", process->comm,
-                  process->pid);
+        notices_say(&profiler->notes, "%s (%d) is left out because it gained privileges", process->comm,
+                    process->pid);
 }
 
 static void on_cpu_online(void *context, int cpu)
@@ -222,9 +236,9 @@ static void on_cpu_online(void *context, int cpu)
     if (profiler->stage != STAGE_SAMPLING)
         return;
     if (sampler_add_cpu(&profiler->decoder.sampler, cpu, &error) < 0)
-        NOTES_ADD(&profiler->notes, "%s", error.text);
+        notices_say(&profiler->notes, "%s", error.text);
     else
-        NOTES_ADD(&profiler->notes, "CPU %d came online, and ran for a while before it was sampled", cpu);
+        notices_say(&profiler->notes, "CPU %d came online, and ran for a while before it was sampled", cpu);
 }
 
 /*
@@ -255,6 +269,7 @@ struct profiler *profiler_create(uv_loop_t *loop, const struct watch *watch, uin
     }
     struct profiler *profiler = NEW(struct profiler);
     profiler->hooks = *hooks;
+    hold_notes(&profiler->notes);
     uv_timer_init(loop, &profiler->timer);
     profiler->timer.data = profiler->work.data = profiler;
     const char *event = watch->events.count ? watch->events.items[0].name : NULL;
@@ -262,6 +277,7 @@ struct profiler *profiler_create(uv_loop_t *loop, const struct watch *watch, uin
     sample_decoder_init(&profiler->decoder, !watch->no_inherit, &profiler->notes);
     /* A clock event also fires on an idle CPU. Other events fire only where there is work. */
     aggregate_init(&profiler->aggregate, watch->selectors.count, profiler->sampling.setup.period_ns != 0);
+    hold_notes(&profiler->aggregate.resolver.notes);
     if (chosen < 0 || !(profiler->selection = select_targets(profiler, watch, error))) {
         profiler_destroy(profiler);
         return NULL;

@@ -1,7 +1,7 @@
 #include "profile/sample_decoder.h"
 
 #include "base/file.h"
-#include "profile/notes.h"
+#include "base/text.h"
 
 enum {
     /* Reading a process's maps blocks the event loop, so only this many are read ahead at a time. */
@@ -10,7 +10,7 @@ enum {
     FRAMES_MAX = PROFILE_DEPTH_MAX - 2,
 };
 
-void sample_decoder_init(struct sample_decoder *decoder, bool inherit, profile_note_vec *notes)
+void sample_decoder_init(struct sample_decoder *decoder, bool inherit, struct notices *notes)
 {
     int64_t depth;
     if (!file_read_number(&depth, "/proc/sys/kernel/perf_event_max_stack") || depth <= 0)
@@ -46,10 +46,8 @@ static void attach(struct sample_decoder *decoder, struct process_maps *maps, si
     struct error error;
     if (!maps->attached && sampler_attach(&decoder->sampler, maps->pid, &error) < 0) {
         target_set_add(&decoder->denied, target);
-        if (!decoder->reported_attach_failure)
-            NOTES_ADD(decoder->notes, "some processes are left out; the first was %s (%d): %s", maps->comm,
-                      maps->pid, error.text);
-        decoder->reported_attach_failure = true;
+        notices_say_first(decoder->notes, "some processes are left out; the first was %s (%d): %s",
+                          maps->comm, maps->pid, error.text);
     }
     maps->attached = true;
 }
@@ -236,9 +234,7 @@ void sample_decoder_read(struct sample_decoder *decoder)
     decoder->late_joiners.count = 0;
     /* Do this after the records, which show which processes have inherited their events. */
     load_pending(decoder);
-    if (decoder->maps_table.hit_limit && !decoder->reported_limit) {
-        decoder->reported_limit = true;
-        NOTES_ADD(decoder->notes,
-                  "there are too many processes or files to follow: some frames are [unknown]");
-    }
+    if (decoder->maps_table.hit_limit)
+        notices_say_once(decoder->notes,
+                         "there are too many processes or files to follow: some frames are [unknown]");
 }

@@ -26,12 +26,12 @@ struct sample_decoder {
     struct sample_batch batch;
     struct profile_flaws flaws;
     struct target_set denied; /* targets with a process that could not be sampled */
-    profile_note_vec *notes;
-    bool lost_records, reported_attach_failure, reported_limit;
+    struct notices *notes;
+    bool lost_records;
 };
 
 /* `notes` is borrowed. Nothing is sampled before sample_decoder_start. */
-void sample_decoder_init(struct sample_decoder *decoder, bool inherit, profile_note_vec *notes);
+void sample_decoder_init(struct sample_decoder *decoder, bool inherit, struct notices *notes);
 void sample_decoder_deinit(struct sample_decoder *decoder);
 
 /* Call it once the selection is ready. */

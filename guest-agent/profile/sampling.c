@@ -6,9 +6,9 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/scope.h"
+#include "base/text.h"
 #include "perf/counter.h"
 #include "perf/ring.h"
-#include "profile/notes.h"
 
 enum {
     PROBE_PERIOD = 200000,
@@ -95,7 +95,7 @@ static bool is_denial(int code)
 }
 
 /* Uses the widest scope that is permitted: all tasks, then single tasks, then only their user space. */
-static int find_scope(struct sampling_config *sampling, profile_note_vec *notes, struct error *error)
+static int find_scope(struct sampling_config *sampling, struct notices *notes, struct error *error)
 {
     struct perf_encoding *encoding = &sampling->encoding;
     sampling->whole_machine = opens(sampling, -1);
@@ -113,15 +113,15 @@ static int find_scope(struct sampling_config *sampling, profile_note_vec *notes,
             attr->exclude_kernel = attr->exclude_hv = attr->exclude_callchain_kernel = true;
         }
         if (opens(sampling, 0)) {
-            NOTES_ADD(notes,
-                      "user stacks only: time in the kernel is left out, since sampling it needs root");
+            notices_say(notes,
+                        "user stacks only: time in the kernel is left out, since sampling it needs root");
             return 0;
         }
     }
     return error_set(error, "cannot sample %s: %s", sampling->setup.event, perf_explain_errno(errno));
 }
 
-static uint32_t allowed_frequency(uint32_t wanted, profile_note_vec *notes)
+static uint32_t allowed_frequency(uint32_t wanted, struct notices *notes)
 {
     int64_t most;
     if (!file_read_number(&most, "/proc/sys/kernel/perf_event_max_sample_rate") || most <= 0)
@@ -129,14 +129,14 @@ static uint32_t allowed_frequency(uint32_t wanted, profile_note_vec *notes)
     most = MIN(most, PROFILE_FREQUENCY_MAX);
     if (wanted <= most)
         return wanted;
-    NOTES_ADD(notes,
-              "sampling at %d Hz, not %u: that is the most that kernel.perf_event_max_sample_rate allows",
-              (int)most, wanted);
+    notices_say(notes,
+                "sampling at %d Hz, not %u: that is the most that kernel.perf_event_max_sample_rate allows",
+                (int)most, wanted);
     return (uint32_t)most;
 }
 
 int sampling_choose(struct sampling_config *sampling, const char *name, uint32_t frequency,
-                    profile_note_vec *notes, struct error *error)
+                    struct notices *notes, struct error *error)
 {
     *sampling = (struct sampling_config){.setup.frequency = allowed_frequency(frequency, notes)};
     if (!name)

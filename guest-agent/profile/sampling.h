@@ -1,6 +1,7 @@
 /* Chooses a profile's event and frequency, and finds out how much of the machine we may sample. */
 #pragma once
 
+#include "base/notices.h"
 #include "model/profile.h"
 #include "perf/event.h"
 
@@ -16,7 +17,7 @@ struct sampling_config {
  * takes a busy loop of a few milliseconds. Any difference from the request is added to `notes`.
  */
 int sampling_choose(struct sampling_config *sampling, const char *name, uint32_t frequency,
-                    profile_note_vec *notes, struct error *error);
+                    struct notices *notes, struct error *error);
 
 /* Opens the attribute that matches the CPU's PMU. On failure, returns -1 with errno set. */
 int sampling_open(const struct sampling_config *sampling, pid_t thread, int cpu);
