@@ -83,6 +83,18 @@ static const struct option_spec *find_spec(struct option_parser *parser, const c
     return NULL;
 }
 
+/* A flag that takes no value in another tool has a hint, for the case that the next flag was taken as its
+ * value. */
+static int refuse_dash(struct option_parser *parser, const struct option_spec *spec, const char *flag,
+                       const char *value)
+{
+    for (const struct option_hint *hint = parser->options->hints; hint && hint->flag; hint++)
+        if (text_equal(hint->flag, flag))
+            return error_set(&parser->error, "%s %s; for a value that starts with a dash, write --%s=%s",
+                             flag, hint->advice, spec->name, value);
+    return 0;
+}
+
 static int apply(struct option_parser *parser, const struct option_group *group,
                  const struct option_spec *spec, const char *flag, const char *value)
 {
@@ -92,6 +104,8 @@ static int apply(struct option_parser *parser, const struct option_group *group,
         if (!*parser->next || text_equal(*parser->next, "--"))
             return error_set(&parser->error, "%s needs a value: %s %s", flag, flag, spec->argument);
         value = *parser->next++;
+        if (value[0] == '-' && refuse_dash(parser, spec, flag, value) < 0)
+            return -1;
     }
     return group->apply(group->target, spec->id, value, &parser->error);
 }

@@ -2,9 +2,12 @@
 
 #include <ctype.h>
 #include <inttypes.h>
+#include <locale.h>
 #include <stdarg.h>
 #include <stdio.h>
+#include <stdlib.h>
 #include <string.h>
+#include <wchar.h>
 
 /* The length of the well-formed UTF-8 character at `text`, or 0. */
 static size_t decode_character(const unsigned char *text, uint32_t *character)
@@ -43,6 +46,31 @@ int text_fit(const char *text, size_t most)
     while (length > 0 && ((unsigned char)text[length] & 0xc0) == 0x80)
         length--;
     return (int)length;
+}
+
+int text_width(const char *text)
+{
+    static _Thread_local locale_t unicode;
+    int width = 0;
+    for (size_t length; *text; text += MAX(length, 1)) {
+        uint32_t character;
+        length = decode_character((const unsigned char *)text, &character);
+        if (length <= 1) {
+            width++;
+            continue;
+        }
+        /* The text is UTF-8 whatever the user's locale is. */
+        unicode = unicode ? unicode : newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
+        locale_t before = uselocale(unicode);
+        width += abs(wcwidth((wchar_t)character));
+        uselocale(before);
+    }
+    return width;
+}
+
+int text_field_width(const char *text, int columns)
+{
+    return MAX(columns + (int)strlen(text) - text_width(text), 0);
 }
 
 void text_mend(char *text)

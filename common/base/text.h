@@ -25,6 +25,11 @@ void text_mend(char *text);
 /* For "%.*s": as much of the text as fits `most` bytes without cutting a UTF-8 character. */
 int text_fit(const char *text, size_t most);
 
+/* The columns that clean text takes in a terminal. */
+int text_width(const char *text);
+/* For "%-*s", which counts bytes: the width that pads the text to so many columns. */
+int text_field_width(const char *text, int columns);
+
 /* For arrays. */
 #define TEXT_COPY(array, text) text_copy(array, sizeof(array), text)
 #define TEXT_FORMAT(array, ...) text_format(array, sizeof(array), __VA_ARGS__)

@@ -70,7 +70,7 @@ size_t exit_bucket_of(uint64_t ns)
     return MIN(bucket, (size_t)EXIT_BUCKETS - 1);
 }
 
-static uint64_t bucket_start(size_t bucket)
+uint64_t exit_bucket_start(size_t bucket)
 {
     return bucket ? (4 + (uint64_t)(bucket - 1) % 4) << ((bucket - 1) / 4 + FIRST_OCTAVE - 2) : 0;
 }
@@ -85,7 +85,7 @@ uint64_t exit_reason_percentile(const struct exit_reason *reason, double share)
     for (size_t bucket = 0; bucket < EXIT_BUCKETS; bucket++) {
         seen += (double)reason->histogram[bucket];
         if (seen > 0 && seen >= share * timed)
-            return (bucket_start(bucket) + bucket_start(bucket + 1)) / 2;
+            return (exit_bucket_start(bucket) + exit_bucket_start(bucket + 1)) / 2;
     }
     return UNMEASURED;
 }

@@ -66,6 +66,8 @@ uint64_t exits_uncertain(const struct exits *exits);
 bool exit_reason_is_idle(const char *name);
 
 size_t exit_bucket_of(uint64_t ns);
+/* The shortest time that falls in a bucket. */
+uint64_t exit_bucket_start(size_t bucket);
 /* An estimate, within 12.5% above 128 ns, of the time that `share` (0 to 1) of the exits kept to; or
  * UNMEASURED. */
 uint64_t exit_reason_percentile(const struct exit_reason *reason, double share);

@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include "model/figure_fields.h"
 #include "model/watch.h"
 
 enum {
@@ -22,7 +23,7 @@ struct reading {
     /* The sum, over descriptors and reads, of each raw delta times its enabled over its running delta. */
     uint64_t scaled;
     /* The enabled time of deltas with no running time, which `scaled` says nothing about. */
-    uint64_t blind_ns;
+    uint64_t unscheduled_ns;
 };
 
 typedef VEC(struct reading) reading_vec;
@@ -40,11 +41,12 @@ struct target_reading {
     char name[TARGET_NAME_SIZE]; /* the agent gives it for TARGET_TOP only; the collector fills in the rest */
     enum target_kind kind;
     uint32_t generation; /* changes when a target of this name starts again from zero, as under --top */
-    uint32_t processes, threads;           /* alive now */
+
+#define TARGET_FIGURE FIGURE_FIELD
+#include "model/figures.def"
     uint32_t peak_processes, peak_threads; /* the most that were alive at one time since the last reading */
     bool matched;                          /* it has had a process, or its cgroup has existed */
     uint64_t watched_ns; /* for how long it has been watched, by the guest's CLOCK_MONOTONIC */
-    uint64_t cpu_ns;     /* its CPU time, idle time left out, whatever the events; or UNMEASURED */
     /* The latest cause of low counts. It holds for each span in which `incomplete_count` rises. */
     enum incomplete incomplete;
     uint64_t incomplete_count;

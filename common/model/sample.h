@@ -15,12 +15,11 @@ struct vcpu_times {
     uint64_t run_ns, wait_ns; /* or UNMEASURED */
 };
 
-/* A VM from outside, cumulative since the collector attached to it. Each time may be UNMEASURED. */
+/* A VM from outside, cumulative since the collector attached to it. Each figure may be UNMEASURED. */
 struct host_reading {
-    uint64_t vcpu_run_ns;
-    uint64_t vcpu_wait_ns; /* runnable, and waiting for a host CPU: the guest's steal */
-    uint64_t vmm_run_ns;   /* the threads that are not vCPUs */
-    uint64_t throttled_ns; /* held back by the CPU quota of the VMM's cgroup */
+
+#define HOST_FIGURE FIGURE_FIELD
+#include "model/figures.def"
     VEC(struct host_event_reading) events;
     VEC(struct vcpu_times) by_vcpu; /* empty unless asked for */
 };

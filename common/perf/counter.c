@@ -117,7 +117,7 @@ void perf_fold(struct reading *total, struct perf_value *last, struct perf_value
 
     uint64_t scaled = raw;
     if (running == 0) {
-        total->blind_ns = quantity_add(total->blind_ns, enabled);
+        total->unscheduled_ns = quantity_add(total->unscheduled_ns, enabled);
     } else if (running < enabled) {
         unsigned __int128 estimate = ((unsigned __int128)raw * enabled + running / 2) / running;
         scaled = estimate > QUANTITY_MAX ? QUANTITY_MAX : (uint64_t)estimate;

@@ -13,7 +13,23 @@ static Vmperf__Reading__Counter **encode_counters(struct wire_arena *arena, cons
         items[i]->enabled_ns = reading->enabled_ns;
         items[i]->running_ns = reading->running_ns;
         items[i]->scaled = reading->scaled;
-        items[i]->blind_ns = reading->blind_ns;
+        items[i]->unscheduled_ns = reading->unscheduled_ns;
+    }
+    return items;
+}
+
+static Vmperf__Reading__Figure **encode_figures(struct wire_arena *arena, enum figure_source source,
+                                                const void *reading, size_t *count)
+{
+    enum figure_id measured[FIGURE_COUNT];
+    for (enum figure_id id = 0; id < FIGURE_COUNT; id++)
+        if (figure_is_named(id, source) && *figure_in_reading(id, reading) != UNMEASURED)
+            measured[(*count)++] = id;
+    Vmperf__Reading__Figure **items =
+        wire_allocate_messages(arena, &vmperf__reading__figure__descriptor, *count);
+    for (size_t i = 0; i < *count; i++) {
+        items[i]->name = (char *)figure_fields[measured[i]].name;
+        items[i]->value = *figure_in_reading(measured[i], reading);
     }
     return items;
 }
@@ -35,6 +51,7 @@ static void encode_target(struct wire_arena *arena, const struct target_reading 
     message->incomplete = (Vmperf__Reading__Target__Incomplete)target->incomplete;
     message->incomplete_count = target->incomplete_count;
     message->note = wire_text(target->note);
+    message->figures = encode_figures(arena, SOURCE_TARGET, target, &message->n_figures);
     message->n_events = target->events.count;
     message->events = encode_counters(arena, &target->events);
     message->by_process =
@@ -83,8 +100,8 @@ static int decode_counters(struct reading_decoder *decoder, Vmperf__Reading__Cou
     VEC_RESERVE(readings, count);
     for (size_t i = 0; i < count; i++) {
         const Vmperf__Reading__Counter *item = items[i];
-        if (check_quantities(decoder,
-                             item->raw | item->enabled_ns | item->running_ns | item->scaled | item->blind_ns))
+        if (check_quantities(decoder, item->raw | item->enabled_ns | item->running_ns | item->scaled |
+                                          item->unscheduled_ns))
             return -1;
         *VEC_ADD(readings) = (struct reading){
             .status = event_status_of_reading((uint32_t)item->status),
@@ -92,8 +109,22 @@ static int decode_counters(struct reading_decoder *decoder, Vmperf__Reading__Cou
             .enabled_ns = item->enabled_ns,
             .running_ns = item->running_ns,
             .scaled = item->scaled,
-            .blind_ns = item->blind_ns,
+            .unscheduled_ns = item->unscheduled_ns,
         };
+    }
+    return 0;
+}
+
+static int decode_figures(struct reading_decoder *decoder, Vmperf__Reading__Figure *const *items,
+                          size_t count, enum figure_source source, void *reading)
+{
+    figures_clear_named(source, reading);
+    for (size_t i = 0; i < count; i++) {
+        if (check_quantities(decoder, items[i]->value) < 0)
+            return -1;
+        for (enum figure_id id = 0; id < FIGURE_COUNT; id++)
+            if (figure_is_named(id, source) && text_equal(figure_fields[id].name, items[i]->name))
+                *figure_in_reading(id, reading) = items[i]->value;
     }
     return 0;
 }
@@ -183,7 +214,8 @@ static int decode_target(struct reading_decoder *decoder, const Vmperf__Reading_
     target->incomplete = decode_incomplete((uint32_t)message->incomplete);
     target->incomplete_count = message->incomplete_count;
     wire_clean_text(target->note, sizeof target->note, message->note);
-    if (decode_counters(decoder, message->events, message->n_events, &target->events) < 0)
+    if (decode_figures(decoder, message->figures, message->n_figures, SOURCE_TARGET, target) < 0 ||
+        decode_counters(decoder, message->events, message->n_events, &target->events) < 0)
         return -1;
     return decode_processes(decoder, message, target);
 }

@@ -261,6 +261,7 @@ static void choose_note(const struct counted_target *target, struct target_readi
 
 void counted_target_read(struct counted_target *target, struct target_reading *reading)
 {
+    figures_clear_named(SOURCE_TARGET, reading);
     const struct event_plan *plan = &target->counting->plan;
     reading->watched_ns = clock_monotonic_ns() - target->started_ns;
     collect(target);

@@ -97,7 +97,7 @@ static void ignore_cgroup_switch_gaps(struct cpu_counting *counting)
             continue;
         event->enabled_ns = event->running_ns;
         event->scaled = event->raw;
-        event->blind_ns = 0;
+        event->unscheduled_ns = 0;
     }
 }
 

@@ -30,7 +30,7 @@ void event_counts_add(struct event_counts *counts, const struct event_counts *pa
         sum->enabled_ns = quantity_add(sum->enabled_ns, more->enabled_ns);
         sum->running_ns = quantity_add(sum->running_ns, more->running_ns);
         sum->scaled = quantity_add(sum->scaled, more->scaled);
-        sum->blind_ns = quantity_add(sum->blind_ns, more->blind_ns);
+        sum->unscheduled_ns = quantity_add(sum->unscheduled_ns, more->unscheduled_ns);
     }
     counts->cpu_ns = quantity_add(counts->cpu_ns, part->cpu_ns);
 }

@@ -8,15 +8,15 @@ struct count count_unread(enum event_status status)
 bool count_went_back(const struct reading *before, const struct reading *now)
 {
     return now->raw < before->raw || now->scaled < before->scaled || now->enabled_ns < before->enabled_ns ||
-           now->running_ns < before->running_ns || now->blind_ns < before->blind_ns;
+           now->running_ns < before->running_ns || now->unscheduled_ns < before->unscheduled_ns;
 }
 
-/* Stretches a value that stands for all of the enabled time but the blind part over the whole of it. */
-static uint64_t extrapolate(uint64_t value, uint64_t enabled_ns, uint64_t blind_ns)
+/* Stretches a value that stands for all of the enabled time but the unscheduled part over the whole of it. */
+static uint64_t extrapolate(uint64_t value, uint64_t enabled_ns, uint64_t unscheduled_ns)
 {
-    if (blind_ns == 0 || blind_ns >= enabled_ns)
+    if (unscheduled_ns == 0 || unscheduled_ns >= enabled_ns)
         return value;
-    unsigned __int128 stretched = (unsigned __int128)value * enabled_ns / (enabled_ns - blind_ns);
+    unsigned __int128 stretched = (unsigned __int128)value * enabled_ns / (enabled_ns - unscheduled_ns);
     return (uint64_t)MIN(stretched, (unsigned __int128)QUANTITY_MAX);
 }
 
@@ -39,11 +39,11 @@ struct count count_between(const struct reading *before, const struct reading *n
     } else if (count.running_ns == 0) {
         count.status = EVENT_NOT_COUNTED;
         count.value = UNMEASURED;
-        count.blind_ns = count.enabled_ns;
+        count.unscheduled_ns = count.enabled_ns;
     } else {
         count.status = EVENT_SCALED;
-        count.value =
-            extrapolate(now->scaled - before->scaled, count.enabled_ns, now->blind_ns - before->blind_ns);
+        count.value = extrapolate(now->scaled - before->scaled, count.enabled_ns,
+                                  now->unscheduled_ns - before->unscheduled_ns);
     }
     return count;
 }
@@ -58,9 +58,9 @@ void count_sum_add(struct count *sum, const struct count *part)
     sum->value = quantity_add(sum->value, part->value);
     sum->enabled_ns = quantity_add(sum->enabled_ns, part->enabled_ns);
     sum->running_ns = quantity_add(sum->running_ns, part->running_ns);
-    sum->blind_ns = quantity_add(sum->blind_ns, part->blind_ns);
+    sum->unscheduled_ns = quantity_add(sum->unscheduled_ns, part->unscheduled_ns);
     /* An interval that had no counter is multiplexing at a coarser grain, and is scaled for like it. */
-    enum event_status status = part->blind_ns ? EVENT_SCALED : part->status;
+    enum event_status status = part->unscheduled_ns ? EVENT_SCALED : part->status;
     sum->status = MAX(sum->status, status);
 }
 
@@ -73,6 +73,6 @@ void count_sum_finish(struct count *sum)
         sum->coverage = 0;
         return;
     }
-    sum->value = extrapolate(sum->value, sum->enabled_ns, sum->blind_ns);
+    sum->value = extrapolate(sum->value, sum->enabled_ns, sum->unscheduled_ns);
     sum->coverage = coverage_of(sum);
 }

@@ -25,7 +25,7 @@ static const struct {
     {"page-faults", "PERF_COUNT_SW_PAGE_FAULTS"},
 };
 
-static const struct rule {
+static const struct derivation {
     const char *key, *label, *numerator, *denominator;
     double factor;
     bool is_share;
@@ -79,7 +79,8 @@ static bool is_believable(const struct event_count *event)
     return event->count.status == EVENT_COUNTED || event->count.status == EVENT_SCALED;
 }
 
-static bool apply_rule(const struct rule *rule, const event_count_vec *events, struct derived_figure *figure)
+static bool apply_rule(const struct derivation *rule, const event_count_vec *events,
+                       struct derived_figure *figure)
 {
     VEC_EACH(above, events) {
         if (!is_believable(above) || !derived_event_is(above->name, rule->numerator))
@@ -112,10 +113,9 @@ size_t derived_figures(const event_count_vec *events, struct derived_figure figu
     return count;
 }
 
-double derived_ipc(const event_count_vec *events)
+bool derived_ipc(const event_count_vec *events, struct derived_figure *ipc)
 {
-    struct derived_figure figure;
-    return apply_rule(&rules[0], events, &figure) ? figure.value : NAN;
+    return apply_rule(&rules[0], events, ipc);
 }
 
 void derived_host_events(const struct host_snapshot *host, bool guest_mode, event_count_vec *events)

@@ -29,7 +29,7 @@ enum {
 
 /* The figures that these events allow, each key at most once. Returns their number. */
 size_t derived_figures(const event_count_vec *events, struct derived_figure figures[DERIVED_FIGURES_MAX]);
-double derived_ipc(const event_count_vec *events);
+bool derived_ipc(const event_count_vec *events, struct derived_figure *ipc);
 
 /* Appends one mode of the host's events, in the form that the functions above take. */
 void derived_host_events(const struct host_snapshot *host, bool guest_mode, event_count_vec *events);

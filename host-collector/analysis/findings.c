@@ -1,5 +1,6 @@
 #include "analysis/findings.h"
 
+#include "analysis/exit_overhead.h"
 #include "base/clock.h"
 #include "base/text.h"
 
@@ -15,8 +16,7 @@
 #define HEAVY_TIMED_EXITS_PER_SECOND 2000.0
 #define HEAVY_UNTIMED_EXITS_PER_SECOND 20000.0
 #define HEAVY_LEAST_EXITS 1000
-/* An exit of about a quarter of a second or more is a VM that was stopped, as for a snapshot. */
-#define STOP_NS (UINT64_C(1) << 28)
+
 #define POOR_COVERAGE 0.95
 #define NAME_SHOWN 120
 
@@ -78,50 +78,21 @@ static void judge_throttling(struct vm_snapshot *vm)
                 text_duration(host->throttled_ns, throttled), text_duration(vm->span_ns, span));
 }
 
-/* The exits that are not the guest asking to sleep. */
-struct overhead {
-    uint64_t count, time_ns; /* the time is UNMEASURED unless they were timed */
-    const struct exit_reason *worst;
-};
-
-/* A reason's time, less the most that its stops can have taken. */
-static uint64_t time_without_stops(const struct exit_reason *reason)
-{
-    if (!reason->histogram || reason->time_ns == UNMEASURED)
-        return reason->time_ns;
-    if (reason->histogram[EXIT_BUCKETS - 1])
-        return 0;
-    double stops_ns = 0;
-    for (uint64_t ns = STOP_NS; exit_bucket_of(ns) < EXIT_BUCKETS - 1; ns *= 2) {
-        for (size_t bucket = exit_bucket_of(ns); bucket < exit_bucket_of(2 * ns); bucket++)
-            stops_ns += (double)reason->histogram[bucket] * 2 * (double)ns;
-    }
-    return stops_ns < (double)reason->time_ns ? quantity_rise((uint64_t)stops_ns, reason->time_ns) : 0;
-}
-
 static uint64_t weight(const struct exit_reason *reason)
 {
-    return reason->time_ns == UNMEASURED ? reason->count : time_without_stops(reason);
+    return reason->time_ns == UNMEASURED ? reason->count : exit_time_without_stops(reason);
 }
 
 /* The time of an exit at which the vCPU lost its CPU is mostly waiting, so a rare reason is never the worst.
  */
-static struct overhead sum_overhead(const struct exits *exits)
+static const struct exit_reason *worst_reason(const struct exits *exits, uint64_t count)
 {
-    struct overhead overhead = {.time_ns = UNMEASURED};
-    VEC_EACH(reason, &exits->reasons) {
-        if (exit_reason_is_idle(reason->name))
-            continue;
-        overhead.count = quantity_add(overhead.count, reason->count);
-        overhead.time_ns = quantity_add(overhead.time_ns, time_without_stops(reason));
-    }
-    VEC_EACH(reason, &exits->reasons) {
-        if (!exit_reason_is_idle(reason->name) &&
-            reason->count >= overhead.count / (2 * exits->reasons.count) &&
-            (!overhead.worst || weight(reason) > weight(overhead.worst)))
-            overhead.worst = reason;
-    }
-    return overhead;
+    const struct exit_reason *worst = NULL;
+    VEC_EACH(reason, &exits->reasons)
+        if (!exit_reason_is_idle(reason->name) && reason->count >= count / (2 * exits->reasons.count) &&
+            (!worst || weight(reason) > weight(worst)))
+            worst = reason;
+    return worst;
 }
 
 static void name_target(struct finding *finding, const struct exits *exits, const struct exit_reason *worst)
@@ -138,16 +109,16 @@ static void name_target(struct finding *finding, const struct exits *exits, cons
 
 static void judge_exits(struct vm_snapshot *vm)
 {
-    struct overhead overhead = sum_overhead(&vm->exits);
-    if (!overhead.worst || overhead.count < HEAVY_LEAST_EXITS)
+    struct exit_overhead overhead = exit_overhead_of(vm);
+    const struct exit_reason *worst = worst_reason(&vm->exits, overhead.count);
+    if (!worst || overhead.count < HEAVY_LEAST_EXITS)
         return;
-    double rate = share(overhead.count, vm->span_ns) * (double)NS_PER_SECOND;
+    double rate = share(overhead.count, vm_snapshot_exits_ns(vm)) * (double)NS_PER_SECOND;
     uint64_t run_ns = vm->has_host ? or_zero(vm->host.vcpu_run_ns) : 0;
     /* The two times must be of the same exits: none lost, and few from when the vCPUs' was not measured. */
     bool timed = overhead.time_ns != UNMEASURED && run_ns && !vm->exits.lost &&
-                 share(vm->host.untimed_ns, vm->span_ns) < LEAST_SHARE_OF_SPAN;
-    uint64_t cost_ns =
-        timed ? MIN(quantity_rise(or_zero(vm->host.vcpu_wait_ns), overhead.time_ns), run_ns) : 0;
+                 share(MAX(vm->host.untimed_ns, vm->without_exits_ns), vm->span_ns) < LEAST_SHARE_OF_SPAN;
+    uint64_t cost_ns = timed ? overhead.time_ns : 0;
     double cost = share(cost_ns, run_ns);
     if (timed ? rate < HEAVY_TIMED_EXITS_PER_SECOND || cost < HEAVY_EXIT_SHARE || !is_notable(vm, cost_ns)
               : rate < HEAVY_UNTIMED_EXITS_PER_SECOND * MAX(vm->vm.vcpus, 1))
@@ -155,14 +126,13 @@ static void judge_exits(struct vm_snapshot *vm)
 
     char number[TEXT_NUMBER_SIZE];
     struct finding *finding = add_finding(vm, "exit-heavy");
-    TEXT_FORMAT(finding->message, "%s%s exits a second, idle ones apart", vm->exits.lost ? "at least " : "",
+    TEXT_FORMAT(finding->message, "%s%s exits/s (excluding idle)", vm->exits.lost ? "at least " : "",
                 text_thousands((uint64_t)MIN(rate, 1e18), number));
     if (timed)
-        TEXT_APPEND(finding->message, ", took about %.0f%% of the vCPUs' run time", 100 * cost);
-    TEXT_APPEND(finding->message, "; %s made %s of them (%.0f%%)", overhead.worst->name,
-                text_thousands(overhead.worst->count, number),
-                100 * share(overhead.worst->count, overhead.count));
-    name_target(finding, &vm->exits, overhead.worst);
+        TEXT_APPEND(finding->message, " took about %.0f%% of the vCPUs' run time", 100 * cost);
+    TEXT_APPEND(finding->message, "; %.0f%% of the exits were %s", 100 * share(worst->count, overhead.count),
+                worst->name);
+    name_target(finding, &vm->exits, worst);
 }
 
 static void judge_suspicion(struct vm_snapshot *vm)
@@ -213,11 +183,12 @@ static void judge_multiplexing(struct vm_snapshot *vm)
     if (!found.scaled)
         return;
     struct finding *finding = add_finding(vm, "multiplexed");
-    TEXT_FORMAT(finding->message,
-                "%zu %s, for want of counters: %s of %.*s was counted for only %.0f%% of the time; "
-                "fewer events give exact counts",
-                found.scaled, found.scaled == 1 ? "count is an estimate" : "counts are estimates",
-                found.event, text_fit(found.owner, NAME_SHOWN), found.owner, 100 * found.coverage);
+    TEXT_FORMAT(
+        finding->message,
+        "%zu %s, because there are too few counters:  %s of %.*s was counted for only %.0f%% of the time; "
+        "fewer events give exact counts",
+        found.scaled, found.scaled == 1 ? "count is an estimate" : "counts are estimates", found.event,
+        text_fit(found.owner, NAME_SHOWN), found.owner, 100 * found.coverage);
 }
 
 void findings_judge(struct vm_snapshot *vm)

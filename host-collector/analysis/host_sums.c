@@ -1,6 +1,7 @@
 #include "analysis/host_sums.h"
 
 #include "analysis/count.h"
+#include "analysis/figures.h"
 #include "base/text.h"
 
 void host_sums_release(struct host_reading *copy)
@@ -21,12 +22,10 @@ void host_sums_keep(struct host_reading *copy, const struct host_reading *readin
 void host_sums_between(struct host_snapshot *rise, const struct host_reading *before,
                        const struct host_reading *now)
 {
-    *rise = (struct host_snapshot){
-        .vcpu_run_ns = quantity_rise(before->vcpu_run_ns, now->vcpu_run_ns),
-        .vcpu_wait_ns = quantity_rise(before->vcpu_wait_ns, now->vcpu_wait_ns),
-        .vmm_run_ns = quantity_rise(before->vmm_run_ns, now->vmm_run_ns),
-        .throttled_ns = quantity_rise(before->throttled_ns, now->throttled_ns),
-    };
+    *rise = (struct host_snapshot){0};
+    FIGURES_EACH(figure, SHOWN_IN_DATA, false)
+        *figure_in_snapshot(figure, rise) =
+            quantity_rise(*figure_in_reading(figure->id, before), *figure_in_reading(figure->id, now));
     VEC_EACH(event, &now->events) {
         struct host_event_reading earlier = {0};
         VEC_EACH(candidate, &before->events)
@@ -53,7 +52,8 @@ void host_sums_between(struct host_snapshot *rise, const struct host_reading *be
 
 void host_sums_start(struct host_snapshot *sum)
 {
-    sum->vcpu_run_ns = sum->vcpu_wait_ns = sum->vmm_run_ns = UNMEASURED;
+    FIGURES_EACH(figure, SHOWN_IN_DATA, false)
+        *figure_in_snapshot(figure, sum) = figure->total == TOTAL_WHOLE_SPAN ? 0 : UNMEASURED;
 }
 
 static struct host_event_count *event_sum(struct host_snapshot *sum, const char *name)
@@ -83,13 +83,26 @@ static uint64_t add_time(uint64_t sum, uint64_t part)
     return sum == UNMEASURED || part == UNMEASURED ? UNMEASURED : quantity_add(sum, part);
 }
 
-static void add_thread_times(struct host_snapshot *sum, const struct host_snapshot *part)
+static void add_figures(struct host_snapshot *sum, const struct host_snapshot *part,
+                        bool has_gap[FIGURE_COUNT])
 {
-    if (sum->vcpu_run_ns == UNMEASURED)
-        sum->vcpu_run_ns = sum->vcpu_wait_ns = sum->vmm_run_ns = 0;
-    sum->vcpu_run_ns = add_time(sum->vcpu_run_ns, part->vcpu_run_ns);
-    sum->vcpu_wait_ns = add_time(sum->vcpu_wait_ns, part->vcpu_wait_ns);
-    sum->vmm_run_ns = add_time(sum->vmm_run_ns, part->vmm_run_ns);
+    bool is_timed = part->vcpu_run_ns != UNMEASURED, was_timed = sum->vcpu_run_ns != UNMEASURED;
+    FIGURES_EACH(figure, SHOWN_IN_DATA, false) {
+        uint64_t *total = figure_in_snapshot(figure, sum), value = *figure_in_snapshot(figure, part);
+        if (figure->total == TOTAL_THREAD_TIME) {
+            if (is_timed)
+                *total = add_time(was_timed ? *total : 0, value);
+        } else if (value == UNMEASURED && was_timed && !is_timed) {
+            /* A VM that ends takes its cgroup with it, like its threads. It is a gap only if more follows. */
+            has_gap[figure->id] = true;
+        } else {
+            *total = has_gap[figure->id] ? UNMEASURED : add_time(*total, value);
+        }
+    }
+}
+
+static void add_vcpu_times(struct host_snapshot *sum, const struct host_snapshot *part)
+{
     VEC_EACH(vcpu, &part->by_vcpu) {
         struct vcpu_times *total = vcpu_sum(sum, vcpu->vcpu);
         total->run_ns = add_time(total->run_ns, vcpu->run_ns);
@@ -97,15 +110,11 @@ static void add_thread_times(struct host_snapshot *sum, const struct host_snapsh
     }
 }
 
-void host_sums_add(struct host_snapshot *sum, const struct host_snapshot *part)
+void host_sums_add(struct host_snapshot *sum, const struct host_snapshot *part, bool has_gap[FIGURE_COUNT])
 {
-    bool timed = part->vcpu_run_ns != UNMEASURED;
-    if (timed)
-        add_thread_times(sum, part);
-    /* A VM that ends takes its cgroup with it, like its threads. */
-    bool ended = !timed && sum->vcpu_run_ns != UNMEASURED;
-    if (!ended || part->throttled_ns != UNMEASURED)
-        sum->throttled_ns = add_time(sum->throttled_ns, part->throttled_ns);
+    add_figures(sum, part, has_gap);
+    if (part->vcpu_run_ns != UNMEASURED)
+        add_vcpu_times(sum, part);
     VEC_EACH(event, &part->events) {
         struct host_event_count *total = event_sum(sum, event->name);
         count_sum_add(&total->guest, &event->guest);

@@ -13,5 +13,5 @@ void host_sums_between(struct host_snapshot *rise, const struct host_reading *be
 
 /* As for counts: start, on all zeroes but for `untimed_ns`; add each interval; finish. */
 void host_sums_start(struct host_snapshot *sum);
-void host_sums_add(struct host_snapshot *sum, const struct host_snapshot *part);
+void host_sums_add(struct host_snapshot *sum, const struct host_snapshot *part, bool has_gap[FIGURE_COUNT]);
 void host_sums_finish(struct host_snapshot *sum);

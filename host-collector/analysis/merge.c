@@ -7,7 +7,7 @@
 #include "base/text.h"
 
 /* What is kept of one VM between samples. */
-struct track {
+struct vm_track {
     char id[VM_ID_SIZE];
     uint32_t pid;
     uint64_t last_tick; /* the number of the last sample that it was in; they count from 1 */
@@ -22,7 +22,7 @@ struct merge {
     bool keep_totals;
     uint64_t tick;
     uint64_t elapsed_ns; /* of the last sample */
-    VEC(struct track *) tracks;
+    VEC(struct vm_track *) tracks;
     size_t cursor;
     struct snapshot interval;
 };
@@ -34,7 +34,7 @@ struct merge *merge_create(bool keep_totals)
     return merge;
 }
 
-static void track_destroy(struct track *track)
+static void track_destroy(struct vm_track *track)
 {
     target_history_deinit(&track->targets);
     host_sums_release(&track->host);
@@ -55,20 +55,20 @@ void merge_destroy(struct merge *merge)
 }
 
 /* VMs keep their order from one sample to the next, so the search goes on from the last one found. */
-static struct track *track_of(struct merge *merge, const struct vm_identity *vm)
+static struct vm_track *track_of(struct merge *merge, const struct vm_identity *vm)
 {
     for (size_t tried = 0; tried < merge->tracks.count; tried++) {
-        struct track *track = merge->tracks.items[merge->cursor++ % merge->tracks.count];
+        struct vm_track *track = merge->tracks.items[merge->cursor++ % merge->tracks.count];
         if (text_equal(track->id, vm->id))
             return track;
     }
-    struct track *track = NEW(struct track);
+    struct vm_track *track = NEW(struct vm_track);
     TEXT_COPY(track->id, vm->id);
     VEC_PUSH(&merge->tracks, track);
     return track;
 }
 
-static void add_interval(struct merge *merge, struct track *track, const struct sample *sample,
+static void add_interval(struct merge *merge, struct vm_track *track, const struct sample *sample,
                          const struct vm_sample *vm)
 {
     struct vm_snapshot *interval = VEC_ADD(&merge->interval.vms);
@@ -91,7 +91,7 @@ static void add_interval(struct merge *merge, struct track *track, const struct 
 
 static void add_vm(struct merge *merge, const struct sample *sample, const struct vm_sample *vm)
 {
-    struct track *track = track_of(merge, &vm->vm);
+    struct vm_track *track = track_of(merge, &vm->vm);
     if (track->last_tick && track->last_tick + 1 == merge->tick && track->pid == vm->vm.pid) {
         add_interval(merge, track, sample, vm);
     } else {
@@ -111,7 +111,7 @@ static void add_vm(struct merge *merge, const struct sample *sample, const struc
 static void forget_gone(struct merge *merge)
 {
     for (size_t i = merge->tracks.count; i-- > 0;) {
-        struct track *track = merge->tracks.items[i];
+        struct vm_track *track = merge->tracks.items[i];
         if (track->last_tick != merge->tick && !track->totals.sum.is_total) {
             track_destroy(track);
             VEC_REMOVE(&merge->tracks, i);

@@ -1,6 +1,7 @@
 #include "analysis/snapshot.h"
 
 #include "analysis/exit_sums.h"
+#include "analysis/figures.h"
 #include "base/text.h"
 
 void target_snapshot_deinit(struct target_snapshot *target)
@@ -9,6 +10,13 @@ void target_snapshot_deinit(struct target_snapshot *target)
         VEC_FREE(&process->events);
     VEC_FREE(&target->by_process);
     VEC_FREE(&target->events);
+}
+
+void target_snapshot_set_unread(struct target_snapshot *target)
+{
+    target->span_ns = UNMEASURED;
+    FIGURES_EACH(figure, SHOWN_IN_DATA, true)
+        *figure_in_snapshot(figure, target) = UNMEASURED;
 }
 
 void vm_snapshot_deinit(struct vm_snapshot *vm)

@@ -8,7 +8,7 @@ struct count {
     enum event_status status;
     double coverage; /* the share of the time for which it had a counter, 0 to 1 */
     uint64_t enabled_ns, running_ns;
-    uint64_t blind_ns; /* of `enabled_ns`, that of the intervals in which it never had a counter */
+    uint64_t unscheduled_ns; /* of `enabled_ns`, that of the intervals in which it never had a counter */
 };
 
 struct event_count {
@@ -28,11 +28,11 @@ struct process_snapshot {
 struct target_snapshot {
     char name[TARGET_NAME_SIZE];
     enum target_kind kind;
-    /* These four are UNMEASURED, and the events not counted, when the span has no reading of the target. */
-    uint64_t processes, threads; /* in a total, the peak */
-    uint64_t span_ns;            /* the target's own span, which its rates use */
-    uint64_t cpu_ns;
-    uint32_t peak_processes, peak_threads; /* during an interval that has a reading */
+    /* These are UNMEASURED, and the events not counted, when the span has no reading of the target. */
+    uint64_t span_ns; /* the target's own span, which its rates use */
+#define TARGET_FIGURE FIGURE_FIELD
+#include "model/figures.def"
+    uint64_t peak_processes, peak_threads; /* during an interval that has a reading */
     enum incomplete incomplete;
     event_count_vec events;
     VEC(struct process_snapshot) by_process; /* empty without --per-process */
@@ -45,7 +45,10 @@ struct host_event_count {
 
 /* As in struct host_reading, for the span. */
 struct host_snapshot {
-    uint64_t vcpu_run_ns, vcpu_wait_ns, vmm_run_ns, throttled_ns;
+
+#define HOST_FIGURE FIGURE_FIELD
+#include "model/figures.def"
+
     /* The part of the span that the vCPUs' and the VMM's times leave out, as that in which the VM ended. */
     uint64_t untimed_ns;
     VEC(struct host_event_count) events;
@@ -69,6 +72,7 @@ struct vm_snapshot {
     bool has_host, has_exits;
     struct host_snapshot host;
     struct exits exits; /* reasons by falling count; one with no exit and no time in the span is left out */
+    uint64_t without_exits_ns; /* the part of the span in which exits were not counted */
     VEC(struct finding) findings;
 };
 
@@ -82,6 +86,9 @@ void snapshot_deinit(struct snapshot *snapshot);
 void vm_snapshot_deinit(struct vm_snapshot *vm);
 void target_snapshot_deinit(struct target_snapshot *target);
 
+/* Sets its span and its figures to UNMEASURED. */
+void target_snapshot_set_unread(struct target_snapshot *target);
+
 /* Deep copies, into an empty one. */
 void snapshot_copy(struct snapshot *copy, const struct snapshot *snapshot);
 void vm_snapshot_copy(struct vm_snapshot *copy, const struct vm_snapshot *vm);
@@ -91,6 +98,12 @@ static inline uint64_t vm_snapshot_timed_ns(const struct vm_snapshot *vm)
 {
     bool timed = vm->has_host && vm->host.vcpu_run_ns != UNMEASURED;
     return timed ? quantity_rise(vm->host.untimed_ns, vm->span_ns) : UNMEASURED;
+}
+
+/* The span that its exits cover. */
+static inline uint64_t vm_snapshot_exits_ns(const struct vm_snapshot *vm)
+{
+    return quantity_rise(vm->without_exits_ns, vm->span_ns);
 }
 
 /* The entry of that name, or NULL. */

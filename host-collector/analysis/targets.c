@@ -1,6 +1,7 @@
 #include "analysis/targets.h"
 
 #include "analysis/count.h"
+#include "analysis/figures.h"
 #include "analysis/suspect.h"
 #include "base/text.h"
 
@@ -106,7 +107,7 @@ static void add_unread(struct vm_snapshot *interval, const struct guest_reading 
                        const struct target_reading *reading, enum incomplete cause)
 {
     struct target_snapshot *target = add_target(interval, reading);
-    target->processes = target->threads = target->span_ns = target->cpu_ns = UNMEASURED;
+    target_snapshot_set_unread(target);
     target->incomplete = cause;
     count_events(&target->events, &guest->events, &reading->events, &reading->events);
     VEC_EACH(event, &target->events)
@@ -133,12 +134,16 @@ static void add_read(struct vm_snapshot *interval, const struct guest_reading *g
         return;
     }
     struct target_snapshot *target = add_target(interval, now);
-    target->processes = now->processes;
-    target->threads = now->threads;
+    FIGURES_EACH(figure, SHOWN_IN_DATA, true) {
+        uint64_t value = *figure_in_reading(figure->id, now);
+        *figure_in_snapshot(figure, target) =
+            figure->total == TOTAL_PEAK ? value
+                                        : quantity_rise(*figure_in_reading(figure->id, before), value);
+    }
     target->peak_processes = MAX(now->peak_processes, MAX(before->processes, now->processes));
     target->peak_threads = MAX(now->peak_threads, MAX(before->threads, now->threads));
     target->span_ns = now->watched_ns - before->watched_ns;
-    target->cpu_ns = quantity_rise(before->cpu_ns, now->cpu_ns);
+
     target->incomplete = cause;
     if (cause == INCOMPLETE_NONE && now->incomplete_count != before->incomplete_count)
         target->incomplete = now->incomplete;

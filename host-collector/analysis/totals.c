@@ -2,6 +2,7 @@
 
 #include "analysis/count.h"
 #include "analysis/exit_sums.h"
+#include "analysis/figures.h"
 #include "analysis/findings.h"
 #include "analysis/host_sums.h"
 #include "analysis/targets.h"
@@ -79,7 +80,7 @@ static struct target_snapshot *target_sum(struct vm_snapshot *total, const struc
     TEXT_COPY(sum->name, overflows ? OVERFLOW_TARGET : part->name);
     sum->kind = part->kind;
     sum->incomplete = overflows ? INCOMPLETE_LIMIT : INCOMPLETE_NONE;
-    sum->processes = sum->threads = sum->span_ns = sum->cpu_ns = UNMEASURED;
+    target_snapshot_set_unread(sum);
     return sum;
 }
 
@@ -91,14 +92,17 @@ static uint64_t peak(uint64_t so_far, uint64_t now)
 static void add_target(struct totals *totals, const struct target_snapshot *part)
 {
     struct target_snapshot *sum = target_sum(&totals->sum, part);
-    if (part->span_ns != UNMEASURED) {
-        sum->processes = peak(sum->processes, part->peak_processes);
-        sum->threads = peak(sum->threads, part->peak_threads);
+    FIGURES_EACH(figure, SHOWN_IN_DATA, true) {
+        uint64_t *total = figure_in_snapshot(figure, sum);
+        if (figure->total != TOTAL_PEAK)
+            *total = quantity_add(*total, *figure_in_snapshot(figure, part));
+        else if (part->span_ns != UNMEASURED)
+            *total = peak(*total, *(const uint64_t *)((const char *)part + figure->peak_offset));
     }
     sum->span_ns = quantity_add(sum->span_ns, part->span_ns);
     if (!text_equal(sum->name, part->name))
         sum->span_ns = MIN(sum->span_ns, totals->sum.span_ns);
-    sum->cpu_ns = quantity_add(sum->cpu_ns, part->cpu_ns);
+
     /* The next reading makes up for a late one. Any other cause stays. */
     if (sum->incomplete == INCOMPLETE_NONE || sum->incomplete == INCOMPLETE_AGENT_LATE)
         sum->incomplete = totals->interrupted ? INCOMPLETE_LINK_LOST : part->incomplete;
@@ -124,13 +128,15 @@ void totals_add(struct totals *totals, const struct vm_snapshot *interval)
         if (!sum->has_host)
             host_sums_start(&sum->host);
         sum->has_host = true;
-        host_sums_add(&sum->host, &interval->host);
+        host_sums_add(&sum->host, &interval->host, totals->has_gap);
     }
     if (vm_snapshot_timed_ns(interval) == UNMEASURED)
         sum->host.untimed_ns = quantity_add(sum->host.untimed_ns, interval->span_ns);
     if (interval->has_exits) {
         sum->has_exits = true;
         exit_sums_add(&sum->exits, &interval->exits);
+    } else {
+        sum->without_exits_ns = quantity_add(sum->without_exits_ns, interval->span_ns);
     }
 }
 

@@ -14,7 +14,8 @@ enum {
 struct totals {
     struct vm_snapshot sum;
     size_t processes;
-    bool interrupted; /* the VM was away, so the next interval's targets have missed something */
+    bool has_gap[FIGURE_COUNT]; /* for host_sums_add */
+    bool interrupted;           /* the VM was away, so the next interval's targets have missed something */
 };
 
 void totals_deinit(struct totals *totals);

@@ -4,11 +4,11 @@
 #include "base/options.h"
 #include "base/text.h"
 #include "cmd/commands.h"
+#include "cmd/runtime.h"
 #include "collect/agents/fleet.h"
 #include "collect/agents/verdict.h"
 #include "io/loop.h"
 #include "views/text/formats.h"
-#include "cmd/runtime.h"
 
 /* Leaves time to print and to end within two seconds. */
 enum {
@@ -65,7 +65,8 @@ static void on_added(void *context, struct guest *guest)
     struct listed_vm *entry = NEW(struct listed_vm);
     entry->listing = listing;
     listing->waiting++;
-    const struct verdict_options options = {&listing->runtime.loop, listing->host_probe, guest, on_done, entry};
+    const struct verdict_options options = {&listing->runtime.loop, listing->host_probe, guest, on_done,
+                                            entry};
     entry->verdict = guest_verdict_create(&options, NULL);
     guest->owner = entry;
 }
@@ -132,7 +133,7 @@ static void print_table(const struct fleet *fleet)
 {
     int name_width = 4, uuid_width = 4;
     for (size_t i = 0; i < fleet_count(fleet); i++) {
-        name_width = MAX(name_width, (int)strlen(fleet_guest(fleet, i)->vm.identity.name));
+        name_width = MAX(name_width, text_width(fleet_guest(fleet, i)->vm.identity.name));
         uuid_width = MAX(uuid_width, (int)strlen(fleet_guest(fleet, i)->vm.identity.uuid));
     }
 #define ROW "%-*s  %-*s  %7s  %5s  %6s  %-12s  %s"
@@ -142,8 +143,8 @@ static void print_table(const struct fleet *fleet)
         const struct vm_identity *vm = &guest->vm.identity;
         const struct vpmu_state *vpmu = vpmu_of(guest);
         char pid[TEXT_NUMBER_SIZE], vcpus[TEXT_NUMBER_SIZE], cid[TEXT_NUMBER_SIZE];
-        printf(ROW, name_width, vm->name, uuid_width, vm->uuid[0] ? vm->uuid : "-",
-               number_or_dash(vm->pid, pid), number_or_dash(vm->vcpus, vcpus),
+        printf(ROW, text_field_width(vm->name, name_width), vm->name, uuid_width,
+               vm->uuid[0] ? vm->uuid : "-", number_or_dash(vm->pid, pid), number_or_dash(vm->vcpus, vcpus),
                number_or_dash(guest->vm.cid, cid), agent_status_name(guest_agent_status(guest)),
                vpmu_status_name(vpmu->status));
         if (vpmu->reason[0] && vpmu->status != VPMU_UNKNOWN)
@@ -187,7 +188,8 @@ static int list(struct listing *listing, bool json, struct error *error)
         return -1;
     listing->host_probe = host_probe_create(runtime->broker);
     listing->fleet = runtime_create_fleet(
-        runtime, (struct fleet_options){.filter = &every_vm, .hooks = {listing, on_scanned, on_added, on_changed, on_removed}});
+        runtime, (struct fleet_options){.filter = &every_vm,
+                                        .hooks = {listing, on_scanned, on_added, on_changed, on_removed}});
     listing->timer = loop_timer_create(&runtime->loop, NULL);
     listing->waiting = 1;
     fleet_scan(listing->fleet);

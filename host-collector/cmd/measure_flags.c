@@ -34,6 +34,7 @@ const struct measure_defaults measure_usual_defaults = {
 };
 
 const struct option_hint measure_hints[] = {
+    {"-n", "takes a process name here (to count nothing on the host, use --host-events none)"},
     {"-x", "for CSV, use --csv"},
     {"-j", "for JSON, use --json"},
     {"-t", "single threads cannot be chosen; use -p PID for their process"},
@@ -160,11 +161,6 @@ static int apply_option(void *target, int id, const char *value, struct error *e
     case OPTION_DURATION:
         return choose_duration(measure, value, error);
     default:
-        if (id == TARGET_NAME && value[0] == '-')
-            return error_set(error,
-                             "-n takes a process name here, not \"%s\"; to count nothing on the host, use "
-                             "--host-events none",
-                             value);
         return add_selector(&measure->watch, (enum target_kind)id, value, error);
     }
 }

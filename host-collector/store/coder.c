@@ -16,7 +16,7 @@ void coder_fail(struct coder *coder, const char *failure)
         coder->zeros = UINT64_MAX;
 }
 
-static void put(byte_vec *output, uint64_t value)
+void coder_put_leb128(byte_vec *output, uint64_t value)
 {
     VEC_RESERVE(output, output->count + 10);
     for (; value >= 0x80; value >>= 7)
@@ -28,12 +28,12 @@ static void put_zeros(struct coder *coder)
 {
     if (!coder->zeros)
         return;
-    put(coder->output, 0);
-    put(coder->output, coder->zeros - 1);
+    coder_put_leb128(coder->output, 0);
+    coder_put_leb128(coder->output, coder->zeros - 1);
     coder->zeros = 0;
 }
 
-static bool take(struct coder *coder, uint64_t *value)
+bool coder_take_leb128(struct coder *coder, uint64_t *value)
 {
     *value = 0;
     for (unsigned shift = 0; shift < 64 && coder->next < coder->end; shift += 7) {
@@ -49,14 +49,14 @@ uint64_t coder_transfer(struct coder *coder, uint64_t given)
 {
     if (!coder->output) {
         uint64_t value;
-        if (take(coder, &value) && (value || take(coder, &coder->zeros)))
+        if (coder_take_leb128(coder, &value) && (value || coder_take_leb128(coder, &coder->zeros)))
             return value;
         coder_fail(coder, "it ends too early");
         return 0;
     }
     if (given) {
         put_zeros(coder);
-        put(coder->output, given);
+        coder_put_leb128(coder->output, given);
     } else {
         coder->zeros++;
     }

@@ -21,6 +21,10 @@ void coder_fail(struct coder *coder, const char *failure);
 /* Writes what is pending, or checks that all has been read. */
 void coder_finish(struct coder *coder);
 
+/* One plain number, outside any stream. */
+void coder_put_leb128(byte_vec *output, uint64_t value);
+bool coder_take_leb128(struct coder *coder, uint64_t *value);
+
 /* coder_number outside a run of zeros. */
 uint64_t coder_transfer(struct coder *coder, uint64_t given);
 

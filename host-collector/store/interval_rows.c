@@ -2,6 +2,7 @@
 
 #include <jansson.h>
 
+#include "analysis/figures.h"
 #include "analysis/merge.h"
 #include "base/map.h"
 #include "base/scope.h"
@@ -21,11 +22,14 @@ static const char insert_word[] = "INSERT INTO word (text) VALUES (?)";
 static const char insert_identity[] =
     "INSERT INTO identity (name, vm_id, uuid, exe, pid, vcpus)"
     " VALUES (?, ?, nullif(?, ''), nullif(?, ''), nullif(?, 0), nullif(?, 0))";
-static const char insert_vm[] =
-    "INSERT INTO vm_row VALUES (NULL, :sample, :identity, :span, :agent, :vpmu, :vpmu_reason, :run, :wait,"
-    " :vmm, :throttled, :exits, :lost, :event_names, :counts, :reasons)";
-static const char insert_target[] = "INSERT INTO target_row VALUES (:vm_row, :name, :kind, :processes,"
-                                    " :threads, :span, :cpu, :incomplete, :event_names, :counts)";
+/* Both are completed with the figures, which take the parameters after these. */
+static const char insert_vm[] = "INSERT INTO vm_row (sample, identity, span_ns, agent, vpmu, vpmu_reason, "
+                                "exits, exits_lost, event_names, counts, reasons%s)"
+                                " VALUES (:sample, :identity, :span, :agent, :vpmu, :vpmu_reason, :exits, "
+                                ":lost, :event_names, :counts, :reasons%s)";
+static const char insert_target[] =
+    "INSERT INTO target_row (vm_row, name, kind, span_ns, incomplete, event_names, counts%s)"
+    " VALUES (:vm_row, :name, :kind, :span, :incomplete, :event_names, :counts%s)";
 
 struct interval_rows {
     sqlite3 *database;
@@ -37,15 +41,28 @@ struct interval_rows {
     struct error error;
 };
 
-struct interval_rows *interval_rows_create(sqlite3 *database, struct error *error)
+static sqlite3_stmt *prepare(sqlite3 *database, enum statement which, struct error *error)
 {
     static const char *const sql[STATEMENT_COUNT] = {find_word, insert_word, insert_identity, insert_vm,
                                                      insert_target};
+    char columns[FIGURE_COUNT * 64] = "", parameters[FIGURE_COUNT * 4] = "";
+    FIGURES_EACH(figure, SHOWN_IN_DATA, which == INSERT_TARGET) {
+        TEXT_APPEND(columns, ", %s", figure->name);
+        TEXT_APPEND(parameters, ", ?");
+    }
+    char *text = sqlite3_mprintf(sql[which], columns, parameters);
+    sqlite3_stmt *statement = database_prepare(database, text, error);
+    sqlite3_free(text);
+    return statement;
+}
+
+struct interval_rows *interval_rows_create(sqlite3 *database, struct error *error)
+{
     struct interval_rows *rows = NEW(struct interval_rows);
     rows->database = database;
     rows->merge = merge_create(false);
     for (size_t i = 0; i < STATEMENT_COUNT; i++) {
-        rows->statements[i] = database_prepare(database, sql[i], error);
+        rows->statements[i] = prepare(database, i, error);
         if (!rows->statements[i]) {
             interval_rows_destroy(rows);
             return NULL;
@@ -120,6 +137,19 @@ static void bind_number(sqlite3_stmt *row, const char *parameter, uint64_t value
         sqlite3_bind_int64(row, sqlite3_bind_parameter_index(row, parameter), (int64_t)value);
 }
 
+/* They are the row's last parameters. `target` is NULL for a VM's row. */
+static void bind_figures(sqlite3_stmt *row, const struct vm_snapshot *vm,
+                         const struct target_snapshot *target)
+{
+    int parameter = sqlite3_bind_parameter_index(row, target ? ":counts" : ":reasons");
+    FIGURES_EACH(figure, SHOWN_IN_DATA, target != NULL) {
+        uint64_t value = figure_value(figure, vm, target);
+        parameter++;
+        if (value != UNMEASURED)
+            sqlite3_bind_int64(row, parameter, (int64_t)value);
+    }
+}
+
 /* Takes the list. */
 static char *list_text(json_t *list)
 {
@@ -160,10 +190,9 @@ static void add_target(struct interval_rows *rows, uint64_t vm_row, const struct
     bind_number(row, ":vm_row", vm_row);
     bind_number(row, ":name", word_id(rows, target->name));
     bind_number(row, ":kind", word_id(rows, target_kind_name(target->kind)));
-    bind_number(row, ":processes", target->processes);
-    bind_number(row, ":threads", target->threads);
+    bind_figures(row, NULL, target);
     bind_number(row, ":span", target->span_ns);
-    bind_number(row, ":cpu", target->cpu_ns);
+
     bind_number(row, ":incomplete", word_id(rows, incomplete_name(target->incomplete)));
     json_t *names = json_array(), *counts = json_array();
     VEC_EACH(event, &target->events) {
@@ -176,10 +205,6 @@ static void add_target(struct interval_rows *rows, uint64_t vm_row, const struct
 
 static void bind_host(struct interval_rows *rows, sqlite3_stmt *row, const struct host_snapshot *host)
 {
-    bind_number(row, ":run", host->vcpu_run_ns);
-    bind_number(row, ":wait", host->vcpu_wait_ns);
-    bind_number(row, ":vmm", host->vmm_run_ns);
-    bind_number(row, ":throttled", host->throttled_ns);
     json_t *names = json_array(), *counts = json_array();
     VEC_EACH(event, &host->events) {
         json_array_append_new(names, json_string(event->name));
@@ -209,6 +234,7 @@ static void add_vm(struct interval_rows *rows, int64_t sample_id, const struct v
     bind_number(row, ":agent", word_id(rows, agent_status_name(vm->agent)));
     bind_number(row, ":vpmu", word_id(rows, vpmu_status_name(vm->vpmu.status)));
     bind_number(row, ":vpmu_reason", word_id(rows, vm->vpmu.reason[0] ? vm->vpmu.reason : NULL));
+    bind_figures(row, vm, NULL);
     if (vm->has_host)
         bind_host(rows, row, &vm->host);
     if (vm->has_exits)

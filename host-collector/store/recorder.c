@@ -5,7 +5,7 @@
 #include <time.h>
 
 #include "base/clock.h"
-#include "store/sample_codec.h"
+#include "store/sample_sections.h"
 
 /* The least time between commits, each of which syncs the disk. */
 #define COMMIT_PAUSE_NS (250 * NS_PER_MS)
@@ -31,13 +31,19 @@ struct recorder {
 
 static size_t cost_of(const struct encoded_sample *sample)
 {
-    return sizeof *sample + sample->bytes.capacity;
+    return sizeof *sample + sample->bytes.capacity + sample->sections.capacity;
+}
+
+static void release_sample(struct encoded_sample *sample)
+{
+    VEC_FREE(&sample->bytes);
+    VEC_FREE(&sample->sections);
 }
 
 static void release_samples(encoded_sample_vec *samples)
 {
     VEC_EACH(sample, samples)
-        VEC_FREE(&sample->bytes);
+        release_sample(sample);
     VEC_FREE(samples);
 }
 
@@ -149,13 +155,15 @@ int recorder_add(struct recorder *recorder, const struct sample *sample, struct 
 {
     struct encoded_sample encoded = {.elapsed_ns = sample->elapsed_ns};
     int result = sample_codec_encode(recorder->encoder, sample, &encoded.bytes, &encoded.is_key, error);
+    if (result == 0)
+        result = sample_sections_encode(recorder->encoder, sample, &encoded.sections, error);
     if (result == 0) {
         pthread_mutex_lock(&recorder->lock);
         result = enqueue(recorder, &encoded, error);
         pthread_mutex_unlock(&recorder->lock);
     }
     if (result < 0)
-        VEC_FREE(&encoded.bytes);
+        release_sample(&encoded);
     return result;
 }
 

@@ -9,7 +9,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "store/database.h"
-#include "store/sample_codec.h"
+#include "store/sample_sections.h"
 
 /* Offsets in the header of an SQLite file. */
 enum {
@@ -24,6 +24,12 @@ enum {
 enum {
     IDENTITIES_MAX = 1 << 18,
     WRITER_WAIT_MS = 5000,
+    /*
+     * A few bytes can describe long lists of zeros, so the memory for decoding is limited by the file's size.
+     * Even idle processes with 64 events each take less than this.
+     */
+    DECODED_BYTES_FREE = 16 << 20,
+    DECODED_BYTES_PER_FILE_BYTE = 160,
 };
 
 static const char magic[] = "SQLite format 3";
@@ -161,11 +167,21 @@ static int read_facts(struct recording *recording, struct error *error)
     if (about_read(&recording->facts.about, recording->database, error) < 0 ||
         read_identities(recording, error) < 0)
         return blame(recording, error);
+    int64_t pages, page_size;
+    if (database_query_number(recording->database, "PRAGMA page_count", &pages, error) < 0 ||
+        database_query_number(recording->database, "PRAGMA page_size", &page_size, error) < 0)
+        return blame(recording, error);
+    recording->facts.decoded_bytes_max =
+        DECODED_BYTES_FREE + DECODED_BYTES_PER_FILE_BYTE * (uint64_t)(pages * page_size);
+    sample_codec_limit_memory(recording->decoder, recording->facts.decoded_bytes_max);
+
+#define SELECT_SAMPLES(columns)                                                                              \
+    "SELECT id, is_key, " columns                                                                            \
+    " FROM sample WHERE id >= (SELECT id FROM sample WHERE id <= ? AND is_key ORDER BY id DESC) ORDER BY id"
     recording->rows = database_prepare(recording->database,
-                                       "SELECT id, is_key, size, readings FROM sample WHERE id >="
-                                       " (SELECT id FROM sample WHERE id <= ? AND is_key ORDER BY id DESC)"
-                                       " ORDER BY id",
-                                       error);
+                                       SELECT_SAMPLES("size, readings, sections_size, sections"), NULL);
+    if (!recording->rows)
+        recording->rows = database_prepare(recording->database, SELECT_SAMPLES("size, readings"), error);
     return recording->rows ? 0 : blame(recording, error);
 }
 
@@ -233,24 +249,34 @@ int recording_each_tick(struct recording *recording, void (*visit)(void *, const
     return found < 0 ? blame(recording, error) : 0;
 }
 
-static const struct sample *decode_row(struct recording *recording, struct error *error)
+/* Inflates the blob that follows the column with its size. */
+static int inflate_column(struct recording *recording, int column, struct error *error)
 {
     sqlite3_stmt *row = recording->rows;
-    int64_t size = sqlite3_column_int64(row, 2);
-    if (size <= 0 || size > DATABASE_READINGS_MAX) {
-        error_format(error, 0, "its size is out of range");
-        return NULL;
-    }
-    VEC_RESERVE(&recording->inflated, (size_t)size);
+    int64_t size = sqlite3_column_int64(row, column);
+    if (size < 0 || (uint64_t)size > MIN(recording->facts.decoded_bytes_max, (uint64_t)DATABASE_READINGS_MAX))
+        return error_set(error, "its size is out of range");
+    VEC_RESERVE(&recording->inflated, (size_t)size + 1);
     uLongf inflated_size = (uLongf)size;
-    const Bytef *blob = sqlite3_column_blob(row, 3);
-    if (uncompress(recording->inflated.items, &inflated_size, blob, (uLong)sqlite3_column_bytes(row, 3)) !=
-        Z_OK) {
-        error_format(error, 0, "its readings fail their checksum");
+    const Bytef *blob = sqlite3_column_blob(row, column + 1);
+    if (uncompress(recording->inflated.items, &inflated_size, blob,
+                   (uLong)sqlite3_column_bytes(row, column + 1)) != Z_OK)
+        return error_set(error, "its readings fail their checksum");
+    recording->inflated.count = MIN(inflated_size, (uLongf)size);
+    return 0;
+}
+
+static const struct sample *decode_row(struct recording *recording, struct error *error)
+{
+    const byte_vec *bytes = &recording->inflated;
+    if (inflate_column(recording, 2, error) < 0)
         return NULL;
-    }
-    const struct sample *sample = sample_codec_decode(recording->decoder, recording->inflated.items,
-                                                      inflated_size, sqlite3_column_int(row, 1), error);
+    const struct sample *sample = sample_codec_decode(recording->decoder, bytes->items, bytes->count,
+                                                      sqlite3_column_int(recording->rows, 1), error);
+    if (sample && sqlite3_column_count(recording->rows) > 4)
+        sample = inflate_column(recording, 4, error) < 0
+                     ? NULL
+                     : sample_sections_decode(recording->decoder, bytes->items, bytes->count, error);
     if (sample && sample->elapsed_ns < recording->elapsed_ns) {
         error_format(error, 0, "it is older than the one before");
         return NULL;

@@ -12,8 +12,9 @@ typedef VEC(struct vm_identity) vm_identity_vec;
 struct recording_facts {
     const char *path; /* borrowed */
     struct about about;
-    vm_identity_vec vms; /* a VM that restarted is here once for each pid */
-    bool log_missing;    /* it is unfinished, and came without its log */
+    vm_identity_vec vms;        /* a VM that restarted is here once for each pid */
+    uint64_t decoded_bytes_max; /* the memory that a genuine recording of its size can need for one sample */
+    bool log_missing;           /* it is unfinished, and came without its log */
 };
 
 /* When a sample was taken. Samples are numbered from 1. */

@@ -1,6 +1,7 @@
 #include "store/replay.h"
 
 #include <ctype.h>
+#include <malloc.h>
 #include <time.h>
 
 #include "analysis/merge.h"
@@ -114,11 +115,32 @@ static bool is_chosen(const struct replay *replay, const struct vm_identity *vm)
     return replay->vms.count == 0;
 }
 
+static size_t heap_bytes(void)
+{
+    struct mallinfo2 heap = mallinfo2();
+    return heap.uordblks + heap.hblkhd;
+}
+
+/*
+ * Totals grow with each new VM, target, event and process that a sample names, and a crafted file can rename
+ * them all in a few bytes. The merge and the views hold several copies of a sample, each larger than the
+ * sample itself.
+ */
+static int check_memory(const struct recording_facts *facts, size_t heap_before, struct error *error)
+{
+    const uint64_t copies = 8;
+    if (quantity_rise(heap_before, heap_bytes()) / copies <= facts->decoded_bytes_max)
+        return 0;
+    return error_set(error, "%s is damaged: it would take far more memory than a recording of this size can",
+                     facts->path);
+}
+
 int replay_run(const struct replay *replay, struct replay_hook hook, struct snapshot *totals,
                struct error *error)
 {
     struct merge *merge = merge_create(totals != NULL);
     struct sample chosen = {0};
+    size_t heap_before = heap_bytes();
     int result = 0;
     for (int64_t number = replay->first.number; number <= replay->last.number && result == 0; number++) {
         const struct sample *sample = recording_read(replay->recording, number, error);
@@ -133,7 +155,8 @@ int replay_run(const struct replay *replay, struct replay_hook hook, struct snap
             if (is_chosen(replay, &vm->vm))
                 VEC_PUSH(&chosen.vms, *vm);
         const struct snapshot *interval = merge_add(merge, &chosen);
-        if (hook.interval && number > replay->first.number)
+        result = check_memory(recording_facts(replay->recording), heap_before, error);
+        if (result == 0 && hook.interval && number > replay->first.number)
             result = hook.interval(hook.context, interval, sample->elapsed_ns, error);
     }
     if (result == 0 && totals)

@@ -1,13 +1,11 @@
 /*
  * This file defines the readings of format 1: the order of the fields, and the rise expected of each, can
- * never change. What the model gains goes into a new column beside them.
- *
- * Each code_ function brings `kept` up to date. When decoding, `given` is `kept` itself and is not looked at.
- * An item of a list is coded against the item that had its position before, or against zeros.
+ * never change. What the model gains goes into a named section (sample_sections.c).
  */
 #include "store/sample_codec.h"
 
-#include "store/coder.h"
+#include "store/codec_state.h"
+#include "store/sample_sections.h"
 
 enum {
     SAMPLES_PER_KEY = 600,
@@ -19,73 +17,6 @@ enum {
     CLAIM_MAX = 512 << 20,
 };
 
-/* A part that a sample lacks stays here, for the next one that has it to be coded against. */
-struct kept_vm {
-    struct vm_sample sample;
-    struct guest_reading guest;
-    struct host_reading host;
-    struct exits exits;
-};
-
-struct sample_codec {
-    struct coder coder;
-    VEC(struct kept_vm) vms;
-    struct sample sample;
-    size_t since_key, claimed;
-};
-
-#define CODE_TEXT(field) coder_text(&codec->coder, kept->field, sizeof kept->field, given->field)
-#define CODE_UP_TO(field, most) (kept->field = coder_bounded(&codec->coder, kept->field, given->field, most))
-#define CODE_CHANGE(field) coder_change(&codec->coder, &kept->field, given->field, 0)
-#define CODE_QUANTITY(field, rise) code_quantity(codec, &kept->field, given->field, rise)
-#define CODE_OPTIONAL(field) code_optional(codec, &kept->field, given->field)
-/* Gives the vector `kept` its new length. `release` frees what an item owns, and may be NULL. */
-#define CODE_LENGTH(kept, length, most, release)                                                             \
-    ((kept)->items =                                                                                         \
-         code_length(codec, (kept)->items, &(kept)->count, sizeof *(kept)->items, length, most, release),    \
-     (kept)->capacity = (kept)->count)
-
-static bool claim(struct sample_codec *codec, size_t size)
-{
-    codec->claimed += size;
-    if (codec->claimed > CLAIM_MAX)
-        coder_fail(&codec->coder, "it is too large");
-    return codec->claimed <= CLAIM_MAX;
-}
-
-static void *code_length(struct sample_codec *codec, void *items, size_t *count, size_t item_size,
-                         size_t given, uint32_t most, void (*release)(void *item))
-{
-    size_t before = *count, length = coder_bounded(&codec->coder, before, given, most);
-    if (length == before || (length > before && !claim(codec, (length - before) * item_size)))
-        return items;
-    for (size_t i = length; release && i < before; i++)
-        release((char *)items + i * item_size);
-    items = memory_resize(items, MAX(length, 1), item_size);
-    if (length > before)
-        memset((char *)items + before * item_size, 0, (length - before) * item_size);
-    *count = length;
-    return items;
-}
-
-static inline uint64_t code_quantity(struct sample_codec *codec, uint64_t *kept, uint64_t given,
-                                     uint64_t expected_rise)
-{
-    uint64_t rise = coder_change(&codec->coder, kept, MIN(given, QUANTITY_MAX), expected_rise);
-    if (*kept > QUANTITY_MAX)
-        coder_fail(&codec->coder, "a count is out of range");
-    return rise;
-}
-
-static uint64_t code_optional(struct sample_codec *codec, uint64_t *kept, uint64_t given)
-{
-    uint64_t rise =
-        coder_change(&codec->coder, kept, given == UNMEASURED ? given : MIN(given, QUANTITY_MAX), 0);
-    if (*kept > QUANTITY_MAX && *kept != UNMEASURED)
-        coder_fail(&codec->coder, "a time is out of range");
-    return rise;
-}
-
 /* Open events of one list are enabled for about the same time: `*enabled` carries that rise along. */
 static void code_reading(struct sample_codec *codec, struct reading *kept, const struct reading *given,
                          uint64_t *enabled)
@@ -95,7 +26,7 @@ static void code_reading(struct sample_codec *codec, struct reading *kept, const
     uint64_t enabled_rise = CODE_QUANTITY(enabled_ns, open ? *enabled : 0);
     CODE_QUANTITY(running_ns, enabled_rise);
     CODE_QUANTITY(scaled, raw_rise);
-    CODE_QUANTITY(blind_ns, 0);
+    CODE_QUANTITY(unscheduled_ns, 0);
     if (open)
         *enabled = enabled_rise;
 }
@@ -344,6 +275,7 @@ static void code_sample(struct sample_codec *codec, const struct sample *given)
         code_vm(codec, vm, given == kept ? &vm->sample : &given->vms.items[i]);
     }
     coder_finish(&codec->coder);
+    sample_sections_clear_unlisted(codec);
 }
 
 static void forget(struct sample_codec *codec)
@@ -352,12 +284,20 @@ static void forget(struct sample_codec *codec)
         release_vm(vm);
     VEC_FREE(&codec->vms);
     VEC_FREE(&codec->sample.vms);
-    *codec = (struct sample_codec){0};
+    VEC_FREE(&codec->sections);
+    *codec = (struct sample_codec){.claim_limit = codec->claim_limit};
 }
 
 struct sample_codec *sample_codec_create(void)
 {
-    return NEW(struct sample_codec);
+    struct sample_codec *codec = NEW(struct sample_codec);
+    codec->claim_limit = CLAIM_MAX;
+    return codec;
+}
+
+void sample_codec_limit_memory(struct sample_codec *codec, uint64_t bytes)
+{
+    codec->claim_limit = MIN(bytes, (uint64_t)CLAIM_MAX);
 }
 
 void sample_codec_destroy(struct sample_codec *codec)
@@ -373,6 +313,7 @@ int sample_codec_encode(struct sample_codec *codec, const struct sample *sample,
     *is_key = codec->since_key % SAMPLES_PER_KEY == 0 || codec->claimed > CLAIM_MAX / 2;
     if (*is_key)
         forget(codec);
+    codec->is_key = *is_key;
     codec->since_key++;
     bytes->count = 0;
     codec->coder = (struct coder){.output = bytes};
@@ -385,14 +326,12 @@ const struct sample *sample_codec_decode(struct sample_codec *codec, const uint8
 {
     if (is_key)
         forget(codec);
+    codec->is_key = is_key;
     codec->coder = (struct coder){.next = bytes, .end = bytes + size};
     code_sample(codec, &codec->sample);
     if (codec->coder.failure) {
         error_format(error, 0, "%s", codec->coder.failure);
         return NULL;
     }
-    codec->sample.vms.count = 0;
-    VEC_EACH(vm, &codec->vms)
-        VEC_PUSH(&codec->sample.vms, vm->sample);
-    return &codec->sample;
+    return codec_sample(codec);
 }

@@ -1,6 +1,8 @@
 -- Format 1 of a vmperf recording. A later release may add tables, columns, views and keys of `about`
 -- without changing the format's number. It raises the number only if this release would misread the file.
 
+-- schema.c replaces each $-name with the columns of those rows of the table of figures.
+
 -- What `vmperf report` reads.
 
 CREATE TABLE about (key TEXT PRIMARY KEY, value) WITHOUT ROWID;
@@ -11,7 +13,9 @@ CREATE TABLE sample (
     elapsed_ns INTEGER NOT NULL,
     is_key INTEGER NOT NULL,    -- the readings depend on no earlier sample
     size INTEGER NOT NULL,      -- of the readings, inflated
-    readings BLOB NOT NULL      -- the raw readings of every VM, as a zlib stream
+    readings BLOB NOT NULL,     -- the raw readings of every VM, as a zlib stream
+    sections_size INTEGER NOT NULL,
+    sections BLOB NOT NULL      -- likewise, the named sections. The first release wrote neither column.
 );
 
 CREATE TABLE identity (
@@ -27,8 +31,7 @@ CREATE TABLE word (id INTEGER PRIMARY KEY, text TEXT NOT NULL UNIQUE);
 CREATE TABLE vm_row (
     id INTEGER PRIMARY KEY, sample INTEGER NOT NULL, identity INTEGER NOT NULL, span_ns INTEGER NOT NULL,
     agent INTEGER NOT NULL, vpmu INTEGER NOT NULL, vpmu_reason INTEGER,
-    vcpu_run_ns INTEGER, vcpu_wait_ns INTEGER, vmm_run_ns INTEGER, throttled_ns INTEGER,
-    exits INTEGER, exits_lost INTEGER,
+    exits INTEGER, exits_lost INTEGER $fixed_vm_figures $named_vm_figures,
     event_names INTEGER,        -- a word that is a JSON list
     counts TEXT,                -- [guest count, host count, ...]
     reasons TEXT                -- [[word, count, time_ns], ...]
@@ -36,7 +39,7 @@ CREATE TABLE vm_row (
 
 CREATE TABLE target_row (
     vm_row INTEGER NOT NULL, name INTEGER NOT NULL, kind INTEGER NOT NULL,
-    processes INTEGER, threads INTEGER, span_ns INTEGER, cpu_ns INTEGER, incomplete INTEGER,
+    span_ns INTEGER, incomplete INTEGER $fixed_target_figures $named_target_figures,
     event_names INTEGER,
     counts TEXT                 -- [count, ...]
 );
@@ -55,16 +58,16 @@ CREATE VIEW vm_intervals AS
 SELECT time, elapsed, span_ns / 1e9 AS seconds, vm, vm_id,
        (SELECT text FROM word WHERE id = agent) AS agent,
        (SELECT text FROM word WHERE id = vpmu) AS vpmu,
-       (SELECT text FROM word WHERE id = vpmu_reason) AS vpmu_reason,
-       vcpu_run_ns, vcpu_wait_ns, vmm_run_ns, throttled_ns, exits, exits_lost
+       (SELECT text FROM word WHERE id = vpmu_reason) AS vpmu_reason
+       $fixed_vm_figures, exits, exits_lost $named_vm_figures
 FROM vm_span;
 
 CREATE VIEW target_intervals AS
 SELECT time, elapsed, t.span_ns / 1e9 AS seconds, vm, vm_id,
        (SELECT text FROM word WHERE id = t.name) AS target,
-       (SELECT text FROM word WHERE id = t.kind) AS kind,
-       processes, threads, cpu_ns,
-       (SELECT text FROM word WHERE id = t.incomplete) AS incomplete
+       (SELECT text FROM word WHERE id = t.kind) AS kind
+       $fixed_target_figures,
+       (SELECT text FROM word WHERE id = t.incomplete) AS incomplete $named_target_figures
 FROM target_row t JOIN vm_span v ON v.id = t.vm_row;
 
 CREATE VIEW target_events AS

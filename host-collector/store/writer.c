@@ -7,9 +7,8 @@
 
 #include "base/text.h"
 #include "store/interval_rows.h"
-#include "store/sample_codec.h"
-
-extern const char store_schema[];
+#include "store/sample_sections.h"
+#include "store/schema.h"
 
 enum {
     PAGE_SIZE_BYTES = 8192,
@@ -51,7 +50,7 @@ static void release(struct writer *writer)
 
 /*
  * A write-ahead log, because it stays open: a rollback journal is made anew for each commit, in a folder that
- * the process has no right to by then. The schema goes in before, so the file alone is always a recording.
+ * the process may not write to by then. The schema goes in before, so the file alone is always a recording.
  */
 static int lay_out(struct writer *writer, struct error *error)
 {
@@ -61,8 +60,7 @@ static int lay_out(struct writer *writer, struct error *error)
                 "PRAGMA synchronous = NORMAL; BEGIN; PRAGMA application_id = %d; PRAGMA user_version = %d",
                 PAGE_SIZE_BYTES, DATABASE_APPLICATION_ID, DATABASE_FORMAT);
     sqlite3 *database = writer->database;
-    if (database_execute(database, settings, error) < 0 ||
-        database_execute(database, store_schema, error) < 0 ||
+    if (database_execute(database, settings, error) < 0 || schema_create(database, error) < 0 ||
         about_write(&writer->about, database, error) < 0)
         return -1;
     /* Their names may be another recording's by the end, so SQLite must not remove the side files. */
@@ -85,7 +83,7 @@ struct writer *writer_create(const char *path, int fd, const struct about *about
         writer->database = database_open(path, "", SQLITE_OPEN_READWRITE, error);
     if (writer->database && lay_out(writer, error) == 0)
         writer->insert =
-            database_prepare(writer->database, "INSERT INTO sample VALUES (?, ?, ?, ?, ?, ?)", error);
+            database_prepare(writer->database, "INSERT INTO sample VALUES (?, ?, ?, ?, ?, ?, ?, ?)", error);
     if (writer->insert)
         writer->rows = interval_rows_create(writer->database, error);
     if (writer->rows)
@@ -94,7 +92,8 @@ struct writer *writer_create(const char *path, int fd, const struct about *about
     return NULL;
 }
 
-static int deflate_bytes(struct writer *writer, const byte_vec *bytes, struct error *error)
+/* Binds the size of the bytes to a parameter, and their compressed form to the next. */
+static int bind_deflated(struct writer *writer, int parameter, const byte_vec *bytes, struct error *error)
 {
     z_stream *stream = &writer->deflater;
     if (bytes->count > DATABASE_READINGS_MAX)
@@ -107,7 +106,9 @@ static int deflate_bytes(struct writer *writer, const byte_vec *bytes, struct er
     stream->avail_out = (uInt)writer->deflated.capacity;
     if (deflate(stream, Z_FINISH) != Z_STREAM_END)
         return error_set(error, "cannot compress a sample");
-    writer->deflated.count = stream->total_out;
+    sqlite3_bind_int64(writer->insert, parameter, (int64_t)bytes->count);
+    sqlite3_bind_blob64(writer->insert, parameter + 1, writer->deflated.items, stream->total_out,
+                        SQLITE_TRANSIENT);
     return 0;
 }
 
@@ -115,14 +116,16 @@ static int insert_sample(struct writer *writer, const struct encoded_sample *enc
 {
     const struct sample *sample = sample_codec_decode(writer->decoder, encoded->bytes.items,
                                                       encoded->bytes.count, encoded->is_key, error);
-    if (!sample || deflate_bytes(writer, &encoded->bytes, error) < 0)
+    if (sample)
+        sample =
+            sample_sections_decode(writer->decoder, encoded->sections.items, encoded->sections.count, error);
+    if (!sample || bind_deflated(writer, 5, &encoded->bytes, error) < 0 ||
+        bind_deflated(writer, 7, &encoded->sections, error) < 0)
         return -1;
     sqlite3_bind_int64(writer->insert, 1, ++writer->last_id);
     sqlite3_bind_int64(writer->insert, 2, (int64_t)sample->wall_ns);
     sqlite3_bind_int64(writer->insert, 3, (int64_t)sample->elapsed_ns);
     sqlite3_bind_int(writer->insert, 4, encoded->is_key);
-    sqlite3_bind_int64(writer->insert, 5, (int64_t)encoded->bytes.count);
-    sqlite3_bind_blob64(writer->insert, 6, writer->deflated.items, writer->deflated.count, SQLITE_STATIC);
     if (database_run(writer->insert, error) < 0)
         return -1;
     return interval_rows_add(writer->rows, writer->last_id, sample, error);
@@ -167,7 +170,7 @@ int writer_add(struct writer *writer, const struct encoded_sample *samples, size
 /* Out of WAL mode, the file opens anywhere, read-only folders included. Fails while it has readers. */
 static int leave_log(sqlite3 *database, struct error *error)
 {
-    /* An empty log counts as none, for want of the right to remove it. */
+    /* An empty log counts as none, because the process may not be allowed to remove it. */
     if (sqlite3_wal_checkpoint_v2(database, NULL, SQLITE_CHECKPOINT_TRUNCATE, NULL, NULL) != SQLITE_OK)
         return database_fail(database, error);
     return database_execute(database, "PRAGMA journal_mode = OFF", error);

@@ -8,7 +8,7 @@
 #include "store/about.h"
 
 struct encoded_sample {
-    byte_vec bytes;
+    byte_vec bytes, sections;
     bool is_key;
     uint64_t elapsed_ns;
 };

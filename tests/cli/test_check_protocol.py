@@ -126,3 +126,19 @@ def test_the_agent_hangs_up_on_too_many_events(agent):
     with connect(agent) as connection:
         connection.sendall(call(1, required=[f"r{number}" for number in range(33)]))
         assert receive(connection) is None
+
+
+class NeverProbes(FakeAgent):
+    def converse(self, connection):
+        receive(connection)
+        connection.sendall(frame(hello(methods=["ping", "facts"])))
+        while envelope := receive(connection):
+            if envelope.call.method == "ping":
+                connection.sendall(frame(Envelope(reply=envelope_pb2.Reply(id=envelope.call.id))))
+
+
+def test_wait_is_a_limit_even_while_a_probe_is_unanswered(vmperf, socket_folder):
+    """Without --wait the agent has 20 s to answer."""
+    with NeverProbes(socket_folder / "slow") as agent:
+        result = vmperf("check", "--agent", agent.address, "--wait", "100ms", "--json", check=False, timeout=10)
+    assert (result.status, result.json()["reason"]) == (15, "agent-lost")

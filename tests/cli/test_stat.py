@@ -30,7 +30,7 @@ class Known(FakeAgent):
             "task-clock": counter(n * SECOND // 2, n * SECOND // 2),
             "cycles": counter(n * 1_000_000_000, n * SECOND // 2),
             "instructions": counter(n * 1_000_000_000, n * SECOND // 2, n * SECOND // 5, n * 2_500_000_000),
-            "branches": counter(0, n * SECOND // 2, 0, blind_ns=n * SECOND // 2),
+            "branches": counter(0, n * SECOND // 2, 0, unscheduled_ns=n * SECOND // 2),
             "cache-misses": counter(status=count_pb2.NOT_SUPPORTED),
             "page-faults": counter(0, n * SECOND // 2),
         }
@@ -187,3 +187,27 @@ def test_a_repeated_signal_ends_it_while_nobody_reads_its_output(vmperf_path, st
     os.close(reader)
     os.close(writer)
     assert stat.status == -signal.SIGTERM
+
+
+class WideNames(FakeAgent):
+    def reading(self, watch, number):
+        reading = super().reading(watch, number)
+        for pid, name in enumerate(["plain", "café", "数据库", "e\u0301"], 1):
+            reading.targets[0].by_process.add(pid=pid, name=name.encode(), events=[counter(number, number)])
+        return reading
+
+
+def test_columns_line_up_whatever_a_name_is_written_in(vmperf, socket_folder):
+    with WideNames(socket_folder / "wide") as agent:
+        text = vmperf("stat", "--agent", agent.address, "-n", "x", "--per-process", "-e", "page-faults", "-d", "0.1",
+                      env={**os.environ, "LC_ALL": "C"}).stdout
+    rows = [line for line in text.splitlines() if re.match(r" +[1-4]  \S", line)]
+    narrowed = [row.replace("数据库", "------").replace("\u0301", "") for row in rows]
+    assert len(rows) == 4 and len(set(map(len, narrowed))) == 1
+
+
+def test_a_name_can_start_with_a_dash(vmperf, agent):
+    arguments = ["stat", "--agent", agent.address, "-e", "task-clock", "-d", "0.1", "--json"]
+    assert vmperf(*arguments, "--name=-bash").json_lines()[-1]["targets"][0]["name"] == "-bash"
+    refused = vmperf(*arguments, "-n", "-bash", check=False)
+    assert refused.status == 2 and "--name=-bash" in refused.stderr

@@ -6,7 +6,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "outputs.h"
-#include "store/sample_codec.h"
+#include "store/sample_sections.h"
 #include "symbols/elf_file.h"
 #include "symbols/jit_map.h"
 #include "symbols/kallsyms.h"
@@ -37,6 +37,8 @@ static void run_samples(struct wire_bytes input)
     struct wire_bytes piece;
     for (int tick = 0; tick < 5 && fuzz_next_piece(&input, &piece); tick++) {
         const struct sample *sample = sample_codec_decode(codec, piece.data, piece.size, tick == 0, NULL);
+        if (sample && fuzz_next_piece(&input, &piece))
+            sample = sample_sections_decode(codec, piece.data, piece.size, NULL);
         if (!sample)
             break;
         merge_add(merge, sample);
@@ -74,6 +76,8 @@ static void seed_samples(struct seeds *seeds)
         bool is_key;
         int result = sample_codec_encode(codec, &(struct sample){ns, ns, {&vm, 1, 1}}, &piece, &is_key, NULL);
         assert(result == 0);
+        fuzz_append_piece(&input, &piece);
+        sample_sections_encode(codec, &(struct sample){ns, ns, {&vm, 1, 1}}, &piece, NULL);
         fuzz_append_piece(&input, &piece);
     }
     seeds_take(seeds, &input);

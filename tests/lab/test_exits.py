@@ -195,3 +195,16 @@ def test_each_vcpu_has_its_own_exits(x86):
         assert exits[0] + exits[1] == total["exits"]["total"]
         assert exits[1] >= 5000
         assert exits[0] < 2500
+
+
+def test_a_pause_is_not_exit_overhead(arm64):
+    guest = arm64.guest("web1")
+    guest.start("loop forever", ready="ready")
+    with Measurement(arm64.host, "vmperf stat --vm web1 -n nothing") as stat:
+        arm64.host.run("sleep 0.1")
+        guest.pause()
+        arm64.host.run("sleep 1")
+        guest.resume()
+        arm64.host.run("sleep 0.1")
+    assert float(re.search(r"overhead took ~([\d.]+)%", stat.result.stdout)[1]) < 2
+    assert "The VM was paused or held up for about" in stat.result.stdout

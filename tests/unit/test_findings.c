@@ -89,8 +89,8 @@ static void heavy_exits_name_reason_and_target(void **state)
 {
     struct vm_snapshot *vm = *state;
     add_exits(vm, "cpuid", 97000, 199 * MS);
-    expect_only(vm, "exit-heavy", "100,000 exits a second, idle ones apart, took about 40%");
-    expect_only(vm, "exit-heavy", "cpuid made 97,000 of them (97%)");
+    expect_only(vm, "exit-heavy", "100,000 exits/s (excluding idle) took about 40%");
+    expect_only(vm, "exit-heavy", "97% of the exits were cpuid");
     struct target_exits *target = VEC_ADD(&vm->exits.by_target);
     TEXT_COPY(target->name, "nginx");
     VEC_PUSH(&target->reasons, ((struct exit_reason){.name = "cpuid", .count = 97000}));
@@ -137,7 +137,7 @@ static void a_pause_is_not_an_exits_cost(void **state)
         expect_none(vm);
     }
     add_exits(vm, "cpuid", 2000, 199 * MS);
-    expect_only(vm, "exit-heavy", "took about 40% of the vCPUs' run time; cpuid made");
+    expect_only(vm, "exit-heavy", "took about 40% of the vCPUs' run time; 33% of the exits were cpuid");
 }
 
 static void a_suspect_count_is_quoted(void **state)

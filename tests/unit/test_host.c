@@ -146,7 +146,7 @@ static void an_idle_thread_does_not_stand_in_for_an_unseen_vcpu(void **state)
                               true);
         assert_false(mode_split_add_step(&total, &step, 2));
         assert_int_equal(total.guest.running_ns + total.host.raw, 0);
-        assert_int_equal(total.guest.blind_ns, 1005);
+        assert_int_equal(total.guest.unscheduled_ns, 1005);
 
         /* Once it has counters to itself again, it is exact. */
         step = (struct mode_split){0};

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "analysis/columns.h"
 #include "analysis/count.h"
+#include "analysis/figures.h"
 #include "analysis/merge.h"
 #include "analysis/totals.h"
 #include "base/clock.h"
@@ -192,7 +192,7 @@ static void the_interval_in_which_a_vm_ends_is_left_out_of_its_times(void **stat
     assert_int_equal(vm_snapshot_timed_ns(tick(rig)), UNMEASURED);
     assert_int_equal(total(rig)->span_ns, 2 * NS_PER_SECOND);
     assert_int_equal(vm_snapshot_timed_ns(total(rig)), NS_PER_SECOND);
-    assert_true(column_value(COLUMN_VCPU_CPUS, total(rig), NULL) == 0.5);
+    assert_true(figure_rate(FIGURE_vcpu_run_ns, total(rig), NULL) == 0.5);
     assert_int_equal(total(rig)->host.throttled_ns, 7);
 }
 
@@ -220,10 +220,10 @@ static void multiplexed_totals_estimate_the_true_count(void **state)
         struct count sum = count_sum_start();
         for (int interval = 0; interval < 20; interval++) {
             struct reading now = {.enabled_ns = 1000,
-                                  .blind_ns = interval % 3 ? random_below(&random, 500) : 1000};
-            now.running_ns = now.blind_ns < 1000 ? 1 + random_below(&random, 400) : 0;
+                                  .unscheduled_ns = interval % 3 ? random_below(&random, 500) : 1000};
+            now.running_ns = now.unscheduled_ns < 1000 ? 1 + random_below(&random, 400) : 0;
             now.raw = 3 * now.running_ns;
-            now.scaled = 3 * (now.enabled_ns - now.blind_ns);
+            now.scaled = 3 * (now.enabled_ns - now.unscheduled_ns);
             struct count count = count_between(&(struct reading){0}, &now);
             assert_int_equal(count.status, now.running_ns ? EVENT_SCALED : EVENT_NOT_COUNTED);
             assert_int_equal(count.value, now.running_ns ? 3000 : UNMEASURED);
@@ -238,7 +238,7 @@ static void multiplexed_totals_estimate_the_true_count(void **state)
 static void idle_zeroes_do_not_make_an_uncounted_total_zero(void **state)
 {
     (void)state;
-    const struct reading zero = {0}, starved = {.enabled_ns = 9, .blind_ns = 9};
+    const struct reading zero = {0}, starved = {.enabled_ns = 9, .unscheduled_ns = 9};
     struct count sum = count_sum_start(), idle = count_between(&zero, &zero),
                  busy = count_between(&zero, &starved);
     assert_true(idle.status == EVENT_COUNTED && idle.value == 0);
@@ -339,18 +339,45 @@ static void steal_is_not_shown_as_the_cost_of_exits(void **state)
                              .vm.vcpus = 1,
                              .has_host = true,
                              .has_exits = true,
-                             .host.vcpu_wait_ns = 500 * NS_PER_MS,
+                             .host = {.vcpu_run_ns = 500 * NS_PER_MS, .vcpu_wait_ns = 500 * NS_PER_MS},
                              .exits.reasons = {&interrupt, 1, 1}};
-    assert_true(fabs(column_value(COLUMN_EXIT_OVERHEAD, &vm, NULL) - 0.01) < 0.002);
-    assert_true(column_is_estimate(COLUMN_EXIT_OVERHEAD, &vm, NULL));
+    assert_true(fabs(figure_rate(FIGURE_exit_overhead, &vm, NULL) - 0.01) < 0.002);
+    assert_true(figure_is_estimate(FIGURE_exit_overhead, &vm, NULL));
     /* The waits came after idle exits instead. */
     interrupt.time_ns = 10 * NS_PER_MS;
-    assert_true(fabs(column_value(COLUMN_EXIT_OVERHEAD, &vm, NULL) - 0.01) < 0.002);
+    assert_true(fabs(figure_rate(FIGURE_exit_overhead, &vm, NULL) - 0.01) < 0.002);
     vm.host.vcpu_wait_ns = 0;
-    assert_false(column_is_estimate(COLUMN_EXIT_OVERHEAD, &vm, NULL));
+    assert_false(figure_is_estimate(FIGURE_exit_overhead, &vm, NULL));
 }
 
 #define RIGGED(test) cmocka_unit_test_setup_teardown(test, set_up, tear_down)
+
+static void pauses_are_not_shown_as_the_cost_of_exits(void **state)
+{
+    (void)state;
+    struct random random = random_seeded(5);
+    for (int round = 0; round < 500; round++) {
+        /* Exits of about 10 us take 5% of a second. Between them the VM is paused, from 20 ms to a minute at
+         * a time. */
+        uint64_t histogram[EXIT_BUCKETS] = {0}, paused_ns = 0, pauses = 1 + random_below(&random, 20);
+        histogram[exit_bucket_of(10000)] = 5000;
+        for (uint64_t i = 0; i < pauses; i++) {
+            uint64_t ns = (20 + random_below(&random, 1 << random_below(&random, 17))) * NS_PER_MS;
+            histogram[exit_bucket_of(ns)]++;
+            paused_ns += ns;
+        }
+        struct exit_reason reason = {"interrupt", 5000 + pauses, 50 * NS_PER_MS + paused_ns, histogram};
+        struct vm_snapshot vm = {.span_ns = NS_PER_SECOND + paused_ns,
+                                 .vm.vcpus = 1,
+                                 .has_host = true,
+                                 .has_exits = true,
+                                 .host.vcpu_run_ns = NS_PER_SECOND,
+                                 .exits.reasons = {&reason, 1, 1}};
+        double overhead_ms = figure_rate(FIGURE_exit_overhead, &vm, NULL) * (double)vm.span_ns / 1e6;
+        assert_true(fabs(overhead_ms - 50) < 50 * 0.125);
+        assert_true(figure_is_estimate(FIGURE_exit_overhead, &vm, NULL));
+    }
+}
 
 int main(void)
 {
@@ -367,6 +394,7 @@ int main(void)
         RIGGED(process_rows_and_the_remainder_add_up),
         RIGGED(endless_top_names_are_bounded_and_still_summed),
         RIGGED(exits_are_the_spans_own),
+        cmocka_unit_test(pauses_are_not_shown_as_the_cost_of_exits),
         cmocka_unit_test(steal_is_not_shown_as_the_cost_of_exits),
         cmocka_unit_test(a_percentile_is_within_its_stated_error),
     };

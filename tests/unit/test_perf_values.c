@@ -15,7 +15,7 @@ static void each_span_is_scaled_by_its_own_times(void **state)
     assert_int_equal(total.scaled, 1100);
     perf_fold(&total, &last, (struct perf_value){1010, 250, 110});
     assert_int_equal(total.scaled, 1100);
-    assert_int_equal(total.blind_ns, 50);
+    assert_int_equal(total.unscheduled_ns, 50);
     assert_int_equal(total.raw, 1010);
 }
 

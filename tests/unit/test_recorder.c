@@ -11,7 +11,7 @@
 #include "store/database.h"
 #include "store/recorder.h"
 #include "store/recording.h"
-#include "store/sample_codec.h"
+#include "store/sample_sections.h"
 #include "tools/simulation.h"
 
 /* SQLite writes through `write_to_disk`, which waits while `disk_lock` is held. */
@@ -117,12 +117,14 @@ static void whichever_write_fails_what_was_committed_stays_readable(void **state
         struct sample_codec *encoder = sample_codec_create();
         struct encoded_sample encoded = {0};
         for (int result = 0; result == 0; committed += result == 0) {
-            sample_codec_encode(encoder, simulation_next(&rig.simulation), &encoded.bytes, &encoded.is_key,
-                                NULL);
+            const struct sample *sample = simulation_next(&rig.simulation);
+            sample_codec_encode(encoder, sample, &encoded.bytes, &encoded.is_key, NULL);
+            sample_sections_encode(encoder, sample, &encoded.sections, NULL);
             result = writer_add(rig.writer, &encoded, 1, &error);
         }
         failures += error.code == ENOSPC;
         VEC_FREE(&encoded.bytes);
+        VEC_FREE(&encoded.sections);
         sample_codec_destroy(encoder);
         assert_in_range(rig_finish(&rig), committed, committed + 1);
     }

@@ -6,7 +6,7 @@
 #include "base/map.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "store/sample_codec.h"
+#include "store/sample_sections.h"
 #include "support/random.h"
 #include "views/text/output.h"
 
@@ -49,7 +49,7 @@ static void any_reading(struct random *random, struct reading *reading)
 {
     reading->status = random_below(random, EVENT_STATUS_COUNT);
     uint64_t *fields[] = {&reading->raw, &reading->enabled_ns, &reading->running_ns, &reading->scaled,
-                          &reading->blind_ns};
+                          &reading->unscheduled_ns};
     for (size_t i = 0; i < ARRAY_COUNT(fields); i++)
         *fields[i] = any_quantity(random);
 }
@@ -60,22 +60,34 @@ static void any_readings(struct random *random, reading_vec *readings, size_t co
         any_reading(random, VEC_ADD(readings));
 }
 
+/* What the named sections hold is drawn from here, so that the bytes of the fixed part stay as they were
+ * released. */
+static struct random later = {2};
+
+static void any_named_figures(enum figure_source source, void *reading)
+{
+    for (enum figure_id id = 0; id < FIGURE_COUNT; id++)
+        if (figure_is_named(id, source))
+            *figure_in_reading(id, reading) = any_optional(&later);
+}
+
 static void any_target(struct random *random, struct target_reading *target, size_t events)
 {
     target->selector = random_next(random);
     ANY_TEXT(target->name);
     target->kind = random_below(random, TARGET_KIND_COUNT);
     target->generation = random_next(random);
-    target->processes = random_next(random);
-    target->threads = random_next(random);
-    target->peak_processes = random_next(random);
-    target->peak_threads = random_next(random);
+    target->processes = (uint32_t)random_next(random);
+    target->threads = (uint32_t)random_next(random);
+    target->peak_processes = (uint32_t)random_next(random);
+    target->peak_threads = (uint32_t)random_next(random);
     target->matched = random_chance(random, 0.5);
     target->watched_ns = any_quantity(random);
     target->cpu_ns = any_optional(random);
     target->incomplete = random_below(random, INCOMPLETE_READ_FAILED + 1);
     target->incomplete_count = random_next(random);
     ANY_TEXT(target->note);
+    any_named_figures(SOURCE_TARGET, target);
     any_readings(random, &target->events, events);
     SOME(2)
     {
@@ -107,6 +119,7 @@ static void any_host(struct random *random, struct host_reading *host)
     uint64_t *times[] = {&host->vcpu_run_ns, &host->vcpu_wait_ns, &host->vmm_run_ns, &host->throttled_ns};
     for (size_t i = 0; i < ARRAY_COUNT(times); i++)
         *times[i] = any_optional(random);
+    any_named_figures(SOURCE_HOST, host);
     SOME(2)
     {
         struct host_event_reading *event = VEC_ADD(&host->events);
@@ -211,6 +224,21 @@ static void made_sample_deinit(struct made_sample *made)
 /* NOLINTEND(bugprone-macro-parentheses) */
 #define SAME_ITEM_BYTES(left, right) assert_memory_equal(left, right, sizeof *(left))
 
+static void same_figures(enum figure_source source, const void *a, const void *b)
+{
+    for (enum figure_id id = 0; id < FIGURE_COUNT; id++)
+        if (figure_fields[id].source == source)
+            assert_int_equal(*figure_in_reading(id, a), *figure_in_reading(id, b));
+}
+
+static size_t figures_size(enum figure_source source)
+{
+    size_t size = 0;
+    for (enum figure_id id = 0; id < FIGURE_COUNT; id++)
+        size += figure_fields[id].source == source ? sizeof(uint64_t) : 0;
+    return size;
+}
+
 static void same_process(const struct process_reading *a, const struct process_reading *b)
 {
     SAME(pid), SAME(start_ticks), SAME_TEXT(name);
@@ -219,9 +247,10 @@ static void same_process(const struct process_reading *a, const struct process_r
 
 static void same_target(const struct target_reading *a, const struct target_reading *b)
 {
-    SAME(selector), SAME_TEXT(name), SAME(kind), SAME(generation), SAME(processes), SAME(threads);
+    SAME(selector), SAME_TEXT(name), SAME(kind), SAME(generation);
+    same_figures(SOURCE_TARGET, a, b);
     SAME(peak_processes), SAME(peak_threads);
-    SAME(matched), SAME(watched_ns), SAME(cpu_ns), SAME(incomplete), SAME(incomplete_count), SAME_TEXT(note);
+    SAME(matched), SAME(watched_ns), SAME(incomplete), SAME(incomplete_count), SAME_TEXT(note);
     SAME_LIST(events, SAME_ITEM_BYTES);
     SAME_LIST(by_process, same_process);
 }
@@ -245,7 +274,7 @@ static void same_host_event(const struct host_event_reading *a, const struct hos
 
 static void same_host(const struct host_reading *a, const struct host_reading *b)
 {
-    SAME(vcpu_run_ns), SAME(vcpu_wait_ns), SAME(vmm_run_ns), SAME(throttled_ns);
+    same_figures(SOURCE_HOST, a, b);
     SAME_LIST(events, same_host_event);
     SAME_LIST(by_vcpu, SAME_ITEM_BYTES);
 }
@@ -297,15 +326,31 @@ static void the_model_has_no_field_that_is_not_stored(void **state)
 {
     (void)state;
     const size_t sizes[] = {
-        sizeof(struct sample),         sizeof(struct vm_sample),       sizeof(struct guest_reading),
-        sizeof(struct target_reading), sizeof(struct process_reading), sizeof(struct reading),
-        sizeof(struct event_spec),     sizeof(struct host_reading),    sizeof(struct host_event_reading),
-        sizeof(struct vcpu_times),     sizeof(struct exits),           sizeof(struct exit_reason),
-        sizeof(struct vcpu_exits),     sizeof(struct target_exits),
+        sizeof(struct sample),
+        sizeof(struct vm_sample),
+        sizeof(struct guest_reading),
+        sizeof(struct target_reading) - figures_size(SOURCE_TARGET),
+        sizeof(struct process_reading),
+        sizeof(struct reading),
+        sizeof(struct event_spec),
+        sizeof(struct host_reading) - figures_size(SOURCE_HOST),
+        sizeof(struct host_event_reading),
+        sizeof(struct vcpu_times),
+        sizeof(struct exits),
+        sizeof(struct exit_reason),
+        sizeof(struct vcpu_exits),
+        sizeof(struct target_exits),
     };
-    const size_t stored[] = {40, 624, 64, 624, 104, 48, 132, 80, 224, 24, 120, 72, 16, 280};
+    const size_t stored[] = {40, 624, 64, 616, 104, 48, 132, 48, 224, 24, 120, 72, 16, 280};
     for (size_t i = 0; i < ARRAY_COUNT(sizes); i++)
         assert_int_equal(sizes[i], stored[i]);
+}
+
+static const struct sample *decode_both(struct sample_codec *decoder, const byte_vec *bytes,
+                                        const byte_vec *sections, bool is_key)
+{
+    assert_non_null(sample_codec_decode(decoder, bytes->items, bytes->count, is_key, NULL));
+    return sample_sections_decode(decoder, sections->items, sections->count, NULL);
 }
 
 static void every_field_comes_back_and_a_key_stands_alone(void **state)
@@ -313,23 +358,25 @@ static void every_field_comes_back_and_a_key_stands_alone(void **state)
     (void)state;
     struct random random = random_seeded(1);
     struct sample_codec *encoder = sample_codec_create(), *decoder = sample_codec_create();
-    byte_vec bytes = {0};
+    byte_vec bytes = {0}, sections = {0};
     size_t keys = 0;
     for (size_t round = 0; round < 1300; round++) {
         struct made_sample made;
         made_sample_init(&made, &random);
         bool is_key;
         assert_int_equal(sample_codec_encode(encoder, &made.sample, &bytes, &is_key, NULL), 0);
-        same_sample(&made.sample, sample_codec_decode(decoder, bytes.items, bytes.count, is_key, NULL));
+        assert_int_equal(sample_sections_encode(encoder, &made.sample, &sections, NULL), 0);
+        same_sample(&made.sample, decode_both(decoder, &bytes, &sections, is_key));
         if (is_key) {
             struct sample_codec *fresh = sample_codec_create();
-            same_sample(&made.sample, sample_codec_decode(fresh, bytes.items, bytes.count, true, NULL));
+            same_sample(&made.sample, decode_both(fresh, &bytes, &sections, true));
             sample_codec_destroy(fresh);
             keys++;
         }
         made_sample_deinit(&made);
     }
     assert_int_equal(keys, 3);
+    VEC_FREE(&sections);
     VEC_FREE(&bytes);
     sample_codec_destroy(encoder);
     sample_codec_destroy(decoder);
@@ -412,7 +459,7 @@ static void a_few_bytes_cannot_claim_all_memory(void **state)
     struct sample_codec *decoder = sample_codec_create();
     struct error error;
     assert_null(sample_codec_decode(decoder, bytes.items, bytes.count, true, &error));
-    assert_string_equal(error.text, "it is too large");
+    assert_string_equal(error.text, "it would take far more memory than a recording of this size can");
     VEC_FREE(&bytes);
     sample_codec_destroy(decoder);
 }

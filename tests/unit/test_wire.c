@@ -117,7 +117,7 @@ static void protocol_1_keeps_its_bytes(void **state)
     assert_true(target->cpu_ns == UNMEASURED && target->incomplete == INCOMPLETE_OTHER);
     const struct reading *event = &target->events.items[0];
     assert_true(event->raw == 5 && event->enabled_ns == 7 && event->running_ns == 6 && event->scaled == 8 &&
-                event->blind_ns == 1);
+                event->unscheduled_ns == 1);
     guest_reading_deinit(&reading);
     watch_deinit(&watch);
     VEC_FREE(&bytes);

@@ -21,8 +21,8 @@
 #define UNEVEN_SHARE 0.1
 #define LEAST_UNEVEN_CPUS 0.02
 
-#define NO_CHANGE ((struct attribution){CAUSE_NO_CHANGE, NULL})
-#define NO_EVIDENCE(why) ((struct attribution){CAUSE_NOT_ENOUGH_EVIDENCE, why})
+#define NO_CHANGE ((struct diff_cause){CAUSE_NO_CHANGE, NULL})
+#define NO_EVIDENCE(why) ((struct diff_cause){CAUSE_NOT_ENOUGH_EVIDENCE, why})
 
 const char *cause_name(enum cause cause)
 {
@@ -64,7 +64,7 @@ static double growth(const struct vm_comparison *vm, double (*cpus)(const struct
 
 static double running_cpus(const struct vm_snapshot *vm)
 {
-    return column_value(COLUMN_VCPU_CPUS, vm, NULL);
+    return figure_rate(FIGURE_vcpu_run_ns, vm, NULL);
 }
 
 static double waiting_cpus(const struct vm_snapshot *vm)
@@ -74,17 +74,17 @@ static double waiting_cpus(const struct vm_snapshot *vm)
 
 static double throttled_cpus(const struct vm_snapshot *vm)
 {
-    return column_value(COLUMN_THROTTLED, vm, NULL);
+    return figure_rate(FIGURE_throttled_ns, vm, NULL);
 }
 
 static double timed_exit_cpus(const struct vm_snapshot *vm)
 {
-    return column_value(COLUMN_EXIT_OVERHEAD, vm, NULL) * vm->vm.vcpus;
+    return figure_rate(FIGURE_exit_overhead, vm, NULL) * vm->vm.vcpus;
 }
 
 static double counted_exit_cpus(const struct vm_snapshot *vm)
 {
-    return column_value(COLUMN_EXIT_RATE, vm, NULL) * ASSUMED_EXIT_NS / 1e9;
+    return figure_rate(FIGURE_exit_rate, vm, NULL) * ASSUMED_EXIT_NS / 1e9;
 }
 
 /*
@@ -104,7 +104,7 @@ static double change_beyond_work(const struct vm_comparison *vm,
 }
 
 /* What the host's side says, with the changes of this status; NO_CHANGE if it explains nothing. */
-static struct attribution blame_host(const struct vm_comparison *vm, enum change_status status)
+static struct diff_cause blame_host(const struct vm_comparison *vm, enum change_status status)
 {
     double running = fmax(running_cpus(vm->vms[BEFORE]), running_cpus(vm->vms[AFTER]));
     double least = fmax(LEAST_LOST_CPUS, fmax(LEAST_SHARE_OF_TIME * running,
@@ -113,15 +113,15 @@ static struct attribution blame_host(const struct vm_comparison *vm, enum change
     const struct change *contention = find(&vm->changes, ROLE_CONTENTION, status);
     if (contention &&
         fmax(change_beyond_work(vm, waiting_cpus), change_beyond_work(vm, throttled_cpus)) >= least)
-        return (struct attribution){CAUSE_HOST_CONTENTION,
-                                    rose(contention) ? "its vCPUs were kept from the host's CPUs for longer"
-                                                     : "its vCPUs were kept from the host's CPUs less"};
+        return (struct diff_cause){CAUSE_HOST_CONTENTION,
+                                   rose(contention) ? "its vCPUs were kept from the host's CPUs for longer"
+                                                    : "its vCPUs were kept from the host's CPUs less"};
     double exit_cpus = growth(vm, timed_exit_cpus);
     if (isnan(exit_cpus))
         exit_cpus = growth(vm, counted_exit_cpus);
     if (find(&vm->changes, ROLE_EXITS, status) && fabs(exit_cpus) >= least)
-        return (struct attribution){CAUSE_EXITS, exit_cpus > 0 ? "exits took more of its time"
-                                                               : "exits took less of its time"};
+        return (struct diff_cause){CAUSE_EXITS, exit_cpus > 0 ? "exits took more of its time"
+                                                              : "exits took less of its time"};
     return NO_CHANGE;
 }
 
@@ -135,16 +135,16 @@ static bool work_changed(const change_vec *changes)
     return cpu && (instructions || !find(changes, ROLE_IPC, CHANGE_REAL));
 }
 
-static struct attribution blame_without_host(const change_vec *changes)
+static struct diff_cause blame_without_host(const change_vec *changes)
 {
     const struct change *cpu = find(changes, ROLE_CPU, CHANGE_REAL);
     const struct change *instructions = find(changes, ROLE_INSTRUCTIONS, CHANGE_REAL);
     if (cpu && instructions && rose(cpu) == rose(instructions))
-        return (struct attribution){CAUSE_APPLICATION, "CPU time and instructions moved together"};
+        return (struct diff_cause){CAUSE_APPLICATION, "CPU time and instructions moved together"};
     if (cpu &&
         cpu->values[rose(cpu) ? AFTER : BEFORE] > BEYOND_STEAL * cpu->values[rose(cpu) ? BEFORE : AFTER])
-        return (struct attribution){CAUSE_APPLICATION,
-                                    "CPU time changed by more than a busy host is likely to explain"};
+        return (struct diff_cause){CAUSE_APPLICATION,
+                                   "CPU time changed by more than a busy host is likely to explain"};
     return NO_EVIDENCE("the host's side was not measured in both runs, so it cannot be ruled out");
 }
 
@@ -160,7 +160,7 @@ static bool is_newcomer(const struct vm_comparison *vm, const struct target_comp
     if (!(cpus >= LEAST_NEWCOMER_CPUS))
         return false;
     VEC_EACH(rival, &other->targets)
-        if (rival->kind == TARGET_TOP && column_value(COLUMN_TARGET_CPUS, other, rival) < cpus / 2)
+        if (rival->kind == TARGET_TOP && figure_rate(FIGURE_cpu_ns, other, rival) < cpus / 2)
             return true;
     return false;
 }
@@ -181,19 +181,19 @@ static bool was_ranked_unevenly(const struct vm_comparison *vm, const struct tar
 }
 
 /* For rates of which none is known to have changed. */
-static struct attribution judge_calm(const change_vec *changes)
+static struct diff_cause judge_calm(const change_vec *changes)
 {
     if (has_status(changes, CHANGE_UNCLEAR))
         return NO_EVIDENCE("there are too few intervals to tell a change from noise: record for longer");
     return has_status(changes, CHANGE_NONE) ? NO_CHANGE : NO_EVIDENCE("nothing was measured in both runs");
 }
 
-static struct attribution blame_target(const struct vm_comparison *vm, const struct target_comparison *target,
-                                       struct attribution host)
+static struct diff_cause blame_target(const struct vm_comparison *vm, const struct target_comparison *target,
+                                      struct diff_cause host)
 {
     if (!target->targets[BEFORE] || !target->targets[AFTER]) {
         if (is_newcomer(vm, target))
-            return (struct attribution){CAUSE_APPLICATION, "a process is among the busiest in one run only"};
+            return (struct diff_cause){CAUSE_APPLICATION, "a process is among the busiest in one run only"};
         return NO_EVIDENCE("it is in one run only");
     }
     if (!has_status(&target->changes, CHANGE_REAL) && was_ranked_unevenly(vm, target))
@@ -217,14 +217,14 @@ static struct attribution blame_target(const struct vm_comparison *vm, const str
             " the host's clock rate or neighbours that share a core or a cache");
     if (isnan(growth(vm, waiting_cpus)))
         return blame_without_host(&target->changes);
-    return (struct attribution){CAUSE_APPLICATION,
-                                "its own work changed, and neither steal nor exits explain it"};
+    return (struct diff_cause){CAUSE_APPLICATION,
+                               "its own work changed, and neither steal nor exits explain it"};
 }
 
 /* Of the targets' attributions, the one that says most. */
-static struct attribution sum_up_targets(const struct vm_comparison *vm, bool *compared)
+static struct diff_cause sum_up_targets(const struct vm_comparison *vm, bool *compared)
 {
-    struct attribution best = NO_CHANGE;
+    struct diff_cause best = NO_CHANGE;
     VEC_EACH(target, &vm->targets) {
         bool differs = has_status(&target->changes, CHANGE_REAL) ||
                        has_status(&target->changes, CHANGE_UNCLEAR) || was_ranked_unevenly(vm, target);
@@ -244,7 +244,7 @@ void cause_find(struct vm_comparison *vm)
             target->attribution = vm->attribution;
         return;
     }
-    struct attribution host = blame_host(vm, CHANGE_REAL);
+    struct diff_cause host = blame_host(vm, CHANGE_REAL);
     if (host.cause == CAUSE_NO_CHANGE && blame_host(vm, CHANGE_UNCLEAR).cause != CAUSE_NO_CHANGE)
         host = NO_EVIDENCE(
             "steal or exits differ, in too few intervals to tell that from noise: record for longer");

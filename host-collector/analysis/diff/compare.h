@@ -36,7 +36,7 @@ enum cause {
     CAUSE_NO_CHANGE,
 };
 
-struct attribution {
+struct diff_cause {
     enum cause cause;
     const char *explanation; /* static; NULL with no change */
 };
@@ -45,14 +45,14 @@ struct attribution {
 struct target_comparison {
     const struct target_snapshot *targets[SIDES];
     change_vec changes;
-    struct attribution attribution;
+    struct diff_cause attribution;
 };
 
 struct vm_comparison {
     const struct vm_snapshot *vms[SIDES];
     change_vec changes;
     VEC(struct target_comparison) targets;
-    struct attribution attribution;
+    struct diff_cause attribution;
 };
 
 /* At each level, what changed comes first. */

@@ -1,27 +1,15 @@
 /* The rates by which two runs are compared, taken from an interval or from a total. */
 #pragma once
 
-#include "analysis/columns.h"
+#include "analysis/figures.h"
 
 enum {
     RATE_KEY_SIZE = EVENT_NAME_SIZE + 16
 };
 
-/* What a change in it says about the cause. */
-enum rate_role {
-    ROLE_OTHER,
-    ROLE_CPU,
-    ROLE_CONTENTION,
-    ROLE_EXITS,
-    ROLE_EXIT_REASON, /* a span with measured exits and without this rate had none of them */
-    ROLE_IPC,
-    ROLE_INSTRUCTIONS,
-    ROLE_CYCLES,
-};
-
 struct rate {
-    char key[RATE_KEY_SIZE]; /* a column's key, "events.NAME" or "exits.REASON" */
-    enum column_unit unit;
+    char key[RATE_KEY_SIZE]; /* a figure's key, "events.NAME" or "exits.REASON" */
+    enum rate_unit unit;
     enum rate_role role;
     double value;        /* NAN if it was not measured, or is not believable */
     double weight;       /* what it is a rate of, in any one unit */

@@ -1,8 +1,9 @@
 #include "analysis/diff/summary.h"
 
+#include "analysis/totals.h"
 #include "base/text.h"
 
-struct series {
+struct rate_series {
     char key[RATE_KEY_SIZE];
     bool is_exit_reason;
     struct noise noise;
@@ -10,7 +11,8 @@ struct series {
 
 /* A VM or a target. */
 struct subject {
-    VEC(struct series) series;
+    VEC(struct rate_series) series;
+    size_t targets;        /* of a VM: how many it has had */
     struct noise no_exits; /* that of an exit reason that has not come yet */
 };
 
@@ -20,7 +22,7 @@ static uint64_t subject_key(const struct vm_snapshot *vm, const struct target_sn
     return target ? map_hash(hash, target->name, strlen(target->name) + 1) : hash;
 }
 
-static struct series *find_series(const struct subject *subject, const char *key)
+static struct rate_series *find_series(const struct subject *subject, const char *key)
 {
     VEC_EACH(series, &subject->series)
         if (text_equal(series->key, key))
@@ -30,7 +32,7 @@ static struct series *find_series(const struct subject *subject, const char *key
 
 static void add_rate(struct subject *subject, const struct rate *rate)
 {
-    struct series *series = find_series(subject, rate->key);
+    struct rate_series *series = find_series(subject, rate->key);
     if (!series) {
         series = VEC_ADD(&subject->series);
         TEXT_COPY(series->key, rate->key);
@@ -41,15 +43,32 @@ static void add_rate(struct subject *subject, const struct rate *rate)
     noise_add(&series->noise, rate->value, rate->weight);
 }
 
-static void add_subject(struct summary *summary, const struct vm_snapshot *vm,
-                        const struct target_snapshot *target)
+static struct subject *subject_of(struct summary *summary, const struct vm_snapshot *vm,
+                                  const struct target_snapshot *target)
 {
     uint64_t key = subject_key(vm, target);
     struct subject *subject = map_get(&summary->subjects, key);
-    if (!subject) {
-        subject = NEW(struct subject);
-        map_put(&summary->subjects, key, subject);
+    if (subject)
+        return subject;
+    if (target) {
+        /* A guest can make up names without end. The totals keep the same ones, and only those are compared.
+         */
+        struct subject *owner = subject_of(summary, vm, NULL);
+        if (target->kind == TARGET_TOP && owner->targets >= TOTALS_TARGETS_MAX)
+            return NULL;
+        owner->targets++;
     }
+    subject = NEW(struct subject);
+    map_put(&summary->subjects, key, subject);
+    return subject;
+}
+
+static void add_subject(struct summary *summary, const struct vm_snapshot *vm,
+                        const struct target_snapshot *target)
+{
+    struct subject *subject = subject_of(summary, vm, target);
+    if (!subject)
+        return;
     rates_take(&summary->scratch, vm, target);
     VEC_EACH(rate, &summary->scratch)
         add_rate(subject, rate);
@@ -74,7 +93,7 @@ struct noise summary_noise(const struct summary *summary, const struct vm_snapsh
                            const struct target_snapshot *target, const struct rate *rate)
 {
     const struct subject *subject = map_get(&summary->subjects, subject_key(vm, target));
-    const struct series *series = subject ? find_series(subject, rate->key) : NULL;
+    const struct rate_series *series = subject ? find_series(subject, rate->key) : NULL;
     if (series)
         return series->noise;
     return subject && rate->role == ROLE_EXIT_REASON ? subject->no_exits : (struct noise){0};

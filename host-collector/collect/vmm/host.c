@@ -253,6 +253,7 @@ struct host_vm *host_vm_create(struct host_source *source, const struct vm_proce
     vm->surveyed = surveyed;
     vm->context = context;
     vm->cgroup_tid = (pid_t)vm->vmm.pid;
+    figures_clear_named(SOURCE_HOST, &vm->reading);
     vm->times = host_times_create(&vm->vmm, source->notices);
     vm->events = host_events_create(&vm->vmm, source->notices);
     open_tasks(vm);

@@ -37,12 +37,12 @@ void mode_split_add_thread(struct mode_split *step, struct mode_split_last *last
 static void add_reading(struct reading *total, struct reading step, bool unseen)
 {
     if (unseen)
-        step = (struct reading){.enabled_ns = step.enabled_ns, .blind_ns = step.enabled_ns};
+        step = (struct reading){.enabled_ns = step.enabled_ns, .unscheduled_ns = step.enabled_ns};
     total->raw = quantity_add(total->raw, step.raw);
     total->scaled = quantity_add(total->scaled, step.scaled);
     total->enabled_ns = quantity_add(total->enabled_ns, step.enabled_ns);
     total->running_ns = quantity_add(total->running_ns, step.running_ns);
-    total->blind_ns = quantity_add(total->blind_ns, step.blind_ns);
+    total->unscheduled_ns = quantity_add(total->unscheduled_ns, step.unscheduled_ns);
 }
 
 /*
@@ -56,9 +56,9 @@ static bool was_crowded_out(const struct reading *step, size_t sharers)
 
 bool mode_split_add_step(struct mode_split *total, const struct mode_split *step, size_t sharers)
 {
-    bool unseen =
-        step->host.blind_ns > step->host.enabled_ns / UNSEEN_PARTS || was_crowded_out(&step->host, sharers);
+    bool unseen = step->host.unscheduled_ns > step->host.enabled_ns / UNSEEN_PARTS ||
+                  was_crowded_out(&step->host, sharers);
     add_reading(&total->guest, step->guest, unseen);
     add_reading(&total->host, step->host, unseen);
-    return !unseen || total->host.blind_ns <= total->host.enabled_ns / 2;
+    return !unseen || total->host.unscheduled_ns <= total->host.enabled_ns / 2;
 }

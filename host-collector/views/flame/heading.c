@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-#include "analysis/columns.h"
 #include "analysis/derived.h"
+#include "analysis/figures.h"
 #include "base/scope.h"
 #include "base/text.h"
 
@@ -41,13 +41,13 @@ static void add_unmeasured(struct report_guest *heading, const char *label, cons
 static void add_steal(struct report_guest *heading, const struct vm_identity *vm,
                       const struct vm_snapshot *host)
 {
-    double steal = host ? column_value(COLUMN_STEAL, host, NULL) : NAN;
+    double steal = host ? figure_rate(FIGURE_vcpu_wait_ns, host, NULL) : NAN;
     if (!host || isnan(steal)) {
         add_unmeasured(heading, "steal", vm);
         return;
     }
-    char share[COLUMN_TEXT_SIZE], time[TEXT_NUMBER_SIZE];
-    struct report_fact *fact = add_fact(heading, "steal", column_format(UNIT_SHARE, steal, share));
+    char share[FIGURE_TEXT_SIZE], time[TEXT_NUMBER_SIZE];
+    struct report_fact *fact = add_fact(heading, "steal", figure_format(UNIT_SHARE, steal, share));
     TEXT_FORMAT(fact->detail, "vCPUs waited %s for a host CPU", text_duration(host->host.vcpu_wait_ns, time));
     if (host->host.untimed_ns)
         TEXT_APPEND(fact->detail, ", in the %s that were measured",
@@ -62,10 +62,10 @@ static void add_exits(struct report_guest *heading, const struct vm_identity *vm
         return;
     }
     const struct exits *exits = &host->exits;
-    char total[TEXT_NUMBER_SIZE], rate[COLUMN_TEXT_SIZE];
+    char total[TEXT_NUMBER_SIZE], rate[FIGURE_TEXT_SIZE];
     struct report_fact *fact = add_fact(heading, "exits", text_thousands(exits->total, total));
     TEXT_FORMAT(fact->detail, "%s a second",
-                column_format(UNIT_PER_SECOND, column_value(COLUMN_EXIT_RATE, host, NULL), rate));
+                figure_format(UNIT_PER_SECOND, figure_rate(FIGURE_exit_rate, host, NULL), rate));
     for (size_t i = 0; i < MIN(exits->reasons.count, (size_t)REASONS_SHOWN); i++) {
         double percent = 100 * derived_ratio(exits->reasons.items[i].count, exits->total);
         if (percent >= 1)

@@ -55,19 +55,20 @@ static void write_table(FILE *out, const struct report *report, size_t frame, co
     ranking.count = MIN(ranking.count, count);
     int width = (int)strlen("function");
     VEC_EACH(function, &ranking)
-        width = MAX(width, (int)strnlen(report_name(report, function->name)->text, NAME_COLUMN_MAX));
+        width = MAX(width, MIN(text_width(report_name(report, function->name)->text), NAME_COLUMN_MAX));
 
     char number[TEXT_NUMBER_SIZE];
     fprintf(out, "\n%s: %s sample%s\n", title, text_thousands(whole->samples, number),
             whole->samples == 1 ? "" : "s");
     fprintf(out, "%7s %7s %9s  %-*s  %s\n", "self", "total", "samples", width, "function", "file");
     VEC_EACH(function, &ranking) {
+        const char *name = report_name(report, function->name)->text;
         const char *file = report_file(report, function->name), *slash = strrchr(file, '/');
         fprintf(out, "%6.1f%% %6.1f%% %9s  %-*s  %s\n",
                 100.0 * (double)function->self_weight / (double)whole->weight,
                 100.0 * (double)function->weight / (double)whole->weight,
-                text_thousands(function->self_samples, number), width,
-                report_name(report, function->name)->text, slash ? slash + 1 : file);
+                text_thousands(function->self_samples, number), text_field_width(name, width), name,
+                slash ? slash + 1 : file);
     }
     VEC_FREE(&ranking);
 }

@@ -21,9 +21,9 @@ static const char *comma(const void *item, const void *first)
     return item == first ? "" : ",";
 }
 
-static void write_series(FILE *out, const struct page *page, const struct series *series)
+static void write_series(FILE *out, const struct page *page, const struct chart_series *series)
 {
-    fprintf(out, "{\"column\":\"%s\",\"target\":%d,\"points\":[", column_get(series->column)->key,
+    fprintf(out, "{\"column\":\"%s\",\"target\":%d,\"points\":[", figure_table[series->column].rate.key,
             series->target);
     for (size_t i = 0; i < page->point_count; i++) {
         fputs(i ? "," : "", out);
@@ -55,6 +55,23 @@ static void write_vm(FILE *out, const struct page *page, const struct page_vm *v
     fputs("]}", out);
 }
 
+static void write_charts(FILE *out)
+{
+    const char *separator = "";
+    for (int of_target = 1; of_target >= 0; of_target--) {
+        FIGURES_EACH(figure, SHOWN_IN_CHART, of_target) {
+            fprintf(out, "%s{\"column\":\"%s\",\"ofTargets\":%s,\"format\":\"%s\",\"least\":%g,\"title\":",
+                    separator, figure->rate.key, of_target ? "true" : "false",
+                    rate_unit_name(figure->rate.unit), figure->chart.least);
+            markup_script_string(out, figure->chart.title);
+            fputs(",\"unit\":", out);
+            markup_script_string(out, figure->chart.unit);
+            fputc('}', out);
+            separator = ",";
+        }
+    }
+}
+
 void chart_data_write(FILE *out, const struct page *page)
 {
     /* Point N lies between edges N and N + 1. Times are in milliseconds, `origin` since the Unix epoch. */
@@ -63,6 +80,8 @@ void chart_data_write(FILE *out, const struct page *page)
             page->span.elapsed_ns / NS_PER_MS);
     for (size_t i = 0; i < page->point_count; i++)
         fprintf(out, ",%" PRIu64, page->ends_ns[i] / NS_PER_MS);
+    fputs("],\"charts\":[", out);
+    write_charts(out);
     fputs("],\"vms\":[", out);
     VEC_EACH(vm, &page->vms) {
         fputs(comma(vm, page->vms.items), out);

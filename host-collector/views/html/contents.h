@@ -1,7 +1,7 @@
 /* What a page holds, between gathering it and writing it. */
 #pragma once
 
-#include "analysis/columns.h"
+#include "analysis/figures.h"
 #include "base/map.h"
 #include "views/html/page.h"
 
@@ -25,8 +25,8 @@ struct point {
     uint32_t flags;
 };
 
-struct series {
-    enum column_id column;
+struct chart_series {
+    enum figure_id column;
     int target; /* its index in the VM's `targets`, or -1 for the VM's own */
     struct point *points;
 };
@@ -42,7 +42,7 @@ struct episode {
 struct page_vm {
     const struct vm_snapshot *total;
     VEC(const struct target_snapshot *) targets; /* the busiest, first */
-    VEC(struct series) series;
+    VEC(struct chart_series) series;
     VEC(struct episode) episodes;
 };
 

@@ -20,9 +20,6 @@ enum {
     POINTS_MAX = 2000,
 };
 
-static const enum column_id vm_columns[] = {COLUMN_VCPU_CPUS, COLUMN_STEAL, COLUMN_EXIT_RATE};
-static const enum column_id target_columns[] = {COLUMN_TARGET_CPUS, COLUMN_TARGET_IPC};
-
 static int by_cpu_time(const void *left, const void *right)
 {
     const struct target_snapshot *a = *(const void *const *)left, *b = *(const void *const *)right;
@@ -40,11 +37,11 @@ static int by_findings(const void *left, const void *right)
 }
 
 /* Whether any interval may have it. A total has no IPC if one of its intervals had none. */
-static bool may_have(enum column_id column, const struct vm_snapshot *vm,
+static bool may_have(enum figure_id column, const struct vm_snapshot *vm,
                      const struct target_snapshot *target)
 {
-    if (column != COLUMN_TARGET_IPC)
-        return !isnan(column_value(column, vm, target));
+    if (column != FIGURE_ipc)
+        return !isnan(figure_rate(column, vm, target));
     VEC_EACH(event, &target->events)
         if (event->count.running_ns && derived_event_is(event->name, "cycles"))
             return true;
@@ -68,13 +65,13 @@ static size_t choose_series(struct page_vm *vm)
     for (size_t index = 0; index < vm->targets.count; index++) {
         text += 2 * strlen(vm->targets.items[index]->name);
         bytes += TARGET_BYTES;
-        for (size_t i = 0; i < ARRAY_COUNT(target_columns); i++)
-            if (may_have(target_columns[i], total, vm->targets.items[index]))
-                *VEC_ADD(&vm->series) = (struct series){.column = target_columns[i], .target = (int)index};
+        FIGURES_EACH(figure, SHOWN_IN_CHART, true)
+            if (may_have(figure->id, total, vm->targets.items[index]))
+                *VEC_ADD(&vm->series) = (struct chart_series){.column = figure->id, .target = (int)index};
     }
-    for (size_t i = 0; i < ARRAY_COUNT(vm_columns); i++)
-        if (may_have(vm_columns[i], total, NULL))
-            *VEC_ADD(&vm->series) = (struct series){.column = vm_columns[i], .target = -1};
+    FIGURES_EACH(figure, SHOWN_IN_CHART, false)
+        if (may_have(figure->id, total, NULL))
+            *VEC_ADD(&vm->series) = (struct chart_series){.column = figure->id, .target = -1};
     return bytes + ESCAPED_BYTE * text;
 }
 
@@ -143,10 +140,10 @@ void page_destroy(struct page *page)
     free(page);
 }
 
-static void add_value(struct point *point, enum column_id column, const struct vm_snapshot *vm,
+static void add_value(struct point *point, enum figure_id column, const struct vm_snapshot *vm,
                       const struct target_snapshot *target)
 {
-    double value = column_value(column, vm, target);
+    double value = figure_rate(column, vm, target);
     if (!isfinite(value))
         return;
     double weight = fmax((double)(target ? target->span_ns : vm->span_ns), 1);
@@ -155,7 +152,7 @@ static void add_value(struct point *point, enum column_id column, const struct v
     point->least = point->measured ? fminf(point->least, (float)value) : (float)value;
     point->most = fmaxf(point->most, (float)value);
     point->measured++;
-    if (column_is_estimate(column, vm, target))
+    if (figure_is_estimate(column, vm, target))
         point->flags |= POINT_ESTIMATE;
     if (target && target->incomplete != INCOMPLETE_NONE)
         point->flags |= POINT_LOW;

@@ -5,16 +5,9 @@ const PARTIAL = 1, ESTIMATE = 2, LOW = 4;
 const COLOURS = 8;
 const SIZE = 1000; // of a chart's own coordinates, either way
 
-// `least` keeps the scale from blowing next to nothing up into a mountain.
-const CHARTS = [
-    {column: "cpus", title: "CPU of each target", unit: "vCPUs", least: 0.1, ofTargets: true, format: fixed},
-    {column: "ipc", title: "IPC of each target", unit: "instructions per cycle", least: 1, ofTargets: true, format: fixed},
-    {column: "vcpu_cpus", title: "CPU of the VM", unit: "host CPUs", least: 0.1, format: fixed},
-    {column: "steal", title: "Steal", unit: "of the vCPUs' time", least: 0.1, format: percent},
-    {column: "exit_rate", title: "Exits", unit: "a second", least: 100, format: scaled},
-];
-
 const data = JSON.parse(document.getElementById("data").textContent);
+const FORMATS = {"cpus": fixed, "ratio": fixed, "share": percent, "per-second": scaled, "count": scaled};
+const CHARTS = data.charts.map(chart => ({...chart, format: FORMATS[chart.format]}));
 const edges = data.edges;
 const start = edges[0];
 const duration = Math.max(edges[edges.length - 1] - start, 1);

@@ -13,11 +13,6 @@ enum {
     REASONS_SHOWN = 5
 };
 
-static const enum column_id vm_figures[] = {COLUMN_VCPU_CPUS, COLUMN_VMM_CPUS,      COLUMN_STEAL,
-                                            COLUMN_EXIT_RATE, COLUMN_EXIT_OVERHEAD, COLUMN_GUEST_IPC};
-static const enum column_id target_figures[] = {COLUMN_PROCESSES, COLUMN_TARGET_CPUS, COLUMN_TARGET_IPC,
-                                                COLUMN_SWITCH_RATE, COLUMN_FAULT_RATE};
-
 /* `before` and `after` are markup; `text` is not. */
 static void write_between(FILE *out, const char *before, const char *text, const char *after)
 {
@@ -26,20 +21,20 @@ static void write_between(FILE *out, const char *before, const char *text, const
     fputs(after, out);
 }
 
-static void write_figure(FILE *out, const char *element, enum column_id id, const struct vm_snapshot *vm,
+static void write_figure(FILE *out, const char *element, enum figure_id id, const struct vm_snapshot *vm,
                          const struct target_snapshot *target)
 {
-    char text[COLUMN_TEXT_SIZE];
-    fprintf(out, "<%s>%s", element, column_is_estimate(id, vm, target) ? "~" : "");
-    markup_text(out, column_format(column_get(id)->unit, column_value(id, vm, target), text));
+    char text[FIGURE_TEXT_SIZE];
+    fprintf(out, "<%s>%s", element, figure_is_estimate(id, vm, target) ? "~" : "");
+    markup_text(out, figure_format(figure_table[id].rate.unit, figure_rate(id, vm, target), text));
     fprintf(out, "</%s>", element);
 }
 
-static void write_title(FILE *out, const char *element, enum column_id id)
+static void write_title(FILE *out, const char *element, enum figure_id id)
 {
     fprintf(out, "<%s title=\"", element);
-    markup_text(out, column_get(id)->help);
-    fprintf(out, "\">%s</%s>", column_get(id)->title, element);
+    markup_text(out, figure_table[id].rate.help);
+    fprintf(out, "\">%s</%s>", figure_table[id].rate.title, element);
 }
 
 /* `when` may be NULL. */
@@ -102,10 +97,10 @@ static void write_host_side(FILE *out, const struct vm_snapshot *vm)
         return;
     }
     fputs("<dl>", out);
-    for (size_t i = 0; i < ARRAY_COUNT(vm_figures); i++) {
+    FIGURES_EACH(figure, SHOWN_IN_PAGE, false) {
         fputs("<div>", out);
-        write_title(out, "dt", vm_figures[i]);
-        write_figure(out, "dd", vm_figures[i], vm, NULL);
+        write_title(out, "dt", figure->id);
+        write_figure(out, "dd", figure->id, vm, NULL);
         fputs("</div>", out);
     }
     fputs("</dl>\n", out);
@@ -122,8 +117,8 @@ static void write_targets(FILE *out, const struct page_vm *vm)
     if (!vm->targets.count)
         return;
     fputs("<table><thead><tr><th>TARGET</th>", out);
-    for (size_t i = 0; i < ARRAY_COUNT(target_figures); i++)
-        write_title(out, "th", target_figures[i]);
+    FIGURES_EACH(figure, SHOWN_IN_PAGE, true)
+        write_title(out, "th", figure->id);
     fputs("</tr></thead><tbody>\n", out);
     VEC_EACH(target, &vm->targets) {
         fprintf(out, "<tr data-target=\"%td\"><th>", target - vm->targets.items);
@@ -134,8 +129,8 @@ static void write_targets(FILE *out, const struct page_vm *vm)
         if (derived_ratio((*target)->span_ns, vm->total->span_ns) < 0.9)
             write_between(out, " <small>over only ", text_duration((*target)->span_ns, span), "</small>");
         fputs("</th>", out);
-        for (size_t i = 0; i < ARRAY_COUNT(target_figures); i++)
-            write_figure(out, "td", target_figures[i], vm->total, *target);
+        FIGURES_EACH(figure, SHOWN_IN_PAGE, true)
+            write_figure(out, "td", figure->id, vm->total, *target);
         fputs("</tr>\n", out);
     }
     fputs("</tbody></table>\n", out);

@@ -30,26 +30,6 @@ static void vpmu_status(struct series *series, const struct vm_metrics *vm)
         series_status(series, vpmu_status_name(status), status == vm->vpmu);
 }
 
-static void vm_run(struct series *series, const struct vm_metrics *vm)
-{
-    series_seconds(series, vm->has_host ? vm->vcpu_run_ns : UNMEASURED);
-}
-
-static void vm_wait(struct series *series, const struct vm_metrics *vm)
-{
-    series_seconds(series, vm->has_host ? vm->vcpu_wait_ns : UNMEASURED);
-}
-
-static void vmm_run(struct series *series, const struct vm_metrics *vm)
-{
-    series_seconds(series, vm->has_host ? vm->vmm_run_ns : UNMEASURED);
-}
-
-static void vm_throttled(struct series *series, const struct vm_metrics *vm)
-{
-    series_seconds(series, vm->has_host ? vm->throttled_ns : UNMEASURED);
-}
-
 static void targets_up(struct series *series, const struct vm_metrics *vm)
 {
     VEC_EACH(target, &vm->targets) {
@@ -59,24 +39,9 @@ static void targets_up(struct series *series, const struct vm_metrics *vm)
     }
 }
 
-static void target_processes(struct series *series, const struct target_metrics *target)
-{
-    series_count(series, target->processes);
-}
-
-static void target_threads(struct series *series, const struct target_metrics *target)
-{
-    series_count(series, target->threads);
-}
-
 static void target_watched(struct series *series, const struct target_metrics *target)
 {
     series_seconds(series, target->watched_ns);
-}
-
-static void target_cpu(struct series *series, const struct target_metrics *target)
-{
-    series_seconds(series, target->cpu_ns);
 }
 
 static void target_incomplete(struct series *series, const struct target_metrics *target)
@@ -138,17 +103,29 @@ static void vcpu_exits(struct series *series, const struct vcpu_metrics *vcpu)
     series_count(series, vcpu->exits);
 }
 
-static const struct family families[] = {
+static bool is_vm_figure(const struct figure *figure)
+{
+    return !figure->is_of_target;
+}
+
+static bool is_target_level(const struct figure *figure)
+{
+    return figure->is_of_target && figure->total == TOTAL_PEAK;
+}
+
+static bool is_target_counter(const struct figure *figure)
+{
+    return figure->is_of_target && figure->total != TOTAL_PEAK;
+}
+
+static const struct family listed[] = {
     {"vmperf_vm_info", "1 for each VM that is there.", .of_vm = vm_info},
     {"vmperf_vm_vcpus", "The VM's vCPUs.", .of_vm = vm_vcpus},
     {"vmperf_agent_up", "Whether the VM's agent is connected.", .of_vm = agent_up},
     {"vmperf_agent_status", "1 for the state of the link to the agent.", .of_vm = agent_status},
     {"vmperf_vpmu_status", "1 for the last verdict on the guest's vPMU.", .of_vm = vpmu_status},
 
-    {"vmperf_vcpu_run_seconds_total", "Host CPU time of the VM's vCPUs.", .of_vm = vm_run},
-    {"vmperf_vcpu_wait_seconds_total", "Time that the vCPUs waited for a host CPU: steal.", .of_vm = vm_wait},
-    {"vmperf_vmm_run_seconds_total", "Host CPU time of the VMM's other threads.", .of_vm = vmm_run},
-    {"vmperf_vm_throttled_seconds_total", "Time held back by the VMM's CPU quota.", .of_vm = vm_throttled},
+    {.stands_for = is_vm_figure},
     {"vmperf_vm_events_total", "Events counted by the host, in guest or host mode.",
      .of_host_event = event_total},
     {"vmperf_vm_event_status", "1 for the host event's status in the last interval.",
@@ -162,12 +139,10 @@ static const struct family families[] = {
     {"vmperf_per_vcpu_exits_total", "VM exits of one vCPU.", .of_vcpu = vcpu_exits},
 
     {"vmperf_target_up", "Whether the target's readings arrive.", .of_vm = targets_up},
-    {"vmperf_target_processes", "The target's processes.", .of_target = target_processes},
-    {"vmperf_target_threads", "The target's threads.", .of_target = target_threads},
+    {.stands_for = is_target_level},
     {"vmperf_target_watched_seconds_total", "The time that the target's counters cover.",
      .of_target = target_watched},
-    {"vmperf_target_cpu_seconds_total", "The target's CPU time, by the guest's clock.",
-     .of_target = target_cpu},
+    {.stands_for = is_target_counter},
     {"vmperf_target_incomplete_intervals_total", "Intervals in which the target's counts may be low.",
      .of_target = target_incomplete},
     {"vmperf_target_exits_total", "VM exits that came while the target ran.", .of_target = target_exits},
@@ -181,14 +156,32 @@ static const struct family families[] = {
 
 const struct family *family_get(size_t index)
 {
-    return index < ARRAY_COUNT(families) ? &families[index] : NULL;
+    static struct family families[ARRAY_COUNT(listed) + FIGURE_COUNT];
+    static size_t count;
+    for (size_t i = count ? ARRAY_COUNT(listed) : 0; i < ARRAY_COUNT(listed); i++) {
+        if (listed[i].name)
+            families[count++] = listed[i];
+        for (const struct figure *figure = figure_table; figure < figure_table + FIGURE_COUNT; figure++)
+            if (listed[i].stands_for && listed[i].stands_for(figure) && figure->metric.name)
+                families[count++] =
+                    (struct family){figure->metric.name, figure->metric.help, .figure = figure};
+    }
+    return index < count ? &families[index] : NULL;
+}
+
+static void write_figure(const struct figure *figure, const uint64_t totals[FIGURE_COUNT],
+                         struct series *series)
+{
+    (figure->unit == QUANTITY_NS ? series_seconds : series_count)(series, totals[figure->id]);
 }
 
 static void write_target(const struct family *family, const struct target_metrics *target,
                          struct series *series)
 {
     size_t mark = series_label(series, "target", target->name);
-    if (family->of_target) {
+    if (family->figure) {
+        write_figure(family->figure, target->figures, series);
+    } else if (family->of_target) {
         family->of_target(series, target);
     } else {
         VEC_EACH(event, &target->events) {
@@ -225,7 +218,10 @@ void family_write(const struct family *family, const struct vm_metrics *vm, stru
     series_label(series, "vm_id", vm->vm.id);
     if (family->of_vm) {
         family->of_vm(series, vm);
-    } else if (family->of_target || family->of_target_event) {
+    } else if (family->figure && !family->figure->is_of_target) {
+        if (vm->has_host)
+            write_figure(family->figure, vm->figures, series);
+    } else if (family->figure || family->of_target || family->of_target_event) {
         VEC_EACH(target, &vm->targets)
             if (target->up)
                 write_target(family, target, series);

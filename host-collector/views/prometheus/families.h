@@ -4,10 +4,14 @@
 #include "views/prometheus/metrics.h"
 #include "views/prometheus/series.h"
 
-/* One of the functions is set. It is called for each such thing in a VM, with that thing's labels in place.
+/* Either `figure` or one of the functions is set. The function is called for each such thing in a VM, with
+ * that thing's labels in place.
  */
 struct family {
     const char *name, *help;
+    const struct figure *figure;
+    bool (*stands_for)(
+        const struct figure *figure); /* only inside families.c, for rows of the table of figures */
     void (*of_vm)(struct series *series, const struct vm_metrics *vm);
     void (*of_target)(struct series *series, const struct target_metrics *target); /* that is up */
     void (*of_target_event)(struct series *series, const struct event_metrics *event);

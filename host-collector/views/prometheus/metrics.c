@@ -99,6 +99,12 @@ static struct event_metrics carried_event(const struct target_metrics *old, cons
     return new_event(name);
 }
 
+static void clear_figures(uint64_t figures[FIGURE_COUNT])
+{
+    for (size_t id = 0; id < FIGURE_COUNT; id++)
+        figures[id] = UNMEASURED;
+}
+
 static void follow_watch(struct vm_metrics *vm, const struct watch *watch)
 {
     struct vm_metrics before = {.targets = vm->targets};
@@ -111,7 +117,8 @@ static void follow_watch(struct vm_metrics *vm, const struct watch *watch)
             memset(&target->events, 0, sizeof target->events);
         } else {
             TEXT_COPY(target->name, selector->name);
-            target->watched_ns = target->cpu_ns = target->exits = UNMEASURED;
+            target->watched_ns = target->exits = UNMEASURED;
+            clear_figures(target->figures);
         }
         VEC_EACH(event, &watch->events)
             VEC_PUSH(&target->events, carried_event(old, event->name));
@@ -129,7 +136,7 @@ static struct vm_metrics *add_vm(struct metrics *metrics, const struct vm_identi
 {
     struct vm_metrics *vm = NEW(struct vm_metrics);
     vm->vm = *identity;
-    vm->vcpu_run_ns = vm->vcpu_wait_ns = vm->vmm_run_ns = vm->throttled_ns = UNMEASURED;
+    clear_figures(vm->figures);
     follow_watch(vm, metrics->watch_for(metrics->context, identity));
 
     size_t index = position_after(metrics, identity->id);
@@ -171,6 +178,16 @@ static void add_to(uint64_t *total, uint64_t rise)
     *total = quantity_add(*total, rise);
 }
 
+/* `target` is NULL for the VM's own figures. */
+static void add_figures(uint64_t totals[FIGURE_COUNT], const struct vm_snapshot *vm,
+                        const struct target_snapshot *target)
+{
+    FIGURES_EACH(figure, SHOWN_IN_DATA, target != NULL) {
+        uint64_t value = figure_value(figure, vm, target);
+        totals[figure->id] = figure->total == TOTAL_PEAK ? value : quantity_add(totals[figure->id], value);
+    }
+}
+
 static void add_count(struct event_metrics *event, const struct count *count)
 {
     event->status = count->status;
@@ -186,10 +203,9 @@ static void add_target(struct target_metrics *target, const struct target_snapsh
     bool low = span->incomplete != INCOMPLETE_NONE && !first_link;
     target->up = true;
     target->late_intervals = 0;
-    target->processes = span->processes;
-    target->threads = span->threads;
+    add_figures(target->figures, NULL, span);
     add_to(&target->watched_ns, span->span_ns);
-    add_to(&target->cpu_ns, span->cpu_ns);
+
     VEC_EACH(event, &target->events) {
         const struct event_count *counted = event_counts_find(&span->events, event->name);
         if (counted)
@@ -240,10 +256,6 @@ static struct vcpu_metrics *vcpu_of(struct vm_metrics *vm, uint32_t number)
 
 static void add_host(struct vm_metrics *vm, const struct host_snapshot *host)
 {
-    add_to(&vm->vcpu_run_ns, host->vcpu_run_ns);
-    add_to(&vm->vcpu_wait_ns, host->vcpu_wait_ns);
-    add_to(&vm->vmm_run_ns, host->vmm_run_ns);
-    add_to(&vm->throttled_ns, host->throttled_ns);
     VEC_EACH(counted, &host->events) {
         struct host_event_metrics *event = host_event_of(vm, counted->name);
         add_count(&event->guest, &counted->guest);
@@ -303,6 +315,7 @@ void metrics_take_interval(struct metrics *metrics, const struct snapshot *inter
         add_targets(vm, span);
         vm->has_host = span->has_host;
         vm->has_exits = span->has_exits;
+        add_figures(vm->figures, span, NULL);
         if (span->has_host)
             add_host(vm, &span->host);
         if (span->has_exits)

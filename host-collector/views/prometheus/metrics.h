@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "analysis/snapshot.h"
+#include "analysis/figures.h"
 
 enum {
     METRICS_TARGET_EVENTS_MAX = 640, /* targets times events, in one VM */
@@ -28,8 +28,8 @@ struct target_metrics {
     char name[TARGET_NAME_SIZE];
     bool up;                 /* its readings arrive */
     unsigned late_intervals; /* since the last reading */
-    uint64_t processes, threads;
-    uint64_t watched_ns, cpu_ns, incomplete_intervals, exits;
+    uint64_t figures[FIGURE_COUNT];
+    uint64_t watched_ns, incomplete_intervals, exits;
     VEC(struct event_metrics) events;
 };
 
@@ -51,7 +51,7 @@ struct vm_metrics {
 
     /* In the last interval. The totals are kept through one without, and have no series meanwhile. */
     bool has_host, has_exits;
-    uint64_t vcpu_run_ns, vcpu_wait_ns, vmm_run_ns, throttled_ns;
+    uint64_t figures[FIGURE_COUNT];
     VEC(struct host_event_metrics) events;
     VEC(struct vcpu_metrics) vcpus;
     exit_reason_vec reasons; /* with no histograms */

@@ -11,11 +11,6 @@ static const char *const status_names[] = {
     [CHANGE_NOT_COMPARABLE] = "not-comparable",
 };
 
-static const char *const unit_names[] = {
-    [UNIT_COUNT] = "count",           [UNIT_CPUS] = "cpus",   [UNIT_SHARE] = "share",
-    [UNIT_PER_SECOND] = "per-second", [UNIT_RATIO] = "ratio",
-};
-
 static json_t *number_json(double value)
 {
     return isfinite(value) ? json_real(value) : json_null();
@@ -27,7 +22,7 @@ static json_t *changes_json(const change_vec *changes)
     VEC_EACH(change, changes)
         json_array_append_new(
             list, json_pack("{s:s, s:s, s:o, s:o, s:o, s:o, s:s, s:b}", "metric", change->rate.key, "unit",
-                            unit_names[change->rate.unit], "before", number_json(change->values[BEFORE]),
+                            rate_unit_name(change->rate.unit), "before", number_json(change->values[BEFORE]),
                             "after", number_json(change->values[AFTER]), "change",
                             number_json(change_relative(change)), "noise", number_json(change->noise),
                             "status", status_names[change->status], "estimate", change->rate.estimate));

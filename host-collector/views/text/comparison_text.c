@@ -6,7 +6,7 @@
 
 enum {
     LABEL_WIDTH = 32,
-    CELL_SIZE = COLUMN_TEXT_SIZE + 8,
+    CELL_SIZE = FIGURE_TEXT_SIZE + 8,
 };
 
 static const char *const cause_words[] = {
@@ -24,16 +24,16 @@ struct marks {
 
 static const char *value_cell(const struct change *change, enum side side, char cell[CELL_SIZE])
 {
-    char number[COLUMN_TEXT_SIZE];
+    char number[FIGURE_TEXT_SIZE];
     text_format(cell, CELL_SIZE, "%s%s", change->rate.estimate && !isnan(change->values[side]) ? "~" : "",
-                column_format(change->rate.unit, change->values[side], number));
+                figure_format(change->rate.unit, change->values[side], number));
     return cell;
 }
 
 static const char *change_cell(const struct change *change, char cell[CELL_SIZE])
 {
     double difference = change->values[AFTER] - change->values[BEFORE], relative = change_relative(change);
-    char number[COLUMN_TEXT_SIZE];
+    char number[FIGURE_TEXT_SIZE];
     if (isnan(difference))
         text_copy(cell, CELL_SIZE, "-");
     else if (change->rate.unit == UNIT_SHARE)
@@ -42,7 +42,7 @@ static const char *change_cell(const struct change *change, char cell[CELL_SIZE]
         text_format(cell, CELL_SIZE, "%+.1f%%", 100 * relative);
     else /* A percentage of next to nothing would mislead. */
         text_format(cell, CELL_SIZE, "%c%s", difference < 0 ? '-' : '+',
-                    column_format(change->rate.unit, fabs(difference), number));
+                    figure_format(change->rate.unit, fabs(difference), number));
     /* What rounds to nothing has no direction. */
     return isnan(difference) || strpbrk(cell, "123456789") ? cell : cell + 1;
 }
@@ -54,7 +54,7 @@ static void write_changes(FILE *out, const change_vec *changes, int indent, stru
         if (change->rate.role == ROLE_EXIT_REASON && rare)
             continue;
         char label[RATE_KEY_SIZE], before[CELL_SIZE], after[CELL_SIZE], size[CELL_SIZE],
-            noise[COLUMN_TEXT_SIZE];
+            noise[FIGURE_TEXT_SIZE];
         bool real = change->status == CHANGE_REAL, unclear = change->status == CHANGE_UNCLEAR;
         fprintf(out, "%*s%c %-*s %9s %9s %10s %9s\n", indent, "",
                 real      ? '*'
@@ -62,7 +62,7 @@ static void write_changes(FILE *out, const change_vec *changes, int indent, stru
                           : ' ',
                 LABEL_WIDTH - indent, rate_label(&change->rate, label), value_cell(change, BEFORE, before),
                 value_cell(change, AFTER, after), change_cell(change, size),
-                column_format(change->rate.unit, change->noise, noise));
+                figure_format(change->rate.unit, change->noise, noise));
         marks->real |= real;
         marks->unclear |= unclear;
         marks->estimate |= change->rate.estimate;
@@ -70,7 +70,7 @@ static void write_changes(FILE *out, const change_vec *changes, int indent, stru
 }
 
 /* `said` is an explanation that is not worth repeating. */
-static void write_attribution(FILE *out, struct attribution attribution, bool before, bool after,
+static void write_attribution(FILE *out, struct diff_cause attribution, bool before, bool after,
                               const char *said)
 {
     if (!before || !after)

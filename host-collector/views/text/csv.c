@@ -2,12 +2,13 @@
 #include <math.h>
 
 #include "analysis/derived.h"
+#include "analysis/figures.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "views/text/formats.h"
 
 /* The columns that a run of rows shares. */
-struct rows {
+struct csv_rows {
     FILE *file;
     const struct vm_snapshot *vm;
     uint64_t span_ns;
@@ -34,7 +35,7 @@ static void write_cell(FILE *file, const char *text)
     fputs(quoted ? "\"," : ",", file);
 }
 
-static void write_row(const struct rows *rows, const char *metric, const char *value, const char *unit,
+static void write_row(const struct csv_rows *rows, const char *metric, const char *value, const char *unit,
                       const char *status, double coverage)
 {
     char time[CLOCK_TEXT_SIZE];
@@ -52,7 +53,7 @@ static void write_row(const struct rows *rows, const char *metric, const char *v
     fputc('\n', rows->file);
 }
 
-static void write_judged(const struct rows *rows, const char *metric, uint64_t value, const char *unit,
+static void write_judged(const struct csv_rows *rows, const char *metric, uint64_t value, const char *unit,
                          const char *status, double coverage)
 {
     char text[TEXT_NUMBER_SIZE] = "";
@@ -61,12 +62,12 @@ static void write_judged(const struct rows *rows, const char *metric, uint64_t v
     write_row(rows, metric, text, unit, status, coverage);
 }
 
-static void write_number(const struct rows *rows, const char *metric, uint64_t value, const char *unit)
+static void write_number(const struct csv_rows *rows, const char *metric, uint64_t value, const char *unit)
 {
     write_judged(rows, metric, value, unit, "", NAN);
 }
 
-static void write_events(const struct rows *rows, const event_count_vec *events)
+static void write_events(const struct csv_rows *rows, const event_count_vec *events)
 {
     VEC_EACH(event, events)
         write_judged(rows, event->name, event->count.value,
@@ -82,7 +83,7 @@ static void write_events(const struct rows *rows, const event_count_vec *events)
     }
 }
 
-static void write_of_reason(const struct rows *rows, const struct exit_reason *reason, const char *figure,
+static void write_of_reason(const struct csv_rows *rows, const struct exit_reason *reason, const char *figure,
                             uint64_t value, const char *unit)
 {
     char metric[EXIT_NAME_SIZE + 16];
@@ -90,13 +91,20 @@ static void write_of_reason(const struct rows *rows, const struct exit_reason *r
     write_number(rows, metric, value, unit);
 }
 
+static void write_figures(struct csv_rows rows, const struct target_snapshot *target)
+{
+    FIGURES_EACH(figure, SHOWN_IN_DATA, target != NULL) {
+        rows.span_ns = figure_span_ns(figure, rows.vm, target);
+        write_number(&rows, figure->name, figure_value(figure, rows.vm, target),
+                     figure->unit == QUANTITY_NS ? "ns" : "count");
+    }
+}
+
 static void write_target(FILE *file, const struct vm_snapshot *vm, const struct target_snapshot *target)
 {
-    struct rows rows = {file, vm, target->span_ns, "target", target->name};
+    struct csv_rows rows = {file, vm, target->span_ns, "target", target->name};
     const char *cause = incomplete_name(target->incomplete);
-    write_number(&rows, "processes", target->processes, "count");
-    write_number(&rows, "threads", target->threads, "count");
-    write_number(&rows, "cpu_ns", target->cpu_ns, "ns");
+    write_figures(rows, target);
     write_judged(&rows, "incomplete", cause != NULL, "flag", cause ? cause : "", NAN);
     write_events(&rows, &target->events);
     char scope[32];
@@ -111,7 +119,7 @@ static void write_target(FILE *file, const struct vm_snapshot *vm, const struct 
     const struct target_exits *exits = exits_find_target(&vm->exits, target->name);
     if (!exits)
         return;
-    rows = (struct rows){file, vm, vm->span_ns, "target-exits", target->name};
+    rows = (struct csv_rows){file, vm, vm_snapshot_exits_ns(vm), "target-exits", target->name};
     write_number(&rows, "total", exit_reasons_total(&exits->reasons), "count");
     VEC_EACH(reason, &exits->reasons)
         write_of_reason(&rows, reason, "count", reason->count, "count");
@@ -119,12 +127,9 @@ static void write_target(FILE *file, const struct vm_snapshot *vm, const struct 
 
 static void write_host(FILE *file, const struct vm_snapshot *vm)
 {
-    struct rows rows = {file, vm, vm->span_ns, "host", ""};
-    struct rows times = {file, vm, vm_snapshot_timed_ns(vm), "host", ""};
-    write_number(&times, "vcpu_run_ns", vm->host.vcpu_run_ns, "ns");
-    write_number(&times, "vcpu_wait_ns", vm->host.vcpu_wait_ns, "ns");
-    write_number(&times, "vmm_run_ns", vm->host.vmm_run_ns, "ns");
-    write_number(&rows, "throttled_ns", vm->host.throttled_ns, "ns");
+    struct csv_rows rows = {file, vm, vm->span_ns, "host", ""};
+    struct csv_rows times = {file, vm, vm_snapshot_timed_ns(vm), "host", ""};
+    write_figures(rows, NULL);
     for (int guest_mode = 1; guest_mode >= 0; guest_mode--) {
         event_count_vec events = {0};
         derived_host_events(&vm->host, guest_mode, &events);
@@ -134,6 +139,7 @@ static void write_host(FILE *file, const struct vm_snapshot *vm)
     }
     char scope[32];
     rows.scope = times.scope = scope;
+    rows.span_ns = vm->has_exits ? vm_snapshot_exits_ns(vm) : vm->span_ns;
     VEC_EACH(vcpu, &vm->host.by_vcpu) {
         TEXT_FORMAT(scope, "vcpu:%u", vcpu->vcpu);
         write_number(&times, "run_ns", vcpu->run_ns, "ns");
@@ -144,7 +150,7 @@ static void write_host(FILE *file, const struct vm_snapshot *vm)
 
 static void write_exits(FILE *file, const struct vm_snapshot *vm)
 {
-    const struct rows rows = {file, vm, vm->span_ns, "exits", ""};
+    const struct csv_rows rows = {file, vm, vm_snapshot_exits_ns(vm), "exits", ""};
     write_number(&rows, "total", vm->exits.total, "count");
     write_number(&rows, "lost", vm->exits.lost, "count");
     VEC_EACH(reason, &vm->exits.reasons) {
@@ -168,7 +174,7 @@ void csv_write_header(FILE *file)
 
 void csv_write_vm(FILE *file, const struct vm_snapshot *vm)
 {
-    struct rows rows = {file, vm, vm->span_ns, "vm", ""};
+    struct csv_rows rows = {file, vm, vm->span_ns, "vm", ""};
     write_judged(&rows, "agent_connected", vm->agent == AGENT_CONNECTED, "flag", agent_status_name(vm->agent),
                  NAN);
     bool judged = vm->vpmu.status != VPMU_UNKNOWN && vm->vpmu.status != VPMU_DENIED;

@@ -1,6 +1,7 @@
 #include <math.h>
 
 #include "analysis/derived.h"
+#include "analysis/figures.h"
 #include "base/clock.h"
 #include "base/scope.h"
 #include "views/text/formats.h"
@@ -109,14 +110,27 @@ static json_t *json_of_target_exits(const struct target_exits *exits)
                      json_of_reasons(&exits->reasons));
 }
 
+static void add_figure(json_t *object, const struct figure *figure, const struct vm_snapshot *vm,
+                       const struct target_snapshot *target)
+{
+    json_object_set_new(object, figure->name, json_of_quantity(figure_value(figure, vm, target)));
+}
+
 static json_t *json_of_target(const struct vm_snapshot *vm, const struct target_snapshot *target)
 {
-    json_t *object = json_pack(
-        "{so ss so so so so so so so}", "name", json_of_text(target->name), "kind",
-        target_kind_name(target->kind), "processes", json_of_quantity(target->processes), "threads",
-        json_of_quantity(target->threads), "seconds", json_of_seconds(target->span_ns), "cpu_ns",
-        json_of_quantity(target->cpu_ns), "incomplete", json_of_text(incomplete_name(target->incomplete)),
-        "events", json_of_events(&target->events), "derived", json_of_derived(&target->events));
+    json_t *object =
+        json_pack("{so ss}", "name", json_of_text(target->name), "kind", target_kind_name(target->kind));
+    /* The levels, and then the span with what was counted in it. */
+    FIGURES_EACH(figure, SHOWN_IN_DATA, true)
+        if (figure->total == TOTAL_PEAK)
+            add_figure(object, figure, vm, target);
+    json_object_set_new(object, "seconds", json_of_seconds(target->span_ns));
+    FIGURES_EACH(figure, SHOWN_IN_DATA, true)
+        if (figure->total != TOTAL_PEAK)
+            add_figure(object, figure, vm, target);
+    json_object_set_new(object, "incomplete", json_of_text(incomplete_name(target->incomplete)));
+    json_object_set_new(object, "events", json_of_events(&target->events));
+    json_object_set_new(object, "derived", json_of_derived(&target->events));
     if (target->by_process.count) {
         json_t *rows = json_array();
         VEC_EACH(row, &target->by_process)
@@ -139,11 +153,10 @@ static json_t *json_of_host(const struct vm_snapshot *vm)
         json_object_set_new(
             events, event->name,
             json_pack("{so so}", "guest", json_of_count(&event->guest), "host", json_of_count(&event->host)));
-    json_t *object =
-        json_pack("{so so so so so so}", "seconds", json_of_seconds(vm_snapshot_timed_ns(vm)), "vcpu_run_ns",
-                  json_of_quantity(host->vcpu_run_ns), "vcpu_wait_ns", json_of_quantity(host->vcpu_wait_ns),
-                  "vmm_run_ns", json_of_quantity(host->vmm_run_ns), "throttled_ns",
-                  json_of_quantity(host->throttled_ns), "events", events);
+    json_t *object = json_pack("{so}", "seconds", json_of_seconds(vm_snapshot_timed_ns(vm)));
+    FIGURES_EACH(figure, SHOWN_IN_DATA, false)
+        add_figure(object, figure, vm, NULL);
+    json_object_set_new(object, "events", events);
     if (host->by_vcpu.count) {
         json_t *rows = json_array();
         VEC_EACH(vcpu, &host->by_vcpu)
@@ -156,10 +169,12 @@ static json_t *json_of_host(const struct vm_snapshot *vm)
     return object;
 }
 
-static json_t *json_of_exits(const struct exits *exits)
+static json_t *json_of_exits(const struct vm_snapshot *vm)
 {
-    json_t *object = json_pack("{so so so}", "total", json_of_quantity(exits->total), "lost",
-                               json_of_quantity(exits->lost), "reasons", json_of_reasons(&exits->reasons));
+    const struct exits *exits = &vm->exits;
+    json_t *object = json_pack("{so so so so}", "seconds", json_of_seconds(vm_snapshot_exits_ns(vm)), "total",
+                               json_of_quantity(exits->total), "lost", json_of_quantity(exits->lost),
+                               "reasons", json_of_reasons(&exits->reasons));
     if (exits->attributed) {
         json_object_set_new(object, "unattributed",
                             json_pack("{so so so}", "idle", json_of_quantity(exits->idle), "other",
@@ -192,5 +207,5 @@ void json_write_vm(FILE *file, const struct vm_snapshot *vm)
                               "seconds", json_of_seconds(vm->span_ns), "vm", json_of_vm(&vm->vm), "agent",
                               json_of_agent(vm->agent), "vpmu", json_of_vpmu(&vm->vpmu), "targets", targets,
                               "host", vm->has_host ? json_of_host(vm) : json_null(), "exits",
-                              vm->has_exits ? json_of_exits(&vm->exits) : json_null(), "findings", findings));
+                              vm->has_exits ? json_of_exits(vm) : json_null(), "findings", findings));
 }

@@ -1,8 +1,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "analysis/columns.h"
 #include "analysis/derived.h"
+#include "analysis/figures.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "views/text/formats.h"
@@ -59,12 +59,12 @@ static void describe_count(const struct event_count *event, const event_count_ve
             text_append(remark, REMARK_SIZE, "%s%s%.2f%s %s", remark[0] ? ", " : "",
                         figure->estimate ? "~" : "", figure->value * (figure->is_share ? 100 : 1),
                         figure->is_share ? "%" : "", figure->label);
-    char rate[COLUMN_TEXT_SIZE];
+    char rate[FIGURE_TEXT_SIZE];
     if (derived_event_is_time(event->name))
         text_format(remark, REMARK_SIZE, "%.3f CPUs", derived_ratio(event->count.value, span_ns));
     else if (!remark[0])
         text_format(remark, REMARK_SIZE, "%s/s",
-                    column_format(UNIT_PER_SECOND, derived_per_second(event->count.value, span_ns), rate));
+                    figure_format(UNIT_PER_SECOND, derived_per_second(event->count.value, span_ns), rate));
     if (event->count.status == EVENT_SCALED)
         text_append(remark, REMARK_SIZE, "  (estimate, from %.1f%% of the time)",
                     floor(event->count.coverage * 1000) / 10);
@@ -94,7 +94,8 @@ static void write_processes(FILE *file, const struct target_snapshot *target)
             fprintf(file, " %*s", process_column_width(event->name), event->name);
     VEC_EACH(process, &target->by_process) {
         if (process->pid)
-            fprintf(file, "\n    %8u  %-16s", process->pid, process->name);
+            fprintf(file, "\n    %8u  %-*s", process->pid, text_field_width(process->name, 16),
+                    process->name);
         else
             fprintf(file, "\n    %8s  %-16s", "-", "(not split)");
         VEC_EACH(event, &target->events) {
@@ -110,6 +111,33 @@ static void write_processes(FILE *file, const struct target_snapshot *target)
         }
     }
     fputc('\n', file);
+}
+
+static void write_figure(FILE *file, const struct figure *figure, const struct vm_snapshot *vm,
+                         const struct target_snapshot *target)
+{
+    uint64_t value = figure_value(figure, vm, target);
+    if (figure->text.only_if_nonzero && (value == 0 || value == UNMEASURED))
+        return;
+    if (value == UNMEASURED) {
+        write_line(file, "<not measured>", "", figure->text.label, "");
+        return;
+    }
+    char text[TEXT_NUMBER_SIZE], remark[REMARK_SIZE] = "";
+    double rate = figure->rate.key ? figure_rate(figure->id, vm, target) : NAN;
+    if (isfinite(rate) && figure->rate.unit == UNIT_SHARE)
+        TEXT_FORMAT(remark, "%.1f%% %s", rate * 100, figure->rate.key);
+    else if (isfinite(rate) && figure->rate.unit == UNIT_CPUS)
+        TEXT_FORMAT(remark, "%.3f CPUs", rate);
+    else if (isfinite(rate))
+        TEXT_FORMAT(remark, "%s/s", figure_format(figure->rate.unit, rate, text));
+    if (isfinite(rate) && vm->host.untimed_ns && figure->total == TOTAL_THREAD_TIME)
+        TEXT_APPEND(remark, ", in the %.3f s that were measured",
+                    (double)vm_snapshot_timed_ns(vm) / (double)NS_PER_SECOND);
+    if (figure->unit == QUANTITY_NS)
+        write_line(file, format_ms(value, text), "ms", figure->text.label, remark);
+    else
+        write_line(file, text_thousands(value, text), "", figure->text.label, remark);
 }
 
 static void write_target(FILE *file, const struct vm_snapshot *vm, const struct target_snapshot *target)
@@ -128,27 +156,10 @@ static void write_target(FILE *file, const struct vm_snapshot *vm, const struct 
         fprintf(file, "    incomplete (%s): %s\n", incomplete_name(target->incomplete),
                 incomplete_explanation(target->incomplete));
     write_events(file, &target->events, target->span_ns, "");
+    FIGURES_EACH(figure, SHOWN_IN_TEXT, true)
+        write_figure(file, figure, vm, target);
     if (target->by_process.count && target->span_ns != UNMEASURED)
         write_processes(file, target);
-}
-
-static void write_time(FILE *file, const struct vm_snapshot *vm, const char *name, uint64_t ns,
-                       enum column_id column)
-{
-    if (ns == UNMEASURED) {
-        write_line(file, "<not measured>", "", name, "");
-        return;
-    }
-    char value[TEXT_NUMBER_SIZE], remark[REMARK_SIZE] = "";
-    double figure = column_value(column, vm, NULL);
-    if (isfinite(figure) && column_get(column)->unit == UNIT_SHARE)
-        TEXT_FORMAT(remark, "%.1f%% steal", figure * 100);
-    else if (isfinite(figure))
-        TEXT_FORMAT(remark, "%.3f CPUs", figure);
-    if (isfinite(figure) && vm->host.untimed_ns && column != COLUMN_THROTTLED)
-        TEXT_APPEND(remark, ", in the %.3f s that were measured",
-                    (double)vm_snapshot_timed_ns(vm) / (double)NS_PER_SECOND);
-    write_line(file, format_ms(ns, value), "ms", name, remark);
 }
 
 static void write_vcpus(FILE *file, const struct vm_snapshot *vm)
@@ -167,11 +178,8 @@ static void write_vcpus(FILE *file, const struct vm_snapshot *vm)
 static void write_host(FILE *file, const struct vm_snapshot *vm)
 {
     fputs("\n  The whole VM, from the host:\n", file);
-    write_time(file, vm, "vCPUs running", vm->host.vcpu_run_ns, COLUMN_VCPU_CPUS);
-    write_time(file, vm, "vCPUs waiting for a CPU", vm->host.vcpu_wait_ns, COLUMN_STEAL);
-    if (vm->host.throttled_ns && vm->host.throttled_ns != UNMEASURED)
-        write_time(file, vm, "held back by its quota", vm->host.throttled_ns, COLUMN_THROTTLED);
-    write_time(file, vm, "VMM's other threads", vm->host.vmm_run_ns, COLUMN_VMM_CPUS);
+    FIGURES_EACH(figure, SHOWN_IN_TEXT, false)
+        write_figure(file, figure, vm, NULL);
     for (int guest_mode = 1; guest_mode >= 0; guest_mode--) {
         event_count_vec events = {0};
         derived_host_events(&vm->host, guest_mode, &events);

@@ -1,7 +1,9 @@
 #include <math.h>
 
-#include "analysis/columns.h"
 #include "analysis/derived.h"
+#include "analysis/exit_overhead.h"
+#include "analysis/figures.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "views/text/formats.h"
 
@@ -14,9 +16,10 @@ enum {
 /* Writes the start of a row: a count, a name, and the count's share of all exits. */
 static void write_share(FILE *file, const struct exits *exits, uint64_t count, const char *name)
 {
-    char number[TEXT_NUMBER_SIZE], share[COLUMN_TEXT_SIZE];
-    fprintf(file, "%*s     %-*s %6s", COUNT_WIDTH, text_thousands(count, number), NAME_WIDTH, name,
-            column_format(UNIT_SHARE, derived_ratio(count, exits->total), share));
+    char number[TEXT_NUMBER_SIZE], share[FIGURE_TEXT_SIZE];
+    fprintf(file, "%*s     %-*s %6s", COUNT_WIDTH, text_thousands(count, number),
+            text_field_width(name, NAME_WIDTH), name,
+            figure_format(UNIT_SHARE, derived_ratio(count, exits->total), share));
 }
 
 static void write_reason(FILE *file, const struct exits *exits, const struct exit_reason *reason)
@@ -77,19 +80,37 @@ static void write_attribution(FILE *file, const struct vm_snapshot *vm)
     write_remainder(file, exits, exits_uncertain(exits), "(uncertain)");
 }
 
+/* The table's times include them, so they would otherwise seem to contradict the overhead. */
+static void write_pauses(FILE *file, const struct vm_snapshot *vm)
+{
+    struct exit_overhead overhead = exit_overhead_of(vm);
+    uint64_t wait_ns = vm->has_host && vm->host.vcpu_wait_ns != UNMEASURED ? vm->host.vcpu_wait_ns : 0;
+    char time[TEXT_NUMBER_SIZE], count[TEXT_NUMBER_SIZE];
+    if (overhead.stopped_ns > wait_ns)
+        fprintf(
+            file,
+            "    The VM was paused or held up for about %s during %s exit%s. That time is not overhead.\n",
+            text_duration(overhead.stopped_ns, time), text_thousands(overhead.stops, count),
+            overhead.stops == 1 ? "" : "s");
+}
+
 void text_write_exits(FILE *file, const struct vm_snapshot *vm)
 {
     const struct exits *exits = &vm->exits;
-    char number[TEXT_NUMBER_SIZE], figure[COLUMN_TEXT_SIZE];
+    char number[TEXT_NUMBER_SIZE], figure[FIGURE_TEXT_SIZE];
     fprintf(file, "\n  Exits: %s (%s/s)", text_thousands(exits->total, number),
-            column_format(UNIT_PER_SECOND, column_value(COLUMN_EXIT_RATE, vm, NULL), figure));
-    double overhead = column_value(COLUMN_EXIT_OVERHEAD, vm, NULL);
+            figure_format(UNIT_PER_SECOND, figure_rate(FIGURE_exit_rate, vm, NULL), figure));
+    if (vm->without_exits_ns)
+        fprintf(file, " in the %.3f s that were measured",
+                (double)vm_snapshot_exits_ns(vm) / (double)NS_PER_SECOND);
+    double overhead = figure_rate(FIGURE_exit_overhead, vm, NULL);
     if (isfinite(overhead))
         fprintf(file, "; overhead took %s%s of the vCPUs' time",
-                column_is_estimate(COLUMN_EXIT_OVERHEAD, vm, NULL) ? "~" : "",
-                column_format(UNIT_SHARE, overhead, figure));
+                figure_is_estimate(FIGURE_exit_overhead, vm, NULL) ? "~" : "",
+                figure_format(UNIT_SHARE, overhead, figure));
     fputc('\n', file);
     write_reasons(file, exits, false);
+    write_pauses(file, vm);
     write_reasons(file, exits, true);
     if (exits->lost)
         write_remainder(file, exits, exits->lost, "(reason lost)");

@@ -7,8 +7,6 @@
 #include "base/clock.h"
 #include "base/text.h"
 
-#define STEAL_WORTH_A_LOOK 0.05
-
 enum style draw_agent_style(enum agent_status status)
 {
     if (status == AGENT_CONNECTED)
@@ -26,47 +24,47 @@ enum style draw_vpmu_style(enum vpmu_status status)
 void draw_rate(struct canvas *canvas, const char *event, const struct count *count, uint64_t span_ns)
 {
     double rate = derived_per_second(count->value, span_ns);
-    char text[COLUMN_TEXT_SIZE];
+    char text[FIGURE_TEXT_SIZE];
     const char *mark = count->status == EVENT_SCALED ? "~" : "";
     if (isnan(rate) || count->status == EVENT_SUSPECT)
         canvas_print(canvas, STYLE_WARNING, "%s", event_status_name(count->status));
     else if (derived_event_is_time(event))
-        canvas_print(canvas, STYLE_PLAIN, "%s%s CPUs", mark, column_format(UNIT_CPUS, rate / 1e9, text));
+        canvas_print(canvas, STYLE_PLAIN, "%s%s CPUs", mark, figure_format(UNIT_CPUS, rate / 1e9, text));
     else
-        canvas_print(canvas, STYLE_PLAIN, "%s%s/s", mark, column_format(UNIT_PER_SECOND, rate, text));
+        canvas_print(canvas, STYLE_PLAIN, "%s%s/s", mark, figure_format(UNIT_PER_SECOND, rate, text));
     if (count->status == EVENT_SCALED)
         canvas_print(canvas, STYLE_DIM, " (from %.0f%%)", floor(100 * count->coverage));
 }
 
-static void put_number(struct canvas *canvas, enum style style, int width, enum column_unit unit,
-                       double value, bool estimate)
+static void put_number(struct canvas *canvas, enum style style, int width, enum rate_unit unit, double value,
+                       bool estimate)
 {
-    char number[COLUMN_TEXT_SIZE], text[COLUMN_TEXT_SIZE + 1];
-    TEXT_FORMAT(text, "%s%s", estimate ? "~" : "", column_format(unit, value, number));
+    char number[FIGURE_TEXT_SIZE], text[FIGURE_TEXT_SIZE + 1];
+    TEXT_FORMAT(text, "%s%s", estimate ? "~" : "", figure_format(unit, value, number));
     canvas_right(canvas, isnan(value) ? STYLE_DIM : style, width, text);
 }
 
-void draw_number(struct canvas *canvas, int width, enum column_unit unit, double value)
+void draw_number(struct canvas *canvas, int width, enum rate_unit unit, double value)
 {
     put_number(canvas, STYLE_PLAIN, width, unit, value, false);
 }
 
-void draw_column(struct canvas *canvas, int width, enum column_id id, const struct view_row *row)
+void draw_column(struct canvas *canvas, int width, enum figure_id id, const struct view_row *row)
 {
-    double value = column_value(id, row->vm, row->target);
-    bool high = (id == COLUMN_STEAL || id == COLUMN_THROTTLED) && value >= STEAL_WORTH_A_LOOK;
-    put_number(canvas, high ? STYLE_WARNING : STYLE_PLAIN, width, column_get(id)->unit, value,
-               column_is_estimate(id, row->vm, row->target));
+    double value = figure_rate(id, row->vm, row->target);
+    bool high = figure_table[id].top.warn_from && value >= figure_table[id].top.warn_from;
+    put_number(canvas, high ? STYLE_WARNING : STYLE_PLAIN, width, figure_table[id].rate.unit, value,
+               figure_is_estimate(id, row->vm, row->target));
 }
 
-void draw_history(const struct view *view, struct canvas *canvas, int width, enum column_id id,
+void draw_history(const struct view *view, struct canvas *canvas, int width, enum figure_id id,
                   const struct view_row *row)
 {
     static const double least_full[] = {
         [UNIT_COUNT] = 1, [UNIT_CPUS] = 1, [UNIT_SHARE] = 0.1, [UNIT_PER_SECOND] = 1000, [UNIT_RATIO] = 2};
     width = MIN(MAX(width, 0), HISTORY_LENGTH);
     const float *values = history_get(&view->history, row->vm, row->target, id, width);
-    double full = least_full[column_get(id)->unit];
+    double full = least_full[figure_table[id].rate.unit];
     for (int i = 0; i < width; i++)
         full = fmax(full, values[i]);
     canvas_sparkline(canvas, values, width, full);
@@ -87,7 +85,7 @@ static void draw_title(struct view *view, struct canvas *canvas)
     const struct view_order *order = view_current_order(view);
     canvas_print(canvas, STYLE_PLAIN, "  %zu VM%s  every %g s  sorted by %s%s", count, count == 1 ? "" : "s",
                  (double)view->interval_ns / 1e9,
-                 order->column == VIEW_BY_NAME ? "name" : column_get(order->column)->title,
+                 order->column == VIEW_BY_NAME ? "name" : figure_table[order->column].rate.title,
                  order->reversed ? ", reversed" : "");
     canvas_end_line(canvas);
 }
@@ -139,19 +137,19 @@ static void draw_help(struct canvas *canvas)
     draw_entry(canvas, "s  r", "sort by the next column; reverse the order");
     draw_entry(canvas, "/", "filter by part of a name; VMs also by a pid or a state");
     draw_entry(canvas, "p", "pause the screen; measuring goes on");
-    draw_entry(canvas, "m", "messages: what is not measured, and how to mend that");
+    draw_entry(canvas, "m", "messages: what is not measured, and how to fix that");
     draw_entry(canvas, "q", "quit");
     canvas_end_line(canvas);
     draw_entry(canvas, "-", "not measured, which is not 0; in a history, a gap");
     draw_entry(canvas, "~1.20", "an estimate, as when an event had a counter for part of the time");
     draw_entry(canvas, "!", "the target's counts may be low; its VM's page says why");
-    for (enum column_id id = 0; id < COLUMN_COUNT; id++) {
-        if (id == 0 || id == COLUMN_FIRST_OF_TARGET) {
-            canvas_end_line(canvas);
-            canvas_paragraph(canvas, STYLE_ACCENT,
-                             id ? "Of a target, from inside:" : "Of a VM, from the host:");
-        }
-        draw_entry(canvas, column_get(id)->title, column_get(id)->help);
+    for (int of_target = 0; of_target < 2; of_target++) {
+        canvas_end_line(canvas);
+        canvas_paragraph(canvas, STYLE_ACCENT,
+                         of_target ? "Of a target, from inside:" : "Of a VM, from the host:");
+        for (const struct figure *figure = figure_table; figure < figure_table + FIGURE_COUNT; figure++)
+            if (figure->is_of_target == of_target && figure->rate.key)
+                draw_entry(canvas, figure->rate.title, figure->rate.help);
     }
 }
 

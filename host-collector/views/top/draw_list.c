@@ -11,20 +11,17 @@ enum {
     PREVIEW_LINES_LEAST = 4,
 };
 
-/* The first three are always there; the others come as the screen gets wider. */
-static const enum column_id columns[] = {COLUMN_VCPU_CPUS,     COLUMN_STEAL,    COLUMN_EXIT_RATE,
-                                         COLUMN_EXIT_OVERHEAD, COLUMN_VMM_CPUS, COLUMN_GUEST_IPC};
-
-struct layout {
+struct list_layout {
     int name_width;
     bool has_pid;
-    size_t column_count;
+    enum figure_id columns[FIGURE_COUNT];
+    size_t column_count; /* the first three are always there; the others come as the screen gets wider */
     int history_width;
 };
 
-static int column_width(enum column_id id)
+static int column_width(enum figure_id id)
 {
-    return MAX(DRAW_NUMBER_WIDTH, (int)strlen(column_get(id)->title));
+    return MAX(DRAW_NUMBER_WIDTH, (int)strlen(figure_table[id].rate.title));
 }
 
 /* Takes a field and its blank from the room, if it is there. */
@@ -36,31 +33,34 @@ static bool take(int *room, int width)
     return true;
 }
 
-static struct layout lay_out(const struct view *view, int width)
+static struct list_layout lay_out(const struct view *view, int width)
 {
-    struct layout layout = {.name_width = NAME_WIDTH_LEAST, .column_count = 3};
+    struct list_layout layout = {.name_width = NAME_WIDTH_LEAST, .column_count = 3};
+    size_t count = 0;
+    FIGURES_EACH(figure, SHOWN_IN_TOP, false)
+        layout.columns[count++] = figure->id;
     int room = width - (NAME_WIDTH_LEAST + 1) - (REASON_WIDTH + 1) - (VPMU_WIDTH + 1) - AGENT_WIDTH;
     for (size_t i = 0; i < layout.column_count; i++)
-        room -= column_width(columns[i]) + 1;
+        room -= column_width(layout.columns[i]) + 1;
     VEC_EACH(vm, &view->interval.vms)
-        layout.name_width = MAX(layout.name_width, (int)strlen(vm->vm.name));
+        layout.name_width = MAX(layout.name_width, text_width(vm->vm.name));
     layout.name_width = MAX(MIN(MIN(layout.name_width, 40), NAME_WIDTH_LEAST + room), 8);
     room -= layout.name_width - NAME_WIDTH_LEAST;
     layout.has_pid = take(&room, PID_WIDTH);
-    while (layout.column_count < ARRAY_COUNT(columns) &&
-           take(&room, column_width(columns[layout.column_count])))
+    while (layout.column_count < count && take(&room, column_width(layout.columns[layout.column_count])))
         layout.column_count++;
     layout.history_width = room > 11 ? MIN(room - 1, HISTORY_LENGTH) : 0;
     return layout;
 }
 
-static void draw_heading(const struct layout *layout, struct canvas *canvas)
+static void draw_heading(const struct list_layout *layout, struct canvas *canvas)
 {
     canvas_left(canvas, STYLE_BAR, layout->name_width, "VM");
     if (layout->has_pid)
         canvas_right(canvas, STYLE_BAR, PID_WIDTH, "PID");
     for (size_t i = 0; i < layout->column_count; i++)
-        canvas_right(canvas, STYLE_BAR, column_width(columns[i]), column_get(columns[i])->title);
+        canvas_right(canvas, STYLE_BAR, column_width(layout->columns[i]),
+                     figure_table[layout->columns[i]].rate.title);
     canvas_left(canvas, STYLE_BAR, REASON_WIDTH, "TOP REASON");
     canvas_left(canvas, STYLE_BAR, VPMU_WIDTH, "vPMU");
     canvas_left(canvas, STYLE_BAR, AGENT_WIDTH, "AGENT");
@@ -78,7 +78,7 @@ static bool shares_name(const struct view *view, const struct vm_snapshot *vm)
     return false;
 }
 
-static void draw_row(const struct view *view, const struct layout *layout, const struct view_row *row,
+static void draw_row(const struct view *view, const struct list_layout *layout, const struct view_row *row,
                      struct canvas *canvas)
 {
     const struct vm_snapshot *vm = row->vm;
@@ -92,18 +92,18 @@ static void draw_row(const struct view *view, const struct layout *layout, const
     if (layout->has_pid)
         canvas_right(canvas, STYLE_DIM, PID_WIDTH, pid);
     for (size_t i = 0; i < layout->column_count; i++)
-        draw_column(canvas, column_width(columns[i]), columns[i], row);
+        draw_column(canvas, column_width(layout->columns[i]), layout->columns[i], row);
     bool has_reason = vm->has_exits && vm->exits.reasons.count > 0 && vm->exits.reasons.items[0].count > 0;
     canvas_left(canvas, has_reason ? STYLE_PLAIN : STYLE_DIM, REASON_WIDTH,
                 has_reason ? vm->exits.reasons.items[0].name : "-");
     canvas_left(canvas, draw_vpmu_style(vm->vpmu.status), VPMU_WIDTH, vpmu_status_name(vm->vpmu.status));
     canvas_left(canvas, draw_agent_style(vm->agent), AGENT_WIDTH, agent_status_name(vm->agent));
-    draw_history(view, canvas, layout->history_width, COLUMN_VCPU_CPUS, row);
+    draw_history(view, canvas, layout->history_width, FIGURE_vcpu_run_ns, row);
 }
 
 int draw_list(struct view *view, struct canvas *canvas)
 {
-    struct layout layout = lay_out(view, canvas->width);
+    struct list_layout layout = lay_out(view, canvas->width);
     draw_heading(&layout, canvas);
     view_row_vec rows = {0};
     view_vm_rows(view, &rows);

@@ -1,4 +1,6 @@
 /* The table of one VM's targets. */
+#include <math.h>
+
 #include "analysis/derived.h"
 #include "base/text.h"
 #include "views/top/draw.h"
@@ -8,31 +10,39 @@ enum {
     HISTORY_WIDTH_LEAST = 8,
 };
 
-/* The last is there only where exits are attributed. */
-static const enum column_id columns[] = {COLUMN_PROCESSES,   COLUMN_TARGET_CPUS, COLUMN_TARGET_IPC,
-                                         COLUMN_SWITCH_RATE, COLUMN_FAULT_RATE,  COLUMN_TARGET_EXIT_RATE};
-
-struct layout {
+struct target_layout {
     int name_width;
+    enum figure_id columns[FIGURE_COUNT];
     size_t column_count;
     int history_width; /* of the CPU's, and of the IPC's if it is shown */
     bool has_ipc_history;
 };
 
-static int column_width(enum column_id id)
+static int column_width(enum figure_id id)
 {
-    return MAX(id == COLUMN_PROCESSES ? 5 : DRAW_NUMBER_WIDTH, (int)strlen(column_get(id)->title));
+    return MAX(id == FIGURE_processes ? 5 : DRAW_NUMBER_WIDTH, (int)strlen(figure_table[id].rate.title));
 }
 
-static struct layout lay_out(const struct vm_snapshot *vm, int width)
+static bool is_measured(const struct vm_snapshot *vm, enum figure_id id)
 {
-    struct layout layout = {.name_width = NAME_WIDTH_LEAST,
-                            .column_count = ARRAY_COUNT(columns) - !(vm->has_exits && vm->exits.attributed)};
+    VEC_EACH(target, &vm->targets)
+        if (!isnan(figure_rate(id, vm, target)))
+            return true;
+    return false;
+}
+
+static struct target_layout lay_out(const struct vm_snapshot *vm, int width)
+{
+    struct target_layout layout = {.name_width = NAME_WIDTH_LEAST};
     int room = width - 1;
-    for (size_t i = 0; i < layout.column_count; i++)
-        room -= column_width(columns[i]) + 1;
+    FIGURES_EACH(figure, SHOWN_IN_TOP, true) {
+        if (figure->top.only_if_measured && !is_measured(vm, figure->id))
+            continue;
+        layout.columns[layout.column_count++] = figure->id;
+        room -= column_width(figure->id) + 1;
+    }
     VEC_EACH(target, &vm->targets) {
-        layout.name_width = MAX(layout.name_width, (int)strlen(target->name) + 1);
+        layout.name_width = MAX(layout.name_width, text_width(target->name) + 1);
         VEC_EACH(event, &target->events)
             layout.has_ipc_history |=
                 derived_event_is(event->name, "instructions") && event->count.status <= EVENT_NOT_COUNTED;
@@ -46,11 +56,12 @@ static struct layout lay_out(const struct vm_snapshot *vm, int width)
     return layout;
 }
 
-static void draw_heading(const struct layout *layout, struct canvas *canvas)
+static void draw_heading(const struct target_layout *layout, struct canvas *canvas)
 {
     canvas_left(canvas, STYLE_BAR, layout->name_width, "TARGET");
     for (size_t i = 0; i < layout->column_count; i++)
-        canvas_right(canvas, STYLE_BAR, column_width(columns[i]), column_get(columns[i])->title);
+        canvas_right(canvas, STYLE_BAR, column_width(layout->columns[i]),
+                     figure_table[layout->columns[i]].rate.title);
     bool roomy = layout->history_width >= 11;
     if (layout->history_width)
         canvas_right(canvas, STYLE_BAR, layout->history_width, roomy ? "CPU HISTORY" : "CPU HIST");
@@ -60,7 +71,7 @@ static void draw_heading(const struct layout *layout, struct canvas *canvas)
     canvas_end_line(canvas);
 }
 
-static void draw_row(const struct view *view, const struct layout *layout, const struct view_row *row,
+static void draw_row(const struct view *view, const struct target_layout *layout, const struct view_row *row,
                      struct canvas *canvas)
 {
     bool low = row->target->incomplete != INCOMPLETE_NONE;
@@ -68,10 +79,10 @@ static void draw_row(const struct view *view, const struct layout *layout, const
     TEXT_FORMAT(name, "%s%s", row->name, low ? "!" : "");
     canvas_left(canvas, low ? STYLE_WARNING : STYLE_STRONG, layout->name_width, name);
     for (size_t i = 0; i < layout->column_count; i++)
-        draw_column(canvas, column_width(columns[i]), columns[i], row);
-    draw_history(view, canvas, layout->history_width, COLUMN_TARGET_CPUS, row);
+        draw_column(canvas, column_width(layout->columns[i]), layout->columns[i], row);
+    draw_history(view, canvas, layout->history_width, FIGURE_cpu_ns, row);
     if (layout->has_ipc_history)
-        draw_history(view, canvas, layout->history_width, COLUMN_TARGET_IPC, row);
+        draw_history(view, canvas, layout->history_width, FIGURE_ipc, row);
     canvas_end_line(canvas);
 }
 
@@ -129,7 +140,7 @@ static const char *why_none(const struct vm_snapshot *vm)
 
 void draw_targets(const struct view *view, const struct vm_snapshot *vm, bool details, struct canvas *canvas)
 {
-    struct layout layout = lay_out(vm, canvas->width);
+    struct target_layout layout = lay_out(vm, canvas->width);
     view_row_vec rows = {0};
     view_target_rows(view, vm, &rows);
     if (rows.count > 0)

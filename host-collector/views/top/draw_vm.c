@@ -28,14 +28,14 @@ static void draw_identity(const struct vm_snapshot *vm, struct canvas *canvas)
 }
 
 /* Two figures with their histories, side by side. */
-static void draw_trends(const struct view *view, const struct vm_snapshot *vm, enum column_id left,
-                        enum column_id right, struct canvas *canvas)
+static void draw_trends(const struct view *view, const struct vm_snapshot *vm, enum figure_id left,
+                        enum figure_id right, struct canvas *canvas)
 {
     struct view_row row = {.vm = vm};
     int history_width = canvas->width / 2 - (LABEL_WIDTH + 1) - (DRAW_NUMBER_WIDTH + 1) - 1;
-    const enum column_id ids[] = {left, right};
+    const enum figure_id ids[] = {left, right};
     for (size_t i = 0; i < ARRAY_COUNT(ids); i++) {
-        canvas_left(canvas, STYLE_DIM, LABEL_WIDTH, column_get(ids[i])->title);
+        canvas_left(canvas, STYLE_DIM, LABEL_WIDTH, figure_table[ids[i]].rate.title);
         draw_column(canvas, DRAW_NUMBER_WIDTH, ids[i], &row);
         draw_history(view, canvas, history_width, ids[i], &row);
     }
@@ -144,9 +144,9 @@ void draw_vm(const struct view *view, const struct vm_snapshot *vm, struct canva
 {
     draw_identity(vm, canvas);
     if (vm->has_host || vm->has_exits) {
-        draw_trends(view, vm, COLUMN_VCPU_CPUS, COLUMN_EXIT_RATE, canvas);
-        draw_trends(view, vm, COLUMN_STEAL, COLUMN_EXIT_OVERHEAD, canvas);
-        draw_trends(view, vm, COLUMN_VMM_CPUS, COLUMN_THROTTLED, canvas);
+        draw_trends(view, vm, FIGURE_vcpu_run_ns, FIGURE_exit_rate, canvas);
+        draw_trends(view, vm, FIGURE_vcpu_wait_ns, FIGURE_exit_overhead, canvas);
+        draw_trends(view, vm, FIGURE_vmm_run_ns, FIGURE_throttled_ns, canvas);
     } else {
         canvas_paragraph(canvas, STYLE_DIM, "No host side: vCPUs, steal and exits are not measured.");
     }

@@ -2,8 +2,8 @@
 
 #include <math.h>
 
-struct track {
-    float values[COLUMN_COUNT][HISTORY_LENGTH];
+struct history_track {
+    float values[FIGURE_COUNT][HISTORY_LENGTH];
 };
 
 void history_deinit(struct history *history)
@@ -20,9 +20,9 @@ static uint64_t key_of(const struct vm_snapshot *vm, const struct target_snapsho
     return target ? map_hash(key, target->name, strlen(target->name) + 1) : key;
 }
 
-static void shift(struct track *track)
+static void shift(struct history_track *track)
 {
-    for (size_t column = 0; column < COLUMN_COUNT; column++) {
+    for (size_t column = 0; column < FIGURE_COUNT; column++) {
         float *values = track->values[column];
         memmove(values, values + 1, (HISTORY_LENGTH - 1) * sizeof *values);
         values[HISTORY_LENGTH - 1] = NAN;
@@ -33,17 +33,17 @@ static void carry_over(struct history *from, struct history *to, const struct vm
                        const struct target_snapshot *target)
 {
     uint64_t key = key_of(vm, target);
-    struct track *track = map_remove(&from->tracks, key);
+    struct history_track *track = map_remove(&from->tracks, key);
     if (!track) {
-        track = NEW(struct track);
-        for (size_t column = 0; column < COLUMN_COUNT; column++)
+        track = NEW(struct history_track);
+        for (size_t column = 0; column < FIGURE_COUNT; column++)
             for (size_t i = 0; i < HISTORY_LENGTH; i++)
                 track->values[column][i] = NAN;
     }
     shift(track);
-    for (enum column_id column = 0; column < COLUMN_COUNT; column++)
-        if ((column >= COLUMN_FIRST_OF_TARGET) == (target != NULL))
-            track->values[column][HISTORY_LENGTH - 1] = (float)column_value(column, vm, target);
+    for (enum figure_id column = 0; column < FIGURE_COUNT; column++)
+        if (figure_table[column].rate.key && figure_table[column].is_of_target == (target != NULL))
+            track->values[column][HISTORY_LENGTH - 1] = (float)figure_rate(column, vm, target);
     free(map_put(&to->tracks, key, track));
 }
 
@@ -67,8 +67,8 @@ void history_add_gap(struct history *history)
 }
 
 const float *history_get(const struct history *history, const struct vm_snapshot *vm,
-                         const struct target_snapshot *target, enum column_id column, int count)
+                         const struct target_snapshot *target, enum figure_id column, int count)
 {
-    const struct track *track = map_get(&history->tracks, key_of(vm, target));
+    const struct history_track *track = map_get(&history->tracks, key_of(vm, target));
     return track->values[column] + HISTORY_LENGTH - count;
 }

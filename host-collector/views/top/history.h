@@ -1,7 +1,7 @@
 /* The last few intervals of each VM and target that is there now. */
 #pragma once
 
-#include "analysis/columns.h"
+#include "analysis/figures.h"
 #include "base/map.h"
 
 enum {
@@ -25,4 +25,4 @@ void history_add_gap(struct history *history);
  * is NULL for the VM's own columns. Both must be of the last interval added.
  */
 const float *history_get(const struct history *history, const struct vm_snapshot *vm,
-                         const struct target_snapshot *target, enum column_id column, int count);
+                         const struct target_snapshot *target, enum figure_id column, int count);

@@ -6,9 +6,9 @@
 #include "base/text.h"
 
 /* What "s" steps through: columns that are in sight at every width. */
-static const int vm_orders[] = {COLUMN_VCPU_CPUS, COLUMN_STEAL, COLUMN_EXIT_RATE, VIEW_BY_NAME};
-static const int target_orders[] = {COLUMN_TARGET_CPUS, COLUMN_TARGET_IPC, COLUMN_SWITCH_RATE,
-                                    COLUMN_FAULT_RATE, VIEW_BY_NAME};
+static const int vm_orders[] = {FIGURE_vcpu_run_ns, FIGURE_vcpu_wait_ns, FIGURE_exit_rate, VIEW_BY_NAME};
+static const int target_orders[] = {FIGURE_cpu_ns, FIGURE_ipc, FIGURE_switch_rate, FIGURE_fault_rate,
+                                    VIEW_BY_NAME};
 
 void view_init(struct view *view, uint64_t interval_ns)
 {
@@ -88,7 +88,7 @@ static int compare_rows(const void *left_row, const void *right_row)
 static void add_row(view_row_vec *rows, const struct view_order *order, const struct vm_snapshot *vm,
                     const struct target_snapshot *target)
 {
-    double value = order->column == VIEW_BY_NAME ? 0 : column_value(order->column, vm, target);
+    double value = order->column == VIEW_BY_NAME ? 0 : figure_rate(order->column, vm, target);
     VEC_PUSH(rows,
              ((struct view_row){vm, target, target ? target->name : vm->vm.name, value, order->reversed}));
 }

@@ -26,7 +26,7 @@ enum view_overlay {
 
 enum {
     VIEW_MESSAGES_MAX = 100,
-    VIEW_BY_NAME = COLUMN_COUNT, /* in place of a column to sort by */
+    VIEW_BY_NAME = FIGURE_COUNT, /* in place of a column to sort by */
 };
 
 /* How one kind of row, VMs or targets, is chosen and ordered. */

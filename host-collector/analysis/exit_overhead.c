@@ -1,0 +1,81 @@
+#include "analysis/exit_overhead.h"
+
+/* An exit that is shorter than a scheduler's time slice is taken to hold no wait for a CPU. */
+#define SHORTEST_WAIT_NS (UINT64_C(1) << 19)
+/* A correction of more than one part in so many makes the result an estimate. */
+#define EXACT_PARTS 20
+
+static double bucket_middle_ns(size_t bucket)
+{
+    return (double)(exit_bucket_start(bucket) + exit_bucket_start(bucket + 1)) / 2;
+}
+
+static uint64_t count_stops(const struct exit_reason *reason)
+{
+    uint64_t stops = 0;
+    for (size_t bucket = exit_bucket_of(EXIT_STOP_NS); reason->histogram && bucket < EXIT_BUCKETS; bucket++)
+        stops = quantity_add(stops, MIN(reason->histogram[bucket], QUANTITY_MAX));
+    return stops;
+}
+
+/* A stop's bucket is wider than all the other exits together, so their time is taken from their own buckets.
+ */
+uint64_t exit_time_without_stops(const struct exit_reason *reason)
+{
+    if (reason->time_ns == UNMEASURED || !count_stops(reason))
+        return reason->time_ns;
+    double short_ns = 0, least_stopped_ns = 0;
+    for (size_t bucket = 0; bucket < EXIT_BUCKETS; bucket++) {
+        if (exit_bucket_start(bucket) < EXIT_STOP_NS)
+            short_ns += (double)reason->histogram[bucket] * bucket_middle_ns(bucket);
+        else
+            least_stopped_ns += (double)reason->histogram[bucket] * (double)exit_bucket_start(bucket);
+    }
+    return (uint64_t)MAX(MIN(short_ns, (double)reason->time_ns - least_stopped_ns), 0);
+}
+
+/* What a reason's exits would take if each took the median time. */
+static uint64_t typical_time_ns(const struct exit_reason *reason, uint64_t time_ns)
+{
+    uint64_t median_ns = exit_reason_percentile(reason, 0.5);
+    return median_ns < SHORTEST_WAIT_NS ? median_ns * MIN(reason->count, time_ns / median_ns) : 0;
+}
+
+/*
+ * It is not known which exits the waits for a CPU fell in, so all of the waiting is taken off, but never down
+ * to less than what the exits typically took. And exits cannot have taken more time than the vCPUs ran.
+ */
+struct exit_overhead exit_overhead_of(const struct vm_snapshot *vm)
+{
+    struct exit_overhead overhead = {0};
+    uint64_t elapsed_ns = UNMEASURED, typical_ns = 0;
+    VEC_EACH(reason, &vm->exits.reasons) {
+        bool is_idle = exit_reason_is_idle(reason->name);
+        overhead.count = quantity_add(overhead.count, is_idle ? 0 : reason->count);
+        if (reason->time_ns == UNMEASURED)
+            continue;
+        uint64_t time_ns = is_idle ? 0 : exit_time_without_stops(reason);
+        elapsed_ns = quantity_add(elapsed_ns, time_ns);
+        if (is_idle)
+            continue;
+        typical_ns = quantity_add(typical_ns, typical_time_ns(reason, time_ns));
+        overhead.stops = quantity_add(overhead.stops, count_stops(reason));
+        overhead.stopped_ns = quantity_add(overhead.stopped_ns, quantity_rise(time_ns, reason->time_ns));
+    }
+    overhead.time_ns = elapsed_ns;
+    if (elapsed_ns == UNMEASURED)
+        return overhead;
+
+    const struct host_snapshot *host = &vm->host;
+    bool has_wait = vm->has_host && host->vcpu_wait_ns != UNMEASURED;
+    bool covers_span = has_wait && host->untimed_ns <= vm->span_ns / EXACT_PARTS;
+    uint64_t wait_ns = has_wait ? host->vcpu_wait_ns : 0;
+    overhead.time_ns = MAX(quantity_rise(wait_ns, elapsed_ns), typical_ns);
+    overhead.is_estimate =
+        overhead.stops || (vm->has_host && !covers_span) || wait_ns > elapsed_ns / EXACT_PARTS;
+    if (covers_span && overhead.time_ns > host->vcpu_run_ns) {
+        overhead.time_ns = host->vcpu_run_ns;
+        overhead.is_estimate = true;
+    }
+    return overhead;
+}

@@ -1,0 +1,180 @@
+/*
+ * The bytes are numbers in unsigned LEB128. A key sample starts with the number of sections and their names,
+ * each as its length and its bytes. Then every sample has, for each of those sections, its length and its
+ * bytes. A section is a stream of coder.h that goes through the VMs of the sample in order.
+ *
+ * Once a section is released, its name and its coding never change.
+ */
+#include "store/sample_sections.h"
+
+#include "base/text.h"
+#include "store/codec_state.h"
+
+enum {
+    SECTIONS_MAX = 1024,
+    SECTION_NAME_SIZE = 128,
+};
+
+/* Something other than a figure. */
+struct section {
+    const char *name;
+    void (*code)(struct sample_codec *codec, struct kept_vm *vm, const struct vm_sample *given);
+    /* Makes it unmeasured. NULL if all zeroes is that. */
+    void (*clear)(struct kept_vm *vm);
+};
+
+/* A NULL name ends it. */
+static const struct section sections[] = {
+    {0},
+};
+
+/* Sections are numbered in this release only: first the figures by their ids, and then the table above. */
+enum {
+    KNOWN_SECTIONS = FIGURE_COUNT + ARRAY_COUNT(sections) - 1
+};
+
+/* False for a figure that needs no section. */
+static bool name_section(int known, char name[SECTION_NAME_SIZE])
+{
+    static const char *const prefixes[] = {[SOURCE_HOST] = "host", [SOURCE_TARGET] = "target"};
+    if (known >= FIGURE_COUNT)
+        return text_copy(name, SECTION_NAME_SIZE, sections[known - FIGURE_COUNT].name);
+    const struct figure_field *field = &figure_fields[known];
+    return field->storage == STORAGE_NAMED &&
+           text_format(name, SECTION_NAME_SIZE, "%s.%s", prefixes[field->source], field->name);
+}
+
+static void code_figure(struct sample_codec *codec, enum figure_id id, struct kept_vm *vm,
+                        const struct vm_sample *given)
+{
+    if (figure_is_named(id, SOURCE_HOST) && given->host)
+        code_optional(codec, figure_in_reading(id, &vm->host), *figure_in_reading(id, given->host));
+    for (size_t i = 0; figure_is_named(id, SOURCE_TARGET) && given->guest && i < vm->guest.targets.count; i++)
+        code_optional(codec, figure_in_reading(id, &vm->guest.targets.items[i]),
+                      *figure_in_reading(id, &given->guest->targets.items[i]));
+}
+
+static void clear_section(int known, struct kept_vm *vm)
+{
+    if (known >= FIGURE_COUNT) {
+        if (sections[known - FIGURE_COUNT].clear)
+            sections[known - FIGURE_COUNT].clear(vm);
+    } else if (figure_is_named(known, SOURCE_HOST)) {
+        *figure_in_reading(known, &vm->host) = UNMEASURED;
+    } else if (figure_is_named(known, SOURCE_TARGET)) {
+        VEC_EACH(target, &vm->guest.targets)
+            *figure_in_reading(known, target) = UNMEASURED;
+    }
+}
+
+void sample_sections_clear_unlisted(struct sample_codec *codec)
+{
+    bool is_listed[KNOWN_SECTIONS] = {0};
+    VEC_EACH(listed, &codec->sections)
+        if (*listed >= 0)
+            is_listed[*listed] = true;
+    for (int known = 0; known < KNOWN_SECTIONS; known++)
+        for (size_t i = 0; !is_listed[known] && i < codec->vms.count; i++)
+            clear_section(known, &codec->vms.items[i]);
+}
+
+/* `sample` is NULL when decoding. */
+static void code_section(struct sample_codec *codec, int known, const struct sample *sample)
+{
+    for (size_t i = 0; i < codec->vms.count && !codec->coder.failure; i++) {
+        struct kept_vm *vm = &codec->vms.items[i];
+        const struct vm_sample *given = sample ? &sample->vms.items[i] : &vm->sample;
+        if (known < FIGURE_COUNT)
+            code_figure(codec, known, vm, given);
+        else
+            sections[known - FIGURE_COUNT].code(codec, vm, given);
+    }
+    coder_finish(&codec->coder);
+}
+
+static void put_bytes(byte_vec *bytes, const void *data, size_t size)
+{
+    coder_put_leb128(bytes, size);
+    if (size)
+        byte_vec_append(bytes, data, size);
+}
+
+static void write_names(struct sample_codec *codec, byte_vec *bytes)
+{
+    char name[SECTION_NAME_SIZE];
+    for (int known = 0; known < KNOWN_SECTIONS; known++)
+        if (name_section(known, name))
+            VEC_PUSH(&codec->sections, known);
+    coder_put_leb128(bytes, codec->sections.count);
+    VEC_EACH(known, &codec->sections) {
+        name_section(*known, name);
+        put_bytes(bytes, name, strlen(name));
+    }
+}
+
+int sample_sections_encode(struct sample_codec *codec, const struct sample *sample, byte_vec *bytes,
+                           struct error *error)
+{
+    bytes->count = 0;
+    if (codec->is_key)
+        write_names(codec, bytes);
+    byte_vec section = {0};
+    for (size_t i = 0; i < codec->sections.count && !codec->coder.failure; i++) {
+        section.count = 0;
+        codec->coder = (struct coder){.output = &section};
+        code_section(codec, codec->sections.items[i], sample);
+        put_bytes(bytes, section.items, section.count);
+    }
+    VEC_FREE(&section);
+    return codec->coder.failure ? error_set(error, "cannot store a sample: %s", codec->coder.failure) : 0;
+}
+
+/* Takes a length and that many bytes off `input`, as a stream of their own. */
+static bool take_bytes(struct coder *input, struct coder *part)
+{
+    uint64_t size;
+    if (!coder_take_leb128(input, &size) || size > (uint64_t)(input->end - input->next))
+        return false;
+    *part = (struct coder){.next = input->next, .end = input->next + size};
+    input->next += size;
+    return true;
+}
+
+static int find_section(const struct coder *given)
+{
+    size_t size = (size_t)(given->end - given->next);
+    char name[SECTION_NAME_SIZE];
+    for (int known = 0; known < KNOWN_SECTIONS; known++)
+        if (name_section(known, name) && strlen(name) == size && memcmp(name, given->next, size) == 0)
+            return known;
+    return -1;
+}
+
+static bool read_names(struct sample_codec *codec, struct coder *input)
+{
+    uint64_t count;
+    if (!coder_take_leb128(input, &count) || count > SECTIONS_MAX)
+        return false;
+    struct coder name;
+    while (codec->sections.count < count && take_bytes(input, &name))
+        VEC_PUSH(&codec->sections, find_section(&name));
+    return codec->sections.count == count;
+}
+
+const struct sample *sample_sections_decode(struct sample_codec *codec, const uint8_t *bytes, size_t size,
+                                            struct error *error)
+{
+    struct coder input = {.next = bytes, .end = bytes + size};
+    bool is_whole = !codec->is_key || read_names(codec, &input);
+    for (size_t i = 0; i < codec->sections.count && is_whole && !codec->coder.failure; i++) {
+        is_whole = take_bytes(&input, &codec->coder);
+        if (is_whole && codec->sections.items[i] >= 0)
+            code_section(codec, codec->sections.items[i], NULL);
+    }
+    if (!codec->coder.failure && (!is_whole || input.next != input.end))
+        coder_fail(&codec->coder, "its sections do not have the lengths that they claim");
+    if (!codec->coder.failure)
+        return codec_sample(codec);
+    error_format(error, 0, "%s", codec->coder.failure);
+    return NULL;
+}

@@ -1,0 +1,47 @@
+#include "store/schema.h"
+
+#include <string.h>
+
+#include "analysis/figures.h"
+#include "base/text.h"
+
+extern const char store_schema[];
+
+/* The released views have the fixed figures in their middle, so the named ones have a place of their own at
+ * the end. */
+static const struct {
+    const char *name;
+    bool of_target;
+    enum figure_storage storage;
+} placeholders[] = {
+    {"$fixed_vm_figures", false, STORAGE_FIXED},
+    {"$named_vm_figures", false, STORAGE_NAMED},
+    {"$fixed_target_figures", true, STORAGE_FIXED},
+    {"$named_target_figures", true, STORAGE_NAMED},
+};
+
+/* Appends what the start of the text stands for, and returns the rest. */
+static const char *expand(sqlite3_str *sql, const char *text)
+{
+    for (size_t i = 0; i < ARRAY_COUNT(placeholders); i++) {
+        if (!text_after(text, placeholders[i].name))
+            continue;
+        FIGURES_EACH(figure, SHOWN_IN_DATA, placeholders[i].of_target)
+            if (figure_fields[figure->id].storage == placeholders[i].storage)
+                sqlite3_str_appendf(sql, ", %s", figure->name);
+        return text_after(text, placeholders[i].name);
+    }
+    sqlite3_str_appendchar(sql, 1, *text);
+    return text + 1;
+}
+
+int schema_create(sqlite3 *database, struct error *error)
+{
+    sqlite3_str *builder = sqlite3_str_new(database);
+    for (const char *text = store_schema; *text;)
+        text = expand(builder, text);
+    char *sql = sqlite3_str_finish(builder);
+    int result = sql ? database_execute(database, sql, error) : error_set(error, "out of memory");
+    sqlite3_free(sql);
+    return result;
+}
