@@ -1,6 +1,8 @@
 """A VM's times, hardware totals and findings, against loads that the test sets."""
 
 import re
+import sqlite3
+from contextlib import closing
 
 import pytest
 
@@ -244,3 +246,18 @@ def test_a_vm_that_is_killed_shows_no_idle_time_that_it_never_had(arm64):
     assert total["host"]["vcpu_run_ns"] == sum(record["host"]["vcpu_run_ns"] or 0 for record in intervals)
     assert total["host"]["seconds"] < total["seconds"]
     assert total["host"]["vcpu_run_ns"] / 1e9 / total["host"]["seconds"] > 0.8
+
+
+def test_a_named_figure_reaches_every_output_and_agrees_with_the_kernel(arm64, tmp_path):
+    guest = arm64.guest("web1")
+    guest.start("while usleep 2000; do :; done")
+    slices = f"cat /proc/{guest.pid}/task/*/schedstat | cut -d' ' -f3 | sort -n | tail -1"
+    result = arm64.host.run(f"vmperf record --vm web1 {HOST_ONLY} --force -o /tmp/slices -- "
+                            f"sh -c \"{slices}; sleep 1; {slices}\"")
+    before, after = map(int, result.stdout.split())
+    total = arm64.host.run("vmperf report /tmp/slices --json").json_lines()[-1]["host"]["vcpu_timeslices"]
+    assert total == pytest.approx(after - before, rel=0.1)
+    assert f",vcpu_timeslices,{total},count," in arm64.host.run("vmperf report /tmp/slices --csv").stdout
+    arm64.host.copy_out("/tmp/slices", tmp_path / "slices")
+    with closing(sqlite3.connect(tmp_path / "slices")) as database:
+        assert database.execute("SELECT sum(vcpu_timeslices) FROM vm_intervals").fetchone() == (total,)

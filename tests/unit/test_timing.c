@@ -100,6 +100,7 @@ static void ticks_keep_to_a_grid_and_the_last_ends_the_run(void **state)
     ASSERT_TIMES(&seen.read_ms, 40, 1040, 2040, 3040, 3540);
     ASSERT_TIMES(&seen.shown_ms, 170, 1170, 2170, 3170, 3670);
     assert_int_equal(seen.totals.vms.items[0].host.vcpu_run_ns, 2100 * NS_PER_MS);
+    assert_int_equal(seen.totals.vms.items[0].host.vcpu_timeslices, 3500);
     assert_int_equal(seen.totals.vms.items[0].targets.items[0].cpu_ns, 3500 * NS_PER_MS);
     assert_string_equal(seen.messages, "");
 }

@@ -9,7 +9,7 @@
 #include "base/text.h"
 
 struct schedstat {
-    uint64_t run_ns, wait_ns;
+    uint64_t run_ns, wait_ns, timeslices;
 };
 
 struct timed_thread {
@@ -91,7 +91,8 @@ static void sample(struct timed_thread *thread)
     }
     text[size] = '\0';
     thread->last.run_ns = strtoull(text, &next, 10);
-    thread->last.wait_ns = strtoull(next, NULL, 10);
+    thread->last.wait_ns = strtoull(next, &next, 10);
+    thread->last.timeslices = strtoull(next, NULL, 10);
     if (thread->needs_start)
         thread->start = thread->last;
     thread->needs_start = false;
@@ -209,7 +210,8 @@ static uint64_t other_threads_ns(struct host_times *times, uint64_t vcpus_ns)
 
 static void forget_times(struct host_reading *reading)
 {
-    reading->vcpu_run_ns = reading->vcpu_wait_ns = reading->vmm_run_ns = UNMEASURED;
+    reading->vcpu_run_ns = reading->vcpu_wait_ns = reading->vmm_run_ns = reading->vcpu_timeslices =
+        UNMEASURED;
     VEC_EACH(row, &reading->by_vcpu)
         row->run_ns = row->wait_ns = UNMEASURED;
 }
@@ -240,16 +242,18 @@ void host_times_report(struct host_times *times, bool per_vcpu, struct host_read
     uint64_t workers_ns = 0;
     size_t unnumbered = 0;
     bool vcpu_left = false;
-    reading->vcpu_run_ns = reading->vcpu_wait_ns = 0;
+    reading->vcpu_run_ns = reading->vcpu_wait_ns = reading->vcpu_timeslices = 0;
     VEC_EACH(thread, &times->threads) {
         struct schedstat risen = {quantity_rise(thread->start.run_ns, thread->last.run_ns),
-                                  quantity_rise(thread->start.wait_ns, thread->last.wait_ns)};
+                                  quantity_rise(thread->start.wait_ns, thread->last.wait_ns),
+                                  quantity_rise(thread->start.timeslices, thread->last.timeslices)};
         workers_ns += thread->is.role == THREAD_VHOST_WORKER ? risen.run_ns : 0;
         if (thread->is.role != THREAD_VCPU)
             continue;
         vcpu_left |= thread->fd >= 0;
         reading->vcpu_run_ns += risen.run_ns;
         reading->vcpu_wait_ns += risen.wait_ns;
+        reading->vcpu_timeslices += risen.timeslices;
         if (per_vcpu && thread->is.vcpu != VCPU_UNNUMBERED)
             add_to_vcpu(reading, thread->is.vcpu, risen);
         else if (per_vcpu)
