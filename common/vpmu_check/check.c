@@ -20,10 +20,10 @@ enum {
 
 static const struct option_spec specs[] = {
     {OPTION_REQUIRE, 0, "require", "EVENT,...", "the events that must count (default cycles,instructions)"},
-    {OPTION_MIN_COUNTERS, 0, "min-counters", "N", "how many counters must count at once"},
+    {OPTION_MIN_COUNTERS, 0, "min-counters", "N", "how many counters must work at the same time"},
     {OPTION_JSON, 0, "json", NULL, "print the verdict as one line of JSON"},
-    {OPTION_SAVE_FACTS, 0, "save-facts", "FILE", "also write the evidence to FILE, as for a bug report"},
-    {OPTION_FACTS, 0, "facts", "FILE", "judge saved evidence, and measure nothing"},
+    {OPTION_SAVE_FACTS, 0, "save-facts", "FILE", "also write the evidence to FILE, for example for a bug report"},
+    {OPTION_FACTS, 0, "facts", "FILE", "give the verdict for saved evidence, without measuring"},
     {0},
 };
 
