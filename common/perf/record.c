@@ -69,8 +69,21 @@ static void take_identity(struct record_cursor *cursor, uint64_t fields, struct 
     }
 }
 
-static void take_sample(struct record_cursor *cursor, uint64_t fields, struct perf_record *record)
+static void take_stack(struct record_cursor *cursor, struct perf_record *record)
 {
+    uint64_t room = take_u64(cursor);
+    if (!room)
+        return;
+    cursor->short_read |= room % sizeof room != 0;
+    record->sample.stack = take(cursor, room, 1);
+    uint64_t filled = take_u64(cursor);
+    record->sample.stack_size = MIN(filled, room);
+}
+
+static void take_sample(struct record_cursor *cursor, const struct perf_event_attr *attr,
+                        struct perf_record *record)
+{
+    uint64_t fields = attr->sample_type;
     if (fields & PERF_SAMPLE_IDENTIFIER)
         record->id = take_u64(cursor);
     if (fields & PERF_SAMPLE_IP)
@@ -85,7 +98,15 @@ static void take_sample(struct record_cursor *cursor, uint64_t fields, struct pe
     if (fields & PERF_SAMPLE_RAW) {
         record->sample.raw_size = take_u32(cursor);
         record->sample.raw = take(cursor, record->sample.raw_size, 1);
+        /* The kernel pads the raw data, so that what follows is aligned. */
+        cursor->short_read |=
+            fields & (PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER) && cursor->left % 8 != 0;
     }
+    if (fields & PERF_SAMPLE_REGS_USER && (record->sample.registers_abi = take_u64(cursor)))
+        record->sample.registers =
+            take(cursor, (uint64_t)__builtin_popcountll(attr->sample_regs_user), sizeof(uint64_t));
+    if (fields & PERF_SAMPLE_STACK_USER)
+        take_stack(cursor, record);
 }
 
 /* Takes sample_id_all's fields off the end. */
@@ -160,10 +181,28 @@ bool perf_record_parse(const struct perf_event_attr *attr, const void *bytes, si
     *record = (struct perf_record){.type = header->type, .misc = header->misc};
     struct record_cursor cursor = {(const uint8_t *)(header + 1), header->size - sizeof *header, false};
     if (header->type == PERF_RECORD_SAMPLE) {
-        take_sample(&cursor, attr->sample_type, record);
+        take_sample(&cursor, attr, record);
     } else {
         take_trailer(&cursor, attr->sample_id_all ? attr->sample_type & TRAILER_FIELDS : 0, record);
         take_body(&cursor, record);
     }
     return !cursor.short_read;
+}
+
+void perf_record_append(byte_vec *copies, const void *bytes, const struct perf_record *record)
+{
+    struct perf_event_header header = *(const struct perf_event_header *)bytes;
+    if (!record->sample.stack) {
+        byte_vec_append(copies, bytes, header.size);
+        return;
+    }
+    /* The stack is the last field: its room, its bytes, and how many of those are filled. */
+    uint64_t filled = record->sample.stack_size, room = (filled + 7) & ~UINT64_C(7);
+    size_t start = copies->count;
+    byte_vec_append(copies, bytes, (size_t)(record->sample.stack - (const uint8_t *)bytes) - sizeof room);
+    byte_vec_append(copies, &room, sizeof room);
+    byte_vec_append(copies, record->sample.stack, room);
+    byte_vec_append(copies, &filled, room ? sizeof filled : 0);
+    header.size = (uint16_t)(copies->count - start);
+    memcpy(copies->items + start, &header, sizeof header);
 }

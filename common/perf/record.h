@@ -3,13 +3,13 @@
 
 #include <linux/perf_event.h>
 
-#include "base/macros.h"
+#include "base/vec.h"
 
 /* The bits of sample_type that can be parsed. */
 #define PERF_RECORD_FIELDS                                                                                   \
     (PERF_SAMPLE_IDENTIFIER | PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_ADDR |       \
      PERF_SAMPLE_ID | PERF_SAMPLE_STREAM_ID | PERF_SAMPLE_CPU | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN | \
-     PERF_SAMPLE_RAW)
+     PERF_SAMPLE_RAW | PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER)
 
 /* Fields that a record does not have are 0. Pointers point into the record's bytes. */
 struct perf_record {
@@ -34,6 +34,10 @@ struct perf_record {
         size_t callchain_count;
         const uint8_t *raw; /* aligned to 4 bytes only */
         size_t raw_size;
+        uint64_t registers_abi;    /* PERF_SAMPLE_REGS_ABI_*, of user mode */
+        const uint64_t *registers; /* one for each bit of sample_regs_user, unless there is no ABI */
+        const uint8_t *stack;      /* from the user stack pointer on */
+        size_t stack_size;         /* as much as the kernel could copy */
     } sample;
 
     struct {
@@ -50,3 +54,9 @@ struct perf_record {
  */
 bool perf_record_parse(const struct perf_event_attr *attr, const void *bytes, size_t size,
                        struct perf_record *record);
+
+/*
+ * Appends a copy of a record that was parsed from `bytes`. A sample takes up all of sample_stack_user in the
+ * ring, but the copy leaves out what the stack did not fill.
+ */
+void perf_record_append(byte_vec *copies, const void *bytes, const struct perf_record *record);
