@@ -10,6 +10,7 @@ struct guest_profile {
     struct profile_setup setup; /* all zeroes if sampling never began */
     struct calltree_copy copy;  /* a root for each selector */
     struct profile_flaws flaws;
+    struct profile_sleeps sleeps;
     uint64_t samples, weight;
     bool matched[WATCH_TARGETS_MAX], denied[WATCH_TARGETS_MAX];
     profile_note_vec notes;

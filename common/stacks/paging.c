@@ -3,6 +3,7 @@
 enum {
     /* Together, and at their longest encodings, these stay well within a reply. */
     PAGE_TEXT_MAX = 256 << 10,
+    IDENTITY_SIZE = 80,
     PAGE_NAMES_MAX = 8192,
     PAGE_NODES_MAX = 16384,
     PAGE_COUNTS_MAX = 16384,
@@ -27,7 +28,8 @@ static bool take_names(const struct calltree *tree, struct page_cursor *cursor, 
         else
             return true;
         *VEC_ADD(&page->names) = (struct page_name){tree->names.items[number], replaces};
-        text += strlen(tree->names.items[number].text);
+        text +=
+            strlen(tree->names.items[number].text) + (tree->names.items[number].identity ? IDENTITY_SIZE : 0);
     }
     return false;
 }
@@ -47,7 +49,7 @@ static bool take_nodes(const struct calltree *tree, struct page_cursor *cursor, 
 static bool take_counts(struct calltree *tree, struct profile_page *page)
 {
     VEC_EACH(node, &tree->nodes) {
-        if (!node->samples)
+        if (!node->samples && !node->weight)
             continue;
         if (page->counts.count == PAGE_COUNTS_MAX)
             return false;
@@ -75,10 +77,13 @@ static int apply_name(struct calltree_copy *copy, const struct page_name *entry,
     struct calltree *tree = &copy->tree;
     const struct frame_name *name = &entry->name;
     if (name->file >= tree->names.count || entry->replaces >= tree->names.count ||
+        name->function >= tree->names.count || tree->names.items[name->function].function ||
         (name->file && tree->names.items[name->file].kind != FRAME_FILE))
         return error_set(error, "a name refers to one that was not sent");
     if (entry->replaces && tree->names.items[entry->replaces].kind == FRAME_FILE)
         return error_set(error, "a file was renamed");
+    if (name->function && !frame_is_user_code(tree->names.items[name->function].kind))
+        return error_set(error, "an address is not in a function");
     bool full = (entry->replaces ? copy->renames : tree->names.count) >= PROFILE_NAMES_MAX;
     if (full || tree->text_size + strlen(name->text) >= PROFILE_TEXT_MAX)
         return error_set(error, "it has more names than a profile may have");
@@ -119,7 +124,8 @@ int calltree_apply_page(struct calltree_copy *copy, const struct profile_page *p
         if (apply_node(copy, *node, error) < 0)
             return -1;
     VEC_EACH(count, &page->counts) {
-        if (count->node < tree->roots || count->node >= tree->nodes.count || !count->samples)
+        if (count->node < tree->roots || count->node >= tree->nodes.count ||
+            (!count->samples && (period_ns || !count->weight)))
             return error_set(error, "samples refer to a stack that was not sent");
         uint64_t weight = MAX(count->weight, 1U);
         if (period_ns && __builtin_mul_overflow(count->samples, period_ns, &weight))

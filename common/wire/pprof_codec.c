@@ -35,35 +35,48 @@ void pprof_encode_comment(int64_t text, byte_vec *bytes)
     wire_pack(&part.base, bytes);
 }
 
-void pprof_encode_file(uint64_t id, int64_t name, byte_vec *bytes)
+void pprof_encode_mapping(const struct pprof_mapping *mapping, byte_vec *bytes)
 {
-    Vmperf__Pprof__Mapping mapping = VMPERF__PPROF__MAPPING__INIT;
-    mapping.id = id;
-    mapping.file = name;
-    /* Without it, pprof would look for a guest's file on the machine that it runs on. */
-    mapping.has_functions = true;
+    Vmperf__Pprof__Mapping message = VMPERF__PPROF__MAPPING__INIT;
+    message.id = mapping->id;
+    message.start = mapping->start;
+    message.limit = mapping->limit;
+    message.file_offset = mapping->file_offset;
+    message.file = mapping->file;
+    message.build_id = mapping->build_id;
+    /* Without it, pprof would by default look for a guest's file on the machine that it runs on. */
+    message.has_functions = true;
     Vmperf__Pprof part = VMPERF__PPROF__INIT;
-    part.mappings = (Vmperf__Pprof__Mapping *[]){&mapping};
+    part.mappings = (Vmperf__Pprof__Mapping *[]){&message};
     part.n_mappings = 1;
     wire_pack(&part.base, bytes);
 }
 
-void pprof_encode_function(uint64_t id, int64_t name, uint64_t file, byte_vec *bytes)
+void pprof_encode_function(uint64_t id, int64_t name, byte_vec *bytes)
 {
     Vmperf__Pprof__Function function = VMPERF__PPROF__FUNCTION__INIT;
     function.id = id;
     function.name = name;
+    Vmperf__Pprof part = VMPERF__PPROF__INIT;
+    part.functions = (Vmperf__Pprof__Function *[]){&function};
+    part.n_functions = 1;
+    wire_pack(&part.base, bytes);
+}
+
+void pprof_encode_location(uint64_t id, uint64_t function, uint64_t mapping, uint64_t address,
+                           byte_vec *bytes)
+{
     Vmperf__Pprof__Line line = VMPERF__PPROF__LINE__INIT;
-    line.function = id;
+    line.function = function;
     Vmperf__Pprof__Location location = VMPERF__PPROF__LOCATION__INIT;
     location.id = id;
-    location.mapping = file;
+    location.mapping = mapping;
+    location.address = address;
     location.lines = (Vmperf__Pprof__Line *[]){&line};
     location.n_lines = 1;
     Vmperf__Pprof part = VMPERF__PPROF__INIT;
-    part.functions = (Vmperf__Pprof__Function *[]){&function};
     part.locations = (Vmperf__Pprof__Location *[]){&location};
-    part.n_functions = part.n_locations = 1;
+    part.n_locations = 1;
     wire_pack(&part.base, bytes);
 }
 
@@ -77,8 +90,8 @@ void pprof_encode_sample(const struct pprof_sample *sample, byte_vec *bytes)
         pointers[i] = &labels[i];
     }
     Vmperf__Pprof__Sample message = VMPERF__PPROF__SAMPLE__INIT;
-    message.locations = (uint64_t *)sample->functions;
-    message.n_locations = sample->function_count;
+    message.locations = (uint64_t *)sample->locations;
+    message.n_locations = sample->location_count;
     message.values = (int64_t *)sample->values;
     message.n_values = ARRAY_COUNT(sample->values);
     message.labels = pointers;

@@ -8,7 +8,7 @@
 #include "wire/wire.h"
 
 enum {
-    PPROF_LABELS_MAX = 3
+    PPROF_LABELS_MAX = 4
 };
 
 struct pprof_pair {
@@ -20,9 +20,14 @@ struct pprof_header {
     int64_t period, time_ns, duration_ns;
 };
 
+struct pprof_mapping {
+    uint64_t id, start, limit, file_offset;
+    int64_t file, build_id;
+};
+
 struct pprof_sample {
-    const uint64_t *functions; /* the leaf first */
-    size_t function_count;
+    const uint64_t *locations; /* the leaf first */
+    size_t location_count;
     int64_t values[2];
     struct pprof_pair labels[PPROF_LABELS_MAX]; /* key and text */
     size_t label_count;
@@ -31,7 +36,9 @@ struct pprof_sample {
 void pprof_encode_string(const char *text, byte_vec *bytes);
 void pprof_encode_header(const struct pprof_header *header, byte_vec *bytes);
 void pprof_encode_comment(int64_t text, byte_vec *bytes);
-void pprof_encode_file(uint64_t id, int64_t name, byte_vec *bytes);
-/* A function and its one location, which has the same id. `file` is a file's id, or 0. */
-void pprof_encode_function(uint64_t id, int64_t name, uint64_t file, byte_vec *bytes);
+void pprof_encode_mapping(const struct pprof_mapping *mapping, byte_vec *bytes);
+void pprof_encode_function(uint64_t id, int64_t name, byte_vec *bytes);
+/* `mapping` and `address` may be 0. */
+void pprof_encode_location(uint64_t id, uint64_t function, uint64_t mapping, uint64_t address,
+                           byte_vec *bytes);
 void pprof_encode_sample(const struct pprof_sample *sample, byte_vec *bytes);

@@ -20,18 +20,23 @@ static void clean_text(char *buffer, size_t size, ProtobufCBinaryData bytes)
     text_clean(buffer, size, raw);
 }
 
-void profile_encode_start(const struct watch *watch, uint32_t frequency, byte_vec *bytes)
+void profile_encode_start(const struct watch *watch, const struct profile_options *options, byte_vec *bytes)
 {
     byte_vec encoded = {0};
     count_encode_watch(watch, &encoded);
     Vmperf__ProfileStart message = VMPERF__PROFILE_START__INIT;
     message.watch = (ProtobufCBinaryData){encoded.count, encoded.items};
-    message.frequency = frequency;
+    message.frequency = options->frequency;
+    message.call_graph = (Vmperf__ProfileStart__CallGraph)options->call_graph;
+    message.stack_size = options->stack_size;
+    message.off_cpu = options->off_cpu;
+    message.per_thread = options->per_thread;
+    message.addresses = options->addresses;
     wire_pack(&message.base, bytes);
     VEC_FREE(&encoded);
 }
 
-int profile_decode_start(struct wire_bytes bytes, struct watch *watch, uint32_t *frequency,
+int profile_decode_start(struct wire_bytes bytes, struct watch *watch, struct profile_options *options,
                          struct error *error)
 {
     AUTO_ARENA struct wire_arena arena = {0};
@@ -41,7 +46,18 @@ int profile_decode_start(struct wire_bytes bytes, struct watch *watch, uint32_t 
         return -1;
     if (!message->frequency)
         return error_set(error, "a profile has no frequency");
-    *frequency = message->frequency;
+    if ((uint32_t)message->call_graph > CALL_GRAPH_DWARF)
+        return error_errno(error, ENOTSUP, "this agent does not know that kind of call graph");
+    uint32_t stack_size = message->stack_size ? message->stack_size : PROFILE_STACK_SIZE_DEFAULT;
+    *options = (struct profile_options){
+        .frequency = message->frequency,
+        .call_graph = (enum call_graph)message->call_graph,
+        .stack_size =
+            MIN(MAX(stack_size, (uint32_t)PROFILE_STACK_SIZE_MIN), (uint32_t)PROFILE_STACK_SIZE_MAX) & ~7U,
+        .off_cpu = message->off_cpu,
+        .per_thread = message->per_thread,
+        .addresses = message->addresses,
+    };
     return count_decode_watch((struct wire_bytes){message->watch.data, message->watch.len}, watch, error);
 }
 
@@ -51,6 +67,9 @@ void profile_encode_started(const struct profile_setup *setup, byte_vec *bytes)
     message.event = borrow_text(setup->event);
     message.frequency = setup->frequency;
     message.period_ns = setup->period_ns;
+    message.period = setup->period;
+    message.stack_size = setup->stack_size;
+    message.off_cpu = setup->off_cpu;
     wire_pack(&message.base, bytes);
 }
 
@@ -64,8 +83,11 @@ int profile_decode_started(struct wire_bytes bytes, struct profile_setup *setup,
     clean_text(setup->event, sizeof setup->event, message->event);
     setup->frequency = message->frequency;
     setup->period_ns = message->period_ns;
+    setup->period = MIN(message->period, QUANTITY_MAX);
+    setup->stack_size = message->stack_size;
+    setup->off_cpu = message->off_cpu;
     if (!setup->event[0] || !setup->frequency || setup->frequency > PROFILE_FREQUENCY_MAX ||
-        setup->period_ns > NS_PER_SECOND)
+        setup->period_ns > (setup->off_cpu ? 0 : NS_PER_SECOND))
         return error_set(error, "a profile's event or frequency is invalid");
     return 0;
 }
@@ -99,6 +121,15 @@ static void encode_names(struct wire_arena *arena, const struct profile_page *pa
         name->text = borrow_text(entry->name.text);
         name->file = entry->name.file;
         name->replaces = entry->replaces;
+        name->function = entry->name.function;
+        name->address = entry->name.address;
+        const struct file_identity *identity = entry->name.identity;
+        if (!identity)
+            continue;
+        name->build_id = (ProtobufCBinaryData){identity->build_id.size, (uint8_t *)identity->build_id.bytes};
+        name->code_offset = identity->code.offset;
+        name->code_address = identity->code.address;
+        name->code_size = identity->code.size;
     }
 }
 
@@ -132,6 +163,11 @@ void profile_encode_page(const struct profile_page *page, byte_vec *bytes)
     message.throttled = page->flaws.throttled;
     message.too_deep = page->flaws.too_deep;
     message.abridged = page->flaws.abridged;
+    message.past_copy = page->flaws.past_copy;
+    message.sleeps = page->sleeps.count;
+    message.sampled_sleeps = page->sleeps.sampled;
+    message.estimated_ns = page->sleeps.estimated_ns;
+    message.cpu_wait_ns = page->sleeps.cpu_wait_ns;
     message.matched = wire_allocate(&arena, page->matched.count, sizeof *message.matched);
     VEC_EACH(selector, &page->matched)
         message.matched[message.n_matched++] = (uint32_t)*selector;
@@ -145,17 +181,33 @@ void profile_encode_page(const struct profile_page *page, byte_vec *bytes)
     wire_pack(&message.base, bytes);
 }
 
+static const struct file_identity *decode_identity(struct wire_arena *arena,
+                                                   const Vmperf__ProfilePage__Name *message)
+{
+    struct file_identity *identity = wire_allocate(arena, 1, sizeof *identity);
+    identity->code = (struct elf_segment){message->code_offset, message->code_address, message->code_size};
+    if (message->build_id.len && message->build_id.len <= BUILD_ID_MAX) {
+        identity->build_id.size = (uint8_t)message->build_id.len;
+        memcpy(identity->build_id.bytes, message->build_id.data, message->build_id.len);
+    }
+    return identity;
+}
+
 static void decode_name(struct wire_arena *arena, const Vmperf__ProfilePage__Name *message,
                         struct page_name *entry)
 {
     char text[FRAME_TEXT_SIZE];
     clean_text(text, sizeof text, message->text);
-    if (!text[0])
+    if (!text[0] && !message->function)
         TEXT_COPY(text, "[unknown]");
     size_t size = strlen(text) + 1;
     entry->name.text = memcpy(wire_allocate(arena, size, 1), text, size);
-    entry->name.kind = (uint32_t)message->kind <= FRAME_FILE ? (enum frame_kind)message->kind : FRAME_USER;
+    entry->name.kind = (uint32_t)message->kind <= FRAME_THREAD ? (enum frame_kind)message->kind : FRAME_USER;
     entry->name.file = message->file;
+    entry->name.function = message->function;
+    entry->name.address = message->function ? message->address : 0;
+    if (entry->name.kind == FRAME_FILE && message->code_size)
+        entry->name.identity = decode_identity(arena, message);
     entry->replaces = message->replaces;
 }
 
@@ -191,7 +243,11 @@ int profile_decode_page(struct wire_arena *arena, struct wire_bytes bytes, struc
     decode_tree(message, page);
     page->flaws =
         (struct profile_flaws){MIN(message->lost, QUANTITY_MAX), MIN(message->throttled, QUANTITY_MAX),
-                               MIN(message->too_deep, QUANTITY_MAX), MIN(message->abridged, QUANTITY_MAX)};
+                               MIN(message->too_deep, QUANTITY_MAX), MIN(message->abridged, QUANTITY_MAX),
+                               MIN(message->past_copy, QUANTITY_MAX)};
+    page->sleeps = (struct profile_sleeps){
+        MIN(message->sleeps, QUANTITY_MAX), MIN(message->sampled_sleeps, QUANTITY_MAX),
+        MIN(message->estimated_ns, QUANTITY_MAX), MIN(message->cpu_wait_ns, QUANTITY_MAX)};
     decode_selectors(message->matched, message->n_matched, &page->matched);
     decode_selectors(message->denied, message->n_denied, &page->denied);
     for (size_t i = 0; i < MIN(message->n_notes, (size_t)PROFILE_NOTES_MAX); i++)

@@ -5,11 +5,12 @@
 #include "wire/wire.h"
 
 #define METHOD_PROFILE_START "profile-start"
+#define METHOD_PROFILE_START_2 "profile-start-2"
 #define METHOD_PROFILE_FETCH "profile-fetch"
 
-void profile_encode_start(const struct watch *watch, uint32_t frequency, byte_vec *bytes);
+void profile_encode_start(const struct watch *watch, const struct profile_options *options, byte_vec *bytes);
 /* As with count_decode_watch, a failure with the code ENOTSUP is to be declined. */
-int profile_decode_start(struct wire_bytes bytes, struct watch *watch, uint32_t *frequency,
+int profile_decode_start(struct wire_bytes bytes, struct watch *watch, struct profile_options *options,
                          struct error *error);
 
 void profile_encode_started(const struct profile_setup *setup, byte_vec *bytes);

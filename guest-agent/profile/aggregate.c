@@ -1,111 +1,176 @@
 #include "profile/aggregate.h"
 
 #include "base/text.h"
+#include "profile/runtime_hints.h"
 
 enum {
-    /*
-     * Reserved for abridged stacks, which keep only their leaf function, so that each function's self time
-     * stays correct when the tree is full.
-     */
-    ABRIDGED_NODES = 1 << 15,
-    /* Reserved for one catch-all node per target. */
-    SPARE_NODES = WATCH_TARGETS_MAX,
+    /* Leaves room for the process, the thread and "[truncated]". */
+    FRAMES_MAX = PROFILE_DEPTH_MAX - 3,
+    /* How many of a chain's outermost frames can belong to the C library's start-up code. */
+    START_UP_FRAMES = 3,
 };
 
-void aggregate_init(struct stack_aggregate *aggregate, size_t targets, bool drops_idle)
+/* The names of one sample's frames, the innermost first. */
+struct chain {
+    struct stack_aggregate *aggregate;
+    const struct batch_process *process;
+    uint32_t names[FRAMES_MAX];
+    size_t count, kernel_count;
+    bool truncated, full;
+};
+
+void aggregate_init(struct stack_aggregate *aggregate, size_t targets, const struct profile_options *options,
+                    bool drops_idle)
 {
-    *aggregate = (struct stack_aggregate){.drops_idle = drops_idle};
-    calltree_init(&aggregate->tree, targets);
-    frame_resolver_init(&aggregate->resolver, &aggregate->tree);
+    *aggregate = (struct stack_aggregate){.options = *options, .drops_idle = drops_idle};
+    calltree_init(&aggregate->counter.tree, targets);
+    frame_resolver_init(&aggregate->resolver, &aggregate->counter.tree, options);
+    aggregate->ledger.counter = &aggregate->counter;
 }
 
 void aggregate_deinit(struct stack_aggregate *aggregate)
 {
+    sleep_ledger_deinit(&aggregate->ledger);
     frame_resolver_deinit(&aggregate->resolver);
     page_cursor_deinit(&aggregate->cursor);
-    calltree_deinit(&aggregate->tree);
+    calltree_deinit(&aggregate->counter.tree);
 }
 
-/*
- * Returns the node of a stack whose names are given outermost first, or 0 if adding it would grow the tree
- * past `limit`.
- */
-static uint32_t find_stack(struct calltree *tree, uint32_t root, const uint32_t *names, size_t count,
-                           size_t limit)
+static const char *text_of(const struct chain *chain, size_t index)
 {
-    uint32_t node = root;
-    for (size_t i = 0; i < count; i++)
-        if (!(node = calltree_child(tree, node, names[i], tree->nodes.count + count - i <= limit)))
-            return 0;
-    return node;
+    const struct calltree *tree = &chain->aggregate->counter.tree;
+    return tree->names.items[calltree_function_of(tree, chain->names[index])].text;
 }
 
-static void count_stack(struct stack_aggregate *aggregate, uint32_t root, const uint32_t *names, size_t count,
-                        uint64_t weight)
+static void add_kernel_frames(struct chain *chain, const struct sample_stack *stack)
 {
-    struct calltree *tree = &aggregate->tree;
-    uint32_t node = find_stack(tree, root, names, count, PROFILE_NODES_MAX - SPARE_NODES - ABRIDGED_NODES);
-    if (!node) {
-        aggregate->abridged++;
-        uint32_t more = calltree_name(tree, FRAME_NOTE, "[more stacks]", 0, true);
-        uint32_t abridged[] = {names[0], more, names[count - 1]};
-        node = find_stack(tree, root, abridged, ARRAY_COUNT(abridged), PROFILE_NODES_MAX - SPARE_NODES);
-        if (!node)
-            node = calltree_child(tree, root, more, true);
+    for (size_t i = 0; i < stack->kernel_count && chain->count < FRAMES_MAX; i++) {
+        /* A return address points after its call, which may be the last instruction of its function. */
+        chain->names[chain->count++] =
+            frame_resolver_kernel_frame(&chain->aggregate->resolver, stack->kernel_chain[i] - (i > 0));
+        /* Every sleep ends in the scheduler, and then in the code that traces it. */
+        const char *text = text_of(chain, chain->count - 1);
+        if (chain->aggregate->options.off_cpu &&
+            (text_equal(text, "__schedule") || text_equal(text, "schedule")))
+            chain->count = 0;
     }
-    calltree_count(tree, node, 1, weight);
+    chain->kernel_count = chain->count;
+}
+
+static const struct unwind_rule *add_user_frame(void *context, uint64_t address)
+{
+    struct chain *chain = context;
+    struct resolved_frame frame =
+        frame_resolver_user_frame(&chain->aggregate->resolver, chain->process, address);
+    chain->full = frame.name && chain->count == FRAMES_MAX;
+    if (!frame.name || chain->full)
+        return NULL;
+    chain->names[chain->count++] = frame.name;
+    return frame.rule;
+}
+
+/* The index of the frame with this name among the outermost ones, or `count`. */
+static size_t find_near_start(const struct chain *chain, const char *name)
+{
+    for (size_t i = chain->count; i-- > chain->kernel_count && chain->count - i <= START_UP_FRAMES;)
+        if (text_equal(text_of(chain, i), name))
+            return i;
+    return chain->count;
+}
+
+static void follow_frame_pointers(struct chain *chain, const struct raw_sample *sample,
+                                  const struct user_stack *user)
+{
+    size_t taken = 0;
+    while (taken < user->chain_count && add_user_frame(chain, user->chain[taken] - (taken > 0)))
+        taken++;
+    chain->truncated = chain->full || (taken == user->chain_count && sample->at_chain_limit);
+    chain->aggregate->too_deep += chain->truncated;
+    /*
+     * A C library built without frame pointers calls main with garbage in the frame pointer register. That
+     * often points into a table of functions, one of which then appears as the outermost caller.
+     */
+    size_t start = find_near_start(chain, "__libc_start_call_main");
+    if (start + 1 < chain->count && !strstr(text_of(chain, start + 1), "__libc_start_main"))
+        chain->count = start + 1;
+}
+
+static void unwind(struct chain *chain, const struct user_stack *user)
+{
+    const struct profile_options *options = &chain->aggregate->options;
+    enum unwind_result result =
+        unwind_stack(user, options->call_graph != CALL_GRAPH_DWARF, add_user_frame, chain);
+    /* musl has no unwind data for the code that calls main, but nothing of interest is missing then. */
+    chain->truncated = result != UNWIND_COMPLETE && find_near_start(chain, "main") == chain->count &&
+                       options->call_graph != CALL_GRAPH_FP;
+    chain->aggregate->too_deep += chain->truncated && chain->full;
+    chain->aggregate->past_copy +=
+        chain->truncated && result == UNWIND_PAST_COPY && user->size >= options->stack_size;
 }
 
 /* An idle CPU handles device interrupts, and network traffic is then processed in its idle task. */
-static bool does_deferred_work(const struct calltree *tree, const uint32_t *names, size_t count)
+static bool does_deferred_work(const struct chain *chain)
 {
-    for (size_t i = 0; i < count; i++)
-        if (strstr(tree->names.items[names[i]].text, "softirq"))
+    for (size_t i = 0; i < chain->count; i++)
+        if (strstr(text_of(chain, i), "softirq"))
             return true;
     return false;
 }
 
-/*
- * A C library built without frame pointers calls main with garbage in the frame pointer register. That often
- * points into a table of functions, one of which then appears as the outermost caller. Removes such callers
- * and returns the number of names left.
- */
-static size_t drop_false_callers(const struct calltree *tree, uint32_t *names, size_t count)
+static struct sleep_owner owner_of(struct stack_aggregate *aggregate, const struct raw_sample *sample)
 {
-    for (size_t i = 2; i < MIN(count, 4U); i++) {
-        if (!text_equal(tree->names.items[names[i]].text, "__libc_start_call_main") ||
-            strstr(tree->names.items[names[i - 1]].text, "__libc_start_main"))
-            continue;
-        memmove(names + 1, names + i, (count - i) * sizeof *names);
-        return count - (i - 1);
-    }
-    return count;
+    struct sleep_owner owner = {sample->targets, .name_count = 1};
+    owner.names[0] = frame_resolver_intern(&aggregate->resolver, FRAME_PROCESS, sample->comm, 0);
+    if (aggregate->options.per_thread)
+        owner.names[owner.name_count++] =
+            frame_resolver_intern(&aggregate->resolver, FRAME_THREAD, sample->thread_name, 0);
+    return owner;
 }
 
-static void add_sample(struct stack_aggregate *aggregate, const struct raw_sample *sample,
-                       const struct raw_frame *frames)
+/* Returns the stack's node, or 0 if the sample is left out. */
+static uint32_t count_sample(struct stack_aggregate *aggregate, const struct sample_batch *batch,
+                             const struct raw_sample *sample, const struct sleep_owner *owner)
 {
+    struct sample_stack stack = batch_stack_of(batch, sample);
+    struct chain chain = {aggregate, batch_process_of(batch, sample), .count = 0};
+    add_kernel_frames(&chain, &stack);
+    if (sample->idle_task && aggregate->drops_idle && !does_deferred_work(&chain))
+        return 0;
+    bool has_user_part = stack.user.chain_count || stack.user.registers;
+    if (has_user_part && aggregate->options.call_graph == CALL_GRAPH_FP && stack.user.chain_count)
+        follow_frame_pointers(&chain, sample, &stack.user);
+    else if (has_user_part)
+        unwind(&chain, &stack.user);
+    if (chain.count < FRAMES_MAX && chain.count == (has_user_part ? chain.kernel_count : 0))
+        chain.names[chain.count++] =
+            frame_resolver_intern(&aggregate->resolver, FRAME_UNNAMED, "[unknown]", 0);
+
     uint32_t names[PROFILE_DEPTH_MAX];
-    size_t count = 0;
-    names[count++] = frame_resolver_intern(&aggregate->resolver, FRAME_PROCESS, sample->comm, 0);
-    for (size_t i = sample->frame_count; i-- > 0;)
-        names[count++] = frame_resolver_name_of(&aggregate->resolver, frames[i]);
-    count = drop_false_callers(&aggregate->tree, names, count);
-    if (sample->idle_task && aggregate->drops_idle && !does_deferred_work(&aggregate->tree, names, count))
-        return;
-    for (uint32_t target = 0; target < aggregate->tree.roots; target++)
-        if (target_set_has(&sample->targets, target))
-            count_stack(aggregate, target, names, count, sample->weight);
+    size_t count = owner->name_count;
+    memcpy(names, owner->names, sizeof owner->names);
+    if (chain.truncated)
+        names[count++] = calltree_name(&aggregate->counter.tree, FRAME_NOTE, FRAME_TEXT_TRUNCATED, 0, true);
+    while (chain.count)
+        names[count++] = chain.names[--chain.count];
+    return stack_counter_add(&aggregate->counter, &sample->targets, names, count, 1, sample->weight);
 }
 
 void aggregate_add(struct stack_aggregate *aggregate, const struct sample_batch *batch)
 {
-    frame_resolver_resolve_batch(&aggregate->resolver, batch);
-    VEC_EACH(sample, &batch->samples)
-        add_sample(aggregate, sample, batch->frames.items + sample->first_frame);
+    frame_resolver_begin_batch(&aggregate->resolver, batch);
+    VEC_EACH(sample, &batch->samples) {
+        const struct sleeper *sleeper = sample->sleeper ? &batch->sleepers.items[sample->sleeper - 1] : NULL;
+        struct sleep_owner owner = owner_of(aggregate, sample);
+        bool has_stack = !sleeper || sleeper->state != SLEEPER_ENDED;
+        uint32_t node = has_stack ? count_sample(aggregate, batch, sample, &owner) : 0;
+        if (sleeper)
+            sleep_ledger_add(&aggregate->ledger, sleeper, &owner, node);
+    }
 }
 
 void aggregate_finish(struct stack_aggregate *aggregate)
 {
+    sleep_ledger_finish(&aggregate->ledger);
     frame_resolver_finish(&aggregate->resolver, &aggregate->cursor.renamed);
+    runtime_hints_for_interpreters(&aggregate->resolver.notes, &aggregate->counter.tree);
 }

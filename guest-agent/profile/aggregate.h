@@ -1,21 +1,26 @@
 /*
- * Adds up a profile's samples by symbolized stack. These functions block: do not call them on the event loop.
+ * Unwinds a profile's samples and adds them up by symbolized stack. These functions block: do not call them
+ * on the event loop.
  */
 #pragma once
 
 #include "profile/frame_resolver.h"
+#include "profile/sleep_ledger.h"
 #include "stacks/paging.h"
 
 struct stack_aggregate {
-    struct calltree tree; /* a root for each target */
+    struct profile_options options;
+    bool drops_idle;
+    struct stack_counter counter;
     struct page_cursor cursor;
     struct frame_resolver resolver;
-    bool drops_idle;
-    uint64_t abridged;
+    struct sleep_ledger ledger;
+    uint64_t too_deep, past_copy;
 };
 
 /* With `drops_idle`, samples of the idle task are kept only while it is handling softirqs. */
-void aggregate_init(struct stack_aggregate *aggregate, size_t targets, bool drops_idle);
+void aggregate_init(struct stack_aggregate *aggregate, size_t targets, const struct profile_options *options,
+                    bool drops_idle);
 void aggregate_deinit(struct stack_aggregate *aggregate);
 
 void aggregate_add(struct stack_aggregate *aggregate, const struct sample_batch *batch);

@@ -7,6 +7,7 @@
 
 enum {
     OPEN_DSOS_MAX = 2048,
+    OPEN_AHEAD_MAX = OPEN_DSOS_MAX / 2,
     /* Limits on searching all processes' root directories: per file, and per profile. */
     FILE_SEARCHES_MAX = 3,
     SEARCHES_MAX = 256,
@@ -16,7 +17,7 @@ struct dso *dso_create(const struct code_file *file)
 {
     struct dso *dso = NEW(struct dso);
     dso->file = file;
-    dso->fd = dso->root = dso->debug_fd = -1;
+    dso->fd = dso->root = dso->debug_fd = dso->jitdump_fd = -1;
     return dso;
 }
 
@@ -34,8 +35,13 @@ void dso_destroy(struct dso *dso)
     replace_fd(&dso->fd, -1);
     replace_fd(&dso->root, -1);
     replace_fd(&dso->debug_fd, -1);
-    map_deinit(&dso->names);
-    VEC_FREE(&dso->unresolved);
+    replace_fd(&dso->jitdump_fd, -1);
+    map_deinit(&dso->addresses);
+    VEC_FREE(&dso->pending);
+    size_t cursor = 0;
+    for (struct map_entry *entry; (entry = map_next(&dso->placeholders, &cursor));)
+        free(entry->value);
+    map_deinit(&dso->placeholders);
     free(dso);
 }
 
@@ -84,6 +90,35 @@ static void open_elf(struct dso *dso, struct dso_cache *cache, const struct file
     replace_fd(&dso->root, -1);
 }
 
+void dso_open_ahead(struct dso *dso, struct dso_cache *cache, const struct file_location *location)
+{
+    if (dso->file->kind != CODE_ELF || dso->opened_ahead || dso->last_pid ||
+        cache->open_count >= OPEN_AHEAD_MAX)
+        return;
+    dso->opened_ahead = true;
+    dso->root = dso_open_root(location);
+    dso->fd = dso_open_mapped_file(location, dso->root);
+    cache->open_count += dso->fd >= 0;
+    if (dso->fd < 0)
+        replace_fd(&dso->root, -1);
+}
+
+/* A JIT maps the file while it is still empty, and an empty file cannot be opened. */
+static void open_jitdump(struct dso *dso)
+{
+    if (dso->jitdump.file && dso->jitdump_fd < 0)
+        dso->jitdump_fd = dso_open_mapped_file(&dso->jitdump, dso->root);
+}
+
+void dso_set_jitdump(struct dso *dso, const struct file_location *location)
+{
+    if (dso->jitdump.file)
+        return;
+    dso->jitdump = *location;
+    dso->used_in_batch = 0;
+    open_jitdump(dso);
+}
+
 /*
  * The map file is opened anew each time, because it may appear late or be rewritten. If it has been deleted,
  * the open one stays in use.
@@ -100,6 +135,7 @@ static void open_jit_map(struct dso *dso, const struct file_location *location)
         replace_fd(&dso->fd, fd);
     else if (dso->fd < 0 && error.code != ENOENT)
         dso->failure = error;
+    open_jitdump(dso);
 }
 
 bool dso_refresh(struct dso *dso, struct dso_cache *cache, const struct file_location *location)
@@ -113,7 +149,8 @@ bool dso_refresh(struct dso *dso, struct dso_cache *cache, const struct file_loc
         open_elf(dso, cache, location);
     dso->last_pid = location->pid;
 
-    uint64_t version = kind == CODE_KERNEL ? version_of_kernel() : version_of_file(dso->fd);
+    uint64_t version = kind == CODE_KERNEL ? version_of_kernel()
+                                           : version_of_file(dso->fd) + version_of_file(dso->jitdump_fd);
     bool changed = version != dso->version;
     dso->version = version;
     dso->changed |= changed;
@@ -139,10 +176,32 @@ static int load_elf(struct dso *dso, struct symbolizer *symbolizer, struct error
         return -1;
     if (!info.usable)
         return error_set(error, "it is not a valid ELF file");
-    if (info.stripped && dso->root >= 0)
-        dso->debug_fd = dso_open_debug_file(&info.build_id, dso->root);
+    dso->identity = info.identity;
+    if (dso->debug_fd >= 0)
+        return MIN(symbolizer_add_debug(symbolizer, dso->id, dso->debug_fd, error), 0);
+    for (unsigned place = 0; info.stripped && dso->root >= 0 && place < DEBUG_FILE_PLACES; place++) {
+        AUTO_CLOSE int fd =
+            dso_open_debug_file(place, dso->file->path, &info.identity.build_id, info.debug_link, dso->root);
+        int taken = fd < 0 ? 0 : symbolizer_add_debug(symbolizer, dso->id, fd, error);
+        if (taken < 0)
+            return -1;
+        if (taken) {
+            dso->debug_fd = scope_take_fd(&fd);
+            break;
+        }
+    }
     replace_fd(&dso->root, -1);
-    return dso->debug_fd < 0 ? 0 : symbolizer_add_debug(symbolizer, dso->id, dso->debug_fd, error);
+    return 0;
+}
+
+static int load_jit(struct dso *dso, struct symbolizer *symbolizer, struct error *error)
+{
+    struct dso_info info;
+    if (dso->fd >= 0 && symbolizer_load(symbolizer, dso->id, DSO_JIT, dso->fd, &info, error) < 0)
+        return -1;
+    return dso->jitdump_fd < 0
+               ? 0
+               : symbolizer_load(symbolizer, dso->id, DSO_JITDUMP, dso->jitdump_fd, &info, error);
 }
 
 static int load(struct dso *dso, struct dso_cache *cache, struct error *error)
@@ -156,16 +215,15 @@ static int load(struct dso *dso, struct dso_cache *cache, struct error *error)
         dso->id = ++cache->last_id;
     dso->generation = symbolizer->generation;
     dso->changed = false;
-    struct dso_info info;
     if (kind == CODE_JIT)
-        return symbolizer_load(symbolizer, dso->id, DSO_JIT, dso->fd, &info, error);
+        return load_jit(dso, symbolizer, error);
     return kind == CODE_KERNEL ? load_kernel(dso, symbolizer, error) : load_elf(dso, symbolizer, error);
 }
 
 bool dso_find_symbols(struct dso *dso, struct dso_cache *cache, const uint64_t *addresses, size_t count,
-                      struct symbol_result *results)
+                      bool with_rules, struct symbol_result *results)
 {
-    if (dso->broken || (dso->fd < 0 && dso->file->kind != CODE_KERNEL))
+    if (dso->broken || (dso->fd < 0 && dso->jitdump_fd < 0 && dso->file->kind != CODE_KERNEL))
         return false;
     for (;;) {
         /*
@@ -175,7 +233,7 @@ bool dso_find_symbols(struct dso *dso, struct dso_cache *cache, const uint64_t *
         bool fresh = !cache->symbolizer.child;
         struct error error;
         if (load(dso, cache, &error) == 0 &&
-            symbolizer_find(&cache->symbolizer, dso->id, addresses, count, results, &error) == 0)
+            symbolizer_find(&cache->symbolizer, dso->id, addresses, count, with_rules, results, &error) == 0)
             return true;
         if (fresh || error.code != EPIPE) {
             dso->failure = error;

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <link.h>
 #include <linux/openat2.h>
 #include <sys/auxv.h>
@@ -12,6 +13,8 @@
 #include "base/file.h"
 #include "base/scope.h"
 #include "base/text.h"
+
+#define DEBUG_FOLDER "/usr/lib/debug"
 
 /*
  * Returns an O_PATH descriptor for an absolute path inside `root`. This has no effect on a FIFO or a device.
@@ -110,13 +113,37 @@ int dso_open_in_any_root(const struct code_file *file, int *root)
     return fd;
 }
 
-int dso_open_debug_file(const struct build_id *id, int root)
+static int open_by_build_id(const struct build_id *id, int root)
 {
-    char path[128] = "/usr/lib/debug/.build-id/";
+    char path[128] = DEBUG_FOLDER "/.build-id/";
     for (size_t i = 0; i < id->size; i++)
         TEXT_APPEND(path, i == 0 ? "%02x/" : "%02x", id->bytes[i]);
     TEXT_APPEND(path, ".debug");
     return id->size > 1 ? open_in_either_root(root, path, 0) : -1;
+}
+
+int dso_open_debug_file(unsigned place, const char *path, const struct build_id *id, const char *link,
+                        int root)
+{
+    static const struct {
+        const char *before, *dropped, *after;
+    } link_places[DEBUG_FILE_PLACES - 1] = {
+        {"", "", ""},
+        {"", "", "/.debug"},
+        {DEBUG_FOLDER, "", ""},
+        /* The kernel gives /usr/lib/NAME for a file that its package calls /lib/NAME. */
+        {DEBUG_FOLDER, "/usr", ""},
+    };
+    if (place == 0)
+        return open_by_build_id(id, root);
+    const char *folder = text_after(path, link_places[place - 1].dropped),
+               *end = folder ? strrchr(folder, '/') : NULL;
+    char candidate[PATH_MAX];
+    if (!link[0] || !end ||
+        !TEXT_FORMAT(candidate, "%s%.*s%s/%s", link_places[place - 1].before, (int)(end - folder), folder,
+                     link_places[place - 1].after, link))
+        return -1;
+    return open_in_either_root(root, candidate, 0);
 }
 
 int dso_open_vdso(void)

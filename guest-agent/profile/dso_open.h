@@ -6,7 +6,16 @@
 #pragma once
 
 #include "profile/batch.h"
-#include "symbols/elf_file.h"
+
+/*
+ * A process that has the file mapped. Through it the file can be opened even if it was deleted or is in a
+ * container.
+ */
+struct file_location {
+    const struct code_file *file;
+    pid_t pid, parent;
+    uint64_t start, end;
+};
 
 /* Opens the process's root directory. If it has exited, falls back to its parent's, then the agent's. */
 int dso_open_root(const struct file_location *location);
@@ -18,8 +27,18 @@ int dso_open_mapped_file(const struct file_location *location, int root);
  * other process, which is slow, and stores the one that has the file in `root`.
  */
 int dso_open_in_any_root(const struct code_file *file, int *root);
-/* From /usr/lib/debug, in the process's root or the agent's. */
-int dso_open_debug_file(const struct build_id *id, int root);
+
+enum {
+    DEBUG_FILE_PLACES = 5
+};
+
+/*
+ * Tries one of the places where gdb looks for the debug file of `path`, in the process's root and the
+ * agent's: first by the build id, and then by the name in .gnu_debuglink, which may be empty.
+ */
+int dso_open_debug_file(unsigned place, const char *path, const struct build_id *id, const char *link,
+                        int root);
+
 /* Returns a copy of the agent's own vDSO, which is the same in every 64-bit process. */
 int dso_open_vdso(void);
 

@@ -1,6 +1,6 @@
 /*
- * Resolves frames to names in a call tree. It opens files and waits for the symbolizer, so do not call it on
- * the event loop.
+ * Resolves addresses to names in a call tree and to unwind rules, and caches both. It opens files and waits
+ * for the symbolizer, so do not call it on the event loop.
  */
 #pragma once
 
@@ -10,38 +10,46 @@
 #include "profile/dso.h"
 #include "stacks/calltree.h"
 
-/* An address in JIT code that was not in the JIT's map file yet. */
-struct unresolved_jit_frame {
-    struct dso *dso;
-    uint64_t address;
-    uint32_t name;
-};
-
 struct frame_resolver {
     struct calltree *tree;
+    bool with_rules, with_addresses;
+    const struct sample_batch *batch;
     struct dso_cache cache;
-    VEC(struct dso *) dsos; /* indexed by code_file id; NULL until the file is sampled */
+    VEC(struct dso *) dsos; /* indexed by code_file id; NULL until a process that has the file is sampled */
     size_t cached;          /* the number of cached addresses in all DSOs */
-    VEC(struct unresolved_jit_frame) jit_frames;
+    VEC(struct unwind_rule *) rules; /* each different rule once */
+    struct map rules_by_hash;
+    size_t placeholder_count;
     struct notices notes;
     size_t failures;
     atomic_bool cancelled; /* any thread may set it to cut the current work short */
 };
 
 /* The tree is borrowed. */
-void frame_resolver_init(struct frame_resolver *resolver, struct calltree *tree);
+void frame_resolver_init(struct frame_resolver *resolver, struct calltree *tree,
+                         const struct profile_options *options);
 void frame_resolver_deinit(struct frame_resolver *resolver);
 
-/* Looks up all the addresses in the batch. */
-void frame_resolver_resolve_batch(struct frame_resolver *resolver, const struct sample_batch *batch);
-/* Returns the name of a frame of the batch that was resolved last. */
-uint32_t frame_resolver_name_of(struct frame_resolver *resolver, struct raw_frame frame);
+/* Opens the batch's files, and looks up the addresses that are known before unwinding. The batch is borrowed.
+ */
+void frame_resolver_begin_batch(struct frame_resolver *resolver, const struct sample_batch *batch);
+
+struct resolved_frame {
+    uint32_t name; /* 0 if nothing is mapped at the address */
+    const struct unwind_rule *rule;
+};
+
+/* For addresses of the current batch. `process` may be NULL. */
+uint32_t frame_resolver_kernel_frame(struct frame_resolver *resolver, uint64_t address);
+struct resolved_frame frame_resolver_user_frame(struct frame_resolver *resolver,
+                                                const struct batch_process *process, uint64_t address);
+
 /* Returns the name for untrusted text, or the name "[more names]" once there are too many. */
 uint32_t frame_resolver_intern(struct frame_resolver *resolver, enum frame_kind kind, const char *text,
                                uint32_t file);
 
 /*
- * Looks up the unresolved JIT frames again, because some JITs write their map file only on request or at
- * exit. Adds the names that changed to `renamed`.
+ * Looks up the unnamed JIT frames again, because some JITs write their map file only on request or at exit.
+ * Adds the names that changed to `renamed`.
  */
 void frame_resolver_finish(struct frame_resolver *resolver, int_vec *renamed);

@@ -1,5 +1,6 @@
 #include "profile/process_maps.h"
 
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <signal.h>
 
@@ -44,6 +45,7 @@ static void clear_mappings(struct maps_table *table, struct process_maps *maps)
 {
     table->mapping_count -= maps->mappings.count;
     VEC_FREE(&maps->mappings);
+    maps->copied_to_batch = 0;
 }
 
 static void destroy_process(struct maps_table *table, struct process_maps *maps)
@@ -99,6 +101,8 @@ static struct code_file *file_of(struct maps_table *table, const struct perf_rec
     enum code_kind kind = path[0] == '/' ? CODE_ELF : CODE_UNKNOWN;
     if (text_equal(path, "[vdso]") && record->mapping.start > UINT32_MAX)
         kind = CODE_VDSO;
+    else if (fnmatch("*/jit-[0-9]*.dump*", path, 0) == 0)
+        kind = CODE_JITDUMP;
     uint64_t identity[] = {kind, record->mapping.major, record->mapping.minor, record->mapping.inode};
     uint64_t key = map_hash(map_hash(MAP_HASH_START, identity, sizeof identity), path, strlen(path));
     struct code_file *file = map_get(&table->files_by_hash, key);
@@ -107,33 +111,12 @@ static struct code_file *file_of(struct maps_table *table, const struct perf_rec
     return file;
 }
 
-/* The index of the first mapping that ends after the address. */
-static size_t first_after(const struct process_maps *maps, uint64_t address)
-{
-    size_t first = 0;
-    for (size_t end = maps->mappings.count; first < end;) {
-        size_t middle = first + (end - first) / 2;
-        if (maps->mappings.items[middle].end <= address)
-            first = middle + 1;
-        else
-            end = middle;
-    }
-    return first;
-}
-
-const struct code_mapping *process_maps_find(const struct process_maps *maps, uint64_t address)
-{
-    size_t index = first_after(maps, address);
-    bool inside = index < maps->mappings.count && maps->mappings.items[index].start <= address;
-    return inside ? &maps->mappings.items[index] : NULL;
-}
-
 /* The kernel does not report munmap, so a new mapping replaces whatever it overlaps. */
 static void insert_mapping(struct maps_table *table, struct process_maps *maps, struct code_mapping added)
 {
     VEC_RESERVE(&maps->mappings, maps->mappings.count + 2);
     struct code_mapping *items = maps->mappings.items, pieces[3];
-    size_t first = first_after(maps, added.start), end = first, count = 0;
+    size_t first = code_mapping_after(items, maps->mappings.count, added.start), end = first, count = 0;
     while (end < maps->mappings.count && items[end].start < added.end)
         end++;
     if (end > first && items[first].start < added.start)
@@ -147,6 +130,7 @@ static void insert_mapping(struct maps_table *table, struct process_maps *maps, 
     }
     memmove(items + first + count, items + end, (maps->mappings.count - end) * sizeof *items);
     memcpy(items + first, pieces, count * sizeof *items);
+    maps->copied_to_batch = 0;
     maps->mappings.count += count - (end - first);
     table->mapping_count += count - (end - first);
 }
@@ -309,14 +293,29 @@ struct process_maps *maps_table_get(struct maps_table *table, pid_t pid)
     return maps;
 }
 
-struct code_file *maps_table_jit_of(struct maps_table *table, struct process_maps *maps)
+static void add_jit_if_needed(struct maps_table *table, struct process_maps *maps)
 {
-    if (maps->jit)
-        return maps->jit;
+    bool has_anonymous_code = false;
+    VEC_EACH(mapping, &maps->mappings)
+        has_anonymous_code |= !mapping->file;
+    if (maps->jit || !has_anonymous_code)
+        return;
     if (table->jit_count >= JITS_MAX) {
         table->hit_limit = true;
-        return NULL;
+        return;
     }
     table->jit_count++;
-    return maps->jit = add_file(table, CODE_JIT, "[jit]", 0);
+    maps->jit = add_file(table, CODE_JIT, "[jit]", 0);
+}
+
+uint32_t maps_table_copy_to_batch(struct maps_table *table, struct process_maps *maps,
+                                  struct sample_batch *batch)
+{
+    if (maps->copied_to_batch == batch->number)
+        return maps->copy;
+    add_jit_if_needed(table, maps);
+    maps->copied_to_batch = batch->number;
+    maps->copy = batch_add_process(batch, maps->pid, maps->parent, maps->mappings.items, maps->mappings.count,
+                                   maps->jit);
+    return maps->copy;
 }

@@ -8,17 +8,15 @@
 #include "perf/record.h"
 #include "profile/batch.h"
 
-struct code_mapping {
-    uint64_t start, end, offset;
-    struct code_file *file; /* NULL for anonymous code */
-};
-
 struct process_maps {
     pid_t pid, parent;
     char comm[COMM_SIZE];
     bool complete;                     /* all mappings are known: we saw its exec, or have read /proc */
     VEC(struct code_mapping) mappings; /* by address */
     struct code_file *jit;
+    /* Its copy in a batch, which is valid until the mappings change. */
+    uint64_t copied_to_batch;
+    uint32_t copy;
 
     /* Only for per-thread sampling: whether this process has events, and for which targets. */
     bool attached;
@@ -52,7 +50,7 @@ void maps_table_sweep(struct maps_table *table);
 void maps_table_suggest_name(struct maps_table *table, pid_t pid, const char *comm);
 /* Returns a process's maps, reading /proc if they are incomplete. NULL if there are too many processes. */
 struct process_maps *maps_table_get(struct maps_table *table, pid_t pid);
-/* The mapping that has this address, or NULL. */
-const struct code_mapping *process_maps_find(const struct process_maps *maps, uint64_t address);
-/* Returns the code_file that represents the process's anonymous code; NULL if there are too many files. */
-struct code_file *maps_table_jit_of(struct maps_table *table, struct process_maps *maps);
+/* Copies the process into the batch unless it is there already. Returns the value for a sample's `process`.
+ */
+uint32_t maps_table_copy_to_batch(struct maps_table *table, struct process_maps *maps,
+                                  struct sample_batch *batch);

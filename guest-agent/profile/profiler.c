@@ -4,6 +4,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "io/loop.h"
 #include "profile/aggregate.h"
 #include "profile/sample_decoder.h"
 
@@ -11,12 +12,15 @@ enum {
     TICK_MS = 100,
     /* Waking a thread is expensive in a guest, so samples are collected for a while first. */
     TICKS_PER_BATCH = 10,
-    BATCH_FRAMES = 1 << 15,
+    BATCH_SIZE = 1 << 20,
+    /* In an off-CPU profile, each CPU may take the stacks of an eighth of a second at once. */
+    BURSTS_PER_SECOND = 8,
+    BURST_MIN = 8,
 };
 
 enum profiler_stage {
     STAGE_SELECTING,
-    STAGE_READY, /* the selection is ready; sampling starts at the next tick */
+    STAGE_READY, /* the selection is ready; sampling starts at the next tick that finds no work running */
     STAGE_SAMPLING,
     STAGE_STOPPING, /* the last batch is waiting or being symbolized */
     STAGE_STOPPED,
@@ -25,6 +29,7 @@ enum profiler_stage {
 struct profiler {
     struct profiler_hooks hooks;
     uv_timer_t timer;
+    uv_poll_t *rings_poll;
     uv_work_t work;
     enum profiler_stage stage;
     bool working, fetching, closed;
@@ -40,6 +45,8 @@ struct profiler {
     struct sample_batch batch;
     bool last_batch;
     struct stack_aggregate aggregate;
+    struct sleep_tracer *tracer;
+    struct error tracer_failure;
 };
 
 static void on_tick(uv_timer_t *timer);
@@ -53,6 +60,7 @@ static void free_if_unused(struct profiler *profiler)
 {
     if (profiler->working || !profiler->closed)
         return;
+    sleep_tracer_destroy(profiler->tracer);
     aggregate_deinit(&profiler->aggregate);
     sample_decoder_deinit(&profiler->decoder);
     batch_deinit(&profiler->batch);
@@ -74,6 +82,9 @@ void profiler_destroy(struct profiler *profiler)
     if (!profiler)
         return;
     profiler->aggregate.resolver.cancelled = true;
+    loop_handle_destroy(profiler->rings_poll);
+    if (profiler->decoder.sampler.tracer)
+        sleep_tracer_stop(profiler->decoder.sampler.tracer);
     sampler_deinit(&profiler->decoder.sampler);
     if (profiler->selection)
         selection_destroy(profiler->selection);
@@ -104,8 +115,11 @@ static void send_page(struct profiler *profiler)
 {
     struct profile_page page = {.weighted = !profiler->sampling.setup.period_ns,
                                 .flaws = profiler->decoder.flaws};
-    calltree_take_page(&profiler->aggregate.tree, &profiler->aggregate.cursor, &page);
-    page.flaws.abridged = profiler->aggregate.abridged;
+    calltree_take_page(&profiler->aggregate.counter.tree, &profiler->aggregate.cursor, &page);
+    page.flaws.abridged = profiler->aggregate.counter.abridged;
+    page.flaws.too_deep = profiler->aggregate.too_deep;
+    page.flaws.past_copy = profiler->aggregate.past_copy;
+    page.sleeps = profiler->aggregate.ledger.totals;
     move_notes(&page, &profiler->notes);
     move_notes(&page, &profiler->aggregate.resolver.notes);
     for (size_t target = 0; target < selection_target_count(profiler->selection); target++) {
@@ -130,7 +144,7 @@ static void symbolize_batch(uv_work_t *work)
         aggregate_finish(&profiler->aggregate);
 }
 
-static void on_batch_symbolized(uv_work_t *work, int status);
+static void on_work_done(uv_work_t *work, int status);
 
 static void hand_over_batch(struct profiler *profiler)
 {
@@ -140,7 +154,7 @@ static void hand_over_batch(struct profiler *profiler)
     profiler->batch = full;
     profiler->last_batch = profiler->stage == STAGE_STOPPING;
     profiler->working = true;
-    uv_queue_work(profiler->timer.loop, &profiler->work, symbolize_batch, on_batch_symbolized);
+    uv_queue_work(profiler->timer.loop, &profiler->work, symbolize_batch, on_work_done);
 }
 
 /* Starts the next step that needs the aggregate, unless that is in use. It may destroy the profiler. */
@@ -154,7 +168,7 @@ static void advance(struct profiler *profiler, bool batch_is_due)
         send_page(profiler);
 }
 
-static void on_batch_symbolized(uv_work_t *work, int status)
+static void on_work_done(uv_work_t *work, int status)
 {
     (void)status;
     struct profiler *profiler = work->data;
@@ -165,14 +179,52 @@ static void on_batch_symbolized(uv_work_t *work, int status)
     }
     if (profiler->last_batch)
         profiler->stage = STAGE_STOPPED;
+    if (profiler->stage == STAGE_READY)
+        tick_now(profiler);
     advance(profiler, false);
+}
+
+static void load_tracer(uv_work_t *work)
+{
+    struct profiler *profiler = work->data;
+    const struct sampling_config *sampling = &profiler->sampling;
+    size_t half_a_ring = sampling->ring_size / sampling_record_size(sampling) / 2;
+    size_t burst = MAX(MIN(sampling->setup.frequency / BURSTS_PER_SECOND, half_a_ring), (size_t)BURST_MIN);
+    profiler->tracer =
+        sleep_tracer_create(sampling->setup.frequency, (uint32_t)burst, &profiler->tracer_failure);
+}
+
+static void read_samples(struct profiler *profiler, bool batch_is_due)
+{
+    if (profiler->stage == STAGE_SAMPLING)
+        sample_decoder_read(&profiler->decoder);
+    const struct sample_batch *batch = &profiler->decoder.batch;
+    advance(profiler,
+            batch->urgent || batch_size(batch) >= BATCH_SIZE || (batch_is_due && batch->samples.count));
+}
+
+static void on_ring_filling(uv_poll_t *poll, int status, int events)
+{
+    (void)status, (void)events;
+    read_samples(poll->data, false);
+}
+
+static int start_decoder(struct profiler *profiler, struct error *error)
+{
+    if (profiler->sampling.setup.off_cpu && !profiler->tracer)
+        return error_set(error, "--off-cpu cannot work here: %s", profiler->tracer_failure.text);
+    if (sample_decoder_start(&profiler->decoder, &profiler->sampling, profiler->selection, profiler->tracer,
+                             error) < 0)
+        return -1;
+    profiler->rings_poll = loop_poll_create(profiler->timer.loop, profiler->decoder.sampler.rings.poll_fd,
+                                            UV_READABLE, on_ring_filling, profiler);
+    return 0;
 }
 
 static void start_sampling(struct profiler *profiler)
 {
     struct error error;
-    bool started =
-        sample_decoder_start(&profiler->decoder, &profiler->sampling, profiler->selection, &error) == 0;
+    bool started = start_decoder(profiler, &error) == 0;
     profiler->stage = started ? STAGE_SAMPLING : STAGE_STOPPED;
     profiler->hooks.started(profiler->hooks.context, started ? &profiler->sampling.setup : NULL, &error);
 }
@@ -181,25 +233,21 @@ static void on_tick(uv_timer_t *timer)
 {
     struct profiler *profiler = timer->data;
     if (profiler->stage == STAGE_READY) {
-        start_sampling(profiler);
+        if (!profiler->working)
+            start_sampling(profiler);
         return;
     }
     bool due = ++profiler->ticks % TICKS_PER_BATCH == 0;
-    if (profiler->stage == STAGE_SAMPLING) {
-        if (due)
-            selection_refresh(profiler->selection);
-        sample_decoder_read(&profiler->decoder);
-    }
-    const struct sample_batch *batch = &profiler->decoder.batch;
-    advance(profiler, batch->urgent || batch->frames.count >= BATCH_FRAMES || (due && batch->samples.count));
+    if (due && profiler->stage == STAGE_SAMPLING)
+        selection_refresh(profiler->selection);
+    read_samples(profiler, due);
 }
 
 void profiler_fetch(struct profiler *profiler, bool stop)
 {
     profiler->fetching = true;
     if (stop && profiler->stage == STAGE_SAMPLING) {
-        sampler_stop(&profiler->decoder.sampler);
-        sample_decoder_read(&profiler->decoder);
+        sample_decoder_stop(&profiler->decoder);
         profiler->stage = STAGE_STOPPING;
     }
     tick_now(profiler);
@@ -260,10 +308,11 @@ static struct selection *select_targets(struct profiler *profiler, const struct 
     return selection;
 }
 
-struct profiler *profiler_create(uv_loop_t *loop, const struct watch *watch, uint32_t frequency,
-                                 const struct profiler_hooks *hooks, struct error *error)
+struct profiler *profiler_create(uv_loop_t *loop, const struct watch *watch,
+                                 const struct profile_options *options, const struct profiler_hooks *hooks,
+                                 struct error *error)
 {
-    if (!watch->selectors.count || watch->events.count > 1) {
+    if (!watch->selectors.count || watch->events.count > !options->off_cpu) {
         error_format(error, 0, "a profile needs a target, and samples one event");
         return NULL;
     }
@@ -273,14 +322,19 @@ struct profiler *profiler_create(uv_loop_t *loop, const struct watch *watch, uin
     uv_timer_init(loop, &profiler->timer);
     profiler->timer.data = profiler->work.data = profiler;
     const char *event = watch->events.count ? watch->events.items[0].name : NULL;
-    int chosen = sampling_choose(&profiler->sampling, event, frequency, &profiler->notes, error);
-    sample_decoder_init(&profiler->decoder, !watch->no_inherit, &profiler->notes);
+    int chosen = sampling_choose(&profiler->sampling, event, options, &profiler->notes, error);
+    sample_decoder_init(&profiler->decoder, !watch->no_inherit, options->per_thread, &profiler->notes);
     /* A clock event also fires on an idle CPU. Other events fire only where there is work. */
-    aggregate_init(&profiler->aggregate, watch->selectors.count, profiler->sampling.setup.period_ns != 0);
+    aggregate_init(&profiler->aggregate, watch->selectors.count, options,
+                   profiler->sampling.setup.period_ns != 0);
     hold_notes(&profiler->aggregate.resolver.notes);
     if (chosen < 0 || !(profiler->selection = select_targets(profiler, watch, error))) {
         profiler_destroy(profiler);
         return NULL;
+    }
+    if (options->off_cpu) {
+        profiler->working = true;
+        uv_queue_work(loop, &profiler->work, load_tracer, on_work_done);
     }
     return profiler;
 }

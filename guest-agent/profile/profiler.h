@@ -1,6 +1,6 @@
 /*
- * One running profile. The event loop drains the ring buffers ten times a second. A thread of libuv's pool
- * symbolizes and adds up each batch, and owns the aggregate while it does.
+ * One running profile. The event loop drains the ring buffers ten times a second, and when one is half full.
+ * A thread of libuv's pool unwinds, symbolizes and adds up each batch, and owns the aggregate while it does.
  */
 #pragma once
 
@@ -19,8 +19,9 @@ struct profiler_hooks {
     void (*page)(void *context, const struct profile_page *page, bool last);
 };
 
-struct profiler *profiler_create(uv_loop_t *loop, const struct watch *watch, uint32_t frequency,
-                                 const struct profiler_hooks *hooks, struct error *error);
+struct profiler *profiler_create(uv_loop_t *loop, const struct watch *watch,
+                                 const struct profile_options *options, const struct profiler_hooks *hooks,
+                                 struct error *error);
 /* Stops sampling now; no hook is called again. The memory is freed when the running work has finished. */
 void profiler_destroy(struct profiler *profiler);
 

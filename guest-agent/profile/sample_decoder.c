@@ -2,21 +2,23 @@
 
 #include "base/file.h"
 #include "base/text.h"
+#include "profile/registers.h"
+#include "profile/sleep_decoder.h"
 
 enum {
     /* Reading a process's maps blocks the event loop, so only this many are read ahead at a time. */
     PENDING_AT_ONCE = 64,
-    /* Leaves room for the process's frame and one more above it. */
-    FRAMES_MAX = PROFILE_DEPTH_MAX - 2,
+    /* A batch only fills up while the previous one is stuck on a slow file. */
+    BATCH_SIZE_USUAL_MAX = 16 << 20,
 };
 
-void sample_decoder_init(struct sample_decoder *decoder, bool inherit, struct notices *notes)
+void sample_decoder_init(struct sample_decoder *decoder, bool inherit, bool per_thread, struct notices *notes)
 {
     int64_t depth;
     if (!file_read_number(&depth, "/proc/sys/kernel/perf_event_max_stack") || depth <= 0)
         depth = PERF_MAX_STACK_DEPTH;
-    *decoder =
-        (struct sample_decoder){.notes = notes, .chain_max = MIN(depth, FRAMES_MAX), .batch.number = 1};
+    *decoder = (struct sample_decoder){
+        .notes = notes, .per_thread = per_thread, .chain_max = (size_t)depth, .batch.number = 1};
     maps_table_init(&decoder->maps_table, inherit);
 }
 
@@ -24,6 +26,7 @@ void sample_decoder_deinit(struct sample_decoder *decoder)
 {
     sampler_deinit(&decoder->sampler);
     maps_table_deinit(&decoder->maps_table);
+    thread_names_deinit(&decoder->thread_names);
     batch_deinit(&decoder->batch);
     VEC_FREE(&decoder->pending);
     VEC_FREE(&decoder->late_joiners);
@@ -38,6 +41,8 @@ void sample_decoder_add_process(struct sample_decoder *decoder, size_t target,
     bool sampling = decoder->selection != NULL;
     if (sampling && !inherited && !process->leader_exited)
         VEC_PUSH(&decoder->late_joiners, joined);
+    if (decoder->sampler.tracer && sleep_tracer_unignore(decoder->sampler.tracer, process->pid))
+        sleep_tracer_request_scan(decoder->sampler.tracer);
 }
 
 static void attach(struct sample_decoder *decoder, struct process_maps *maps, size_t target)
@@ -70,7 +75,7 @@ static void load_pending(struct sample_decoder *decoder)
 }
 
 int sample_decoder_start(struct sample_decoder *decoder, const struct sampling_config *sampling,
-                         struct selection *selection, struct error *error)
+                         struct selection *selection, struct sleep_tracer *tracer, struct error *error)
 {
     decoder->selection = selection;
     for (size_t target = 0; target < selection_target_count(selection); target++)
@@ -78,10 +83,10 @@ int sample_decoder_start(struct sample_decoder *decoder, const struct sampling_c
             return error_set(error,
                              "sampling the whole machine needs root: choose processes of your own with "
                              "-n or -p, or give a command after --");
-    if (sampler_init(&decoder->sampler, sampling, error) < 0)
+    if (sampler_init(&decoder->sampler, sampling, tracer, error) < 0)
         return -1;
     load_pending(decoder);
-    return 0;
+    return tracer ? sleep_decoder_start(decoder, error) : 0;
 }
 
 static bool was_in_target(const struct sample_decoder *decoder, size_t target, pid_t pid, uint64_t time_ns)
@@ -110,101 +115,121 @@ static bool find_targets(const struct sample_decoder *decoder, pid_t pid, uint64
     return any;
 }
 
-static void add_frame(struct sample_batch *batch, struct code_file *file, uint64_t address,
-                      struct file_location location)
-{
-    *VEC_ADD(&batch->frames) = (struct raw_frame){file, address};
-    if (!file)
-        return;
-    if (file->last_batch != batch->number) {
-        batch->urgent |= !file->last_batch;
-        file->last_batch = batch->number;
-        file->location_index = batch->locations.count;
-        VEC_ADD(&batch->locations);
-    }
-    /* The most recent process is the most likely to be alive. */
-    location.file = file;
-    batch->locations.items[file->location_index] = location;
-}
-
-/* Returns false if nothing is mapped there: the rest of the call chain is then garbage. */
-static bool add_user_frame(struct sample_decoder *decoder, struct process_maps *maps, uint64_t address)
-{
-    const struct code_mapping *mapping = maps ? process_maps_find(maps, address) : NULL;
-    if (!mapping)
-        return false;
-    struct file_location location = {NULL, maps->pid, maps->parent, mapping->start, mapping->end};
-    if (mapping->file)
-        add_frame(&decoder->batch, mapping->file, address - mapping->start + mapping->offset, location);
-    else
-        add_frame(&decoder->batch, maps_table_jit_of(&decoder->maps_table, maps), address, location);
-    return true;
-}
-
-static void add_chain(struct sample_decoder *decoder, struct process_maps *maps, const uint64_t *chain,
-                      size_t count)
-{
-    uint64_t context = 0;
-    size_t frames = 0;
-    bool innermost = true;
-    for (size_t i = 0; i < count && frames < decoder->chain_max; i++) {
-        if (chain[i] >= PERF_CONTEXT_MAX) {
-            context = chain[i];
-            innermost = true;
-            continue;
-        }
-        /* A return address points after its call, which may be the last instruction of its function. */
-        uint64_t address = chain[i] - !innermost;
-        if (context == PERF_CONTEXT_KERNEL) {
-            add_frame(&decoder->batch, decoder->maps_table.kernel, address, (struct file_location){0});
-        } else if (context == PERF_CONTEXT_USER && !add_user_frame(decoder, maps, address)) {
-            if (innermost)
-                add_frame(&decoder->batch, NULL, 0, (struct file_location){0});
-            return;
-        }
-        innermost = false;
-        frames++;
-    }
-    decoder->flaws.too_deep += frames == decoder->chain_max;
-}
-
-static const char *name_of(pid_t pid, const struct process_maps *maps, bool has_user_frames)
+static const char *name_of(pid_t pid, const struct process_maps *maps)
 {
     if (maps && maps->comm[0])
         return maps->comm;
-    /* A task outside the agent's pid namespace has pid 0, like the idle task. An exited task has -1. */
-    if (pid == 0)
-        return has_user_frames ? "[outside]" : "swapper";
-    return pid < 0 ? "[ending]" : "[unknown]";
+    /* An exited task has the pid -1. */
+    return pid == 0 ? "swapper" : pid < 0 ? "[ending]" : "[unknown]";
+}
+
+bool sample_decoder_identify(struct sample_decoder *decoder, pid_t pid, pid_t tid, uint64_t time_ns,
+                             struct raw_sample *sample)
+{
+    if (!find_targets(decoder, pid, time_ns, &sample->targets))
+        return false;
+    TEXT_COPY(sample->comm, name_of(pid, pid > 0 ? maps_table_get(&decoder->maps_table, pid) : NULL));
+    const char *name =
+        decoder->per_thread && pid > 0 ? thread_names_get(&decoder->thread_names, pid, tid) : NULL;
+    TEXT_COPY(sample->thread_name, name ? name : sample->comm);
+    return true;
+}
+
+void sample_decoder_add_stack(struct sample_decoder *decoder, pid_t pid, struct raw_sample *sample,
+                              struct sample_stack stack, const struct sleeper *sleeper)
+{
+    struct sample_batch *batch = &decoder->batch;
+    const struct sampler *sampler = &decoder->sampler;
+    size_t room = MAX((size_t)BATCH_SIZE_USUAL_MAX, sampler->sampling.ring_size * sampler->rings.rings.count);
+    if (batch_size(batch) >= room + room / 2) {
+        decoder->flaws.lost++;
+        return;
+    }
+    /* Without its copy of the stack, a sample still has its function, and callers that keep frame pointers.
+     */
+    if (batch_size(batch) >= room && stack.user.size) {
+        stack.user.size = 0;
+        notices_say_once(decoder->notes,
+                         "the agent could not keep up, so some call chains are truncated: lower -F");
+    }
+    bool has_user_part = stack.user.chain_count || stack.user.registers;
+    struct process_maps *maps = has_user_part && pid > 0 ? maps_table_get(&decoder->maps_table, pid) : NULL;
+    sample->process = maps ? maps_table_copy_to_batch(&decoder->maps_table, maps, batch) : 0;
+    sample->idle_task = pid == 0 && !has_user_part;
+    /* A task outside the agent's pid namespace has the pid 0, like the idle task. */
+    if (pid == 0 && has_user_part) {
+        TEXT_COPY(sample->comm, "[outside]");
+        TEXT_COPY(sample->thread_name, "[outside]");
+    }
+    if (sleeper) {
+        VEC_PUSH(&batch->sleepers, *sleeper);
+        sample->sleeper = (uint32_t)batch->sleepers.count;
+    }
+    batch->kernel = decoder->maps_table.kernel;
+    batch_add_sample(batch, sample, &stack);
+}
+
+/* The kernel's chain has a mark before each of its parts. */
+static struct sample_stack split_chain(const struct perf_record *record)
+{
+    struct sample_stack stack = {0};
+    const uint64_t *chain = record->sample.callchain;
+    for (size_t mark = 0, end; mark < record->sample.callchain_count; mark = end) {
+        for (end = mark + 1; end < record->sample.callchain_count && chain[end] < PERF_CONTEXT_MAX;)
+            end++;
+        if (chain[mark] == PERF_CONTEXT_KERNEL) {
+            stack.kernel_chain = chain + mark + 1;
+            stack.kernel_count = end - mark - 1;
+        } else if (chain[mark] == PERF_CONTEXT_USER) {
+            stack.user.chain = chain + mark + 1;
+            stack.user.chain_count = end - mark - 1;
+        }
+    }
+    return stack;
+}
+
+void sample_decoder_add_record(struct sample_decoder *decoder, struct raw_sample *sample,
+                               const struct perf_record *record, const struct sleeper *sleeper)
+{
+    struct sample_stack stack = split_chain(record);
+    sample->at_chain_limit = stack.kernel_count + stack.user.chain_count >= decoder->chain_max;
+    /* A sample has no chain if the kernel had no buffer for it, or if it was taken in a VM of this machine.
+     */
+    uint16_t mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
+    if (!stack.kernel_count && !stack.user.chain_count && mode == PERF_RECORD_MISC_KERNEL)
+        stack = (struct sample_stack){.kernel_chain = &record->sample.ip, .kernel_count = 1};
+    else if (!stack.kernel_count && !stack.user.chain_count && mode == PERF_RECORD_MISC_USER)
+        stack.user = (struct user_stack){.chain = &record->sample.ip, .chain_count = 1};
+
+    uint64_t registers[UNWIND_REGISTERS];
+    if (stack.user.chain_count && record->sample.registers_abi == PERF_SAMPLE_REGS_ABI_64) {
+        registers_from_sample(registers, record->sample.registers);
+        stack.user.registers = registers;
+        stack.user.address = registers[UNWIND_SP];
+        stack.user.bytes = record->sample.stack;
+        stack.user.size = record->sample.stack_size;
+    }
+    sample_decoder_add_stack(decoder, (pid_t)record->pid, sample, stack, sleeper);
 }
 
 static void add_sample(struct sample_decoder *decoder, const struct perf_record *record)
 {
-    struct sample_batch *batch = &decoder->batch;
-    pid_t pid = (pid_t)record->pid;
-    struct raw_sample sample = {.weight = record->sample.period,
-                                .first_frame = (uint32_t)batch->frames.count};
-    if (!find_targets(decoder, pid, record->time_ns, &sample.targets))
-        return;
-    if (batch_is_full(batch)) {
-        decoder->flaws.lost++;
-        return;
-    }
-    struct process_maps *maps = pid > 0 ? maps_table_get(&decoder->maps_table, pid) : NULL;
-    add_chain(decoder, maps, record->sample.callchain, record->sample.callchain_count);
-    /* The sample has no call chain, or was taken in a VM that runs on this machine. */
-    if (batch->frames.count == sample.first_frame) {
-        uint16_t mode = record->misc & PERF_RECORD_MISC_CPUMODE_MASK;
-        if (mode == PERF_RECORD_MISC_KERNEL)
-            add_frame(batch, decoder->maps_table.kernel, record->sample.ip, (struct file_location){0});
-        else if (mode != PERF_RECORD_MISC_USER || !add_user_frame(decoder, maps, record->sample.ip))
-            add_frame(batch, NULL, 0, (struct file_location){0});
-    }
-    sample.frame_count = (uint16_t)(batch->frames.count - sample.first_frame);
-    bool has_user_frames = batch->frames.items[batch->frames.count - 1].file != decoder->maps_table.kernel;
-    sample.idle_task = pid == 0 && !has_user_frames;
-    TEXT_COPY(sample.comm, name_of(pid, maps, has_user_frames));
-    VEC_PUSH(&batch->samples, sample);
+    struct raw_sample sample = {.weight = record->sample.period};
+    if (decoder->sampler.tracer)
+        sleep_decoder_add_record(decoder, record);
+    else if (sample_decoder_identify(decoder, (pid_t)record->pid, (pid_t)record->tid, record->time_ns,
+                                     &sample))
+        sample_decoder_add_record(decoder, &sample, record, NULL);
+}
+
+static void apply_task_record(struct sample_decoder *decoder, const struct perf_record *record)
+{
+    maps_table_apply(&decoder->maps_table, record);
+    if (decoder->per_thread)
+        thread_names_apply(&decoder->thread_names, record);
+    /* Another process may get the pid. */
+    if (decoder->sampler.tracer && record->type == PERF_RECORD_EXIT && record->pid == record->tid)
+        sleep_tracer_unignore(decoder->sampler.tracer, (pid_t)record->pid);
 }
 
 static void decode_record(void *context, const struct perf_record *record)
@@ -217,24 +242,39 @@ static void decode_record(void *context, const struct perf_record *record)
     else if (record->type == PERF_RECORD_LOST || record->type == PERF_RECORD_LOST_SAMPLES)
         decoder->flaws.lost += record->lost;
     else
-        maps_table_apply(&decoder->maps_table, record);
+        apply_task_record(decoder, record);
     decoder->lost_records |= record->type == PERF_RECORD_LOST;
 }
 
 void sample_decoder_read(struct sample_decoder *decoder)
 {
     maps_table_sweep(&decoder->maps_table);
+    thread_names_sweep(&decoder->thread_names);
     sampler_collect(&decoder->sampler);
     /* Sync between the two, so that the selection knows every fork and exec that preceded a sample. */
     selection_sync(decoder->selection);
     sampler_deliver(&decoder->sampler, decode_record, decoder);
-    if (decoder->lost_records)
+    if (decoder->lost_records) {
         maps_table_invalidate(&decoder->maps_table);
+        thread_names_deinit(&decoder->thread_names);
+    }
     decoder->lost_records = false;
     decoder->late_joiners.count = 0;
     /* Do this after the records, which show which processes have inherited their events. */
     load_pending(decoder);
+    if (decoder->sampler.tracer)
+        sleep_decoder_scan(decoder);
     if (decoder->maps_table.hit_limit)
         notices_say_once(decoder->notes,
                          "there are too many processes or files to follow: some frames are [unknown]");
+}
+
+void sample_decoder_stop(struct sample_decoder *decoder)
+{
+    if (decoder->sampler.tracer)
+        sleep_decoder_stop(decoder);
+    sampler_stop(&decoder->sampler);
+    sample_decoder_read(decoder);
+    if (decoder->sampler.tracer)
+        sleep_decoder_finish(decoder);
 }

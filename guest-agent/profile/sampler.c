@@ -2,18 +2,20 @@
 
 #include <sys/ioctl.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/proc.h"
 #include "base/scope.h"
 #include "perf/counter.h"
 
 enum {
-    /* A sample takes up to 1 KiB, so a ring holds at least half a second at frequencies up to 8 kHz. */
-    RING_BYTES_PER_HZ = 512,
-    RING_SIZE_USUAL = 256 << 10,
-    RING_SIZE_MAX = 4 << 20,
-    RING_SIZE_MIN = 16 << 10,
+    RING_RECORDS_MIN = 3,
     THREAD_FDS_MAX = 16384,
+};
+
+struct ring_reader {
+    struct sampler *sampler;
+    int samples;
 };
 
 static int open_ring_event(const struct sampling_config *sampling, int cpu)
@@ -30,74 +32,102 @@ static int open_ring_event(const struct sampling_config *sampling, int cpu)
     return perf_open(&owner, 0, cpu, -1, 0);
 }
 
-/* Without CAP_IPC_LOCK, locked memory is limited, and other profiles count against the same limit. */
-static int map_ring(struct perf_ring *ring, int fd, uint32_t frequency, struct error *error)
-{
-    size_t size = MIN(MAX(frequency * RING_BYTES_PER_HZ, RING_SIZE_USUAL), RING_SIZE_MAX);
-    while (perf_ring_init(ring, fd, size, error) < 0)
-        if ((size /= 2) < RING_SIZE_MIN)
-            return -1;
-    return 0;
-}
-
-static void close_cpu(struct sampler_cpu *cpu)
-{
-    perf_ring_deinit(&cpu->ring);
-    close(cpu->fd);
-}
-
 static void enqueue(void *context, const void *bytes, size_t size)
 {
-    struct sampler *sampler = context;
+    struct ring_reader *reader = context;
+    struct sampler *sampler = reader->sampler;
     struct perf_record record;
     if (!perf_record_parse(&sampler->sampling.encoding.attrs[0], bytes, size, &record))
         return;
+    size_t offset = sampler->bytes.count;
+    perf_record_append(&sampler->bytes, bytes, &record);
     *VEC_ADD(&sampler->queue) =
-        (struct queued_record){record.time_ns, (uint32_t)sampler->bytes.count, (uint32_t)size};
-    byte_vec_append(&sampler->bytes, bytes, size);
+        (struct queued_record){record.time_ns, (uint32_t)offset, (uint32_t)(sampler->bytes.count - offset)};
     sampler->newest_ns = MAX(sampler->newest_ns, record.time_ns);
+    reader->samples += record.type == PERF_RECORD_SAMPLE;
+}
+
+static void drain_ring(struct sampler *sampler, struct cpu_ring *ring)
+{
+    struct ring_reader reader = {sampler, 0};
+    perf_ring_drain(&ring->ring, enqueue, &reader);
+    if (!sampler->sampling.tuner.period)
+        return;
+    while (sampler->window_samples.count <= (size_t)ring->cpu)
+        VEC_PUSH(&sampler->window_samples, 0);
+    sampler->window_samples.items[ring->cpu] += reader.samples;
+}
+
+/* The end of a thread is reported through a second event, so that its record has no room for a stack. */
+static int connect_tracer(struct sampler *sampler, const struct cpu_ring *ring, struct error *error)
+{
+    struct perf_event_attr attr = sampler->sampling.encoding.attrs[0];
+    attr.sample_stack_user = 0;
+    attr.exclude_callchain_kernel = attr.exclude_callchain_user = true;
+    attr.mmap = attr.mmap2 = attr.comm = attr.comm_exec = attr.task = false;
+    AUTO_CLOSE int fd = perf_open(&attr, -1, ring->cpu, -1, 0);
+    if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, ring->fd) < 0)
+        return error_set(error, "cannot sample CPU %d: %s", ring->cpu, perf_explain_errno(errno));
+    if (sleep_tracer_set_outputs(sampler->tracer, ring->cpu, ring->fd, fd, error) < 0)
+        return -1;
+    VEC_PUSH(&sampler->other_fds, scope_take_fd(&fd));
+    return 0;
 }
 
 int sampler_add_cpu(struct sampler *sampler, int cpu, struct error *error)
 {
-    for (size_t i = sampler->cpus.count; i-- > 0;) {
-        if (sampler->cpus.items[i].cpu != cpu)
-            continue;
-        if (!sampler->sampling.whole_machine)
-            return 0; /* per-task events survive their CPU going offline */
-        perf_ring_drain(&sampler->cpus.items[i].ring, enqueue, sampler);
-        close_cpu(&sampler->cpus.items[i]);
-        VEC_REMOVE(&sampler->cpus, i);
+    const struct sampling_config *sampling = &sampler->sampling;
+    struct cpu_ring *old = cpu_rings_find(&sampler->rings, cpu);
+    if (old && !sampling->whole_machine)
+        return 0; /* per-task events survive their CPU going offline */
+    if (old) {
+        drain_ring(sampler, old);
+        cpu_rings_remove(&sampler->rings, old);
     }
-    AUTO_CLOSE int fd = open_ring_event(&sampler->sampling, cpu);
+    int fd = open_ring_event(sampling, cpu);
     if (fd < 0)
         return error_set(error, "cannot sample CPU %d: %s", cpu, perf_explain_errno(errno));
-    struct perf_ring ring;
-    if (map_ring(&ring, fd, sampler->sampling.setup.frequency, error) < 0)
+    size_t least_size = RING_RECORDS_MIN * sampling_record_size(sampling);
+    if (cpu_rings_add(&sampler->rings, cpu, fd, sampling->ring_size, least_size, error) < 0)
         return -1;
-    *VEC_ADD(&sampler->cpus) = (struct sampler_cpu){cpu, scope_take_fd(&fd), ring};
+    return sampler->tracer ? connect_tracer(sampler, cpu_rings_find(&sampler->rings, cpu), error) : 0;
+}
+
+static int add_cpus(struct sampler *sampler, const int_vec *cpus, struct error *error)
+{
+    VEC_EACH(cpu, cpus)
+        if (sampler_add_cpu(sampler, *cpu, error) < 0)
+            return -1;
     return 0;
 }
 
-int sampler_init(struct sampler *sampler, const struct sampling_config *sampling, struct error *error)
+int sampler_init(struct sampler *sampler, const struct sampling_config *sampling, struct sleep_tracer *tracer,
+                 struct error *error)
 {
-    *sampler = (struct sampler){.sampling = *sampling};
+    *sampler = (struct sampler){.sampling = *sampling, .tracer = tracer};
+    sampler->sampling.tuner.window_start_ns = clock_monotonic_ns();
     int_vec cpus = {0};
-    int result = proc_online_cpus(&cpus) < 0 ? error_errno(error, errno, "cannot list the CPUs") : 0;
-    for (size_t i = 0; i < cpus.count && result == 0; i++)
-        result = sampler_add_cpu(sampler, cpus.items[i], error);
+    if (proc_online_cpus(&cpus) < 0)
+        return error_errno(error, errno, "cannot list the CPUs");
+    /* Without CAP_IPC_LOCK, locked memory is limited, and the first CPUs' rings must leave some for the last.
+     */
+    int result;
+    while ((result = add_cpus(sampler, &cpus, error)) < 0 && error->code == EPERM && !tracer &&
+           sampler->sampling.ring_size / 2 >= RING_RECORDS_MIN * sampling_record_size(sampling)) {
+        cpu_rings_deinit(&sampler->rings);
+        sampler->sampling.ring_size /= 2;
+    }
     VEC_FREE(&cpus);
     return result;
 }
 
 void sampler_deinit(struct sampler *sampler)
 {
-    VEC_EACH(fd, &sampler->thread_fds)
+    VEC_EACH(fd, &sampler->other_fds)
         close(*fd);
-    VEC_EACH(cpu, &sampler->cpus)
-        close_cpu(cpu);
-    VEC_FREE(&sampler->thread_fds);
-    VEC_FREE(&sampler->cpus);
+    VEC_FREE(&sampler->other_fds);
+    cpu_rings_deinit(&sampler->rings);
+    VEC_FREE(&sampler->window_samples);
     VEC_FREE(&sampler->queue);
     VEC_FREE(&sampler->bytes);
     VEC_FREE(&sampler->spare);
@@ -106,15 +136,15 @@ void sampler_deinit(struct sampler *sampler)
 /* An inherited event can only have a ring buffer if it is bound to a CPU, so a thread needs one per CPU. */
 static int attach_thread(struct sampler *sampler, pid_t thread, struct error *error)
 {
-    VEC_EACH(cpu, &sampler->cpus) {
-        if (sampler->thread_fds.count >= THREAD_FDS_MAX)
+    VEC_EACH(cpu, &sampler->rings.rings) {
+        if (sampler->other_fds.count >= THREAD_FDS_MAX)
             return error_set(error, "more than %d descriptors would be needed", THREAD_FDS_MAX);
         AUTO_CLOSE int fd = sampling_open(&sampler->sampling, thread, cpu->cpu);
         if (fd < 0 && errno == ESRCH)
             return 0;
         if (fd < 0 || ioctl(fd, PERF_EVENT_IOC_SET_OUTPUT, cpu->fd) < 0)
             return error_set(error, "%s", perf_explain_errno(errno));
-        VEC_PUSH(&sampler->thread_fds, scope_take_fd(&fd));
+        VEC_PUSH(&sampler->other_fds, scope_take_fd(&fd));
     }
     return 0;
 }
@@ -135,9 +165,8 @@ int sampler_attach(struct sampler *sampler, pid_t pid, struct error *error)
 
 void sampler_stop(struct sampler *sampler)
 {
-    VEC_EACH(cpu, &sampler->cpus)
-        ioctl(cpu->fd, PERF_EVENT_IOC_DISABLE, 0);
-    VEC_EACH(fd, &sampler->thread_fds)
+    cpu_rings_ioctl(&sampler->rings, PERF_EVENT_IOC_DISABLE, NULL);
+    VEC_EACH(fd, &sampler->other_fds)
         ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
 }
 
@@ -151,8 +180,25 @@ static int compare_records(const void *left, const void *right)
 
 static void drain_rings(struct sampler *sampler)
 {
-    VEC_EACH(cpu, &sampler->cpus)
-        perf_ring_drain(&cpu->ring, enqueue, sampler);
+    VEC_EACH(ring, &sampler->rings.rings)
+        drain_ring(sampler, ring);
+}
+
+static void tune_period(struct sampler *sampler)
+{
+    struct sampling_config *sampling = &sampler->sampling;
+    int busiest = 0;
+    VEC_EACH(samples, &sampler->window_samples)
+        busiest = MAX(busiest, *samples);
+    uint64_t before = sampling->tuner.period;
+    if (!period_tuner_update(&sampling->tuner, (uint64_t)busiest, clock_monotonic_ns()))
+        return;
+    sampler->window_samples.count = 0;
+    if (sampling->tuner.period == before)
+        return;
+    cpu_rings_ioctl(&sampler->rings, PERF_EVENT_IOC_PERIOD, &sampling->tuner.period);
+    for (size_t i = 0; i < sampling->encoding.count; i++)
+        sampling->encoding.attrs[i].sample_period = sampling->tuner.period;
 }
 
 void sampler_collect(struct sampler *sampler)
@@ -162,6 +208,8 @@ void sampler_collect(struct sampler *sampler)
     sampler->settled_ns = sampler->newest_ns;
     drain_rings(sampler);
     VEC_SORT(&sampler->queue, compare_records);
+    if (sampler->sampling.tuner.period)
+        tune_period(sampler);
 }
 
 void sampler_deliver(struct sampler *sampler, sampler_record_fn *handle, void *context)

@@ -1,15 +1,10 @@
 /* A profile's open events, with one ring buffer per CPU. Delivers their records in time order. */
 #pragma once
 
+#include "perf/cpu_rings.h"
 #include "perf/record.h"
-#include "perf/ring.h"
 #include "profile/sampling.h"
-
-struct sampler_cpu {
-    int cpu;
-    int fd; /* the ring's event: the sampling event for the whole machine, or else a dummy event */
-    struct perf_ring ring;
-};
+#include "profile/sleep_tracer.h"
 
 struct queued_record {
     uint64_t time_ns;
@@ -18,8 +13,11 @@ struct queued_record {
 
 struct sampler {
     struct sampling_config sampling;
-    VEC(struct sampler_cpu) cpus;
-    int_vec thread_fds;
+    struct sleep_tracer *tracer; /* borrowed; NULL unless the profile is off-CPU */
+    /* A ring's event is the sampling event for the whole machine, or else a dummy event. */
+    struct cpu_rings rings;
+    int_vec window_samples; /* by CPU number, for the period's tuner */
+    int_vec other_fds;      /* events that write to those rings */
 
     /* Records that have been read from the rings but not delivered yet. */
     VEC(struct queued_record) queue;
@@ -28,7 +26,8 @@ struct sampler {
 };
 
 /* If the whole machine is sampled, sampling starts now. Call sampler_deinit even if this fails. */
-int sampler_init(struct sampler *sampler, const struct sampling_config *sampling, struct error *error);
+int sampler_init(struct sampler *sampler, const struct sampling_config *sampling, struct sleep_tracer *tracer,
+                 struct error *error);
 void sampler_deinit(struct sampler *sampler);
 
 /* Adds a CPU that has come online. */

@@ -1,6 +1,7 @@
 #include "profile/sampling.h"
 
 #include <sched.h>
+#include <sys/sysinfo.h>
 #include <time.h>
 
 #include "base/clock.h"
@@ -8,11 +9,19 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "perf/counter.h"
-#include "perf/ring.h"
+#include "profile/cycles_probe.h"
+#include "profile/registers.h"
 
 enum {
-    PROBE_PERIOD = 200000,
-    PROBE_CPU_MS = 15,
+    RECORD_SIZE_WITHOUT_STACK = 1536,
+    RING_SIZE_USUAL = 256 << 10,
+    RING_SIZE_MAX = 8 << 20,
+    RINGS_SIZE_MAX = 128 << 20,
+    RINGS_SHARE_OF_MEMORY = 32,
+    /* An event other than cycles may be this many times rarer, or a little more frequent. */
+    EVENT_RARITY_MAX = 1 << 14,
+    EVENTS_PER_CYCLE_MAX = 16,
+    PERIOD_MIN = 100,
 };
 
 static int open_any(const struct perf_encoding *encoding, pid_t thread, int cpu)
@@ -21,6 +30,12 @@ static int open_any(const struct perf_encoding *encoding, pid_t thread, int cpu)
     errno = ENOENT;
     for (size_t i = 0; i < encoding->count && fd < 0; i++)
         fd = perf_open(&encoding->attrs[i], thread, cpu, -1, 0);
+    /* Some PMUs outside the cores refuse every exclude flag. */
+    if (fd < 0 && errno == EINVAL && encoding->count == 1 && encoding->attrs[0].type >= PERF_TYPE_MAX) {
+        struct perf_event_attr attr = encoding->attrs[0];
+        attr.exclude_guest = false;
+        fd = perf_open(&attr, thread, cpu, -1, 0);
+    }
     return fd;
 }
 
@@ -29,53 +44,24 @@ int sampling_open(const struct sampling_config *sampling, pid_t thread, int cpu)
     return open_any(&sampling->encoding, thread, cpu);
 }
 
-static uint64_t thread_cpu_ms(void)
+size_t sampling_record_size(const struct sampling_config *sampling)
 {
-    struct timespec used;
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return (uint64_t)used.tv_sec * 1000 + (uint64_t)used.tv_nsec / NS_PER_MS;
+    return RECORD_SIZE_WITHOUT_STACK + sampling->setup.stack_size;
 }
 
-static bool gives_samples(const struct perf_event_attr *event)
-{
-    struct perf_event_attr attr = {.type = event->type,
-                                   .config = event->config,
-                                   .sample_period = PROBE_PERIOD,
-                                   .exclude_kernel = true,
-                                   .exclude_hv = true};
-    AUTO_CLOSE int fd = perf_open(&attr, 0, -1, -1, 0);
-    struct perf_ring ring;
-    if (fd < 0 || perf_ring_init(&ring, fd, 1, NULL) < 0)
-        return false;
-    for (uint64_t end = thread_cpu_ms() + PROBE_CPU_MS; !perf_ring_pending(&ring) && thread_cpu_ms() < end;)
-        for (volatile int spin = 0; spin < PROBE_PERIOD / 4; spin++)
-            continue;
-    bool sampled = perf_ring_pending(&ring) > 0;
-    perf_ring_deinit(&ring);
-    return sampled;
-}
-
-/*
- * A vPMU can open an event and never deliver a sample: it may have no overflow interrupt, or the host may
- * hold its counters.
- */
-static bool cycles_give_samples(void)
-{
-    struct perf_encoding cycles;
-    if (perf_encode("cycles", &cycles, NULL) < 0)
-        return false;
-    for (size_t i = 0; i < cycles.count; i++)
-        if (gives_samples(&cycles.attrs[i]))
-            return true;
-    return false;
-}
-
-static void ask_for_stacks(struct perf_event_attr *attr, uint32_t frequency)
+static void ask_for_stacks(struct perf_event_attr *attr, const struct profile_setup *setup)
 {
     attr->freq = true;
-    attr->sample_freq = frequency;
+    attr->sample_freq = setup->frequency;
     attr->sample_type =
         PERF_SAMPLE_IP | PERF_SAMPLE_TID | PERF_SAMPLE_TIME | PERF_SAMPLE_PERIOD | PERF_SAMPLE_CALLCHAIN;
+    if (setup->stack_size) {
+        attr->sample_type |= PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER;
+        attr->sample_regs_user = REGISTERS_SAMPLED;
+        attr->sample_stack_user = setup->stack_size;
+    }
+    /* On a host with the mediated vPMU, an event that also counts guests keeps VMs from starting. */
+    attr->exclude_guest = true;
     attr->exclude_callchain_kernel = attr->exclude_kernel;
     attr->sample_id_all = attr->mmap = attr->mmap2 = attr->comm = attr->comm_exec = attr->task = true;
     /* Records from all CPUs are sorted by time, and the default clock can differ between CPUs. */
@@ -135,18 +121,85 @@ static uint32_t allowed_frequency(uint32_t wanted, struct notices *notes)
     return (uint32_t)most;
 }
 
-int sampling_choose(struct sampling_config *sampling, const char *name, uint32_t frequency,
+/*
+ * In frequency mode, the kernel stops and reprograms the counter at every timer tick, which in a guest is
+ * about six exits. So a hardware event gets a fixed period. That of cycles is known in advance; for other
+ * events it is tuned while sampling, which inherited events do not allow.
+ */
+static void fix_period(struct sampling_config *sampling)
+{
+    const struct perf_event_attr *first = &sampling->encoding.attrs[0];
+    uint64_t generic = first->config & PERF_HW_EVENT_MASK;
+    bool is_cycles = first->type == PERF_TYPE_HARDWARE &&
+                     (generic == PERF_COUNT_HW_CPU_CYCLES || generic == PERF_COUNT_HW_REF_CPU_CYCLES);
+    if (!is_cycles && !sampling->whole_machine)
+        return;
+    /* An odd period is less likely to keep in step with a loop. */
+    uint64_t period = MAX(cycles_per_second() / sampling->setup.frequency, (uint64_t)PERIOD_MIN) | 1;
+    for (size_t i = 0; i < sampling->encoding.count; i++) {
+        sampling->encoding.attrs[i].freq = false;
+        sampling->encoding.attrs[i].sample_period = period;
+    }
+    if (is_cycles)
+        sampling->setup.period = period;
+    else
+        sampling->tuner = (struct period_tuner){sampling->setup.frequency, period,
+                                                MAX(period / EVENT_RARITY_MAX, (uint64_t)PERIOD_MIN),
+                                                period * EVENTS_PER_CYCLE_MAX, 0};
+}
+
+/* Room for a quarter of a second, within a small share of the guest's memory. */
+static size_t choose_ring_size(const struct sampling_config *sampling)
+{
+    size_t wanted = sampling->setup.frequency * sampling_record_size(sampling) / 4;
+    size_t memory = (size_t)get_phys_pages() * (size_t)getpagesize();
+    size_t allowed = MIN(memory / RINGS_SHARE_OF_MEMORY, (size_t)RINGS_SIZE_MAX) / (size_t)get_nprocs();
+    size_t size = RING_SIZE_USUAL;
+    while (size < wanted && 2 * size <= MIN(allowed, (size_t)RING_SIZE_MAX))
+        size *= 2;
+    return size;
+}
+
+/* A BPF program decides which switches are sampled, and writes to this event. */
+static int choose_off_cpu(struct sampling_config *sampling, struct error *error)
+{
+    TEXT_COPY(sampling->setup.event, "off-cpu");
+    struct perf_event_attr *attr = &sampling->encoding.attrs[sampling->encoding.count++];
+    *attr = (struct perf_event_attr){.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_BPF_OUTPUT};
+    ask_for_stacks(attr, &sampling->setup);
+    attr->freq = false;
+    attr->sample_period = 1;
+    attr->sample_type |= PERF_SAMPLE_RAW;
+    sampling->whole_machine = opens(sampling, -1);
+    if (sampling->whole_machine)
+        return 0;
+    if (is_denial(errno))
+        return error_set(error, "--off-cpu traces the scheduler, which needs root");
+    return error_set(error, "--off-cpu cannot work here: %s", perf_explain_errno(errno));
+}
+
+int sampling_choose(struct sampling_config *sampling, const char *name, const struct profile_options *options,
                     struct notices *notes, struct error *error)
 {
-    *sampling = (struct sampling_config){.setup.frequency = allowed_frequency(frequency, notes)};
+    *sampling = (struct sampling_config){
+        .setup = {.frequency = allowed_frequency(options->frequency, notes),
+                  .stack_size = options->call_graph == CALL_GRAPH_FP ? 0 : options->stack_size,
+                  .off_cpu = options->off_cpu}};
+    sampling->ring_size = choose_ring_size(sampling);
+    if (options->off_cpu)
+        return choose_off_cpu(sampling, error);
     if (!name)
         name = cycles_give_samples() ? "cycles" : "cpu-clock";
     TEXT_COPY(sampling->setup.event, name);
     if (perf_encode(name, &sampling->encoding, error) < 0)
         return -1;
     for (size_t i = 0; i < sampling->encoding.count; i++)
-        ask_for_stacks(&sampling->encoding.attrs[i], sampling->setup.frequency);
+        ask_for_stacks(&sampling->encoding.attrs[i], &sampling->setup);
     if (perf_attr_is_clock(&sampling->encoding.attrs[0]))
         sampling->setup.period_ns = NS_PER_SECOND / sampling->setup.frequency;
-    return find_scope(sampling, notes, error);
+    if (find_scope(sampling, notes, error) < 0)
+        return -1;
+    if (sampling->encoding.hardware)
+        fix_period(sampling);
+    return 0;
 }

@@ -60,7 +60,7 @@ static void on_page(void *context, const struct profile_page *page, bool last)
 }
 
 static void begin_profile(struct profile_peer *client, struct call call, const struct watch *watch,
-                          uint32_t frequency)
+                          const struct profile_options *options)
 {
     struct profiler_hooks hooks = {client, on_started, on_page};
     struct error error;
@@ -69,8 +69,7 @@ static void begin_profile(struct profile_peer *client, struct call call, const s
     } else if (client->profiles->running >= PROFILES_MAX) {
         call_decline(call,
                      "the agent is already running its maximum number of profiles: wait for one to end");
-    } else if (!(client->profiler =
-                     profiler_create(peer_loop(call.peer), watch, frequency, &hooks, &error))) {
+    } else if (!(client->profiler = profiler_create(peer_loop(call.peer), watch, options, &hooks, &error))) {
         call_decline(call, error.text);
     } else {
         client->profiles->running++;
@@ -82,10 +81,10 @@ static void begin_profile(struct profile_peer *client, struct call call, const s
 static void handle_start(void *state, struct call call, struct wire_bytes request)
 {
     struct watch watch = {0};
-    uint32_t frequency;
+    struct profile_options options;
     struct error error;
-    if (profile_decode_start(request, &watch, &frequency, &error) == 0)
-        begin_profile(state, call, &watch, frequency);
+    if (profile_decode_start(request, &watch, &options, &error) == 0)
+        begin_profile(state, call, &watch, &options);
     else if (error.code == ENOTSUP)
         call_decline(call, error.text);
     else
@@ -132,6 +131,7 @@ static void close_client(void *state)
 
 static const struct method methods[] = {
     {METHOD_PROFILE_START, handle_start},
+    {METHOD_PROFILE_START_2, handle_start},
     {METHOD_PROFILE_FETCH, handle_fetch},
     {0},
 };

@@ -8,8 +8,9 @@
 #include "base/map.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "symbols/demangle.h"
+#include "symbols/elf_file.h"
 #include "symbols/jit_map.h"
+#include "symbols/jitdump.h"
 #include "symbols/kallsyms.h"
 #include "symbols/protocol.h"
 #include "symbols/sandbox.h"
@@ -23,6 +24,7 @@ struct loaded_dso {
     enum dso_kind kind;
     struct elf_file elf;
     struct jit_map jit;
+    struct jitdump jitdump;
     struct symbol_table kernel;
     byte_vec kernel_text;
 };
@@ -44,35 +46,57 @@ static bool load_kernel(struct loaded_dso *dso, int fd)
     return dso->kernel.symbols.count > 0;
 }
 
-static struct dso_info load(struct loaded_dso *dso, enum child_operation operation, int fd)
+static struct dso_info load_elf(struct elf_file *file, enum child_operation operation, int fd)
 {
-    if (dso->kind == DSO_KERNEL)
-        return (struct dso_info){.usable = load_kernel(dso, fd)};
-    if (dso->kind == DSO_JIT) {
-        jit_map_update(&dso->jit, fd);
-        return (struct dso_info){.usable = true};
-    }
     size_t size;
     const void *bytes = map_file(fd, &size);
     if (bytes && operation == CHILD_DEBUG)
-        return (struct dso_info){.usable = elf_file_add_debug(&dso->elf, bytes, size)};
-    if (!bytes || !elf_file_init(&dso->elf, bytes, size))
+        return (struct dso_info){.usable = elf_file_add_debug(file, bytes, size)};
+    if (!bytes || !elf_file_init(file, bytes, size))
         return (struct dso_info){0};
-    return (struct dso_info){.usable = true, .stripped = !dso->elf.has_symtab, .build_id = dso->elf.build_id};
+    struct dso_info info = {
+        .usable = true, .stripped = !file->has_symtab, .identity = {file->image.build_id, file->image.code}};
+    TEXT_COPY(info.debug_link, file->debug_link ? file->debug_link : "");
+    return info;
 }
 
-static void find(const struct loaded_dso *dso, uint64_t address, byte_vec *reply)
+static struct dso_info load(struct loaded_dso *dso, const struct child_request *request, int fd)
 {
-    const char *found = dso->kind == DSO_ELF   ? elf_file_find(&dso->elf, &address)
-                        : dso->kind == DSO_JIT ? symbol_table_find(&dso->jit.table, address)
-                                               : symbol_table_find(&dso->kernel, address);
-    char name[SYMBOL_NAME_SIZE] = "";
-    if (found && dso->kind == DSO_ELF)
-        demangle_name(found, name, sizeof name);
-    else if (found)
-        TEXT_COPY(name, found);
-    byte_vec_append(reply, &address, sizeof address);
-    byte_vec_append(reply, name, strlen(name) + 1);
+    if (request->kind == DSO_ELF)
+        return load_elf(&dso->elf, request->operation, fd);
+    if (request->kind == DSO_KERNEL)
+        return (struct dso_info){.usable = load_kernel(dso, fd)};
+    if (request->kind == DSO_JIT)
+        jit_map_update(&dso->jit, fd);
+    else
+        jitdump_update(&dso->jitdump, fd);
+    return (struct dso_info){.usable = true};
+}
+
+static const char *find_outside_elf(const struct loaded_dso *dso, uint64_t address)
+{
+    const char *name = symbol_table_find(dso->kind == DSO_KERNEL ? &dso->kernel : &dso->jit.table, address);
+    name = name ? name : symbol_table_find(&dso->jitdump.table, address);
+    return name ? name : "";
+}
+
+static void find(struct loaded_dso *dso, uint64_t address, bool with_rule, byte_vec *reply)
+{
+    struct elf_location location;
+    struct symbol_result result = {.name = location.name, .address = address};
+    if (dso->kind == DSO_ELF) {
+        elf_file_find(&dso->elf, address, &location);
+        result.address = location.function_offset;
+        result.virtual_address = location.address;
+        if (with_rule)
+            elf_file_unwind(&dso->elf, location.address, &result.rule);
+        result.problem = dso->elf.problem;
+    } else {
+        TEXT_COPY(location.name, find_outside_elf(dso, address));
+        if (with_rule && text_after(location.name, "py::"))
+            result.rule.method = UNWIND_PYTHON;
+    }
+    child_reply_append_symbol(reply, &result);
 }
 
 static bool receive(struct child_request *request, int *fd)
@@ -101,11 +125,11 @@ static bool serve_one(struct map *dsos, byte_vec *reply)
         map_put(dsos, request.dso_id, dso);
     }
     reply->count = 0;
-    if (request.operation == CHILD_FIND) {
+    if (request.operation == CHILD_FIND || request.operation == CHILD_UNWIND) {
         for (size_t i = 0; i < request.count; i++)
-            find(dso, request.addresses[i], reply);
+            find(dso, request.addresses[i], request.operation == CHILD_UNWIND, reply);
     } else {
-        struct dso_info info = load(dso, request.operation, fd);
+        struct dso_info info = load(dso, &request, fd);
         byte_vec_append(reply, &info, sizeof info);
     }
     return write(STDIN_FILENO, reply->items, reply->count) > 0;

@@ -1,47 +1,18 @@
 #include "symbols/elf_file.h"
 
-#include <gelf.h>
+#include <zlib.h>
 
-/* A sparse file can claim billions of entries at no cost, and other files would wait while it is read. */
+#include "base/text.h"
+#include "symbols/demangle.h"
+#include "symbols/mini_debug_info.h"
+#include "symbols/sigreturn.h"
+
 enum {
-    SEGMENTS_MAX = 256,
+    /* A sparse file can claim billions of entries at no cost, and other files would wait while it is read. */
     SYMBOLS_MAX = 1 << 23,
-    NOTE_SIZE_MAX = 1024,
+    /* The code at a program's entry point is this short in glibc and in musl. */
+    ENTRY_CODE_SIZE = 80,
 };
-
-static Elf *open_bytes(const void *bytes, size_t size)
-{
-    elf_version(EV_CURRENT);
-    Elf *elf = elf_memory((char *)bytes, size);
-    if (elf && elf_kind(elf) == ELF_K_ELF)
-        return elf;
-    elf_end(elf);
-    return NULL;
-}
-
-static void find_build_id(Elf_Data *notes, struct build_id *id)
-{
-    GElf_Nhdr note;
-    size_t name, value;
-    for (size_t at = 0; notes && (at = gelf_getnote(notes, at, &note, &name, &value)) > 0;) {
-        const uint8_t *base = notes->d_buf;
-        if (note.n_type == NT_GNU_BUILD_ID && note.n_namesz == sizeof ELF_NOTE_GNU &&
-            memcmp(base + name, ELF_NOTE_GNU, sizeof ELF_NOTE_GNU) == 0 && note.n_descsz <= BUILD_ID_MAX) {
-            id->size = (uint8_t)note.n_descsz;
-            memcpy(id->bytes, base + value, id->size);
-        }
-    }
-}
-
-static struct build_id read_build_id(Elf *elf)
-{
-    struct build_id id = {0};
-    GElf_Shdr header;
-    for (Elf_Scn *section = NULL; !id.size && (section = elf_nextscn(elf, section));)
-        if (gelf_getshdr(section, &header) && header.sh_type == SHT_NOTE && header.sh_size <= NOTE_SIZE_MAX)
-            find_build_id(elf_getdata(section, NULL), &id);
-    return id;
-}
 
 /* The number of bytes from the symbol to the end of its section, or 0 if that section is not code. */
 static uint64_t code_after(Elf *elf, const GElf_Sym *symbol)
@@ -91,106 +62,167 @@ static bool add_symbols(struct symbol_table *table, Elf *elf, uint32_t type)
     return false;
 }
 
-static void read_segments(struct elf_file *file)
+static void add_mini_debug_info(struct elf_file *file)
 {
-    GElf_Phdr header;
-    for (int i = 0; i < SEGMENTS_MAX && gelf_getphdr(file->elf, i, &header); i++) {
-        struct elf_segment segment = {header.p_offset, header.p_vaddr, header.p_filesz};
-        if (header.p_type == PT_LOAD)
-            VEC_PUSH(&file->segments, segment);
-        else if (header.p_type == PT_GNU_EH_FRAME)
-            file->unwind_index = segment;
-    }
+    struct elf_section packed = elf_image_section(&file->image, ".gnu_debugdata");
+    if (!packed.bytes)
+        return;
+    if (!mini_debug_info_unpack(packed.bytes, packed.size, &file->mini_bytes))
+        file->problem = DSO_BAD_MINI_DEBUG_INFO;
+    else if (elf_image_init(&file->mini, file->mini_bytes.items, file->mini_bytes.count))
+        add_symbols(&file->table, file->mini.elf, SHT_SYMTAB);
+}
+
+/* The section has a file's name, padding to four bytes, and that file's CRC-32. */
+static void read_debug_link(struct elf_file *file)
+{
+    struct elf_section link = elf_image_section(&file->image, ".gnu_debuglink");
+    size_t length = link.bytes ? strnlen((const char *)link.bytes, link.size) : 0;
+    size_t checksum_at = (length + 4) & ~(size_t)3;
+    if (!length || checksum_at + sizeof file->debug_link_crc > link.size)
+        return;
+    file->debug_link = (const char *)link.bytes;
+    memcpy(&file->debug_link_crc, link.bytes + checksum_at, sizeof file->debug_link_crc);
 }
 
 bool elf_file_init(struct elf_file *file, const void *bytes, size_t size)
 {
-    *file = (struct elf_file){.bytes = bytes, .size = size, .elf = open_bytes(bytes, size)};
-    if (!file->elf)
+    *file = (struct elf_file){0};
+    if (!elf_image_init(&file->image, bytes, size))
         return false;
-    read_segments(file);
-    file->build_id = read_build_id(file->elf);
-    file->has_symtab = add_symbols(&file->table, file->elf, SHT_SYMTAB);
-    add_symbols(&file->table, file->elf, SHT_DYNSYM);
+    file->has_symtab = add_symbols(&file->table, file->image.elf, SHT_SYMTAB);
+    add_symbols(&file->table, file->image.elf, SHT_DYNSYM);
+    if (!file->has_symtab)
+        add_mini_debug_info(file);
     symbol_table_sort(&file->table);
+    read_debug_link(file);
+    plt_init(&file->plt, &file->image);
+    go_table_init(&file->go, &file->image);
     return true;
 }
 
 void elf_file_deinit(struct elf_file *file)
 {
+    cfi_deinit(&file->cfi);
     symbol_table_deinit(&file->table);
-    VEC_FREE(&file->segments);
-    elf_end(file->debug);
-    elf_end(file->elf);
+    elf_image_deinit(&file->mini);
+    VEC_FREE(&file->mini_bytes);
+    elf_image_deinit(&file->debug);
+    elf_image_deinit(&file->image);
     *file = (struct elf_file){0};
+}
+
+/* Comparing build ids saves reading all of a large file for its checksum. */
+static bool is_debug_file_of(const struct elf_file *file, const struct elf_image *debug)
+{
+    if (file->image.build_id.size && debug->build_id.size)
+        return memcmp(&debug->build_id, &file->image.build_id, sizeof debug->build_id) == 0;
+    return file->debug_link && crc32_z(0, debug->bytes, debug->size) == file->debug_link_crc;
 }
 
 bool elf_file_add_debug(struct elf_file *file, const void *bytes, size_t size)
 {
-    Elf *debug = file->debug || !file->build_id.size ? NULL : open_bytes(bytes, size);
-    if (!debug)
+    if (file->debug.elf)
         return false;
-    struct build_id id = read_build_id(debug);
-    if (memcmp(&id, &file->build_id, sizeof id) != 0) {
-        elf_end(debug);
+    if (!elf_image_init(&file->debug, bytes, size) || !is_debug_file_of(file, &file->debug) ||
+        !add_symbols(&file->table, file->debug.elf, SHT_SYMTAB)) {
+        elf_image_deinit(&file->debug);
         return false;
     }
-    file->debug = debug;
-    add_symbols(&file->table, debug, SHT_SYMTAB);
+    file->has_symtab = true;
     symbol_table_sort(&file->table);
     return true;
 }
 
-/* The signed 32-bit number at a virtual address, or 0 outside the file. */
-static int64_t word_at(const struct elf_file *file, uint64_t address)
-{
-    int32_t word = 0;
-    VEC_EACH(segment, &file->segments) {
-        uint64_t into = address - segment->address, offset = segment->offset + into;
-        if (into < segment->size && offset < file->size && file->size - offset >= sizeof word) {
-            memcpy(&word, file->bytes + offset, sizeof word);
-            break;
-        }
-    }
-    return word;
-}
-
 /*
- * .eh_frame_hdr is a version and three encodings, a pointer, a count, and then sorted pairs of a function's
- * start and its unwind entry. Only the encodings that linkers write in practice are understood.
+ * A symbol with no size reaches to the next symbol, but a stripped file lacks most symbols. The unwind tables
+ * still show where its functions start. Returns NULL if the address may be in another function.
  */
-static uint64_t function_start(const struct elf_file *file, uint64_t address)
+static const struct symbol *find_symbol(const struct elf_file *file, uint64_t address)
 {
-    const int64_t usual_encodings = 0x3b031b01;
-    uint64_t index = file->unwind_index.address, pairs = index + 12;
-    if (!file->unwind_index.size || word_at(file, index) != usual_encodings)
-        return address;
-    uint64_t after = 0;
-    for (uint64_t end = (uint32_t)word_at(file, index + 8); after < end;) {
-        uint64_t middle = after + (end - after) / 2;
-        if (index + (uint64_t)word_at(file, pairs + middle * 8) <= address)
-            after = middle + 1;
-        else
-            end = middle;
-    }
-    if (!after)
-        return address;
-    uint64_t start = index + (uint64_t)word_at(file, pairs + (after - 1) * 8);
-    uint64_t entry = index + (uint64_t)word_at(file, pairs + (after - 1) * 8 + 4);
-    bool entry_agrees = entry + 8 + (uint64_t)word_at(file, entry + 8) == start;
-    return entry_agrees && address - start < (uint32_t)word_at(file, entry + 12) ? start : address;
+    const struct symbol *symbol = symbol_table_lookup(&file->table, address);
+    if (!symbol || !symbol->unsized || symbol->start == address)
+        return symbol;
+    struct elf_segment function = elf_image_function_before(&file->image, address);
+    if (function.address > symbol->start)
+        return NULL;
+    return file->has_symtab || address - function.address < function.size ? symbol : NULL;
 }
 
-const char *elf_file_find(const struct elf_file *file, uint64_t *offset)
+static void name_plt_stub(const struct elf_file *file, uint64_t address, char name[SYMBOL_NAME_SIZE])
 {
-    VEC_EACH(segment, &file->segments) {
-        uint64_t into = *offset - segment->offset, address = segment->address + into;
-        if (*offset < segment->offset || into >= segment->size)
-            continue;
-        const char *name = symbol_table_find(&file->table, address);
-        if (!name)
-            *offset -= MIN(address - function_start(file, address), into);
-        return name;
+    struct plt_target target = plt_target_of(&file->plt, &file->image, address);
+    const struct symbol *resolver = target.resolver ? find_symbol(file, target.resolver) : NULL;
+    const char *callee = resolver ? resolver->name : target.name;
+    if (!callee || !callee[0]) {
+        text_copy(name, SYMBOL_NAME_SIZE, "[plt]");
+        return;
     }
-    return NULL;
+    demangle_name(callee, name, SYMBOL_NAME_SIZE - strlen("@plt"));
+    text_append(name, SYMBOL_NAME_SIZE, "@plt");
+}
+
+static void find_name(const struct elf_file *file, struct elf_location *location)
+{
+    uint64_t address = location->address, trampoline;
+    struct go_function function;
+    /* The lookup of a return address is one byte early, and a signal handler returns to a first instruction.
+     */
+    if (sigreturn_find(&file->image, address, &trampoline))
+        address = MAX(address, trampoline);
+    const struct symbol *symbol = find_symbol(file, address);
+    if (plt_contains(&file->plt, address))
+        name_plt_stub(file, address, location->name);
+    else if (symbol)
+        demangle_name(symbol->name, location->name, sizeof location->name);
+    else if (go_table_find(&file->go, address, &function))
+        TEXT_COPY(location->name, function.name);
+}
+
+void elf_file_find(const struct elf_file *file, uint64_t offset, struct elf_location *location)
+{
+    const struct elf_segment *segment = elf_image_segment_of(&file->image, offset);
+    location->name[0] = '\0';
+    location->address = 0;
+    location->function_offset = offset;
+    if (!segment)
+        return;
+    uint64_t into = offset - segment->offset;
+    location->address = segment->address + into;
+    find_name(file, location);
+    if (location->name[0])
+        return;
+    struct elf_segment function = elf_image_function_before(&file->image, location->address);
+    if (location->address - function.address < function.size)
+        location->function_offset -= MIN(location->address - function.address, into);
+}
+
+/* For code that has no unwind data, but whose frame is known anyway. */
+static void infer_rule(const struct elf_file *file, uint64_t address, struct unwind_rule *rule)
+{
+    const struct symbol *symbol = symbol_table_lookup(&file->table, address);
+    bool is_in_other_function = symbol && !symbol->unsized && symbol->start != file->image.entry;
+    if (file->image.entry && address - file->image.entry < ENTRY_CODE_SIZE && !is_in_other_function)
+        rule->method = UNWIND_OUTERMOST;
+    else if (plt_contains(&file->plt, address) || (symbol && !symbol->unsized && symbol->start == address))
+        *rule = unwind_rule_at_entry();
+}
+
+void elf_file_unwind(struct elf_file *file, uint64_t address, struct unwind_rule *rule)
+{
+    *rule = (struct unwind_rule){.method = UNWIND_NO_DATA};
+    struct go_function function;
+    uint64_t trampoline;
+    if (!file->image.is_native || !address)
+        return;
+    if (sigreturn_find(&file->image, address, &trampoline))
+        sigreturn_rule(rule);
+    else if (go_table_find(&file->go, address, &function))
+        rule->method = function.is_outermost ? UNWIND_OUTERMOST
+                       : function.has_frame  ? UNWIND_GO
+                                             : UNWIND_GO_NO_FRAME;
+    else if (!cfi_find(&file->cfi, &file->image, &file->debug, address, rule))
+        infer_rule(file, address, rule);
+    if (file->cfi.refused)
+        file->problem = DSO_BAD_UNWIND_DATA;
 }

@@ -1,43 +1,45 @@
-/* The function names of an ELF file. The bytes are untrusted: use this in the sandbox only. */
+/* The function names and unwind rules of an ELF file. The bytes are untrusted: use this in the sandbox only.
+ */
 #pragma once
 
-#include <libelf.h>
-
+#include "symbols/cfi.h"
+#include "symbols/go_table.h"
+#include "symbols/plt.h"
+#include "symbols/symbolizer.h"
 #include "symbols/table.h"
 
-enum {
-    BUILD_ID_MAX = 32
-};
-
-struct build_id {
-    uint8_t size; /* 0 if the file has none */
-    uint8_t bytes[BUILD_ID_MAX];
-};
-
-struct elf_segment {
-    uint64_t offset, address, size;
-};
-
 struct elf_file {
-    const uint8_t *bytes;
-    size_t size;
-    Elf *elf, *debug;
-    struct build_id build_id;
+    struct elf_image image, debug, mini; /* the last two are zeroed if it has none */
+    byte_vec mini_bytes;
     bool has_symtab;
-    VEC(struct elf_segment) segments;
-    struct elf_segment unwind_index; /* .eh_frame_hdr */
+    const char *debug_link; /* the name in .gnu_debuglink, or NULL */
+    uint32_t debug_link_crc;
+    enum dso_problem problem;
+
     struct symbol_table table;
+    struct plt plt;
+    struct go_table go;
+    struct cfi cfi;
 };
 
 /* The bytes are borrowed until elf_file_deinit, which must be called even if this fails. */
 bool elf_file_init(struct elf_file *file, const void *bytes, size_t size);
 void elf_file_deinit(struct elf_file *file);
 
-/* Adds the symbols of a separate debug file, if its build id matches. */
+/* Adds a separate debug file, if it has symbols and its build id or checksum matches. */
 bool elf_file_add_debug(struct elf_file *file, const void *bytes, size_t size);
 
-/*
- * Returns the mangled name of the code at an offset in the file. If there is none and the unwind tables cover
- * it, `*offset` is moved to the start of its function, so that a stripped function is one frame.
- */
-const char *elf_file_find(const struct elf_file *file, uint64_t *offset);
+struct elf_location {
+    char name[SYMBOL_NAME_SIZE]; /* demangled; empty if there is none */
+    uint64_t address;            /* the virtual address; 0 if the offset is in no segment */
+    /*
+     * Without a name: the offset of the function's start if the unwind tables give it, so that a stripped
+     * function is one frame. Otherwise the offset that was asked for.
+     */
+    uint64_t function_offset;
+};
+
+/* Describes the code at an offset in the file. */
+void elf_file_find(const struct elf_file *file, uint64_t offset, struct elf_location *location);
+/* Gives the rule for a virtual address. */
+void elf_file_unwind(struct elf_file *file, uint64_t address, struct unwind_rule *rule);

@@ -3,9 +3,7 @@
 #include <unistd.h>
 
 enum {
-    FILE_SIZE_MAX = 128 << 20,
-    /* Lines keep being appended, so the table is only sorted again after this many new ones. */
-    UNSORTED_MAX = 2048,
+    FILE_SIZE_MAX = 128 << 20
 };
 
 static void start_again(struct jit_map *map)
@@ -30,9 +28,7 @@ static void parse_line(struct symbol_table *table, const char *line)
     uint64_t start = strtoull(line, &after_start, 16), size = strtoull(after_start, &name, 16);
     if (after_start == line || name == after_start || *name != ' ' || !name[1] || !size || size > UINT32_MAX)
         return;
-    uint32_t rank = (uint32_t)table->symbols.count;
-    *VEC_ADD(&table->symbols) =
-        (struct symbol){.start = start, .size = (uint32_t)size, .name = name + 1, .rank = rank};
+    symbol_table_add_latest(table, start, (uint32_t)size, name + 1);
 }
 
 static bool only_grew(const struct jit_map *map, int fd)
@@ -52,9 +48,7 @@ static void take_lines(struct jit_map *map, char *text, size_t size)
         *end = '\0';
         parse_line(&map->table, line);
     }
-    map->table.rank_only = true;
-    if (map->table.symbols.count - map->table.sorted > UNSORTED_MAX)
-        symbol_table_sort(&map->table);
+    symbol_table_sort_if_due(&map->table);
 }
 
 void jit_map_update(struct jit_map *map, int fd)

@@ -1,25 +1,56 @@
 #include "symbols/protocol.h"
 
-#include <string.h>
+/* A result is sent as its fields up to the last register that its rule lists, and then its terminated name.
+ */
+#define FIXED_SIZE offsetof(struct symbol_result, rule.saved)
+
+static size_t sent_size(const struct symbol_result *result)
+{
+    return offsetof(struct symbol_result, rule) + unwind_rule_size(&result->rule);
+}
+
+void child_reply_append_symbol(byte_vec *reply, const struct symbol_result *result)
+{
+    byte_vec_append(reply, result, sent_size(result));
+    byte_vec_append(reply, result->name, strlen(result->name) + 1);
+}
 
 bool child_reply_parse_dso_info(const uint8_t *reply, size_t size, struct dso_info *info)
 {
     if (size != sizeof *info)
         return false;
     memcpy(info, reply, sizeof *info);
-    return info->build_id.size <= BUILD_ID_MAX;
+    /* The agent opens a file of that name, so it must not lead to another folder. */
+    if (!memchr(info->debug_link, '\0', sizeof info->debug_link) || strchr(info->debug_link, '/'))
+        info->debug_link[0] = '\0';
+    return info->identity.build_id.size <= BUILD_ID_MAX;
+}
+
+static bool is_valid_rule(const struct unwind_rule *rule)
+{
+    for (size_t i = 0; i < rule->count; i++)
+        if (rule->saved[i].target >= UNWIND_REGISTERS || rule->saved[i].base > UNWIND_CFA)
+            return false;
+    return rule->method < UNWIND_METHOD_COUNT && rule->cfa.base < UNWIND_REGISTERS;
 }
 
 bool child_reply_parse_symbols(const uint8_t *reply, size_t size, struct symbol_result *results, size_t count)
 {
-    const char *next = (const char *)reply, *end = next + size;
-    for (size_t i = 0; i < count; i++) {
-        ptrdiff_t room = end - next - (ptrdiff_t)sizeof results[i].address;
-        if (room <= 0 || !memchr(end - room, '\0', (size_t)MIN(room, SYMBOL_NAME_SIZE)))
+    for (struct symbol_result *result = results; result < results + count; result++) {
+        if (size < FIXED_SIZE)
             return false;
-        memcpy(&results[i].address, next, sizeof results[i].address);
-        results[i].name = end - room;
-        next = results[i].name + strlen(results[i].name) + 1;
+        memcpy(result, reply, FIXED_SIZE);
+        size_t used = sent_size(result);
+        if (result->rule.count > UNWIND_REGISTERS || size <= used)
+            return false;
+        memcpy(result, reply, used);
+        result->name = (const char *)reply + used;
+        if (!is_valid_rule(&result->rule) || result->problem >= DSO_PROBLEM_COUNT ||
+            !memchr(result->name, '\0', MIN(size - used, (size_t)SYMBOL_NAME_SIZE)))
+            return false;
+        used += strlen(result->name) + 1;
+        reply += used;
+        size -= used;
     }
     return true;
 }

@@ -1,14 +1,16 @@
 /* The protocol between the symbolizer and its child: packets on the child's standard input. */
 #pragma once
 
+#include "base/vec.h"
 #include "symbols/symbolizer.h"
 
 /* The child's first packet is a `struct error`, whose text is empty if it has entered its sandbox. */
 
 enum child_operation {
-    CHILD_LOAD,  /* with a descriptor; the reply is a struct dso_info */
-    CHILD_DEBUG, /* with a descriptor; the same reply */
-    CHILD_FIND,  /* the reply has, for each address, 8 bytes of address and a NUL-terminated name */
+    CHILD_LOAD,   /* with a descriptor; the reply is a struct dso_info */
+    CHILD_DEBUG,  /* with a descriptor; the same reply */
+    CHILD_FIND,   /* the reply has a result for each address */
+    CHILD_UNWIND, /* the same, with their unwind rules */
 };
 
 struct child_request {
@@ -20,8 +22,10 @@ struct child_request {
 };
 
 enum {
-    CHILD_REPLY_MAX = SYMBOLIZER_BATCH * (sizeof(uint64_t) + SYMBOL_NAME_SIZE)
+    CHILD_REPLY_MAX = SYMBOLIZER_BATCH * (sizeof(struct symbol_result) + SYMBOL_NAME_SIZE)
 };
+
+void child_reply_append_symbol(byte_vec *reply, const struct symbol_result *result);
 
 /* The child is not trusted: these return false for a malformed reply. Names point into the reply. */
 bool child_reply_parse_dso_info(const uint8_t *reply, size_t size, struct dso_info *info);

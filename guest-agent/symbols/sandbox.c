@@ -1,16 +1,21 @@
 #include "symbols/sandbox.h"
 
 #include <errno.h>
+#include <fcntl.h>
 #include <grp.h>
 #include <linux/audit.h>
 #include <linux/filter.h>
+#include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <signal.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
 #include <sys/syscall.h>
+#include <sys/sysinfo.h>
 #include <unistd.h>
 
+#include "base/file.h"
+#include "base/scope.h"
 #include "privileges/capability.h"
 
 #if defined(__x86_64__)
@@ -36,8 +41,13 @@ static void limit_resources(void)
 {
     setrlimit(RLIMIT_CORE, &(struct rlimit){0, 0});
 #ifndef __SANITIZE_ADDRESS__ /* its shadow memory would count */
-    setrlimit(RLIMIT_DATA, &(struct rlimit){HEAP_MAX, HEAP_MAX});
+    rlim_t heap = MIN((rlim_t)HEAP_MAX, (rlim_t)get_phys_pages() * (rlim_t)getpagesize() / 4);
+    setrlimit(RLIMIT_DATA, &(struct rlimit){heap, heap});
 #endif
+    /* If the guest runs out of memory, the kernel should end this process and no other. */
+    AUTO_CLOSE int fd = open("/proc/self/oom_score_adj", O_WRONLY | O_CLOEXEC);
+    if (fd >= 0)
+        file_write_all(fd, "1000", 4);
 }
 
 static int drop_privileges(struct error *error)
@@ -75,10 +85,16 @@ static int filter_system_calls(struct error *error)
         ALLOW(mmap),
         ALLOW(mremap),
         ALLOW(munmap),
-        ALLOW(sysinfo),     /* qsort */
-        ALLOW(sigaltstack), /* the fortified longjmp */
+        ALLOW(sysinfo),       /* qsort */
+        ALLOW(sigaltstack),   /* the fortified longjmp */
+        ALLOW(clock_gettime), /* the time limit on unwind data */
         ALLOW(rt_sigreturn),
         ALLOW(exit_group),
+        /* pthread_once, in the libraries, wakes this process's other threads. */
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_futex, 0, 3),
+        LOAD(args[1]),
+        BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, FUTEX_WAKE_PRIVATE, 0, 1),
+        BPF_STMT(BPF_RET, SECCOMP_RET_ALLOW),
         BPF_STMT(BPF_RET, SECCOMP_RET_ERRNO | EPERM),
     };
     struct sock_fprog program = {.len = ARRAY_COUNT(rules), .filter = rules};

@@ -146,11 +146,10 @@ static ssize_t exchange(struct symbolizer *symbolizer, struct child_request *req
     return receive(symbolizer, request->kind == DSO_KERNEL ? KERNEL_CPU_SECONDS : REQUEST_CPU_SECONDS, error);
 }
 
-int symbolizer_load(struct symbolizer *symbolizer, uint32_t dso_id, enum dso_kind kind, int fd,
-                    struct dso_info *info, struct error *error)
+static int load(struct symbolizer *symbolizer, struct child_request *request, int fd, struct dso_info *info,
+                struct error *error)
 {
-    struct child_request request = {.operation = CHILD_LOAD, .dso_id = dso_id, .kind = kind};
-    ssize_t size = exchange(symbolizer, &request, fd, error);
+    ssize_t size = exchange(symbolizer, request, fd, error);
     if (size < 0)
         return -1;
     if (!child_reply_parse_dso_info(symbolizer->reply, (size_t)size, info))
@@ -158,16 +157,25 @@ int symbolizer_load(struct symbolizer *symbolizer, uint32_t dso_id, enum dso_kin
     return 0;
 }
 
+int symbolizer_load(struct symbolizer *symbolizer, uint32_t dso_id, enum dso_kind kind, int fd,
+                    struct dso_info *info, struct error *error)
+{
+    struct child_request request = {.operation = CHILD_LOAD, .dso_id = dso_id, .kind = kind};
+    return load(symbolizer, &request, fd, info, error);
+}
+
 int symbolizer_add_debug(struct symbolizer *symbolizer, uint32_t dso_id, int fd, struct error *error)
 {
     struct child_request request = {.operation = CHILD_DEBUG, .dso_id = dso_id};
-    return exchange(symbolizer, &request, fd, error) < 0 ? -1 : 0;
+    struct dso_info info;
+    return load(symbolizer, &request, fd, &info, error) < 0 ? -1 : info.usable != 0;
 }
 
 int symbolizer_find(struct symbolizer *symbolizer, uint32_t dso_id, const uint64_t *addresses, size_t count,
-                    struct symbol_result *results, struct error *error)
+                    bool with_rules, struct symbol_result *results, struct error *error)
 {
-    struct child_request request = {.operation = CHILD_FIND, .dso_id = dso_id, .count = (uint32_t)count};
+    struct child_request request = {
+        .operation = with_rules ? CHILD_UNWIND : CHILD_FIND, .dso_id = dso_id, .count = (uint32_t)count};
     memcpy(request.addresses, addresses, count * sizeof *addresses);
     ssize_t size = exchange(symbolizer, &request, -1, error);
     if (size < 0)

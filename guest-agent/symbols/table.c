@@ -3,6 +3,7 @@
 enum {
     /* How far back a search goes for a symbol that encloses others. It bounds the cost of a hostile file. */
     OVERLAPS_MAX = 512,
+    UNSORTED_MAX = 2048,
 };
 
 void symbol_table_deinit(struct symbol_table *table)
@@ -60,6 +61,19 @@ void symbol_table_sort(struct symbol_table *table)
     table->sorted = table->symbols.count;
 }
 
+void symbol_table_add_latest(struct symbol_table *table, uint64_t start, uint32_t size, const char *name)
+{
+    uint32_t rank = (uint32_t)table->symbols.count;
+    table->rank_only = true;
+    *VEC_ADD(&table->symbols) = (struct symbol){.start = start, .size = size, .name = name, .rank = rank};
+}
+
+void symbol_table_sort_if_due(struct symbol_table *table)
+{
+    if (table->symbols.count - table->sorted > UNSORTED_MAX)
+        symbol_table_sort(table);
+}
+
 static bool is_better(const struct symbol_table *table, const struct symbol *symbol,
                       const struct symbol *best)
 {
@@ -78,7 +92,7 @@ static const struct symbol *choose(const struct symbol_table *table, size_t inde
     return covers && (!best || is_better(table, symbol, best)) ? symbol : best;
 }
 
-const char *symbol_table_find(const struct symbol_table *table, uint64_t address)
+const struct symbol *symbol_table_lookup(const struct symbol_table *table, uint64_t address)
 {
     const struct symbol *symbols = table->symbols.items, *best = NULL;
     size_t after = 0;
@@ -93,5 +107,11 @@ const char *symbol_table_find(const struct symbol_table *table, uint64_t address
         best = choose(table, i - 1, address, best);
     for (size_t i = table->sorted; i < table->symbols.count; i++)
         best = choose(table, i, address, best);
-    return best ? best->name : NULL;
+    return best;
+}
+
+const char *symbol_table_find(const struct symbol_table *table, uint64_t address)
+{
+    const struct symbol *symbol = symbol_table_lookup(table, address);
+    return symbol ? symbol->name : NULL;
 }

@@ -31,5 +31,12 @@ void symbol_table_deinit(struct symbol_table *table);
 uint32_t symbol_alias_rank(const char *name, enum symbol_binding binding);
 
 void symbol_table_sort(struct symbol_table *table);
-/* NULL if no symbol covers the address. */
+
+/* For JIT code, which keeps being added: the new symbol hides the earlier ones at its addresses. */
+void symbol_table_add_latest(struct symbol_table *table, uint64_t start, uint32_t size, const char *name);
+/* Sorts only if many symbols were added since the last time. */
+void symbol_table_sort_if_due(struct symbol_table *table);
+
+/* Both give NULL if no symbol covers the address. */
+const struct symbol *symbol_table_lookup(const struct symbol_table *table, uint64_t address);
 const char *symbol_table_find(const struct symbol_table *table, uint64_t address);

@@ -1,5 +1,6 @@
 #include "base/command.h"
 #include "base/parse.h"
+#include "base/text.h"
 #include "cmd/commands.h"
 #include "cmd/measure_flags.h"
 #include "cmd/profile_run.h"
@@ -7,13 +8,24 @@
 
 enum {
     OPTION_FREQUENCY,
-    OPTION_OUTPUT
+    OPTION_CALL_GRAPH,
+    OPTION_OFF_CPU,
+    OPTION_PER_THREAD,
+    OPTION_OUTPUT,
 };
 
 static const struct option_spec specs[] = {
-    {OPTION_FREQUENCY, 'F', "frequency", "HZ", "samples a second on each busy CPU (default: 99)"},
+    {OPTION_FREQUENCY, 'F', "frequency", "HZ",
+     "samples a second on each busy CPU (default: 99); with\n--off-cpu, the most stacks a second (default: "
+     "999)"},
+    {OPTION_CALL_GRAPH, 0, "call-graph", "auto|fp|dwarf",
+     "how to find callers: by frame pointers, by unwind tables,\n"
+     "or by whichever each frame has (default: auto). auto,BYTES\n"
+     "and dwarf,BYTES set how much stack is copied (default: 32768)"},
+    {OPTION_OFF_CPU, 0, "off-cpu", NULL, "show where threads sleep, weighted by the time asleep"},
+    {OPTION_PER_THREAD, 0, "per-thread", NULL, "add each thread's name as a frame"},
     {OPTION_OUTPUT, 'o', "output", "FILE",
-     "where to write, by its ending:\n"
+     "also write a file, in the format of its ending:\n"
      "  .html    a flame graph with zoom and search\n"
      "  .svg     a flame graph as a plain picture\n"
      "  .folded  one stack a line\n"
@@ -23,7 +35,6 @@ static const struct option_spec specs[] = {
 
 static const struct option_hint hints[] = {
     {"-g", "call chains are always taken"},
-    {"--call-graph", "call chains are always taken, from frame pointers"},
     {"--freq", "use -F HZ"},
     {"-c", "a profile has a rate, not a period: use -F HZ"},
     {"-t", "a target is whole processes: use -p PID"},
@@ -33,16 +44,53 @@ static const struct option_hint hints[] = {
 
 struct profile_flags {
     struct measure_options measure;
-    uint64_t frequency;
+    struct profile_options options;
     const char *path;
 };
+
+/* "MODE" or "MODE,BYTES", as in perf. */
+static int parse_call_graph(const char *value, struct profile_options *options, struct error *error)
+{
+    static const char *const modes[] = {
+        [CALL_GRAPH_AUTO] = "auto", [CALL_GRAPH_FP] = "fp", [CALL_GRAPH_DWARF] = "dwarf"};
+    const char *comma = strchrnul(value, ',');
+    char name[16];
+    TEXT_FORMAT(name, "%.*s", (int)(comma - value), value);
+    int mode = text_find(modes, ARRAY_COUNT(modes), name);
+    if (mode < 0)
+        return error_set(error, "--call-graph is auto, fp or dwarf, not \"%s\"", value);
+    if (*comma && mode == CALL_GRAPH_FP)
+        return error_set(error, "--call-graph fp copies no stack, so it takes no size");
+    uint64_t size = 0;
+    if (*comma && parse_in_range("the stack size of --call-graph", comma + 1, PROFILE_STACK_SIZE_MIN,
+                                 PROFILE_STACK_SIZE_MAX, &size, error) < 0)
+        return -1;
+    options->call_graph = (enum call_graph)mode;
+    options->stack_size = (uint32_t)roundup(size, 8);
+    return 0;
+}
 
 static int apply_option(void *target, int id, const char *value, struct error *error)
 {
     struct profile_flags *request = target;
-    if (id == OPTION_FREQUENCY)
-        return parse_in_range("-F", value, 1, PROFILE_FREQUENCY_MAX, &request->frequency, error);
-    request->path = value;
+    uint64_t frequency;
+    switch (id) {
+    case OPTION_FREQUENCY:
+        if (parse_in_range("-F", value, 1, PROFILE_FREQUENCY_MAX, &frequency, error) < 0)
+            return -1;
+        request->options.frequency = (uint32_t)frequency;
+        break;
+    case OPTION_CALL_GRAPH:
+        return parse_call_graph(value, &request->options, error);
+    case OPTION_OFF_CPU:
+        request->options.off_cpu = true;
+        break;
+    case OPTION_PER_THREAD:
+        request->options.per_thread = true;
+        break;
+    default:
+        request->path = value;
+    }
     return 0;
 }
 
@@ -54,9 +102,12 @@ static int check_request(struct profile_flags *request, char **command, struct e
     if (request->measure.watch.events.count > 1)
         return error_set(error, "a profile samples one event, and -e names %zu",
                          request->measure.watch.events.count);
-    if (!request->path)
-        return error_set(error, "say where to write the profile: -o FILE, ending in " FLAME_ENDINGS);
-    if (!flame_format_of(request->path))
+    if (request->options.off_cpu && request->measure.watch.events.count)
+        return error_set(error, "--off-cpu measures time asleep, so it takes no -e");
+    if (!request->options.frequency)
+        request->options.frequency =
+            request->options.off_cpu ? PROFILE_OFF_CPU_FREQUENCY_DEFAULT : PROFILE_FREQUENCY_DEFAULT;
+    if (request->path && !flame_format_of(request->path))
         return error_set(error, "the ending of %s must tell the format: " FLAME_ENDINGS, request->path);
     return 0;
 }
@@ -73,15 +124,15 @@ static int parse_and_run(struct profile_flags *request, int argc, char **argv)
         measure_duration_options(measure),
     };
     struct options options = {
-        .usage = "vmperf profile [OPTION...] -o FILE [-- COMMAND...]",
+        .usage = "vmperf profile [OPTION...] [-o FILE] [-- COMMAND...]",
         .about =
-            "Samples call stacks in guests, names them there, writes FILE and lists the hottest functions.\n"
-            "It ends after -d, when COMMAND ends, or at Ctrl-C. COMMAND runs on the host; with --local and "
-            "no\n"
-            "selector it is the target. -e takes one event.\n\n"
+            "Samples call stacks in guests, and lists the hottest functions and call paths.\n"
+            "It ends after -d, when COMMAND ends, or at Ctrl-C. COMMAND runs on the host; with --local\n"
+            "and no selector it is the target. -e takes one event.\n\n"
             "Defaults: -a -F 99 -e cycles (cpu-clock where no PMU can sample) --host-events none --exits "
             "count",
         .examples = "  sudo vmperf profile --vm web1 -n nginx -d 10s -o nginx.html\n"
+                    "  sudo vmperf profile --vm web1 -n postgres --off-cpu -d 10s\n"
                     "  sudo vmperf profile --vm 'web*' -F 999 -d 30s -o web.pb.gz\n"
                     "  vmperf profile --local -o make.svg -- make",
         .groups = groups,
@@ -95,12 +146,12 @@ static int parse_and_run(struct profile_flags *request, int argc, char **argv)
         return status;
     if (check_request(request, options.command, &error) < 0)
         return command_fail(STATUS_USAGE, &error);
-    return profile_run(measure, (uint32_t)request->frequency, request->path);
+    return profile_run(measure, &request->options, request->path);
 }
 
 int profile_command(int argc, char **argv)
 {
-    struct profile_flags request = {.frequency = PROFILE_FREQUENCY_DEFAULT};
+    struct profile_flags request = {0};
     int status = parse_and_run(&request, argc, argv);
     measure_options_deinit(&request.measure);
     return status;

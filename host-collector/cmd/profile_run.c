@@ -6,13 +6,13 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "cmd/progress.h"
+#include "cmd/runtime.h"
 #include "collect/profile/fetcher.h"
 #include "io/loop.h"
 #include "perf/event.h"
 #include "views/flame/assemble.h"
-#include "views/flame/ranking.h"
-#include "cmd/runtime.h"
 #include "views/flame/formats.h"
+#include "views/flame/ranking.h"
 
 enum {
     TICK_MS = 100,
@@ -26,8 +26,8 @@ enum {
 
 struct profile_run {
     const struct measure_options *measure;
-    uint32_t frequency;
-    const struct flame_format *format;
+    struct profile_options options;
+    const struct flame_format *format; /* NULL if there is no file to write */
     struct output_file file;
     char partial_name[PATH_MAX]; /* "NAME.partial.html", for a profile that was cut off */
     struct runtime runtime;
@@ -69,6 +69,8 @@ static void announce(const struct profile_run *run, const struct guest_profile *
     bool fell_back = !run->watch.events.count && guest->setup.period_ns;
     if (guest->failure[0])
         log_message("%s: %s", guest->vm.name, guest->failure);
+    else if (guest->setup.off_cpu)
+        log_message("%s: tracing where threads sleep", guest->vm.name);
     else
         log_message("%s: sampling %s at %u Hz%s", guest->vm.name, guest->setup.event, guest->setup.frequency,
                     fell_back ? ", since no PMU here can sample cycles (\"vmperf check\" says why)" : "");
@@ -161,7 +163,7 @@ static int on_starting(void *context, struct error *error)
                                     .changed = advance,
                                     .context = run};
         VEC_PUSH(&run->fetchers, fetcher);
-        fetcher_start(fetcher, guest->link, &run->watch, run->frequency);
+        fetcher_start(fetcher, guest->link, &run->watch, &run->options);
     }
     enter(run, FETCHER_STARTING);
     session_hold(run->session);
@@ -187,15 +189,17 @@ static void drop_if_too_large(struct guest_profile *guest)
     if (flame_folded_size(&guest->copy.tree) <= FOLDED_SIZE_MAX)
         return;
     TEXT_COPY(guest->failure, "its folded stacks would take more than 1 GiB: write .pb.gz or .html");
-    guest->samples = 0;
+    guest->samples = guest->weight = 0;
 }
 
-static void assemble(struct profile_run *run, struct report *report)
+static void assemble(struct profile_run *run, struct report *report, bool keeps_addresses)
 {
+    report_init(report);
+    report->keeps_addresses = keeps_addresses;
     AUTO_FREE const struct guest_profile **guests = memory_allocate(run->fetchers.count, sizeof *guests);
     for (size_t i = 0; i < run->fetchers.count; i++) {
         guests[i] = &run->fetchers.items[i]->gathered;
-        if (run->format->write == flame_write_folded)
+        if (run->format && run->format->write == flame_write_folded)
             drop_if_too_large(&run->fetchers.items[i]->gathered);
     }
     struct snapshot totals = {0};
@@ -213,11 +217,16 @@ static void print_facts(const struct report_guest *guest)
         printf("  %-8s %s (%s)\n", fact->label, fact->value, fact->detail);
 }
 
-static int write_file(struct profile_run *run, const struct report *report, enum output_step step, struct error *error)
+static int write_file(struct profile_run *run, const struct report *report, enum output_step step,
+                      struct error *error)
 {
     if (!output_file_stream(&run->file, error))
         return -1;
-    run->format->write(run->file.stream, report);
+    struct report detailed = {0};
+    if (run->format->has_addresses)
+        assemble(run, &detailed, true);
+    run->format->write(run->file.stream, run->format->has_addresses ? &detailed : report);
+    report_deinit(&detailed);
     return output_file_flush(&run->file, error) < 0 ? -1 : runtime_output_step(&run->runtime, step, error);
 }
 
@@ -233,22 +242,26 @@ static int conclude(struct profile_run *run, const struct report *report, int st
         for (size_t note = 0; began && note < heading->notes.count; note++)
             log_message("%s: %s", heading->name, heading->notes.items[note].text);
     }
-    if (!report->frames.items[0].samples) {
-        log_message("there are no samples, so %s is not written", run->file.name);
+    if (!report->frames.items[0].weight) {
+        if (run->format)
+            log_message("there are no samples, so %s is not written", run->file.name);
+        else
+            log_message("there are no samples");
         return status ? status : STATUS_FAILED;
     }
     /* The file comes first: it must not depend on whether anyone reads the table. */
     struct error error;
-    int written = write_file(run, report, cut_off ? OUTPUT_PUBLISH_PARTIAL : OUTPUT_PUBLISH, &error);
+    int written =
+        run->format ? write_file(run, report, cut_off ? OUTPUT_PUBLISH_PARTIAL : OUTPUT_PUBLISH, &error) : 0;
     VEC_EACH(guest, &report->guests)
         print_facts(guest);
     ranking_write(stdout, report, FUNCTIONS_SHOWN);
     command_flush_output();
     if (written < 0)
         return command_fail(STATUS_FAILED, &error);
-    if (cut_off)
+    if (run->format && cut_off)
         log_message("wrote what there is to %s, and nothing to %s", run->partial_name, run->file.name);
-    else
+    else if (run->format)
         log_message("wrote %s", run->file.name);
     /* Of every VM of the host, some may well have no agent; one that was asked for is missed. */
     bool failed = cut_off || (left_out && vm_filter_is_set(&run->measure->filter));
@@ -274,26 +287,35 @@ static int measure_and_write(struct profile_run *run)
     if (!measured)
         return run->declined && has_unknown_event(&run->watch) ? STATUS_USAGE : status;
     struct report report;
-    report_init(&report);
-    assemble(run, &report);
+    assemble(run, &report, false);
     status = conclude(run, &report, status);
     report_deinit(&report);
     return status;
 }
 
-int profile_run(const struct measure_options *measure, uint32_t frequency, const char *path)
+static int open_output(struct profile_run *run, const char *path, struct error *error)
 {
-    struct profile_run run = {.measure = measure, .frequency = frequency, .format = flame_format_of(path)};
-    TEXT_FORMAT(run.partial_name, "%.*s.partial%s", (int)(strlen(path) - strlen(run.format->ending)), path,
-                run.format->ending);
-    const struct output_file_options file_options = {.needs_draft = true, .partial_name = run.partial_name};
+    run->format = flame_format_of(path);
+    run->options.addresses = run->format->has_addresses;
+    TEXT_FORMAT(run->partial_name, "%.*s.partial%s", (int)(strlen(path) - strlen(run->format->ending)), path,
+                run->format->ending);
+    const struct output_file_options file_options = {.needs_draft = true, .partial_name = run->partial_name};
+    if (output_file_open(&run->file, path, &file_options, error) < 0)
+        return -1;
+    runtime_plan_output(&run->runtime, &run->file);
+    return 0;
+}
+
+int profile_run(const struct measure_options *measure, const struct profile_options *options,
+                const char *path)
+{
+    struct profile_run run = {.measure = measure, .options = *options};
     struct error error;
-    if (output_file_open(&run.file, path, &file_options, &error) < 0)
+    if (path && open_output(&run, path, &error) < 0)
         return command_fail(STATUS_FAILED, &error);
-    runtime_plan_output(&run.runtime, &run.file);
 
     watch_copy(&run.watch, &measure->watch);
-    const struct session_options options = {
+    const struct session_options session = {
         .measure = measure,
         .hooks = {.context = &run,
                   .message = on_message,
@@ -304,12 +326,13 @@ int profile_run(const struct measure_options *measure, uint32_t frequency, const
         .no_counting = true,
     };
     int status;
-    run.session = runtime_start_session(&run.runtime, options, &status);
+    run.session = runtime_start_session(&run.runtime, session, &status);
     if (run.session)
         status = measure_and_write(&run);
     session_destroy(run.session);
     runtime_deinit(&run.runtime);
-    output_file_close(&run.file);
+    if (path)
+        output_file_close(&run.file);
     VEC_EACH(fetcher, &run.fetchers) {
         fetcher_deinit(*fetcher);
         free(*fetcher);

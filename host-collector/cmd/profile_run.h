@@ -2,6 +2,8 @@
 #pragma once
 
 #include "collect/session/measure_options.h"
+#include "model/profile.h"
 
-/* The ending of `path` must name a format. Returns the exit status. */
-int profile_run(const struct measure_options *measure, uint32_t frequency, const char *path);
+/* `path` is NULL, or its ending names a format. Returns the exit status. */
+int profile_run(const struct measure_options *measure, const struct profile_options *options,
+                const char *path);

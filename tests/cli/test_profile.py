@@ -29,9 +29,9 @@ def test_three_quarters_and_one_quarter(vmperf, workloads, tmp_path):
     stacks = Folded(path.read_text())
     assert_shares(stacks)
     hottest = stacks.stacks.most_common(1)[0][0]
-    assert hottest == ("shares", "__libc_start_call_main", "main", "take_turns", "three_quarters")
+    assert hottest[:2] == ("shares", "_start") and hottest[-3:] == ("main", "take_turns", "three_quarters")
     assert re.search(r"sampling (cycles|cpu-clock) at \d+ Hz", result.stderr)
-    assert "cut short" not in result.stderr
+    assert "truncated" not in result.stderr
     assert re.search(r"function +file\n +7\d\.\d% +7\d\.\d% +[\d,]+ +three_quarters +shares\n", result.stdout)
     assert re.search(r"steal +not measured", result.stdout)
     assert list(tmp_path.iterdir()) == [path]
@@ -134,7 +134,8 @@ def test_another_event_is_weighed_by_its_count(vmperf, tmp_path):
 def test_lost_samples_are_stated(vmperf_path, agent, start, workloads, tmp_path):
     busy = start(workloads / "shares", 300_000_000, "--wait", ready="ready")
     collector = start(vmperf_path, "profile", "--agent", agent.address, "-p", busy.pid, "-F", 500, "-e",
-                      "cpu-clock:u", "-o", tmp_path / "out.folded", "--", "sh", "-c", "read line")
+                      "cpu-clock:u", "--call-graph", "fp", "-o", tmp_path / "out.folded", "--", "sh", "-c",
+                      "read line")
     collector.wait_for_line("sampling", "stderr")
     agent.signal(signal.SIGSTOP)
     # Each mapping of code is a record, and they fill the ring in no time.
@@ -207,7 +208,10 @@ def test_a_file_is_replaced_only_by_a_complete_one(workloads, tmp_path):
 
 
 @pytest.mark.parametrize("arguments, cause", [
-    ([], "-o FILE"),
+    (["--call-graph", "lbr"], "auto, fp or dwarf"),
+    (["--call-graph", "fp,8192"], "takes no size"),
+    (["--call-graph", "dwarf,70000"], "65528"),
+    (["--off-cpu", "-e", "cycles"], "takes no -e"),
     (["-o", "out.png"], ".html, .svg, .folded or .pb.gz"),
     (["-o", "out.svg", "-F", "0"], "-F"),
     (["-o", "out.svg", "-e", "cycles,instructions"], "one event"),

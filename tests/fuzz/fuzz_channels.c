@@ -56,18 +56,23 @@ static void run_symbolizer_reply(struct wire_bytes input)
 {
     struct dso_info facts;
     if (child_reply_parse_dso_info(input.data, input.size, &facts))
-        assert(facts.build_id.size <= sizeof facts.build_id.bytes);
+        assert(facts.identity.build_id.size <= BUILD_ID_MAX && !strchr(facts.debug_link, '/'));
     struct symbol_result answers[3];
     if (!child_reply_parse_symbols(input.data, input.size, answers, ARRAY_COUNT(answers)))
         return;
     for (size_t i = 0; i < ARRAY_COUNT(answers); i++)
-        assert(strlen(answers[i].name) < SYMBOL_NAME_SIZE);
+        assert(strlen(answers[i].name) < SYMBOL_NAME_SIZE && answers[i].rule.count <= UNWIND_REGISTERS);
 }
 
 static void seed_symbolizer_reply(struct seeds *seeds)
 {
-    seeds_add(seeds, &(struct dso_info){1, 0, {20, "0123456789"}}, sizeof(struct dso_info));
-    SEEDS_ADD_TEXT(seeds, "12345678main\00012345678\00012345678f\0");
+    seeds_add(seeds, &(struct dso_info){1, 0, {.build_id = {20, "0123456789"}}, "app.debug"},
+              sizeof(struct dso_info));
+    byte_vec reply = {0};
+    for (int i = 0; i < 3; i++)
+        child_reply_append_symbol(&reply,
+                                  &(struct symbol_result){i ? "" : "main", .rule = unwind_rule_at_entry()});
+    seeds_take(seeds, &reply);
 }
 
 static void run_broker_requests(struct wire_bytes input)

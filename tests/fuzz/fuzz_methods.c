@@ -26,9 +26,9 @@ static void run_small_messages(struct wire_bytes input)
     if (facts_decode_request(input, &request, &flag, NULL) == 0)
         assert(request.required_count <= FACTS_REQUIRED_MAX);
     struct watch watch = {0};
-    uint32_t frequency;
-    if (profile_decode_start(input, &watch, &frequency, NULL) == 0)
-        assert(frequency >= 1);
+    struct profile_options options;
+    if (profile_decode_start(input, &watch, &options, NULL) == 0)
+        assert(options.frequency >= 1 && options.stack_size <= PROFILE_STACK_SIZE_MAX);
     watch_deinit(&watch);
     struct profile_setup setup = {0};
     if (profile_decode_started(input, &setup, NULL) == 0)
@@ -44,10 +44,11 @@ static void seed_small_messages(struct seeds *seeds)
     seeds_take(seeds, &bytes);
     struct watch watch = make_watch();
     VEC_REMOVE(&watch.selectors, 1);
-    profile_encode_start(&watch, 99, &bytes);
+    profile_encode_start(&watch, &(struct profile_options){99, CALL_GRAPH_DWARF, 8192, .off_cpu = true},
+                         &bytes);
     watch_deinit(&watch);
     seeds_take(seeds, &bytes);
-    profile_encode_started(&(struct profile_setup){"cpu-clock", 99, 10101010}, &bytes);
+    profile_encode_started(&(struct profile_setup){"cpu-clock", 99, .period_ns = 10101010}, &bytes);
     seeds_take(seeds, &bytes);
     timeline_encode_beacon_request(&(struct beacon_request){7, true}, &bytes);
     seeds_take(seeds, &bytes);
@@ -103,11 +104,15 @@ static void seed_pages(struct seeds *seeds)
     struct calltree tree = {0};
     struct page_cursor cursor = {0};
     calltree_init(&tree, 2);
-    uint32_t file = calltree_name(&tree, FRAME_FILE, "/bin/app", 0, true);
+    const struct file_identity identity = {{4, "abcd"}, {4096, 8192, 100}};
+    uint32_t file =
+        calltree_intern(&tree, &(struct frame_name){"/bin/app", FRAME_FILE, .identity = &identity}, true);
     uint32_t node = calltree_child(&tree, 1, calltree_name(&tree, FRAME_PROCESS, "app", 0, true), true);
     byte_vec input = {0}, piece = {0};
     for (char name[] = "a"; name[0] <= 'c'; name[0]++) {
-        node = calltree_child(&tree, node, calltree_name(&tree, FRAME_USER, name, file, true), true);
+        struct frame_name address = {
+            "", FRAME_USER, file, calltree_name(&tree, FRAME_USER, name, file, true), 8200, NULL};
+        node = calltree_child(&tree, node, calltree_intern(&tree, &address, true), true);
         calltree_count(&tree, node, 3, 3000);
         struct profile_page page = {.weighted = true};
         calltree_take_page(&tree, &cursor, &page);

@@ -25,7 +25,8 @@ LAYERS = {
 
 # The start of a library's header names, and the library's name after "system::".
 LIBRARIES = {
-    "bpf/": "bpf", "curses.h": "ncursesw", "demangle.h": "iberty", "gelf.h": "elf", "jansson.h": "jansson",
+    "bpf/": "bpf", "curses.h": "ncursesw", "demangle.h": "iberty", "gelf.h": "elf",
+    "elfutils/": "dw", "lzma.h": "lzma", "jansson.h": "jansson",
     "libelf.h": "elf", "libiberty/": "iberty", "microhttpd.h": "microhttpd", "perfmon/": "pfm",
     "protobuf-c/": "protobuf-c", "sqlite3.h": "sqlite", "uv.h": "uv", "zlib.h": "z",
 }

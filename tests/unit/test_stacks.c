@@ -34,11 +34,14 @@ static void test_a_new_mapping_takes_the_place_of_what_it_overlaps(void **state)
     }
     maps_table_apply(&table,
                      &(struct perf_record){.type = PERF_RECORD_FORK, .pid = 8, .tid = 8, .other_pid = 7});
+    struct sample_batch batch = {.number = 1};
+    maps_table_copy_to_batch(&table, maps_table_get(&table, 8), &batch);
     for (uint64_t address = 0; address < ARRAY_COUNT(truth); address++) {
-        const struct code_mapping *mapping = process_maps_find(maps_table_get(&table, 8), address);
+        const struct code_mapping *mapping = batch_find_mapping(&batch, batch.processes.items, address);
         assert_int_equal(mapping ? mapping->file->inode : 0, truth[address].inode);
         assert_int_equal(mapping ? address - mapping->start + mapping->offset : 0, truth[address].offset);
     }
+    batch_deinit(&batch);
     maps_table_deinit(&table);
 }
 
@@ -90,23 +93,24 @@ static void test_a_full_tree_keeps_every_sample_and_its_function(void **state)
     file->kind = CODE_UNKNOWN;
     file->path[0] = 'f';
     struct random random = random_seeded(2);
-    struct sample_batch batch = {0};
-    VEC_ADD(&batch.locations)->file = file;
+    struct sample_batch batch = {.number = 1};
+    uint32_t process = batch_add_process(&batch, 7, 1, &(struct code_mapping){0, 1024, 0, file}, 1, NULL);
     for (uint32_t i = 0; i < SAMPLES; i++) {
-        *VEC_ADD(&batch.samples) = (struct raw_sample){3, {{1}}, "busy", i * DEPTH, DEPTH, false};
+        uint64_t chain[DEPTH];
         for (int depth = 0; depth < DEPTH; depth++)
-            *VEC_ADD(&batch.frames) =
-                (struct raw_frame){file, depth ? 2 + random_below(&random, 999) : i % 4 == 0};
+            chain[depth] = depth ? 3 + random_below(&random, 999) : i % 4 == 0;
+        batch_add_sample(&batch, &(struct raw_sample){3, {{1}}, "busy", .process = process},
+                         &(struct sample_stack){.user = {chain, .chain_count = DEPTH}});
     }
     struct stack_aggregate aggregate;
-    aggregate_init(&aggregate, 1, false);
+    aggregate_init(&aggregate, 1, &(struct profile_options){.call_graph = CALL_GRAPH_FP}, false);
     aggregate_add(&aggregate, &batch);
-    assert_true(aggregate.abridged > 0 && aggregate.tree.nodes.count <= PROFILE_NODES_MAX);
+    assert_true(aggregate.counter.abridged > 0 && aggregate.counter.tree.nodes.count <= PROFILE_NODES_MAX);
 
     struct calltree_copy copy = {0};
     calltree_init(&copy.tree, 1);
-    send_all(&aggregate.tree, &aggregate.cursor, &copy);
-    assert_int_equal(send_all(&aggregate.tree, &aggregate.cursor, &copy), 0);
+    send_all(&aggregate.counter.tree, &aggregate.cursor, &copy);
+    assert_int_equal(send_all(&aggregate.counter.tree, &aggregate.cursor, &copy), 0);
 
     struct report report;
     make_report(&report, &copy.tree, 0);
@@ -127,18 +131,18 @@ static void test_the_most_names_that_an_agent_keeps_are_accepted(void **state)
 {
     (void)state;
     struct stack_aggregate aggregate;
-    aggregate_init(&aggregate, 1, false);
+    aggregate_init(&aggregate, 1, &(struct profile_options){.call_graph = CALL_GRAPH_FP}, false);
     char text[FRAME_TEXT_SIZE];
     uint32_t last = 0;
     for (int i = 0; i < 9000; i++) {
         TEXT_FORMAT(text, "\033%01000d", i);
         last = frame_resolver_intern(&aggregate.resolver, FRAME_USER, text, 0);
     }
-    assert_string_equal(aggregate.tree.names.items[last].text, "[more names]");
+    assert_string_equal(aggregate.counter.tree.names.items[last].text, "[more names]");
     struct calltree_copy copy = {0};
     calltree_init(&copy.tree, 1);
-    send_all(&aggregate.tree, &aggregate.cursor, &copy);
-    assert_int_equal(copy.tree.text_size, aggregate.tree.text_size);
+    send_all(&aggregate.counter.tree, &aggregate.cursor, &copy);
+    assert_int_equal(copy.tree.text_size, aggregate.counter.tree.text_size);
     calltree_copy_deinit(&copy);
     aggregate_deinit(&aggregate);
 }

@@ -13,6 +13,7 @@
 #include "support/unit.h"
 #include "symbols/child.h"
 #include "symbols/demangle.h"
+#include "symbols/elf_file.h"
 #include "symbols/jit_map.h"
 #include "symbols/kallsyms.h"
 #include "symbols/sandbox.h"
@@ -142,10 +143,12 @@ static uint64_t search_elf(const uint8_t *bytes, size_t size, const char *wanted
     uint64_t found = 0;
     bool usable = elf_file_init(&file, exact, size);
     for (uint64_t at = 0; usable && at < size; at += 16) {
-        uint64_t offset = at;
-        const char *name = elf_file_find(&file, &offset);
-        assert_true(offset <= at);
-        if (!found && name && strstr(name, wanted))
+        struct elf_location location;
+        struct unwind_rule rule;
+        elf_file_find(&file, at, &location);
+        elf_file_unwind(&file, location.address, &rule);
+        assert_true(location.function_offset <= at);
+        if (!found && strstr(location.name, wanted))
             found = at;
     }
     elf_file_deinit(&file);
@@ -194,12 +197,12 @@ static void test_a_child_that_dies_is_replaced(void **state)
         struct symbol_result answer;
         struct error error;
         assert_int_equal(symbolizer_load(&symbolizer, 1, DSO_ELF, fd, &facts, &error), 0);
-        assert_int_equal(symbolizer_find(&symbolizer, 1, &offset, 1, &answer, &error), 0);
+        assert_int_equal(symbolizer_find(&symbolizer, 1, &offset, 1, true, &answer, &error), 0);
         assert_non_null(strstr(answer.name, "clock_getres"));
 
         /* The file's owner takes its pages from under the child. */
         assert_int_equal(ftruncate(fd, 0), 0);
-        assert_int_equal(symbolizer_find(&symbolizer, 1, &offset, 1, &answer, &error), -1);
+        assert_int_equal(symbolizer_find(&symbolizer, 1, &offset, 1, true, &answer, &error), -1);
         assert_int_equal(error.code, EPIPE);
         assert_int_equal(symbolizer.generation, life + 1);
     }

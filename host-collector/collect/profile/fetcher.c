@@ -42,6 +42,7 @@ static void call(struct fetcher *fetcher, const char *method, byte_vec *request,
 static void note_page(struct guest_profile *gathered, const struct profile_page *page)
 {
     gathered->flaws = page->flaws;
+    gathered->sleeps = page->sleeps;
     VEC_EACH(selector, &page->matched)
         gathered->matched[*selector] = true;
     VEC_EACH(selector, &page->denied)
@@ -128,6 +129,9 @@ static void on_started(void *context, const struct wire_bytes *body, const struc
         fetcher_abandon(fetcher, failure->code ? "the agent was lost" : failure->text);
     } else if (profile_decode_started(*body, &setup, &error) < 0) {
         reject(fetcher, &error);
+    } else if (setup.off_cpu != fetcher->off_cpu) {
+        error_format(&error, 0, "it is not of the kind that was asked for");
+        reject(fetcher, &error);
     } else {
         fetcher->gathered.setup = setup;
         fetcher->stage = FETCHER_SAMPLING;
@@ -135,8 +139,31 @@ static void on_started(void *context, const struct wire_bytes *body, const struc
     fetcher->changed(fetcher->context);
 }
 
-void fetcher_start(struct fetcher *fetcher, struct link *link, const struct watch *watch, uint32_t frequency)
+/* An agent of version 0.1.0 ignores all options but the frequency, and follows only frame pointers. */
+static void start_old_agent(struct fetcher *fetcher, byte_vec *request, const struct profile_options *options)
 {
+    const char *needed = options->off_cpu                          ? "--off-cpu"
+                         : options->per_thread                     ? "--per-thread"
+                         : options->call_graph == CALL_GRAPH_DWARF ? "--call-graph dwarf"
+                                                                   : NULL;
+    char text[PROFILE_NOTE_SIZE];
+    if (needed) {
+        TEXT_FORMAT(text, "its agent is too old for %s: upgrade vmperf-agent in the guest", needed);
+        fetcher_abandon(fetcher, text);
+        return;
+    }
+    if (options->call_graph == CALL_GRAPH_AUTO)
+        TEXT_COPY(
+            VEC_ADD(&fetcher->gathered.notes)->text,
+            "its agent is too old to unwind stacks, and follows only frame pointers: upgrade vmperf-agent in "
+            "the guest");
+    call(fetcher, METHOD_PROFILE_START, request, on_started);
+}
+
+void fetcher_start(struct fetcher *fetcher, struct link *link, const struct watch *watch,
+                   const struct profile_options *options)
+{
+    fetcher->off_cpu = options->off_cpu;
     calltree_init(&fetcher->gathered.copy.tree, watch->selectors.count);
     fetcher->link = link;
     if (!link || link_status(link) != AGENT_CONNECTED) {
@@ -152,7 +179,11 @@ void fetcher_start(struct fetcher *fetcher, struct link *link, const struct watc
         fetcher_abandon(fetcher, "the agent does not profile: it was started with --no-profile");
     } else {
         byte_vec request = {0};
-        profile_encode_start(watch, frequency, &request);
-        call(fetcher, METHOD_PROFILE_START, &request, on_started);
+        profile_encode_start(watch, options, &request);
+        if (link_offers(link, METHOD_PROFILE_START_2))
+            call(fetcher, METHOD_PROFILE_START_2, &request, on_started);
+        else
+            start_old_agent(fetcher, &request, options);
+        VEC_FREE(&request);
     }
 }

@@ -15,7 +15,7 @@ struct fetcher {
     struct guest_profile gathered;
     enum fetcher_stage stage;
     struct link *link;
-    bool waiting, stop_sent;
+    bool off_cpu, waiting, stop_sent;
     unsigned pages_in_a_row;
 
     /* Told of each reply, and never from inside a call to the fetcher. */
@@ -24,7 +24,8 @@ struct fetcher {
 };
 
 /* The caller has set `gathered.vm`, `changed` and `context`, and zeroed the rest. `link` may be NULL. */
-void fetcher_start(struct fetcher *fetcher, struct link *link, const struct watch *watch, uint32_t frequency);
+void fetcher_start(struct fetcher *fetcher, struct link *link, const struct watch *watch,
+                   const struct profile_options *options);
 void fetcher_deinit(struct fetcher *fetcher);
 
 /* Asks for what is new, unless an answer is still awaited. */

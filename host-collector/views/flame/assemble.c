@@ -34,7 +34,7 @@ static bool choose_unit(struct report *report, const struct guest_profile *const
     bool mixed = false;
     for (size_t i = 0; i < count; i++) {
         const struct profile_setup *setup = &guests[i]->setup;
-        if (!guests[i]->samples)
+        if (!guests[i]->weight)
             continue;
         if (!report->event[0]) {
             TEXT_COPY(report->event, setup->event);
@@ -42,9 +42,11 @@ static bool choose_unit(struct report *report, const struct guest_profile *const
         }
         mixed |= !text_equal(report->event, setup->event);
         report->timed |= setup->period_ns != 0;
+        report->off_cpu |= setup->off_cpu;
         if (report->period_ns != setup->period_ns)
             report->period_ns = 0;
     }
+    mixed &= !report->off_cpu;
     report->timed |= mixed;
     return mixed;
 }
@@ -90,13 +92,15 @@ void profile_assemble(struct report *report, const struct guest_profile *const *
 {
     write_title(report, guests, count, watch);
     bool mixed = choose_unit(report, guests, count);
+    if (report->off_cpu)
+        TEXT_APPEND(report->title, " (time asleep)");
     for (size_t i = 0; i < count; i++) {
         const struct guest_profile *guest = guests[i];
         struct report_guest *heading = VEC_ADD(&report->guests);
         heading_make(heading, guest, watch, host_side_of(totals, &guest->vm));
-        if (!guest->samples)
+        if (!guest->weight)
             continue;
-        double scale = 1;
+        double scale = report->off_cpu ? 1e-3 : 1;
         if (mixed && !guest->setup.period_ns) {
             double cpu_ns = (double)guest->samples * (double)NS_PER_SECOND / guest->setup.frequency;
             scale = cpu_ns / (double)guest->weight;

@@ -10,7 +10,7 @@ uint64_t flame_folded_size(const struct calltree *tree)
     for (uint32_t i = (uint32_t)tree->roots; i < tree->nodes.count; i++) {
         const struct call_node *node = &tree->nodes.items[i];
         lengths[i] = lengths[node->parent] + (uint32_t)strlen(calltree_name_of(tree, i)->text) + 1;
-        size += node->samples ? lengths[i] : 0;
+        size += node->weight ? lengths[i] : 0;
     }
     return size;
 }
@@ -33,7 +33,7 @@ void flame_write_folded(FILE *out, const struct report *report)
     uint32_t stack[REPORT_DEPTH_MAX + 1] = {0};
     VEC_EACH(frame, &report->frames) {
         stack[frame->depth] = frame->name;
-        if (!frame->self_samples)
+        if (!frame->self_weight)
             continue;
         for (uint32_t depth = 1; depth <= frame->depth; depth++) {
             write_name(out, report_name(report, stack[depth])->text);

@@ -4,10 +4,10 @@
 #include "base/text.h"
 
 static const struct flame_format formats[] = {
-    {".html", flame_write_html},
-    {".svg", flame_write_svg},
-    {".folded", flame_write_folded},
-    {".pb.gz", flame_write_pprof},
+    {".html", flame_write_html, false},
+    {".svg", flame_write_svg, false},
+    {".folded", flame_write_folded, false},
+    {".pb.gz", flame_write_pprof, true},
 };
 
 const struct flame_format *flame_format_of(const char *path)

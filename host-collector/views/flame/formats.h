@@ -9,6 +9,7 @@ struct flame_format {
     const char *ending;
     /* The report is laid out and has samples. Errors are left in the stream. */
     void (*write)(FILE *out, const struct report *report);
+    bool has_addresses; /* its report's frames may be addresses */
 };
 
 #define FLAME_ENDINGS ".html, .svg, .folded or .pb.gz"

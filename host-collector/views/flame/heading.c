@@ -4,8 +4,8 @@
 
 #include "analysis/derived.h"
 #include "analysis/figures.h"
-#include "base/scope.h"
 #include "base/text.h"
+#include "views/flame/chains.h"
 
 enum {
     REASONS_SHOWN = 3,
@@ -26,10 +26,35 @@ static struct report_fact *add_fact(struct report_guest *heading, const char *la
 static void add_sampling(struct report_guest *heading, const struct guest_profile *gathered)
 {
     char number[TEXT_NUMBER_SIZE];
-    struct report_fact *fact = add_fact(heading, "event", gathered->setup.event);
-    TEXT_FORMAT(fact->detail, "sampled at %u Hz", gathered->setup.frequency);
+    const struct profile_setup *setup = &gathered->setup;
+    struct report_fact *fact = add_fact(heading, "event", setup->event);
+    if (setup->period)
+        TEXT_FORMAT(fact->detail, "a sample every %s, about %u Hz", text_thousands(setup->period, number),
+                    setup->frequency);
+    else
+        TEXT_FORMAT(fact->detail, "sampled at %u Hz", setup->frequency);
     fact = add_fact(heading, "samples", text_thousands(gathered->samples, number));
     TEXT_FORMAT(fact->detail, "%s lost", text_thousands(gathered->flaws.lost, number));
+}
+
+static void add_sleeps(struct report_guest *heading, const struct guest_profile *gathered)
+{
+    char number[TEXT_NUMBER_SIZE], sampled[TEXT_NUMBER_SIZE];
+    const struct profile_sleeps *sleeps = &gathered->sleeps;
+    struct report_fact *fact = add_fact(heading, "asleep", text_duration(gathered->weight, number));
+    TEXT_FORMAT(fact->detail, "all threads together, in %s sleep%s", text_thousands(sleeps->count, number),
+                sleeps->count == 1 ? "" : "s");
+    fact = add_fact(heading, "CPU wait", text_duration(sleeps->cpu_wait_ns, number));
+    TEXT_COPY(fact->detail, "runnable in the guest's run queue; not part of the stacks");
+    if (sleeps->sampled >= sleeps->count)
+        return;
+    char time[TEXT_NUMBER_SIZE];
+    ADD_NOTE(heading,
+             "the sleeps were sampled, to keep the cost low: stacks were taken for %s of %s. Each thread's "
+             "time asleep "
+             "is exact, but %s of it is divided among its stacks by estimate; a higher -F takes more stacks",
+             text_thousands(sleeps->sampled, sampled), text_thousands(sleeps->count, number),
+             text_duration(sleeps->estimated_ns, time));
 }
 
 static void add_unmeasured(struct report_guest *heading, const char *label, const struct vm_identity *vm)
@@ -84,7 +109,7 @@ static void add_host_events(struct report_guest *heading, const struct vm_snapsh
     }
 }
 
-static void add_flaws(struct report_guest *heading, const struct profile_flaws *flaws)
+static void add_flaws(struct report_guest *heading, const struct profile_flaws *flaws, uint32_t stack_size)
 {
     char number[TEXT_NUMBER_SIZE];
     if (flaws->lost)
@@ -95,9 +120,15 @@ static void add_flaws(struct report_guest *heading, const struct profile_flaws *
                  text_thousands(flaws->throttled, number));
     if (flaws->too_deep)
         ADD_NOTE(heading,
-                 "call chains that lack their outermost callers, being deeper than "
-                 "kernel.perf_event_max_stack: %s",
-                 text_thousands(flaws->too_deep, number));
+                 "%s call chains lack their outermost callers, because they have more frames than %s",
+                 text_thousands(flaws->too_deep, number),
+                 stack_size ? "a profile holds" : "kernel.perf_event_max_stack");
+    if (flaws->past_copy)
+        ADD_NOTE(heading,
+                 "%s call chains lack their outermost callers, because their stacks are larger than the %u "
+                 "bytes that are copied%s",
+                 text_thousands(flaws->past_copy, number), stack_size,
+                 stack_size < PROFILE_STACK_SIZE_MAX ? ": use --call-graph auto,65528" : "");
     if (flaws->abridged)
         ADD_NOTE(
             heading,
@@ -105,41 +136,46 @@ static void add_flaws(struct report_guest *heading, const struct profile_flaws *
             text_thousands(flaws->abridged, number));
 }
 
-struct chain {
-    uint32_t user_frames;
-    uint32_t last_user_name;
-};
-
-/* A chain that has only the function that was running went no further than the frame pointer's register. */
-static void judge_chains(struct report_guest *heading, const struct calltree *tree)
+static void add_chains(struct report_guest *heading, const struct guest_profile *gathered,
+                       struct chain_quality chains)
 {
-    AUTO_FREE struct chain *chains = memory_allocate(tree->nodes.count, sizeof *chains);
-    AUTO_FREE double *cut_by_file = memory_allocate(tree->names.count, sizeof *cut_by_file);
-    double judged = 0, cut = 0;
-    uint32_t worst = 0;
-    for (uint32_t i = (uint32_t)tree->roots; i < tree->nodes.count; i++) {
-        const struct call_node *node = &tree->nodes.items[i];
-        chains[i] = chains[node->parent];
-        if (frame_is_user_code(calltree_name_of(tree, i)->kind))
-            chains[i] = (struct chain){chains[i].user_frames + 1, node->name};
-        bool abridged =
-            node->parent >= tree->roots && calltree_name_of(tree, node->parent)->kind == FRAME_NOTE;
-        if (!chains[i].user_frames || abridged)
-            continue;
-        judged += (double)node->samples;
-        if (chains[i].user_frames > 1)
-            continue;
-        uint32_t file = tree->names.items[chains[i].last_user_name].file;
-        cut += (double)node->samples;
-        cut_by_file[file] += file ? (double)node->samples : 0;
-        worst = cut_by_file[file] > cut_by_file[worst] ? file : worst;
+    if (!gathered->setup.stack_size) {
+        struct report_fact *fact = add_fact(heading, "stacks", "by frame pointers");
+        TEXT_COPY(fact->detail, "not checked for missing callers");
+        return;
     }
-    if (judged >= CHAINS_JUDGED_MIN && cut > judged / 2)
-        ADD_NOTE(heading,
-                 "%.0f%% of the call chains in user space are cut short for want of frame pointers%s%.*s. "
-                 "Each function's own time is right; to see its callers, build with -fno-omit-frame-pointer",
-                 100 * cut / judged, worst ? ", most in " : "", text_fit(tree->names.items[worst].text, 150),
-                 tree->names.items[worst].text);
+    /* Rounded down, so that 100% means all. */
+    char share[32];
+    TEXT_FORMAT(share, "%.1f%% complete", floor(1000 * (1 - chains.short_share)) / 10);
+    struct report_fact *fact = add_fact(heading, "stacks", share);
+    TEXT_COPY(fact->detail, chains.short_share > 0
+                                ? "of those in user space; the rest start with " FRAME_TEXT_TRUNCATED
+                                : "each goes back to the start of its thread");
+}
+
+static void explain_short_chains(struct report_guest *heading, const struct guest_profile *gathered,
+                                 struct chain_quality chains)
+{
+    const struct profile_flaws *flaws = &gathered->flaws;
+    const char *file = chains.worst_file, *in = file[0] ? ", most in " : "";
+    double too_deep_share = ((double)flaws->too_deep + (double)flaws->past_copy) / chains.samples;
+    if (chains.samples < CHAINS_JUDGED_MIN)
+        return;
+    if (!gathered->setup.stack_size && chains.short_share > 0.5)
+        ADD_NOTE(
+            heading,
+            "%.0f%% of the call chains in user space are cut short for lack of frame pointers%s%.*s. Each "
+            "function's own time is right; to see its callers, use --call-graph auto or build with "
+            "-fno-omit-frame-pointer",
+            100 * chains.short_share, in, text_fit(file, 150), file);
+    else if (gathered->setup.stack_size && chains.short_share - too_deep_share > 0.1)
+        ADD_NOTE(
+            heading,
+            "%.0f%% of the call chains in user space are truncated%s%.*s. Each function's own time is right; "
+            "to "
+            "see its callers, the code needs unwind tables (-fasynchronous-unwind-tables) or frame pointers "
+            "(-fno-omit-frame-pointer; Java: -XX:+PreserveFramePointer)",
+            100 * chains.short_share, in, text_fit(file, 100), file);
 }
 
 static void add_empty_targets(struct report_guest *heading, const struct guest_profile *gathered,
@@ -155,6 +191,7 @@ static void add_empty_targets(struct report_guest *heading, const struct guest_p
         bool everything = selector->kind == TARGET_ALL || selector->kind == TARGET_TOP;
         const char *why = !gathered->matched[i] && !everything ? "it never matched a process"
                           : gathered->denied[i]       ? "its processes may not be sampled without root"
+                          : gathered->setup.off_cpu   ? "none of its threads slept"
                           : gathered->setup.period_ns ? "it was idle, or ran too briefly for this rate"
                                                       : "it was idle, or the event is too rare";
         if (!sampled[i])
@@ -168,8 +205,13 @@ void heading_make(struct report_guest *heading, const struct guest_profile *gath
 {
     TEXT_COPY(heading->name, gathered->vm.name);
     bool began = gathered->setup.frequency != 0;
-    if (began)
+    struct chain_quality chains = chains_judge(&gathered->copy.tree, gathered->setup.stack_size != 0);
+    if (began && gathered->setup.off_cpu)
+        add_sleeps(heading, gathered);
+    else if (began)
         add_sampling(heading, gathered);
+    if (chains.samples)
+        add_chains(heading, gathered, chains);
     add_steal(heading, &gathered->vm, host);
     add_exits(heading, &gathered->vm, host);
     if (host && host->has_host)
@@ -180,6 +222,6 @@ void heading_make(struct report_guest *heading, const struct guest_profile *gath
         add_empty_targets(heading, gathered, watch);
     VEC_EACH(note, &gathered->notes)
         VEC_PUSH(&heading->notes, *note);
-    add_flaws(heading, &gathered->flaws);
-    judge_chains(heading, &gathered->copy.tree);
+    add_flaws(heading, &gathered->flaws, gathered->setup.stack_size);
+    explain_short_chains(heading, gathered, chains);
 }

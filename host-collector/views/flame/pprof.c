@@ -6,6 +6,7 @@
 
 enum {
     CHUNK_SIZE = 64 << 10,
+    PAGE_SIZE_MIN = 4096,
     GZIP_WINDOW_BITS = 15 + 16,
 };
 
@@ -61,7 +62,9 @@ static void write_heading(struct writer *writer, const struct report *report)
     header.units[0].first = add_string(writer, "samples");
     header.units[0].second = add_string(writer, "count");
     header.units[1].first = add_string(writer, report->timed ? "cpu" : report->event);
-    header.units[1].second = add_string(writer, report->timed ? "nanoseconds" : "count");
+    header.units[1].second = add_string(writer, report->off_cpu ? "microseconds"
+                                                : report->timed ? "nanoseconds"
+                                                                : "count");
     pprof_encode_header(&header, next_part(writer));
     VEC_EACH(guest, &report->guests) {
         VEC_EACH(fact, &guest->facts) {
@@ -82,7 +85,7 @@ static uint32_t main_file(const struct report *report)
     VEC_EACH(frame, &report->frames) {
         const struct frame_name *name = report_name(report, frame->name);
         if (frame_is_user_code(name->kind) && frame->weight > most &&
-            !strstr(report_file(report, frame->name), ".so")) {
+            report_file(report, frame->name)[0] == '/' && !strstr(report_file(report, frame->name), ".so")) {
             most = frame->weight;
             file = name->file;
         }
@@ -90,35 +93,57 @@ static uint32_t main_file(const struct report *report)
     return file;
 }
 
+/* The file is described as if it were loaded at the addresses that it was linked for, in whole pages. */
+static void write_mapping(struct writer *writer, const struct report *report, uint32_t file)
+{
+    const struct file_identity *identity = report_name(report, file)->identity;
+    struct pprof_mapping mapping = {.id = file, .file = file};
+    if (identity) {
+        uint64_t into_page = identity->code.address % PAGE_SIZE_MIN;
+        mapping.start = identity->code.address - into_page;
+        mapping.limit = roundup(identity->code.address + identity->code.size, PAGE_SIZE_MIN);
+        mapping.file_offset = identity->code.offset - MIN(into_page, identity->code.offset);
+        char build_id[2 * BUILD_ID_MAX + 1] = "";
+        for (size_t i = 0; i < identity->build_id.size; i++)
+            TEXT_APPEND(build_id, "%02x", identity->build_id.bytes[i]);
+        mapping.build_id = add_string(writer, build_id);
+    }
+    pprof_encode_mapping(&mapping, next_part(writer));
+}
+
 static void write_names(struct writer *writer, const struct report *report)
 {
+    VEC_EACH(name, &report->tree.names)
+        add_string(writer, name->text);
     uint32_t first = main_file(report);
     if (first)
-        pprof_encode_file(first, first, next_part(writer));
-    for (uint32_t number = 0; number < report->tree.names.count; number++) {
+        write_mapping(writer, report, first);
+    for (uint32_t number = 1; number < report->tree.names.count; number++) {
         const struct frame_name *name = report_name(report, number);
-        add_string(writer, name->text);
         if (name->kind == FRAME_FILE && number != first)
-            pprof_encode_file(number, number, next_part(writer));
-        if (number)
-            pprof_encode_function(number, number, name->file, next_part(writer));
+            write_mapping(writer, report, number);
+        if (!name->function)
+            pprof_encode_function(number, number, next_part(writer));
+        pprof_encode_location(number, calltree_function_of(&report->tree, number), name->file, name->address,
+                              next_part(writer));
     }
 }
 
-/* A VM, a target and a process are labels here, which pprof can filter by, and not frames. */
+/* A VM, a target, a process and a thread are labels here, which pprof can filter by, and not frames. */
 static void write_samples(struct writer *writer, const struct report *report)
 {
     int64_t keys[] = {[FRAME_VM] = 0, [FRAME_TARGET] = 0};
     keys[FRAME_VM] = add_string(writer, "vm");
     keys[FRAME_TARGET] = add_string(writer, "target");
     keys[FRAME_PROCESS] = add_string(writer, "process");
+    keys[FRAME_THREAD] = add_string(writer, "thread");
     uint32_t stack[REPORT_DEPTH_MAX + 1] = {0};
     VEC_EACH(frame, &report->frames) {
         stack[frame->depth] = frame->name;
-        if (!frame->self_samples)
+        if (!frame->self_weight)
             continue;
-        uint64_t functions[REPORT_DEPTH_MAX];
-        struct pprof_sample sample = {.functions = functions,
+        uint64_t locations[REPORT_DEPTH_MAX];
+        struct pprof_sample sample = {.locations = locations,
                                       .values = {(int64_t)frame->self_samples, (int64_t)frame->self_weight}};
         uint32_t outermost = 1;
         for (; outermost < frame->depth && sample.label_count < PPROF_LABELS_MAX; outermost++) {
@@ -128,7 +153,7 @@ static void write_samples(struct writer *writer, const struct report *report)
             sample.labels[sample.label_count++] = (struct pprof_pair){key, stack[outermost]};
         }
         for (uint32_t depth = frame->depth; depth >= outermost; depth--)
-            functions[sample.function_count++] = stack[depth];
+            locations[sample.location_count++] = stack[depth];
         pprof_encode_sample(&sample, next_part(writer));
     }
 }

@@ -1,6 +1,8 @@
 #include "views/flame/ranking.h"
 
 #include "base/text.h"
+#include "views/flame/call_paths.h"
+#include "views/flame/short_name.h"
 
 enum {
     NAME_COLUMN_MAX = 64
@@ -22,6 +24,7 @@ struct entry {
 void ranking_make(const struct report *report, size_t frame, ranked_function_vec *ranking)
 {
     struct map entries = {0};
+    struct ranked_function *owners[REPORT_DEPTH_MAX + 1] = {0};
     for (size_t i = frame + 1; i < report->frames.items[frame].end; i++) {
         const struct report_frame *current = &report->frames.items[i];
         struct entry *entry = map_get(&entries, current->name);
@@ -29,8 +32,13 @@ void ranking_make(const struct report *report, size_t frame, ranked_function_vec
             map_put(&entries, current->name, entry = NEW(struct entry));
         struct ranked_function *function = &entry->function;
         function->name = current->name;
-        function->self_samples = quantity_add(function->self_samples, current->self_samples);
-        function->self_weight = quantity_add(function->self_weight, current->self_weight);
+        enum frame_kind kind = report_name(report, current->name)->kind;
+        struct ranked_function *owner = owners[current->depth - 1];
+        if (!report->off_cpu || kind != FRAME_KERNEL || !owner)
+            owner = function;
+        owners[current->depth] = owner;
+        owner->self_samples = quantity_add(owner->self_samples, current->self_samples);
+        owner->self_weight = quantity_add(owner->self_weight, current->self_weight);
         if (i >= entry->counted_until) {
             function->weight = quantity_add(function->weight, current->weight);
             entry->counted_until = current->end;
@@ -39,7 +47,7 @@ void ranking_make(const struct report *report, size_t frame, ranked_function_vec
     size_t cursor = 0;
     for (struct map_entry *slot; (slot = map_next(&entries, &cursor));) {
         struct entry *entry = slot->value;
-        if (entry->function.self_samples)
+        if (entry->function.self_weight)
             VEC_PUSH(ranking, entry->function);
         free(entry);
     }
@@ -53,24 +61,32 @@ static void write_table(FILE *out, const struct report *report, size_t frame, co
     ranked_function_vec ranking = {0};
     ranking_make(report, frame, &ranking);
     ranking.count = MIN(ranking.count, count);
+    char name[FRAME_TEXT_SIZE];
     int width = (int)strlen("function");
     VEC_EACH(function, &ranking)
-        width = MAX(width, MIN(text_width(report_name(report, function->name)->text), NAME_COLUMN_MAX));
+        width = MAX(width,
+                    text_width(short_name(report_name(report, function->name)->text, NAME_COLUMN_MAX, name)));
 
     char number[TEXT_NUMBER_SIZE];
-    fprintf(out, "\n%s: %s sample%s\n", title, text_thousands(whole->samples, number),
-            whole->samples == 1 ? "" : "s");
-    fprintf(out, "%7s %7s %9s  %-*s  %s\n", "self", "total", "samples", width, "function", "file");
+    if (report->off_cpu)
+        fprintf(out, "\n%s: %s\n", title, report_time_asleep(whole->weight, number));
+    else
+        fprintf(out, "\n%s: %s sample%s\n", title, text_thousands(whole->samples, number),
+                whole->samples == 1 ? "" : "s");
+    fprintf(out, "%7s %7s %9s  %-*s  %s\n", "self", "total", report->off_cpu ? "asleep" : "samples", width,
+            "function", "file");
     VEC_EACH(function, &ranking) {
-        const char *name = report_name(report, function->name)->text;
+        short_name(report_name(report, function->name)->text, NAME_COLUMN_MAX, name);
         const char *file = report_file(report, function->name), *slash = strrchr(file, '/');
         fprintf(out, "%6.1f%% %6.1f%% %9s  %-*s  %s\n",
                 100.0 * (double)function->self_weight / (double)whole->weight,
                 100.0 * (double)function->weight / (double)whole->weight,
-                text_thousands(function->self_samples, number), text_field_width(name, width), name,
-                slash ? slash + 1 : file);
+                report->off_cpu ? report_time_asleep(function->self_weight, number)
+                                : text_thousands(function->self_samples, number),
+                text_field_width(name, width), name, slash ? slash + 1 : file);
     }
     VEC_FREE(&ranking);
+    call_paths_write(out, report, frame);
 }
 
 static bool is_group(const struct report *report, size_t frame)

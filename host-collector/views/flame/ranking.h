@@ -13,8 +13,11 @@ struct ranked_function {
 
 typedef VEC(struct ranked_function) ranked_function_vec;
 
-/* Fills an empty vector with the functions under one frame that have time of their own, the hottest first. */
+/* Fills an empty vector with the functions under one frame that have time of their own, the hottest first.
+ * Threads only sleep in the kernel, so in an off-CPU report that time belongs to the function that entered
+ * it.
+ */
 void ranking_make(const struct report *report, size_t frame, ranked_function_vec *ranking);
 
-/* As text: the `count` hottest functions of each guest and target. */
+/* As text: the `count` hottest functions of each guest and target, and their heaviest call paths. */
 void ranking_write(FILE *out, const struct report *report, size_t count);

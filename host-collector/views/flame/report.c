@@ -71,12 +71,16 @@ static uint64_t scale_weight(uint64_t weight, double scale)
 void report_add_tree(struct report *report, const struct calltree *tree, const struct report_place *places,
                      double scale)
 {
-    /* The report's numbers for the guest's. A name's file comes before the name. */
+    /* The report's numbers for the guest's. A name's file and function come before the name. */
     AUTO_FREE uint32_t *names = memory_allocate(tree->names.count, sizeof *names);
     AUTO_FREE uint32_t *nodes = memory_allocate(tree->nodes.count, sizeof *nodes);
     for (size_t i = 1; i < tree->names.count; i++) {
-        const struct frame_name *name = &tree->names.items[i];
-        names[i] = calltree_name(&report->tree, name->kind, name->text, names[name->file], true);
+        struct frame_name name = tree->names.items[i];
+        name.file = names[name.file];
+        name.function = names[name.function];
+        name.identity = report->keeps_addresses ? name.identity : NULL;
+        bool is_merged = name.function && !report->keeps_addresses;
+        names[i] = is_merged ? name.function : calltree_intern(&report->tree, &name, true);
     }
     for (uint32_t root = 0; root < tree->roots; root++) {
         nodes[root] = places[root].node;
@@ -92,6 +96,11 @@ void report_add_tree(struct report *report, const struct calltree *tree, const s
         nodes[i] = calltree_child(&report->tree, nodes[node->parent], names[node->name], true);
         calltree_count(&report->tree, nodes[i], node->samples, scale_weight(node->weight, scale));
     }
+}
+
+const char *report_time_asleep(uint64_t weight, char text[TEXT_NUMBER_SIZE])
+{
+    return text_duration(MIN(weight, QUANTITY_MAX / 1000) * 1000, text);
 }
 
 static int compare_siblings(const void *left, const void *right, void *context)
@@ -122,7 +131,7 @@ static void lay_out(struct report *report, const struct layout *layout, uint32_t
         const struct call_node *child = &layout->sums[layout->order[i]];
         if (child->parent != number)
             break;
-        if (child->samples)
+        if (child->weight)
             lay_out(report, layout, layout->order[i], depth + 1);
     }
     report->frames.items[index].end = (uint32_t)report->frames.count;

@@ -1,6 +1,7 @@
 /* A finished profile of one or more guests: what every format reads. Its text has been through text_clean. */
 #pragma once
 
+#include "base/text.h"
 #include "model/vm.h"
 #include "stacks/calltree.h"
 
@@ -35,13 +36,15 @@ struct report {
     uint64_t wall_ns, span_ns; /* its start and its length */
     VEC(struct report_guest) guests;
 
-    /* What a weight counts: nanoseconds of CPU time if `timed`, else `event`. Shares are of weight. */
+    /* What a weight counts: nanoseconds of CPU time if `timed`, microseconds asleep if `off_cpu`, else
+     * `event`. Shares are of weight. */
     char event[EVENT_NAME_SIZE];
-    bool timed;
-    uint64_t period_ns; /* the weight of every sample, if they all have the same; else 0 */
+    bool timed, off_cpu;
+    bool keeps_addresses; /* otherwise the addresses in a function are merged into one frame */
+    uint64_t period_ns;   /* the weight of every sample, if they all have the same; else 0 */
 
     struct calltree tree; /* with one root; VMs and targets are frames only where there are several */
-    /* From report_lay_out: the frames that have samples, the root first, each before its callees, by name. */
+    /* From report_lay_out: the frames that have weight, the root first, each before its callees, by name. */
     VEC(struct report_frame) frames;
 };
 
@@ -68,6 +71,9 @@ static inline const struct frame_name *report_name(const struct report *report, 
 {
     return &report->tree.names.items[name];
 }
+
+/* For an off-CPU report: "15.2 ms". Returns `text`. */
+const char *report_time_asleep(uint64_t weight, char text[TEXT_NUMBER_SIZE]);
 
 /* The file that a name is in, or "". */
 static inline const char *report_file(const struct report *report, uint32_t name)

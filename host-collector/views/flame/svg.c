@@ -45,11 +45,14 @@ static void write_frame(FILE *out, const struct report *report, const struct rep
 {
     const struct frame_name *name = report_name(report, frame->name);
     double width = width_of(report, frame);
-    char samples[TEXT_NUMBER_SIZE];
+    char number[TEXT_NUMBER_SIZE];
     fputs("<g><title>", out);
     markup_text(out, name->text);
-    fprintf(out, " (%s sample%s, %.2f%%)</title>", text_thousands(frame->samples, samples),
-            frame->samples == 1 ? "" : "s", 100 * width / GRAPH_WIDTH);
+    if (report->off_cpu)
+        fprintf(out, " (%s asleep", report_time_asleep(frame->weight, number));
+    else
+        fprintf(out, " (%s sample%s", text_thousands(frame->samples, number), frame->samples == 1 ? "" : "s");
+    fprintf(out, ", %.2f%%)</title>", 100 * width / GRAPH_WIDTH);
     fprintf(out, "<rect x=\"%.1f\" y=\"%d\" width=\"%.1f\" height=\"%d\" rx=\"2\" fill=\"#%06x\"/>", x, y,
             width > 2 ? width - 0.7 : width, ROW - 1, palette_colour(name));
     double room = (width - 7) / CHARACTER_WIDTH;
