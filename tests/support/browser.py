@@ -22,7 +22,7 @@ LAUNCH = ('exec chromium --headless --remote-debugging-pipe --no-sandbox --no-zy
 class Browser:
     """One tab. `events` has what the page has done: its requests, its errors."""
 
-    def __init__(self, width: int = 1280, height: int = 900):
+    def __init__(self, width: int = 1280, height: int = 900, phone: bool = False):
         self._folder = tempfile.TemporaryDirectory(prefix="vmperf-browser-", ignore_cleanup_errors=True)
         self._process = subprocess.Popen(["sh", "-c", LAUNCH, self._folder.name], stdin=subprocess.PIPE,
                                          stdout=subprocess.PIPE, stderr=subprocess.DEVNULL, bufsize=0,
@@ -36,7 +36,8 @@ class Browser:
         for domain in ("Page", "Runtime", "Network", "Log"):
             self.call(f"{domain}.enable")
         self.call("Emulation.setDeviceMetricsOverride", width=width, height=height, deviceScaleFactor=1,
-                  mobile=False)
+                  mobile=phone)
+        self.call("Emulation.setTouchEmulationEnabled", enabled=phone)
 
     def __enter__(self) -> "Browser":
         return self
@@ -70,6 +71,10 @@ class Browser:
     def click(self, x: float, y: float) -> None:
         for kind in ("mousePressed", "mouseReleased"):
             self.call("Input.dispatchMouseEvent", type=kind, x=x, y=y, button="left", clickCount=1)
+
+    def tap(self, x: float, y: float) -> None:
+        self.call("Input.dispatchTouchEvent", type="touchStart", touchPoints=[{"x": x, "y": y}])
+        self.call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
 
     def hover(self, x: float, y: float) -> None:
         self.call("Input.dispatchMouseEvent", type="mouseMoved", x=x, y=y)

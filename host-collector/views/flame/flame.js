@@ -1,7 +1,8 @@
 // Draws the flame graph and the table of functions. Names come from guests, so they only ever become textContent.
 "use strict";
 
-const ROW_PIXELS = 20;
+const ROW_PIXELS = matchMedia("(pointer: coarse)").matches ? 30 : 20;
+const CHARACTER_PIXELS = 7;
 const NARROWEST_PIXELS = 0.5;
 const LABELLED_PIXELS = 28;
 const RANKED_FUNCTIONS = 20;
@@ -9,6 +10,11 @@ const RANKED_FUNCTIONS = 20;
 const byId = (id) => document.getElementById(id);
 const percent = (part, whole) => (100 * part / whole).toFixed(1) + "%";
 const thousands = (number) => number.toLocaleString("en-US");
+
+function duration(microseconds) {
+    const [size, unit] = microseconds >= 1e6 ? [1e6, "s"] : microseconds >= 1e3 ? [1e3, "ms"] : [1, "µs"];
+    return `${(microseconds / size).toLocaleString("en-US", {maximumSignificantDigits: 3})} ${unit}`;
+}
 
 function element(tag, text) {
     const made = document.createElement(tag);
@@ -18,7 +24,7 @@ function element(tag, text) {
 
 // The data has each frame before its callees. `end` is the index past a frame's last descendant.
 function readFrames(data) {
-    const names = data.names.map(([text, file, colour]) => ({text, colour, file: data.names[file][0]}));
+    const names = data.names.map(([text, file, colour, isKernel]) => ({text, colour, isKernel, file: data.names[file][0]}));
     const frames = [];
     const stack = [];
     for (let at = 0; at < data.frames.length; at += 4) {
@@ -36,14 +42,31 @@ function readFrames(data) {
     return {names, frames};
 }
 
-const {names, frames} = readFrames(JSON.parse(byId("data").textContent));
+const data = JSON.parse(byId("data").textContent);
+const {names, frames} = readFrames(data);
 const root = frames[0];
 let zoomed = root;
+let selected = root;
 let matches = new Set();
 
+const isInView = (frame) => frame.index >= zoomed.index && frame.index < zoomed.end;
+const boxOf = (frame) => byId("frame-" + frame.index);
+
+// A name that does not fit loses its template arguments, and then its outermost scopes.
+function label(text, width) {
+    const room = width / CHARACTER_PIXELS - 1;
+    for (let before = ""; text.length > room && text !== before;)
+        [before, text] = [text, text.replace(/(?!^)<[^<>]*>/g, "")];
+    for (let scope; text.length > room && (scope = /^[^(]+?(::|\/)(?=.)/.exec(text));)
+        text = "…" + text.slice(scope[0].length);
+    return text;
+}
+
 function frameBox(frame, left, width) {
-    const box = element("div", width >= LABELLED_PIXELS ? frame.name.text : "");
+    const box = element("div", width >= LABELLED_PIXELS ? label(frame.name.text, width) : "");
+    box.id = "frame-" + frame.index;
     box.className = "frame";
+    box.classList.toggle("selected", frame === selected);
     box.classList.toggle("caller", frame.depth < zoomed.depth);
     box.classList.toggle("match", matches.has(frame.name));
     box.dataset.index = frame.index;
@@ -78,34 +101,39 @@ function drawGraph() {
     graph.classList.toggle("searching", matches.size > 0);
     graph.style.height = (deepest + 1) * ROW_PIXELS + "px";
     view.scrollTop = view.scrollHeight - fromBottom;
-    byId("reset").disabled = zoomed === root;
+    byId("reset").disabled = byId("out").disabled = zoomed === root;
     // A scroll bar has come or gone.
     if (view.clientWidth < fullWidth)
         drawGraph();
 }
 
-// A stack that has a function several times counts once in its total.
+// A stack that has a function several times counts once in its total. Time asleep belongs to the function that
+// entered the kernel.
 function rankFunctions() {
     const functions = new Map();
+    const owners = [];
     for (const frame of frames.slice(zoomed.index, zoomed.end)) {
         if (!functions.has(frame.name))
             functions.set(frame.name, {name: frame.name, selfWeight: 0, selfSamples: 0, weight: 0, countedUntil: 0});
         const sums = functions.get(frame.name);
-        sums.selfWeight += frame.selfWeight;
-        sums.selfSamples += frame.selfSamples;
+        const owner = owners[frame.depth] = data.offCpu && frame.name.isKernel && owners[frame.depth - 1] || sums;
+        owner.selfWeight += frame.selfWeight;
+        owner.selfSamples += frame.selfSamples;
         if (frame.index >= sums.countedUntil) {
             sums.weight += frame.weight;
             sums.countedUntil = frame.end;
         }
     }
-    return [...functions.values()].filter((sums) => sums.selfSamples).sort((a, b) => b.selfWeight - a.selfWeight);
+    return [...functions.values()].filter((sums) => sums.selfWeight).sort((a, b) => b.selfWeight - a.selfWeight);
 }
 
 function drawRanking() {
-    byId("ranking-title").textContent = "Hottest functions" + (zoomed === root ? "" : " under " + zoomed.name.text);
+    byId("ranking-title").textContent = (data.offCpu ? "Functions that sleep longest" : "Hottest functions") +
+                                        (zoomed === root ? "" : " under " + label(zoomed.name.text, 500));
     const rows = rankFunctions().slice(0, RANKED_FUNCTIONS).map((sums) => {
         const own = percent(sums.selfWeight, zoomed.weight);
-        const cells = [own, percent(sums.weight, zoomed.weight), thousands(sums.selfSamples), sums.name.text, sums.name.file];
+        const amount = data.offCpu ? duration(sums.selfWeight) : thousands(sums.selfSamples);
+        const cells = [own, percent(sums.weight, zoomed.weight), amount, label(sums.name.text, 800), sums.name.file];
         const row = element("tr", "");
         row.append(...cells.map((text) => element("td", text)));
         row.style.setProperty("--share", own);
@@ -113,20 +141,42 @@ function drawRanking() {
             search("^" + sums.name.text.replace(/[\\^$.*+?()[\]{}|]/g, "\\$&") + "$");
             byId("search").scrollIntoView({block: "nearest"});
         };
+        row.tabIndex = 0;
+        row.onkeydown = (event) => event.key === "Enter" && row.click();
         return row;
     });
     byId("ranking").tBodies[0].replaceChildren(...rows);
 }
 
-function describeMatches() {
-    let weight = 0;
-    for (let index = zoomed.index; index < zoomed.end;) {
+// The outermost frames that match, from `top` up.
+function matchingFrames(top) {
+    const found = [];
+    for (let index = top.index; index < top.end;) {
         const frame = frames[index];
-        weight += matches.has(frame.name) ? frame.weight : 0;
+        if (matches.has(frame.name))
+            found.push(frame);
         index = matches.has(frame.name) ? frame.end : index + 1;
     }
-    const share = `${percent(weight, zoomed.weight)} of ${zoomed === root ? "the profile" : "this view"} matches`;
-    byId("matched").textContent = !byId("search").value ? "" : weight ? share : "nothing matches";
+    return found;
+}
+
+function describeMatches() {
+    const weightUnder = (top) => matchingFrames(top).reduce((sum, frame) => sum + frame.weight, 0);
+    const [inView, inAll] = [weightUnder(zoomed), weightUnder(root)];
+    const ofAll = `${percent(inAll, root.weight)} of the profile matches`;
+    byId("next").disabled = !inAll;
+    byId("matched").textContent = !byId("search").value ? ""
+                                  : !inAll ? "nothing matches"
+                                  : zoomed === root ? ofAll
+                                  : inView ? `${ofAll}, and ${percent(inView, zoomed.weight)} of this view`
+                                  : `${ofAll}, but nothing in this view`;
+}
+
+// Goes through the matches from the heaviest down.
+function selectNextMatch() {
+    const found = matchingFrames(root).sort((a, b) => b.weight - a.weight);
+    if (found.length)
+        select(found[(found.indexOf(selected) + 1) % found.length]);
 }
 
 // What is typed matches as plain text and, if it is one, as a regular expression.
@@ -153,41 +203,110 @@ function zoom(frame) {
     describeMatches();
 }
 
+function describe(frame) {
+    const amount = data.offCpu ? `${duration(frame.weight)} asleep`
+                               : `${thousands(frame.samples)} sample${frame.samples === 1 ? "" : "s"}`;
+    const figures = `${percent(frame.weight, root.weight)} of the profile, ${percent(frame.selfWeight, root.weight)} ` +
+                    `in itself; ${amount}`;
+    return [element("div", frame.name.text), element("div", figures), element("div", frame.name.file)];
+}
+
+// Zooms only as far as is needed to show the frame.
+function select(frame) {
+    boxOf(selected)?.classList.remove("selected");
+    selected = frame;
+    if (!boxOf(frame) && !isInView(frame))
+        zoom(root);
+    if (!boxOf(frame)) {
+        let top = frame;
+        while (top.parent && byId("view").clientWidth * frame.weight / top.parent.weight >= LABELLED_PIXELS)
+            top = top.parent;
+        zoom(top);
+    }
+    byId("selection").replaceChildren(...describe(frame));
+    boxOf(frame).classList.add("selected");
+    if (frame !== root || document.activeElement === byId("graph"))
+        boxOf(frame).scrollIntoView({block: "nearest"});
+}
+
+function zoomAndSelect(frame) {
+    zoom(frame);
+    select(frame);
+}
+
 function showTip(event) {
     const tip = byId("tip");
     const frame = frames[event.target.dataset.index];
-    tip.hidden = !frame;
-    if (!frame)
+    tip.hidden = !frame || event.pointerType !== "mouse";
+    if (tip.hidden)
         return;
-    const figures = `${percent(frame.weight, root.weight)} of the profile, ${percent(frame.selfWeight, root.weight)} ` +
-                    `in itself; ${thousands(frame.samples)} sample${frame.samples === 1 ? "" : "s"}`;
-    tip.replaceChildren(element("div", frame.name.text), element("div", figures), element("div", frame.name.file));
+    tip.replaceChildren(...describe(frame));
     tip.style.left = "0";
     const below = event.clientY + 18;
     tip.style.left = Math.max(0, Math.min(event.clientX + 12, innerWidth - tip.offsetWidth - 24)) + "px";
     tip.style.top = (below + tip.offsetHeight < innerHeight ? below : event.clientY - tip.offsetHeight - 8) + "px";
 }
 
+// A finger cannot hover, so its first tap only shows the frame's figures.
+let pointerType = "mouse";
+function onClick(event) {
+    const frame = frames[event.target.dataset.index];
+    if (frame && (pointerType === "mouse" || frame === selected))
+        zoomAndSelect(frame);
+    else if (frame)
+        select(frame);
+}
+
+function heaviestCallee(frame) {
+    const candidates = frames.slice(frame.index + 1, frame.end).filter((other) => other.parent === frame && boxOf(other));
+    return candidates.sort((a, b) => b.weight - a.weight)[0];
+}
+
+function neighbour(frame, step) {
+    const row = frames.slice(zoomed.index, zoomed.end).filter((other) => other.depth === frame.depth && boxOf(other));
+    return row[row.indexOf(frame) + step];
+}
+
+const GRAPH_KEYS = {
+    ArrowUp: () => select(heaviestCallee(selected) ?? selected),
+    ArrowDown: () => select(selected.parent ?? selected),
+    ArrowLeft: () => select(neighbour(selected, -1) ?? selected),
+    ArrowRight: () => select(neighbour(selected, 1) ?? selected),
+    Enter: () => zoomAndSelect(selected),
+    Backspace: () => zoomAndSelect(zoomed.parent ?? root),
+};
+
 function onKey(event) {
     const box = byId("search");
+    if (event.altKey || event.ctrlKey || event.metaKey)
+        return;
     if (event.key === "/" && event.target !== box) {
         event.preventDefault();
         box.select();
+    } else if (event.key === "Enter" && event.target === box) {
+        selectNextMatch();
     } else if (event.key === "Escape" && box.value) {
         search("");
     } else if (event.key === "Escape") {
         zoom(root);
+    } else if (event.target === byId("graph") && Object.hasOwn(GRAPH_KEYS, event.key)) {
+        event.preventDefault();
+        GRAPH_KEYS[event.key]();
     }
 }
 
-byId("graph").onclick = (event) => event.target.dataset.index && zoom(frames[event.target.dataset.index]);
-byId("graph").onmousemove = showTip;
-byId("graph").onmouseleave = () => (byId("tip").hidden = true);
+byId("graph").style.setProperty("--row", ROW_PIXELS - 1 + "px");
+byId("graph").onpointerdown = (event) => (pointerType = event.pointerType);
+byId("graph").onclick = onClick;
+byId("graph").onpointermove = showTip;
+byId("graph").onpointerleave = () => (byId("tip").hidden = true);
 byId("search").oninput = (event) => search(event.target.value);
+byId("next").onclick = selectNextMatch;
+byId("out").onclick = GRAPH_KEYS.Backspace;
 byId("reset").onclick = () => zoom(root);
 addEventListener("keydown", onKey);
 addEventListener("resize", drawGraph);
-zoom(root);
+zoomAndSelect(root);
 // Zooming leaves the root where it is, and with it the frame that was clicked.
 byId("graph").style.minHeight = byId("view").clientHeight + "px";
 byId("view").scrollTop = byId("view").scrollHeight;

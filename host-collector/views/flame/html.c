@@ -45,6 +45,7 @@ static void write_body(FILE *out, const struct report *report)
     fputs(
         "</div>\n<nav><input id=\"search\" type=\"search\" placeholder=\"Search functions ( / )\" "
         "aria-label=\"Search functions\" spellcheck=\"false\">"
+        "<button id=\"next\" disabled>Next match</button><button id=\"out\" disabled>Zoom out</button>"
         "<button id=\"reset\" disabled>Reset zoom</button><output id=\"matched\"></output><ul id=\"legend\">",
         out);
     for (const enum frame_kind *kind = palette_legend; *kind != FRAME_FILE; kind++) {
@@ -53,20 +54,32 @@ static void write_body(FILE *out, const struct report *report)
     }
     fputs("</ul></nav>\n<noscript>The graph needs JavaScript. For a plain picture, write an .svg "
           "file.</noscript>\n"
-          "<div id=\"view\"><div id=\"graph\"></div></div><div id=\"tip\" hidden></div>\n"
-          "<h2 id=\"ranking-title\"></h2><table id=\"ranking\"><thead><tr><th>Self<th>Total<th>Samples"
-          "<th>Function<th>File</thead><tbody></tbody></table>\n",
+          "<div><div id=\"view\"><div id=\"graph\" tabindex=\"0\" role=\"application\" "
+          "aria-label=\"Flame graph\" aria-describedby=\"help\"></div></div>"
+          "<div id=\"selection\" aria-live=\"polite\"></div></div><div id=\"tip\" hidden></div>\n"
+          "<p id=\"help\"><span class=\"keys\">Click a frame to zoom. In the graph, the arrow keys select a "
+          "frame, "
+          "Enter zooms in, Backspace zooms out, and Esc resets.</span>"
+          "<span class=\"touch\">Tap a frame for its figures, and again to zoom.</span></p>\n",
           out);
+    fprintf(out,
+            "<h2 id=\"ranking-title\"></h2><table id=\"ranking\"><thead><tr><th>Self<th>Total<th>%s"
+            "<th>Function<th>File</thead><tbody></tbody></table>\n",
+            report->off_cpu ? "Asleep" : "Samples");
 }
 
-/* "names" has [text, file, colour]; "frames" has a name, a depth, samples and a weight for each in turn. */
+/*
+ * "names" has [text, file, colour, whether it is the kernel's]; "frames" has a name, a depth, samples and a
+ * weight for each in turn.
+ */
 static void write_data(FILE *out, const struct report *report)
 {
-    fputs("<script id=\"data\" type=\"application/json\">{\"names\":[", out);
+    fprintf(out, "<script id=\"data\" type=\"application/json\">{\"offCpu\":%d,\"names\":[", report->off_cpu);
     VEC_EACH(name, &report->tree.names) {
         fputs(name == report->tree.names.items ? "[" : ",\n[", out);
         markup_script_string(out, name->text);
-        fprintf(out, ",%" PRIu32 ",\"#%06x\"]", name->file, palette_colour(name));
+        fprintf(out, ",%" PRIu32 ",\"#%06x\",%d]", name->file, palette_colour(name),
+                name->kind == FRAME_KERNEL);
     }
     fputs("],\n\"frames\":[", out);
     VEC_EACH(frame, &report->frames)
