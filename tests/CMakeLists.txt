@@ -37,6 +37,9 @@ foreach(source ${workloads})
     set_target_properties(workload-${name} PROPERTIES
         OUTPUT_NAME ${name} RUNTIME_OUTPUT_DIRECTORY ${CMAKE_CURRENT_BINARY_DIR}/workloads)
 endforeach()
+foreach(name callers detours sleeps)
+    target_compile_options(workload-${name} PRIVATE -fomit-frame-pointer -momit-leaf-frame-pointer)
+endforeach()
 
 # With every internal library, and so built and instrumented as the product is.
 function(vmperf_linked_program name source)

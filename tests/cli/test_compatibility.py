@@ -110,6 +110,13 @@ def test_profile_gives_known_shares(one_round, start, workloads, tmp_path):
     assert stacks.stacks.most_common(1)[0][0][-3:] == ("main", "take_turns", "three_quarters")
 
 
+@pytest.mark.parametrize("flag", ["--off-cpu", "--per-thread", "--call-graph dwarf"])
+def test_a_profile_flag_that_an_old_agent_lacks_is_named(vmperf, start_agent, released, flag):
+    agent = start_agent(build=released)
+    result = vmperf("profile", "--agent", agent.address, *flag.split(), "-d", 1, check=False)
+    assert result.status == 1 and f"its agent is too old for {flag}: upgrade" in result.stderr
+
+
 def test_both_versions_judge_saved_facts_alike(pair, guest, released, vmperf, tmp_path):
     path = tmp_path / "facts"
     live = pair.vmperf("check", guest, "--save-facts", path, check=False)

@@ -10,7 +10,7 @@ import pytest
 from browser import Browser
 from fake_agent import Envelope, FakeAgent, envelope_pb2, frame, hello, receive
 from profiles import Folded
-from profiling import needs_sampling, profile
+from profiling import SPIN, build, needs_sampling, pprof_shares, profile
 from programs import REPOSITORY, run
 
 with tempfile.TemporaryDirectory() as generated:
@@ -68,20 +68,14 @@ class ProfilingAgent(FakeAgent):
 
 @pytest.fixture
 def write(vmperf, socket_folder, tmp_path):
-    def write_as(ending):
-        with ProfilingAgent(socket_folder / f"agent{ending}", page_of(STACKS), Page()) as agent:
+    def write_as(ending, stacks=STACKS):
+        with ProfilingAgent(socket_folder / f"agent{ending}", page_of(stacks), Page()) as agent:
             result = vmperf("profile", "--agent", f"<i>vm={agent.address}", "-d", "10ms", "-o",
                             tmp_path / f"p{ending}")
         assert "\x1b" not in result.stdout + result.stderr
         return tmp_path / f"p{ending}"
 
     return write_as
-
-
-def pprof_shares(path, *options):
-    top = run("go", "tool", "pprof", "-top", "-nodefraction=0", *options, path, timeout=120)
-    rows = re.findall(r"^ *\S+ +([\d.]+)% +[\d.]+% +\S+ +([\d.]+)%  (.+)$", top.stdout, re.M)
-    return {name: (float(own), float(total)) for own, total, name in rows}
 
 
 @needs_sampling
@@ -92,6 +86,22 @@ def test_pprof_shows_the_shares_of_a_real_profile(workloads, tmp_path):
         assert shares[name][0] == pytest.approx(truth, abs=3)
         assert shares[name][0] == pytest.approx(float(re.search(rf"([\d.]+)% .* {name} ", table)[1]),
                                                 abs=0.06)
+
+
+@needs_sampling
+@pytest.mark.parametrize("flags", [["-no-pie"], ["-fPIE", "-pie"]])
+def test_pprof_adds_source_lines_from_a_binary_on_the_host(tmp_path, flags):
+    source = SPIN + '#line 70 "hot.c"\nvoid hot(void) {\n SPIN(100);\n}\nint main(void) {\n hot();\n}'
+    (tmp_path / "host").mkdir()
+    program = build(tmp_path / "host/app", source, "-g", "-Wl,--build-id", *flags)
+    run("strip", "-o", tmp_path / "app", program)
+    profile(tmp_path / "out.pb.gz", "--", tmp_path / "app")
+    (tmp_path / "app").unlink()
+    build_id = re.search(r"Build ID: (\w+)", run("readelf", "-n", program).stdout)[1]
+    assert f"{tmp_path}/app {build_id}" in run("go", "tool", "pprof", "-raw", tmp_path / "out.pb.gz").stdout
+    shares = pprof_shares(tmp_path / "out.pb.gz", "-lines", "-symbolize=force", program)
+    lines = {re.sub(r" \S*/", " ", name): share for name, share in shares.items()}
+    assert lines["hot hot.c:71"][0] > 80 and lines["main hot.c:74"][1] > 80, lines
 
 
 def test_names_stay_text_in_pprof(write):
@@ -115,23 +125,34 @@ def test_names_stay_text_in_svg_and_widths_are_shares(write):
     assert widths["a;b"] / widths["all"] == pytest.approx(0.2, abs=0.002)
 
 
+class FlamePage(Browser):
+    def frames(self, selector=".frame"):
+        return dict(self.evaluate(f"[...document.querySelectorAll('{selector}')].map("
+                                  "box => [box.textContent, box.getBoundingClientRect().toJSON()])"))
+
+    def text_of(self, selector):
+        return self.evaluate(f"document.querySelector('{selector}').innerText")
+
+    def share(self, name):
+        return self.frames()[name]["width"] / self.frames()["all"]["width"]
+
+    def selected(self):
+        return self.text_of("#selection div")
+
+    def shows_selection(self):
+        return self.evaluate("""{
+            const box = document.querySelector('.selected'), {x, y} = box.getBoundingClientRect();
+            document.elementFromPoint(x + 3, y + 3) === box }""")
+
+
 def test_the_page_draws_zooms_and_searches(write):
-    def frames(selector=".frame"):
-        return dict(browser.evaluate(f"[...document.querySelectorAll('{selector}')].map("
-                                     "box => [box.textContent, box.getBoundingClientRect().toJSON()])"))
-
-    def text_of(selector):
-        return browser.evaluate(f"document.querySelector('{selector}').innerText")
-
-    def share(name):
-        return frames()[name]["width"] / frames()["all"]["width"]
-
     path = write(".html")
-    with Browser() as browser:
+    with FlamePage() as browser:
+        frames, text_of, share = browser.frames, browser.text_of, browser.share
         browser.open(path)
         assert share(MARKUP) == pytest.approx(0.3, abs=0.005)
         assert share("a;b") == pytest.approx(0.2, abs=0.005)
-        assert text_of("h1") == "<i>vm: all" and MARKUP in text_of(".note")
+        assert text_of("h1") == "<i>vm: all" and MARKUP in text_of(".note:last-child")
         assert re.search(r"Steal\s+not measured", text_of("dl"))
 
         serve = frames()["serve"]
@@ -150,6 +171,60 @@ def test_the_page_draws_zooms_and_searches(write):
 
         assert browser.evaluate("document.querySelectorAll('b, h1 i').length") == 0
         assert browser.requests() == [path.as_uri()] and not browser.errors()
+
+
+def test_a_search_finds_what_is_outside_the_zoomed_frame(write):
+    with FlamePage() as page:
+        page.open(write(".html"))
+        serve = page.frames()["serve"]
+        page.click(serve["x"] + 5, serve["y"] + 5)
+        page.press("/")
+        page.type("a;b")
+        assert page.text_of("#matched") == "20.0% of the profile matches, but nothing in this view"
+        page.press("Enter")
+        assert page.selected() == "a;b" and page.shows_selection()
+        page.type("c")
+        assert page.text_of("#matched") == "nothing matches"
+
+
+def test_the_keyboard_moves_and_zooms(write):
+    with FlamePage() as page:
+        page.open(write(".html"))
+        page.evaluate("document.querySelector('#graph').focus()")
+        for key, name in [("ArrowUp", "app"), ("ArrowUp", "main"), ("ArrowUp", "serve"), ("ArrowLeft", "a;b"),
+                          ("ArrowRight", "serve"), ("ArrowRight", "serve"), ("Enter", "serve"),
+                          ("ArrowUp", "parse")]:
+            page.press(key)
+            assert page.selected() == name
+        assert "45.0% of the profile" in page.text_of("#selection") and "a;b" not in page.frames()
+        page.press("Backspace")
+        assert page.selected() == "main" and "a;b" in page.frames() and not page.errors()
+
+
+def test_on_a_phone_a_tap_shows_the_figures_and_a_second_one_zooms(write):
+    with FlamePage(390, 760, phone=True) as page:
+        page.open(write(".html"))
+        page.evaluate("document.querySelector('#selection').scrollIntoView({block: 'end'})")
+        serve = page.frames()["serve"]
+        page.tap(serve["x"] + 9, serve["y"] + 9)
+        assert "75.0% of the profile" in page.text_of("#selection") and "a;b" in page.frames()
+        serve = page.frames()["serve"]
+        page.tap(serve["x"] + 9, serve["y"] + 9)
+        assert "a;b" not in page.frames() and not page.errors()
+
+
+@pytest.mark.parametrize("screen", [(1280, 900, False), (390, 760, True)])
+def test_a_deep_stack_and_a_long_name_can_be_reached_and_read(write, screen):
+    name = "shop::Cart<" + "std::pair<int, long>, " * 40 + "int>::checkout"
+    stacks = {("app", *(f"level{number}" for number in range(250)), name): 1, ("app", "other"): 9999}
+    with FlamePage(*screen) as page:
+        page.open(write(".html", stacks))
+        page.press("/")
+        page.type("checkout")
+        page.press("Enter")
+        assert page.selected() == name and page.shows_selection()
+        assert page.text_of(".selected") == "shop::Cart::checkout"
+        assert page.evaluate("document.documentElement.scrollWidth") <= screen[0]
 
 
 def test_guests_on_different_events_are_weighed_by_time(vmperf, socket_folder, tmp_path):

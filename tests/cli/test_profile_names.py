@@ -1,6 +1,7 @@
 """Where a profile's names come from, and what a bad file costs."""
 
 import os
+import platform
 import random
 import re
 import shutil
@@ -10,16 +11,12 @@ from pathlib import Path
 import pytest
 
 from profiles import Folded
-from profiling import folded, needs_root, needs_sampling
+from profiling import SPIN, build, folded, needs_root, needs_sampling
 from programs import run
 
 pytestmark = needs_sampling
+X86 = platform.machine() == "x86_64"
 
-SPIN = """
-#include <time.h>
-#define SPIN(ms) for (clock_t end = clock() + (ms) * 1000; clock() < end;) \\
-    for (volatile int i = 0; i < 100000; i++)
-"""
 PROGRAM = SPIN + """
 #include <dlfcn.h>
 #include <stdlib.h>
@@ -67,11 +64,6 @@ int main(int argc, char **argv)
     if (!strcmp(how, "late")) write_map(path, code, "JS:*compiled app.js:7");
 }
 """
-
-
-def build(path, source, *flags, language="c"):
-    run("gcc", "-x", language, "-O0", "-fno-stack-protector", "-o", path, "-", *flags, stdin=source)
-    return path
 
 
 @pytest.fixture(scope="module")
@@ -128,6 +120,93 @@ def test_a_brief_process_in_a_root_that_another_process_holds(start, workloads, 
     assert "three_quarters" in stacks.names and "no names from /shares" not in messages
 
 
+@pytest.mark.parametrize("place", ["{}", "{}/.debug", pytest.param("/usr/lib/debug{}", marks=needs_root)])
+@pytest.mark.parametrize("build_id", ["sha1", "none"])
+def test_a_debug_link(tmp_path, place, build_id):
+    program = build(tmp_path / "app", PROGRAM, f"-Wl,--build-id={build_id}")
+    run("objcopy", "--only-keep-debug", program, tmp_path / "names")
+    run("objcopy", "--strip-all", f"--add-gnu-debuglink={tmp_path}/names", program)
+    kept = (tmp_path / "names").rename(tmp_path / "kept")
+    folder = place.format(tmp_path)
+    script = f"mkdir -p {folder} && cp {kept} {folder}/names && {program} && sleep 0.5"
+    command = ["sh", "-c", script]
+    if place.startswith("/usr"):
+        command = ["unshare", "--mount", "sh", "-c", f"mount -t tmpfs none /usr/lib/debug && {script}"]
+    stacks, _ = folded(tmp_path, "--", *command)
+    assert stacks.under("app").percent("hidden") > 30
+
+
+@pytest.mark.parametrize("build_id", ["sha1", "none"])
+def test_another_build_s_debug_file_is_not_used(tmp_path, build_id):
+    program = build(tmp_path / "app", PROGRAM, f"-Wl,--build-id={build_id}")
+    run("objcopy", "--only-keep-debug", program, tmp_path / "names")
+    run("objcopy", "--strip-all", f"--add-gnu-debuglink={tmp_path}/names", program)
+    build(tmp_path / "names", PROGRAM.replace("hidden", "stranger") + "int more;", "-g",
+          f"-Wl,--build-id={build_id}")
+    stacks, _ = folded(tmp_path, "--", program)
+    assert not stacks.names & {"hidden", "stranger"}
+
+
+def test_mini_debug_info(built, tmp_path):
+    mini = tmp_path / "mini"
+    run("objcopy", "--only-keep-debug", built / "program", mini)
+    run("objcopy", "--strip-all", "--keep-symbol=hidden", mini)
+    run("xz", mini)
+    run("objcopy", f"--add-section=.gnu_debugdata={mini}.xz", built / "stripped", tmp_path / "app")
+    stacks, _ = folded(tmp_path, "--", tmp_path / "app")
+    assert stacks.percent("hidden") > 30 and stacks.percent("exported") > 30
+
+
+@pytest.mark.parametrize("flags", [[], ["-Wl,-z,now"], *([["-fcf-protection", "-Wl,-z,ibtplt"]] * X86)])
+def test_a_plt_stub_is_named_after_its_function_and_has_callers(tmp_path, flags):
+    library = build(tmp_path / "library.so", "void nothing(void) {}", "-O2", "-shared", "-fPIC")
+    source = SPIN + "void nothing(void); int main(void) { SPIN(500) { nothing(); nothing(); nothing(); } }"
+    program = build(tmp_path / "app", source, "-O2", *flags, "-x", "none", library)
+    stacks, _ = folded(tmp_path, "--", program)
+    assert stacks.percent_in_order("_start", "main", "nothing@plt") == stacks.percent("nothing@plt") > 0
+    assert not any(name.startswith("app+0x") for name in stacks.names)
+
+
+def test_a_symbol_with_no_size_does_not_take_the_code_after_it(tmp_path):
+    source = '__asm__(".text; .globl unsized; .type unsized, %function; unsized: ret");' + PROGRAM
+    program = build(tmp_path / "app", source, "-fno-toplevel-reorder", "-s", "-Wl,--export-dynamic")
+    stacks, _ = folded(tmp_path, "--", program)
+    assert "unsized" not in stacks.names and stacks.percent("exported") > 30
+
+
+NODE = """
+    function busyPart() { let sum = 0; for (let i = 0; i < 1e6; i++) sum = (sum + i * 3) | 0; return sum }
+    function caller() { return busyPart() + 1 }
+    for (let i = 0; i < 1000; i++) caller()"""
+
+
+def test_node_s_jitdump_names_its_functions_and_their_callers(vmperf, tmp_path):
+    result = vmperf("profile", "--local", "-e", "cpu-clock:u", "-F", 499, "-o", "out.folded", "--", "node",
+                    "--perf-prof", "--interpreted-frames-native-stack", "--no-turbo-inlining", "-e", NODE,
+                    cwd=tmp_path)
+    stacks = Folded((tmp_path / "out.folded").read_text())
+    hottest = stacks.stacks.most_common(1)[0][0]
+    assert list(tmp_path.glob("jit-*.dump")) and "perf map" not in result.stderr
+    assert "busyPart" in hottest[-1] and "caller" in hottest[-2] and hottest[1] != "[truncated]", hottest
+
+
+@pytest.mark.parametrize("command, advice", [
+    (["node", "-e", NODE], "node --perf-basic-prof"),
+    (["/usr/bin/python3", "-c", "for _ in range(5_000_000): pass"], "python3 -X perf"),
+])
+def test_a_runtime_without_a_map_is_told_how_to_write_one(tmp_path, command, advice):
+    stacks, messages = folded(tmp_path, "--", *command)
+    assert advice in messages and not any(".map" in name for name in stacks.names)
+
+
+@pytest.mark.parametrize("library, advice", [("libjvm.so", r"jcmd \d+ Compiler.perfmap"),
+                                             ("libcoreclr.so", "DOTNET_PerfMapEnabled=1")])
+def test_the_runtime_is_known_by_its_library(built, tmp_path, library, advice):
+    shutil.copy(built / "plugin.so", tmp_path / library)
+    _, messages = folded(tmp_path, "--", "env", f"LD_PRELOAD={tmp_path / library}", built / "jit", "never")
+    assert re.search(advice, messages)
+
+
 def test_cpp_rust_and_the_vdso(tmp_path):
     source = SPIN + """
         #include <stdlib.h>
@@ -154,7 +233,7 @@ def test_chains_without_frame_pointers_are_explained(tmp_path):
         #endif
         int main(void) { SPIN(100) LOSE_FRAME(); }"""
     program = build(tmp_path / "bare", source, "-O1", "-fomit-frame-pointer")
-    _, messages = folded(tmp_path, "--", program)
+    _, messages = folded(tmp_path, "--call-graph", "fp", "--", program)
     assert re.search(rf"\d+% of the call chains .* cut short .*{program}.*-fno-omit-frame-pointer", messages)
 
 
@@ -181,7 +260,7 @@ def test_a_jit_map(vmperf, built, tmp_path, how):
 def test_what_stands_in_for_a_jit_map_is_not_read(vmperf, built, tmp_path, how, cause):
     stacks, messages = profile_jit(vmperf, built, tmp_path, how)
     assert cause in messages
-    assert re.fullmatch(r"perf-\d+\.map\+0x[0-9a-f]+", stacks.own().most_common(1)[0][0])
+    assert stacks.own().most_common(1)[0][0] == "[jit]"
     assert "main" in stacks.names
 
 

@@ -44,6 +44,42 @@ def test_shares_on_cpu_clock_without_a_vpmu(x86):
     assert_shares(stacks)
 
 
+def test_callers_are_found_without_frame_pointers(lab):
+    # Over a thousand samples in either lab.
+    sorts, rate = (3200, 999) if lab.arch == "arm64" else (6400, 199)
+    callers = lab.guest("web1").start(f"callers {sorts} --wait", ready="ready")
+    stacks, result = profile(lab, f"--vm web1 -n callers -F {rate}", callers)
+    assert stacks.percent("main") >= 98, result.stdout
+    assert_shares(stacks, "audit", "render")
+
+
+def test_through_the_vdso_a_signal_frame_and_to_the_start_of_a_thread(lab):
+    detours = lab.guest("web1").start("detours 500 --wait", ready="ready")
+    stacks, result = profile(lab, "--vm web1 -n detours -F 199 --per-thread", detours)
+    assert stacks.percent("[truncated]") <= 2, result.stdout
+    assert stacks.percent_in_order("main", "read_clock") > 15
+    assert stacks.percent_in_order("main", "interrupt_self", "raise", "handle_signal") > 15
+    assert stacks.percent_in_order("helper", "start_thread", "run_thread") > 15
+
+
+def test_time_asleep(lab):
+    sleeps = lab.guest("web1").start("sleeps 50 --wait", ready="ready")
+    stacks, result = profile(lab, "--vm web1 -n sleeps --off-cpu", sleeps)
+    # Before and after its round, it sleeps until a signal comes.
+    assert stacks.percent("main") >= 98, result.stdout
+    assert any("sigtimedwait" in name for name in stacks.names)
+    long, short = (stacks.percent_in_order(name, "do_nanosleep") for name in ("long_sleep", "short_sleep"))
+    assert 100 * long / (long + short) == pytest.approx(75, abs=3 if lab.arch == "arm64" else 10)
+
+
+def test_cycles_are_sampled_at_a_fixed_period(arm64):
+    shares = arm64.guest("web1").start(f"shares {TURNS} --wait", ready="ready")
+    _, result = profile(arm64, "--vm web1 -n shares -F 99", shares)
+    period = int(re.search(r"a sample every ([\d,]+), about 99 Hz", result.stdout)[1].replace(",", ""))
+    # The lab's CPU runs a cycle a nanosecond.
+    assert period == pytest.approx(1e9 / 99, rel=0.1)
+
+
 def test_two_guests_keep_their_own_symbols(arm64):
     one, other = arm64.guest("web1"), arm64.guest("web2")
     # The same path and the same addresses in both guests, with other names in one.

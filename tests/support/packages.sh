@@ -21,7 +21,7 @@ packages_for() {
     unit) echo libcmocka-dev ;;
     cli)
         echo python3-pytest python3-protobuf linux-perf g++ git tmux chromium golang-go \
-            man-db groff-base procps libc6-dbg xz-utils sqlite3 time
+            man-db groff-base procps libc6-dbg nodejs xz-utils sqlite3 time
         ;;
     lint) echo clang-format clang-tidy libclang-rt-dev shellcheck flake8 mypy python3-pytest ;;
     bench) echo time linux-perf python3-protobuf ;;

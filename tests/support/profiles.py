@@ -29,6 +29,14 @@ class Folded:
         """Of the whole, in the stacks that have this frame."""
         return 100 * sum(weight for stack, weight in self.stacks.items() if name in stack) / self.total
 
+    def percent_in_order(self, *names: str) -> float:
+        """Of the whole, in the stacks that have these frames, the callers first, with any others between."""
+        def has_all(stack: tuple[str, ...]) -> bool:
+            rest = iter(stack)
+            return all(name in rest for name in names)
+
+        return 100 * sum(weight for stack, weight in self.stacks.items() if has_all(stack)) / self.total
+
     def under(self, root: str) -> "Folded":
         part = Folded("")
         part.stacks.update({stack[1:]: weight for stack, weight in self.stacks.items() if stack[0] == root})

@@ -1,6 +1,7 @@
 """What the command-line tests of `vmperf profile` share."""
 
 import os
+import re
 import time
 from pathlib import Path
 from typing import Callable
@@ -16,6 +17,23 @@ ROOT = os.geteuid() == 0
 needs_sampling = pytest.mark.skipif(not ROOT and PARANOID > 2, reason="this user may not sample")
 needs_root = pytest.mark.skipif(not ROOT, reason="needs root")
 
+SPIN = """
+#include <time.h>
+#define SPIN(ms) for (clock_t end = clock() + (ms) * 1000; clock() < end;) \\
+    for (volatile int i = 0; i < 100000; i++)
+"""
+
+
+def build(path: Path, source: str, *flags: object, language: str = "c") -> Path:
+    run("gcc", "-x", language, "-O0", "-fno-stack-protector", "-o", path, "-", *flags, stdin=source)
+    return path
+
+
+def build_go(folder: Path, source: str, *flags: str) -> Path:
+    (folder / "main.go").write_text(source)
+    run("go", "build", *flags, "-o", "program", "main.go", cwd=folder, timeout=300)
+    return folder / "program"
+
 
 def profile(path: Path, *arguments: object, check: bool = True) -> Program:
     """Profiles this machine, by time, so that a machine with a PMU gives the same figures."""
@@ -27,6 +45,13 @@ def folded(folder: Path, *arguments: object) -> tuple[Folded, str]:
     """The stacks, and the messages."""
     messages = profile(folder / "out.folded", *arguments).stderr
     return Folded((folder / "out.folded").read_text()), messages
+
+
+def pprof_shares(path: Path, *options: object) -> dict[str, tuple[float, float]]:
+    """Each function's own and total percentage, as `go tool pprof` lists them."""
+    top = run("go", "tool", "pprof", "-top", "-nodefraction=0", *options, path, timeout=120)
+    rows = re.findall(r"^ *\S+ +([\d.]+)% +[\d.]+% +\S+ +([\d.]+)%  (.+)$", top.stdout, re.M)
+    return {name: (float(own), float(total)) for own, total, name in rows}
 
 
 def wait_until(condition: Callable[[], object]) -> None:

@@ -1,0 +1,129 @@
+"""`vmperf profile --off-cpu` on this machine."""
+
+import os
+import re
+import shutil
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+
+from browser import Browser
+from profiles import Folded
+from profiling import build, needs_root, pprof_shares
+from programs import SANITIZED, run
+
+pytestmark = [needs_root, pytest.mark.skipif(not Path("/sys/kernel/btf/vmlinux").exists(),
+                                             reason="this kernel has no BTF")]
+
+CONVOY = """
+#include <pthread.h>
+#include <unistd.h>
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static volatile int sink;
+__attribute__((noinline)) void ask_backend(void) { sink = usleep(4000); }
+__attribute__((noinline)) void update_cache(void) {
+    pthread_mutex_lock(&lock);
+    ask_backend();
+    sink = pthread_mutex_unlock(&lock);
+}
+static void *work(void *unused) {
+    pthread_setname_np(pthread_self(), "worker");
+    for (int i = 0; i < 25; i++) update_cache();
+    return unused;
+}
+int main(void) {
+    pthread_t threads[8];
+    for (int i = 0; i < 8; i++) pthread_create(&threads[i], 0, work, 0);
+    for (int i = 0; i < 8; i++) pthread_join(threads[i], 0);
+}"""
+
+
+def off_cpu(*arguments):
+    return run(SANITIZED / "bin/vmperf", "profile", "--local", "--off-cpu", *arguments)
+
+
+def sleeps_of(folder, *arguments):
+    result = off_cpu("-o", folder / "out.folded", *arguments)
+    return Folded((folder / "out.folded").read_text()), result
+
+
+def seconds(label, result):
+    number, unit = re.search(rf"{label} +([\d.]+) (\w+)", result.stdout).groups()
+    return float(number) * {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}[unit]
+
+
+def test_sleeps_of_30_and_10_ms_split_75_to_25(workloads, tmp_path):
+    stacks, result = sleeps_of(tmp_path, "--", workloads / "sleeps", 50)
+    stacks = stacks.under("sleeps")
+    assert stacks.percent_in_order("main", "long_sleep", "do_nanosleep") == pytest.approx(75, abs=3)
+    assert stacks.percent_in_order("main", "short_sleep", "do_nanosleep") == pytest.approx(25, abs=3)
+    assert 1_950_000 < stacks.total < 2_600_000
+    assert "sampled" not in result.stderr
+
+
+def test_a_convoy_shows_the_function_that_sleeps_under_the_lock(tmp_path):
+    stacks, result = sleeps_of(tmp_path, "--per-thread", "--", build(tmp_path / "convoy", CONVOY, "-O2"))
+    workers = stacks.under("convoy").under("worker")
+    assert workers.percent("update_cache") > 95
+    assert workers.percent("ask_backend") / 100 * workers.total >= 0.95 * 8 * 25 * 4000
+    assert sum(workers.percent(name) for name in workers.names if "pthread_mutex_lock" in name) > 50
+    assert re.search(r"update_cache\n(.*\n)*.* ask_backend > usleep", result.stdout), result.stdout
+
+
+def test_a_sleep_that_began_before_and_lasts_to_the_end_counts(start, workloads, tmp_path):
+    asleep = start(workloads / "idle", ready="ready")
+    stacks, result = sleeps_of(tmp_path, "-p", asleep.pid, "-d", 1)
+    assert stacks.percent("main") == 100 and 950_000 < stacks.total < 3_000_000
+    assert "in 1 sleep)" in result.stdout
+
+
+def test_waiting_for_a_cpu_is_not_sleep(start, workloads, tmp_path):
+    cpu = min(os.sched_getaffinity(0))
+    loops = [start("taskset", "-c", cpu, workloads / "loop", "forever", ready="ready") for _ in range(2)]
+    asleep = start(workloads / "idle", ready="ready")
+    stacks, result = sleeps_of(tmp_path, "-p", f"{loops[0].pid},{loops[1].pid},{asleep.pid}", "-d", 1)
+    assert stacks.percent("idle") > 98
+    # At any time, at least one of the two is waiting.
+    assert 0.9 < seconds("CPU wait", result) / seconds("asleep", result) < 2.1
+
+
+def test_many_switches_are_sampled_and_a_rare_sleep_beside_them_stays_exact(start, workloads, tmp_path):
+    busy = start(workloads / "switches", "forever", ready="ready")
+    rare = start(workloads / "sleeps", "forever", ready="ready")
+    stacks, result = sleeps_of(tmp_path, "-p", f"{busy.pid},{rare.pid}", "-d", 2)
+    taken, every = (int(number.replace(",", "")) for number in re.search(
+        r"the sleeps were sampled.* taken for ([\d,]+) of ([\d,]+)", result.stderr).groups())
+    assert taken < every / 2
+    assert stacks.under("switches").percent_in_order("main", "vfs_read") > 90
+    assert stacks.under("sleeps").percent("long_sleep") == pytest.approx(75, abs=5)
+
+
+def test_pprof_has_the_time_asleep(workloads, tmp_path):
+    off_cpu("-o", tmp_path / "out.pb.gz", "--", workloads / "sleeps", 25)
+    shares = pprof_shares(tmp_path / "out.pb.gz", "-tagfocus=process=sleeps", "-relative_percentages")
+    assert shares["long_sleep"][1] == pytest.approx(75, abs=5)
+    assert "off-cpu/microseconds" in run("go", "tool", "pprof", "-raw", tmp_path / "out.pb.gz").stdout
+
+
+def test_the_picture_and_the_page_have_the_time_asleep(start, workloads, tmp_path):
+    asleep = start(workloads / "idle", ready="ready")
+    for name in ("out.svg", "out.html"):
+        off_cpu("-o", tmp_path / name, "-p", asleep.pid, "-d", 0.2)
+    titles = [title.text for title in ElementTree.parse(tmp_path / "out.svg").iterfind(".//{*}title")]
+    assert any(re.fullmatch(r"main \([\d.]+ m?s asleep, 100.00%\)", title) for title in titles)
+    with Browser() as browser:
+        browser.open(tmp_path / "out.html")
+        selection = browser.evaluate("document.querySelector('#selection').innerText")
+        assert re.search(r"[\d.]+ m?s asleep", selection)
+        table = browser.evaluate("document.querySelector('#ranking').innerText")
+        assert re.search(r"Asleep.*\n100.0%\s+100.0%\s+[\d.]+ m?s\s+\w*pause", table), table
+
+
+def test_it_says_that_it_needs_root(vmperf_path, agent_path, socket_folder):
+    socket_folder.chmod(0o755)
+    for program in (vmperf_path, agent_path):
+        shutil.copy(program, socket_folder)
+    result = run("./vmperf", "profile", "--local", "--off-cpu", "--", "true", cwd=socket_folder, check=False,
+                 user=65534, group=65534, extra_groups=[])
+    assert result.status == 1 and re.search("needs root|cannot work here", result.stderr)
