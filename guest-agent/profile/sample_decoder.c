@@ -1,5 +1,6 @@
 #include "profile/sample_decoder.h"
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "profile/registers.h"
@@ -246,8 +247,19 @@ static void decode_record(void *context, const struct perf_record *record)
     decoder->lost_records |= record->type == PERF_RECORD_LOST;
 }
 
+/* One that joined while the rings were being read can have earlier samples that are still in them. */
+static void forget_joiners_before(struct sample_decoder *decoder, uint64_t time_ns)
+{
+    size_t kept = 0;
+    VEC_EACH(joiner, &decoder->late_joiners)
+        if (joiner->since_ns >= time_ns)
+            decoder->late_joiners.items[kept++] = *joiner;
+    decoder->late_joiners.count = kept;
+}
+
 void sample_decoder_read(struct sample_decoder *decoder)
 {
+    uint64_t start_ns = clock_monotonic_ns();
     maps_table_sweep(&decoder->maps_table);
     thread_names_sweep(&decoder->thread_names);
     sampler_collect(&decoder->sampler);
@@ -259,7 +271,7 @@ void sample_decoder_read(struct sample_decoder *decoder)
         thread_names_deinit(&decoder->thread_names);
     }
     decoder->lost_records = false;
-    decoder->late_joiners.count = 0;
+    forget_joiners_before(decoder, start_ns);
     /* Do this after the records, which show which processes have inherited their events. */
     load_pending(decoder);
     if (decoder->sampler.tracer)
