@@ -10,6 +10,7 @@
 #include "count/service.h"
 #include "privileges/capability.h"
 #include "profile/service.h"
+#include "server/access.h"
 #include "server/server.h"
 #include "timeline/service.h"
 
@@ -26,7 +27,8 @@ static const struct option_spec specs[] = {
      "use an inherited socket: serve a connected one until it\ncloses, or accept on a listening one"},
     {OPTION_ANY_HOST_PORT, 0, "any-host-port", NULL,
      "accept the host from any source port, not only below 1024;\nfor Firecracker and Cloud Hypervisor, "
-     "where the permissions\nof the VMM's socket file control access"},
+     "where the permissions\nof the VMM's socket file control access. It is on by itself\nwhere the firmware "
+     "names one of those"},
     {OPTION_NO_PROFILE, 0, "no-profile", NULL, "refuse to sample stacks"},
     {0},
 };
@@ -98,6 +100,7 @@ int agent_serve_command(int argc, char **argv)
     };
     chosen.server.services = services;
     chosen.server.capabilities = needed_capabilities(!chosen.no_profile);
+    chosen.server.any_host_port |= access_vmm_guards_socket("");
     proc_raise_fd_limit();
     struct error error;
     return server_run(&chosen.server, &error) < 0 ? command_fail(STATUS_FAILED, &error) : STATUS_OK;

@@ -1,1 +1,1 @@
-vmperf_library(LINKS base io privileges wire system::uv)
+vmperf_library(LINKS base io privileges probe wire system::uv)
