@@ -1,6 +1,6 @@
+vmperf_import(http_parser HEADER http_parser.h LIBRARY http_parser ARCHIVE libhttp_parser.a PACKAGE libhttp-parser-dev)
 vmperf_add_folders(${CMAKE_CURRENT_SOURCE_DIR})
 add_executable(vmperf main.c)
 target_link_libraries(vmperf PRIVATE cmd cmd.serve)
-target_compile_definitions(vmperf PRIVATE VMPERF_WITH_SERVE)
 install(TARGETS vmperf COMPONENT collector)
 include(package/package.cmake)

@@ -10,9 +10,7 @@ static const struct command commands[] = {
     {"record", "write a measurement to a file", record_command},
     {"report", "show a recording, on any machine", report_command},
     {"diff", "say what changed between two recordings", diff_command},
-#ifdef VMPERF_WITH_SERVE /* the static build has no HTTP library */
     {"serve", "serve metrics to Prometheus", serve_command},
-#endif
 };
 
 int main(int argc, char **argv)

@@ -13,21 +13,23 @@ from typing import Iterator
 TOPS = ("common", "guest-agent", "host-collector")
 
 # What each part of the collector may depend on, besides itself and common/.
-LAYERS = {
-    "cmd": {"analysis", "collect", "privileged", "privsep", "store", "views"},
+LAYERS: dict[str, set[str]] = {
+    "cmd": {"analysis", "attach", "collect", "privileged", "privsep", "store", "views"},
     "collect": {"analysis", "privsep"},
     "store": {"analysis"},
     "views": {"analysis"},
     "analysis": set(),
-    "privileged": {"privsep"},
+    "attach": {"collect", "libvirt", "privsep"},
+    "privileged": {"libvirt", "privsep"},
+    "libvirt": set(),
     "privsep": set(),
 }
 
 # The start of a library's header names, and the library's name after "system::".
 LIBRARIES = {
     "bpf/": "bpf", "curses.h": "ncursesw", "demangle.h": "iberty", "gelf.h": "elf",
-    "elfutils/": "dw", "lzma.h": "lzma", "jansson.h": "jansson",
-    "libelf.h": "elf", "libiberty/": "iberty", "microhttpd.h": "microhttpd", "perfmon/": "pfm",
+    "elfutils/": "dw", "lzma.h": "lzma", "jansson.h": "jansson", "expat.h": "expat", "sha2.h": "md",
+    "libelf.h": "elf", "libiberty/": "iberty", "http_parser.h": "http_parser", "perfmon/": "pfm",
     "protobuf-c/": "protobuf-c", "sqlite3.h": "sqlite", "uv.h": "uv", "zlib.h": "z",
 }
 

@@ -5,7 +5,10 @@ native_arch=$(dpkg --print-architecture)
 
 # What the product links. A native build installs them; a cross build unpacks them into the cache.
 libraries=(libc6-dev libprotobuf-c-dev libuv1-dev libpfm4-dev libjansson-dev libelf-dev libdw-dev
-    zlib1g-dev liblzma-dev libbz2-dev libiberty-dev libbpf-dev libsqlite3-dev libmicrohttpd-dev libncurses-dev)
+    zlib1g-dev liblzma-dev libbz2-dev libiberty-dev libbpf-dev libsqlite3-dev libncurses-dev
+    libexpat1-dev libhttp-parser-dev libmd-dev)
+# What release 0.1.0 links besides, for build-release.
+release_libraries=(libmicrohttpd-dev libinih-dev)
 
 packages_for() {
     local tools=(cmake ninja-build pkgconf gcc libc6-dev clang protobuf-compiler protobuf-c-compiler)
@@ -15,13 +18,17 @@ packages_for() {
     build-arm64) echo "${tools[@]}" gcc-aarch64-linux-gnu libc6-dev-arm64-cross ;;
     lab-amd64) echo python3 qemu-system-x86 ;;
     lab-arm64) echo python3 qemu-system-arm ;;
-    lab-tests) echo git python3-pytest python3-protobuf libvirt-clients libvirt-daemon-driver-qemu ;;
-    package) echo dpkg-dev file ;;
+    lab-tests)
+        echo git sqlite3 python3-pytest python3-protobuf libvirt-clients libvirt-daemon-driver-qemu \
+            "${release_libraries[@]}"
+        ;;
+    package) echo dpkg-dev file rpm ;;
     debian13) echo mmdebstrap ;;
+    lab-libvirt) echo mmdebstrap e2fsprogs ;;
     unit) echo libcmocka-dev ;;
     cli)
         echo python3-pytest python3-protobuf linux-perf g++ git tmux chromium golang-go \
-            man-db groff-base procps libc6-dbg nodejs xz-utils sqlite3 time
+            man-db groff-base procps libc6-dbg nodejs xz-utils sqlite3 time rpm "${release_libraries[@]}"
         ;;
     lint) echo clang-format clang-tidy libclang-rt-dev shellcheck flake8 mypy python3-pytest ;;
     bench) echo time linux-perf python3-protobuf ;;

@@ -1,2 +1,1 @@
-vmperf_import(microhttpd HEADER microhttpd.h LIBRARY microhttpd PACKAGE libmicrohttpd-dev)
-vmperf_library(LINKS base model analysis system::microhttpd system::uv)
+vmperf_library(LINKS base io model analysis system::http_parser system::uv)

@@ -1,7 +1,9 @@
 #include "views/prometheus/endpoint.h"
 
 #include <netdb.h>
+#include <nss.h>
 #include <string.h>
+#include <sys/auxv.h>
 #include <sys/socket.h>
 
 #include "base/parse.h"
@@ -51,6 +53,10 @@ static int open_at(const struct addrinfo *place, char bound[ENDPOINT_TEXT_SIZE])
 int endpoint_listen(const struct endpoint *address, char bound[ENDPOINT_TEXT_SIZE], struct error *error)
 {
     format_address(address->host, address->port, bound);
+    /* A static program has no loader. It must not load the name service modules of another C library than its
+     * own. */
+    if (!getauxval(AT_BASE))
+        __nss_configure_lookup("hosts", "files dns");
     struct addrinfo wanted = {.ai_flags = AI_PASSIVE | AI_NUMERICSERV, .ai_socktype = SOCK_STREAM}, *places;
     int failure = getaddrinfo(address->host[0] ? address->host : NULL, address->port, &wanted, &places);
     if (failure)

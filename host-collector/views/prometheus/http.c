@@ -1,187 +1,266 @@
 #include "views/prometheus/http.h"
 
-#include <microhttpd.h>
+#include <http_parser.h>
 #include <sys/socket.h>
 
+#include "base/scope.h"
 #include "base/text.h"
+#include "io/loop.h"
 #include "views/prometheus/exposition.h"
 
 enum {
     BLOCK_SIZE = 32 << 10,
-    /* libmicrohttpd sends from half of it, and reads the request into the rest. */
-    CONNECTION_MEMORY = 2 * BLOCK_SIZE,
+    REQUEST_MAX = 32 << 10,
+    ACCEPT_RETRY_MS = 200,
+};
+
+enum client_stage {
+    READING_REQUEST,
+    SENDING_RESPONSE,
+    AWAITING_CLOSE, /* closing a socket that has unread input could lose the end of the response */
+};
+
+struct http_client {
+    struct http *http;
+    int fd;
+    uv_poll_t *poll;
+    uv_timer_t *idle;
+    enum client_stage stage;
+
+    http_parser parser;
+    size_t received;
+    char url[256];
+    bool has_request;
+
+    byte_vec output;
+    size_t sent;
+    bool has_more_page;
+    bool is_chunked; /* HTTP/1.0 has no chunks: there the page ends with the connection */
+    struct exposition page;
 };
 
 struct http {
     const struct metrics *metrics;
     const struct health *health;
-    struct MHD_Daemon *daemon;
-    int_vec clients; /* the sockets of those that have not been dropped, oldest first */
-    uv_poll_t poll;
-    uv_timer_t timer;
+    int listener;
+    uv_poll_t *accepting;
+    uv_timer_t *pause;
+    VEC(struct http_client *) clients; /* oldest first */
 };
 
-static ssize_t read_page(void *exposition, uint64_t position, char *buffer, size_t size)
+static void drop(struct http_client *client)
 {
-    (void)position;
-    size_t length = exposition_read(exposition, buffer, size);
-    return length ? (ssize_t)length : MHD_CONTENT_READER_END_OF_STREAM;
+    struct http *http = client->http;
+    for (size_t i = http->clients.count; i-- > 0;)
+        if (http->clients.items[i] == client)
+            VEC_REMOVE(&http->clients, i);
+    loop_handle_destroy(client->poll);
+    loop_handle_destroy(client->idle);
+    close(client->fd);
+    exposition_deinit(&client->page);
+    VEC_FREE(&client->output);
+    free(client);
 }
 
-static void free_page(void *exposition)
+static void put(struct http_client *client, const char *text)
 {
-    exposition_deinit(exposition);
-    free(exposition);
+    byte_vec_append(&client->output, text, strlen(text));
 }
 
-static struct MHD_Response *metrics_response(const struct http *http)
+/* `body` is NULL for the page of metrics. */
+static void respond(struct http_client *client, enum http_status status, const char *body)
 {
-    struct exposition *exposition = NEW(struct exposition);
-    exposition->metrics = http->metrics;
-    exposition->health = http->health;
-    struct MHD_Response *response =
-        MHD_create_response_from_callback(MHD_SIZE_UNKNOWN, BLOCK_SIZE, read_page, exposition, free_page);
-    if (!response)
-        free_page(exposition);
-    return response;
-}
-
-static struct MHD_Response *text_response(const char *text)
-{
-    return MHD_create_response_from_buffer(strlen(text), (void *)text, MHD_RESPMEM_PERSISTENT);
-}
-
-static enum MHD_Result respond(struct MHD_Connection *connection, unsigned status,
-                               struct MHD_Response *response)
-{
-    if (!response)
-        return MHD_NO;
-    MHD_add_response_header(response, MHD_HTTP_HEADER_CONTENT_TYPE,
-                            "text/plain; version=0.0.4; charset=utf-8");
-    MHD_add_response_header(response, MHD_HTTP_HEADER_ALLOW, "GET, HEAD");
+    const http_parser *request = &client->parser;
+    client->is_chunked = !body && request->http_major == 1 && request->http_minor > 0;
     /* An idle connection would be dropped between scrapes anyway, perhaps just as the next one starts. */
-    MHD_add_response_header(response, MHD_HTTP_HEADER_CONNECTION, "close");
-    enum MHD_Result result = MHD_queue_response(connection, status, response);
-    MHD_destroy_response(response);
-    return result;
+    char head[256];
+    TEXT_FORMAT(head,
+                "HTTP/1.1 %d %s\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
+                "Allow: GET, HEAD\r\nConnection: close\r\n",
+                status, http_status_str(status));
+    if (body)
+        TEXT_APPEND(head, "Content-Length: %zu\r\n", strlen(body));
+    put(client, head);
+    put(client, client->is_chunked ? "Transfer-Encoding: chunked\r\n\r\n" : "\r\n");
+    if (body && request->method != HTTP_HEAD)
+        put(client, body);
+    client->has_more_page = !body && request->method != HTTP_HEAD;
+    client->stage = SENDING_RESPONSE;
 }
 
-static enum MHD_Result answer(void *context, struct MHD_Connection *connection, const char *url,
-                              const char *method, const char *version, const char *upload,
-                              size_t *upload_size, void **request)
+static bool has_path(const struct http_client *client, const char *path)
 {
-    (void)version, (void)upload, (void)upload_size, (void)request;
-    if (!text_equal(method, MHD_HTTP_METHOD_GET) && !text_equal(method, MHD_HTTP_METHOD_HEAD))
-        return respond(connection, MHD_HTTP_METHOD_NOT_ALLOWED, text_response("Use GET.\n"));
-    if (text_equal(url, "/metrics"))
-        return respond(connection, MHD_HTTP_OK, metrics_response(context));
-    return respond(connection, text_equal(url, "/") ? MHD_HTTP_OK : MHD_HTTP_NOT_FOUND,
-                   text_response("This is vmperf. Its metrics are at /metrics.\n"));
+    struct http_parser_url url;
+    http_parser_url_init(&url);
+    return http_parser_parse_url(client->url, strlen(client->url), false, &url) == 0 &&
+           url.field_data[UF_PATH].len == strlen(path) &&
+           text_after(client->url + url.field_data[UF_PATH].off, path);
 }
 
-/* The oldest client makes way for each one too many, so that holding connections keeps no scrape out. */
-static void on_connection(void *context, struct MHD_Connection *connection, void **unused,
-                          enum MHD_ConnectionNotificationCode code)
+static void answer(struct http_client *client)
 {
-    (void)unused;
-    int_vec *clients = &((struct http *)context)->clients;
-    int fd = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd;
-    for (size_t i = clients->count; i-- > 0;)
-        if (clients->items[i] == fd)
-            VEC_REMOVE(clients, i);
-    if (code != MHD_CONNECTION_NOTIFY_STARTED)
-        return;
-    VEC_PUSH(clients, fd);
-    if (clients->count < HTTP_CONNECTIONS_MAX)
-        return;
-    shutdown(clients->items[0], SHUT_RDWR);
-    VEC_REMOVE(clients, 0);
-}
-
-static unsigned connection_count(struct http *http)
-{
-    return MHD_get_daemon_info(http->daemon, MHD_DAEMON_INFO_CURRENT_CONNECTIONS)->num_connections;
-}
-
-static void on_timer(uv_timer_t *timer);
-
-static void run_daemon(struct http *http)
-{
-    /* Short, because libuv runs a timer of 0 ms again before it polls: agents would wait for a client. */
-    uint64_t until_ns = uv_hrtime() + 2000000;
-    MHD_UNSIGNED_LONG_LONG wait_ms;
-    bool pending;
-    do {
-        bool was_full = connection_count(http) >= HTTP_CONNECTIONS_MAX;
-        MHD_run(http->daemon);
-        pending = MHD_get_timeout(http->daemon, &wait_ms) == MHD_YES;
-        /* A full daemon stops listening, and only starts again in the run after the one that made room. */
-        if (was_full && connection_count(http) < HTTP_CONNECTIONS_MAX) {
-            pending = true;
-            wait_ms = 0;
-        }
-    } while (pending && wait_ms == 0 && uv_hrtime() < until_ns);
-    if (pending)
-        uv_timer_start(&http->timer, on_timer, MAX(wait_ms, 1), 0);
+    if (client->parser.method != HTTP_GET && client->parser.method != HTTP_HEAD)
+        respond(client, HTTP_STATUS_METHOD_NOT_ALLOWED, "Use GET.\n");
+    else if (has_path(client, "/metrics"))
+        respond(client, HTTP_STATUS_OK, NULL);
     else
-        uv_timer_stop(&http->timer);
+        respond(client, has_path(client, "/") ? HTTP_STATUS_OK : HTTP_STATUS_NOT_FOUND,
+                "This is vmperf. Its metrics are at /metrics.\n");
 }
 
-static void on_timer(uv_timer_t *timer)
+static int on_url(http_parser *parser, const char *text, size_t length)
 {
-    run_daemon(CONTAINER_OF(timer, struct http, timer));
+    struct http_client *client = parser->data;
+    TEXT_APPEND(client->url, "%.*s", (int)length, text);
+    return 0;
+}
+
+static int on_headers_complete(http_parser *parser)
+{
+    ((struct http_client *)parser->data)->has_request = true;
+    return -1; /* stops the parser: no body is wanted */
+}
+
+/* Each of the two returns false when the connection is over. */
+static bool receive(struct http_client *client)
+{
+    static const http_parser_settings settings = {.on_url = on_url,
+                                                  .on_headers_complete = on_headers_complete};
+    char bytes[4096];
+    ssize_t size = recv(client->fd, bytes, sizeof bytes, 0);
+    if (size <= 0)
+        return size < 0 && errno == EAGAIN;
+    client->received += (size_t)size;
+    if (client->stage == AWAITING_CLOSE || client->received > REQUEST_MAX)
+        return client->received <= REQUEST_MAX;
+    http_parser_execute(&client->parser, &settings, bytes, (size_t)size);
+    if (client->has_request)
+        answer(client);
+    else if (HTTP_PARSER_ERRNO(&client->parser) != HPE_OK)
+        respond(client, HTTP_STATUS_BAD_REQUEST, "That is not an HTTP request.\n");
+    return true;
+}
+
+static void add_block(struct http_client *client)
+{
+    char block[BLOCK_SIZE], size_line[16];
+    size_t size = exposition_read(&client->page, block, sizeof block);
+    TEXT_FORMAT(size_line, "%zx\r\n", size);
+    put(client, client->is_chunked ? size_line : "");
+    byte_vec_append(&client->output, block, size);
+    put(client, client->is_chunked ? "\r\n" : "");
+    client->has_more_page = size > 0;
+}
+
+/* One block at each turn of the loop, so that agents never wait for a scrape. */
+static bool send_more(struct http_client *client)
+{
+    if (client->sent == client->output.count && client->has_more_page) {
+        client->sent = client->output.count = 0;
+        add_block(client);
+    }
+    ssize_t size = send(client->fd, client->output.items + client->sent, client->output.count - client->sent,
+                        MSG_NOSIGNAL);
+    if (size < 0)
+        return errno == EAGAIN;
+    client->sent += (size_t)size;
+    if (client->sent == client->output.count && !client->has_more_page) {
+        client->stage = AWAITING_CLOSE;
+        shutdown(client->fd, SHUT_WR);
+    }
+    return true;
+}
+
+static void on_idle(uv_timer_t *timer)
+{
+    drop(timer->data);
+}
+
+static void restart_idle_timer(struct http_client *client)
+{
+    uv_timer_start(client->idle, on_idle, HTTP_IDLE_SECONDS_MAX * UINT64_C(1000), 0);
 }
 
 static void on_ready(uv_poll_t *poll, int status, int events)
 {
-    (void)status, (void)events;
-    run_daemon(CONTAINER_OF(poll, struct http, poll));
+    (void)events;
+    struct http_client *client = poll->data;
+    enum client_stage stage = client->stage;
+    if (status < 0 || !(stage == SENDING_RESPONSE ? send_more(client) : receive(client))) {
+        drop(client);
+        return;
+    }
+    restart_idle_timer(client);
+    if (client->stage != stage)
+        uv_poll_start(poll, client->stage == SENDING_RESPONSE ? UV_WRITABLE : UV_READABLE, on_ready);
+}
+
+static void add_client(struct http *http, int fd)
+{
+    struct http_client *client = NEW(struct http_client);
+    uv_loop_t *loop = http->accepting->loop;
+    *client = (struct http_client){
+        .http = http,
+        .fd = fd,
+        .poll = loop_poll_create(loop, fd, UV_READABLE, on_ready, client),
+        .idle = loop_timer_create(loop, client),
+        .page = {.metrics = http->metrics, .health = http->health},
+    };
+    http_parser_init(&client->parser, HTTP_REQUEST);
+    client->parser.data = client;
+    restart_idle_timer(client);
+    VEC_PUSH(&http->clients, client);
+    /* The oldest client makes way for each one too many, so that holding connections keeps no scrape out. */
+    if (http->clients.count >= HTTP_CONNECTIONS_MAX)
+        drop(http->clients.items[0]);
+}
+
+static void on_connection(uv_poll_t *poll, int status, int events);
+
+static void on_pause_over(uv_timer_t *timer)
+{
+    uv_poll_start(((struct http *)timer->data)->accepting, UV_READABLE, on_connection);
+}
+
+static void on_connection(uv_poll_t *poll, int status, int events)
+{
+    (void)events;
+    struct http *http = poll->data;
+    int fd = accept4(http->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    bool is_short = fd < 0 && errno != EAGAIN && errno != ECONNABORTED;
+    if (fd >= 0)
+        add_client(http, fd);
+    if (is_short || status < 0) {
+        uv_poll_stop(poll);
+        uv_timer_start(http->pause, on_pause_over, ACCEPT_RETRY_MS, 0);
+    }
 }
 
 struct http *http_create(uv_loop_t *loop, int listener, const struct metrics *metrics,
                          const struct health *health, struct error *error)
 {
     struct http *http = NEW(struct http);
-    http->metrics = metrics;
-    http->health = health;
-    struct MHD_OptionItem options[] = {
-        {MHD_OPTION_LISTEN_SOCKET, listener, NULL},
-        {MHD_OPTION_CONNECTION_LIMIT, HTTP_CONNECTIONS_MAX, NULL},
-        {MHD_OPTION_CONNECTION_TIMEOUT, HTTP_IDLE_SECONDS_MAX, NULL},
-        {MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY, NULL},
-        {MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)on_connection, http},
-        {MHD_OPTION_END, 0, NULL},
+    *http = (struct http){
+        .metrics = metrics,
+        .health = health,
+        .listener = listener,
+        .accepting = loop_poll_create(loop, listener, UV_READABLE, on_connection, http),
+        .pause = loop_timer_create(loop, http),
     };
-    http->daemon = MHD_start_daemon(MHD_USE_EPOLL, 0, NULL, NULL, answer, http, MHD_OPTION_ARRAY, options,
-                                    MHD_OPTION_END);
-    const union MHD_DaemonInfo *info =
-        http->daemon ? MHD_get_daemon_info(http->daemon, MHD_DAEMON_INFO_EPOLL_FD) : NULL;
-    if (!info || uv_poll_init(loop, &http->poll, info->epoll_fd) < 0) {
-        if (http->daemon)
-            MHD_stop_daemon(http->daemon);
-        free(http);
-        error_format(error, 0, "libmicrohttpd could not start its server");
-        return NULL;
-    }
-    uv_timer_init(loop, &http->timer);
-    uv_poll_start(&http->poll, UV_READABLE, on_ready);
-    return http;
-}
-
-static void on_timer_closed(uv_handle_t *timer)
-{
-    free(CONTAINER_OF(timer, struct http, timer));
-}
-
-static void on_poll_closed(uv_handle_t *poll)
-{
-    uv_close((uv_handle_t *)&CONTAINER_OF(poll, struct http, poll)->timer, on_timer_closed);
+    if (http->accepting)
+        return http;
+    http_destroy(http);
+    error_format(error, 0, "the listening socket cannot be polled");
+    return NULL;
 }
 
 void http_destroy(struct http *http)
 {
-    uv_timer_stop(&http->timer);
-    uv_close((uv_handle_t *)&http->poll, on_poll_closed);
-    MHD_stop_daemon(http->daemon);
+    while (http->clients.count)
+        drop(http->clients.items[http->clients.count - 1]);
+    loop_handle_destroy(http->accepting);
+    loop_handle_destroy(http->pause);
+    close(http->listener);
     VEC_FREE(&http->clients);
+    free(http);
 }
