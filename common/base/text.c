@@ -172,6 +172,12 @@ bool text_ends_with(const char *text, const char *suffix)
     return length >= suffix_length && text_equal(text + length - suffix_length, suffix);
 }
 
+bool text_is_shell_word(const char *text)
+{
+    static const char plain[] = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_.-";
+    return text[0] && text[0] != '-' && !text[strspn(text, plain)];
+}
+
 int text_find(const char *const *names, size_t count, const char *text)
 {
     for (size_t i = 0; i < count; i++)

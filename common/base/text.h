@@ -40,6 +40,9 @@ bool text_equal(const char *left, const char *right);
 /* What follows `prefix` in `text`, or NULL if it does not start so. */
 const char *text_after(const char *text, const char *prefix);
 bool text_ends_with(const char *text, const char *suffix);
+/* Whether it can be pasted into a shell as one plain argument, which no program takes for a flag or a glob.
+ */
+bool text_is_shell_word(const char *text);
 /* The index of `text` in `names`, whose NULL entries are passed over, or -1. */
 int text_find(const char *const *names, size_t count, const char *text);
 

@@ -6,8 +6,21 @@
 enum {
     VM_NAME_SIZE = 128,
     VM_ID_SIZE = 96,
+    VM_ALIASES_SIZE = 192,
+    VM_ALIASES_MAX = 4,
     VPMU_REASON_SIZE = 48,
 };
+
+/* Recordings hold these numbers: only add at the end. */
+enum vm_state {
+    VM_STATE_UNKNOWN,
+    VM_STATE_RUNNING,
+    VM_STATE_PAUSED,
+    VM_STATE_COUNT,
+};
+
+/* NULL for VM_STATE_UNKNOWN. */
+const char *vm_state_name(enum vm_state state);
 
 struct vm_identity {
     char name[VM_NAME_SIZE];
@@ -16,7 +29,15 @@ struct vm_identity {
     char exe[256];       /* or empty */
     uint32_t pid;        /* the VMM's; 0 for a guest with no host side */
     uint32_t vcpus;      /* 0 if not known */
+    enum vm_state state;
+    bool has_aliases; /* false where they are not known, as in a recording from before they were kept */
+    char aliases[VM_ALIASES_SIZE]; /* other names that --vm accepts, each followed by a newline */
 };
+
+/* Gives each alias in turn, and then false. `*cursor` starts at 0. */
+bool vm_next_alias(const struct vm_identity *vm, size_t *cursor, char alias[VM_NAME_SIZE]);
+/* Cleans it, and adds it unless it is empty, is the VM's name or alias already, or there is no room. */
+void vm_add_alias(struct vm_identity *vm, const char *alias);
 
 /* The last verdict on a guest's vPMU. All zeroes is "unknown". */
 struct vpmu_state {

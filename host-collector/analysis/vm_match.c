@@ -18,6 +18,21 @@ static bool is_uuid_of(const char *text, const struct vm_identity *vm)
     return vm->uuid[0] && strcasecmp(text, vm->uuid) == 0;
 }
 
+static bool matches_name(const char *pattern, const char *name)
+{
+    return text_equal(pattern, name) || fnmatch(pattern, name, 0) == 0;
+}
+
+static bool matches_alias(const char *pattern, const struct vm_identity *vm)
+{
+    char alias[VM_NAME_SIZE];
+    for (size_t cursor = 0; vm->aliases[cursor] && vm_next_alias(vm, &cursor, alias);) {
+        if (matches_name(pattern, alias))
+            return true;
+    }
+    return false;
+}
+
 unsigned vm_match(const char *pattern, const struct vm_identity *vm)
 {
     if (text_after(pattern, "id:"))
@@ -26,7 +41,7 @@ unsigned vm_match(const char *pattern, const struct vm_identity *vm)
         return is_uuid_of(text_after(pattern, "uuid:"), vm) ? VM_MATCH_BY_ID : 0;
     if (text_after(pattern, "pid:"))
         return is_pid_of(text_after(pattern, "pid:"), vm) ? VM_MATCH_BY_PID : 0;
-    bool by_name = text_equal(pattern, vm->name) || fnmatch(pattern, vm->name, 0) == 0;
+    bool by_name = matches_name(pattern, vm->name) || matches_alias(pattern, vm);
     bool by_id = text_equal(pattern, vm->id) || is_uuid_of(pattern, vm);
     return (by_name ? VM_MATCH_BY_NAME : 0) | (by_id ? VM_MATCH_BY_ID : 0) |
            (is_pid_of(pattern, vm) ? VM_MATCH_BY_PID : 0);

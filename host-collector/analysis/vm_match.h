@@ -6,8 +6,8 @@
 
 /* The ways in which a --vm value can match a VM. */
 enum vm_match_kind {
-    VM_MATCH_BY_NAME = 1,
-    VM_MATCH_BY_ID = 2, /* the id or the UUID */
+    VM_MATCH_BY_NAME = 1, /* the name or an alias */
+    VM_MATCH_BY_ID = 2,   /* the id or the UUID */
     VM_MATCH_BY_PID = 4,
 };
 

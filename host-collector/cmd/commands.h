@@ -2,6 +2,8 @@
 #pragma once
 
 int list_command(int argc, char **argv);
+int attach_command(int argc, char **argv);
+int detach_command(int argc, char **argv);
 int stat_command(int argc, char **argv);
 int top_command(int argc, char **argv);
 int check_command(int argc, char **argv);

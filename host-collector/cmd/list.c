@@ -129,6 +129,16 @@ static const char *number_or_dash(uint32_t value, char text[TEXT_NUMBER_SIZE])
     return value ? text : "-";
 }
 
+/* With commas between them. */
+static const char *aliases_text(const struct vm_identity *vm, char text[VM_ALIASES_SIZE])
+{
+    char alias[VM_NAME_SIZE];
+    text[0] = '\0';
+    for (size_t cursor = 0; vm_next_alias(vm, &cursor, alias);)
+        text_append(text, VM_ALIASES_SIZE, "%s%s", text[0] ? "," : "", alias);
+    return text;
+}
+
 static void print_table(const struct fleet *fleet)
 {
     int name_width = 4, uuid_width = 4;
@@ -149,6 +159,11 @@ static void print_table(const struct fleet *fleet)
                vpmu_status_name(vpmu->status));
         if (vpmu->reason[0] && vpmu->status != VPMU_UNKNOWN)
             printf(" (%s)", vpmu->reason);
+        char aliases[VM_ALIASES_SIZE];
+        if (vm->state == VM_STATE_PAUSED)
+            fputs("  [paused]", stdout);
+        if (vm->aliases[0])
+            printf("  [also %s]", aliases_text(vm, aliases));
         putchar('\n');
     }
 }

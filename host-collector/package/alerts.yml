@@ -19,6 +19,7 @@ groups:
           ((vmperf_agent_up == 0)
             or (vmperf_agent_up and on (instance, vm_id) max by (instance, vm_id) (vmperf_target_up) == 0))
             and (max_over_time(vmperf_agent_up[1d]) == 1)
+            unless on (instance, vm_id) (vmperf_vm_paused == 1)
         for: 5m
         labels:
           severity: warning

@@ -1,7 +1,8 @@
 #include "privileged/dial.h"
 
+#include <fcntl.h>
+#include <sys/ioctl.h>
 #include <sys/socket.h>
-#include <sys/stat.h>
 #include <sys/un.h>
 
 #include <linux/vm_sockets.h>
@@ -9,46 +10,56 @@
 #include "base/file.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "privileged/discover/vm_descriptors.h"
+#include "privileged/discover/vm_describe.h"
 #include "privileged/discover/vmm_root.h"
-#include "privileged/vsock_guard.h"
+#include "privileged/discover/vsock_namespace.h"
 #include "privileged/handlers.h"
+#include "privileged/vsock_guard.h"
 
 enum {
     SOCKET_TYPE = SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC,
     SOURCE_PORTS = ADDRESS_PRIVILEGED_PORTS - 1,
 };
 
-/* Asks the kernel again: the last scan may be old. */
-static bool holds_vhost_vsock(const struct found_vm *vm)
+/* Whether there is a hypervisor above this host that vsock could reach. Without one, the local CID is the
+ * host's. */
+static bool may_have_vsock_above(void)
 {
-    return vm->vhost_vsock_fd >= 0 && vm_descriptor_is_vm(vm->directory, vm->vm_fd) &&
-           vm_descriptor_is_vhost_vsock(vm->directory, vm->vhost_vsock_fd);
+    AUTO_CLOSE int device = open("/dev/vsock", O_RDONLY | O_CLOEXEC);
+    uint32_t cid;
+    return device < 0 || ioctl(device, IOCTL_VM_SOCKETS_GET_LOCAL_CID, &cid) < 0 || cid != VMADDR_CID_HOST;
 }
 
-static struct vsock_facts gather_facts(const found_vm_vec *vms, uint32_t cid)
+/* The thread must be in the namespace that `namespace` names. */
+static struct vsock_facts gather_facts(const found_vm_vec *vms, uint64_t namespace, uint32_t cid)
 {
     struct vsock_facts facts = {.cid = cid};
     VEC_EACH(each, vms) {
         const struct found_vm *vm = *each;
-        bool claims = vm->arguments.vsock == VM_VSOCK_VHOST && vm->arguments.cid == cid;
-        if ((claims || !facts.vhost_in_use) && holds_vhost_vsock(vm)) {
+        bool claims = vm->vsock_namespace == namespace && found_vm_claimed_cid(vm) == cid;
+        if ((claims || !facts.vhost_in_use) && found_vm_holds_vhost_vsock(vm)) {
             facts.vhost_in_use = true;
             facts.cid_claimed |= claims;
         }
     }
+    if (!facts.vhost_in_use || facts.cid_claimed)
+        return facts;
     int64_t fallback;
     if (file_read_number(&fallback, "/proc/sys/net/vsock/g2h_fallback"))
         facts.falls_back = fallback != 0;
     else /* an older kernel, unless all of /proc/sys is hidden */
         facts.falls_back = errno != ENOENT || !file_exists("/proc/sys/net");
+    facts.falls_back = facts.falls_back && may_have_vsock_above();
     return facts;
 }
 
 /* An agent takes a source port below 1024 as the proof that a privileged user is calling. */
 static int bind_low_port(struct dialler *dialler, int fd, struct error *error)
 {
-    for (int attempt = 0; attempt < SOURCE_PORTS; attempt++) {
+    /* Every VM beyond the limit dials again and again, so the whole search is repeated only once a second. */
+    uint64_t now_ns = clock_monotonic_ns();
+    bool is_hopeless = dialler->ports_exhausted_ns && now_ns - dialler->ports_exhausted_ns < NS_PER_SECOND;
+    for (int attempt = 0; attempt < (is_hopeless ? 1 : SOURCE_PORTS); attempt++) {
         struct sockaddr_vm source = {
             .svm_family = AF_VSOCK,
             .svm_cid = VMADDR_CID_HOST,
@@ -63,16 +74,17 @@ static int bind_low_port(struct dialler *dialler, int fd, struct error *error)
         if (errno != EADDRINUSE)
             return error_errno(error, errno, "cannot bind a vsock socket to the host's CID");
     }
+    dialler->ports_exhausted_ns = is_hopeless ? dialler->ports_exhausted_ns : now_ns;
     return error_errno(error, EADDRINUSE,
                        "no vsock source port below 1024 is free: a host has about 1,000, and each running "
                        "vmperf takes one for each guest");
 }
 
 /* The only place where the collector makes a vsock socket. */
-static int dial_vsock(struct dialler *dialler, const found_vm_vec *vms, uint32_t cid, uint32_t port,
-                      struct error *error)
+static int dial_vsock(struct dialler *dialler, const found_vm_vec *vms, uint64_t namespace, uint32_t cid,
+                      uint32_t port, struct error *error)
 {
-    struct vsock_facts facts = gather_facts(vms, cid);
+    struct vsock_facts facts = gather_facts(vms, namespace, cid);
     if (vsock_guard_check(&facts, error) < 0)
         return -1;
     AUTO_CLOSE int fd = socket(AF_VSOCK, SOCKET_TYPE, 0);
@@ -98,39 +110,19 @@ static int dial_unix(const char *path, const char *shown, struct error *error)
     return scope_take_fd(&fd);
 }
 
-static bool could_have_made(pid_t pid, const struct stat *file)
+/* Where all namespaces have the same CIDs, a socket of our own namespace reaches the same VM. */
+static int dial_in_namespace_of(struct dialler *dialler, const found_vm_vec *vms, const struct found_vm *vm,
+                                struct error *error)
 {
-    char status[1024];
-    file_read(status, sizeof status, "/proc/%d/status", pid);
-    const char *line = strstr(status, "\nUid:");
-    if (!line)
-        return false;
-    char *effective;
-    unsigned long real = strtoul(line + strlen("\nUid:"), &effective, 10);
-    return real == 0 || file->st_uid == real || file->st_uid == strtoul(effective, NULL, 10);
-}
-
-int dial_hybrid(pid_t pid, const char *path, struct error *error)
-{
-    char shown[256], name[32];
-    TEXT_CLEAN(shown, path);
-    AUTO_CLOSE int file = vmm_root_resolve(pid, path, error);
-    if (file < 0)
+    int home;
+    if (vsock_namespace_enter((pid_t)vm->process.identity.pid, &home, error) < 0 && vm->vsock_namespace)
         return -1;
-    /* Even a connection that carries nothing can start a service, so another user's socket gets none. */
-    struct stat status;
-    if (fstat(file, &status) < 0 || !S_ISSOCK(status.st_mode) || !could_have_made(pid, &status))
-        return error_set(error, "%s is not a socket of the VMM's user", shown);
-
-    TEXT_FORMAT(name, "/proc/self/fd/%d", file);
-    AUTO_CLOSE int fd = dial_unix(name, shown, error);
-    if (fd < 0)
-        return -1;
-    struct ucred peer = {0};
-    socklen_t size = sizeof peer;
-    if (getsockopt(fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0 || peer.pid != pid)
-        return error_set(error, "%s belongs to process %d, not to the VMM (%d)", shown, peer.pid, pid);
-    return scope_take_fd(&fd);
+    /* A namespace with its own CIDs has its own ports too. */
+    struct dialler fresh = {0};
+    int fd = dial_vsock(vm->vsock_namespace ? &fresh : dialler, vms, vm->vsock_namespace, vm->process.cid,
+                        ADDRESS_DEFAULT_PORT, error);
+    vsock_namespace_leave(home);
+    return fd;
 }
 
 static int dial_vm(struct dialler *dialler, const found_vm_vec *vms, uint32_t pid, struct error *error)
@@ -149,17 +141,17 @@ static int dial_vm(struct dialler *dialler, const found_vm_vec *vms, uint32_t pi
 
     enum vm_vsock vsock = vm->process.vsock;
     if (vsock == VM_VSOCK_HYBRID)
-        return dial_hybrid((pid_t)pid, vm->arguments.socket_path, error);
+        return vmm_root_connect((pid_t)pid, vm->arguments.socket_path, error);
     if (vsock == VM_VSOCK_VHOST || vsock == VM_VSOCK_CONTESTED)
-        return dial_vsock(dialler, vms, vm->process.cid, ADDRESS_DEFAULT_PORT, error);
-    return error_set(error, "the VM's command line gives no vsock address");
+        return dial_in_namespace_of(dialler, vms, vm, error);
+    return error_set(error, "the VM has no vsock device with a known address");
 }
 
 static int dial_address(struct dialler *dialler, const found_vm_vec *vms, const struct address *address,
-                 struct error *error)
+                        struct error *error)
 {
     if (address->kind == ADDRESS_VSOCK)
-        return dial_vsock(dialler, vms, address->cid, address->port, error);
+        return dial_vsock(dialler, vms, 0, address->cid, address->port, error);
     char shown[ADDRESS_TEXT_SIZE];
     return dial_unix(address->path, address_format(address, shown), error);
 }
@@ -167,7 +159,8 @@ static int dial_address(struct dialler *dialler, const found_vm_vec *vms, const 
 int handle_dial_vm(struct broker_call *call, struct error *error)
 {
     struct broker_state *state = call->state;
-    return reply_with_fd(call, dial_vm(&state->dialler, discovery_found(state->discovery), call->request.pid, error));
+    return reply_with_fd(
+        call, dial_vm(&state->dialler, discovery_found(state->discovery), call->request.pid, error));
 }
 
 int handle_dial_address(struct broker_call *call, struct error *error)

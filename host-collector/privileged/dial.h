@@ -1,15 +1,10 @@
 /* Connections to agents, as non-blocking sockets that are connected or connecting. */
 #pragma once
 
-#include <sys/types.h>
-
-#include "base/error.h"
+#include "base/macros.h"
 
 /* All zeroes to start. */
 struct dialler {
-    uint32_t ports_tried; /* the search for a free source port goes on where it stopped */
+    uint32_t ports_tried;        /* the search for a free source port goes on where it stopped */
+    uint64_t ports_exhausted_ns; /* when that search last failed, or 0 */
 };
-
-/* Connects to the socket that process `pid` means by `path`, if that process is the one that listens on it.
- */
-int dial_hybrid(pid_t pid, const char *path, struct error *error);

@@ -12,6 +12,11 @@
 #include "privsep/channel.h"
 #include "privsep/plan.h"
 
+struct virsh_state {
+    char uuid[40]; /* of the one domain that may be changed; empty before the first request */
+    pid_t pid;     /* of the virsh that is running, or 0 */
+};
+
 struct broker_state {
     const struct broker_plan *plan;
 
@@ -25,6 +30,7 @@ struct broker_state {
     tap_ring_vec rings;
     uint64_t exit_tracepoint; /* its id, or 0 until it is needed */
     uint64_t command_start_ticks;
+    struct virsh_state virsh;
 
     pthread_mutex_t lock; /* over `vms` */
     vm_process_vec vms;   /* those of the last scan */

@@ -7,13 +7,15 @@
 #include "base/file.h"
 #include "perf/counter.h"
 #include "perf/tracefs.h"
+#include "privileged/discover/vsock_namespace.h"
 
 /* In a child, so that this process keeps its capabilities, and survives a seccomp filter that kills. */
 static bool can_open_events_with(uint64_t capabilities)
 {
     pid_t child = fork();
     if (child == 0) {
-        const struct perf_event_attr attr = {.type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .disabled = 1};
+        const struct perf_event_attr attr = {
+            .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .disabled = 1};
         _exit(capabilities_keep(capabilities, NULL) < 0 || perf_open(&attr, 0, -1, -1, 0) < 0);
     }
     int status;
@@ -22,7 +24,8 @@ static bool can_open_events_with(uint64_t capabilities)
 
 static bool needs_sys_admin(uint64_t needed)
 {
-    uint64_t replaceable = needed & (CAPABILITY(CAP_PERFMON) | CAPABILITY(CAP_BPF)), held = capabilities_held();
+    uint64_t replaceable = needed & (CAPABILITY(CAP_PERFMON) | CAPABILITY(CAP_BPF)),
+             held = capabilities_held();
     if (!replaceable || !(held & CAPABILITY(CAP_SYS_ADMIN)))
         return false;
     if (replaceable & ~held)
@@ -41,5 +44,7 @@ int least_privilege_apply(const struct broker_plan *plan, struct error *error)
     /* Where tracefs is not mounted, mounting it takes CAP_SYS_ADMIN. */
     if (needed & CAPABILITY(CAP_PERFMON))
         perf_tracefs_keep_open();
-    return capabilities_keep(needed | (needs_sys_admin(needed) ? CAPABILITY(CAP_SYS_ADMIN) : 0), error);
+    bool enters_namespaces = plan->allows[REQUEST_DIAL_VM] && vsock_namespaces_may_exist();
+    return capabilities_keep(
+        needed | (enters_namespaces || needs_sys_admin(needed) ? CAPABILITY(CAP_SYS_ADMIN) : 0), error);
 }

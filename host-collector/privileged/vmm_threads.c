@@ -6,7 +6,7 @@
 #include "base/backoff.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "privileged/vcpu_threads.h"
+#include "privileged/discover/vcpu_threads.h"
 
 enum {
     CGROUP_FILE_SIZE = 4096

@@ -12,7 +12,8 @@ int vsock_guard_check(const struct vsock_facts *facts, struct error *error)
     if (facts->falls_back && !facts->cid_claimed)
         return error_set(error,
                          "CID %u is not dialled: no VM here claims it, and with net.vsock.g2h_fallback on "
-                         "the kernel could pass the call to a hypervisor above this host",
+                         "the kernel could pass the call to a hypervisor above this host; sysctl "
+                         "net.vsock.g2h_fallback=0 allows it",
                          facts->cid);
     return 0;
 }

@@ -10,7 +10,7 @@ struct vsock_facts {
     uint32_t cid;
     bool vhost_in_use; /* a live process here holds both a KVM VM and /dev/vhost-vsock */
     bool cid_claimed;  /* and such a process claims `cid` */
-    bool falls_back;   /* net.vsock.g2h_fallback is on, or cannot be read */
+    bool falls_back;   /* net.vsock.g2h_fallback may be on, and there may be a hypervisor above */
 };
 
 /* Fails, saying why, if `cid` must not be dialled. No I/O. */

@@ -1,6 +1,6 @@
 /*
- * What the broker may do for one command. It is written before the fork, so the main process cannot change the
- * broker's copy afterwards: it can only refer to the plan's entries by number.
+ * What the broker may do for one command. It is written before the fork, so the main process cannot change
+ * the broker's copy afterwards: it can only refer to the plan's entries by number.
  */
 #pragma once
 
@@ -9,6 +9,7 @@
 #include "model/facts.h"
 #include "perf/event.h"
 #include "privsep/requests.h"
+#include "privsep/virsh_request.h"
 
 struct host_event {
     char name[EVENT_NAME_SIZE];
@@ -28,6 +29,8 @@ struct broker_plan {
     const char *config_path;
     struct output_file *output; /* the broker discards it at the end, unless it has been published */
     pid_t command;
+    struct guest_commands
+        *guest_commands; /* shared memory: the only part that the main process can still change */
 };
 
 static inline void broker_plan_deinit(struct broker_plan *plan)

@@ -1,6 +1,6 @@
 /*
- * Everything that the main process can ask of the broker, with the capabilities that each request needs. The broker
- * keeps only the capabilities of the requests that its plan allows, and refuses all other requests.
+ * Everything that the main process can ask of the broker, with the capabilities that each request needs. The
+ * broker keeps only the capabilities of the requests that its plan allows, and refuses all other requests.
  */
 #pragma once
 
@@ -12,7 +12,8 @@
 #define NEEDS_FILES (CAPABILITY(CAP_DAC_READ_SEARCH) | CAPABILITY(CAP_DAC_OVERRIDE))
 /* Looking at the descriptors and threads of other users' processes. */
 #define NEEDS_PROCESSES (NEEDS_FILES | CAPABILITY(CAP_SYS_PTRACE))
-/* Opening perf events. CAP_SYS_ADMIN is kept too where the kernel does not accept this (privileged/least_privilege.h). */
+/* Opening perf events. CAP_SYS_ADMIN is kept too where the kernel does not accept this
+ * (privileged/least_privilege.h). */
 #define NEEDS_PERF (NEEDS_FILES | CAPABILITY(CAP_PERFMON))
 /* Mapping perf's ring buffers beyond the limit on locked memory. */
 #define NEEDS_RINGS (NEEDS_PERF | CAPABILITY(CAP_IPC_LOCK))
@@ -21,15 +22,17 @@
 
 enum request_flag {
     /*
-     * It can take long, because its work grows with the host or touches a VMM's files. It is served by a thread of
-     * its own and can only be made with broker_send, so it holds up neither the tick nor the other requests.
+     * It can take long, because its work grows with the host or touches a VMM's files. It is served by a
+     * thread of its own and can only be made with broker_send, so it holds up neither the tick nor the other
+     * requests.
      */
     REQUEST_IS_SLOW = 1,
     /* `pid` and `start_ticks` must name a living VMM of the last scan. */
     REQUEST_NAMES_VMM = 2,
 };
 
-/* REQUEST(name, handler in privileged/, flags, capabilities). Each comment gives the arguments, then the reply. */
+/* REQUEST(name, handler in privileged/, flags, capabilities). Each comment gives the arguments, then the
+ * reply. */
 /* clang-format off */
 #define BROKER_REQUESTS(REQUEST) \
     /* value: the generation that the caller has. A struct scan_reply. */ \
@@ -71,6 +74,11 @@ enum request_flag {
     /* index: a slot. */ \
     REQUEST(UNWATCH_EXITS, handle_unwatch_exits, 0, NEEDS_BPF) \
     \
+    /* index: an enum virsh_action; value: the guest agent's timeout in seconds. The stdout and stderr of virsh. */ \
+    REQUEST(START_VIRSH, handle_start_virsh, REQUEST_NAMES_VMM, NEEDS_FILES) \
+    /* index: whether to kill it. One byte, which is 1 if it has succeeded. */ \
+    REQUEST(FINISH_VIRSH, handle_finish_virsh, 0, 0) \
+    \
     /* A descriptor of the plan's settings file. */ \
     REQUEST(OPEN_CONFIG, handle_open_config, 0, NEEDS_FILES) \
     /* index: an enum output_step for the plan's output file. The old file may be in a sticky folder. */ \
@@ -83,7 +91,7 @@ enum request_kind {
 #define REQUEST_KIND(name, handler, flags, capabilities) REQUEST_##name,
     BROKER_REQUESTS(REQUEST_KIND)
 #undef REQUEST_KIND
-        REQUEST_KIND_COUNT
+    REQUEST_KIND_COUNT
 };
 
 /* A request holds only numbers, so the broker parses nothing that the main process sends. */
@@ -128,8 +136,8 @@ struct surveyed_thread {
     pid_t tid;
     enum thread_role role;
     /*
-     * The vCPU's position among the VM's, from 0; or VCPU_UNNUMBERED if that is not known. It is not KVM's own
-     * vcpu_id, which on x86 is an APIC id and may have gaps.
+     * The vCPU's position among the VM's, from 0; or VCPU_UNNUMBERED if that is not known. It is not KVM's
+     * own vcpu_id, which on x86 is an APIC id and may have gaps.
      */
     uint32_t vcpu;
 };

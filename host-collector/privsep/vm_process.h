@@ -9,19 +9,32 @@ enum vm_vsock {
     VM_VSOCK_VHOST,     /* `cid` is its own */
     VM_VSOCK_HYBRID,    /* through a Unix socket of the VMM */
     VM_VSOCK_CONTESTED, /* another VM claims `cid` too */
-    VM_VSOCK_HIDDEN,    /* it has or may have one, and its command line does not say where */
+    VM_VSOCK_HIDDEN,    /* it has or may have one, and nothing says where */
+};
+
+/* What starts and configures the VM, which decides what advice to give. Only VM_MANAGER_LIBVIRT is more than
+ * a guess. */
+enum vm_manager {
+    VM_MANAGER_NONE,
+    VM_MANAGER_LIBVIRT,       /* the system's libvirt, whose status file names this process */
+    VM_MANAGER_OTHER_LIBVIRT, /* a user's or a pod's; or the system's, when its status cannot be read */
+    VM_MANAGER_PROXMOX,
+    VM_MANAGER_INCUS, /* or LXD */
+    VM_MANAGER_KATA,
+    VM_MANAGER_MULTIPASS,
 };
 
 /* All text is from a command line, which any user of /dev/kvm can fake. It has been through text_clean. */
 struct vm_process {
     struct vm_identity identity;
-    uint64_t start_ticks;    /* with the pid, names the process for good */
-    char vmm[24];            /* "qemu", "firecracker", "cloud-hypervisor" or "unknown" */
+    uint64_t start_ticks; /* with the pid, names the process for good */
+    char vmm[24];         /* "qemu", "firecracker", "cloud-hypervisor", "crosvm", "kvmtool" or "unknown" */
+    enum vm_manager manager;
     char own_id[VM_ID_SIZE]; /* the VMM's own id for it (Proxmox's -id, Firecracker's --id), or empty */
     enum vm_vsock vsock;
     uint32_t cid; /* 0 if not known */
-    char
-        cpu_option[512]; /* QEMU's -cpu; empty if there is none. A long one keeps its model and its pmu key */
+    /* QEMU's -cpu; empty if there is none. A long one keeps its model and its pmu key. */
+    char cpu_option[512];
 };
 
 typedef VEC(struct vm_process) vm_process_vec;

@@ -20,13 +20,13 @@ enum statement {
 static const char find_word[] = "SELECT id FROM word WHERE text = ?";
 static const char insert_word[] = "INSERT INTO word (text) VALUES (?)";
 static const char insert_identity[] =
-    "INSERT INTO identity (name, vm_id, uuid, exe, pid, vcpus)"
-    " VALUES (?, ?, nullif(?, ''), nullif(?, ''), nullif(?, 0), nullif(?, 0))";
+    "INSERT INTO identity (name, vm_id, uuid, exe, pid, vcpus, aliases)"
+    " VALUES (?, ?, nullif(?, ''), nullif(?, ''), nullif(?, 0), nullif(?, 0), ?)";
 /* Both are completed with the figures, which take the parameters after these. */
 static const char insert_vm[] = "INSERT INTO vm_row (sample, identity, span_ns, agent, vpmu, vpmu_reason, "
-                                "exits, exits_lost, event_names, counts, reasons%s)"
+                                "exits, exits_lost, event_names, counts, state, reasons%s)"
                                 " VALUES (:sample, :identity, :span, :agent, :vpmu, :vpmu_reason, :exits, "
-                                ":lost, :event_names, :counts, :reasons%s)";
+                                ":lost, :event_names, :counts, :state, :reasons%s)";
 static const char insert_target[] =
     "INSERT INTO target_row (vm_row, name, kind, span_ns, incomplete, event_names, counts%s)"
     " VALUES (:vm_row, :name, :kind, :span, :incomplete, :event_names, :counts%s)";
@@ -107,6 +107,16 @@ static uint64_t word_id(struct interval_rows *rows, const char *text)
     return insert(rows, rows->statements[INSERT_WORD]);
 }
 
+static void bind_aliases(sqlite3_stmt *row, int parameter, const struct vm_identity *vm)
+{
+    json_t *list = json_array();
+    char alias[VM_NAME_SIZE];
+    for (size_t cursor = 0; vm_next_alias(vm, &cursor, alias);)
+        json_array_append_new(list, json_string(alias));
+    sqlite3_bind_text(row, parameter, vm->has_aliases ? json_dumps(list, JSON_COMPACT) : NULL, -1, free);
+    json_decref(list);
+}
+
 static uint64_t identity_id(struct interval_rows *rows, const struct vm_identity *vm)
 {
     const char *texts[] = {vm->name, vm->id, vm->uuid, vm->exe};
@@ -114,6 +124,7 @@ static uint64_t identity_id(struct interval_rows *rows, const struct vm_identity
     uint64_t hash = map_hash(MAP_HASH_START, numbers, sizeof numbers);
     for (size_t i = 0; i < ARRAY_COUNT(texts); i++)
         hash = map_hash(hash, texts[i], strlen(texts[i]) + 1);
+    hash = map_hash(hash, vm->aliases, strlen(vm->aliases));
     uint64_t id = (uintptr_t)map_get(&rows->identities, hash);
     if (id)
         return id;
@@ -124,6 +135,7 @@ static uint64_t identity_id(struct interval_rows *rows, const struct vm_identity
         sqlite3_bind_text(row, parameter++, texts[i], -1, SQLITE_STATIC);
     for (size_t i = 0; i < ARRAY_COUNT(numbers); i++)
         sqlite3_bind_int64(row, parameter++, numbers[i]);
+    bind_aliases(row, parameter, vm);
     id = insert(rows, row);
     if (!rows->failed)
         map_put(&rows->identities, hash, (void *)(uintptr_t)id);
@@ -231,6 +243,7 @@ static void add_vm(struct interval_rows *rows, int64_t sample_id, const struct v
     bind_number(row, ":sample", (uint64_t)sample_id);
     bind_number(row, ":identity", identity_id(rows, &vm->vm));
     bind_number(row, ":span", vm->span_ns);
+    bind_number(row, ":state", word_id(rows, vm_state_name(vm->vm.state)));
     bind_number(row, ":agent", word_id(rows, agent_status_name(vm->agent)));
     bind_number(row, ":vpmu", word_id(rows, vpmu_status_name(vm->vpmu.status)));
     bind_number(row, ":vpmu_reason", word_id(rows, vm->vpmu.reason[0] ? vm->vpmu.reason : NULL));

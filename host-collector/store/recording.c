@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <jansson.h>
 #include <sys/stat.h>
 #include <zlib.h>
 
@@ -135,10 +136,26 @@ static int open_database(struct recording *recording, struct error *error)
     return 0;
 }
 
+static void read_aliases(sqlite3_stmt *query, int column, struct vm_identity *vm)
+{
+    const char *text =
+        column < sqlite3_column_count(query) ? (const char *)sqlite3_column_text(query, column) : NULL;
+    json_t *list = text && strlen(text) < (size_t)8 * VM_ALIASES_SIZE ? json_loads(text, 0, NULL) : NULL;
+    vm->has_aliases = json_is_array(list);
+    for (size_t i = 0; i < json_array_size(list); i++) {
+        const char *alias = json_string_value(json_array_get(list, i));
+        vm_add_alias(vm, alias ? alias : "");
+    }
+    json_decref(list);
+}
+
 static int read_identities(struct recording *recording, struct error *error)
 {
-    AUTO_FINALIZE sqlite3_stmt *query = database_prepare(
-        recording->database, "SELECT name, vm_id, uuid, exe, pid, vcpus FROM identity ORDER BY id", error);
+#define SELECT_IDENTITIES(more) "SELECT name, vm_id, uuid, exe, pid, vcpus" more " FROM identity ORDER BY id"
+    AUTO_FINALIZE sqlite3_stmt *query =
+        database_prepare(recording->database, SELECT_IDENTITIES(", aliases"), NULL);
+    if (!query)
+        query = database_prepare(recording->database, SELECT_IDENTITIES(""), error);
     int found = -1;
     while (query && (found = database_step(query, error)) > 0) {
         if (recording->facts.vms.count == IDENTITIES_MAX)
@@ -150,6 +167,7 @@ static int read_identities(struct recording *recording, struct error *error)
         database_column_text(query, 3, vm->exe, sizeof vm->exe);
         vm->pid = (uint32_t)sqlite3_column_int64(query, 4);
         vm->vcpus = (uint32_t)sqlite3_column_int64(query, 5);
+        read_aliases(query, 6, vm);
     }
     return found;
 }

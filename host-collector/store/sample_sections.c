@@ -23,8 +23,38 @@ struct section {
     void (*clear)(struct kept_vm *vm);
 };
 
+static void code_vm_state(struct sample_codec *codec, struct kept_vm *vm, const struct vm_sample *given)
+{
+    struct vm_sample *kept = &vm->sample;
+    CODE_UP_TO(vm.state, VM_STATE_COUNT - 1);
+}
+
+/* 0 if they are unchanged, and 1 if they are not known. Otherwise 2, and then each as a text, with an empty
+ * one last. */
+static void code_vm_aliases(struct sample_codec *codec, struct kept_vm *vm, const struct vm_sample *given)
+{
+    struct vm_identity *kept = &vm->sample.vm;
+    bool is_same = kept->has_aliases == given->vm.has_aliases && text_equal(kept->aliases, given->vm.aliases);
+    uint32_t change = coder_bounded(&codec->coder, 0, is_same ? 0 : 1 + given->vm.has_aliases, 2);
+    if (!change)
+        return;
+    kept->has_aliases = change == 2;
+    kept->aliases[0] = '\0';
+    for (size_t count = 0, cursor = 0; kept->has_aliases && count <= VM_ALIASES_MAX; count++) {
+        char alias[VM_NAME_SIZE] = "", wanted[VM_NAME_SIZE] = "";
+        if (codec->coder.output)
+            vm_next_alias(&given->vm, &cursor, wanted);
+        coder_text(&codec->coder, alias, sizeof alias, wanted);
+        if (!alias[0])
+            break;
+        vm_add_alias(kept, alias);
+    }
+}
+
 /* A NULL name ends it. */
 static const struct section sections[] = {
+    {"vm.state", code_vm_state, NULL},
+    {"vm.aliases", code_vm_aliases, NULL},
     {0},
 };
 

@@ -20,7 +20,8 @@ CREATE TABLE sample (
 
 CREATE TABLE identity (
     id INTEGER PRIMARY KEY, name TEXT NOT NULL, vm_id TEXT NOT NULL,
-    uuid TEXT, exe TEXT, pid INTEGER, vcpus INTEGER
+    uuid TEXT, exe TEXT, pid INTEGER, vcpus INTEGER,
+    aliases TEXT                -- a JSON list. The first release did not write it.
 );
 
 -- What the views read: the intervals as the recording release merged them. Words are ids of `word`.
@@ -34,7 +35,8 @@ CREATE TABLE vm_row (
     exits INTEGER, exits_lost INTEGER $fixed_vm_figures $named_vm_figures,
     event_names INTEGER,        -- a word that is a JSON list
     counts TEXT,                -- [guest count, host count, ...]
-    reasons TEXT                -- [[word, count, time_ns], ...]
+    reasons TEXT,               -- [[word, count, time_ns], ...]
+    state INTEGER
 );
 
 CREATE TABLE target_row (
@@ -46,7 +48,7 @@ CREATE TABLE target_row (
 
 -- The views are the stable interface for SQL. What was not measured is NULL.
 
-CREATE VIEW vms AS SELECT name, vm_id, uuid, pid, exe, vcpus FROM identity;
+CREATE VIEW vms AS SELECT name, vm_id, uuid, pid, exe, vcpus, aliases FROM identity;
 
 CREATE VIEW vm_span AS
 SELECT vm_row.*, identity.name AS vm, identity.vm_id, sample.elapsed_ns / 1e9 AS elapsed,
@@ -59,7 +61,8 @@ SELECT time, elapsed, span_ns / 1e9 AS seconds, vm, vm_id,
        (SELECT text FROM word WHERE id = agent) AS agent,
        (SELECT text FROM word WHERE id = vpmu) AS vpmu,
        (SELECT text FROM word WHERE id = vpmu_reason) AS vpmu_reason
-       $fixed_vm_figures, exits, exits_lost $named_vm_figures
+       $fixed_vm_figures, exits, exits_lost,
+       (SELECT text FROM word WHERE id = state) AS state $named_vm_figures
 FROM vm_span;
 
 CREATE VIEW target_intervals AS

@@ -162,6 +162,36 @@ def test_it_serves_a_host_with_no_vm_and_only_its_own_paths(serve):
     service.wait_for_line("no --config file", "stderr")
 
 
+@pytest.mark.parametrize("request_bytes, start, end", [
+    (b"GET /metrics?a=b HTTP/1.0\r\n\r\n", b"HTTP/1.1 200", b"\n"),
+    (b"GET /metrics HTTP/1.1\r\nHost: h\r\n\r\n", b"HTTP/1.1 200", b"\n\r\n0\r\n\r\n"),
+    (b"GET /metrics2 HTTP/1.1\r\n\r\n", b"HTTP/1.1 404", b"/metrics.\n"),
+    (b"POST /metrics HTTP/1.1\r\nContent-Length: 9000\r\n\r\n" + bytes(9000), b"HTTP/1.1 405", b"Use GET.\n"),
+    (b"\x16\x03\x01\x02", b"HTTP/1.1 400", b"request.\n"),
+], ids=["HTTP/1.0", "chunks", "a longer path", "a body", "TLS"])
+def test_each_kind_of_request_gets_a_whole_answer(serve, request_bytes, start, end):
+    host, port = serve("--vm", "none-such").address.split(":")
+    with socket.create_connection((host, int(port))) as client:
+        client.sendall(request_bytes)
+        answer = client.makefile("rb").read()
+    assert answer.startswith(start) and answer.endswith(end)
+    assert (b"chunked" in answer) == end.endswith(b"0\r\n\r\n")
+
+
+def test_check_config_checks_and_starts_nothing(vmperf, tmp_path):
+    config = tmp_path / "vmperf.ini"
+    with socket.create_server(("127.0.0.1", 0)) as taken:
+        config.write_text(f"[serve]\nlisten = 127.0.0.1:{taken.getsockname()[1]}\n[vm web*]\nname = nginx\n")
+        result = vmperf("serve", "--check-config", "--config", config)
+    assert (result.stdout, result.stderr) == (f"{config} is valid, with 1 [vm] section\n", "")
+    config.write_text("[vm *]\nnmae = nginx\n")
+    result = vmperf("serve", "--config", config, "--check-config", check=False)
+    assert result.status == 2 and f'{config}:2: there is no key "nmae"' in result.stderr
+    assert vmperf("serve", "--check-config", "--config", tmp_path / "none", check=False).status == 1
+    default = vmperf("serve", "--check-config", check=False)
+    assert "/etc/vmperf/vmperf.ini" in default.stdout + default.stderr
+
+
 @pytest.mark.parametrize("arguments, status, message", [
     (["--top", "5"], 2, "not for serve"),
     (["-n", "a", "--per-process"], 2, "not for serve"),

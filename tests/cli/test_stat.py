@@ -63,7 +63,8 @@ def test_json_has_the_agreed_shape(known):
     assert total.pop("seconds") > 0
     assert total == {
         "schema": 1,
-        "vm": {"name": "web1", "id": "agent-web1", "uuid": None, "pid": None, "exe": None, "vcpus": None},
+        "vm": {"name": "web1", "id": "agent-web1", "uuid": None, "pid": None, "exe": None, "vcpus": None,
+               "state": None, "aliases": None},
         "agent": {"status": "connected"},
         "vpmu": {"status": "unknown", "reason": "agent-incompatible", "checked_at": None},
         "targets": [{

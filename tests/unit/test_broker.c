@@ -16,7 +16,6 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "cmd/runtime.h"
-#include "privileged/dial.h"
 #include "privileged/discover/vmm_root.h"
 #include "privileged/vsock_guard.h"
 #include "privileges/capability.h"
@@ -336,7 +335,7 @@ static void stop_stand_in(pid_t child)
 
 static bool can_dial(pid_t vmm, const char *path, struct error *error)
 {
-    AUTO_CLOSE int fd = dial_hybrid(vmm, path, error);
+    AUTO_CLOSE int fd = vmm_root_connect(vmm, path, error);
     return fd >= 0;
 }
 
@@ -384,11 +383,11 @@ static void only_regular_files_are_read(void **state)
     byte_vec bytes = {0};
     assert_int_equal(mkfifo("pipe", 0600), 0);
     const char *config = FIXTURES "/vmm/firecracker.json";
-    assert_int_equal(vmm_root_read(getpid(), config, 4096, &bytes, NULL), 0);
-    assert_int_equal(vmm_root_read(getpid(), config, 16, &bytes, NULL), -1);
+    assert_int_equal(vmm_root_read(getpid(), config, "", 4096, &bytes, NULL), 0);
+    assert_int_equal(vmm_root_read(getpid(), config, "", 16, &bytes, NULL), -1);
     const char *refused[] = {"pipe", "/dev/zero", "/proc/version", "."};
     for (size_t i = 0; i < ARRAY_COUNT(refused); i++)
-        assert_int_equal(vmm_root_read(getpid(), refused[i], 4096, &bytes, NULL), -1);
+        assert_int_equal(vmm_root_read(getpid(), refused[i], "", 4096, &bytes, NULL), -1);
     VEC_FREE(&bytes);
 }
 

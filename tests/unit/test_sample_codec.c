@@ -202,6 +202,21 @@ static void made_sample_init(struct made_sample *made, struct random *random)
     }
 }
 
+/* Apart from the rest, whose random numbers must stay as they are for the hash of format 1. */
+static void add_states_and_aliases(struct sample *sample, struct random *random)
+{
+    VEC_EACH(vm, &sample->vms) {
+        vm->vm.state = random_below(random, VM_STATE_COUNT);
+        vm->vm.has_aliases = random_below(random, 4);
+        SOME(vm->vm.has_aliases ? VM_ALIASES_MAX + 1 : 0)
+        {
+            char alias[16];
+            TEXT_FORMAT(alias, "alias %u", (unsigned)random_below(random, 9));
+            vm_add_alias(&vm->vm, alias);
+        }
+    }
+}
+
 static void made_sample_deinit(struct made_sample *made)
 {
     for (size_t i = 0; i < VMS; i++) {
@@ -304,6 +319,7 @@ static void same_exits(const struct exits *a, const struct exits *b)
 static void same_vm(const struct vm_sample *a, const struct vm_sample *b)
 {
     SAME_TEXT(vm.name), SAME_TEXT(vm.id), SAME_TEXT(vm.uuid), SAME_TEXT(vm.exe), SAME(vm.pid), SAME(vm.vcpus);
+    SAME(vm.state), SAME(vm.has_aliases), SAME_TEXT(vm.aliases);
     SAME(agent), SAME(vpmu.status), SAME_TEXT(vpmu.reason), SAME(vpmu.checked_at_ns);
     assert_true(!a->guest == !b->guest && !a->host == !b->host && !a->exits == !b->exits);
     if (a->guest && b->guest)
@@ -341,7 +357,7 @@ static void the_model_has_no_field_that_is_not_stored(void **state)
         sizeof(struct vcpu_exits),
         sizeof(struct target_exits),
     };
-    const size_t stored[] = {40, 624, 64, 616, 104, 48, 132, 48, 224, 24, 120, 72, 16, 280};
+    const size_t stored[] = {40, 824, 64, 616, 104, 48, 132, 48, 224, 24, 120, 72, 16, 280};
     for (size_t i = 0; i < ARRAY_COUNT(sizes); i++)
         assert_int_equal(sizes[i], stored[i]);
 }
@@ -363,6 +379,7 @@ static void every_field_comes_back_and_a_key_stands_alone(void **state)
     for (size_t round = 0; round < 1300; round++) {
         struct made_sample made;
         made_sample_init(&made, &random);
+        add_states_and_aliases(&made.sample, &random);
         bool is_key;
         assert_int_equal(sample_codec_encode(encoder, &made.sample, &bytes, &is_key, NULL), 0);
         assert_int_equal(sample_sections_encode(encoder, &made.sample, &sections, NULL), 0);

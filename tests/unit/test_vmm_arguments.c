@@ -6,13 +6,15 @@
 #include "support/random.h"
 #include "support/unit.h"
 
+static struct vmm_files files; /* of the last command line */
+
 static struct vmm_arguments parse_split(const void *text, size_t size, char separator)
 {
     char *bytes = memory_copy(text, size);
     for (size_t i = 0; i < size; i++)
         bytes[i] = bytes[i] == separator ? '\0' : bytes[i];
     struct vmm_arguments arguments;
-    vmm_arguments_parse(bytes, size, &arguments);
+    vmm_arguments_parse(bytes, size, &arguments, &files);
     free(bytes);
     return arguments;
 }
@@ -53,6 +55,8 @@ static void proxmox_is_understood(void **state)
     assert_string_equal(vm.own_id, "104");
     assert_string_equal(vm.uuid, "0c9d7e21-55ab-4f06-8e3d-b41a6f2c9d80");
     assert_int_equal(vm.cid, 104);
+    assert_string_equal(vm.alias, "104");
+    assert_string_equal(vm.control_path, "/var/run/qemu-server/104.qmp");
 }
 
 static void qemu_names(void **state)
@@ -145,7 +149,7 @@ static void firecracker_is_understood(void **state)
     struct vmm_arguments vm = parse("/fc --id job-7 --start-time-us 5 --config-file vm.json");
     assert_int_equal(vm.kind, VMM_FIRECRACKER);
     assert_string_equal(vm.own_id, "job-7");
-    assert_string_equal(vm.config_path, "vm.json");
+    assert_string_equal(files.configs[0], "vm.json");
     assert_int_equal(vm.vsock, VM_VSOCK_HIDDEN);
 
     struct vmm_arguments without = vm;
@@ -175,6 +179,64 @@ static void cloud_hypervisor_is_understood(void **state)
     assert_string_equal(vm.uuid, "0c9d7e21-55ab-4f06-8e3d-b41a6f2c9d80");
     assert_int_equal(parse("cloud-hypervisor --api-socket /run/api").vsock, VM_VSOCK_HIDDEN);
     assert_int_equal(parse("cloud-hypervisor --kernel k").vsock, VM_VSOCK_NONE);
+}
+
+static void platforms_give_names(void **state)
+{
+    (void)state;
+    static const char *const cases[][3] = {
+        {"qemu -readconfig /run/incus/shop_web/qemu.conf -name web", "web", "shop/web"},
+        {"qemu -name web -readconfig /var/snap/lxd/common/lxd/logs/web/qemu.conf", "web", "default/web"},
+        {"qemu -name web -readconfig /etc/shop_db/qemu.conf", "web", ""},
+        {"qemu -name a -drive file=/multipassd/vault/instances/dev/disk.img", "a", ""},
+        {"qemu -drive if=none,file=/multipassd/vault/instances/dev/disk.img", "dev", ""},
+        {"qemu -drive file=/var/lib/nova/instances/6b1e/disk", "", ""},
+        {"qemu-system-x86_64 -no-window @Pixel_8", "Pixel_8", ""},
+        {"qemu -name sandbox-1", "sandbox-1", ""},
+        {"cloud-hypervisor --api-socket /run/kata/1f/ch-api.sock", "1f", "sandbox-1f"},
+        {"cloud-hypervisor --api-socket /run/api.sock", "", ""},
+        {"microvm@dns run -m 512 kernel", "dns", ""},
+    };
+    for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
+        struct vmm_arguments vm = parse(cases[i][0]);
+        assert_string_equal(vm.name, cases[i][1]);
+        assert_string_equal(vm.alias, cases[i][2]);
+    }
+}
+
+static void only_a_declared_control_socket_is_taken(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"qemu -qmp unix:/q,server,nowait", "/q"},
+        {"qemu -qmp unix:/q", ""},
+        {"qemu -qmp tcp:localhost:4444,server=on", ""},
+        {"qemu -monitor unix:/human,server=on", ""},
+        {"qemu -chardev socket,id=a,path=/serial,server=on -serial chardev:a", ""},
+        {"qemu -chardev socket,id=a,path=/human,server=on -mon a,mode=readline", ""},
+        {"qemu -mon b,mode=control -chardev socket,id=a,path=/a,server=on -chardev "
+         "socket,id=b,path=/b,server=on",
+         "/b"},
+        {"qemu -chardev socket,id=charmonitor,path=/m,server=on -mon chardev=charmonitor,mode=control", ""},
+        {"firecracker", "/run/firecracker.socket"},
+        {"firecracker --no-api --config-file a", ""},
+        {"cloud-hypervisor --api-socket fd=3 --serial socket=/console", ""},
+    };
+    for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
+        struct vmm_arguments vm = parse(cases[i][0]);
+        assert_string_equal(vm.control_path, cases[i][1]);
+    }
+}
+
+static void crosvm_and_kvmtool_have_cids(void **state)
+{
+    (void)state;
+    assert_int_equal(parse("crosvm run --vsock 5").cid, 5);
+    assert_int_equal(parse("crosvm run --vsock device=/dev/a,cid=6").cid, 6);
+    assert_int_equal(parse("crosvm run --cid=7").cid, 7);
+    assert_int_equal(parse("lkvm run --vsock 8").cid, 8);
+    assert_int_equal(parse("lkvm run --vsock 2").vsock, VM_VSOCK_HIDDEN);
+    assert_int_equal(parse("lkvm run").vsock, VM_VSOCK_NONE);
 }
 
 static void any_escaped_value_comes_back(void **state)
@@ -295,6 +357,31 @@ static void a_cid_needs_the_device_and_one_claimant(void **state)
     assert_int_equal(vms[2].process.vsock, VM_VSOCK_HIDDEN);
 }
 
+static void a_cid_is_contested_only_in_one_namespace_and_not_against_libvirt(void **state)
+{
+    (void)state;
+    const char *line = "qemu -device vhost-vsock-pci,guest-cid=3";
+    for (size_t libvirts = 0; libvirts < 3; libvirts++) {
+        struct found_vm vms[] = {found(1, 1, line, true), found(2, 2, line, true), found(3, 3, line, true),
+                                 found(4, 4, line, true)};
+        vms[libvirts].libvirt_cid = 3;
+        vms[3].vsock_namespace = 4026532001;
+        settle(vms, 4);
+        for (size_t i = 0; i < 4; i++)
+            assert_int_equal(vms[i].process.vsock,
+                             i == libvirts || i == 3 ? VM_VSOCK_VHOST : VM_VSOCK_CONTESTED);
+    }
+}
+
+static void a_uuid_that_releases_did_not_see_changes_no_id(void **state)
+{
+    (void)state;
+    struct found_vm vm = found(1, 1, "cloud-hypervisor --platform system_uuid=" UUID, false);
+    settle(&vm, 1);
+    assert_string_equal(vm.process.identity.uuid, UUID);
+    assert_int_equal(strlen(vm.process.identity.id), 16);
+}
+
 static void kvm_announces_the_thread(void **state)
 {
     (void)state;
@@ -319,6 +406,11 @@ int main(void)
         cmocka_unit_test(a_bad_uuid_is_none),
         cmocka_unit_test(firecracker_is_understood),
         cmocka_unit_test(cloud_hypervisor_is_understood),
+        cmocka_unit_test(platforms_give_names),
+        cmocka_unit_test(only_a_declared_control_socket_is_taken),
+        cmocka_unit_test(crosvm_and_kvmtool_have_cids),
+        cmocka_unit_test(a_cid_is_contested_only_in_one_namespace_and_not_against_libvirt),
+        cmocka_unit_test(a_uuid_that_releases_did_not_see_changes_no_id),
         cmocka_unit_test(any_escaped_value_comes_back),
         cmocka_unit_test(any_bytes_give_a_sound_answer),
         cmocka_unit_test(ids_are_unique_and_stay),

@@ -6,12 +6,12 @@
 #include "analysis/vm_match.h"
 #include "base/clock.h"
 #include "base/file.h"
+#include "base/ini_file.h"
 #include "base/map.h"
 #include "base/parse.h"
 #include "base/scope.h"
 #include "base/text.h"
 #include "cmd/measure_flags.h"
-#include "cmd/serve/ini_file.h"
 #include "perf/event.h"
 #include "views/prometheus/metrics.h"
 
@@ -171,10 +171,10 @@ static int take_targets(struct config_parser *parser, const char *key, char *val
                              "is \"%.200s\" one %s or several? Put quotes around one, commas between several",
                              item, key);
         if (strchr(item, ','))
-            return error_set(
-                error,
-                "the comma in %.200s is ambiguous: quote each %s separately, or write ? to match a comma in a name",
-                item, key);
+            return error_set(error,
+                             "the comma in %.200s is ambiguous: quote each %s separately, or write ? to "
+                             "match a comma in a name",
+                             item, key);
         if (take_target(parser, key, item, error) < 0 ||
             watch_check_targets(&parser->section.watch, error) < 0)
             return -1;
@@ -398,9 +398,13 @@ void config_complete_measure(const struct config *config, struct measure_options
         measure->host_events_given = true;
     }
     size_t typed = measure->filter.agents.count;
-    VEC_EACH(agent, &serve->filter.agents)
-        if (!measure->filter.local && !has_agent_for(&measure->filter, typed, agent->vm))
-            VEC_PUSH(&measure->filter.agents, *agent);
+    VEC_EACH(agent, &serve->filter.agents) {
+        if (measure->filter.local || has_agent_for(&measure->filter, typed, agent->vm))
+            continue;
+        struct agent_option *added = VEC_ADD(&measure->filter.agents);
+        *added = *agent;
+        added->only_locates = true;
+    }
 }
 
 const struct watch *config_watch_for(const struct config *config, const struct vm_identity *vm)

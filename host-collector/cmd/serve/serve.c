@@ -1,23 +1,26 @@
 /* vmperf serve: every VM of this host, for good, as Prometheus metrics. */
 #include <fcntl.h>
-#include <stdarg.h>
 #include <poll.h>
+#include <stdarg.h>
 
 #include "base/clock.h"
 #include "base/command.h"
+#include "base/log.h"
+#include "base/notices.h"
 #include "base/scope.h"
 #include "base/text.h"
 #include "cmd/commands.h"
 #include "cmd/measure_flags.h"
+#include "cmd/runtime.h"
 #include "cmd/serve/config.h"
 #include "views/prometheus/http.h"
-#include "cmd/runtime.h"
-#include "base/log.h"
-#include "base/notices.h"
+
+#define PACKAGED_CONFIG "/etc/vmperf/vmperf.ini"
 
 struct serve_run {
     struct measure_options measure;
     const char *config_path; /* or NULL */
+    bool only_checks;
     bool listen_given;
     struct endpoint listen;
 
@@ -39,6 +42,7 @@ enum {
 enum {
     OPTION_LISTEN,
     OPTION_CONFIG,
+    OPTION_CHECK_CONFIG,
 };
 
 static const struct option_spec specs[] = {
@@ -46,6 +50,8 @@ static const struct option_spec specs[] = {
     {OPTION_CONFIG, 0, "config", "FILE",
      "targets and events for each VM, read again on SIGHUP;\nthe flags hold for the VMs that it does not "
      "match"},
+    {OPTION_CHECK_CONFIG, 0, "check-config", NULL,
+     "check the settings and the flags, and exit without serving;\nFILE defaults to " PACKAGED_CONFIG},
     {0},
 };
 
@@ -55,6 +61,11 @@ static const struct measure_defaults defaults = {
 static int apply_option(void *target, int id, const char *value, struct error *error)
 {
     struct serve_run *server = target;
+    if (id == OPTION_CHECK_CONFIG) {
+        server->only_checks = true;
+        server->config_path = server->config_path ? server->config_path : PACKAGED_CONFIG;
+        return 0;
+    }
     if (id == OPTION_CONFIG) {
         server->config_path = value;
         return 0;
@@ -76,7 +87,7 @@ static bool parse_arguments(struct serve_run *server, int argc, char **argv, int
         measure_interval_options(measure),
     };
     struct options options = {
-        .usage = "vmperf serve [WHERE] [WHAT] [-I MS] [--listen HOST:PORT] [--config FILE]",
+        .usage = "vmperf serve [WHERE] [WHAT] [-I MS] [--listen HOST:PORT] [--config FILE] [--check-config]",
         .about =
             "Serves Prometheus metrics for the VMs of this host as they come and go. Here the defaults are\n"
             "no target, --host-events none and --exits count; --top and --per-process cannot be used.",
@@ -126,7 +137,8 @@ static int settle(struct serve_run *server)
     return STATUS_OK;
 }
 
-/* A service must never wait for stderr. O_NONBLOCK would affect all who share it, but a writable pipe takes a page. */
+/* A service must never wait for stderr. O_NONBLOCK would affect all who share it, but a writable pipe takes a
+ * page. */
 static void log_without_waiting(void *context, const char *text)
 {
     struct serve_run *server = context;
@@ -161,7 +173,8 @@ static void on_hangup(uv_signal_t *handle, int signal)
     }
     struct config config = {0};
     struct error error;
-    int fd = broker_open(server->runtime.broker, (struct broker_request){.kind = REQUEST_OPEN_CONFIG}, &error);
+    int fd =
+        broker_open(server->runtime.broker, (struct broker_request){.kind = REQUEST_OPEN_CONFIG}, &error);
     server->health.reloads++;
     server->health.reload_failed =
         fd < 0 || config_read(&config, path, fd, &server->measure.watch.events, &error) < 0;
@@ -186,7 +199,8 @@ static int on_sample(void *context, const struct sample *sample, struct error *e
         server->local_agent_absences += server->measure.filter.local && vm->agent == AGENT_LOST;
     /* Not at the first, since a signal that ends the whole service may reach the agent first. */
     if (server->local_agent_absences > 2)
-        return error_set(error, "the agent of --local has ended, and cannot be started again without privileges");
+        return error_set(error,
+                         "the agent of --local has ended, and cannot be started again without privileges");
     return 0;
 }
 
@@ -236,7 +250,9 @@ static int serve(struct serve_run *server)
     server->health = (struct health){.started_wall_ns = clock_wall_ns(),
                                      .interval_ns = server->measure.interval_ns,
                                      .has_config = server->config_path != NULL};
-    server->log = (struct notices){.deliver = log_without_waiting, .context = server, .burst = MESSAGES_PER_MINUTE,
+    server->log = (struct notices){.deliver = log_without_waiting,
+                                   .context = server,
+                                   .burst = MESSAGES_PER_MINUTE,
                                    .period_ns = 60 * NS_PER_SECOND / MESSAGES_PER_MINUTE};
     server->runtime.plan.config_path = server->config_path;
     server->runtime.plan.allows[REQUEST_OPEN_CONFIG] = server->config_path != NULL;
@@ -257,12 +273,26 @@ static int serve(struct serve_run *server)
     return status;
 }
 
+/* The host's events are encoded only when the session is planned. */
+static int finish_check(const struct serve_run *server)
+{
+    struct broker_plan plan = {0};
+    struct error error;
+    int result = session_plan(&plan, &server->measure, &error);
+    broker_plan_deinit(&plan);
+    if (result < 0)
+        return command_fail(STATUS_USAGE, &error);
+    size_t sections = server->config.sections.count;
+    printf("%s is valid, with %zu [vm] section%s\n", server->config_path, sections, sections == 1 ? "" : "s");
+    return STATUS_OK;
+}
+
 int serve_command(int argc, char **argv)
 {
     struct serve_run server = {0};
     int status;
     if (parse_arguments(&server, argc, argv, &status) && (status = settle(&server)) == STATUS_OK)
-        status = serve(&server);
+        status = server.only_checks ? finish_check(&server) : serve(&server);
     metrics_deinit(&server.metrics);
     config_deinit(&server.config);
     measure_options_deinit(&server.measure);

@@ -49,7 +49,10 @@ static bool is_chosen(const struct vm_filter *filter, const struct vm_process *v
     VEC_EACH(pattern, &filter->vms)
         if (vm_match(*pattern, &vm->identity))
             return true;
-    return !vm_filter_is_set(filter) || address_for(filter, vm) >= 0;
+    VEC_EACH(agent, &filter->agents)
+        if (!agent->only_locates && agent_is_for(filter, agent, vm))
+            return true;
+    return !vm_filter_is_set(filter);
 }
 
 static bool needs_discovery(const struct vm_filter *filter)
@@ -68,6 +71,7 @@ static void finish_dial(struct guest *guest, int fd, const struct error *failure
         hybrid_port = address->kind == ADDRESS_HYBRID ? address->port : 0;
     }
     guest->dial_failed = fd < 0;
+    guest->lacks_source_port = fd < 0 && failure->code == EADDRINUSE;
     link_dialled(guest->link, fd, hybrid_port, failure);
 }
 
@@ -135,6 +139,18 @@ static void add_guest_without_host_side(struct fleet *fleet, const char *name, i
     add_guest(fleet, &guest);
 }
 
+/* --vm leaves out the other guests of the settings file, as it does the host's other VMs. */
+static bool is_left_out(const struct vm_filter *filter, const struct agent_option *agent)
+{
+    struct vm_identity guest = {0};
+    TEXT_COPY(guest.name, agent->vm);
+    TEXT_FORMAT(guest.id, "agent-%s", agent->vm);
+    VEC_EACH(pattern, &filter->vms)
+        if (vm_match(*pattern, &guest))
+            return false;
+    return agent->only_locates && filter->vms.count;
+}
+
 /* An --agent that is for no VM of this host stands for a guest of its own. */
 static void add_lone_agents(struct fleet *fleet)
 {
@@ -142,7 +158,7 @@ static void add_lone_agents(struct fleet *fleet)
     if (filter->local)
         add_guest_without_host_side(fleet, "local", -1);
     VEC_EACH(agent, &filter->agents) {
-        bool taken = !agent->vm[0] && pattern_of(filter, agent);
+        bool taken = (!agent->vm[0] && pattern_of(filter, agent)) || is_left_out(filter, agent);
         VEC_EACH(vm, &fleet->host_vms)
             taken |= agent_is_for(filter, agent, vm);
         char address[ADDRESS_TEXT_SIZE];
@@ -176,7 +192,10 @@ static void follow_host_vms(struct fleet *fleet)
         if (guest->gone)
             continue;
         map_remove(&unclaimed, vm->identity.pid);
+        bool has_moved = vm->vsock != guest->vm.vsock || vm->cid != guest->vm.cid;
         guest->vm = *vm;
+        if (has_moved && guest->link && guest->address < 0)
+            link_dial_now(guest->link);
         start_link_if_possible(guest);
     }
     VEC_EACH(vm, &fleet->host_vms)
@@ -282,9 +301,10 @@ const char *fleet_visibility_warning(const struct fleet *fleet)
 {
     bool only_lone_agents =
         fleet->filter->agents.count && !fleet->filter->vms.count && !fleet->host_vms.count;
-    if (!fleet->hidden || only_lone_agents)
+    if (!fleet->hidden || (only_lone_agents && vm_filter_is_set(fleet->filter)))
         return NULL;
-    return "VMs may be missing, because inspecting other users' processes requires root (CAP_SYS_PTRACE and CAP_DAC_READ_SEARCH)";
+    return "VMs may be missing, because inspecting other users' processes requires root (CAP_SYS_PTRACE and "
+           "CAP_DAC_READ_SEARCH)";
 }
 
 void fleet_plan(struct broker_plan *plan, const struct vm_filter *filter)

@@ -18,12 +18,16 @@ struct guest {
     struct fleet *fleet;
     void *owner; /* for the fleet's user */
 
-    bool dial_failed; /* the last attempt failed on this side, before it reached the guest */
-    int address;      /* the index of its --agent, or -1 */
+    bool dial_failed;       /* the last attempt failed on this side, before it reached the guest */
+    bool lacks_source_port; /* because all those below 1024 were in use */
+    int address;            /* the index of its --agent, or -1 */
     struct beacon_probe probe;
 };
 
 enum agent_status guest_agent_status(const struct guest *guest);
+/* A value for --vm that means only this VM, and is safe to paste into a shell: its name if possible, else
+ * pid:PID. */
+void guest_shell_word(const struct guest *guest, char word[VM_NAME_SIZE]);
 /* One sentence on why the agent is not connected, followed on further lines by what to do about it. */
 void guest_explain_agent(const struct guest *guest, char *text, size_t size);
 
@@ -57,8 +61,8 @@ void fleet_destroy(struct fleet *fleet);
 struct beacons *fleet_beacons(struct fleet *fleet);
 
 /*
- * Looks for VMs, unless a scan is under way already: adds the new ones that were asked for, and marks those that have
- * gone. Where the filter needs no discovery, the hooks are called before this returns.
+ * Looks for VMs, unless a scan is under way already: adds the new ones that were asked for, and marks those
+ * that have gone. Where the filter needs no discovery, the hooks are called before this returns.
  */
 void fleet_scan(struct fleet *fleet);
 /* Removes the guests that are marked as gone. */

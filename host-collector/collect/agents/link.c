@@ -213,6 +213,13 @@ static void dial(uv_timer_t *timer)
     link->hooks.dial(link->hooks.context);
 }
 
+void link_dial_now(struct link *link)
+{
+    link->redial_ms = 0;
+    if (!link->connecting && !link->stream && uv_is_active((uv_handle_t *)link->timer))
+        uv_timer_start(link->timer, dial, 0, 0);
+}
+
 void link_dialled(struct link *link, int fd, uint32_t hybrid_port, const struct error *failure)
 {
     struct error error;

@@ -31,10 +31,12 @@ struct link *link_create(uv_loop_t *loop, const struct link_hooks *hooks, bool r
 void link_destroy(struct link *link);
 
 /*
- * Takes a non-blocking socket that is connected or connecting; or -1, with `failure`. `hybrid_port` is the guest's port
- * if the socket leads to a VMM's hybrid vsock, and otherwise 0.
+ * Takes a non-blocking socket that is connected or connecting; or -1, with `failure`. `hybrid_port` is the
+ * guest's port if the socket leads to a VMM's hybrid vsock, and otherwise 0.
  */
 void link_dialled(struct link *link, int fd, uint32_t hybrid_port, const struct error *failure);
+/* Ends the wait between two attempts, if the link is in one, and starts the waits afresh. */
+void link_dial_now(struct link *link);
 void link_admit(struct link *link);
 
 enum agent_status link_status(const struct link *link);

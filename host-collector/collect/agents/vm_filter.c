@@ -8,5 +8,9 @@ void vm_filter_deinit(struct vm_filter *filter)
 
 bool vm_filter_is_set(const struct vm_filter *filter)
 {
-    return filter->vms.count || filter->agents.count || filter->local;
+    VEC_EACH(agent, &filter->agents) {
+        if (!agent->only_locates)
+            return true;
+    }
+    return filter->vms.count || filter->local;
 }

@@ -8,6 +8,7 @@
 struct agent_option {
     char vm[VM_NAME_SIZE]; /* empty when no VM was given */
     struct address address;
+    bool only_locates; /* it is from the settings file, and does not choose its VM as --agent does */
 };
 
 /* All zeroes is every VM of this host. */

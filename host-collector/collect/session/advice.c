@@ -11,6 +11,9 @@ void advice_on_agent(struct measured_vm *vm)
 {
     const struct guest *guest = vm->guest;
     bool connected = guest_agent_status(guest) == AGENT_CONNECTED;
+    if (guest->lacks_source_port)
+        notices_say_first(&vm->shared->messages, "%s, and perhaps other VMs, cannot be reached: %s",
+                          guest->vm.identity.name, link_detail(guest->link));
     /* Nobody misses an agent that would be asked for nothing. */
     bool wanted = vm->shared->watch->selectors.count || vm->was_away || vm->ever_read;
     if (!guest->settled || guest->gone || !wanted || (connected && !vm->was_away))
@@ -74,7 +77,7 @@ void advice_on_events(struct measured_vm *vm)
             TEXT_COPY(explanation, event->detail[0] ? event->detail : "the guest's kernel cannot count that");
         }
         notices_say_once(&vm->notices, "%s: %s: %s", names,
-                        event->status == EVENT_DENIED ? "denied" : "not supported", explanation);
+                         event->status == EVENT_DENIED ? "denied" : "not supported", explanation);
     }
     if (uses_vpmu && guest_verdict_state(vm->verdict)->status == VPMU_BUSY) {
         guest_verdict_explain(vm->verdict, explanation, sizeof explanation);

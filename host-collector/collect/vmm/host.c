@@ -15,6 +15,13 @@
 #define SURVEY_SOONEST_NS (50 * NS_PER_MS)
 #define SURVEY_CHANGING_NS (10 * NS_PER_SECOND)
 #define SURVEY_STEADY_NS (60 * NS_PER_SECOND)
+/*
+ * A vCPU that is plugged in counts among the VMM's other threads until a survey finds it. So there is one at
+ * once when those have run this long since the last: with a changed number of threads, and with the same
+ * number.
+ */
+#define SUSPECT_RUN_CHANGED_NS (10 * NS_PER_MS)
+#define SUSPECT_RUN_STEADY_NS (500 * NS_PER_MS)
 /* The scheduler counts a throttled thread as waiting. After this much waiting, a new quota is looked for. */
 #define UNEXPLAINED_WAIT_NS (10 * NS_PER_MS)
 
@@ -46,6 +53,7 @@ struct host_vm {
     uint64_t changed_ns;            /* CLOCK_MONOTONIC: when it last had more threads than ever before */
     uint64_t surveyed_ns;           /* when the last survey began */
     uint64_t threads, peak_threads; /* at that time */
+    uint64_t surveyed_vmm_ns;       /* the reading's vmm_run_ns when the last survey ended */
     bool lacks_vcpus;               /* the last survey left a vCPU's thread unknown */
     pid_t cgroup_tid;               /* a vCPU's thread if one is known, and else the VMM's first */
 
@@ -190,6 +198,7 @@ static void follow_survey(struct host_vm *vm, const struct host_survey *survey)
     else
         backoff_note_failure(&vm->retry);
     host_times_report(vm->times, source->per_vcpu, &vm->reading);
+    vm->surveyed_vmm_ns = vm->reading.vmm_run_ns;
     report_unknown_vcpus(vm);
 }
 
@@ -208,10 +217,17 @@ static void on_survey(void *context, struct broker_message *reply, const struct 
     vm->surveyed(vm->context);
 }
 
+static bool may_hide_a_vcpu(const struct host_vm *vm, uint64_t threads)
+{
+    uint64_t run_ns = quantity_rise(vm->surveyed_vmm_ns, vm->reading.vmm_run_ns);
+    return run_ns != UNMEASURED &&
+           run_ns >= (threads != vm->threads ? SUSPECT_RUN_CHANGED_NS : SUSPECT_RUN_STEADY_NS);
+}
+
 static void start_survey(struct host_vm *vm, uint64_t threads)
 {
     vm->surveyed_ns = clock_monotonic_ns();
-    vm->may_have_new_vcpus = threads > vm->peak_threads || vm->lacks_vcpus;
+    vm->may_have_new_vcpus = threads > vm->peak_threads || vm->lacks_vcpus || may_hide_a_vcpu(vm, threads);
     if (threads > vm->peak_threads)
         vm->changed_ns = vm->surveyed_ns;
     vm->threads = threads;
@@ -227,7 +243,9 @@ static bool survey_is_due(const struct host_vm *vm, uint64_t threads)
         return false;
     uint64_t longest = vm->lacks_vcpus || threads != vm->threads ? SURVEY_CHANGING_NS : SURVEY_STEADY_NS;
     longest += longest / 64 * (vm->vmm.pid % 32); /* so that VMs found together do not fall due together */
-    uint64_t pause = threads > vm->peak_threads ? 0 : MIN(vm->surveyed_ns - vm->changed_ns, longest);
+    uint64_t pause = threads > vm->peak_threads || may_hide_a_vcpu(vm, threads)
+                         ? 0
+                         : MIN(vm->surveyed_ns - vm->changed_ns, longest);
     return vm->has_moved || backoff_is_due(&vm->retry) ||
            clock_monotonic_ns() - vm->surveyed_ns >= MAX(pause, SURVEY_SOONEST_NS);
 }

@@ -2,20 +2,24 @@
 
 #include <time.h>
 
+#include "base/backoff.h"
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/scope.h"
 #include "privileged/discover/kvm_events.h"
+#include "privileged/discover/libvirt_status.h"
+#include "privileged/discover/vhost_events.h"
 #include "privileged/discover/vm_describe.h"
 #include "privileged/discover/vm_descriptors.h"
-#include "base/backoff.h"
+#include "privileged/discover/vmm_query.h"
 
 /* Reading one descriptor's link takes 2 to 8 us. These are the times to let pass for each link that is read.
  */
 #define NS_PER_LINK NS_PER_MS /* between two looks at one process */
-#define SWEEP_NS_PER_LINK                                                                                    \
-    (4 * NS_PER_MS) /* over all the VMs, and over all other processes: 0.1% of a core                        \
-                     */
+/* Over all the VMs, and over all other processes: 0.1% of a core. */
+#define SWEEP_NS_PER_LINK (4 * NS_PER_MS)
+/* Over the VMs that may have had a device plugged in. Any user of /dev/vhost-vsock can cause that look. */
+#define HOTPLUG_NS_PER_LINK (NS_PER_MS / 10)
 #define LOOK_PERIOD_NS (30 * NS_PER_SECOND)
 /* Where KVM's announcements can be relied on, listing /proc and sweeping are only a safety net. */
 #define ANNOUNCED_LIST_PERIOD_NS (15 * NS_PER_SECOND)
@@ -24,6 +28,11 @@
 
 enum {
     LINKS_PER_LOOK = 8, /* what the rest of a look costs, in links */
+    /* How long a scan waits for VMMs' APIs. A command that scans only once needs their answers in the first.
+     */
+    FIRST_QUERY_WAIT_MS = 800,
+    QUERY_WAIT_MS = 200,
+    SECOND_LOOK_US = 50000,
 };
 
 struct process {
@@ -42,6 +51,10 @@ struct discovery {
     int events;
     bool announced; /* every new VM is expected to come as an event */
     uint64_t list_due_ns;
+    struct libvirt_status *libvirt;
+    struct vhost_events vhost_events;
+    unsigned vhost_news; /* not yet acted on */
+    uint64_t hotplug_due_ns;
     uint64_t now_ns;              /* CLOCK_BOOTTIME, which processes' start times use */
     process_vec processes;        /* by pid */
     size_t vms_cost, others_cost; /* of a look at each, in links */
@@ -57,6 +70,8 @@ struct discovery *discovery_create(void)
     struct discovery *discovery = NEW(struct discovery);
     discovery->events = kvm_events_open();
     discovery->announced = discovery->events >= 0 && kvm_events_are_dependable();
+    discovery->libvirt = libvirt_status_create(LIBVIRT_STATUS_FOLDER);
+    discovery->vhost_events = VHOST_EVENTS_INIT;
     return discovery;
 }
 
@@ -66,6 +81,8 @@ void discovery_destroy(struct discovery *discovery)
         return;
     if (discovery->events >= 0)
         close(discovery->events);
+    libvirt_status_destroy(discovery->libvirt);
+    vhost_events_deinit(&discovery->vhost_events);
     VEC_EACH(process, &discovery->processes)
         found_vm_destroy(process->vm);
     VEC_FREE(&discovery->processes);
@@ -112,16 +129,20 @@ static int list_processes(struct discovery *discovery, struct error *error)
     return 0;
 }
 
+static struct process *find_process(const struct discovery *discovery, pid_t pid)
+{
+    if (!pid || !discovery->processes.items)
+        return NULL;
+    return bsearch(&pid, discovery->processes.items, discovery->processes.count, sizeof(struct process),
+                   compare_pids);
+}
+
 static struct process *process_of_thread(const struct discovery *discovery, pid_t thread)
 {
     char status[512];
     file_read(status, sizeof status, "/proc/%d/status", thread);
     const char *line = strstr(status, "\nTgid:");
-    pid_t pid = line ? (pid_t)strtol(line + strlen("\nTgid:"), NULL, 10) : 0;
-    if (!pid || !discovery->processes.items)
-        return NULL;
-    return bsearch(&pid, discovery->processes.items, discovery->processes.count, sizeof(struct process),
-                   compare_pids);
+    return find_process(discovery, line ? (pid_t)strtol(line + strlen("\nTgid:"), NULL, 10) : 0);
 }
 
 /* An announced process is due at once, however old: some VMMs wait for hours before they make their VM. */
@@ -153,6 +174,35 @@ static int gather_news(struct discovery *discovery, struct error *error)
     return result;
 }
 
+/* libvirt says which of its VMs has changed. Of the other QEMUs, any may be the one that has opened the
+ * device. */
+static void gather_hotplugs(struct discovery *discovery)
+{
+    int_vec pids = {0};
+    libvirt_status_refresh(discovery->libvirt, &pids);
+    VEC_EACH(pid, &pids) {
+        struct process *process = find_process(discovery, *pid);
+        if (process)
+            process->due_ns = 0;
+    }
+    VEC_FREE(&pids);
+
+    discovery->vhost_news |= vhost_events_take(&discovery->vhost_events);
+    if (!discovery->vhost_news || discovery->now_ns < discovery->hotplug_due_ns)
+        return;
+    discovery->hotplug_due_ns = discovery->now_ns;
+    VEC_EACH(process, &discovery->processes) {
+        struct found_vm *vm = process->vm;
+        if (!vm || vm->arguments.kind != VMM_QEMU || vm->process.manager == VM_MANAGER_LIBVIRT)
+            continue;
+        process->due_ns = 0;
+        discovery->hotplug_due_ns += process->cost * HOTPLUG_NS_PER_LINK;
+        if (discovery->vhost_news & VHOST_MAY_BE_REPLACED)
+            found_vm_doubt_cid(vm);
+    }
+    discovery->vhost_news = 0;
+}
+
 static bool is_alive(const struct found_vm *vm)
 {
     if (vm->directory >= 0)
@@ -162,7 +212,8 @@ static bool is_alive(const struct found_vm *vm)
            stat.start_ticks == vm->process.start_ticks;
 }
 
-/* `descriptors` is NULL if they are hidden from us. Returns false after a shortage of descriptors or memory. */
+/* `descriptors` is NULL if they are hidden from us. Returns false after a shortage of descriptors or memory.
+ */
 static bool update_vm(struct discovery *discovery, struct process *process, const struct proc_stat *stat,
                       const struct vm_descriptors *descriptors)
 {
@@ -182,15 +233,14 @@ static bool update_vm(struct discovery *discovery, struct process *process, cons
         return !errno_is_transient(errno);
     if (!proven)
         return true;
-    if (vm->process.identity.vcpus != descriptors->vcpus.count ||
-        vm->vhost_vsock_fd != descriptors->vhost_vsock_fd) {
+    if (found_vm_take_descriptors(vm, descriptors)) {
         discovery->changed = true;
         if (discovery->generation) /* more may follow; but in the first scan all is new, however old */
             process->changed_ns = discovery->now_ns;
     }
-    vm->process.identity.vcpus = (uint32_t)descriptors->vcpus.count;
-    vm->vm_fd = descriptors->vm_fd;
-    vm->vhost_vsock_fd = descriptors->vhost_vsock_fd;
+    const struct vm_identity *identity = &vm->process.identity;
+    discovery->changed |=
+        found_vm_take_domain(vm, libvirt_status_find(discovery->libvirt, identity->pid, identity->uuid));
     return true;
 }
 
@@ -201,7 +251,7 @@ static bool is_half_made(const struct process *process, const struct vm_descript
         return descriptors->has_kvm;
     return process->vm->proven &&
            (!descriptors->vcpus.count ||
-            (process->vm->arguments.vsock == VM_VSOCK_VHOST && descriptors->vhost_vsock_fd < 0));
+            (process->vm->arguments.vsock == VM_VSOCK_VHOST && process->vm->vhost_vsock_fd < 0));
 }
 
 /* The longer a process has been as it is, and the more a look costs, the later the next one. */
@@ -264,13 +314,23 @@ static void schedule(struct discovery *discovery)
     }
 }
 
+/* Later scans are each other's second look, but a command may scan only once. */
+static void settle_doubts(struct discovery *discovery)
+{
+    bool has_waited = false;
+    VEC_EACH(vm, &discovery->found) {
+        if (!(*vm)->pause.is_in_doubt)
+            continue;
+        if (!has_waited)
+            usleep(SECOND_LOOK_US);
+        has_waited = true;
+        found_vm_watch_state(*vm, &discovery->changed);
+    }
+}
+
 static void publish(struct discovery *discovery)
 {
-    discovery->found.count = discovery->vms.count = 0;
-    VEC_EACH(process, &discovery->processes) {
-        if (process->vm)
-            VEC_PUSH(&discovery->found, process->vm);
-    }
+    discovery->vms.count = 0;
     vm_names_settle(&discovery->found);
     VEC_EACH(vm, &discovery->found)
         VEC_PUSH(&discovery->vms, (*vm)->process);
@@ -286,13 +346,29 @@ int discovery_scan(struct discovery *discovery, struct error *error)
     if (gather_news(discovery, error) < 0)
         return -1;
 
-    discovery->hidden = 0;
+    gather_hotplugs(discovery);
+
+    discovery->hidden = discovery->found.count = 0;
     VEC_EACH(process, &discovery->processes) {
-        if (process->due_ns <= discovery->now_ns || (process->vm && !is_alive(process->vm)))
+        if (process->due_ns <= discovery->now_ns) {
             look(discovery, process);
+            if (process->vm)
+                found_vm_watch_state(process->vm, &discovery->changed);
+        } else if (process->vm && !found_vm_watch_state(process->vm, &discovery->changed) &&
+                   !is_alive(process->vm)) {
+            look(discovery, process);
+        }
         discovery->hidden += process->hidden;
+        if (process->vm) {
+            found_vm_watch_threads(process->vm);
+            VEC_PUSH(&discovery->found, process->vm);
+        }
     }
     schedule(discovery);
+    if (!discovery->generation)
+        settle_doubts(discovery);
+    discovery->changed |=
+        vmm_queries_run(&discovery->found, discovery->generation ? QUERY_WAIT_MS : FIRST_QUERY_WAIT_MS);
     if (discovery->changed || !discovery->generation)
         publish(discovery);
     return 0;

@@ -1,7 +1,8 @@
 /*
  * Finds the KVM VMs of this host, again and again. The first scan looks into every process. Later ones check
  * that each VM is alive, look at the processes that KVM has announced, that are young or that hold /dev/kvm,
- * and at the rest a few at a time.
+ * and at the rest a few at a time. A change in libvirt's status, or a use of /dev/vhost-vsock, brings a VM's
+ * turn forward.
  */
 #pragma once
 

@@ -23,6 +23,11 @@ static const char *const options_with_any_argument[] = {
 };
 /* clang-format on */
 
+enum {
+    MONITORS_MAX = 4, /* each takes a pass over the command line */
+    KATA_ID_LENGTH = 64,
+};
+
 struct qemu_option {
     const char *name;     /* without its dashes */
     const char *argument; /* empty if it has none */
@@ -56,24 +61,25 @@ bool qemu_arguments_recognise(const char *const *words, size_t count)
     return false;
 }
 
+void qemu_arguments_add_device(const char *driver, const char *cid, struct vmm_arguments *arguments)
+{
+    bool is_vhost = text_after(driver, "vhost-vsock-");
+    if (arguments->vsock == VM_VSOCK_VHOST || (!is_vhost && !text_after(driver, "vhost-user-vsock")))
+        return;
+    char *end;
+    uint64_t number = strtoull(cid, &end, 0); /* QEMU, too, reads 010 as eight */
+    if (!is_vhost || !isdigit((unsigned char)cid[0]) || *end ||
+        !vmm_arguments_set_vhost_cid(arguments, number))
+        arguments->vsock = VM_VSOCK_HIDDEN;
+}
+
 static void take_device(const char *argument, struct vmm_arguments *arguments)
 {
-    char value[64];
-    if (arguments->vsock == VM_VSOCK_VHOST ||
-        !qemu_option_get_json(argument, "driver", "driver", value, sizeof value))
+    char driver[64], cid[64] = "";
+    if (!qemu_option_get_json(argument, "driver", "driver", driver, sizeof driver))
         return;
-    if (text_after(value, "vhost-user-vsock"))
-        arguments->vsock = VM_VSOCK_HIDDEN;
-    if (!text_after(value, "vhost-vsock-"))
-        return;
-    if (qemu_option_get_json(argument, "driver", "guest-cid", value, sizeof value) &&
-        isdigit((unsigned char)value[0])) {
-        char *end;
-        uint64_t cid = strtoull(value, &end, 0); /* QEMU, too, reads 010 as eight */
-        if (!*end)
-            vmm_arguments_set_cid(arguments, cid);
-    }
-    arguments->vsock = arguments->cid ? VM_VSOCK_VHOST : VM_VSOCK_HIDDEN;
+    qemu_option_get_json(argument, "driver", "guest-cid", cid, sizeof cid);
+    qemu_arguments_add_device(driver, cid, arguments);
 }
 
 static void take_cpu(const char *argument, struct vmm_arguments *arguments)
@@ -107,10 +113,113 @@ static void take_smbios(const char *argument, struct vmm_arguments *arguments)
         vmm_arguments_set_uuid(arguments, value);
 }
 
-void qemu_arguments_parse(const char *const *words, size_t count, struct vmm_arguments *arguments)
+static bool has_value(const char *argument, const char *implied, const char *key, const char *wanted)
+{
+    char value[64];
+    return qemu_option_get(argument, implied, key, value, sizeof value) && text_equal(value, wanted);
+}
+
+/* Takes the first socket on which QEMU listens for QMP. `argument` is that of -qmp, or of a monitor's
+ * -chardev. */
+static void take_qmp_socket(const char *argument, const char *implied, struct vmm_arguments *arguments)
+{
+    char path[VMM_PATH_SIZE + 1];
+    if (!arguments->control_path[0] && has_value(argument, implied, "server", "on") &&
+        qemu_option_get(argument, implied, "path", path, sizeof path))
+        vmm_arguments_set_path(arguments->control_path, path);
+}
+
+static void take_monitor(const char *argument, const char *const *words, size_t count,
+                         struct vmm_arguments *arguments)
+{
+    char id[64];
+    if (!has_value(argument, "chardev", "mode", "control") ||
+        !qemu_option_get(argument, "chardev", "chardev", id, sizeof id))
+        return;
+    if (text_equal(id, "charmonitor")) {
+        arguments->manager = VM_MANAGER_OTHER_LIBVIRT; /* which keeps its monitor to itself */
+        return;
+    }
+    struct qemu_option option;
+    for (size_t index = 1; next_option(words, count, &index, &option);) {
+        if (text_equal(option.name, "chardev") && has_value(option.argument, "backend", "id", id))
+            take_qmp_socket(option.argument, "backend", arguments);
+    }
+}
+
+static void take_config(const char *path, struct vmm_files *files)
+{
+    size_t next = 0;
+    while (next < VMM_CONFIGS_MAX && files->configs[next][0])
+        next++;
+    if (next < VMM_CONFIGS_MAX)
+        vmm_arguments_set_path(files->configs[next], path);
+}
+
+/* Multipass keeps a VM's disk in ".../multipassd/.../instances/NAME/". */
+static void name_multipass_instance(const char *drive, struct vmm_arguments *arguments)
+{
+    static const char folder[] = "/instances/";
+    char path[VMM_PATH_SIZE] = "";
+    qemu_option_get(drive, NULL, "file", path, sizeof path);
+    const char *data = strstr(path, "/multipassd/");
+    const char *name = data ? strstr(data, folder) : NULL;
+    const char *end = name ? strchr(name += strlen(folder), '/') : NULL;
+    if (!end)
+        return;
+    arguments->manager = VM_MANAGER_MULTIPASS;
+    vmm_arguments_set_platform_name(arguments, name, (size_t)(end - name));
+}
+
+/* Incus and LXD keep qemu.conf in a folder called NAME, or PROJECT_NAME outside the default project. */
+static void name_incus_instance(const char *config, struct vmm_arguments *arguments)
+{
+    char folder[VM_NAME_SIZE];
+    if (!vmm_path_folder(config, "qemu.conf", folder))
+        return;
+    const char *separator = strrchr(folder, '_');
+    if (!text_equal(separator ? separator + 1 : folder, arguments->name))
+        return;
+    arguments->manager = VM_MANAGER_INCUS;
+    if (separator)
+        TEXT_FORMAT(arguments->alias, "%.*s/%s", (int)(separator - folder), folder, arguments->name);
+    else
+        TEXT_FORMAT(arguments->alias, "default/%s", arguments->name);
+}
+
+/* After -name, which comes first wherever it stands. */
+static void take_platform_names(const char *const *words, size_t count, struct vmm_arguments *arguments)
+{
+    struct qemu_option option;
+    for (size_t index = 1; next_option(words, count, &index, &option);) {
+        if (text_equal(option.name, "drive"))
+            name_multipass_instance(option.argument, arguments);
+        else if (text_equal(option.name, "readconfig"))
+            name_incus_instance(option.argument, arguments);
+        else if (text_equal(option.name, "avd"))
+            vmm_arguments_set_platform_name(arguments, option.argument, strlen(option.argument));
+    }
+    /* The Android emulator also takes its virtual device as "@NAME". */
+    for (size_t i = 1; i < count; i++) {
+        if (words[i][0] == '@')
+            vmm_arguments_set_platform_name(arguments, words[i] + 1, strlen(words[i] + 1));
+    }
+    const char *sandbox = text_after(arguments->name, "sandbox-");
+    if (arguments->own_id[0]) {
+        arguments->manager = VM_MANAGER_PROXMOX;
+        TEXT_COPY(arguments->alias, arguments->own_id);
+    } else if (sandbox && arguments->manager == VM_MANAGER_NONE && strlen(sandbox) >= KATA_ID_LENGTH) {
+        arguments->manager = VM_MANAGER_KATA;
+        TEXT_COPY(arguments->alias, sandbox);
+    }
+}
+
+void qemu_arguments_parse(const char *const *words, size_t count, struct vmm_arguments *arguments,
+                          struct vmm_files *files)
 {
     arguments->asks_for_kvm =
         text_equal(arguments->program, "kvm") || text_equal(arguments->program, "qemu-kvm");
+    size_t monitors = 0;
     struct qemu_option option;
     for (size_t index = 1; next_option(words, count, &index, &option);) {
         if (text_equal(option.name, "name"))
@@ -131,5 +240,14 @@ void qemu_arguments_parse(const char *const *words, size_t count, struct vmm_arg
             take_accelerator(option.argument, "accel", arguments);
         else if (text_equal(option.name, "machine") || text_equal(option.name, "M"))
             take_accelerator(option.argument, "type", arguments);
+        else if (text_equal(option.name, "readconfig"))
+            take_config(option.argument, files);
+        else if (text_equal(option.name, "pidfile"))
+            vmm_arguments_set_path(files->pid_file, option.argument);
+        else if (text_equal(option.name, "qmp") && text_after(option.argument, "unix:"))
+            take_qmp_socket(text_after(option.argument, "unix:"), "path", arguments);
+        else if (text_equal(option.name, "mon") && monitors++ < MONITORS_MAX)
+            take_monitor(option.argument, words, count, arguments);
     }
+    take_platform_names(words, count, arguments);
 }

@@ -5,4 +5,7 @@
 
 /* Whether it has an option that only QEMU has. */
 bool qemu_arguments_recognise(const char *const *words, size_t count);
-void qemu_arguments_parse(const char *const *words, size_t count, struct vmm_arguments *arguments);
+void qemu_arguments_parse(const char *const *words, size_t count, struct vmm_arguments *arguments,
+                          struct vmm_files *files);
+/* Takes a device that may be the VM's vsock. `cid` is its property guest-cid, or empty. */
+void qemu_arguments_add_device(const char *driver, const char *cid, struct vmm_arguments *arguments);

@@ -83,10 +83,15 @@ static void write_identity(FILE *out, const struct vm_snapshot *vm)
         fprintf(out, "%" PRIu32 " vCPU%s &middot; ", vm->vm.vcpus, vm->vm.vcpus == 1 ? "" : "s");
     if (vm->vm.pid)
         fprintf(out, "pid %" PRIu32 " &middot; ", vm->vm.pid);
+    if (vm->vm.state == VM_STATE_PAUSED)
+        fputs("paused at the end &middot; ", out);
     fprintf(out, "agent %s &middot; vPMU %s", agent_status_name(vm->agent),
             vpmu_status_name(vm->vpmu.status));
     if (vm->vpmu.reason[0])
         write_between(out, " (", vm->vpmu.reason, ")");
+    char alias[VM_NAME_SIZE];
+    for (size_t cursor = 0; vm_next_alias(&vm->vm, &cursor, alias);)
+        write_between(out, " &middot; also called ", alias, "");
     write_between(out, " &middot; id ", vm->vm.id, "</p>\n");
 }
 

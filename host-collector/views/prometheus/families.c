@@ -13,6 +13,21 @@ static void vm_vcpus(struct series *series, const struct vm_metrics *vm)
     series_count(series, vm->vm.vcpus ? vm->vm.vcpus : UNMEASURED);
 }
 
+static void vm_paused(struct series *series, const struct vm_metrics *vm)
+{
+    series_count(series, vm->vm.state == VM_STATE_UNKNOWN ? UNMEASURED : vm->vm.state == VM_STATE_PAUSED);
+}
+
+static void vm_aliases(struct series *series, const struct vm_metrics *vm)
+{
+    char alias[VM_NAME_SIZE];
+    for (size_t cursor = 0; vm_next_alias(&vm->vm, &cursor, alias);) {
+        size_t mark = series_label(series, "alias", alias);
+        series_count(series, 1);
+        series_unlabel(series, mark);
+    }
+}
+
 static void agent_up(struct series *series, const struct vm_metrics *vm)
 {
     series_count(series, vm->agent == AGENT_CONNECTED);
@@ -121,6 +136,8 @@ static bool is_target_counter(const struct figure *figure)
 static const struct family listed[] = {
     {"vmperf_vm_info", "1 for each VM that is there.", .of_vm = vm_info},
     {"vmperf_vm_vcpus", "The VM's vCPUs.", .of_vm = vm_vcpus},
+    {"vmperf_vm_alias_info", "1 for each of the VM's other names.", .of_vm = vm_aliases},
+    {"vmperf_vm_paused", "Whether the VM is paused.", .of_vm = vm_paused},
     {"vmperf_agent_up", "Whether the VM's agent is connected.", .of_vm = agent_up},
     {"vmperf_agent_status", "1 for the state of the link to the agent.", .of_vm = agent_status},
     {"vmperf_vpmu_status", "1 for the last verdict on the guest's vPMU.", .of_vm = vpmu_status},

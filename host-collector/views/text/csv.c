@@ -130,6 +130,9 @@ static void write_host(FILE *file, const struct vm_snapshot *vm)
     struct csv_rows rows = {file, vm, vm->span_ns, "host", ""};
     struct csv_rows times = {file, vm, vm_snapshot_timed_ns(vm), "host", ""};
     write_figures(rows, NULL);
+    if (vm->vm.state != VM_STATE_UNKNOWN)
+        write_judged(&rows, "paused", vm->vm.state == VM_STATE_PAUSED, "flag", vm_state_name(vm->vm.state),
+                     NAN);
     for (int guest_mode = 1; guest_mode >= 0; guest_mode--) {
         event_count_vec events = {0};
         derived_host_events(&vm->host, guest_mode, &events);

@@ -40,11 +40,21 @@ json_t *json_of_text(const char *text)
     return string ? string : json_null();
 }
 
+static json_t *json_of_aliases(const struct vm_identity *vm)
+{
+    json_t *list = vm->has_aliases ? json_array() : json_null();
+    char alias[VM_NAME_SIZE];
+    for (size_t cursor = 0; vm_next_alias(vm, &cursor, alias);)
+        json_array_append_new(list, json_of_text(alias));
+    return list;
+}
+
 json_t *json_of_vm(const struct vm_identity *vm)
 {
-    return json_pack("{so so so so so so}", "name", json_of_text(vm->name), "id", json_of_text(vm->id),
+    return json_pack("{so so so so so so ss? so}", "name", json_of_text(vm->name), "id", json_of_text(vm->id),
                      "uuid", json_of_text(vm->uuid), "pid", json_of_nonzero(vm->pid), "exe",
-                     json_of_text(vm->exe), "vcpus", json_of_nonzero(vm->vcpus));
+                     json_of_text(vm->exe), "vcpus", json_of_nonzero(vm->vcpus), "state",
+                     vm_state_name(vm->state), "aliases", json_of_aliases(vm));
 }
 
 json_t *json_of_agent(enum agent_status status)

@@ -216,6 +216,8 @@ static void write_heading(FILE *file, const struct vm_snapshot *vm)
         fprintf(file, "pid %u, ", vm->vm.pid);
     if (vm->vm.vcpus)
         fprintf(file, "%u vCPU%s, ", vm->vm.vcpus, vm->vm.vcpus == 1 ? "" : "s");
+    if (vm->vm.state == VM_STATE_PAUSED)
+        fputs("paused, ", file);
     fprintf(file, "agent %s, vPMU %s)\n", agent_status_name(vm->agent), vpmu_status_name(vm->vpmu.status));
 }
 

@@ -97,7 +97,10 @@ static void draw_row(const struct view *view, const struct list_layout *layout, 
     canvas_left(canvas, has_reason ? STYLE_PLAIN : STYLE_DIM, REASON_WIDTH,
                 has_reason ? vm->exits.reasons.items[0].name : "-");
     canvas_left(canvas, draw_vpmu_style(vm->vpmu.status), VPMU_WIDTH, vpmu_status_name(vm->vpmu.status));
-    canvas_left(canvas, draw_agent_style(vm->agent), AGENT_WIDTH, agent_status_name(vm->agent));
+    if (vm->vm.state == VM_STATE_PAUSED)
+        canvas_left(canvas, STYLE_STRONG, AGENT_WIDTH, "VM paused");
+    else
+        canvas_left(canvas, draw_agent_style(vm->agent), AGENT_WIDTH, agent_status_name(vm->agent));
     draw_history(view, canvas, layout->history_width, FIGURE_vcpu_run_ns, row);
 }
 

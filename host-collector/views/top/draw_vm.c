@@ -16,6 +16,8 @@ static void draw_identity(const struct vm_snapshot *vm, struct canvas *canvas)
         canvas_print(canvas, STYLE_PLAIN, "  pid %u", vm->vm.pid);
     if (vm->vm.vcpus)
         canvas_print(canvas, STYLE_PLAIN, "  %u vCPU%s", vm->vm.vcpus, vm->vm.vcpus == 1 ? "" : "s");
+    if (vm->vm.state == VM_STATE_PAUSED)
+        canvas_print(canvas, STYLE_STRONG, "  paused");
     canvas_print(canvas, STYLE_PLAIN, "  agent ");
     canvas_print(canvas, draw_agent_style(vm->agent), "%s", agent_status_name(vm->agent));
     canvas_print(canvas, STYLE_PLAIN, "  vPMU ");

@@ -25,6 +25,7 @@ class GuestOptions:
     agent: bool = True  # start `vmperf-agent serve`; without a CID there is none
     programs: Sequence[str] = ()  # dynamic programs of the host that the guest gets too: "perf", "vmperf"
     binary: str | None = None  # run a copy of QEMU with this file name
+    wrapper: Sequence[str] = ()  # a command that execs QEMU, such as "unshare -n"
     extra_arguments: Sequence[str] = ()
     # In place of all that the options above give QEMU. What boots and controls the guest is still added.
     arguments: Sequence[str] | None = None
@@ -130,4 +131,5 @@ class Guest(Machine):
         boot = boot_arguments(platform, "guest", GUEST_KERNEL, initramfs, f"{folder}/console",
                               options.kernel_arguments)
         monitor = ["-qmp", f"pipe:{folder}/qmp"]
-        return shlex.join(["exec", qemu, *options.qemu_arguments(platform), *boot, *monitor])
+        arguments = [*options.qemu_arguments(platform), *boot, *monitor]
+        return shlex.join(["exec", *options.wrapper, qemu, *arguments])

@@ -81,12 +81,20 @@ class Image:
             self._add_program(host, "/usr/local/bin/vmperf", program)
         path.write_bytes(host.to_bytes())
 
-    def _common_files(self) -> Archive:
+    def agent_initramfs(self) -> bytes:
+        """For a guest that the harness cannot talk to. It runs the agent and nothing else."""
+        guest = self._common_files("vmperf-agent serve")
+        self._add_modules(guest, "guest", ("vmw_vsock_virtio_transport",))
+        return guest.to_bytes()
+
+    def _common_files(self, first_process: str = "lab-runner") -> Archive:
         archive = Archive()
         for folder in ("/dev", "/proc", "/sys", "/run", "/mnt"):
             archive.add_folder(folder)
         archive.add_folder("/tmp", 0o1777)
-        archive.add_copy("/init", Path(__file__).with_name("init.sh"))
+        init = Path(__file__).with_name("init.sh").read_text()
+        init = init.replace("exec lab-runner", f"exec {first_process}")
+        archive.add_file("/init", init.encode(), 0o755)
         archive.add_file("/etc/vmperf-lab", b"")
         for path, text in ACCOUNTS.items():
             archive.add_file(path, text)

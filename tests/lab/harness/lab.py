@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, Iterator
+from typing import IO, Any, Iterator, Self
 
 from .channel import Channel, LabError
 from .guest import Guest, GuestOptions
@@ -23,6 +23,8 @@ STANDING_GUESTS = {
     "web1": GuestOptions("web1", cid=42, uuid="3f6c1d0e-8a52-4b7e-9c14-5d2e7a90b001"),
     "web2": GuestOptions("web2", cid=43, pmu=False),
     "smp": GuestOptions("smp", cid=44, vcpus=2, programs=("perf",)),
+    "bare": GuestOptions("bare", uuid="3f6c1d0e-8a52-4b7e-9c14-5d2e7a90b002",
+                         extra_arguments=("-qmp", "unix:/run/bare.qmp,server=on,wait=off")),
 }
 FIRST_FREE_CID = 100
 
@@ -52,13 +54,12 @@ class Lab:
         self._guests: list[Guest] = []
         self._cids = itertools.count(FIRST_FREE_CID)
 
-    def __enter__(self) -> "Lab":
+    def __enter__(self) -> Self:
         with ExitStack() as resources:
             self._folder = Path(resources.enter_context(tempfile.TemporaryDirectory(prefix="vmperf-lab-")))
-            image = Image(self.arch)
-            image.write_initramfs(self._folder / "initramfs")
+            boot = self._prepare_boot()
             resources.enter_context(take_turn())
-            self._channel = resources.enter_context(self._emulator(image.kernel))
+            self._channel = resources.enter_context(self._emulator(boot))
             try:
                 self._channel.wait_for_boot()
             except LabError as error:
@@ -130,7 +131,14 @@ class Lab:
         text = "".join(log.read_text(errors="replace") for log in logs if log.exists())
         return f"--- the lab's host: QEMU and console\n{text[-8000:]}"
 
-    def _emulator_command(self, kernel: Path) -> list[str]:
+    def _prepare_boot(self) -> list[str]:
+        """Makes the host's files, and returns the emulator's arguments that boot from them."""
+        image = Image(self.arch)
+        image.write_initramfs(self._folder / "initramfs")
+        return boot_arguments(self._platform, "host", str(image.kernel), str(self._folder / "initramfs"),
+                              str(self._folder / "console"), self.options.kernel_arguments)
+
+    def _emulator_command(self, boot: list[str]) -> list[str]:
         options, platform = self.options, self._platform
         icount = platform.icount if options.icount == "default" else options.icount
         return [
@@ -138,14 +146,13 @@ class Lab:
             "setpriv", "--pdeathsig", "TERM", "timeout", "--kill-after=5", str(options.lifetime_seconds),
             platform.qemu, "-accel", "tcg", *platform.machine, *(("-icount", icount) if icount else ()),
             "-smp", str(options.cpus), "-m", str(options.memory_mb),
-            *boot_arguments(platform, "host", str(kernel), str(self._folder / "initramfs"),
-                            str(self._folder / "console"), options.kernel_arguments),
+            *boot,
         ]
 
     @contextmanager
-    def _emulator(self, kernel: Path) -> Iterator[Channel]:
+    def _emulator(self, boot: list[str]) -> Iterator[Channel]:
         with (self._folder / "qemu.log").open("w") as log:
-            qemu = subprocess.Popen(self._emulator_command(kernel), stdin=subprocess.PIPE,
+            qemu = subprocess.Popen(self._emulator_command(boot), stdin=subprocess.PIPE,
                                     stdout=subprocess.PIPE, stderr=log, start_new_session=True)
         _favour_session(qemu.pid)
         channel = Channel(f"the {self.arch} lab", partial(_write, qemu.stdin), threading.Condition())

@@ -3,8 +3,8 @@
 
 #include <sys/types.h>
 
-#include "privsep/vm_process.h"
 #include "privsep/requests.h"
+#include "privsep/vm_process.h"
 
 struct vcpu_thread {
     pid_t tid;

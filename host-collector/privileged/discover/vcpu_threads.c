@@ -1,9 +1,9 @@
-#include "privileged/vcpu_threads.h"
+#include "privileged/discover/vcpu_threads.h"
 
 #include "base/file.h"
 #include "base/text.h"
+#include "privileged/discover/vcpu_clues.h"
 #include "privileged/discover/vm_descriptors.h"
-#include "privileged/vcpu_clues.h"
 
 static bool has_number(const vcpu_thread_vec *threads, uint32_t vcpu)
 {
@@ -81,6 +81,8 @@ static bool find_by_behaviour(const struct vm_process *vm, const int_vec *tids, 
     }
     size_t vcpus = descriptors.vcpus.count;
     vcpu_clues_deduce(threads, vcpus, text_equal(vm->vmm, "qemu"));
+    if (threads->count && threads->count < vcpus && text_equal(vm->vmm, "qemu"))
+        vcpus = vm_descriptors_plugged_vcpus(pid, &descriptors);
     VEC_FREE(&owners);
     vm_descriptors_deinit(&descriptors);
     return vcpus && threads->count >= vcpus;

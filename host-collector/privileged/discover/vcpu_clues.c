@@ -1,4 +1,4 @@
-#include "privileged/vcpu_clues.h"
+#include "privileged/discover/vcpu_clues.h"
 
 #include <ctype.h>
 #include <limits.h>

@@ -1,8 +1,8 @@
 /*
- * No INI library takes what this file format promises: lines of any length, "]" inside a heading's glob, indented keys,
- * and "#" or ";" inside quotes.
+ * No INI library takes what this file format promises: lines of any length, "]" inside a heading's glob,
+ * indented keys, and "#" or ";" inside quotes.
  */
-#include "cmd/serve/ini_file.h"
+#include "base/ini_file.h"
 
 #include <ctype.h>
 
@@ -148,7 +148,8 @@ static int take_line(struct ini_reader *reader)
     return *text == '[' ? take_heading(reader, text) : take_entry(reader, text);
 }
 
-int ini_file_parse(const char *text, size_t size, const struct ini_file_hooks *hooks, int *line, struct error *error)
+int ini_file_parse(const char *text, size_t size, const struct ini_file_hooks *hooks, int *line,
+                   struct error *error)
 {
     struct ini_reader reader = {.hooks = hooks, .next = text, .end = text + size, .error = error};
     int result = 0;

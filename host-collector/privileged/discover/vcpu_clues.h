@@ -1,7 +1,7 @@
 /* From what /proc shows of a VMM's threads to which of them run vCPUs. No I/O. */
 #pragma once
 
-#include "privileged/vcpu_threads.h"
+#include "privileged/discover/vcpu_threads.h"
 
 /* The number in a name that QEMU, Firecracker, Cloud Hypervisor, crosvm or kvmtool gives a vCPU's thread. */
 bool vcpu_clue_from_name(const char *name, uint32_t *vcpu);

@@ -1,0 +1,152 @@
+#include "libvirt/domain_xml.h"
+
+#include <expat.h>
+
+#include "base/parse.h"
+#include "base/text.h"
+#include "base/vec.h"
+#include "io/address.h"
+
+/* Expat gives an element that has a namespace as "NAMESPACE NAME". */
+#define NAMESPACE_SEPARATOR ' '
+#define NOVA_NAMESPACE "http://openstack.org/xmlns/libvirt/nova/"
+
+enum {
+    DEPTH_MAX = 8,
+};
+
+struct domain_reader {
+    XML_Parser parser;
+    struct libvirt_domain *domain;
+    bool has_domain;
+    bool in_apparmor_label;
+
+    /* The open elements, as in "/domain/devices/vsock". The path is not kept below DEPTH_MAX. */
+    size_t depth;
+    char path[256];
+    size_t path_lengths[DEPTH_MAX];
+    char text[512]; /* since the last start tag */
+};
+
+static const char *attribute(const char **attributes, const char *name)
+{
+    for (; *attributes; attributes += 2) {
+        if (text_equal(attributes[0], name))
+            return attributes[1];
+    }
+    return "";
+}
+
+/* 0 unless it is a number from `least` to one below UINT32_MAX. */
+static uint32_t number_attribute(const char **attributes, const char *name, uint32_t least)
+{
+    uint64_t value;
+    return parse_u64(attribute(attributes, name), &value) && value >= least && value < UINT32_MAX
+               ? (uint32_t)value
+               : 0;
+}
+
+/* Whether the innermost open element has this path below the domain. */
+static bool is_at(const struct domain_reader *reader, const char *path)
+{
+    const char *wrapped = text_after(reader->path, "/domstatus");
+    const char *rest = text_after(wrapped ? wrapped : reader->path, "/domain");
+    return reader->depth <= DEPTH_MAX && rest && text_equal(rest, path);
+}
+
+static enum vm_state state_named(const char *name)
+{
+    if (text_equal(name, "running") || text_equal(name, "blocked"))
+        return VM_STATE_RUNNING;
+    return text_equal(name, "paused") || text_equal(name, "pmsuspended") ? VM_STATE_PAUSED : VM_STATE_UNKNOWN;
+}
+
+static void take_attributes(struct domain_reader *reader, const char **attributes)
+{
+    struct libvirt_domain *domain = reader->domain;
+    if (reader->depth == 1 && text_equal(reader->path, "/domstatus")) {
+        domain->pid = number_attribute(attributes, "pid", 1);
+        domain->state = state_named(attribute(attributes, "state"));
+    } else if (is_at(reader, "")) {
+        reader->has_domain = true;
+    } else if (is_at(reader, "/seclabel")) {
+        reader->in_apparmor_label = text_equal(attribute(attributes, "model"), "apparmor");
+    } else if (is_at(reader, "/devices/vsock")) {
+        domain->has_vsock = true;
+    } else if (is_at(reader, "/devices/vsock/cid")) {
+        domain->cid = number_attribute(attributes, "address", ADDRESS_FIRST_GUEST_CID);
+    } else if (is_at(reader, "/devices/vsock/alias")) {
+        domain->vsock_is_own = text_equal(attribute(attributes, "name"), DOMAIN_OWN_VSOCK_ALIAS);
+    } else if (is_at(reader, "/devices/channel/target") &&
+               text_equal(attribute(attributes, "name"), "org.qemu.guest_agent.0")) {
+        domain->has_guest_agent_channel = true;
+        domain->guest_agent_is_disconnected = text_equal(attribute(attributes, "state"), "disconnected");
+    }
+}
+
+static void on_start(void *context, const char *name, const char **attributes)
+{
+    struct domain_reader *reader = context;
+    reader->text[0] = '\0';
+    if (reader->depth++ >= DEPTH_MAX)
+        return;
+    reader->path_lengths[reader->depth - 1] = strlen(reader->path);
+    /* Nova's namespace ends with a version. */
+    const char *local = text_after(name, NOVA_NAMESPACE) ? strrchr(name, NAMESPACE_SEPARATOR) : NULL;
+    TEXT_APPEND(reader->path, "/%s%s", local ? "nova:" : "", local ? local + 1 : name);
+    take_attributes(reader, attributes);
+}
+
+static void on_text(void *context, const char *text, int length)
+{
+    struct domain_reader *reader = context;
+    TEXT_APPEND(reader->text, "%.*s", length, text);
+}
+
+static void on_end(void *context, const char *name)
+{
+    (void)name;
+    struct domain_reader *reader = context;
+    struct libvirt_domain *domain = reader->domain;
+    if (is_at(reader, "/name"))
+        TEXT_CLEAN(domain->name, reader->text);
+    else if (is_at(reader, "/uuid"))
+        TEXT_CLEAN(domain->uuid, reader->text);
+    else if (is_at(reader, "/metadata/nova:instance/nova:name"))
+        TEXT_CLEAN(domain->openstack_name, reader->text);
+    else if (is_at(reader, "/seclabel/label") && reader->in_apparmor_label)
+        TEXT_CLEAN(domain->apparmor_profile, reader->text);
+    if (--reader->depth < DEPTH_MAX)
+        reader->path[reader->path_lengths[reader->depth]] = '\0';
+}
+
+/* libvirt writes no document type, and without one there are no entities to expand. */
+static void on_document_type(void *context, const char *name, const char *system, const char *public,
+                             int has_subset)
+{
+    (void)name, (void)system, (void)public, (void)has_subset;
+    XML_StopParser(((struct domain_reader *)context)->parser, XML_FALSE);
+}
+
+int libvirt_domain_parse(const void *bytes, size_t size, struct libvirt_domain *domain, struct error *error)
+{
+    memset(domain, 0, sizeof *domain);
+    if (size > DOMAIN_XML_MAX)
+        return error_set(error, "the domain's XML is too large");
+    struct domain_reader reader = {.parser = XML_ParserCreateNS(NULL, NAMESPACE_SEPARATOR), .domain = domain};
+    if (!reader.parser)
+        return error_set(error, "cannot create an XML parser");
+    XML_SetUserData(reader.parser, &reader);
+    XML_SetElementHandler(reader.parser, on_start, on_end);
+    XML_SetCharacterDataHandler(reader.parser, on_text);
+    XML_SetStartDoctypeDeclHandler(reader.parser, on_document_type);
+    int result = 0;
+    if (XML_Parse(reader.parser, bytes, (int)size, XML_TRUE) != XML_STATUS_OK)
+        result = error_set(error, "the domain's XML: %s", XML_ErrorString(XML_GetErrorCode(reader.parser)));
+    else if (!reader.has_domain)
+        result = error_set(error, "the XML does not describe a domain");
+    XML_ParserFree(reader.parser);
+    if (result < 0)
+        memset(domain, 0, sizeof *domain);
+    return result;
+}
