@@ -7,6 +7,7 @@ import shutil
 import pytest
 
 from programs import OPTIMISED, REPOSITORY, run, unpacked, unpacked_command
+from service import http_get
 
 CHECK_VERDICTS = (0, 10, 11, 12, 13, 14)
 
@@ -42,6 +43,11 @@ def assert_programs_work(folder, tmp_path):
     assert check.status in CHECK_VERDICTS and check.json()["scope"] == "local"
 
 
+def assert_attach_has_an_agent(folder):
+    """It looks for the agent to copy before it looks for the VM."""
+    assert "no VM matches" in run(folder / "vmperf", "attach", "none-such", check=False).stderr
+
+
 def is_static(program):
     return "INTERP" not in run("readelf", "--program-headers", program).stdout
 
@@ -69,7 +75,7 @@ def test_the_packages_declare_what_they_need_and_keep_the_settings(packages):
         assert {row[1] for row in rows} == {"root/root"}
         return {row[5] for row in rows if not row[5].endswith("/")}
 
-    assert "./etc/vmperf/vmperf.ini" in files(collector)
+    assert {"./etc/vmperf/vmperf.ini", "./usr/libexec/vmperf/vmperf-agent"} <= files(collector)
     assert not files(collector) & files(agent)
 
 
@@ -117,12 +123,36 @@ def test_the_packaged_settings_start_the_service(debian_root, start):
     assert service.stop().status == 0
 
 
-def test_the_archive_needs_no_library(packages, tmp_path):
+def test_the_archive_needs_no_library(packages, tmp_path, start):
     (archive,) = packages.glob("*.tar.gz")
     run("tar", "-xzf", archive, "--strip-components=1", "-C", tmp_path)
     assert is_static(tmp_path / "bin/vmperf") and is_static(tmp_path / "bin/vmperf-agent")
     assert (tmp_path / "share/doc/vmperf/libraries/libbpf.copyright").is_file()
     assert_programs_work(tmp_path / "bin", tmp_path)
+    assert_attach_has_an_agent(tmp_path / "bin")
+    service = start(tmp_path / "bin/vmperf", "serve", "--listen", "localhost:0", "--local")
+    address = service.wait_for_line("serving http://", "stderr").split("/")[2]
+    assert "vmperf_intervals_total" in http_get(address, "/metrics")[1]
+
+
+def test_the_rpm_packages_install_work_and_leave_nothing(packages, tmp_path):
+    if os.geteuid() != 0:
+        pytest.skip("only root can have rpm install into a folder")
+    # The folder has no shell for the packages' scripts. tests/libvirt/ runs them, under systemd.
+    rpm = ["rpm", f"--root={tmp_path}", "--noscripts", "--nodeps"]
+    files = list(packages.glob("*.rpm"))
+    assert not re.search(r"\.so\b", run("rpm", "--query", "--requires", "--package", *files).stdout)
+    run(*rpm, "--install", *files)
+    assert is_static(tmp_path / "usr/bin/vmperf")
+    assert_programs_work(tmp_path / "usr/bin", tmp_path)
+
+    (tmp_path / "etc/vmperf/vmperf.ini").write_text("# mine\n")
+    run(*rpm, "--upgrade", "--replacepkgs", *files)
+    assert (tmp_path / "etc/vmperf/vmperf.ini").read_text() == "# mine\n"
+    run(*rpm, "--erase", "vmperf-agent")
+    assert_attach_has_an_agent(tmp_path / "usr/bin")
+    run(*rpm, "--erase", "vmperf")
+    assert [path.name for path in tmp_path.rglob("vmperf*") if path.is_file()] == ["vmperf.ini.rpmsave"]
 
 
 def test_a_fresh_clone_builds_and_installs(tmp_path):

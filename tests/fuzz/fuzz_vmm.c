@@ -1,12 +1,15 @@
-/* What the owner of a VMM, or of any process, writes and the collector reads. */
+/* What the owner of a VMM, of any process or of a qemu-guest-agent writes and the collector reads. */
+#include "attach/guest_reply.h"
 #include "base/proc.h"
 #include "base/scope.h"
 #include "base/text.h"
 #include "collect/vmm/cgroup_paths.h"
 #include "driver.h"
+#include "libvirt/domain_xml.h"
 #include "privileged/discover/kvm_events.h"
-#include "privileged/discover/vmm_arguments.h"
-#include "privileged/vcpu_clues.h"
+#include "privileged/discover/qemu_config.h"
+#include "privileged/discover/vcpu_clues.h"
+#include "privileged/discover/vmm_dialogue.h"
 
 #define ASSERT_TERMINATED(array) assert(memchr(array, 0, sizeof(array)))
 
@@ -16,7 +19,8 @@ static void check_arguments(const struct vmm_arguments *arguments)
     ASSERT_TERMINATED(arguments->own_id);
     ASSERT_TERMINATED(arguments->cpu_option);
     ASSERT_TERMINATED(arguments->socket_path);
-    ASSERT_TERMINATED(arguments->config_path);
+    ASSERT_TERMINATED(arguments->control_path);
+    ASSERT_TERMINATED(arguments->alias);
     ASSERT_TERMINATED(arguments->name);
     size_t length = strspn(arguments->uuid, "0123456789abcdef-");
     assert((length == 0 || length == 36) && !arguments->uuid[length]);
@@ -30,7 +34,11 @@ static void check_arguments(const struct vmm_arguments *arguments)
 static void run_arguments(struct wire_bytes input)
 {
     struct vmm_arguments arguments;
-    vmm_arguments_parse(input.data, input.size, &arguments);
+    struct vmm_files files;
+    vmm_arguments_parse(input.data, input.size, &arguments, &files);
+    ASSERT_TERMINATED(files.pid_file);
+    for (size_t i = 0; i < VMM_CONFIGS_MAX; i++)
+        ASSERT_TERMINATED(files.configs[i]);
     check_arguments(&arguments);
 }
 
@@ -44,13 +52,17 @@ static void seed_arguments(struct seeds *seeds)
                           "-readconfig\0a\0-append\0-name\0");
     SEEDS_ADD_TEXT(seeds, "firecracker\0--id\0fn1\0--config-file\0vm.json\0--api-sock\0/run/a\0");
     SEEDS_ADD_TEXT(seeds, "cloud-hypervisor\0--vsock\0cid=3,socket=/run/v\0--platform\0uuid=1\0");
+    SEEDS_ADD_TEXT(seeds, "microvm@a\0--api-socket\0path=/run/vc/vm/1f/clh-api.sock\0");
+    SEEDS_ADD_TEXT(seeds, "crosvm\0run\0--name\0a\0--vsock\0cid=5,device=/dev/a\0");
+    SEEDS_ADD_TEXT(seeds,
+                   "qemu\0-name\0a\0-readconfig\0/run/p_a/qemu.conf\0-pidfile\0p\0-qmp\0unix:/q,server\0"
+                   "-chardev\0socket,id=m,path=/m,server=on\0-mon\0m,mode=control\0"
+                   "-drive\0file=/multipassd/instances/a/b\0-avd\0a\0@b\0");
 }
 
 static void run_firecracker_config(struct wire_bytes input)
 {
-    static const char command[] = "firecracker\0--config-file\0vm.json";
-    struct vmm_arguments arguments;
-    vmm_arguments_parse(command, sizeof command, &arguments);
+    struct vmm_arguments arguments = {0};
     vmm_arguments_add_firecracker_config(input.data, input.size, &arguments);
     check_arguments(&arguments);
 }
@@ -58,6 +70,96 @@ static void run_firecracker_config(struct wire_bytes input)
 static void seed_firecracker_config(struct seeds *seeds)
 {
     SEEDS_ADD_TEXT(seeds, "{\"vsock\": {\"guest_cid\": 3, \"uds_path\": \"./v.sock\"}, \"drives\": []}");
+}
+
+static void run_qemu_config(struct wire_bytes input)
+{
+    struct vmm_arguments arguments = {0};
+    qemu_config_parse(input.data, input.size, &arguments);
+    check_arguments(&arguments);
+}
+
+static void seed_qemu_config(struct seeds *seeds)
+{
+    seeds_add_files(seeds, "tests/fixtures/vmm/*.conf");
+}
+
+/* The first byte chooses the VMM, and the answer comes in two parts. */
+static void run_dialogue(struct wire_bytes input)
+{
+    if (!input.size)
+        return;
+    struct vmm_arguments arguments = {0};
+    byte_vec request = {0};
+    struct vmm_dialogue *dialogue = vmm_dialogue_create(VMM_QEMU + input.data[0] % 3, &request);
+    size_t first = input.size / 2, second = input.size - 1 - first;
+    if (first &&
+        vmm_dialogue_feed(dialogue, input.data + 1, first, &request, &arguments) == DIALOGUE_GOES_ON &&
+        second)
+        vmm_dialogue_feed(dialogue, input.data + 1 + first, second, &request, &arguments);
+    check_arguments(&arguments);
+    assert(request.count < 4096);
+    VEC_FREE(&request);
+    vmm_dialogue_destroy(dialogue);
+}
+
+static void seed_dialogue(struct seeds *seeds)
+{
+    SEEDS_ADD_TEXT(seeds,
+                   "\0{\"QMP\":{}}\n{\"return\":{}}\n{\"event\":\"STOP\"}\n"
+                   "{\"return\":[{\"name\":\"v\",\"type\":\"child<vhost-vsock-pci>\"}]}\n{\"return\":42}\n");
+    SEEDS_ADD_TEXT(
+        seeds,
+        "\1HTTP/1.1 200 \r\nContent-Length: 40\r\n\r\n{\"vsock\":{\"guest_cid\":3,\"uds_path\":\"v\"}}");
+    SEEDS_ADD_TEXT(
+        seeds,
+        "\2HTTP/1.1 200 \r\nContent-Length: 43\r\n\r\n{\"config\":{\"vsock\":{\"cid\":3,\"socket\":\"v\"}}}");
+}
+
+static void run_domain(struct wire_bytes input)
+{
+    struct libvirt_domain domain;
+    libvirt_domain_parse(input.data, input.size, &domain, NULL);
+    assert(!domain.cid || domain.cid >= 3);
+    fuzz_assert_inert(domain.name);
+    fuzz_assert_inert(domain.openstack_name);
+    struct vm_identity vm = {0};
+    vm_add_alias(&vm, domain.name);
+    vm_add_alias(&vm, domain.openstack_name);
+    fuzz_assert_inert(vm.aliases);
+}
+
+static void seed_domain(struct seeds *seeds)
+{
+    seeds_add_files(seeds, "tests/fixtures/vmm/*.xml");
+}
+
+static void run_guest_replies(struct wire_bytes input)
+{
+    json_t *results = guest_reply_results((const char *)input.data, input.size);
+    guest_reply_missing_command(json_array_get(results, 0), true);
+    struct guest_process process;
+    struct guest_state state;
+    if (guest_reply_process(json_array_get(results, 1), &process, NULL) == 0) {
+        fuzz_assert_inert(process.complaint);
+        guest_reply_state(process.output, &state, NULL);
+    }
+    json_decref(results);
+
+    AUTO_FREE char *output = fuzz_text(input);
+    guest_reply_state(output, &state, NULL);
+    fuzz_assert_inert(state.system);
+    fuzz_assert_inert(state.machine);
+    fuzz_assert_inert(state.missing_tool);
+}
+
+static void seed_guest_replies(struct seeds *seeds)
+{
+    SEEDS_ADD_TEXT(seeds,
+                   "{\"return\":{\"supported_commands\":[{\"name\":\"guest-exec\",\"enabled\":true}]}}\n\n"
+                   "{\"return\":{\"exited\":true,\"exitcode\":0,\"out-data\":\"cm9vdAo=\",\"err-data\":"
+                   "\"YQpiCg==\"}}\n");
+    SEEDS_ADD_TEXT(seeds, "system Linux\nmachine x86_64\nroot\nmissing gzip\nown-agent\n");
 }
 
 static void run_device_event(struct wire_bytes input)
@@ -103,6 +205,10 @@ static void seed_proc_files(struct seeds *seeds)
 const struct fuzz_parser fuzz_parsers[] = {
     {run_arguments, seed_arguments},
     {run_firecracker_config, seed_firecracker_config},
+    {run_qemu_config, seed_qemu_config},
+    {run_dialogue, seed_dialogue},
+    {run_domain, seed_domain},
+    {run_guest_replies, seed_guest_replies},
     {run_device_event, seed_device_event},
     {run_proc_files, seed_proc_files},
     {0},

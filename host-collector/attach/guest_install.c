@@ -1,0 +1,106 @@
+#include "attach/guest_install.h"
+
+#include "attach/interrupt.h"
+#include "base/scope.h"
+#include "base/text.h"
+
+/* The packaged unit, so that an attached agent is confined in the same way. */
+extern const char attach_agent_unit[];
+
+const struct install_kind install_transient = {"transient", "/run/vmperf-attach", "vmperf-attach.service"};
+const struct install_kind install_persistent = {"persistent", "/var/lib/vmperf-attach",
+                                                "vmperf-attach-persistent.service"};
+
+int guest_install_check(struct virsh *virsh, const struct guest_state *guest,
+                        const struct agent_binary *binary, struct error *error)
+{
+    bool is_x86 = text_equal(guest->machine, "x86_64");
+    if (!text_equal(guest->system, "Linux") || (!is_x86 && !text_equal(guest->machine, "aarch64"))) {
+        virsh_set_fix(virsh,
+                      "there is no agent for it. The VM's steal and exits need none: vmperf stat --vm %s",
+                      virsh->vm_word);
+        return error_set(error,
+                         "the guest runs %s on %s, and vmperf-agent is only for Linux on x86_64 and aarch64",
+                         guest->system, guest->machine);
+    }
+    if (!text_equal(guest->machine, binary->machine)) {
+        virsh_set_fix(
+            virsh,
+            "unpack vmperf-VERSION-linux-%s.tar.gz, and name its bin/vmperf-agent with --agent-binary.",
+            is_x86 ? "amd64" : "arm64");
+        return error_set(error, "the guest's architecture is %s, and %s is for %s", guest->machine,
+                         binary->path, binary->machine);
+    }
+    if (!guest->is_root) {
+        virsh_set_fix(virsh, "run qemu-guest-agent as root, or install vmperf-agent in the guest yourself.");
+        return error_set(error, "the guest's qemu-guest-agent does not run as root");
+    }
+    if (guest->missing_tool[0]) {
+        virsh_set_fix(virsh, "install gzip, sha256sum and mount in the guest; busybox has all three.");
+        return error_set(error, "the guest has no %s", guest->missing_tool);
+    }
+    return 0;
+}
+
+int guest_install_copy(struct virsh *virsh, const struct install_kind *kind,
+                       const struct agent_binary *binary, struct error *error)
+{
+    char path[64];
+    TEXT_FORMAT(path, "%s/vmperf-agent.gz", kind->folder);
+    byte_vec compressed = {0};
+    bool has_failed = agent_binary_compress(binary, &compressed, error) < 0 ||
+                      qemu_ga_run_script(virsh, json_pack("[ss]", "prepare", kind->name), NULL, error) < 0 ||
+                      interrupt_check(error) < 0 || qemu_ga_write_file(virsh, path, &compressed, error) < 0;
+    VEC_FREE(&compressed);
+    return has_failed ? -1 : 0;
+}
+
+/* Each setting of the unit's [Service] section, as an option of systemd-run. */
+static void add_properties(json_t *arguments)
+{
+    AUTO_FREE char *unit =
+        memory_copy_string(strstr(attach_agent_unit, "[Service]\n") + strlen("[Service]\n"));
+    char *rest;
+    for (const char *line = strtok_r(unit, "\n", &rest); line && line[0] != '[';
+         line = strtok_r(NULL, "\n", &rest)) {
+        if (line[0] != '#' && !text_after(line, "ExecStart=") && !text_after(line, "EnvironmentFile="))
+            json_array_append_new(arguments, json_sprintf("--property=%s", line));
+    }
+}
+
+/* The unit, with the full path of our copy in its command. */
+static json_t *persistent_unit(void)
+{
+    const char *command = strstr(attach_agent_unit, "\nExecStart=") + strlen("\nExecStart=");
+    return json_sprintf(
+        "# Written by `vmperf attach --persistent` on this VM's host. `vmperf detach` removes it.\n%.*s%s/%s",
+        (int)(command - attach_agent_unit), attach_agent_unit, install_persistent.folder, command);
+}
+
+int guest_install_start(struct virsh *virsh, const struct install_kind *kind,
+                        const struct agent_binary *binary, bool starts_now, struct error *error)
+{
+    char hash[SHA256_TEXT_SIZE];
+    agent_binary_hash(binary, hash);
+    json_t *arguments = json_pack("[sss]", "install", kind->name, hash);
+    if (kind == &install_persistent) {
+        json_array_append_new(arguments, persistent_unit());
+        json_array_append_new(arguments, json_string(starts_now ? "now" : "later"));
+    } else {
+        add_properties(arguments);
+    }
+    return qemu_ga_run_script(virsh, arguments, NULL, error);
+}
+
+void guest_install_read_log(struct virsh *virsh, const struct install_kind *kind, char *text, size_t size)
+{
+    struct guest_process process;
+    struct error ignored;
+    bool has_log = qemu_ga_run_script(virsh, json_pack("[ss]", "log", kind->name), &process, &ignored) == 0;
+    text_copy(text, size, has_log ? process.complaint : "");
+}
+
+int guest_install_remove(struct virsh *virsh, const struct install_kind *kind, struct error *error)
+{
+    return qemu_ga_run_script(virsh, json_pack("[ss]", "remove", kind->name), NULL, error);
+}
