@@ -3,6 +3,7 @@
 #include <zlib.h>
 
 #include "base/text.h"
+#include "symbols/arm64_frame.h"
 #include "symbols/demangle.h"
 #include "symbols/mini_debug_info.h"
 #include "symbols/sigreturn.h"
@@ -197,6 +198,37 @@ void elf_file_find(const struct elf_file *file, uint64_t offset, struct elf_loca
         location->function_offset -= MIN(location->address - function.address, into);
 }
 
+#if defined(__aarch64__)
+/* A small file, such as the vDSO, is followed as a whole, because its inner functions may have no symbols. */
+static void follow_code(const struct elf_file *file, const struct symbol *symbol, uint64_t address,
+                        struct unwind_rule *rule)
+{
+    struct elf_segment code = file->image.code;
+    size_t entries[32] = {0}, entry_count = 0;
+    if (code.size / 4 <= ARM64_INSTRUCTIONS_MAX) {
+        VEC_EACH(other, &file->table.symbols)
+            if (!other->unsized && entry_count < ARRAY_COUNT(entries))
+                entries[entry_count++] = (other->start - code.address) / 4;
+    } else if (symbol && !symbol->unsized) {
+        code = (struct elf_segment){.address = symbol->start, .size = symbol->size};
+        entry_count = 1;
+    }
+    const uint8_t *bytes = elf_image_at(&file->image, code.address, code.size);
+    struct arm64_frame frame;
+    if (!bytes ||
+        !arm64_frame_find(bytes, code.size / 4, entries, entry_count, (address - code.address) / 4, &frame))
+        return;
+    *rule = unwind_rule_at_entry();
+    rule->cfa.offset = frame.sp;
+    if (frame.saved_lr)
+        rule->saved[0] =
+            (struct unwind_value){UNWIND_PC, UNWIND_CFA, .load = true, .offset = -frame.saved_lr};
+    if (frame.saved_fp)
+        rule->saved[rule->count++] =
+            (struct unwind_value){UNWIND_FP, UNWIND_CFA, .load = true, .offset = -frame.saved_fp};
+}
+#endif
+
 /* For code that has no unwind data, but whose frame is known anyway. */
 static void infer_rule(const struct elf_file *file, uint64_t address, struct unwind_rule *rule)
 {
@@ -206,6 +238,10 @@ static void infer_rule(const struct elf_file *file, uint64_t address, struct unw
         rule->method = UNWIND_OUTERMOST;
     else if (plt_contains(&file->plt, address) || (symbol && !symbol->unsized && symbol->start == address))
         *rule = unwind_rule_at_entry();
+#if defined(__aarch64__)
+    else
+        follow_code(file, symbol, address, rule);
+#endif
 }
 
 void elf_file_unwind(struct elf_file *file, uint64_t address, struct unwind_rule *rule)

@@ -9,6 +9,7 @@
 #include "driver.h"
 #include "profile/unwinder.h"
 #include "support/symbol_files.h"
+#include "symbols/arm64_frame.h"
 #include "symbols/cfi_expression.h"
 #include "symbols/elf_file.h"
 #include "symbols/jit_map.h"
@@ -169,6 +170,20 @@ static void seed_expression(struct seeds *seeds)
     seeds_add(seeds, plt, sizeof plt);
 }
 
+static void run_arm64_code(struct wire_bytes input)
+{
+    struct arm64_frame frame;
+    if (arm64_frame_find(input.data, input.size / 4, &(size_t){0}, 1, input.size / 4 - 1, &frame))
+        assert(frame.sp >= 0);
+}
+
+static void seed_arm64_code(struct seeds *seeds)
+{
+    const uint32_t code[] = {0xb40000a0, 0xa9bd7bfd, 0xd14007ff, 0x94000002,
+                             0xa8c37bfd, 0xf81f0ffe, 0xd65f03c0};
+    seeds_add(seeds, code, sizeof code);
+}
+
 enum {
     RULES = 4,
     FRAMES_MAX = 256,
@@ -220,6 +235,7 @@ const struct fuzz_parser fuzz_parsers[] = {
     {run_go_table, seed_go_table},
     {run_mini_debug_info, seed_mini_debug_info},
     {run_expression, seed_expression},
+    {run_arm64_code, seed_arm64_code},
     {run_unwinder, seed_unwinder},
     {0},
 };
