@@ -4,6 +4,7 @@
 #include "base/clock.h"
 #include "base/scope.h"
 #include "profile/period_tuner.h"
+#include "profile/sampling.h"
 #include "profile/sleep_ledger.h"
 #include "support/random.h"
 #include "support/symbol_files.h"
@@ -11,6 +12,7 @@
 #include "symbols/arm64_frame.h"
 #include "symbols/go_table.h"
 #include "symbols/jitdump.h"
+#include "views/flame/short_name.h"
 
 static void test_an_arm64_frame_is_followed_through_branches_and_calls(void **state)
 {
@@ -136,6 +138,34 @@ static void test_sampled_sleeps_keep_the_total_and_estimate_the_shares(void **st
     calltree_deinit(tree);
 }
 
+/* Under the mediated vPMU, an event without this flag keeps the host's VMs from starting. */
+static void test_a_sampling_event_leaves_guest_mode_out(void **state)
+{
+    (void)state;
+    struct sampling_config sampling;
+    struct notices notes = {0};
+    notices_hold(&notes);
+    /* The attributes are filled in even where this user may not sample. */
+    sampling_choose(&sampling, "cycles", &(struct profile_options){.frequency = 99}, &notes, NULL);
+    assert_true(sampling.encoding.count > 0);
+    for (size_t i = 0; i < sampling.encoding.count; i++)
+        assert_true(sampling.encoding.attrs[i].exclude_guest);
+    notices_deinit(&notes);
+}
+
+static void test_a_long_name_loses_its_template_arguments_first(void **state)
+{
+    (void)state;
+    static const char *const cases[][2] = {
+        {"std::map<int, int>::at", "std::map<int, int>::at"},
+        {"std::map<int, std::pair<int, long> >::at", "std::map<>::at"},
+        {"py::f.<locals>.<genexpr>:/srv/shop/app.py", "py::f.<locals>...rv/shop/app.py"},
+    };
+    char text[FRAME_TEXT_SIZE];
+    for (size_t i = 0; i < ARRAY_COUNT(cases); i++)
+        assert_string_equal(short_name(cases[i][0], 31, text), cases[i][1]);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -144,6 +174,8 @@ int main(void)
         cmocka_unit_test(test_a_go_table_gives_names_and_frames),
         cmocka_unit_test(test_a_period_settles_near_the_frequency_and_then_stays),
         cmocka_unit_test(test_sampled_sleeps_keep_the_total_and_estimate_the_shares),
+        cmocka_unit_test(test_a_sampling_event_leaves_guest_mode_out),
+        cmocka_unit_test(test_a_long_name_loses_its_template_arguments_first),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

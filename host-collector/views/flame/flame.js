@@ -56,7 +56,7 @@ const boxOf = (frame) => byId("frame-" + frame.index);
 function label(text, width) {
     const room = width / CHARACTER_PIXELS - 1;
     for (let before = ""; text.length > room && text !== before;)
-        [before, text] = [text, text.replace(/(?!^)<[^<>]*>/g, "")];
+        [before, text] = [text, text.replace(/(?<=\w)<[^<>]*>/g, "")];
     for (let scope; text.length > room && (scope = /^[^(]+?(::|\/)(?=.)/.exec(text));)
         text = "…" + text.slice(scope[0].length);
     return text;

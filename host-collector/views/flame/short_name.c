@@ -7,8 +7,8 @@ static bool drop_template_arguments(const char *name, char text[FRAME_TEXT_SIZE]
 {
     size_t used = 0, depth = 0;
     for (const char *next = name; *next && used < FRAME_TEXT_SIZE - 1; next++) {
-        /* A Rust name can start with the type that it belongs to: "<Foo as Bar>::baz". */
-        bool opens = *next == '<' && next != name;
+        /* These are not arguments: Rust's "<Foo as Bar>::baz", and Python's "f.<locals>.g". */
+        bool opens = *next == '<' && next != name && (depth > 0 || !strchr(".: ", next[-1]));
         if (*next == '>' && depth > 0)
             depth--;
         if (depth == 0)
