@@ -80,6 +80,17 @@ def test_cycles_are_sampled_at_a_fixed_period(arm64):
     assert period == pytest.approx(1e9 / 99, rel=0.1)
 
 
+def test_the_largest_rings_fit_a_guest_of_256_mb(arm64):
+    guest = arm64.guest("web1")
+    callers = guest.start("callers 640 --wait", ready="ready")
+    with Measurement(arm64.host, "vmperf profile --vm web1 -n callers -F 2000 --call-graph auto,65528"):
+        callers.trigger()
+        maps = guest.run(f"cat /proc/{guest.agent.pid}/maps").stdout
+    rings = [int(end, 16) - int(start, 16)
+             for start, end in re.findall(r"(?m)^(\w+)-(\w+) .*perf_event", maps)]
+    assert 1 << 20 < sum(rings) < 10 << 20
+
+
 def test_two_guests_keep_their_own_symbols(arm64):
     one, other = arm64.guest("web1"), arm64.guest("web2")
     # The same path and the same addresses in both guests, with other names in one.

@@ -119,6 +119,8 @@ def test_the_confined_agent_checks_and_profiles(arm64, agent):
     with Measurement(arm64.host, "vmperf profile --vm web1 -n loop -o /tmp/confined.folded"):
         loop.trigger()
     assert "main" in arm64.host.run("cat /tmp/confined.folded; rm /tmp/confined.folded").stdout
+    asleep = arm64.host.run(f"vmperf profile --vm web1 -p {loop.pid} --off-cpu -d 100ms")
+    assert "> main >" in asleep.stdout
 
 
 @pytest.mark.usefixtures("agent")
