@@ -1,15 +1,18 @@
-"""A profile's cost in the guest, beside `perf record -g` and `perf report`.
+"""A profile's cost in the guest, beside `perf record --call-graph dwarf` and `perf report`.
 
 Both tools sample one process at the same time, on this machine. CPU time is the tools' own, the agent's
 symbol process included; the sampling interrupts, which the kernel charges to whatever runs, are in neither.
+bench_profile_guest.py includes them.
 """
 
 import os
+import re
 import signal
 import socket
 import subprocess
 import tempfile
 import threading
+import time
 from collections.abc import Iterator
 from pathlib import Path
 from resource import struct_rusage
@@ -79,11 +82,11 @@ def compare(title: str) -> Iterator[Figure]:
         try:
             workload.wait_for_line("ready")
             relay = CountingRelay(folder / "relay.sock", agent.path)
-            recorder = start_perf("record", "-qN", "-g", "-e", "cpu-clock", "-F", RATE, "-p", workload.pid,
+            recorder = start_perf("record", "-qN", "--call-graph", "dwarf", "-F", RATE, "-p", workload.pid,
                                   "-o", data, "--", "sleep", SECONDS)
             run(OPTIMISED / "bin/vmperf", "profile", "--agent", f"unix:{folder}/relay.sock", "-p",
                 workload.pid,
-                "-e", "cpu-clock", "-F", RATE, "-d", SECONDS, "-o", folder / "out.html", timeout=4 * SECONDS)
+                "-F", RATE, "-d", SECONDS, "-o", folder / "out.html", timeout=4 * SECONDS)
             record = usage_of(recorder)
             os.kill(agent.pid, signal.SIGTERM)
             ours = usage_of(agent.pid)
@@ -92,12 +95,43 @@ def compare(title: str) -> Iterator[Figure]:
             agent.kill()
         report = usage_of(start_perf("report", "--stdio", "-i", data))
         yield Figure(f"{title}: CPU in the guest", cpu_ms(ours), "ms", "perf record + report",
-                     cpu_ms(record, report), at_most=1)
+                     cpu_ms(record, report), at_most=0.2)
         yield Figure(f"{title}: data sent", relay.sent / 1024, "KiB", "perf.data", data.stat().st_size / 1024,
                      at_most=0.1)
 
 
+def memory_mb(agent: Agent) -> float:
+    """The peak resident size of the agent, its rings included, and of its symbol process."""
+    pids = [agent.pid, *run("ps", "-o", "pid=", "--ppid", agent.pid).stdout.split()]
+    statuses = "".join(Path(f"/proc/{pid}/status").read_text() for pid in pids)
+    return sum(map(int, re.findall(r"VmHWM:\s+(\d+)", statuses))) / 1024
+
+
+def at_the_default_rate() -> Iterator[Figure]:
+    with tempfile.TemporaryDirectory(prefix="vmperf-") as name:
+        workload = Program("perl", "-e", WORKLOAD)
+        agent = Agent(OPTIMISED, Path(name) / "agent.sock")
+        try:
+            workload.wait_for_line("ready")
+            collector = Program(OPTIMISED / "bin/vmperf", "profile", "--agent", agent.address, "-p",
+                                workload.pid, "-d", 2 * SECONDS)
+            time.sleep(10)
+            early = memory_mb(agent)
+            time.sleep(2 * SECONDS - 12)
+            late = memory_mb(agent)
+            assert collector.wait().status == 0, collector.describe()
+            os.kill(agent.pid, signal.SIGTERM)
+            ours = usage_of(agent.pid)
+        finally:
+            workload.kill()
+            agent.kill()
+    title = f"profile, {2 * SECONDS} s at 99 Hz"
+    yield Figure(f"{title}: CPU in the guest", cpu_ms(ours) / (2 * SECONDS * 10), "% of a core", at_most=1)
+    yield Figure(f"{title}: peak memory", late, "MB", "after 10 s", early, at_most=1.1)
+
+
 def measure() -> Iterator[Figure]:
+    yield from at_the_default_rate()
     yield from compare(f"profile, {SECONDS} s at {RATE} Hz")
     crowd = Program(WORKLOADS / "crowd", CROWD, 1, 0)
     try:

@@ -1,7 +1,10 @@
 /*
  * Built without frame pointers. Two callers share their hot functions, which are in the C library and in a
- * callback: audit has 75% of the time, and render 25%. A round is 4 * COUNT sorts (see rounds.h).
+ * callback: audit has 75% of the time, and render 25%. A round is 4 * COUNT sorts, and prints
+ * "elapsed_ns N" (see rounds.h).
  */
+#include <time.h>
+
 #include "rounds.h"
 
 enum {
@@ -41,10 +44,14 @@ static __attribute__((noinline)) void render(uint64_t count)
 
 static void serve(uint64_t count)
 {
+    struct timespec start, end;
+    clock_gettime(CLOCK_MONOTONIC, &start);
     for (int turn = 0; turn < TURNS; turn++) {
         audit(count / TURNS);
         render(count / TURNS);
     }
+    clock_gettime(CLOCK_MONOTONIC, &end);
+    printf("elapsed_ns %lld\n", (end.tv_sec - start.tv_sec) * 1000000000LL + end.tv_nsec - start.tv_nsec);
 }
 
 int main(int argc, char **argv)
