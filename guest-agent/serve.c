@@ -96,7 +96,12 @@ int agent_serve_command(int argc, char **argv)
         return status;
 
     const struct service *const services[] = {
-        &count_service, &facts_service, &timeline_service, chosen.no_profile ? NULL : &profile_service, NULL,
+        &count_service,
+        &facts_service,
+        &events_service,
+        &timeline_service,
+        chosen.no_profile ? NULL : &profile_service,
+        NULL,
     };
     chosen.server.services = services;
     chosen.server.capabilities = needed_capabilities(!chosen.no_profile);

@@ -8,6 +8,7 @@ static const struct command commands[] = {
     {"stat", "count processes in guests, beside each VM's host-side totals and exits", stat_command},
     {"top", "watch every VM live", top_command},
     {"check", "say whether a guest's vPMU works, why not, and how to fix it", check_command},
+    {"events", "list the events that a guest can count", events_command},
     {"profile", "sample stacks in a guest, and draw a flame graph", profile_command},
     {"record", "write a measurement to a file", record_command},
     {"report", "show a recording, on any machine", report_command},

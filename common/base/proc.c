@@ -10,6 +10,8 @@ enum {
     FIELD_FLAGS = 9,
     FIELD_USER = 14,
     FIELD_SYSTEM = 15,
+    FIELD_CHILD_USER = 16,
+    FIELD_CHILD_SYSTEM = 17,
     FIELD_THREADS = 20,
     FIELD_START = 22,
     FLAG_EXITING = 0x00000004,
@@ -41,6 +43,8 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat)
     stat->threads = (uint32_t)fields[FIELD_THREADS];
     stat->user_ticks = fields[FIELD_USER];
     stat->system_ticks = fields[FIELD_SYSTEM];
+    stat->child_user_ticks = fields[FIELD_CHILD_USER];
+    stat->child_system_ticks = fields[FIELD_CHILD_SYSTEM];
     stat->start_ticks = fields[FIELD_START];
     return true;
 }
@@ -74,6 +78,13 @@ int proc_online_cpus(int_vec *cpus)
     if (!file_read_line(text, sizeof text, "/sys/devices/system/cpu/online"))
         return -1;
     return proc_parse_cpu_list(text, cpus) && cpus->count ? 0 : -1;
+}
+
+bool proc_has_tickless_cpus(void)
+{
+    char list[16];
+    return file_read_line(list, sizeof list, "/sys/devices/system/cpu/nohz_full") &&
+           isdigit((unsigned char)list[0]);
 }
 
 uint64_t proc_raise_fd_limit(void)

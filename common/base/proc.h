@@ -14,6 +14,7 @@ struct proc_stat {
     uint32_t threads;
     /* In clock ticks. The pid and `start_ticks` together name one process for good. */
     uint64_t user_ticks, system_ticks, start_ticks;
+    uint64_t child_user_ticks, child_system_ticks; /* of the children that it has waited for */
 };
 
 bool proc_parse_stat(const char *text, struct proc_stat *stat);
@@ -22,6 +23,8 @@ bool proc_read_stat(pid_t pid, struct proc_stat *stat);
 /* Replaces `cpus` with those of a list such as "0-3,8". */
 bool proc_parse_cpu_list(const char *text, int_vec *cpus);
 int proc_online_cpus(int_vec *cpus);
+/* With nohz_full, the scheduler's times of a running task can be a second behind. */
+bool proc_has_tickless_cpus(void);
 
 /* Raises the soft limit on descriptors to the hard one, and returns it. */
 uint64_t proc_raise_fd_limit(void);

@@ -22,6 +22,8 @@ bool causes_vmm_gives_none(const struct facts *facts, struct diagnosis *diagnosi
 
 void causes_miscounting(const struct facts *facts, const struct event_facts *event,
                         struct diagnosis *diagnosis);
+void causes_other_cpu_model(const struct facts *facts, const struct event_facts *event,
+                            struct diagnosis *diagnosis);
 void causes_dead_counters(const struct facts *facts, struct diagnosis *diagnosis);
 void causes_too_few_counters(const struct facts *facts, int64_t wanted, struct diagnosis *diagnosis);
 void causes_busy(const struct facts *facts, const struct event_facts *event, struct diagnosis *diagnosis);

@@ -48,7 +48,8 @@ void causes_denied(const struct facts *facts, const struct event_facts *event, s
                    machine->paranoid);
         FIX("run %s as root; or let users count their own processes: sysctl kernel.perf_event_paranoid=2",
             runner);
-    } else if (unprivileged && event && event->kind == KIND_OTHER && machine->paranoid >= 2) {
+    } else if (unprivileged && event && (event->kind == KIND_OTHER || event->kind == KIND_NONZERO) &&
+               machine->paranoid >= 2) {
         causes_set(diagnosis, VPMU_DENIED, "paranoid",
                    "kernel.perf_event_paranoid is %" PRId64
                    ", which lets ordinary users count user mode only, and %s "
@@ -146,6 +147,9 @@ static void explain_platform(const struct machine_facts *machine, struct diagnos
     if (platform->id == PLATFORM_BARE_METAL)
         causes_set(diagnosis, VPMU_ABSENT, "no-pmu-driver",
                    "no hypervisor was detected, and the kernel offers no PMU for this CPU.");
+    else if (platform->id == PLATFORM_CLOUD)
+        causes_set(diagnosis, VPMU_ABSENT, "hypervisor-setting", "%s gives this VM no vPMU.",
+                   platform_cloud_name(machine));
     else if (platform->control == CONTROL_NONE)
         causes_set(diagnosis, VPMU_ABSENT, "platform-unsupported", "%s gives this machine no vPMU.",
                    platform->title);
@@ -197,7 +201,13 @@ void causes_absent(const struct facts *facts, struct diagnosis *diagnosis)
     if (platform->id != PLATFORM_GVISOR &&
         (causes_host_gives_none(facts, diagnosis) || causes_vmm_gives_none(facts, diagnosis)))
         return;
-    if (platform->control != CONTROL_KVM_HOST) {
+    if (facts->guest.confidential[0]) {
+        causes_set(diagnosis, VPMU_ABSENT, "confidential-vm",
+                   "this is a confidential VM (%s), and it has no vPMU.", facts->guest.confidential);
+        FIX("such VMs often have none by design. Ask whoever runs the host whether it can give one, or "
+            "measure in "
+            "an ordinary VM. Software events and cpu-clock profiles work without it.");
+    } else if (platform->control != CONTROL_KVM_HOST) {
         explain_platform(&facts->guest, diagnosis);
     } else if (facts->has_host && text_equal(facts->vm.vmm, "qemu")) {
         causes_set(diagnosis, VPMU_ABSENT, "not-exposed",
@@ -240,6 +250,11 @@ void causes_missing_event(const struct facts *facts, const struct event_facts *e
     if (event && event->kind == KIND_SOFTWARE) {
         causes_set(diagnosis, VPMU_PARTIAL, "event-missing", "the kernel does not count %s.", name);
         FIX("it needs no vPMU; a newer kernel may have it.");
+    } else if (event && event->open == OPEN_ENXIO) {
+        causes_set(diagnosis, VPMU_PARTIAL, "no-extra-register",
+                   "%s needs an extra register, such as Intel's offcore response, that a vPMU does not have.",
+                   name);
+        FIX("there is none. For the last-level cache, count cache-references and cache-misses.");
     } else if (text_equal(name, "ref-cycles") && is_amd_before_zen4(machine)) {
         causes_set(diagnosis, VPMU_PARTIAL, "cpu-lacks-event",
                    "AMD CPUs before Zen 4 have no ref-cycles, in a VM or outside one.");

@@ -133,6 +133,21 @@ void causes_miscounting(const struct facts *facts, const struct event_facts *eve
     }
 }
 
+void causes_other_cpu_model(const struct facts *facts, const struct event_facts *event,
+                            struct diagnosis *diagnosis)
+{
+    const struct machine_facts *guest = &facts->guest, *host = &facts->host.machine;
+    causes_set(diagnosis, VPMU_MISCOUNTING, "cpu-model-mismatch",
+               "the guest sees a CPU of family %" PRId64 ", model %" PRId64
+               ", and the host has family %" PRId64 ", model %" PRId64
+               ". The guest encodes %s for its own, so the hardware may count another event.",
+               guest->cpu_family, guest->cpu_model, host->cpu_family, host->cpu_model, event->name);
+    FIX("use -cpu host (libvirt: host-passthrough), then power the VM off and on; or give the event in raw "
+        "form "
+        "for the host's CPU. Cycles, instructions and branches are not affected.");
+    diagnosis->needs_power_cycle = true;
+}
+
 void causes_too_few_counters(const struct facts *facts, int64_t wanted, struct diagnosis *diagnosis)
 {
     const struct machine_facts *machine = rules_subject(facts);

@@ -30,10 +30,10 @@ static void describe_trial(enum event_kind kind, const struct trial *trial, char
         text_append(text, size, " in part of the run");
     else if (expected.exact != UNMEASURED)
         text_append(text, size, ", expected %s", text_thousands(expected.exact, number));
-    else if (expected.min == 0)
-        text_append(text, size, ", with no expected count");
     else if (trial->count > expected.max)
         text_append(text, size, ", expected at most %s", text_thousands(expected.max, number));
+    else if (expected.min == 0)
+        text_append(text, size, ", with no expected count");
     else
         text_append(text, size, ", expected at least %s", text_thousands(expected.min, number));
 }
@@ -68,8 +68,13 @@ static void list_identity(struct evidence_writer *writer, const struct machine_f
         SAY(writer, "the device tree is QEMU's");
     if (machine->hypervisor[0])
         SAY(writer, "CPUID's hypervisor is \"%s\"", machine->hypervisor);
+    if (machine->confidential[0])
+        SAY(writer, "it is a confidential VM (%s)", machine->confidential);
     if (machine->kernel_log[0])
         SAY(writer, "the kernel's log says \"%s\"", machine->kernel_log);
+    if (strstr(machine->kernel_log, "Broken PMU"))
+        SAY(writer, "that line means that the PMU's registers did not keep what was written, as in a VM with "
+                    "no vPMU");
 }
 
 static void list_access(struct evidence_writer *writer, const struct machine_facts *machine)

@@ -3,7 +3,13 @@
 #include "base/text.h"
 
 /* Reading the counter and taking interrupts add far less than this. */
-#define TOLERANCE_PERCENT 5
+#define EXCESS_PERCENT 5
+/* Nothing can take from an exact count, but a counter that a hypervisor saves and restores may lose a few. */
+#define SHORTFALL_PARTS 1000
+/* An event may add the length of a queue in each cycle. */
+#define MOST_IN_A_CYCLE 100
+/* A load can also walk the page tables and start prefetches, and the flushes count on some CPUs. */
+#define MOST_FOR_A_LOAD 1000
 #define FASTEST_CLOCK_GHZ 20
 /* The guest's clock may be coarse. */
 #define CLOCK_SLACK_NS 10000000
@@ -15,8 +21,8 @@ static uint64_t times(uint64_t value, uint64_t factor)
 
 static struct expected_count exactly(uint64_t count)
 {
-    uint64_t margin = count / 100 * TOLERANCE_PERCENT;
-    return (struct expected_count){count - margin, count + margin, count};
+    return (struct expected_count){count - count / SHORTFALL_PARTS, count + count / 100 * EXCESS_PERCENT,
+                                   count};
 }
 
 struct expected_count outcome_expected_count(enum event_kind kind, const struct trial *trial)
@@ -35,9 +41,11 @@ struct expected_count outcome_expected_count(enum event_kind kind, const struct 
     case KIND_BRANCH_MISSES: /* about half the branches, minus what a large predictor learns */
         return (struct expected_count){rounds / 100, times(rounds, 10), UNMEASURED};
     case KIND_CACHE: /* CPUs differ widely in what they count as a reference or a miss */
-        return (struct expected_count){rounds / 500, UNMEASURED, UNMEASURED};
+        return (struct expected_count){rounds / 500, times(rounds, MOST_FOR_A_LOAD), UNMEASURED};
+    case KIND_NONZERO:
+        return (struct expected_count){1, times(max_ticks, MOST_IN_A_CYCLE), UNMEASURED};
     default:
-        return (struct expected_count){0, UNMEASURED, UNMEASURED};
+        return (struct expected_count){0, times(max_ticks, MOST_IN_A_CYCLE), UNMEASURED};
     }
 }
 
@@ -46,6 +54,8 @@ enum outcome outcome_of_trial(enum event_kind kind, const struct trial *trial)
     if (trial->running_ns == 0)
         return OUTCOME_UNSCHEDULED;
     struct expected_count expected = outcome_expected_count(kind, trial);
+    if (trial->count > expected.max)
+        return OUTCOME_WRONG;
     if (expected.min == 0)
         return OUTCOME_UNCHECKED;
     bool dead = trial->count <= expected.min / 100;
@@ -56,7 +66,7 @@ enum outcome outcome_of_trial(enum event_kind kind, const struct trial *trial)
         return dead && trial->running_ns > trial->enabled_ns / 2 ? OUTCOME_DEAD : OUTCOME_UNCHECKED;
     if (dead)
         return OUTCOME_DEAD;
-    return trial->count < expected.min || trial->count > expected.max ? OUTCOME_WRONG : OUTCOME_CORRECT;
+    return trial->count < expected.min ? OUTCOME_WRONG : OUTCOME_CORRECT;
 }
 
 enum outcome outcome_alone(const struct event_facts *event)
@@ -83,6 +93,21 @@ enum outcome outcome_of_event(const struct event_facts *event)
         return alone;
     enum outcome together = outcome_of_trial(event->kind, &event->together);
     return outcome_is_miscount(together) ? together : alone;
+}
+
+const struct event_facts *outcome_discredited_by(const struct machine_facts *machine,
+                                                 const struct event_facts *event)
+{
+    enum outcome outcome = outcome_of_event(event);
+    bool is_exact =
+        outcome == OUTCOME_CORRECT && (event->kind == KIND_INSTRUCTIONS || event->kind == KIND_BRANCHES);
+    static const char *const references[] = {"instructions", "cycles"};
+    for (size_t i = 0; outcome_is_good(outcome) && !is_exact && i < ARRAY_COUNT(references); i++) {
+        const struct event_facts *reference = machine_facts_event(machine, references[i]);
+        if (outcome_is_miscount(outcome_alone(reference)))
+            return reference;
+    }
+    return NULL;
 }
 
 bool outcome_is_good(enum outcome outcome)

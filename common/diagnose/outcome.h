@@ -13,7 +13,7 @@ enum outcome {
     OUTCOME_DENIED,
 };
 
-/* The range of correct counts for a trial that was not multiplexed. `max` may be UNMEASURED. */
+/* The range of correct counts for a trial that was not multiplexed. */
 struct expected_count {
     uint64_t min, max;
     uint64_t exact; /* or UNMEASURED */
@@ -25,6 +25,13 @@ enum outcome outcome_of_trial(enum event_kind kind, const struct trial *trial);
 enum outcome outcome_alone(const struct event_facts *event);
 /* The outcome of both trials, alone and with the other events. Being multiplexed is not a fault. */
 enum outcome outcome_of_event(const struct event_facts *event);
+
+/*
+ * An event that has not matched an exact answer is only as good as the counters that it runs on. Returns
+ * cycles or instructions if that miscounted, although `event` itself seemed good; otherwise NULL.
+ */
+const struct event_facts *outcome_discredited_by(const struct machine_facts *machine,
+                                                 const struct event_facts *event);
 
 bool outcome_is_good(enum outcome outcome);
 bool outcome_is_miscount(enum outcome outcome);

@@ -19,6 +19,8 @@ static const struct platform platforms[PLATFORM_COUNT] = {
     PLATFORM(QEMU_TCG, CONTROL_NONE, "qemu-tcg", "QEMU's emulation",
              "use KVM (-accel kvm) on a real machine: an emulated CPU has no real counters.",
              "use KVM (-accel kvm) on a real machine: an emulated CPU has no real counters."),
+    PLATFORM(QEMU_HVF, CONTROL_NONE, "qemu-hvf", "QEMU with Apple's hypervisor",
+             "no setting is known that turns one on.", NULL),
     PLATFORM(
         OPENSTACK, CONTROL_KVM_HOST, "openstack", "OpenStack",
         "use a flavor with hw:pmu=true, or an image with hw_pmu=true, and resize or rebuild the instance.",
@@ -68,6 +70,10 @@ static const struct platform platforms[PLATFORM_COUNT] = {
         "machine series have it.",
         "create the VM with --performance-monitoring-unit=enhanced, which cache events need. Only some "
         "machine series have it."),
+    PLATFORM(CLOUD, CONTROL_SETTING, "cloud", "the cloud provider",
+             "only the provider can turn it on: ask which of its machine types have a vPMU. A bare-metal "
+             "machine has a PMU of its own.",
+             "ask the provider which of its machine types offer that event."),
     PLATFORM(GVISOR, CONTROL_NONE, "gvisor", "gVisor", "there is none inside gVisor: use another runtime.",
              NULL),
 };
@@ -75,6 +81,32 @@ static const struct platform platforms[PLATFORM_COUNT] = {
 static bool dmi_has(const struct machine_facts *machine, const char *text)
 {
     return strstr(machine->dmi_vendor, text) || strstr(machine->dmi_product, text);
+}
+
+/* These run QEMU, and some do not hide it, but a tenant cannot change its options. */
+const char *platform_cloud_name(const struct machine_facts *machine)
+{
+    static const struct {
+        const char *mark, *name;
+    } clouds[] = {
+        {"Akamai", "Akamai"},
+        {"Alibaba Cloud", "Alibaba Cloud"},
+        {"DigitalOcean", "DigitalOcean"},
+        {"Exoscale", "Exoscale"},
+        {"Hetzner", "Hetzner"},
+        {"HUAWEICLOUD", "Huawei Cloud"},
+        {"Linode", "Linode"},
+        {"OracleCloud", "Oracle Cloud"},
+        {"Scaleway", "Scaleway"},
+        {"Tencent Cloud", "Tencent Cloud"},
+        {"UpCloud", "UpCloud"},
+        {"Vultr", "Vultr"},
+        {"Yandex", "Yandex Cloud"},
+    };
+    for (size_t i = 0; i < ARRAY_COUNT(clouds); i++)
+        if (dmi_has(machine, clouds[i].mark) || strstr(machine->dmi_asset_tag, clouds[i].mark))
+            return clouds[i].name;
+    return NULL;
 }
 
 static enum platform_id by_dmi(const struct machine_facts *machine)
@@ -95,6 +127,8 @@ static enum platform_id by_dmi(const struct machine_facts *machine)
         {"Apple Virtualization", PLATFORM_APPLE},
         {"QEMU", PLATFORM_QEMU_KVM},
     };
+    if (platform_cloud_name(machine) && machine->hypervisor_flag != 0)
+        return PLATFORM_CLOUD;
     for (size_t i = 0; i < ARRAY_COUNT(marks); i++)
         if (dmi_has(machine, marks[i].text))
             return marks[i].id;
@@ -126,7 +160,16 @@ static enum platform_id by_other_signs(const struct machine_facts *machine)
     return PLATFORM_UNKNOWN;
 }
 
-/* On arm64 QEMU names the product after its accelerator, and its own CPU has the implementer 0. */
+/* On arm64, QEMU gives this product name under every accelerator but KVM, and it emulates no CPU of Apple's.
+ */
+static bool is_under_apples_hypervisor(const struct machine_facts *machine)
+{
+    return text_equal(machine->cpu_vendor, "0x61") && machine->kvm_services != 1 &&
+           (text_equal(machine->dmi_product, "QEMU Virtual Machine") ||
+            (machine->qemu_device_tree == 1 && machine->kvm_services == 0));
+}
+
+/* QEMU's own arm64 CPU has the implementer 0. */
 static bool is_emulated(const struct machine_facts *machine)
 {
     return text_equal(machine->hypervisor, "TCGTCGTCGTCG") ||
@@ -140,6 +183,8 @@ static enum platform_id from_inside(const struct machine_facts *machine)
         return PLATFORM_GVISOR;
     if (strcasestr(machine->kernel, "microsoft") || strstr(machine->kernel, "WSL"))
         return PLATFORM_WSL2;
+    if (is_under_apples_hypervisor(machine))
+        return PLATFORM_QEMU_HVF;
     if (is_emulated(machine))
         return PLATFORM_QEMU_TCG;
     /* DMI first: some hypervisors show another's signature in CPUID. */

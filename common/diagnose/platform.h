@@ -9,6 +9,7 @@ enum platform_id {
     PLATFORM_KVM,
     PLATFORM_QEMU_KVM,
     PLATFORM_QEMU_TCG,
+    PLATFORM_QEMU_HVF,
     PLATFORM_OPENSTACK,
     PLATFORM_KUBEVIRT,
     PLATFORM_FIRECRACKER,
@@ -23,6 +24,7 @@ enum platform_id {
     PLATFORM_APPLE,
     PLATFORM_AWS,
     PLATFORM_GCE,
+    PLATFORM_CLOUD, /* any other that rents out VMs */
     PLATFORM_GVISOR,
     PLATFORM_COUNT,
 };
@@ -44,3 +46,5 @@ struct platform {
 
 /* `vmm` is the VMM that the host sees, as in struct vmm_facts; it may be empty. */
 const struct platform *platform_recognise(const struct machine_facts *machine, const char *vmm);
+/* The provider behind PLATFORM_CLOUD; NULL on any other platform. */
+const char *platform_cloud_name(const struct machine_facts *machine);

@@ -11,6 +11,14 @@ const struct machine_facts *rules_subject(const struct facts *facts)
     return facts->agent == AGENT_CONNECTED ? &facts->guest : NULL;
 }
 
+bool rules_is_for_other_cpu(const struct facts *facts, const struct event_facts *event)
+{
+    bool has_exact_answer = event->kind == KIND_INSTRUCTIONS || event->kind == KIND_BRANCHES;
+    return facts->scope == SCOPE_VM && facts->has_host && event->open == OPEN_OK &&
+           event->is_model_specific && !has_exact_answer &&
+           machine_facts_differ_in_cpu(&facts->guest, &facts->host.machine);
+}
+
 static void start(const struct facts *facts, struct diagnosis *diagnosis)
 {
     const struct machine_facts *machine = facts->scope == SCOPE_HOST ? &facts->host.machine : &facts->guest;
@@ -20,6 +28,8 @@ static void start(const struct facts *facts, struct diagnosis *diagnosis)
 /* For each kind of problem, the first required event that has it, or NULL. */
 struct event_problems {
     const struct event_facts *denied, *miscounted, *missing, *unscheduled;
+    const struct event_facts *discredited; /* cycles or instructions, if its miscount counts against one */
+    const struct event_facts *for_other_cpu;
     size_t hardware;
     bool starved_by_others; /* an event that counts alone got no counter together with the others */
     bool checked;           /* every event has an expected count, and matched it */
@@ -40,31 +50,12 @@ static void classify_event(const struct machine_facts *machine, const struct eve
     keep_first(&problems->missing, event, outcome == OUTCOME_MISSING);
     keep_first(&problems->unscheduled, event, outcome == OUTCOME_UNSCHEDULED);
     problems->checked &= outcome == OUTCOME_CORRECT;
+    const struct event_facts *reference = outcome_discredited_by(machine, event);
+    keep_first(&problems->discredited, reference, reference != NULL);
     if (event->kind == KIND_SOFTWARE)
         return;
     problems->hardware++;
     problems->starved_by_others |= event->together.rounds > 0 && event->together.running_ns == 0;
-    /* An event without an expected count is only as trustworthy as the counters that it runs on. */
-    const struct event_facts *reference = machine_facts_event(machine, "instructions");
-    keep_first(&problems->miscounted, reference,
-               outcome == OUTCOME_UNCHECKED && outcome_alone(reference) == OUTCOME_DEAD);
-}
-
-static int classify_required(const struct machine_facts *machine, const struct probe_request *required,
-                             struct event_problems *problems, struct error *error)
-{
-    *problems = (struct event_problems){.checked = true};
-    for (size_t i = 0; i < required->required_count; i++) {
-        const char *name = required->required[i];
-        const struct event_facts *event = machine_facts_event(machine, name);
-        if (!event)
-            return error_set(error, "the facts say nothing of \"%s\"; save them with --require %s", name,
-                             name);
-        if (event->open == OPEN_UNKNOWN_NAME)
-            return error_set(error, "event \"%s\": the checked machine knows no such event", name);
-        classify_event(machine, event, problems);
-    }
-    return 0;
 }
 
 static bool has_pmu(const struct machine_facts *machine)
@@ -73,6 +64,25 @@ static bool has_pmu(const struct machine_facts *machine)
         if (machine->events[i].kind != KIND_SOFTWARE && outcome_alone(&machine->events[i]) != OUTCOME_MISSING)
             return true;
     return false;
+}
+
+static int classify_required(const struct facts *facts, const struct probe_request *required,
+                             struct event_problems *problems, struct error *error)
+{
+    const struct machine_facts *machine = rules_subject(facts);
+    *problems = (struct event_problems){.checked = true};
+    for (size_t i = 0; i < required->required_count; i++) {
+        const char *name = required->required[i];
+        const struct event_facts *event = machine_facts_event(machine, name);
+        if (!event)
+            return error_set(error, "the facts say nothing of \"%s\"; save them with --require %s", name,
+                             name);
+        if (event->open == OPEN_UNKNOWN_NAME && (has_pmu(machine) || !event_name_is_for_cpu(name)))
+            return error_set(error, "event \"%s\": the checked machine knows no such event", name);
+        classify_event(machine, event, problems);
+        keep_first(&problems->for_other_cpu, event, rules_is_for_other_cpu(facts, event));
+    }
+    return 0;
 }
 
 /* A failing software event says nothing about the PMU, unless the kernel has no perf events at all. */
@@ -121,6 +131,10 @@ static void judge(const struct facts *facts, const struct machine_facts *machine
         causes_absent(facts, diagnosis);
     else if (problems->miscounted)
         causes_miscounting(facts, problems->miscounted, diagnosis);
+    else if (problems->discredited)
+        causes_miscounting(facts, problems->discredited, diagnosis);
+    else if (problems->for_other_cpu)
+        causes_other_cpu_model(facts, problems->for_other_cpu, diagnosis);
     else if (problems->missing)
         causes_missing_event(facts, problems->missing, diagnosis);
     else if (lacks_counters(machine, problems, wanted))
@@ -152,7 +166,7 @@ int rules_judge(const struct facts *facts, const struct requirements *required, 
         return 0;
     }
     struct event_problems problems;
-    if (classify_required(machine, &required->events, &problems, error) < 0)
+    if (classify_required(facts, &required->events, &problems, error) < 0)
         return -1;
     judge(facts, machine, &problems, required->min_counters, diagnosis);
     if (diagnosis->status == VPMU_WORKING && required->min_counters > 0 && machine->counters == FACT_UNKNOWN)
@@ -165,8 +179,11 @@ bool rules_predict(const struct facts *facts, struct diagnosis *diagnosis)
     start(facts, diagnosis);
     if (!facts->has_host)
         return false;
-    if (causes_host_gives_none(facts, diagnosis) || causes_vmm_gives_none(facts, diagnosis))
+    if (causes_host_gives_none(facts, diagnosis))
         return true;
+    /* On AMD, most versions of QEMU give a guest counters whatever -cpu says. */
+    if (causes_vmm_gives_none(facts, diagnosis))
+        return !text_equal(facts->host.machine.cpu_vendor, "AuthenticAMD");
     if (causes_host_is_busy(facts)) {
         causes_dead_counters(facts, diagnosis);
         return true;

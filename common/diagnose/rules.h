@@ -26,6 +26,9 @@ struct diagnosis {
 /* The machine that the verdict is about; NULL if its agent gave no facts. */
 const struct machine_facts *rules_subject(const struct facts *facts);
 
+/* Whether a guest's event opened with an encoding for the guest's CPU model, and the host has another. */
+bool rules_is_for_other_cpu(const struct facts *facts, const struct event_facts *event);
+
 /* Fails with a usage error if a required event is unknown on that machine or is not in the facts. */
 int rules_judge(const struct facts *facts, const struct requirements *required, struct diagnosis *diagnosis,
                 struct error *error);

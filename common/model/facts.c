@@ -42,6 +42,7 @@ const struct fact_field machine_fields[] = {
     MACHINE(FACT_NUMBER, counters),
     MACHINE(FACT_NUMBER, samples),
     MACHINE(FACT_NUMBER, holders_seen),
+    MACHINE(FACT_TEXT, confidential),
     {0},
 };
 
@@ -63,11 +64,11 @@ const struct fact_field vmm_fields[] = {
     {0},
 };
 
-const char *const open_result_names[OPEN_RESULT_COUNT] = {"ok",         "other",  "EACCES", "EPERM",
-                                                          "ENOSYS",     "ENODEV", "ENOENT", "EINVAL",
-                                                          "EOPNOTSUPP", "EBUSY",  "SIGSYS", "unknown-name"};
-const char *const event_kind_names[KIND_COUNT] = {"other", "software", "instructions",  "cycles",
-                                                  "clock", "branches", "branch-misses", "cache"};
+const char *const open_result_names[OPEN_RESULT_COUNT] = {
+    "ok",     "other",      "EACCES", "EPERM",  "ENOSYS",       "ENODEV", "ENOENT",
+    "EINVAL", "EOPNOTSUPP", "EBUSY",  "SIGSYS", "unknown-name", "ENXIO"};
+const char *const event_kind_names[KIND_COUNT] = {
+    "other", "software", "instructions", "cycles", "clock", "branches", "branch-misses", "cache", "nonzero"};
 const char *const facts_scope_names[SCOPE_COUNT] = {"local", "vm", "host"};
 
 const char *fact_text(const void *facts, const struct fact_field *field)
@@ -156,6 +157,14 @@ const struct event_facts *machine_facts_event(const struct machine_facts *machin
         if (text_equal(machine->events[i].name, name))
             return &machine->events[i];
     return NULL;
+}
+
+bool machine_facts_differ_in_cpu(const struct machine_facts *one, const struct machine_facts *other)
+{
+    if (one->cpu_family < 0 || one->cpu_model < 0 || other->cpu_family < 0 || other->cpu_model < 0)
+        return false;
+    return !text_equal(one->cpu_vendor, other->cpu_vendor) || one->cpu_family != other->cpu_family ||
+           one->cpu_model != other->cpu_model;
 }
 
 static const char *const common_events[][3] = {

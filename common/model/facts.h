@@ -38,6 +38,7 @@ enum open_result {
     OPEN_EBUSY,
     OPEN_SIGSYS,       /* the call kills the caller */
     OPEN_UNKNOWN_NAME, /* the event's name means nothing on that machine */
+    OPEN_ENXIO,
     OPEN_RESULT_COUNT,
 };
 
@@ -51,6 +52,7 @@ enum event_kind {
     KIND_BRANCHES,      /* one a round */
     KIND_BRANCH_MISSES, /* a round is one branch at random */
     KIND_CACHE,         /* a round is one load of a line that no cache holds */
+    KIND_NONZERO,       /* the loop, or reading the counter, causes some */
     KIND_COUNT,
 };
 
@@ -64,6 +66,7 @@ struct event_facts {
     char name[EVENT_NAME_SIZE];
     enum event_kind kind;
     enum open_result open;
+    bool is_model_specific; /* its encoding was chosen for that machine's CPU model */
     struct trial alone;
     struct trial together; /* with the other required events open */
 };
@@ -84,6 +87,7 @@ struct machine_facts {
     char hypervisor_type[FACT_TEXT_SIZE]; /* /sys/hypervisor/type */
     char dmi_vendor[FACT_TEXT_SIZE], dmi_product[FACT_TEXT_SIZE], dmi_bios[FACT_TEXT_SIZE];
     char dmi_asset_tag[FACT_TEXT_SIZE], acpi_oem[FACT_TEXT_SIZE];
+    char confidential[FACT_TEXT_SIZE]; /* the kind of confidential VM that it is, such as "Intel TDX" */
     int64_t qemu_device_tree;
     int64_t kvm_services;                /* arm64: the kernel's log says that it runs under KVM */
     int64_t kvm;                         /* this machine can run VMs itself */
@@ -170,6 +174,9 @@ void facts_init(struct facts *facts, enum facts_scope scope);
 int machine_facts_check(const struct machine_facts *machine, struct error *error);
 /* By any of its usual names; or NULL. */
 const struct event_facts *machine_facts_event(const struct machine_facts *machine, const char *name);
+
+/* Whether both have a known x86 CPU, and of another vendor, family or model. */
+bool machine_facts_differ_in_cpu(const struct machine_facts *one, const struct machine_facts *other);
 
 /* The events that a thorough probe tries unasked, cycles and instructions first; NULL after the last. */
 const char *facts_common_event(size_t index);

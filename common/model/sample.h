@@ -8,6 +8,10 @@
 struct host_event_reading {
     char name[EVENT_NAME_SIZE];
     struct reading guest, host; /* in guest mode, and in the VMM and the host's kernel */
+    bool is_default;            /* nobody asked for it */
+    bool pmu_miscounts;         /* the host's PMU miscounted a known workload */
+    bool is_unsplit;            /* the PMU cannot tell the modes apart, and `both` has their sum */
+    struct reading both;
 };
 
 struct vcpu_times {

@@ -1,14 +1,23 @@
 #include "model/watch.h"
 
+#include <ctype.h>
 #include <limits.h>
 
 #include "base/parse.h"
 #include "base/text.h"
 
+#define GROUP_NAME_LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+
 void watch_deinit(struct watch *watch)
 {
     VEC_FREE(&watch->selectors);
     VEC_FREE(&watch->events);
+}
+
+void watch_reply_deinit(struct watch_reply *reply)
+{
+    VEC_FREE(&reply->expanded);
+    VEC_FREE(&reply->events);
 }
 
 void watch_copy(struct watch *copy, const struct watch *watch)
@@ -17,6 +26,7 @@ void watch_copy(struct watch *copy, const struct watch *watch)
         VEC_PUSH(&copy->selectors, *selector);
     VEC_EACH(event, &watch->events)
         VEC_PUSH(&copy->events, *event);
+    copy->metric_sets = watch->metric_sets;
     copy->no_inherit = watch->no_inherit;
     copy->per_process = watch->per_process;
     copy->pids_as_of_ns = watch->pids_as_of_ns;
@@ -44,11 +54,22 @@ bool watch_equal(const struct watch *left, const struct watch *right)
 /* The length of the event at `text`. Commas between the slashes of pmu/a=1,b=2/ belong to it. */
 static size_t event_length(const char *text)
 {
-    bool in_terms = false;
+    bool in_terms = false, is_breakpoint = text_after(text + strspn(text, " "), "mem:");
     size_t length = 0;
     for (; text[length] && (in_terms || !strchr(",{}", text[length])); length++)
-        in_terms ^= text[length] == '/';
+        in_terms ^= text[length] == '/' && !(is_breakpoint && isdigit((unsigned char)text[length + 1]));
     return length;
+}
+
+struct event_spec *event_specs_find(const event_spec_vec *events, const char *key)
+{
+    VEC_EACH(event, events) {
+        char own[EVENT_NAME_SIZE];
+        event_name_key(event->name, own);
+        if (text_equal(own, key))
+            return event;
+    }
+    return NULL;
 }
 
 static int add_event(event_spec_vec *events, const char *name, size_t length, const char *modifiers,
@@ -67,9 +88,10 @@ static int add_event(event_spec_vec *events, const char *name, size_t length, co
     for (const char *next = event.name; *next; next++)
         if ((unsigned char)*next < ' ' || (unsigned char)*next > '~')
             return error_set(error, "an event's name has a character that is not printable ASCII");
-    VEC_EACH(other, events)
-        if (text_equal(other->name, event.name))
-            return error_set(error, "\"%s\" is given twice; results are keyed by name", event.name);
+    char key[EVENT_NAME_SIZE];
+    event_name_key(event.name, key);
+    if (event_specs_find(events, key))
+        return error_set(error, "\"%s\" is given twice; results are keyed by name", key);
     if (events->count == WATCH_EVENTS_MAX)
         return error_set(error, "at most %d events can be counted", WATCH_EVENTS_MAX);
     VEC_PUSH(events, event);
@@ -99,6 +121,9 @@ int event_specs_parse(event_spec_vec *events, const char *list, struct error *er
 {
     for (const char *next = list;; next++) {
         next += strspn(next, " ");
+        /* perf allows a name before a group, and does not show it. */
+        size_t name_length = strspn(next, GROUP_NAME_LETTERS);
+        next += next[name_length] == '{' ? name_length : 0;
         int result;
         if (*next == '{') {
             result = add_group(events, &next, error);

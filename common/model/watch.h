@@ -3,10 +3,10 @@
 
 #include "base/error.h"
 #include "base/vec.h"
+#include "model/event_name.h"
 #include "model/status.h"
 
 enum {
-    EVENT_NAME_SIZE = 128,
     TARGET_NAME_SIZE = 256,
     SELECTOR_ARGUMENT_SIZE = 1024,
     UNIT_NAME_LENGTH_MAX = 255, /* systemd's */
@@ -20,6 +20,9 @@ enum {
 struct event_spec {
     char name[EVENT_NAME_SIZE]; /* as typed; a group's modifiers are added to its members' */
     uint32_t group;             /* the same number for the members of one {group}; 0 outside any */
+    /* What only the guest can tell. The collector fills these in when the agent has answered. */
+    struct event_unit unit;
+    bool is_for_other_cpu; /* it was encoded for the VM's CPU model, and the host has another */
 };
 
 typedef VEC(struct event_spec) event_spec_vec;
@@ -37,6 +40,7 @@ struct selector {
 struct watch {
     VEC(struct selector) selectors;
     event_spec_vec events;
+    uint32_t metric_sets; /* those of -M (model/metric_sets.h); they stay on the host */
     bool no_inherit;
     bool per_process;
     /* If not 0, a pid means only a process that was there at this `time_ns` of an earlier reply. */
@@ -45,24 +49,33 @@ struct watch {
 
 /* The agent's answer, sent once it has attached to all that matches now. */
 struct watch_reply {
-    /* In the order of the watch's events. */
+    /* If the watch has patterns that the agent has expanded, the events that it counts; else empty. */
+    event_spec_vec expanded;
+    /* In the order of those events, or else of the watch's. */
     VEC(struct event_support {
         enum event_status status; /* EVENT_COUNTED if it opens; else not supported or denied */
         bool unknown;             /* the name means nothing in this guest */
         bool hardware;            /* it needs the vPMU */
-        char detail[256];         /* why it does not open, or empty */
+        bool model_specific;      /* its encoding depends on the guest's CPU model */
+        bool has_own_cause;       /* the verdict on the vPMU does not explain why it does not open */
+        struct event_unit unit;
+        char detail[384]; /* why it does not open, or empty */
     })
     events;
     uint64_t time_ns; /* the guest's CLOCK_MONOTONIC when it looked the pids up */
 };
 
 void watch_deinit(struct watch *watch);
+void watch_reply_deinit(struct watch_reply *reply);
 /* `copy` must be empty. */
 void watch_copy(struct watch *copy, const struct watch *watch);
 bool watch_equal(const struct watch *left, const struct watch *right);
 
 /* Appends a list in perf's syntax: "a,{b,c}:u,pmu/x=1,y=2/". It checks the syntax, not the names. */
 int event_specs_parse(event_spec_vec *events, const char *list, struct error *error);
+
+/* The event whose results are shown under that name, or NULL. */
+struct event_spec *event_specs_find(const event_spec_vec *events, const char *key);
 
 /* Appends a selector, named by its argument, if the argument suits its kind. */
 int watch_add_selector(struct watch *watch, enum target_kind kind, const char *argument, struct error *error);

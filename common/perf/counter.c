@@ -44,9 +44,12 @@ const char *perf_explain_errno(int code)
     case EACCES:
     case EPERM:
         return "permission denied";
+    case ENXIO:
+        return "it needs an extra register, such as Intel's offcore response, that a vPMU does not have; for "
+               "the "
+               "last-level cache, count cache-references and cache-misses";
     case ENOENT:
     case ENODEV:
-    case ENXIO:
     case EOPNOTSUPP:
         return "no PMU here counts it";
     case EINVAL:

@@ -15,3 +15,10 @@ struct perf_libpfm_event {
 bool perf_libpfm_encode(const char *name, struct perf_libpfm_event *event);
 /* Offers the events of this machine's PMUs as spelling suggestions. */
 void perf_libpfm_offer(struct text_nearest *nearest);
+/* Whether it has the events of this CPU's model, and not only those that all of a vendor's CPUs share. */
+bool perf_libpfm_knows_cpu(void);
+bool perf_libpfm_has_unit_mask(const char *event, char letter);
+
+/* Gives each event of this machine's core PMUs, or each of its unit masks. `found` may not use libpfm4. */
+typedef void perf_libpfm_fn(void *context, const char *name, const char *description);
+void perf_libpfm_list(perf_libpfm_fn *found, void *context);

@@ -1,12 +1,14 @@
 #include "perf/pmu.h"
 
 #include <limits.h>
+#include <math.h>
+#include <strings.h>
 
 #include "base/file.h"
 #include "base/parse.h"
 #include "base/proc.h"
 #include "base/scope.h"
-#include "model/watch.h"
+#include "perf/encoding_error.h"
 
 enum {
     TERMS_SIZE = 256
@@ -16,24 +18,27 @@ struct sysfs_pmu {
     const char *devices, *name;
 };
 
-#define fail(error, errno_value, ...)                                                                        \
-    (error_format(error, 0, __VA_ARGS__), (error)->code = (errno_value), error_failure())
-
 /* Returns the next alias or term, skipping files such as "alias.scale" and "alias.unit". */
 static const char *next_name(DIR *directory)
 {
     for (struct dirent *entry; directory && (entry = readdir(directory));)
         if (entry->d_name[0] != '.' && !text_ends_with(entry->d_name, ".scale") &&
-            !text_ends_with(entry->d_name, ".unit"))
+            !text_ends_with(entry->d_name, ".unit") && !text_ends_with(entry->d_name, ".per-pkg") &&
+            !text_ends_with(entry->d_name, ".snapshot"))
             return entry->d_name;
     return NULL;
 }
 
-static void offer_folder(struct sysfs_pmu pmu, const char *folder, struct text_nearest *nearest)
+static DIR *open_folder(struct sysfs_pmu pmu, const char *folder)
 {
     char path[PATH_MAX];
     TEXT_FORMAT(path, "%s/%s/%s", pmu.devices, pmu.name, folder);
-    AUTO_CLOSEDIR DIR *directory = opendir(path);
+    return opendir(path);
+}
+
+static void offer_folder(struct sysfs_pmu pmu, const char *folder, struct text_nearest *nearest)
+{
+    AUTO_CLOSEDIR DIR *directory = open_folder(pmu, folder);
     for (const char *name; (name = next_name(directory));)
         text_nearest_offer(nearest, name);
 }
@@ -73,17 +78,39 @@ static bool deposit(struct perf_event_attr *attr, char *format, uint64_t value)
     return valid && value == 0;
 }
 
+bool perf_parse_raw(const char *name, uint64_t *config)
+{
+    char number[24];
+    return name[0] == 'r' && TEXT_FORMAT(number, "%s%s", text_after(name, "r0x") ? "" : "0x", name + 1) &&
+           parse_u64(number, config);
+}
+
+/* They choose how perf samples or prints an event, and do not change what it counts. */
+static bool has_no_effect(const char *term)
+{
+    static const char *const terms[] = {"period", "percore", "metric-id"};
+    return text_find(terms, ARRAY_COUNT(terms), term) >= 0;
+}
+
 /* Takes "key=value" apart; a bare key is 1. */
 static int split_term(char *term, uint64_t *value, struct error *error)
 {
+    static const char *const for_sampling[] = {"freq",      "time",        "call-graph",     "stack-size",
+                                               "max-stack", "branch_type", "overwrite",      "no-overwrite",
+                                               "nr",        "aux-output",  "aux-sample-size"};
     char *equals = strchr(term, '=');
     *value = 1;
     if (equals)
         *equals = '\0';
     if (!term[0] || term[0] == '.')
-        return fail(error, EINVAL, "a term has no name");
-    if (equals && !text_equal(term, "name") && !parse_u64(equals + 1, value))
-        return fail(error, EINVAL, "the value of \"%s\" is not a number", term);
+        return malformed(error, "a term has no name");
+    if (text_find(for_sampling, ARRAY_COUNT(for_sampling), term) >= 0)
+        return malformed(
+            error, "the term \"%s\" is for perf record; \"vmperf profile\" has flags for sampling", term);
+    if (text_equal(term, "inherit") || text_equal(term, "no-inherit"))
+        return malformed(error, "all events of a target inherit alike; use --no-inherit");
+    if (equals && !text_equal(term, "metric-id") && !parse_u64(equals + 1, value))
+        return malformed(error, "the value of \"%s\" is not a number", term);
     return 0;
 }
 
@@ -92,92 +119,138 @@ static int apply_term(struct sysfs_pmu pmu, char *term, struct perf_event_attr *
     uint64_t value;
     if (split_term(term, &value, error) < 0)
         return -1;
-    /* These two terms have no effect: results are keyed by the name as typed, and nothing is sampled. */
-    if (text_equal(term, "name") || text_equal(term, "period"))
+    if (has_no_effect(term))
         return 0;
-    __u64 *field = config_field(attr, term);
+    char format[TERMS_SIZE];
+    if (file_read_line(format, sizeof format, "%s/%s/format/%s", pmu.devices, pmu.name, term))
+        return deposit(attr, format, value) ? 0 : unknown(error, "the value of \"%s\" does not fit", term);
+    __u64 *field = perf_parse_raw(term, &value) ? &attr->config : config_field(attr, term);
     if (field) {
         *field = value;
         return 0;
     }
-    char format[TERMS_SIZE];
-    if (file_read_line(format, sizeof format, "%s/%s/format/%s", pmu.devices, pmu.name, term))
-        return deposit(attr, format, value) ? 0
-                                            : fail(error, ENOENT, "the value of \"%s\" does not fit", term);
     struct text_nearest nearest = {.typed = term};
     text_nearest_offer(&nearest, "config");
+    text_nearest_offer(&nearest, "name");
     offer_folder(pmu, "format", &nearest);
     offer_folder(pmu, "events", &nearest);
-    return fail(error, ENOENT, "%s has no \"%s\"; the nearest is \"%s\"", pmu.name, term, nearest.best);
+    return unknown(error, "%s has no \"%s\"; the nearest is \"%s\"", pmu.name, term, nearest.best);
 }
 
-/* Returns 1 if the PMU has no such alias. */
-static int apply_alias(struct sysfs_pmu pmu, const char *alias, struct perf_event_attr *attr,
-                       struct error *error)
+static void read_unit(struct sysfs_pmu pmu, const char *alias, struct event_unit *unit)
 {
+    char text[TERMS_SIZE];
+    if (file_read_line(text, sizeof text, "%s/%s/events/%s.scale", pmu.devices, pmu.name, alias)) {
+        double scale = strtod(text, NULL);
+        unit->scale = isfinite(scale) && scale > 0 ? scale : 0;
+    }
+    if (file_read_line(text, sizeof text, "%s/%s/events/%s.unit", pmu.devices, pmu.name, alias))
+        TEXT_CLEAN(unit->name, text);
+}
+
+/* In any letter case. Returns 1 if the PMU has no such alias. */
+static int apply_alias(struct sysfs_pmu pmu, const char *typed, struct perf_event_attr *attr,
+                       struct event_unit *unit, struct error *error)
+{
+    AUTO_CLOSEDIR DIR *directory = open_folder(pmu, "events");
+    const char *alias;
+    while ((alias = next_name(directory)) && strcasecmp(alias, typed) != 0)
+        continue;
     char terms[TERMS_SIZE];
-    if (!file_read_line(terms, sizeof terms, "%s/%s/events/%s", pmu.devices, pmu.name, alias))
+    if (!alias || !file_read_line(terms, sizeof terms, "%s/%s/events/%s", pmu.devices, pmu.name, alias))
         return 1;
+    read_unit(pmu, alias, unit);
     for (char *rest = terms, *term; (term = strsep(&rest, ","));)
         if (!text_ends_with(term, "=?") && apply_term(pmu, term, attr, error) < 0)
             return -1;
     return 0;
 }
 
-static int check_terms(const char *terms, struct error *error)
+int perf_check_terms(const char *terms, struct error *error)
 {
     char copy[EVENT_NAME_SIZE];
     TEXT_COPY(copy, terms);
     uint64_t value;
-    for (char *rest = copy, *term; (term = strsep(&rest, ","));)
+    for (char *rest = copy, *term; terms[0] && (term = strsep(&rest, ","));)
         if (split_term(term, &value, error) < 0)
             return -1;
     return 0;
 }
 
-int perf_pmu_encode(const char *devices, const char *name, struct perf_event_attr *attr, struct error *error)
+bool perf_pmu_type(const char *devices, const char *pmu, uint32_t *type)
 {
-    char copy[EVENT_NAME_SIZE], *rest = copy;
-    TEXT_COPY(copy, name);
-    struct sysfs_pmu pmu = {devices, strsep(&rest, "/")};
-    char *terms = strsep(&rest, "/");
-    if (!pmu.name[0] || pmu.name[0] == '.' || !terms || !rest || *rest)
-        return fail(error, EINVAL, "the form is pmu/term=value,.../");
-    if (check_terms(terms, error) < 0)
-        return -1;
-    *attr = (struct perf_event_attr){0};
-    if (!read_type(pmu, &attr->type)) {
-        struct text_nearest nearest = {.typed = pmu.name};
-        offer_folder((struct sysfs_pmu){devices, "."}, ".", &nearest);
-        return fail(error, ENOENT, "there is no PMU \"%s\"; the nearest is \"%s\"", pmu.name, nearest.best);
-    }
-    for (char *term; (term = strsep(&terms, ","));) {
-        int result = apply_alias(pmu, term, attr, error);
-        if (result < 0 || (result > 0 && apply_term(pmu, term, attr, error) < 0))
-            return -1;
+    return read_type((struct sysfs_pmu){devices, pmu}, type);
+}
+
+int perf_pmu_explain_unknown(const char *devices, const char *pmu, struct error *error)
+{
+    struct text_nearest nearest = {.typed = pmu};
+    offer_folder((struct sysfs_pmu){devices, "."}, ".", &nearest);
+    generic_event_offer(&nearest);
+    return unknown(error, "there is no PMU or event \"%s\"; the nearest is \"%s\"", pmu, nearest.best);
+}
+
+/* The kernel's generic events have no PMU of their own, and so no terms but the common ones. */
+static void name_pmu_of(const char *devices, uint32_t type, char name[NAME_MAX + 1])
+{
+    text_copy(name, NAME_MAX + 1, "this event");
+    AUTO_CLOSEDIR DIR *directory = opendir(devices);
+    uint32_t other;
+    for (struct sysfs_pmu pmu = {devices, NULL}; (pmu.name = next_name(directory));)
+        if (read_type(pmu, &other) && other == type)
+            text_copy(name, NAME_MAX + 1, pmu.name);
+}
+
+int perf_pmu_apply_terms(const char *devices, const char *name, const char *terms,
+                         struct perf_encoding *encoding, struct error *error)
+{
+    for (struct perf_event_attr *attr = encoding->attrs; terms[0] && attr < encoding->attrs + encoding->count;
+         attr++) {
+        char copy[EVENT_NAME_SIZE], own[NAME_MAX + 1];
+        if (!name)
+            name_pmu_of(devices, attr->type, own);
+        const struct sysfs_pmu pmu = {devices, name ? name : own};
+        TEXT_COPY(copy, terms);
+        for (char *rest = copy, *term; (term = strsep(&rest, ","));) {
+            int result = apply_alias(pmu, term, attr, &encoding->unit, error);
+            if (result < 0 || (result > 0 && apply_term(pmu, term, attr, error) < 0))
+                return -1;
+            encoding->model_specific |= result == 0 && !generic_event_find(term);
+        }
     }
     return 0;
 }
 
-static size_t find_alias(const char *devices, const char *alias, bool core, struct perf_event_attr *attrs)
+static bool find_alias(const char *devices, const char *alias, bool core, struct perf_encoding *encoding)
 {
     size_t count = 0, most = core ? PERF_ENCODING_MAX : 1;
     AUTO_CLOSEDIR DIR *directory = opendir(devices);
     for (struct sysfs_pmu pmu = {devices, NULL}; count < most && (pmu.name = next_name(directory));) {
         struct perf_event_attr attr = {0};
         struct error ignored;
-        if (is_core(pmu) == core && apply_alias(pmu, alias, &attr, &ignored) == 0 &&
+        if (is_core(pmu) == core && apply_alias(pmu, alias, &attr, &encoding->unit, &ignored) == 0 &&
             read_type(pmu, &attr.type))
-            attrs[count++] = attr;
+            encoding->attrs[count++] = attr;
     }
-    return count;
+    encoding->count = MAX(count, 1);
+    return count > 0;
 }
 
-size_t perf_pmu_find_alias(const char *devices, const char *alias,
-                           struct perf_event_attr attrs[PERF_ENCODING_MAX])
+bool perf_pmu_find_alias(const char *devices, const char *alias, struct perf_encoding *encoding)
 {
-    size_t count = find_alias(devices, alias, true, attrs);
-    return count ? count : find_alias(devices, alias, false, attrs);
+    return find_alias(devices, alias, true, encoding) || find_alias(devices, alias, false, encoding);
+}
+
+void perf_pmu_list_aliases(const char *devices, perf_alias_fn *found, void *context)
+{
+    AUTO_CLOSEDIR DIR *directory = opendir(devices);
+    for (struct sysfs_pmu pmu = {devices, NULL}; (pmu.name = next_name(directory));) {
+        AUTO_CLOSEDIR DIR *aliases = open_folder(pmu, "events");
+        char terms[TERMS_SIZE];
+        for (const char *alias; (alias = next_name(aliases));)
+            if (file_read_line(terms, sizeof terms, "%s/%s/events/%s", devices, pmu.name, alias))
+                found(context, pmu.name, alias, terms);
+    }
 }
 
 void perf_pmu_offer_aliases(const char *devices, struct text_nearest *nearest)

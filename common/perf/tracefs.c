@@ -101,10 +101,15 @@ int perf_tracepoint_id(const char *system, const char *name, uint64_t *id, struc
     return result;
 }
 
+int perf_tracepoint_list(byte_vec *text, struct error *error)
+{
+    return read_file("available_events", text, error);
+}
+
 void perf_tracepoint_offer(struct text_nearest *nearest)
 {
     byte_vec text = {0};
-    if (read_file("available_events", &text, NULL) == 0)
+    if (perf_tracepoint_list(&text, NULL) == 0)
         for (char *rest = (char *)text.items, *line; (line = strsep(&rest, "\n")) && *line;)
             text_nearest_offer(nearest, line);
     VEC_FREE(&text);

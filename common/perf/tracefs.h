@@ -21,5 +21,7 @@ int perf_tracepoint_read(const char *system, const char *name, const char *file,
                          struct error *error);
 /* The config of a PERF_TYPE_TRACEPOINT event. */
 int perf_tracepoint_id(const char *system, const char *name, uint64_t *id, struct error *error);
+/* Replaces `text` with a line "system:name" for each tracepoint. A NUL follows the last byte. */
+int perf_tracepoint_list(byte_vec *text, struct error *error);
 /* Offers each "system:name" as a spelling suggestion. */
 void perf_tracepoint_offer(struct text_nearest *nearest);

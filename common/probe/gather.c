@@ -10,6 +10,7 @@
 #include "base/file.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "perf/cpu_model.h"
 
 enum {
     /* The lines that matter come early in the boot. */
@@ -28,12 +29,10 @@ static void copy_signature(char *text, uint32_t first, uint32_t second, uint32_t
 static void read_cpuid(struct machine_facts *machine)
 {
     uint32_t a, b, c, d;
-    __cpuid(0, a, b, c, d);
-    copy_signature(machine->cpu_vendor, b, d, c);
+    TEXT_CLEAN(machine->cpu_vendor, perf_cpu_model()->vendor);
+    machine->cpu_family = perf_cpu_model()->family;
+    machine->cpu_model = perf_cpu_model()->model;
     __cpuid(1, a, b, c, d);
-    uint32_t family = a >> 8 & 0xf;
-    machine->cpu_family = family + (family == 0xf ? a >> 20 & 0xff : 0);
-    machine->cpu_model = (a >> 4 & 0xf) | (family >= 6 ? a >> 12 & 0xf0 : 0);
     machine->hypervisor_flag = c >> 31;
     if (!machine->hypervisor_flag)
         return;
@@ -90,6 +89,15 @@ static int64_t has_qemu_device_tree(const char *root)
     return false;
 }
 
+/* The device through which such a guest asks for attestation. Without its driver, the kernel's log tells. */
+static void find_confidential_device(const char *root, struct machine_facts *machine)
+{
+    if (file_exists("%s/sys/class/misc/sev-guest", root))
+        TEXT_COPY(machine->confidential, "AMD SEV-SNP");
+    else if (file_exists("%s/sys/class/misc/tdx_guest", root))
+        TEXT_COPY(machine->confidential, "Intel TDX");
+}
+
 void gather_identity(const char *root, struct machine_facts *machine)
 {
     read_text(machine->dmi_vendor, root, "/sys/class/dmi/id/sys_vendor");
@@ -98,6 +106,7 @@ void gather_identity(const char *root, struct machine_facts *machine)
     read_text(machine->dmi_asset_tag, root, "/sys/class/dmi/id/chassis_asset_tag");
     read_text(machine->hypervisor_type, root, "/sys/hypervisor/type");
     machine->qemu_device_tree = has_qemu_device_tree(root);
+    find_confidential_device(root, machine);
 
     char header[ACPI_OEM_OFFSET + ACPI_OEM_SIZE + 1];
     if (file_read(header, sizeof header, "%s/sys/firmware/acpi/tables/FACP", root) > ACPI_OEM_OFFSET)
@@ -132,6 +141,18 @@ void gather_settings(const char *root, struct machine_facts *machine)
         machine->kvm = file_exists("%s/sys/class/misc/kvm", root);
 }
 
+/* SME alone is the encryption of a machine's own memory, and not a confidential VM. */
+static void parse_confidential(struct machine_facts *machine, const char *text)
+{
+    static const char *const kinds[] = {"Intel TDX", "AMD SEV-SNP", "AMD SEV-ES", "AMD SEV"};
+    const char *features = strstr(text, "Memory Encryption Features active:");
+    for (size_t i = 0; features && !machine->confidential[0] && i < ARRAY_COUNT(kinds); i++)
+        if (strstr(features, strchr(kinds[i], ' ')))
+            TEXT_COPY(machine->confidential, kinds[i]);
+    if (text_after(text, "RME: Using RSI"))
+        TEXT_COPY(machine->confidential, "Arm CCA");
+}
+
 /* A record is "PRIORITY,SEQUENCE,TIME,FLAGS;TEXT". */
 static void parse_log_record(struct machine_facts *machine, const char *record)
 {
@@ -143,6 +164,7 @@ static void parse_log_record(struct machine_facts *machine, const char *record)
         machine->kvm_services = false;
     if (strstr(text, "KVM: hypervisor services detected"))
         machine->kvm_services = true;
+    parse_confidential(machine, text);
     if (text_after(text, "Performance Events:") || text_after(text, "hw perfevents:"))
         TEXT_CLEAN(machine->kernel_log, text);
 }

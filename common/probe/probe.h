@@ -6,10 +6,15 @@
 
 #include "model/facts.h"
 
-/* Overwrites `machine`. Fails only if descriptors or memory run out, which says nothing about the PMU. */
-int probe_machine(const struct probe_request *request, struct machine_facts *machine, struct error *error);
-/* The same, but assumes that this machine runs VMs. */
-int probe_host(const struct probe_request *request, struct machine_facts *machine, struct error *error);
+/*
+ * Overwrites `machine`. Fails only if descriptors or memory run out, which says nothing about the PMU.
+ * `is_crowded` says that events which are open may leave no counter that works. The probe then takes the PMU
+ * for itself for a moment, one event at a time.
+ */
+int probe_machine(const struct probe_request *request, bool is_crowded, struct machine_facts *machine,
+                  struct error *error);
+/* Tries one event alone. */
+void probe_one_event(const char *name, bool is_crowded, struct event_facts *event);
 
 /* A quick check that the settings are unchanged and that `instructions` has the same outcome as before. */
 bool probe_still_holds(const struct machine_facts *machine);

@@ -1,6 +1,5 @@
 #include "vpmu_check/check.h"
 
-
 #include "base/command.h"
 #include "base/file.h"
 #include "base/log.h"
@@ -22,7 +21,8 @@ static const struct option_spec specs[] = {
     {OPTION_REQUIRE, 0, "require", "EVENT,...", "the events that must count (default cycles,instructions)"},
     {OPTION_MIN_COUNTERS, 0, "min-counters", "N", "how many counters must work at the same time"},
     {OPTION_JSON, 0, "json", NULL, "print the verdict as one line of JSON"},
-    {OPTION_SAVE_FACTS, 0, "save-facts", "FILE", "also write the evidence to FILE, for example for a bug report"},
+    {OPTION_SAVE_FACTS, 0, "save-facts", "FILE",
+     "also write the evidence to FILE, for example for a bug report"},
     {OPTION_FACTS, 0, "facts", "FILE", "give the verdict for saved evidence, without measuring"},
     {0},
 };
@@ -91,7 +91,8 @@ int check_prepare(struct check *check, bool here)
         struct perf_encoding encoding;
         struct error error;
         if (perf_encode(events->required[i], &encoding, &error) < 0 &&
-            (error.code == EINVAL || (error.code == ENOENT && here && !check->facts_path)))
+            (error.code == EINVAL || (error.code == ENOENT && here && !check->facts_path &&
+                                      !event_name_is_for_cpu(events->required[i]))))
             return command_fail(STATUS_USAGE, &error);
     }
     return STATUS_OK;
@@ -125,7 +126,7 @@ void check_suggest_name(const struct facts *facts, const struct probe_request *r
 static int check_names_here(const struct probe_request *required, struct error *error)
 {
     for (size_t i = 0; i < required->required_count; i++)
-        if (!strpbrk(required->required[i], ":/") &&
+        if (!strpbrk(required->required[i], ":/") && !event_name_is_for_cpu(required->required[i]) &&
             perf_check_name(required->required[i], error) != PERF_NAME_KNOWN)
             return -1;
     return 0;

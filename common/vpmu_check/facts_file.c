@@ -38,9 +38,10 @@ static json_t *format_machine(const struct machine_facts *machine)
     for (size_t i = 0; i < machine->event_count; i++) {
         const struct event_facts *event = &machine->events[i];
         json_array_append_new(
-            events, json_pack("{ss ss ss so* so*}", "name", event->name, "kind",
+            events, json_pack("{ss ss ss so* so* so*}", "name", event->name, "kind",
                               event_kind_names[event->kind], "open", open_result_names[event->open], "alone",
-                              format_trial(&event->alone), "together", format_trial(&event->together)));
+                              format_trial(&event->alone), "together", format_trial(&event->together),
+                              "model_specific", event->is_model_specific ? json_true() : NULL));
     }
     for (size_t i = 0; i < machine->holder_count; i++) {
         const struct holder *holder = &machine->holders[i];
@@ -135,6 +136,7 @@ static int parse_event(const json_t *object, struct event_facts *event, struct e
     if (open < 0 || parse_trial(json_object_get(object, "alone"), &event->alone, error) < 0 ||
         parse_trial(json_object_get(object, "together"), &event->together, error) < 0)
         return error_prefix(error, "event \"%s\"", event->name);
+    event->is_model_specific = json_is_true(json_object_get(object, "model_specific"));
     event->kind = (enum event_kind)kind;
     event->open = (enum open_result)open;
     return 0;

@@ -33,9 +33,9 @@ static void add_row(const struct check_report *report, struct event_rows *rows, 
     enum outcome outcome = outcome_of_event(event);
     if (report->diagnosis->status == VPMU_DENIED && machine->software != OPEN_OK)
         outcome = OUTCOME_DENIED;
-    else if (outcome == OUTCOME_UNCHECKED && event->kind != KIND_SOFTWARE &&
-             outcome_alone(machine_facts_event(machine, "instructions")) == OUTCOME_DEAD)
-        outcome = OUTCOME_DEAD;
+    else if (event->kind != KIND_SOFTWARE &&
+             (outcome_discredited_by(machine, event) || rules_is_for_other_cpu(report->facts, event)))
+        outcome = OUTCOME_WRONG;
     rows->items[rows->count++] = (struct event_row){name, event, outcome_status(outcome), required};
 }
 
@@ -144,6 +144,7 @@ void report_text(const struct check_report *report, FILE *out)
         print_field(out, "its fix:", prediction.fix);
     }
     print_field(out, "platform:", diagnosis->platform->name);
+    print_field(out, "confidential:", facts->guest.confidential);
     if (counters_of(report) != FACT_UNKNOWN && !was_seen_without_pmu(report)) {
         TEXT_FORMAT(text, "%" PRId64 " at once", counters_of(report));
         print_field(out, "counters:", text);
@@ -184,8 +185,8 @@ static json_t *json_events(const struct check_report *report, json_t *evidence)
         json_object_set_new(
             events, row->name,
             json_pack("{ss sb sb so so}", "status", event_status_name(row->status), "required", row->required,
-                      "verified", outcome_of_event(event) == OUTCOME_CORRECT, "value",
-                      ran ? json_integer((json_int_t)event->alone.count) : json_null(), "expected",
+                      "verified", row->status == EVENT_COUNTED && outcome_of_event(event) == OUTCOME_CORRECT,
+                      "value", ran ? json_integer((json_int_t)event->alone.count) : json_null(), "expected",
                       exact == UNMEASURED ? json_null() : json_integer((json_int_t)exact)));
         char description[256], line[512];
         evidence_describe_event(event, description, sizeof description);
@@ -247,6 +248,7 @@ void report_json(const struct check_report *report, FILE *out)
     json_t *object = json_pack("{si ss so ss so ss}", "schema", 1, "scope", facts_scope_names[facts->scope],
                                "vm", json_vm(facts), "status", vpmu_status_name(diagnosis->status), "reason",
                                json_text(diagnosis->reason), "platform", diagnosis->platform->name);
+    json_object_set_new(object, "confidential", json_text(facts->guest.confidential));
     json_object_set_new(object, "counters", counters == FACT_UNKNOWN ? json_null() : json_integer(counters));
     json_object_set_new(object, "sampling", json_flag(sampling_of(report)));
     json_object_set_new(object, "events", events);

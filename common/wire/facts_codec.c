@@ -77,6 +77,7 @@ void facts_encode_reply(const struct machine_facts *machine, uint64_t age_ns, by
         wire_allocate_messages(&arena, &vmperf__machine_facts__event__descriptor, message.n_events);
     for (size_t i = 0; i < message.n_events; i++) {
         const struct event_facts *event = &machine->events[i];
+        message.events[i]->model_specific = event->is_model_specific;
         message.events[i]->name = (char *)event->name;
         message.events[i]->kind = event->kind;
         message.events[i]->open = event->open;
@@ -125,6 +126,7 @@ static void decode_event(const Vmperf__MachineFacts__Event *message, struct even
     TEXT_CLEAN(event->name, message->name);
     event->kind = message->kind < KIND_COUNT ? (enum event_kind)message->kind : KIND_OTHER;
     event->open = decode_open(message->open);
+    event->is_model_specific = message->model_specific;
     event->alone = decode_trial(message->alone);
     event->together = decode_trial(message->together);
 }

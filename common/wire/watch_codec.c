@@ -1,8 +1,20 @@
 #include <errno.h>
+#include <math.h>
 
 #include "base/text.h"
 #include "count.pb-c.h"
 #include "wire/count_codec.h"
+
+static Vmperf__Watch__Event **encode_events(struct wire_arena *arena, const event_spec_vec *events)
+{
+    Vmperf__Watch__Event **items =
+        wire_allocate_messages(arena, &vmperf__watch__event__descriptor, events->count);
+    for (size_t i = 0; i < events->count; i++) {
+        items[i]->name = events->items[i].name;
+        items[i]->group = events->items[i].group;
+    }
+    return items;
+}
 
 void count_encode_watch(const struct watch *watch, byte_vec *bytes)
 {
@@ -18,12 +30,8 @@ void count_encode_watch(const struct watch *watch, byte_vec *bytes)
         item->kind = (Vmperf__Watch__Selector__Kind)selector->kind;
         item->argument = wire_text(selector->argument);
     }
-    message.events = wire_allocate_messages(&arena, &vmperf__watch__event__descriptor, watch->events.count);
-    VEC_EACH(event, &watch->events) {
-        Vmperf__Watch__Event *item = message.events[message.n_events++];
-        item->name = event->name;
-        item->group = event->group;
-    }
+    message.events = encode_events(&arena, &watch->events);
+    message.n_events = watch->events.count;
     wire_pack(&message.base, bytes);
 }
 
@@ -94,8 +102,43 @@ void count_encode_watch_reply(const struct watch_reply *reply, byte_vec *bytes)
         item->unknown = event->unknown;
         item->hardware = event->hardware;
         item->detail = wire_text(event->detail);
+        item->model_specific = event->model_specific;
+        item->has_own_cause = event->has_own_cause;
+        item->scale = event->unit.scale;
+        item->unit = wire_text(event->unit.name);
     }
+    message.expanded = encode_events(&arena, &reply->expanded);
+    message.n_expanded = reply->expanded.count;
     wire_pack(&message.base, bytes);
+}
+
+static bool was_asked_for(const struct watch *watch, const char *name)
+{
+    VEC_EACH(asked, &watch->events)
+        if (text_equal(asked->name, name) || event_name_matches(asked->name, name))
+            return true;
+    return false;
+}
+
+/* An agent may replace only patterns, and only with events that they match. */
+static int decode_expanded(const Vmperf__WatchReply *message, const struct watch *watch,
+                           event_spec_vec *events, struct error *error)
+{
+    char key[EVENT_NAME_SIZE];
+    for (size_t i = 0; i < message->n_expanded; i++) {
+        struct event_spec event = {.group = message->expanded[i]->group};
+        bool fits = TEXT_CLEAN(event.name, message->expanded[i]->name) && i < WATCH_EVENTS_MAX;
+        event_name_key(event.name, key);
+        if (!fits || !was_asked_for(watch, event.name) || event_specs_find(events, key))
+            return error_set(error, "it answered for an event that was not asked for");
+        VEC_PUSH(events, event);
+    }
+    VEC_EACH(asked, &watch->events) {
+        event_name_key(asked->name, key);
+        if (events->count && !event_name_is_pattern(asked->name) && !event_specs_find(events, key))
+            return error_set(error, "it left out the event \"%s\"", key);
+    }
+    return 0;
 }
 
 int count_decode_watch_reply(struct wire_bytes bytes, const struct watch *watch, struct watch_reply *reply,
@@ -105,9 +148,13 @@ int count_decode_watch_reply(struct wire_bytes bytes, const struct watch *watch,
     const Vmperf__WatchReply *message = wire_unpack(&arena, &vmperf__watch_reply__descriptor, bytes, error);
     if (!message)
         return -1;
-    if (message->n_events != watch->events.count)
-        return error_set(error, "it answered for %zu events, not %zu", message->n_events,
-                         watch->events.count);
+    size_t wanted = message->n_expanded ? message->n_expanded : watch->events.count;
+    if (message->n_events != wanted)
+        return error_set(error, "it answered for %zu events, not %zu", message->n_events, wanted);
+    if (decode_expanded(message, watch, &reply->expanded, error) < 0) {
+        watch_reply_deinit(reply);
+        return -1;
+    }
     reply->time_ns = message->time_ns;
     for (size_t i = 0; i < message->n_events; i++) {
         struct event_support *event = VEC_ADD(&reply->events);
@@ -115,6 +162,11 @@ int count_decode_watch_reply(struct wire_bytes bytes, const struct watch *watch,
         event->unknown = message->events[i]->unknown;
         event->hardware = message->events[i]->hardware;
         wire_clean_text(event->detail, sizeof event->detail, message->events[i]->detail);
+        event->model_specific = message->events[i]->model_specific;
+        event->has_own_cause = message->events[i]->has_own_cause;
+        double scale = message->events[i]->scale;
+        event->unit.scale = isfinite(scale) && scale > 0 ? scale : 0;
+        wire_clean_text(event->unit.name, sizeof event->unit.name, message->events[i]->unit);
     }
     return 0;
 }

@@ -8,3 +8,5 @@ int agent_check_command(int argc, char **argv);
 
 /* The method "facts". */
 extern const struct service facts_service;
+/* The method "events". */
+extern const struct service events_service;

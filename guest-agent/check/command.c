@@ -9,7 +9,7 @@ static int check_here(struct check *check)
     AUTO_FREE struct facts *facts = NEW(struct facts);
     struct error error;
     facts_init(facts, SCOPE_LOCAL);
-    if (probe_machine(&check->required.events, &facts->guest, &error) < 0)
+    if (probe_machine(&check->required.events, false, &facts->guest, &error) < 0)
         return command_fail(STATUS_FAILED, &error);
     if (check_open_output(check) != STATUS_OK)
         return STATUS_FAILED;

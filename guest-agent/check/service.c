@@ -1,6 +1,7 @@
 /* Answers "facts" calls in a pool thread, one at a time, so that no two probes overlap. */
 #include "base/clock.h"
 #include "base/text.h"
+#include "budget/counter_budget.h"
 #include "check/check.h"
 #include "diagnose/outcome.h"
 #include "probe/probe.h"
@@ -15,6 +16,7 @@ struct probe_job {
     struct call call;
     struct probe_request request;
     bool fresh;
+    bool is_crowded; /* the agent's own events may leave the probe no counter that works */
 };
 
 struct probe_result {
@@ -65,11 +67,11 @@ static void probe_in_thread(uv_work_t *work)
     const struct probe_job *job = queue->running;
     struct probe_result *last = queue->last;
     if (last && !job->fresh && covers_request(&last->request, &job->request) &&
-        !may_be_transient(&last->facts) && probe_still_holds(&last->facts))
+        !may_be_transient(&last->facts) && (job->is_crowded || probe_still_holds(&last->facts)))
         return;
     last = last ? last : NEW(struct probe_result);
     last->request = job->request;
-    if (probe_machine(&job->request, &last->facts, &queue->failure) == 0) {
+    if (probe_machine(&job->request, job->is_crowded, &last->facts, &queue->failure) == 0) {
         last->taken_ns = clock_monotonic_ns();
         queue->last = last;
     } else {
@@ -121,6 +123,9 @@ static void start_next(struct probe_queue *queue)
         return;
     queue->running = queue->waiting.items[0];
     VEC_REMOVE(&queue->waiting, 0);
+    const struct probe_request *request = &queue->running->request;
+    queue->running->is_crowded = counter_budget_is_crowded(request->thorough ? COUNTER_BUDGET_UNLIMITED
+                                                                             : (int)request->required_count);
     queue->work.data = queue;
     uv_queue_work(queue->loop, &queue->work, probe_in_thread, after_probe);
 }

@@ -1,10 +1,10 @@
 #include "count/event_plan.h"
 
-#include <ctype.h>
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 
 #include "base/file.h"
+#include "base/proc.h"
 #include "base/scope.h"
 #include "base/text.h"
 #include "count/grouping.h"
@@ -53,6 +53,7 @@ static void explain_failure(struct perf_event_attr attr, int code, const char *n
         code = user_code == ENOENT ? user_code : code;
     }
     support->status = perf_status_of_errno(code);
+    support->has_own_cause = code == ENXIO;
     int64_t paranoid;
     if (support->status != EVENT_DENIED ||
         !file_read_number(&paranoid, "/proc/sys/kernel/perf_event_paranoid"))
@@ -73,8 +74,20 @@ static void explain_failure(struct perf_event_attr attr, int code, const char *n
                     (int)paranoid, name, text_ends_with(name, "/") ? "" : ":");
 }
 
+/* Intel's topdown-* events open only in a group that `slots` leads. */
+static int try_in_group(const struct event_plan *plan, struct perf_event_attr attr, uint32_t group)
+{
+    VEC_EACH(first, &plan->events) {
+        if (first->requested_group != group || first->status != EVENT_COUNTED)
+            continue;
+        AUTO_CLOSE int leader = try_open(first->encoding.attrs[0], -1);
+        return leader < 0 ? -1 : try_open(attr, leader);
+    }
+    return -1;
+}
+
 /* Keeps only the attributes that can be opened. Returns the errno of one that could not, or 0. */
-static int try_encoding(struct event_plan *plan, struct perf_encoding *encoding)
+static int try_encoding(struct event_plan *plan, struct perf_encoding *encoding, uint32_t group)
 {
     int code = 0;
     size_t kept = 0;
@@ -92,6 +105,8 @@ static int try_encoding(struct event_plan *plan, struct perf_encoding *encoding)
          */
         attr.exclude_guest = encoding->hardware;
         int fd = try_open(attr, -1);
+        if (fd < 0 && errno == EINVAL && group)
+            fd = try_in_group(plan, attr, group);
         if (fd < 0) {
             code = errno;
             continue;
@@ -120,7 +135,9 @@ static void add_event(struct event_plan *plan, const struct event_spec *spec, st
         TEXT_COPY(support->detail, error.text);
     } else {
         support->hardware = event.encoding.hardware;
-        int code = try_encoding(plan, &event.encoding);
+        support->model_specific = event.encoding.model_specific;
+        support->unit = event.encoding.unit;
+        int code = try_encoding(plan, &event.encoding, spec->group);
         if (event.encoding.count == 0)
             explain_failure(event.encoding.attrs[0], code, spec->name, support);
     }
@@ -181,9 +198,7 @@ static void probe_limits(struct event_plan *plan)
                                            .inherit_thread = 1};
     plan->can_exclude_children = try_errno(threads_only) != EINVAL;
 
-    char tickless[16];
-    plan->clocks_lag = file_read_line(tickless, sizeof tickless, "/sys/devices/system/cpu/nohz_full") &&
-                       isdigit((unsigned char)tickless[0]);
+    plan->clocks_lag = proc_has_tickless_cpus();
 
     struct rlimit limit = {.rlim_cur = 1024};
     getrlimit(RLIMIT_NOFILE, &limit);

@@ -4,7 +4,9 @@
 
 #include "base/clock.h"
 #include "count/counted_target.h"
+#include "count/tool_events.h"
 #include "io/loop.h"
+#include "perf/catalog.h"
 #include "wire/count_codec.h"
 
 enum {
@@ -17,6 +19,7 @@ enum {
 struct active_watch {
     struct counting_context counting;
     struct counted_target *targets;
+    struct tool_events *tools; /* NULL if the watch has none */
     size_t target_count, next_target;
     uv_idle_t *slices; /* runs while there is attaching to do */
     uv_timer_t *timer; /* for attaching that is due later */
@@ -35,6 +38,7 @@ static void reply_to_watch(struct active_watch *active)
 {
     for (size_t i = 0; i < active->target_count; i++)
         counted_target_start(&active->targets[i]);
+    tool_events_start(active->tools);
     byte_vec body = {0};
     count_encode_watch_reply(&active->reply, &body);
     active->replied = true;
@@ -139,16 +143,21 @@ static void active_watch_destroy(struct active_watch *active)
     free(active->targets);
     selection_destroy(active->counting.selection);
     event_plan_deinit(&active->counting.plan);
-    VEC_FREE(&active->reply.events);
+    tool_events_destroy(active->tools);
+    watch_reply_deinit(&active->reply);
     free(active);
 }
 
-static struct active_watch *active_watch_create(struct call call, const struct watch *watch,
-                                                struct error *error)
+static struct active_watch *active_watch_create(struct call call, struct watch *watch, struct error *error)
 {
     uv_loop_t *loop = peer_loop(call.peer);
     struct active_watch *active = NEW(struct active_watch);
     *active = (struct active_watch){.call = call, .called_ns = clock_monotonic_ns()};
+    const struct perf_machine machine = perf_this_machine();
+    if (perf_expand_patterns(&machine, &watch->events)) {
+        active->reply.expanded = watch->events;
+        VEC_UNSHARE(&active->reply.expanded);
+    }
     struct counting_context *counting = &active->counting;
     counting->per_process = watch->per_process;
     counting->free_rows = process_rows_limit(watch->events.count);
@@ -163,6 +172,7 @@ static struct active_watch *active_watch_create(struct call call, const struct w
         return NULL;
     }
     active->reply.time_ns = clock_monotonic_ns();
+    active->tools = tool_events_create(&counting->plan, counting->selection);
     active->timer = loop_timer_create(loop, active);
     active->slices = loop_idle_create(loop, active);
     active->target_count = selection_target_count(counting->selection);
@@ -206,6 +216,7 @@ static void handle_read(void *state, struct call call, struct wire_bytes request
     for (size_t i = 0; i < active->target_count; i++)
         if (!selection_target(selection, i)->vacant)
             counted_target_read(&active->targets[i], VEC_ADD(&reading.targets));
+    tool_events_read(active->tools, &reading);
     byte_vec body = {0};
     count_encode_reading(&reading, &body);
     call_reply(call, &body);

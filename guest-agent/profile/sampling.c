@@ -193,6 +193,10 @@ int sampling_choose(struct sampling_config *sampling, const char *name, const st
     TEXT_COPY(sampling->setup.event, name);
     if (perf_encode(name, &sampling->encoding, error) < 0)
         return -1;
+    if (sampling->encoding.tool)
+        return error_set(error, "%s cannot be sampled; use cpu-clock", name);
+    for (size_t i = 0; i < sampling->encoding.count; i++)
+        sampling->encoding.attrs[i].precise_ip = sampling->encoding.precise_ip;
     for (size_t i = 0; i < sampling->encoding.count; i++)
         ask_for_stacks(&sampling->encoding.attrs[i], &sampling->setup);
     if (perf_attr_is_clock(&sampling->encoding.attrs[0]))

@@ -19,7 +19,7 @@ static struct rate_value ipc_of(const event_count_vec *events)
 static struct rate_value event_rate(const struct target_snapshot *target, const char *generic)
 {
     VEC_EACH(event, &target->events)
-        if (derived_event_is(event->name, generic))
+        if (derived_event_is(event, generic))
             return (struct rate_value){derived_per_second(event->count.value, target->span_ns),
                                        event->count.status == EVENT_SCALED};
     return exactly(NAN);
@@ -45,7 +45,7 @@ struct rate_value rate_of_guest_ipc(const struct vm_snapshot *vm, const struct t
 {
     (void)target;
     event_count_vec events = {0};
-    derived_host_events(&vm->host, true, &events);
+    derived_host_events(&vm->host, HOST_MODE_GUEST, &events);
     struct rate_value ipc = ipc_of(&events);
     VEC_FREE(&events);
     return ipc;

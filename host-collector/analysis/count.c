@@ -76,3 +76,9 @@ void count_sum_finish(struct count *sum)
     sum->value = extrapolate(sum->value, sum->enabled_ns, sum->unscheduled_ns);
     sum->coverage = coverage_of(sum);
 }
+
+void count_multiply(struct count *count, uint64_t factor)
+{
+    if (factor > 1 && count->value != UNMEASURED)
+        count->value = count->value > QUANTITY_MAX / factor ? QUANTITY_MAX : count->value * factor;
+}

@@ -13,3 +13,6 @@ struct count count_between(const struct reading *before, const struct reading *n
 struct count count_sum_start(void);
 void count_sum_add(struct count *sum, const struct count *part);
 void count_sum_finish(struct count *sum);
+
+/* Multiplies its value, if it has one. The result is held at QUANTITY_MAX. */
+void count_multiply(struct count *count, uint64_t factor);

@@ -1,35 +1,15 @@
 #include "analysis/derived.h"
 
 #include <math.h>
-#include <strings.h>
 
 #include "base/clock.h"
 #include "base/text.h"
-
-static const struct {
-    const char *generic, *alias;
-} aliases[] = {
-    {"cycles", "cpu-cycles"},
-    {"cycles", "PERF_COUNT_HW_CPU_CYCLES"},
-    {"instructions", "PERF_COUNT_HW_INSTRUCTIONS"},
-    {"branches", "branch-instructions"},
-    {"branches", "PERF_COUNT_HW_BRANCH_INSTRUCTIONS"},
-    {"branch-misses", "PERF_COUNT_HW_BRANCH_MISSES"},
-    {"cache-references", "PERF_COUNT_HW_CACHE_REFERENCES"},
-    {"cache-misses", "PERF_COUNT_HW_CACHE_MISSES"},
-    {"task-clock", "PERF_COUNT_SW_TASK_CLOCK"},
-    {"cpu-clock", "PERF_COUNT_SW_CPU_CLOCK"},
-    {"context-switches", "cs"},
-    {"context-switches", "PERF_COUNT_SW_CONTEXT_SWITCHES"},
-    {"page-faults", "faults"},
-    {"page-faults", "PERF_COUNT_SW_PAGE_FAULTS"},
-};
 
 static const struct derivation {
     const char *key, *label, *numerator, *denominator;
     double factor;
     bool is_share;
-} rules[DERIVED_FIGURES_MAX] = {
+} ratios[] = {
     {"ipc", "insn per cycle", "instructions", "cycles", 1, false},
     {"cache_miss_rate", "of cache references", "cache-misses", "cache-references", 1, true},
     {"cache_mpki", "per 1,000 insn", "cache-misses", "instructions", 1000, false},
@@ -38,7 +18,11 @@ static const struct derivation {
     {"l1d_miss_rate", "of L1-dcache loads", "L1-dcache-load-misses", "L1-dcache-loads", 1, true},
     {"llc_miss_rate", "of LLC loads", "LLC-load-misses", "LLC-loads", 1, true},
     {"dtlb_miss_rate", "of dTLB loads", "dTLB-load-misses", "dTLB-loads", 1, true},
+    {"dtlb_mpki", "per 1,000 insn", "dTLB-load-misses", "instructions", 1000, false},
+    {"itlb_mpki", "per 1,000 insn", "iTLB-load-misses", "instructions", 1000, false},
 };
+
+_Static_assert(ARRAY_COUNT(ratios) + TOPDOWN_FIGURES == DERIVED_FIGURES_MAX, "every figure has room");
 
 double derived_ratio(uint64_t part, uint64_t whole)
 {
@@ -50,28 +34,14 @@ double derived_per_second(uint64_t value, uint64_t span_ns)
     return derived_ratio(value, span_ns) * (double)NS_PER_SECOND;
 }
 
-static const char *modifiers_of(const char *name)
+bool derived_event_is(const struct event_count *event, const char *generic)
 {
-    return name + strcspn(name, ":");
+    return event->meaning.generic && text_equal(event->meaning.generic->name, generic);
 }
 
-static bool is_spelt(const char *name, const char *spelling)
+bool derived_event_is_time(const struct event_count *event)
 {
-    size_t length = (size_t)(modifiers_of(name) - name);
-    return strncasecmp(name, spelling, length) == 0 && !spelling[length];
-}
-
-bool derived_event_is(const char *name, const char *generic)
-{
-    for (size_t i = 0; i < ARRAY_COUNT(aliases); i++)
-        if (text_equal(aliases[i].generic, generic) && is_spelt(name, aliases[i].alias))
-            return true;
-    return is_spelt(name, generic);
-}
-
-bool derived_event_is_time(const char *name)
-{
-    return derived_event_is(name, "task-clock") || derived_event_is(name, "cpu-clock");
+    return event->meaning.is_time;
 }
 
 static bool is_believable(const struct event_count *event)
@@ -79,16 +49,21 @@ static bool is_believable(const struct event_count *event)
     return event->count.status == EVENT_COUNTED || event->count.status == EVENT_SCALED;
 }
 
+static bool have_same_modes(const struct event_count *one, const struct event_count *other)
+{
+    return one->meaning.user == other->meaning.user && one->meaning.kernel == other->meaning.kernel &&
+           one->meaning.idle == other->meaning.idle;
+}
+
 static bool apply_rule(const struct derivation *rule, const event_count_vec *events,
                        struct derived_figure *figure)
 {
     VEC_EACH(above, events) {
-        if (!is_believable(above) || !derived_event_is(above->name, rule->numerator))
+        if (!is_believable(above) || !derived_event_is(above, rule->numerator))
             continue;
         VEC_EACH(below, events) {
             if (!is_believable(below) || below->count.value == 0 ||
-                !derived_event_is(below->name, rule->denominator) ||
-                !text_equal(modifiers_of(above->name), modifiers_of(below->name)))
+                !derived_event_is(below, rule->denominator) || !have_same_modes(above, below))
                 continue;
             *figure = (struct derived_figure){
                 .key = rule->key,
@@ -105,24 +80,88 @@ static bool apply_rule(const struct derivation *rule, const event_count_vec *eve
     return false;
 }
 
+/* The top-down events that have the modifiers of one count of all slots. */
+struct slot_counts {
+    const event_count_vec *events;
+    const struct event_count *total;
+    struct derived_figure like; /* what the figures have in common */
+};
+
+/* NAN unless the event is there, and has a count that can be believed. */
+static double share_of_slots(struct slot_counts *slots, const char *part)
+{
+    char name[EVENT_NAME_SIZE];
+    TEXT_FORMAT(name, "topdown-%s%s", part, text_after(slots->total->name, "topdown-total-slots"));
+    const struct event_count *event = event_counts_find(slots->events, name);
+    if (!event || !is_believable(event))
+        return NAN;
+    slots->like.estimate |= event->count.status == EVENT_SCALED;
+    slots->like.coverage = MIN(slots->like.coverage, event->count.coverage);
+    return derived_ratio(event->count.value, slots->total->count.value);
+}
+
+/*
+ * Intel's CPUs count either the back end's share or what gives bad speculation's, and the other is the rest.
+ * AMD's count both, and their rest went to the core's other thread.
+ */
+static size_t derive_topdown(struct slot_counts *slots, struct derived_figure *figures)
+{
+    double all = share_of_slots(slots, "total-slots"), retiring = share_of_slots(slots, "slots-retired");
+    double front = share_of_slots(slots, "fetch-bubbles"), back = share_of_slots(slots, "backend-bubbles");
+    double bad = share_of_slots(slots, "slots-issued") - retiring + share_of_slots(slots, "recovery-bubbles");
+    bool counts_dispatch = false;
+    VEC_EACH(event, slots->events)
+        counts_dispatch |= text_after(event->name, "topdown-slots-dispatched") != NULL;
+    if (counts_dispatch)
+        bad = share_of_slots(slots, "slots-dispatched") - retiring;
+    else if (isnan(back))
+        back = all - retiring - front - bad;
+    else
+        bad = all - retiring - front - back;
+    if (isnan(all + retiring + front + back + bad))
+        return 0;
+    const struct {
+        const char *key, *label;
+        double share;
+    } parts[TOPDOWN_FIGURES] = {{"topdown_retiring", "retiring", retiring},
+                                {"topdown_bad_speculation", "bad speculation", bad},
+                                {"topdown_frontend_bound", "front-end bound", front},
+                                {"topdown_backend_bound", "back-end bound", back}};
+    for (size_t i = 0; i < TOPDOWN_FIGURES; i++) {
+        figures[i] = slots->like;
+        figures[i].key = parts[i].key;
+        figures[i].label = parts[i].label;
+        figures[i].value = MIN(MAX(parts[i].share, 0), 1);
+    }
+    return TOPDOWN_FIGURES;
+}
+
 size_t derived_figures(const event_count_vec *events, struct derived_figure figures[DERIVED_FIGURES_MAX])
 {
     size_t count = 0;
-    for (size_t i = 0; i < ARRAY_COUNT(rules); i++)
-        count += apply_rule(&rules[i], events, &figures[count]);
+    for (size_t i = 0; i < ARRAY_COUNT(ratios); i++)
+        count += apply_rule(&ratios[i], events, &figures[count]);
+    VEC_EACH(event, events) {
+        struct slot_counts slots = {events, event, {.is_share = true, .event = event->name, .coverage = 1}};
+        if (text_after(event->name, "topdown-total-slots"))
+            return count + derive_topdown(&slots, &figures[count]);
+    }
     return count;
 }
 
 bool derived_ipc(const event_count_vec *events, struct derived_figure *ipc)
 {
-    return apply_rule(&rules[0], events, ipc);
+    return apply_rule(&ratios[0], events, ipc);
 }
 
-void derived_host_events(const struct host_snapshot *host, bool guest_mode, event_count_vec *events)
+void derived_host_events(const struct host_snapshot *host, enum host_mode mode, event_count_vec *events)
 {
     VEC_EACH(event, &host->events) {
+        if (mode == HOST_MODE_BOTH && !event->is_unsplit)
+            continue;
         struct event_count *side = VEC_ADD(events);
         TEXT_COPY(side->name, event->name);
-        side->count = guest_mode ? event->guest : event->host;
+        side->meaning = event->meaning;
+        side->count = *host_event_in_mode(event, mode);
     }
 }

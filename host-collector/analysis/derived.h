@@ -7,12 +7,12 @@
 double derived_ratio(uint64_t part, uint64_t whole);
 double derived_per_second(uint64_t value, uint64_t span_ns);
 
-/* Whether an event, as typed, is the generic event `generic` ("instructions") in any spelling. */
-bool derived_event_is(const char *name, const char *generic);
+/* Whether it is the generic event `generic` ("instructions") in any spelling. */
+bool derived_event_is(const struct event_count *event, const char *generic);
 /* Whether its values are nanoseconds. */
-bool derived_event_is_time(const char *name);
+bool derived_event_is_time(const struct event_count *event);
 
-/* A ratio of two events that have the same modifiers. A suspect count gives none. */
+/* A ratio of two events that have the same modes. A suspect count gives none. */
 struct derived_figure {
     const char *key;   /* in JSON and CSV: "ipc" */
     const char *label; /* after the number, in text */
@@ -24,7 +24,8 @@ struct derived_figure {
 };
 
 enum {
-    DERIVED_FIGURES_MAX = 8
+    TOPDOWN_FIGURES = 4,
+    DERIVED_FIGURES_MAX = 10 + TOPDOWN_FIGURES,
 };
 
 /* The figures that these events allow, each key at most once. Returns their number. */
@@ -32,4 +33,4 @@ size_t derived_figures(const event_count_vec *events, struct derived_figure figu
 bool derived_ipc(const event_count_vec *events, struct derived_figure *ipc);
 
 /* Appends one mode of the host's events, in the form that the functions above take. */
-void derived_host_events(const struct host_snapshot *host, bool guest_mode, event_count_vec *events);
+void derived_host_events(const struct host_snapshot *host, enum host_mode mode, event_count_vec *events);

@@ -156,6 +156,21 @@ static void judge_suspicion(struct vm_snapshot *vm)
                 evidence[0] ? evidence : "it miscounted a known workload");
 }
 
+static void judge_host_suspicion(struct vm_snapshot *vm)
+{
+    VEC_EACH(event, &vm->host.events) {
+        if (event->guest.status != EVENT_SUSPECT && event->host.status != EVENT_SUSPECT &&
+            event->both.status != EVENT_SUSPECT)
+            continue;
+        struct finding *finding = add_finding(vm, "host-pmu-suspect");
+        TEXT_FORMAT(
+            finding->message,
+            "the host's own count of %s is not believable; `vmperf check` with no VM tests the host's PMU",
+            event->name);
+        return;
+    }
+}
+
 struct multiplexing {
     size_t scaled;
     double coverage; /* the lowest */
@@ -176,10 +191,13 @@ static void judge_multiplexing(struct vm_snapshot *vm)
     struct multiplexing found = {0};
     VEC_EACH(target, &vm->targets) {
         VEC_EACH(event, &target->events)
-            note_coverage(&found, &event->count, event->name, target->name);
+            if (!event->meaning.generic || !event->meaning.generic->tool)
+                note_coverage(&found, &event->count, event->name, target->name);
     }
     VEC_EACH(event, &vm->host.events)
-        note_coverage(&found, &event->host, event->name, "the host side");
+        if (!event->is_default)
+            note_coverage(&found, event->is_unsplit ? &event->both : &event->host, event->name,
+                          "the host side");
     if (!found.scaled)
         return;
     struct finding *finding = add_finding(vm, "multiplexed");
@@ -201,5 +219,6 @@ void findings_judge(struct vm_snapshot *vm)
     if (vm->has_exits)
         judge_exits(vm);
     judge_suspicion(vm);
+    judge_host_suspicion(vm);
     judge_multiplexing(vm);
 }

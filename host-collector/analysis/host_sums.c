@@ -2,6 +2,7 @@
 
 #include "analysis/count.h"
 #include "analysis/figures.h"
+#include "analysis/suspect.h"
 #include "base/text.h"
 
 void host_sums_release(struct host_reading *copy)
@@ -26,16 +27,24 @@ void host_sums_between(struct host_snapshot *rise, const struct host_reading *be
     FIGURES_EACH(figure, SHOWN_IN_DATA, false)
         *figure_in_snapshot(figure, rise) =
             quantity_rise(*figure_in_reading(figure->id, before), *figure_in_reading(figure->id, now));
+    bool pmu_miscounts = false;
     VEC_EACH(event, &now->events) {
         struct host_event_reading earlier = {0};
         VEC_EACH(candidate, &before->events)
             if (text_equal(candidate->name, event->name))
                 earlier = *candidate;
         struct host_event_count *count = VEC_ADD(&rise->events);
-        TEXT_COPY(count->name, event->name);
+        event_name_key(event->name, count->name);
+        count->meaning = event_name_meaning(event->name);
+        count->is_default = event->is_default;
+        count->is_unsplit = event->is_unsplit;
         count->guest = count_between(&earlier.guest, &event->guest);
         count->host = count_between(&earlier.host, &event->host);
+        count->both =
+            event->is_unsplit ? count_between(&earlier.both, &event->both) : count_unread(EVENT_NOT_COUNTED);
+        pmu_miscounts |= event->pmu_miscounts;
     }
+    suspect_mark_host(rise, pmu_miscounts);
     VEC_EACH(vcpu, &now->by_vcpu) {
         /* A vCPU that is new has started from zero; one that is only newly known has not. */
         struct vcpu_times earlier = {0};
@@ -56,14 +65,14 @@ void host_sums_start(struct host_snapshot *sum)
         *figure_in_snapshot(figure, sum) = figure->total == TOTAL_WHOLE_SPAN ? 0 : UNMEASURED;
 }
 
-static struct host_event_count *event_sum(struct host_snapshot *sum, const char *name)
+static struct host_event_count *event_sum(struct host_snapshot *sum, const struct host_event_count *part)
 {
     VEC_EACH(event, &sum->events)
-        if (text_equal(event->name, name))
+        if (text_equal(event->name, part->name))
             return event;
     struct host_event_count *event = VEC_ADD(&sum->events);
-    TEXT_COPY(event->name, name);
-    event->guest = event->host = count_sum_start();
+    *event = *part;
+    event->guest = event->host = event->both = count_sum_start();
     return event;
 }
 
@@ -116,9 +125,10 @@ void host_sums_add(struct host_snapshot *sum, const struct host_snapshot *part, 
     if (part->vcpu_run_ns != UNMEASURED)
         add_vcpu_times(sum, part);
     VEC_EACH(event, &part->events) {
-        struct host_event_count *total = event_sum(sum, event->name);
+        struct host_event_count *total = event_sum(sum, event);
         count_sum_add(&total->guest, &event->guest);
         count_sum_add(&total->host, &event->host);
+        count_sum_add(&total->both, &event->both);
     }
 }
 
@@ -127,5 +137,6 @@ void host_sums_finish(struct host_snapshot *sum)
     VEC_EACH(event, &sum->events) {
         count_sum_finish(&event->guest);
         count_sum_finish(&event->host);
+        count_sum_finish(&event->both);
     }
 }

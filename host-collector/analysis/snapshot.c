@@ -74,3 +74,14 @@ struct event_count *event_counts_find(const event_count_vec *events, const char 
             return event;
     return NULL;
 }
+
+struct event_count event_count_of(const struct event_spec *spec)
+{
+    struct event_count event = {.meaning = event_name_meaning(spec->name),
+                                .unit = spec->unit,
+                                .is_for_other_cpu = spec->is_for_other_cpu};
+    event_name_key(spec->name, event.name);
+    if (event.unit.scale == (double)event_unit_factor(&event.unit))
+        event.unit.scale = 0;
+    return event;
+}

@@ -12,7 +12,10 @@ struct count {
 };
 
 struct event_count {
-    char name[EVENT_NAME_SIZE];
+    char name[EVENT_NAME_SIZE]; /* the value of its name= term, or else as typed */
+    struct event_meaning meaning;
+    struct event_unit unit; /* a scale that is left here is a fraction, and is not in the count */
+    bool is_for_other_cpu;  /* as in struct event_spec */
     struct count count;
 };
 
@@ -40,8 +43,23 @@ struct target_snapshot {
 
 struct host_event_count {
     char name[EVENT_NAME_SIZE];
-    struct count guest, host;
+    struct event_meaning meaning;
+    bool is_default, is_unsplit; /* as in struct host_event_reading */
+    struct count guest, host, both;
 };
+
+enum host_mode {
+    HOST_MODE_GUEST,
+    HOST_MODE_HOST,
+    HOST_MODE_BOTH, /* only for an event that is not split */
+    HOST_MODE_COUNT,
+};
+
+static inline const struct count *host_event_in_mode(const struct host_event_count *event,
+                                                     enum host_mode mode)
+{
+    return mode == HOST_MODE_GUEST ? &event->guest : mode == HOST_MODE_HOST ? &event->host : &event->both;
+}
 
 /* As in struct host_reading, for the span. */
 struct host_snapshot {
@@ -105,6 +123,9 @@ static inline uint64_t vm_snapshot_exits_ns(const struct vm_snapshot *vm)
 {
     return quantity_rise(vm->without_exits_ns, vm->span_ns);
 }
+
+/* An event with no count yet. */
+struct event_count event_count_of(const struct event_spec *spec);
 
 /* The entry of that name, or NULL. */
 struct target_snapshot *vm_snapshot_target(const struct vm_snapshot *vm, const char *name);

@@ -1,10 +1,6 @@
 #include "analysis/suspect.h"
 
-#include <ctype.h>
-#include <strings.h>
-
 #include "base/clock.h"
-#include "base/text.h"
 
 /* Less time on a counter than this tells nothing. */
 #define SHORTEST_NS (5 * NS_PER_MS)
@@ -14,54 +10,32 @@
  * still gets the few instructions that KVM emulates, so 0 would be too strict.
  */
 #define SLOWEST_NS 100000
+/* The few instructions that KVM emulates can also be more than that, but no real work has so low an IPC. */
+#define LOWEST_IPC 0.001
+#define IPC_LEAST_CYCLES 10000000
 
-struct event_class {
-    bool hardware;
-    bool steady;    /* cycles or instructions, which nothing can run without */
-    bool all_modes; /* user and kernel */
-};
+/* The most that an event can count in a nanosecond. A vendor's event may add the length of a queue in each
+ * cycle. */
+#define MOST_CYCLES 10
+#define MOST_GENERIC_EVENTS 64
+#define MOST_OTHER_EVENTS 2000
+/* A counter and the clock are not read at the same moment, and a guest's clock may be coarse. */
+#define CLOCK_SLACK_NS (10 * NS_PER_MS)
 
-static bool is_among(const char *name, const char *const *names)
+static bool is_generic(const struct event_meaning *meaning, const char *name)
 {
-    for (; *names; names++)
-        if (strcasecmp(name, *names) == 0)
-            return true;
-    return false;
+    return meaning->hardware && meaning->generic && text_equal(meaning->generic->name, name);
 }
 
-static bool needs_pmu(const char *name)
+static bool is_cycles(const struct event_meaning *meaning)
 {
-    static const char *const software[] = {"cpu-clock",        "task-clock",
-                                           "page-faults",      "faults",
-                                           "minor-faults",     "major-faults",
-                                           "context-switches", "cs",
-                                           "migrations",       "cpu-migrations",
-                                           "alignment-faults", "emulation-faults",
-                                           "cgroup-switches",  NULL};
-    if (strchr(name, '/'))
-        return text_after(name, "cpu/") || text_after(name, "cpu_") || text_after(name, "arm");
-    if (is_among(name, software) || strncasecmp(name, "PERF_COUNT_SW_", strlen("PERF_COUNT_SW_")) == 0)
-        return false;
-    /* Tracepoints are in lower case, and libpfm4's events in upper case or after "pmu::". */
-    return !strchr(name, ':') || strstr(name, "::") || isupper((unsigned char)name[0]);
+    return is_generic(meaning, "cycles") || is_generic(meaning, "ref-cycles");
 }
 
-static struct event_class classify(const char *typed)
+/* Nothing can run without these. */
+static bool is_steady(const struct event_meaning *meaning)
 {
-    static const char *const steady[] = {"cycles",
-                                         "cpu-cycles",
-                                         "instructions",
-                                         "ref-cycles",
-                                         "PERF_COUNT_HW_CPU_CYCLES",
-                                         "PERF_COUNT_HW_INSTRUCTIONS",
-                                         "PERF_COUNT_HW_REF_CPU_CYCLES",
-                                         NULL};
-    char name[EVENT_NAME_SIZE], modifiers[EVENT_NAME_SIZE] = "";
-    TEXT_COPY(name, typed);
-    for (char *colon; (colon = strrchr(name, ':')) && !colon[1 + strspn(colon + 1, "ukhIpPD")]; *colon = '\0')
-        TEXT_APPEND(modifiers, "%s", colon + 1);
-    bool all_modes = !strpbrk(modifiers, "ukh") || (strchr(modifiers, 'u') && strchr(modifiers, 'k'));
-    return (struct event_class){needs_pmu(name), is_among(name, steady), all_modes};
+    return is_cycles(meaning) || is_generic(meaning, "instructions") || is_generic(meaning, "branches");
 }
 
 static bool has_value(const struct count *count)
@@ -69,30 +43,59 @@ static bool has_value(const struct count *count)
     return count->value != UNMEASURED && count->status <= EVENT_SUSPECT;
 }
 
-/* The time for which the target was on a CPU and the event on a counter. A CPU's events also run while it
- * idles. */
-static double counted_ns(const struct target_snapshot *target, const struct count *count)
+static bool has_run(const struct count *count)
+{
+    return has_value(count) && (count->running_ns > 0 || count->value > 0);
+}
+
+static bool is_too_high(const struct event_meaning *meaning, const struct count *count)
+{
+    double most = is_cycles(meaning) ? MOST_CYCLES
+                  : meaning->generic ? MOST_GENERIC_EVENTS
+                                     : MOST_OTHER_EVENTS;
+    return meaning->hardware && has_value(count) &&
+           (double)count->value * count->coverage >
+               most * ((double)count->running_ns + (double)CLOCK_SLACK_NS);
+}
+
+static bool is_next_to_none(double value, double coverage, double counted_ns)
+{
+    return counted_ns >= SHORTEST_NS && value * coverage < counted_ns / SLOWEST_NS;
+}
+
+static bool is_too_low(const struct target_snapshot *target, const struct count *count)
 {
     if (!has_value(count) || target->cpu_ns == UNMEASURED || count->running_ns == UNMEASURED)
-        return 0;
-    return MIN((double)target->cpu_ns * count->coverage, (double)count->running_ns);
+        return false;
+    /* The time for which the target was on a CPU and the event on a counter. A CPU's events also run while it
+     * idles. */
+    double counted_ns = MIN((double)target->cpu_ns * count->coverage, (double)count->running_ns);
+    return is_next_to_none((double)count->value, count->coverage, counted_ns);
 }
 
-static bool is_next_to_none(const struct target_snapshot *target, const struct count *count)
-{
-    double ns = counted_ns(target, count);
-    return ns >= SHORTEST_NS && (double)count->value * count->coverage < ns / SLOWEST_NS;
-}
-
-static bool is_contradicted(const struct target_snapshot *target, bool by_one_mode)
+static bool lacks_a_steady_event(const struct target_snapshot *target, bool by_one_mode)
 {
     VEC_EACH(event, &target->events) {
-        if (!is_next_to_none(target, &event->count))
-            continue;
-        struct event_class class = classify(event->name);
-        if (class.steady && (class.all_modes || by_one_mode))
+        const struct event_meaning *meaning = &event->meaning;
+        if (is_steady(meaning) && ((meaning->user && meaning->kernel) || by_one_mode) &&
+            is_too_low(target, &event->count))
             return true;
     }
+    return false;
+}
+
+/* In user mode alone, a loop of instructions that trap has next to no instructions for its cycles. */
+static bool has_too_low_an_ipc(const struct target_snapshot *target, const struct event_count *instructions)
+{
+    const struct event_meaning *meaning = &instructions->meaning;
+    if (!is_generic(meaning, "instructions") || !has_value(&instructions->count) || !meaning->user ||
+        !meaning->kernel)
+        return false;
+    VEC_EACH(cycles, &target->events)
+        if (is_generic(&cycles->meaning, "cycles") && has_value(&cycles->count) &&
+            cycles->count.value >= IPC_LEAST_CYCLES &&
+            (double)instructions->count.value < LOWEST_IPC * (double)cycles->count.value)
+            return true;
     return false;
 }
 
@@ -109,13 +112,17 @@ static void mark(struct target_snapshot *target, struct event_count *event)
 
 void suspect_mark(struct target_snapshot *interval, const struct vpmu_state *vpmu)
 {
-    bool distrusted = vpmu->status == VPMU_MISCOUNTING;
-    if (!distrusted && !is_contradicted(interval, false))
-        return;
+    bool distrusted = vpmu->status == VPMU_MISCOUNTING,
+         has_dead_counter = lacks_a_steady_event(interval, false);
+    VEC_EACH(event, &interval->events) {
+        distrusted |= is_too_high(&event->meaning, &event->count);
+        has_dead_counter |= has_too_low_an_ipc(interval, event);
+    }
     VEC_EACH(event, &interval->events) {
         const struct count *count = &event->count;
-        bool ran = has_value(count) && count->running_ns > 0;
-        if ((distrusted ? ran : is_next_to_none(interval, count)) && classify(event->name).hardware)
+        if (event->meaning.hardware && has_run(count) &&
+            (distrusted || event->is_for_other_cpu ||
+             (has_dead_counter && (is_too_low(interval, count) || has_too_low_an_ipc(interval, event)))))
             mark(interval, event);
     }
 }
@@ -123,8 +130,34 @@ void suspect_mark(struct target_snapshot *interval, const struct vpmu_state *vpm
 bool suspect_doubts(const struct target_snapshot *interval)
 {
     VEC_EACH(event, &interval->events) {
-        if (event->count.status == EVENT_SUSPECT)
+        if (event->count.status == EVENT_SUSPECT && !event->is_for_other_cpu)
             return true;
     }
-    return is_contradicted(interval, true);
+    return lacks_a_steady_event(interval, true);
+}
+
+/* A thread that runs is in one mode or the other. */
+static bool is_dead_in_both_modes(const struct host_event_count *event)
+{
+    const struct event_meaning *meaning = &event->meaning;
+    const struct count *whole = has_value(&event->both) ? &event->both : &event->host;
+    if (!is_steady(meaning) || !meaning->user || !meaning->kernel || !has_value(whole) ||
+        (whole == &event->host && !has_value(&event->guest)))
+        return false;
+    double value = (double)whole->value + (whole == &event->host ? (double)event->guest.value : 0);
+    return is_next_to_none(value, whole->coverage, (double)whole->running_ns);
+}
+
+void suspect_mark_host(struct host_snapshot *interval, bool pmu_miscounts)
+{
+    VEC_EACH(event, &interval->events)
+        for (enum host_mode mode = 0; mode < HOST_MODE_COUNT; mode++)
+            pmu_miscounts |= is_too_high(&event->meaning, host_event_in_mode(event, mode));
+    VEC_EACH(event, &interval->events) {
+        bool is_wrong = event->meaning.hardware && (pmu_miscounts || is_dead_in_both_modes(event));
+        struct count *counts[] = {&event->guest, &event->host, &event->both};
+        for (size_t i = 0; is_wrong && i < ARRAY_COUNT(counts); i++)
+            if (has_run(counts[i]))
+                counts[i]->status = EVENT_SUSPECT;
+    }
 }

@@ -11,12 +11,26 @@ static const struct target_reading zero_target;
 void target_history_deinit(struct target_history *history)
 {
     guest_reading_deinit(&history->last);
+    VEC_FREE(&history->events);
     *history = (struct target_history){0};
+}
+
+/* Names are parsed once for each epoch. */
+static void learn_events(struct target_history *history, const struct guest_reading *reading)
+{
+    if (history->has_last && history->last.epoch == reading->epoch &&
+        history->events.count == reading->events.count)
+        return;
+    history->events.count = 0;
+    VEC_EACH(spec, &reading->events)
+        VEC_PUSH(&history->events, event_count_of(spec));
 }
 
 static void keep(struct target_history *history, const struct guest_reading *reading)
 {
-    target_history_deinit(history);
+    learn_events(history, reading);
+    guest_reading_deinit(&history->last);
+    history->interrupted = false;
     history->has_last = true;
     history->last = *reading;
     VEC_UNSHARE(&history->last.events);
@@ -42,14 +56,21 @@ static const struct reading *reading_at(const reading_vec *readings, size_t inde
     return readings && index < readings->count ? &readings->items[index] : &zero_reading;
 }
 
-static void count_events(event_count_vec *counts, const event_spec_vec *names, const reading_vec *before,
+/* A guest's events, as the agent has them and as they are shown. */
+struct guest_events {
+    const struct guest_reading *reading;
+    const event_count_vec *shown;
+};
+
+static void count_events(event_count_vec *counts, const struct guest_events *guest, const reading_vec *before,
                          const reading_vec *now)
 {
-    VEC_RESERVE(counts, names->count);
-    for (size_t i = 0; i < names->count && i < now->count; i++) {
+    VEC_RESERVE(counts, guest->shown->count);
+    for (size_t i = 0; i < guest->shown->count && i < now->count; i++) {
         struct event_count *event = &counts->items[counts->count++];
-        memcpy(event->name, names->items[i].name, sizeof event->name);
+        *event = guest->shown->items[i];
         event->count = count_between(reading_at(before, i), &now->items[i]);
+        count_multiply(&event->count, event_unit_factor(&guest->reading->events.items[i].unit));
     }
 }
 
@@ -80,7 +101,7 @@ static const struct process_reading *find_process(const struct target_reading *t
     return NULL;
 }
 
-static void count_processes(struct target_snapshot *target, const event_spec_vec *names,
+static void count_processes(struct target_snapshot *target, const struct guest_events *guest,
                             const struct target_reading *before, const struct target_reading *now)
 {
     size_t cursor = 0;
@@ -90,7 +111,7 @@ static void count_processes(struct target_snapshot *target, const event_spec_vec
         row->pid = process->pid;
         row->start_ticks = process->start_ticks;
         TEXT_COPY(row->name, process->name);
-        count_events(&row->events, names, earlier ? &earlier->events : NULL, &process->events);
+        count_events(&row->events, guest, earlier ? &earlier->events : NULL, &process->events);
     }
     target_add_remainder(target);
 }
@@ -103,16 +124,16 @@ static struct target_snapshot *add_target(struct vm_snapshot *interval, const st
     return target;
 }
 
-static void add_unread(struct vm_snapshot *interval, const struct guest_reading *guest,
+static void add_unread(struct vm_snapshot *interval, const struct guest_events *guest,
                        const struct target_reading *reading, enum incomplete cause)
 {
     struct target_snapshot *target = add_target(interval, reading);
     target_snapshot_set_unread(target);
     target->incomplete = cause;
-    count_events(&target->events, &guest->events, &reading->events, &reading->events);
+    count_events(&target->events, guest, &reading->events, &reading->events);
     VEC_EACH(event, &target->events)
         event->count = count_unread(event->count.status);
-    if (guest->per_process)
+    if (guest->reading->per_process)
         target_add_remainder(target);
 }
 
@@ -125,7 +146,7 @@ static bool went_back(const struct target_reading *before, const struct target_r
     return now->watched_ns < before->watched_ns;
 }
 
-static void add_read(struct vm_snapshot *interval, const struct guest_reading *guest,
+static void add_read(struct vm_snapshot *interval, const struct guest_events *guest,
                      const struct target_reading *before, const struct target_reading *now,
                      enum incomplete cause)
 {
@@ -147,9 +168,9 @@ static void add_read(struct vm_snapshot *interval, const struct guest_reading *g
     target->incomplete = cause;
     if (cause == INCOMPLETE_NONE && now->incomplete_count != before->incomplete_count)
         target->incomplete = now->incomplete;
-    count_events(&target->events, &guest->events, &before->events, &now->events);
-    if (guest->per_process)
-        count_processes(target, &guest->events, before, now);
+    count_events(&target->events, guest, &before->events, &now->events);
+    if (guest->reading->per_process)
+        count_processes(target, guest, before, now);
     suspect_mark(target, &interval->vpmu);
 }
 
@@ -170,7 +191,7 @@ void target_history_advance(struct target_history *history, const struct vm_samp
     if (!now) {
         history->interrupted |= sample->agent != AGENT_CONNECTED;
         VEC_EACH(target, &history->last.targets)
-            add_unread(interval, &history->last, target,
+            add_unread(interval, &(struct guest_events){&history->last, &history->events}, target,
                        history->interrupted ? INCOMPLETE_LINK_LOST : INCOMPLETE_AGENT_LATE);
         return;
     }
@@ -178,14 +199,16 @@ void target_history_advance(struct target_history *history, const struct vm_samp
     bool gap =
         (!same_epoch && (history->has_last || history->interrupted)) || sample->agent != AGENT_CONNECTED;
     enum incomplete cause = gap ? INCOMPLETE_LINK_LOST : INCOMPLETE_NONE;
+    learn_events(history, now);
+    const struct guest_events guest = {now, &history->events};
     VEC_RESERVE(&interval->targets, now->targets.count);
     VEC_EACH(target, &now->targets) {
         if (same_epoch)
-            add_read(interval, now, earlier_target(&history->last, target), target, cause);
+            add_read(interval, &guest, earlier_target(&history->last, target), target, cause);
         else if (now->first)
-            add_read(interval, now, &zero_target, target, cause);
+            add_read(interval, &guest, &zero_target, target, cause);
         else /* The epoch began before what the merge has seen, so this can only be a baseline. */
-            add_unread(interval, now, target, gap ? INCOMPLETE_LINK_LOST : INCOMPLETE_AGENT_LATE);
+            add_unread(interval, &guest, target, gap ? INCOMPLETE_LINK_LOST : INCOMPLETE_AGENT_LATE);
     }
     keep(history, now);
 }

@@ -7,7 +7,8 @@
 struct target_history {
     struct guest_reading last;
     bool has_last;
-    bool interrupted; /* the agent has been out of reach since the last reading */
+    event_count_vec events; /* those of `last`, with no counts */
+    bool interrupted;       /* the agent has been out of reach since the last reading */
 };
 
 void target_history_deinit(struct target_history *history);

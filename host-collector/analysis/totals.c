@@ -23,7 +23,7 @@ static void add_events(event_count_vec *sums, const event_count_vec *parts, bool
         struct event_count *sum = in_place ? &sums->items[i] : event_counts_find(sums, part->name);
         if (!sum) {
             sum = VEC_ADD(sums);
-            TEXT_COPY(sum->name, part->name);
+            *sum = *part;
             sum->count = count_sum_start();
         }
         /* A reading that did not come says nothing of the event; the target's `incomplete` covers it. */

@@ -7,6 +7,7 @@ int detach_command(int argc, char **argv);
 int stat_command(int argc, char **argv);
 int top_command(int argc, char **argv);
 int check_command(int argc, char **argv);
+int events_command(int argc, char **argv);
 int profile_command(int argc, char **argv);
 int record_command(int argc, char **argv);
 int report_command(int argc, char **argv);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/parse.h"
 #include "base/text.h"
+#include "model/metric_sets.h"
 #include "pattern/pattern.h"
 #include "perf/event.h"
 
@@ -11,6 +12,7 @@ enum {
     OPTION_AS = TARGET_KIND_COUNT,
     OPTION_NO_INHERIT,
     OPTION_EVENT,
+    OPTION_METRICS,
     OPTION_REQUIRE,
     OPTION_HOST_EVENTS,
     OPTION_EXITS,
@@ -42,6 +44,7 @@ const struct option_hint measure_hints[] = {
     {"-G", "for a cgroup, use --cgroup PATH"},
     {"-C", "CPUs cannot be chosen; -a counts the whole guest, and --per-vcpu splits the host side"},
     {"--cpu", "CPUs cannot be chosen; -a counts the whole guest, and --per-vcpu splits the host side"},
+    {"--topdown", "use -M topdown"},
     {"-A", "to split the counts, use --per-process or --per-vcpu"},
     {"--per-thread", "to split a target, use --per-process"},
     {"-i", "to leave out child processes, use --no-inherit"},
@@ -122,8 +125,8 @@ static int choose_interval(struct measure_options *measure, const char *value, s
 static int choose_duration(struct measure_options *measure, const char *value, struct error *error)
 {
     if (value[0] == '-' || text_equal(value, "d") || text_equal(value, "dd"))
-        return error_set(error, "-d takes a duration here; for what perf's -d adds, use "
-                                "-e L1-dcache-loads,L1-dcache-load-misses,LLC-loads,LLC-load-misses");
+        return error_set(error,
+                         "-d takes a duration here; for cache events, as perf's -d adds, use -M cache");
     if (parse_duration(value, &measure->duration_ns, error) < 0)
         return error_prefix(error, "-d");
     return measure->duration_ns ? 0 : error_set(error, "-d must be longer than 0");
@@ -140,6 +143,8 @@ static int apply_option(void *target, int id, const char *value, struct error *e
         return 0;
     case OPTION_EVENT:
         return add_guest_events(&measure->watch.events, value, error);
+    case OPTION_METRICS:
+        return metric_sets_parse(&measure->watch.metric_sets, value, error);
     case OPTION_REQUIRE:
         return add_guest_events(&measure->required, value, error);
     case OPTION_HOST_EVENTS:
@@ -188,6 +193,8 @@ struct option_group measure_event_options(struct measure_options *measure)
     static const struct option_spec specs[] = {
         {OPTION_EVENT, 'e', "event", "EVENT,...",
          "guest events, in perf's or libpfm4's spelling; repeatable"},
+        {OPTION_METRICS, 'M', "metrics", "SET,...",
+         "add the events and figures of ipc, branches, cache, tlb or topdown"},
         {OPTION_REQUIRE, 0, "require", "EVENT,...", "exit as \"vmperf check\" would unless these count"},
         {0},
     };
@@ -261,6 +268,8 @@ int measure_finish(struct measure_options *measure, const struct measure_default
         measure->exits = defaults->exits;
     if (!measure->watch.events.count && defaults->events &&
         event_specs_parse(&measure->watch.events, defaults->events, error) < 0)
+        return -1;
+    if (metric_sets_add_events(&measure->watch, error) < 0)
         return -1;
     if (!measure->host_events_given && defaults->host_events &&
         event_specs_parse(&measure->host_events, defaults->host_events, error) < 0)

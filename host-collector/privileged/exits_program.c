@@ -41,8 +41,7 @@ static int load_object(struct exits_program *program, bool timed, const struct l
     struct bpf_map *constants = bpf_object__find_map_by_name(object, ".rodata");
     if (!constants || bpf_map__set_initial_value(constants, settings, sizeof *settings) < 0)
         return error_set(error, "the embedded program has no room for its settings");
-    /* libbpf closes the model of a bank once it has made the map of banks. */
-    int model = create_bank(program->row_size);
+    AUTO_CLOSE int model = create_bank(program->row_size);
     if (model < 0 || bpf_map__set_inner_map_fd(bpf_object__find_map_by_name(object, "banks"), model) < 0)
         return error_errno(error, errno, "cannot create a map");
     if (bpf_object__load(object) < 0)
@@ -73,7 +72,8 @@ static int attach(struct exits_program *program, bool timed, uint64_t id, struct
     return 0;
 }
 
-int exits_program_load(struct exits_program *program, bool timed, const struct layout_settings *settings, struct error *error)
+int exits_program_load(struct exits_program *program, bool timed, const struct layout_settings *settings,
+                       struct error *error)
 {
     uint64_t id = 0;
     if (exits_object_size == 0)
@@ -86,8 +86,7 @@ int exits_program_load(struct exits_program *program, bool timed, const struct l
 
     libbpf_set_print(NULL);
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "vmperf");
-    *program =
-        (struct exits_program){.exit_fd = -1, .entry_fd = -1, .row_size = layout_row_size(timed)};
+    *program = (struct exits_program){.exit_fd = -1, .entry_fd = -1, .row_size = layout_row_size(timed)};
     program->object = bpf_object__open_mem(exits_object, exits_object_size, &options);
     if (!program->object)
         return error_errno(error, errno, "cannot open the embedded program");

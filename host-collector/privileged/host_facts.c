@@ -38,7 +38,7 @@ int handle_probe_host(struct broker_call *call, struct error *error)
     AUTO_FREE struct host_facts *host = NEW(struct host_facts);
     host_facts_init(host);
     read_kvm_settings(host);
-    if (probe_host(&call->state->plan->host_probe, &host->machine, error) < 0)
+    if (probe_machine(&call->state->plan->host_probe, false, &host->machine, error) < 0)
         return -1;
     if (call->request.index == HOST_DEPTH_FULL) {
         host->vhost_vsock = has_vhost_vsock();

@@ -2,6 +2,7 @@
 
 #include <errno.h>
 #include <signal.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/wait.h>
 #include <unistd.h>
@@ -46,12 +47,20 @@ int child_prepare(struct child *child, char **command, struct error *error)
     return 0;
 }
 
+static uint64_t to_ns(struct timeval time)
+{
+    return ((uint64_t)time.tv_sec * 1000000 + (uint64_t)time.tv_usec) * 1000;
+}
+
 static void collect(struct child *child, int flags)
 {
     int status;
-    if (child->ended || TEMP_FAILURE_RETRY(waitpid(child->pid, &status, flags)) != child->pid)
+    struct rusage usage;
+    if (child->ended || TEMP_FAILURE_RETRY(wait4(child->pid, &status, flags, &usage)) != child->pid)
         return;
     child->ended = true;
+    child->user_ns = to_ns(usage.ru_utime);
+    child->system_ns = to_ns(usage.ru_stime);
     child->status = WIFEXITED(status) ? WEXITSTATUS(status) : STATUS_SIGNALLED + WTERMSIG(status);
 }
 

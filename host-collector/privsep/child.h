@@ -12,6 +12,7 @@ struct child {
     int channel; /* -1 once it has been let go */
     bool ended;
     int status; /* as a shell gives it: 128 and the signal's number for one that was killed */
+    uint64_t user_ns, system_ns; /* once it has ended; with the descendants that were waited for */
 };
 
 int child_prepare(struct child *child, char **command, struct error *error);

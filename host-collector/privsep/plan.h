@@ -14,7 +14,8 @@
 struct host_event {
     char name[EVENT_NAME_SIZE];
     struct perf_encoding encoding;
-    int refusal; /* an errno value if it could not be encoded for lack of a privilege, else 0 */
+    bool is_default; /* nobody asked for it */
+    int refusal;     /* an errno value if it could not be encoded for lack of a privilege, else 0 */
 };
 
 /* All zeroes allows nothing. The pointers are borrowed. */

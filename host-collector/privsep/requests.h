@@ -54,9 +54,14 @@ enum request_flag {
     REQUEST(OPEN_TASKS, handle_open_tasks, REQUEST_NAMES_VMM, NEEDS_PROCESSES) \
     /* tid. A descriptor of that thread's schedstat file. */ \
     REQUEST(OPEN_SCHEDSTAT, handle_open_schedstat, REQUEST_NAMES_VMM, NEEDS_PROCESSES) \
+    /* tid. A task-clock event on that thread alone. */ \
+    REQUEST(OPEN_TASK_CLOCK, handle_open_task_clock, REQUEST_NAMES_VMM, NEEDS_PROCESSES | NEEDS_PERF) \
     /* tid. The text of that thread's cgroup file, with its terminator. */ \
     REQUEST(READ_CGROUP, handle_read_cgroup, REQUEST_NAMES_VMM, NEEDS_PROCESSES) \
-    /* tid; index: one of the plan's host events. The descriptors of one perf group for each core PMU. */ \
+    /* A struct host_counters. It takes a few milliseconds, once in a run. */ \
+    REQUEST(PROBE_HOST_COUNTERS, handle_probe_host_counters, 0, NEEDS_PERF) \
+    /* tid; index: one of the plan's host events; value: 1 to count both modes as one. The descriptors for each */ \
+    /* core PMU, and a uint32_t that is 1 unless each PMU's are one perf group. */ \
     REQUEST(OPEN_HOST_EVENT, handle_open_host_event, REQUEST_NAMES_VMM, NEEDS_PROCESSES | NEEDS_PERF) \
     \
     /* tid. A perf event that counts kvm:kvm_exit in that thread and in the threads that it creates. */ \

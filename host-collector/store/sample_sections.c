@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "store/codec_state.h"
+#include "store/event_sections.h"
 
 enum {
     SECTIONS_MAX = 1024,
@@ -55,6 +56,8 @@ static void code_vm_aliases(struct sample_codec *codec, struct kept_vm *vm, cons
 static const struct section sections[] = {
     {"vm.state", code_vm_state, NULL},
     {"vm.aliases", code_vm_aliases, NULL},
+    {"guest.event_traits", code_guest_event_traits, NULL},
+    {"host.event_traits", code_host_event_traits, NULL},
     {0},
 };
 

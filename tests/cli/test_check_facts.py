@@ -30,7 +30,7 @@ VERDICTS = [
     ("never-scheduled --min-counters 7", "partial", "too-few-counters", "no more"),
     ("counts-nothing", "miscounting", "counts-nothing", "vmperf check --vm"),
     ("counts-double", "miscounting", "wrong-count", "do not trust"),
-    ("counts-double --require cycles", "working", None, None),
+    ("counts-double --require cycles", "miscounting", "wrong-count", "do not trust"),
     ("aws-cache-misses-zero", "working", None, None),
     ("aws-cache-misses-zero --require cache-misses", "miscounting", "event-reads-zero", "whole socket"),
     ("gce-standard --require cache-misses", "partial", "event-missing", "=enhanced"),
@@ -190,3 +190,82 @@ def test_later_members_are_passed_over_and_text_stays_text(vmperf, tmp_path):
 def test_a_question_that_the_facts_cannot_answer(vmperf, arguments, complaint):
     result = vmperf("check", "--facts", FACTS / "paranoid-2.json", *arguments.split(), check=False)
     assert (result.status, result.stdout) == (2, "") and complaint in result.stderr
+
+
+def ran(name, kind, count, rounds=250_000, **more):
+    return {"name": name, "kind": kind, "open": "ok", **more,
+            "alone": {"rounds": rounds, "count": count, "enabled_ns": 90_000, "running_ns": 90_000}}
+
+
+GOOD = [ran("cycles", "cycles", 251_000), ran("instructions", "instructions", 500_040)]
+BROKEN = [ran("cycles", "cycles", 251_000), ran("instructions", "instructions", 2**32 - 2)]
+
+
+@pytest.fixture
+def judge_changed(vmperf_agent, tmp_path):
+    """Judges a fixture whose guest, and host machine, have other facts."""
+    def run(name, *arguments, host=None, **guest):
+        facts = json.loads((FACTS / f"{name}.json").read_text())
+        facts.get("guest", {}).update(guest)
+        if host:
+            facts["host"]["machine"].update(host)
+        (tmp_path / "facts.json").write_text(json.dumps(facts))
+        return vmperf_agent("check", "--json", "--facts", tmp_path / "facts.json", *arguments,
+                            check=False).json()
+
+    return run
+
+
+@pytest.mark.parametrize("others, event, reason", [
+    (GOOD, ran("branches", "branches", 250_010), None),
+    (GOOD, ran("branches", "branches", 246_500), "wrong-count"),
+    (GOOD, ran("r00c4", "branches", 0), "event-reads-zero"),
+    (GOOD, ran("cycles:k", "nonzero", 0), "event-reads-zero"),
+    (GOOD, ran("r0114", "other", 0), None),
+    (GOOD, ran("r0114", "other", 2**47), "wrong-count"),
+    (GOOD, ran("cache-references", "cache", 2**31 - 1, rounds=4096), "wrong-count"),
+    (GOOD, {"name": "LLC-loads", "kind": "cache", "open": "ENXIO"}, "no-extra-register"),
+    (BROKEN, ran("r0114", "other", 1000), "wrong-count"),
+    (BROKEN, ran("cache-references", "cache", 5000, rounds=4096), "wrong-count"),
+    (BROKEN, ran("branches", "branches", 250_010), None),
+])
+def test_a_required_event_is_held_to_what_is_known_of_it(judge_changed, others, event, reason):
+    verdict = judge_changed("qemu-kvm", "--require", event["name"], events=[*others, event])
+    assert verdict["reason"] == reason
+    assert (verdict["events"][event["name"]]["status"] == "counted") == (reason is None)
+
+
+@pytest.mark.parametrize("host_model, reason", [(85, None), (143, "cpu-model-mismatch")])
+def test_an_encoding_for_another_cpu_model_is_not_trusted(judge_changed, host_model, reason):
+    facts = {"host": {"cpu_family": 6, "cpu_model": host_model}, "cpu_family": 6, "cpu_model": 85,
+             "events": [*GOOD, ran("dTLB-load-misses", "other", 3, model_specific=True)]}
+    assert judge_changed("vm-named-model", "--require", "dTLB-load-misses", **facts)["reason"] == reason
+    assert judge_changed("vm-named-model", **facts)["status"] == "working"
+
+
+def test_nothing_is_predicted_from_the_cpu_option_on_amd(judge_changed):
+    assert judge_changed("vm-no-agent", host={"cpu_vendor":
+                                              "GenuineIntel"})["predicted"]["status"] == "absent"
+    assert judge_changed("vm-no-agent", host={"cpu_vendor": "AuthenticAMD"})["predicted"] is None
+
+
+@pytest.mark.parametrize("implementer, platform", [("0x61", "qemu-hvf"), ("0x00", "qemu-tcg"),
+                                                   ("0x41", "qemu-tcg")])
+def test_qemu_on_apples_hypervisor_is_not_emulation(judge_changed, implementer, platform):
+    assert judge_changed("qemu-kvm-arm64", cpu_vendor=implementer, kvm_services=False,
+                         dmi_product="QEMU Virtual Machine")["platform"] == platform
+
+
+@pytest.mark.parametrize("provider, facts", [
+    ("DigitalOcean", {"dmi_vendor": "DigitalOcean", "dmi_product": "Droplet", "acpi_oem": "BOCHS"}),
+    ("Oracle Cloud", {"dmi_asset_tag": "OracleCloud.com"}),
+])
+def test_a_tenant_is_not_told_to_change_qemus_flags(judge_changed, provider, facts):
+    verdict = judge_changed("qemu-kvm", **facts)
+    assert verdict["platform"] == "cloud" and provider in verdict["cause"]
+    assert not re.search("-cpu|pmu=|check --vm", verdict["cause"] + verdict["fix"])
+
+
+def test_a_confidential_vm_is_named(judge_changed):
+    verdict = judge_changed("gce", confidential="Intel TDX")
+    assert (verdict["reason"], verdict["confidential"]) == ("confidential-vm", "Intel TDX")

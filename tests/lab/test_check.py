@@ -149,23 +149,24 @@ def test_a_host_that_can_give_a_vpmu(arm64):
         True, True, True, False]
 
 
-def test_host_events_are_never_pinned_and_never_count_guest_mode(arm64):
-    """The kernel reports each attribute. With the counters shared, a guest's probe would pin its events."""
+def test_a_hosts_probe_passes_shared_counters_and_takes_none_from_a_guest(arm64):
+    """The kernel reports each attribute. An event on the probe's own thread is in no vCPU's way."""
     if arm64.host.kernel < (6, 1):
         pytest.skip("this kernel does not take the kprobe")
     arm64.guest("web1")
     host, tracing = arm64.host, "cd /sys/kernel/tracing"
     host.start("hold-counters 2 8 --flexible", ready="ready")
     probe = "p:opened __arm64_sys_perf_event_open type=+u0(+0($arg1)):u32 bits=+u40(+0($arg1)):u64"
+    probe += " pid=+8($arg1):s32"
     host.run(f"{tracing} && echo '{probe}' >> kprobe_events")
     host.run_afterwards(f"{tracing}; echo 0 > events/kprobes/opened/enable; echo -:opened >> kprobe_events")
     host.run(f"{tracing} && echo > trace && echo 1 > events/kprobes/opened/enable")
     for where in ("", "--vm web1", "--local"):
-        check(arm64, where)
+        assert check(arm64, where)[0] == 0
     # All zeroes is the call with no event that looks for a seccomp filter.
-    hardware = re.findall(r"type=0 bits=([1-9]\d*)", host.run(f"{tracing} && cat trace").stdout)
-    pinned, exclude_guest = 1 << 2, 1 << 20
-    assert {int(bits) & (pinned | exclude_guest) for bits in hardware} == {exclude_guest}
+    hardware = re.findall(r"type=0 bits=([1-9]\d*) pid=(\S+)", host.run(f"{tracing} && cat trace").stdout)
+    exclude_guest = 1 << 20
+    assert {(int(bits) & exclude_guest, pid) for bits, pid in hardware} == {(exclude_guest, "0")}
 
 
 @pytest.mark.parametrize("arguments", ["", "--vm web1"])

@@ -75,7 +75,8 @@ def test_a_quota_that_comes_late_in_a_run_is_measured(arm64, moved):
     guest.start("loop forever", ready="ready")
     # One interval, so that no routine survey of the VM's cgroups can come in time.
     limit = f"echo 10000 50000 >{CGROUPS}/late/cpu.max; {join}; sleep 0.6; cat {CGROUPS}/late/cpu.stat >&2"
-    result = arm64.host.run(f"vmperf stat --json --vm web1 -I 60000 {HOST_ONLY} -- sh -c 'sleep 0.1; {limit}'")
+    result = arm64.host.run(
+        f"vmperf stat --json --vm web1 -I 60000 {HOST_ONLY} -- sh -c 'sleep 0.1; {limit}'")
     total = result.json_lines()[-1]
     throttled_us = int(re.search(r"throttled_usec (\d+)", result.stderr)[1])
     assert total["host"]["throttled_ns"] == pytest.approx(throttled_us * 1000, rel=0.15)
@@ -261,3 +262,16 @@ def test_a_named_figure_reaches_every_output_and_agrees_with_the_kernel(arm64, t
     arm64.host.copy_out("/tmp/slices", tmp_path / "slices")
     with closing(sqlite3.connect(tmp_path / "slices")) as database:
         assert database.execute("SELECT sum(vcpu_timeslices) FROM vm_intervals").fetchone() == (total,)
+
+
+@pytest.mark.lab(cpus=2, memory_mb=1024, kernel_arguments="nohz_full=1")
+def test_a_vcpu_on_a_tickless_cpu_has_a_run_time_in_every_interval(arm64):
+    assert arm64.host.run("cat /sys/devices/system/cpu/nohz_full").stdout == "1\n"
+    vm = arm64.host.start("taskset -c 1 exiting-vm forever", ready="ready")
+    lines = arm64.host.run(
+        f"taskset -c 0 vmperf stat --vm pid:{vm.pid} --host-events none --exits off -I 100 -d 900ms "
+        "--json").json_lines()
+    spans = [line["host"] for line in lines if line["type"] == "interval" and line["seconds"] > 0.05]
+    assert len(spans) >= 2
+    for host in spans:
+        assert host["vcpu_run_ns"] == pytest.approx(host["seconds"] * 1e9, rel=0.2)

@@ -52,6 +52,7 @@ static inline void snapshot_add_event(struct target_snapshot *target, const char
 {
     struct event_count *event = VEC_ADD(&target->events);
     TEXT_COPY(event->name, name);
+    event->meaning = event_name_meaning(name);
     event->count.status = status;
     event->count.value = status < EVENT_NOT_COUNTED ? value : UNMEASURED;
     event->count.coverage = status == EVENT_SCALED ? 0.5 : status < EVENT_NOT_COUNTED;

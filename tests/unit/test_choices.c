@@ -16,8 +16,10 @@ static void event_lists_split_as_perfs_do(void **state)
     event_spec_vec events = {0};
     assert_int_equal(event_specs_parse(&events, "cycles:k, {a,cpu/x=1,y=2/}:u,r01c4", NULL), 0);
     assert_int_equal(event_specs_parse(&events, "{b,c}", NULL), 0);
-    const struct event_spec expected[] = {{"cycles:k", 0}, {"a:u", 2}, {"cpu/x=1,y=2/u", 2},
-                                          {"r01c4", 0},    {"b", 5},   {"c", 5}};
+    const struct {
+        const char *name;
+        uint32_t group;
+    } expected[] = {{"cycles:k", 0}, {"a:u", 2}, {"cpu/x=1,y=2/u", 2}, {"r01c4", 0}, {"b", 5}, {"c", 5}};
     assert_int_equal(events.count, ARRAY_COUNT(expected));
     for (size_t i = 0; i < ARRAY_COUNT(expected); i++) {
         assert_string_equal(events.items[i].name, expected[i].name);

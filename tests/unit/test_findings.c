@@ -25,7 +25,8 @@ static int make_healthy(void **state)
     add_exits(vm, "msr", 3000, 6 * MS);
     struct target_snapshot *target = VEC_ADD(&vm->targets);
     *target = (struct target_snapshot){.name = "nginx", .cpu_ns = 400 * MS};
-    VEC_PUSH(&target->events, ((struct event_count){"instructions", {.value = 1234, .coverage = 1}}));
+    VEC_PUSH(&target->events,
+             ((struct event_count){"instructions", .count = {.value = 1234, .coverage = 1}}));
     return 0;
 }
 

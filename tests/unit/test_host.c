@@ -183,7 +183,7 @@ static void events_that_mislead_or_harm_are_refused(void **state)
         TEXT_COPY(event.name, cases[i][0]);
         struct broker_plan plan = {0};
         struct error error;
-        assert_int_equal(host_source_plan(&plan, &(event_spec_vec){&event, 1, 1}, &error), -1);
+        assert_int_equal(host_source_plan(&plan, &(event_spec_vec){&event, 1, 1}, false, &error), -1);
         assert_non_null(strstr(error.text, cases[i][1]));
         assert_false(plan.allows[REQUEST_OPEN_HOST_EVENT]);
         broker_plan_deinit(&plan);

@@ -217,6 +217,23 @@ static void add_states_and_aliases(struct sample *sample, struct random *random)
     }
 }
 
+static void add_event_traits(struct made_sample *made, struct random *random)
+{
+    for (size_t i = 0; i < VMS; i++) {
+        VEC_EACH(event, &made->guests[i].events) {
+            event->unit.scale = (double)random_below(random, 9) / 4;
+            ANY_TEXT(event->unit.name);
+            event->is_for_other_cpu = random_below(random, 2);
+        }
+        VEC_EACH(event, &made->hosts[i].events) {
+            event->is_default = random_below(random, 2);
+            event->pmu_miscounts = random_below(random, 2);
+            event->is_unsplit = random_below(random, 2);
+            any_reading(random, &event->both);
+        }
+    }
+}
+
 static void made_sample_deinit(struct made_sample *made)
 {
     for (size_t i = 0; i < VMS; i++) {
@@ -272,7 +289,7 @@ static void same_target(const struct target_reading *a, const struct target_read
 
 static void same_event(const struct event_spec *a, const struct event_spec *b)
 {
-    SAME_TEXT(name), SAME(group);
+    SAME_TEXT(name), SAME(group), SAME_BYTES(unit.scale), SAME_TEXT(unit.name), SAME(is_for_other_cpu);
 }
 
 static void same_guest(const struct guest_reading *a, const struct guest_reading *b)
@@ -285,6 +302,9 @@ static void same_guest(const struct guest_reading *a, const struct guest_reading
 static void same_host_event(const struct host_event_reading *a, const struct host_event_reading *b)
 {
     SAME_TEXT(name), SAME_BYTES(guest), SAME_BYTES(host);
+    SAME(is_default), SAME(pmu_miscounts), SAME(is_unsplit);
+    if (a->is_unsplit)
+        SAME_BYTES(both);
 }
 
 static void same_host(const struct host_reading *a, const struct host_reading *b)
@@ -357,7 +377,7 @@ static void the_model_has_no_field_that_is_not_stored(void **state)
         sizeof(struct vcpu_exits),
         sizeof(struct target_exits),
     };
-    const size_t stored[] = {40, 824, 64, 616, 104, 48, 132, 48, 224, 24, 120, 72, 16, 280};
+    const size_t stored[] = {40, 824, 64, 616, 104, 48, 168, 48, 280, 24, 120, 72, 16, 280};
     for (size_t i = 0; i < ARRAY_COUNT(sizes); i++)
         assert_int_equal(sizes[i], stored[i]);
 }
@@ -380,6 +400,7 @@ static void every_field_comes_back_and_a_key_stands_alone(void **state)
         struct made_sample made;
         made_sample_init(&made, &random);
         add_states_and_aliases(&made.sample, &random);
+        add_event_traits(&made, &random);
         bool is_key;
         assert_int_equal(sample_codec_encode(encoder, &made.sample, &bytes, &is_key, NULL), 0);
         assert_int_equal(sample_sections_encode(encoder, &made.sample, &sections, NULL), 0);

@@ -11,6 +11,7 @@ static struct count *add(event_count_vec *events, const char *name, uint64_t val
 {
     struct event_count *event = VEC_ADD(events);
     TEXT_COPY(event->name, name);
+    event->meaning = event_name_meaning(name);
     event->count = (struct count){value, EVENT_COUNTED, 1.0, ns, ns, 0};
     return &event->count;
 }
@@ -34,6 +35,12 @@ static void lone_counts_are_judged_by_their_cpu_time(void **state)
         {"the kernel's name", "PERF_COUNT_HW_CPU_CYCLES", 0, 1000, true, true},
         {"both modes by name", "cycles:uk", 0, 1000, true, true},
         {"a modifier that is no mode", "cycles:D", 0, 1000, true, true},
+        {"no branches", "branches", 0, 1000, true, true},
+        {"another name", "cycles/name=ticks/", 0, 1000, true, true},
+        {"84 GHz", "cycles:u", 84000000000, 1000, true, true},
+        {"5 GHz", "cycles", 5000000000, 1000, false, false},
+        {"2^31 in a millisecond", "cache-misses", INT32_MAX, 1, true, true},
+        {"a queue of 48 in each cycle", "r0148", 48 * 5000000000, 1000, false, false},
         {"a healthy process", "instructions", 2000000000, 1000, false, false},
         {"four instructions to each exit of 70 us", "instructions", 57000, 1000, false, false},
         {"a fault of 10 ms after another", "instructions", 100 * 2000, 1000, false, false},
@@ -127,6 +134,59 @@ static void a_miscounting_vpmu_discredits_all_that_ran(void **state)
     target_snapshot_deinit(&asleep);
 }
 
+static void instructions_that_only_kvm_emulated_are_suspect(void **state)
+{
+    (void)state;
+    struct target_snapshot target = mixed_target(200000);
+    suspect_mark(&target, &working);
+    assert_hardware_marked(&target, EVENT_COUNTED);
+    target_snapshot_deinit(&target);
+}
+
+static void one_impossible_count_discredits_all_that_ran(void **state)
+{
+    (void)state;
+    struct target_snapshot target = mixed_target(500000000000);
+    suspect_mark(&target, &working);
+    assert_hardware_marked(&target, EVENT_SUSPECT);
+    target_snapshot_deinit(&target);
+}
+
+static void an_event_for_another_cpu_is_suspect_by_itself(void **state)
+{
+    (void)state;
+    struct target_snapshot target = mixed_target(1000000000);
+    event_counts_find(&target.events, "cache-misses")->is_for_other_cpu = true;
+    suspect_mark(&target, &working);
+    assert_int_equal(status_of(&target.events, "cache-misses"), EVENT_SUSPECT);
+    assert_int_equal(status_of(&target.events, "instructions"), EVENT_COUNTED);
+    target_snapshot_deinit(&target);
+}
+
+static void the_hosts_counts_are_bounded_too(void **state)
+{
+    (void)state;
+    static const struct {
+        uint64_t guest, host;
+        bool pmu_miscounts;
+        enum event_status status;
+    } cases[] = {
+        {3000000000, 1000000, false, EVENT_COUNTED},  {0, 3000000000, false, EVENT_COUNTED},
+        {84000000000, 1000000, false, EVENT_SUSPECT}, {0, 0, false, EVENT_SUSPECT},
+        {3000000000, 1000000, true, EVENT_SUSPECT},
+    };
+    for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
+        struct host_event_count event = {
+            .meaning = event_name_meaning("cycles"),
+            .guest = {cases[i].guest, EVENT_COUNTED, 1, NS_PER_SECOND, NS_PER_SECOND, 0},
+            .host = {cases[i].host, EVENT_COUNTED, 1, NS_PER_SECOND, NS_PER_SECOND, 0},
+            .both = {.value = UNMEASURED, .status = EVENT_NOT_COUNTED},
+        };
+        suspect_mark_host(&(struct host_snapshot){.events = {&event, 1, 1}}, cases[i].pmu_miscounts);
+        assert_true(event.guest.status == cases[i].status && event.host.status == cases[i].status);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
@@ -134,6 +194,10 @@ int main(void)
         cmocka_unit_test(only_time_on_a_cpu_and_a_counter_tells),
         cmocka_unit_test(a_dead_counter_discredits_the_other_zeroes),
         cmocka_unit_test(a_miscounting_vpmu_discredits_all_that_ran),
+        cmocka_unit_test(instructions_that_only_kvm_emulated_are_suspect),
+        cmocka_unit_test(one_impossible_count_discredits_all_that_ran),
+        cmocka_unit_test(an_event_for_another_cpu_is_suspect_by_itself),
+        cmocka_unit_test(the_hosts_counts_are_bounded_too),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

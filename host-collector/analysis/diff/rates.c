@@ -44,9 +44,9 @@ static void take_event(rate_vec *rates, const struct event_count *event, uint64_
 {
     uint64_t value = event->count.status == EVENT_SUSPECT ? UNMEASURED : event->count.value;
     struct rate *rate = add_per_second(rates, "events", event->name, value, span_ns);
-    rate->role = derived_event_is(event->name, "instructions") ? ROLE_INSTRUCTIONS
-                 : derived_event_is(event->name, "cycles")     ? ROLE_CYCLES
-                                                               : ROLE_OTHER;
+    rate->role = derived_event_is(event, "instructions") ? ROLE_INSTRUCTIONS
+                 : derived_event_is(event, "cycles")     ? ROLE_CYCLES
+                                                         : ROLE_OTHER;
     rate->least_change = rate->role == ROLE_OTHER ? LEAST_EVENTS : LEAST_CYCLES;
     rate->estimate = event->count.status == EVENT_SCALED;
 }
@@ -57,7 +57,7 @@ void rates_take(rate_vec *rates, const struct vm_snapshot *vm, const struct targ
     take_figures(rates, vm, target);
     if (target) {
         VEC_EACH(event, &target->events)
-            if (!derived_event_is_time(event->name))
+            if (!derived_event_is_time(event))
                 take_event(rates, event, target->span_ns);
     } else if (vm->has_exits) {
         VEC_EACH(reason, &vm->exits.reasons) {

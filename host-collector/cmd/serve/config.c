@@ -12,6 +12,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "cmd/measure_flags.h"
+#include "model/metric_sets.h"
 #include "perf/event.h"
 #include "views/prometheus/metrics.h"
 
@@ -128,6 +129,7 @@ static int check_event(const char *name, struct error *error)
 {
     const char *rest = name + strcspn(name, ":/._");
     bool is_plain = !*rest || (*rest == ':' && !rest[1 + strspn(rest + 1, "ukhpID")]);
+    is_plain &= !event_name_is_for_cpu(name);
     return is_plain && perf_check_name(name, error) != PERF_NAME_KNOWN ? -1 : 0;
 }
 
@@ -155,6 +157,13 @@ static int take_events(struct config_parser *parser, const char *key, char *valu
         apply_flag(measure_event_options(&parser->section), 'e', key, value, error) < 0)
         return -1;
     return config_check_events(&parser->section.watch.events, error);
+}
+
+static int take_metrics(struct config_parser *parser, const char *key, char *value, struct error *error)
+{
+    if (clean_events(value, error) < 0)
+        return -1;
+    return apply_flag(measure_event_options(&parser->section), 0, key, value, error);
 }
 
 static int take_target(struct config_parser *parser, const char *key, char *value, struct error *error)
@@ -219,6 +228,7 @@ static const struct config_key keys[] = {
     {"all", IN_VM, false, take_all},
     {"as", IN_VM, true, take_as},
     {"events", IN_VM, true, take_events},
+    {"metrics", IN_VM, true, take_metrics},
     {"inherit", IN_VM, false, take_inherit},
 };
 
@@ -272,12 +282,13 @@ static int close_section(struct config_parser *parser, struct error *error)
 
     struct watch *watch = &section->watch;
     int result = 0;
-    if (watch->events.count > 0 && watch->selectors.count == 0)
+    if ((watch->events.count > 0 || watch->metric_sets) && watch->selectors.count == 0)
         result = error_set(error, "it has events, and no target to count them in; add a name, or all = yes");
     if (watch->events.count == 0)
         VEC_EACH(event, parser->usual_events)
             VEC_PUSH(&watch->events, *event);
-    if (result == 0 && watch_check_targets(watch, error) == 0 && metrics_check_watch(watch, error) == 0)
+    if (result == 0 && metric_sets_add_events(watch, error) == 0 && watch_check_targets(watch, error) == 0 &&
+        metrics_check_watch(watch, error) == 0)
         return 0;
     parser->fault_line = section->line;
     return error_prefix(error, "[vm %s]", section->pattern);

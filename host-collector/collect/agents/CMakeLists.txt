@@ -1,1 +1,1 @@
-vmperf_library(LINKS base diagnose io model perf vpmu_check wire analysis collect/trace privsep system::uv)
+vmperf_library(LINKS base diagnose probe io model perf vpmu_check wire analysis collect/trace privsep system::uv)

@@ -6,6 +6,7 @@
 #include "base/command.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "probe/gather.h"
 #include "vpmu_check/check.h"
 #include "wire/facts_codec.h"
 
@@ -28,12 +29,12 @@ struct guest_verdict {
     bool is_for_check;
 
     uv_timer_t timer;
-    bool calling;           /* the agent's answer is awaited */
-    bool awaits_host;       /* the host's facts are, to explain that answer */
-    bool differs;           /* from the verdict that `changed` last reported */
-    bool owes_callback;              /* `changed` must come */
-    uint64_t next_probe_ms; /* by the loop's clock: until then, doubts cause no probe */
-    bool has_deferred_probe;           /* one was put off */
+    bool calling;            /* the agent's answer is awaited */
+    bool awaits_host;        /* the host's facts are, to explain that answer */
+    bool differs;            /* from the verdict that `changed` last reported */
+    bool owes_callback;      /* `changed` must come */
+    uint64_t next_probe_ms;  /* by the loop's clock: until then, doubts cause no probe */
+    bool has_deferred_probe; /* one was put off */
 
     /* The last facts as we encode them, which is a small part of their structure's size; or empty. */
     byte_vec facts;
@@ -95,7 +96,7 @@ static void judge_defaults(const struct facts *facts, struct diagnosis *diagnosi
     rules_judge(facts, &defaults, diagnosis, NULL);
 }
 
-/* The host's facts never change a status, only its cause, so the status says how many of them are needed. */
+/* The status says how many of the host's facts are needed to find its cause. */
 static enum host_depth depth_to_explain(enum vpmu_status status)
 {
     if (status == VPMU_MISCOUNTING)
@@ -117,6 +118,10 @@ static enum host_depth update_state(struct guest_verdict *verdict)
     if (!verdict->guest->has_host_side)
         return HOST_DEPTH_NONE;
     enum host_depth depth = verdict->is_for_check ? HOST_DEPTH_FULL : depth_to_explain(diagnosis.status);
+    /* Whether such an event can be trusted depends on the host's CPU. */
+    for (size_t i = 0; i < facts->guest.event_count; i++)
+        if (facts->guest.events[i].is_model_specific)
+            depth = MAX(depth, HOST_DEPTH_PMU);
     if (rules_judge(facts, &verdict->required, &diagnosis, NULL) == 0)
         depth = MAX(depth, depth_to_explain(diagnosis.status));
     return depth;
@@ -132,8 +137,8 @@ static bool is_connected(const struct guest_verdict *verdict)
 static void conclude(struct guest_verdict *verdict)
 {
     enum vpmu_status status = verdict->state.status;
-    bool may_change =
-        verdict->has_deferred_probe || status == VPMU_BUSY || status == VPMU_MISCOUNTING || status == VPMU_UNKNOWN;
+    bool may_change = verdict->has_deferred_probe || status == VPMU_BUSY || status == VPMU_MISCOUNTING ||
+                      status == VPMU_UNKNOWN;
     bool has_news = verdict->owes_callback || verdict->differs;
     verdict->awaits_host = verdict->owes_callback = verdict->differs = false;
     uv_timer_stop(&verdict->timer);
@@ -257,7 +262,8 @@ void guest_verdict_ask(struct guest_verdict *verdict)
     call(verdict, again || verdict->is_for_check);
 }
 
-struct guest_verdict *guest_verdict_create(const struct verdict_options *options, const event_spec_vec *required)
+struct guest_verdict *guest_verdict_create(const struct verdict_options *options,
+                                           const event_spec_vec *required)
 {
     struct guest_verdict *verdict = NEW(struct guest_verdict);
     verdict->host = options->host;
@@ -336,7 +342,7 @@ void guest_verdict_explain_suspect(struct guest_verdict *verdict, char *text, si
         text_copy(text, size, verdict->suspicion);
         return;
     }
-    if (diagnosis.status != VPMU_MISCOUNTING) 
+    if (diagnosis.status != VPMU_MISCOUNTING)
         rules_explain_suspect(facts, &diagnosis);
     text[0] = '\0';
     write_explanation(&diagnosis, text, size);
@@ -362,9 +368,15 @@ int guest_verdict_require(struct guest_verdict *verdict, char *text, size_t size
     return rules_exit_status(diagnosis.status);
 }
 
+bool guest_verdict_has_other_cpu(struct guest_verdict *verdict)
+{
+    AUTO_FREE struct facts *facts = known_facts(verdict);
+    gather_cpu(&facts->host.machine);
+    return verdict->guest->has_host_side && machine_facts_differ_in_cpu(&facts->guest, &facts->host.machine);
+}
+
 void guest_verdict_facts(struct guest_verdict *verdict, struct facts *facts)
 {
     AUTO_FREE struct facts *known = known_facts(verdict);
     *facts = *known;
-    
 }

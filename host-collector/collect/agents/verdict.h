@@ -23,7 +23,8 @@ struct verdict_options {
 };
 
 /* `required` may be NULL or empty, and is copied. */
-struct guest_verdict *guest_verdict_create(const struct verdict_options *options, const event_spec_vec *required);
+struct guest_verdict *guest_verdict_create(const struct verdict_options *options,
+                                           const event_spec_vec *required);
 /* For `check`: each answer comes from a new probe, and the verdict is not refreshed by itself. */
 struct guest_verdict *guest_verdict_create_for_check(const struct verdict_options *options,
                                                      const struct probe_request *request);
@@ -42,8 +43,8 @@ void guest_verdict_ask(struct guest_verdict *verdict);
 const struct vpmu_state *guest_verdict_state(struct guest_verdict *verdict);
 
 /*
- * Both write "CAUSE\n  fix: ...": why a hardware event does not count, and why counts may be suspect. The second can
- * name more causes if the host has just been probed with HOST_DEPTH_FULL.
+ * Both write "CAUSE\n  fix: ...": why a hardware event does not count, and why counts may be suspect. The
+ * second can name more causes if the host has just been probed with HOST_DEPTH_FULL.
  */
 void guest_verdict_explain(struct guest_verdict *verdict, char *text, size_t size);
 void guest_verdict_explain_suspect(struct guest_verdict *verdict, char *text, size_t size);
@@ -51,6 +52,9 @@ void guest_verdict_explain_suspect(struct guest_verdict *verdict, char *text, si
 /* 0 if the required events count; else the exit status that `check` would give, with its message in `text`.
  */
 int guest_verdict_require(struct guest_verdict *verdict, char *text, size_t size);
+
+/* Whether the guest is on this host, and sees an x86 CPU of another family or model than the real one. */
+bool guest_verdict_has_other_cpu(struct guest_verdict *verdict);
 
 /* All that is known now, the host's facts included. */
 void guest_verdict_facts(struct guest_verdict *verdict, struct facts *facts);

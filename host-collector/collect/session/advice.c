@@ -1,6 +1,7 @@
 #include "collect/session/advice.h"
 
 #include "base/text.h"
+#include "model/metric_sets.h"
 
 enum {
     LIST_SIZE = 512,
@@ -31,6 +32,7 @@ static bool verdict_explains(const struct measured_vm *vm, const struct event_su
     if (event->status == EVENT_DENIED)
         return status == VPMU_DENIED;
     return event->status == EVENT_NOT_SUPPORTED && event->hardware && !event->unknown &&
+           !event->has_own_cause &&
            (status == VPMU_ABSENT || status == VPMU_PARTIAL || status == VPMU_WORKING);
 }
 
@@ -58,6 +60,37 @@ static bool list_alike(const struct measured_vm *vm, const struct event_support 
     return first == like;
 }
 
+/* The message for each event says why it is missing. */
+static void advise_on_metric_sets(struct measured_vm *vm)
+{
+    const struct metric_set *set;
+    for (size_t index = 0; (set = metric_set_at(index)); index++) {
+        char missing[LIST_SIZE] = "";
+        for (size_t i = 0; vm->watch.metric_sets & 1U << index && i < vm->support.events.count; i++)
+            if (vm->support.events.items[i].status != EVENT_COUNTED &&
+                metric_set_has(set, vm->watch.events.items[i].name))
+                TEXT_APPEND(missing, "%s%s", missing[0] ? ", " : "", vm->watch.events.items[i].name);
+        if (missing[0])
+            notices_say_once(&vm->notices, "the set \"%s\" lacks figures, because this guest cannot count %s",
+                             set->name, missing);
+    }
+}
+
+static void advise_on_cpu_model(struct measured_vm *vm)
+{
+    char names[LIST_SIZE] = "";
+    for (size_t i = 0; i < vm->support.events.count; i++)
+        if (vm->watch.events.items[i].is_for_other_cpu && vm->support.events.items[i].status == EVENT_COUNTED)
+            TEXT_APPEND(names, "%s%s", names[0] ? ", " : "", vm->watch.events.items[i].name);
+    if (names[0])
+        notices_say_once(
+            &vm->notices,
+            "%s: suspect: the VM's CPU model is not the host's, so the guest may count another event "
+            "under that name.\n  fix: run the VM with -cpu host, or give the event in raw form for the "
+            "host's CPU.",
+            names);
+}
+
 void advice_on_events(struct measured_vm *vm)
 {
     char names[LIST_SIZE], counted[LIST_SIZE], explanation[EXPLANATION_SIZE];
@@ -77,8 +110,13 @@ void advice_on_events(struct measured_vm *vm)
             TEXT_COPY(explanation, event->detail[0] ? event->detail : "the guest's kernel cannot count that");
         }
         notices_say_once(&vm->notices, "%s: %s: %s", names,
-                         event->status == EVENT_DENIED ? "denied" : "not supported", explanation);
+                         event->status == EVENT_DENIED        ? "denied"
+                         : event->status == EVENT_NOT_COUNTED ? "not counted"
+                                                              : "not supported",
+                         explanation);
     }
+    advise_on_metric_sets(vm);
+    advise_on_cpu_model(vm);
     if (uses_vpmu && guest_verdict_state(vm->verdict)->status == VPMU_BUSY) {
         guest_verdict_explain(vm->verdict, explanation, sizeof explanation);
         notices_say_once(&vm->notices, "hardware events may not be counted: %s", explanation);

@@ -1,9 +1,9 @@
 #include "collect/session/measured_vm.h"
 
-
 #include "analysis/suspect.h"
 #include "base/text.h"
 #include "collect/session/advice.h"
+#include "collect/session/guest_events.h"
 #include "wire/count_codec.h"
 
 /* A guest can cause a burst of messages, and then one for each period. */
@@ -78,6 +78,7 @@ static void on_reading(void *context, const struct wire_bytes *body, const struc
     } else if (count_decode_reading(*body, &vm->watch, &reading, &error) < 0) {
         reject_answer(vm, &error);
     } else {
+        guest_events_add_command_times(vm, &reading);
         if (vm->reading.epoch == vm->epoch)
             keep_departed_targets(&vm->reading, &reading);
         drop_reading(vm);
@@ -94,33 +95,18 @@ static void on_reading(void *context, const struct wire_bytes *body, const struc
     report_progress(vm);
 }
 
-/* A guest with no vPMU has no "cpu" PMU to look an event up in. That is not a mistake in the event's name. */
-static void excuse_core_pmu_events(struct measured_vm *vm)
-{
-    if (guest_verdict_state(vm->verdict)->status != VPMU_ABSENT)
-        return;
-    for (size_t i = 0; i < vm->support.events.count; i++) {
-        const char *name = vm->watch.events.items[i].name;
-        struct event_support *event = &vm->support.events.items[i];
-        if (event->unknown && strchr(name, '/') && (text_after(name, "cpu") || text_after(name, "armv"))) {
-            event->unknown = false;
-            event->hardware = true;
-        }
-    }
-}
-
 static void on_watching(void *context, const struct wire_bytes *body, const struct error *failure)
 {
     struct measured_vm *vm = context;
     struct error error;
-    VEC_FREE(&vm->support.events);
+    watch_reply_deinit(&vm->support);
     if (!body) {
         vm->stage = STAGE_DECLINED;
         notices_say_once(&vm->notices, "the agent will not count that: %s", failure->text);
     } else if (count_decode_watch_reply(*body, &vm->watch, &vm->support, &error) < 0) {
         reject_answer(vm, &error);
     } else {
-        excuse_core_pmu_events(vm);
+        guest_events_adopt(vm);
         if (!vm->pids_as_of_ns)
             vm->pids_as_of_ns = vm->support.time_ns;
         vm->stage = STAGE_COUNTING;
@@ -154,8 +140,8 @@ static void retire_stale_pids(struct measured_vm *vm)
             continue;
         TEXT_FORMAT(selector->argument, "%d", INT32_MAX); /* no process can have it */
         notices_say_once(&vm->notices,
-                        "the guest has booted since -p named its processes, so \"%s\" is empty from now on",
-                        selector->name);
+                         "the guest has booted since -p named its processes, so \"%s\" is empty from now on",
+                         selector->name);
     }
 }
 
@@ -163,9 +149,12 @@ static void retire_stale_pids(struct measured_vm *vm)
 static void send_watch(struct measured_vm *vm, bool replacing)
 {
     stop_counting(vm);
+    watch_reply_deinit(&vm->support);
     watch_deinit(&vm->watch);
     watch_copy(&vm->watch, wanted_watch(vm));
     retire_stale_pids(vm);
+    watch_deinit(&vm->asked);
+    watch_copy(&vm->asked, &vm->watch);
     if (vm->shared->options->no_counting || (!vm->watch.selectors.count && !replacing))
         return;
     byte_vec request = {0};
@@ -211,7 +200,7 @@ void measured_vm_agent_changed(struct measured_vm *vm)
 void measured_vm_rewatch(struct measured_vm *vm)
 {
     if (guest_agent_status(vm->guest) == AGENT_CONNECTED && vm->stage != STAGE_CHECKING &&
-        !watch_equal(&vm->watch, wanted_watch(vm)))
+        !watch_equal(&vm->asked, wanted_watch(vm)))
         send_watch(vm, true);
 }
 
@@ -243,7 +232,7 @@ static struct attribution *create_attribution(struct measured_vm *vm)
     const struct guest *guest = vm->guest;
     return attribution_create(&(struct attribution_options){
         .loop = vm->shared->options->loop,
-.beacons = fleet_beacons(guest->fleet),
+        .beacons = fleet_beacons(guest->fleet),
         .exits = vm->exits_vm,
         .pid = guest->vm.identity.pid,
         .vcpus = guest->vm.identity.vcpus,
@@ -272,13 +261,16 @@ struct measured_vm *measured_vm_create(struct session_shared *shared, struct gue
     struct measured_vm *vm = NEW(struct measured_vm);
     vm->shared = shared;
     vm->guest = guest;
-    vm->notices = (struct notices){.deliver = deliver_with_name, .context = vm, .burst = MESSAGE_BURST,
+    vm->notices = (struct notices){.deliver = deliver_with_name,
+                                   .context = vm,
+                                   .burst = MESSAGE_BURST,
                                    .period_ns = MESSAGE_PERIOD_SECONDS * NS_PER_SECOND};
     const struct verdict_options verdict = {shared->options->loop, shared->host_probe, guest, on_verdict, vm};
     vm->verdict = guest_verdict_create(&verdict, &shared->options->measure->required);
     if (!guest->has_host_side)
         return vm;
-    /* Exits first: the broker answers in order, so their vCPUs are known by the time that the host side is ready. */
+    /* Exits first: the broker answers in order, so their vCPUs are known by the time that the host side is
+     * ready. */
     if (shared->exits)
         start_counting_exits(vm);
     vm->host_vm = host_vm_create(shared->host, &guest->vm, report_progress, vm);
@@ -295,8 +287,9 @@ void measured_vm_destroy(struct measured_vm *vm)
     if (vm->host_vm)
         host_vm_destroy(vm->host_vm);
     drop_reading(vm);
+    watch_deinit(&vm->asked);
     watch_deinit(&vm->watch);
-    VEC_FREE(&vm->support.events);
+    watch_reply_deinit(&vm->support);
     host_probe_forget(vm->shared->host_probe, vm);
     notices_deinit(&vm->notices);
     free(vm);
@@ -312,7 +305,7 @@ void measured_vm_begin_tick(struct measured_vm *vm, bool last)
     bool has_asked_for_timeline = vm->exits && vm->attribution && attribution_ask(vm->attribution);
     /* A guest that still owes a reading is not asked again, nor waited for, until the end. */
     vm->awaits_reading = vm->stage == STAGE_COUNTING && (last || !vm->reads_waiting) &&
-                  link_call(vm->guest->link, METHOD_READ, NULL, on_reading, vm) == 0;
+                         link_call(vm->guest->link, METHOD_READ, NULL, on_reading, vm) == 0;
     vm->reads_waiting += vm->awaits_reading;
     vm->awaits_timeline = has_asked_for_timeline && vm->awaits_reading;
 }
@@ -351,14 +344,15 @@ struct vm_sample measured_vm_sample(struct measured_vm *vm)
         .vpmu = *guest_verdict_state(vm->verdict),
         .guest = guest,
         .host = vm->host_vm ? host_vm_reading(vm->host_vm) : NULL,
-        .exits = vm->exits && vm->attribution ? attribution_finish(vm->attribution, vm->exits, guest) : vm->exits,
+        .exits =
+            vm->exits && vm->attribution ? attribution_finish(vm->attribution, vm->exits, guest) : vm->exits,
     };
 }
 
 static bool has_suspect_count(const struct target_snapshot *target)
 {
     VEC_EACH(event, &target->events)
-        if (event->count.status == EVENT_SUSPECT)
+        if (event->count.status == EVENT_SUSPECT && !event->is_for_other_cpu)
             return true;
     return false;
 }

@@ -1,11 +1,11 @@
 /* One guest in a session: its host side, its verdict, and what its agent counts. */
 #pragma once
 
+#include "base/backoff.h"
 #include "collect/agents/verdict.h"
 #include "collect/exits/attribution.h"
 #include "collect/exits/exits.h"
 #include "collect/session/session.h"
-#include "base/backoff.h"
 #include "collect/vmm/host.h"
 #include "wire/envelope_codec.h"
 
@@ -15,7 +15,7 @@ struct session_shared {
     const struct watch *watch; /* the command line's */
     struct host_source *host;
     struct exits_source *exits; /* NULL with --exits off */
-    
+
     struct host_probe *host_probe;
     struct notices messages;     /* to the user */
     struct notices host_notices; /* about the host side; held until the measurement starts */
@@ -47,9 +47,10 @@ struct measured_vm {
     struct notices notices; /* each gets the VM's name before it */
 
     enum measured_vm_stage stage;
-    bool was_away;  /* the user has been told that the agent is not there */
-    bool suspected; /* its counts have been suspect */
-    struct watch watch;
+    bool was_away;      /* the user has been told that the agent is not there */
+    bool suspected;     /* its counts have been suspect */
+    struct watch asked; /* as it was sent */
+    struct watch watch; /* the same, with the events that the agent has made of its patterns */
     struct watch_reply support;
     uint64_t pids_as_of_ns;          /* by the guest's clock, when its agent first looked for those of -p */
     bool matched[WATCH_TARGETS_MAX]; /* by selector */
@@ -79,4 +80,3 @@ bool measured_vm_host_is_ready(const struct measured_vm *vm);
 void measured_vm_begin_tick(struct measured_vm *vm, bool last);
 struct vm_sample measured_vm_sample(struct measured_vm *vm);
 void measured_vm_end_tick(struct measured_vm *vm, const struct vm_snapshot *interval);
-

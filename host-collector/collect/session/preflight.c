@@ -6,7 +6,8 @@
 #include "perf/event.h"
 
 /* People pass QEMU's pid to -p, as they would to perf. Returns whether they did. */
-static bool notice_vmm_pids(struct notices *messages, const struct selector *selector, const struct fleet *fleet)
+static bool notice_vmm_pids(struct notices *messages, const struct selector *selector,
+                            const struct fleet *fleet)
 {
     int_vec pids = {0};
     selector_pids(selector, &pids, NULL);
@@ -14,7 +15,8 @@ static bool notice_vmm_pids(struct notices *messages, const struct selector *sel
     VEC_EACH(pid, &pids) {
         const struct vm_process *vm = vm_process_find(fleet_host_vms(fleet), (uint32_t)*pid);
         if (vm)
-            notices_say(messages,
+            notices_say(
+                messages,
                 "-p takes pids inside a guest, and on this host %d is the VM %s; to choose that VM, use "
                 "--vm pid:%d",
                 *pid, vm->identity.name, *pid);
@@ -34,8 +36,8 @@ static int check_pids(struct session_shared *shared, const struct fleet *fleet)
             continue;
         if (!noticed)
             notices_say(&shared->messages,
-                      "-p needs exactly one guest, and there are %zu; give one --vm or one --agent",
-                      fleet_count(fleet));
+                        "-p needs exactly one guest, and there are %zu; give one --vm or one --agent",
+                        fleet_count(fleet));
         return STATUS_USAGE;
     }
     return STATUS_OK;
@@ -63,21 +65,28 @@ static struct measured_vm *measured_vm_at(const struct fleet *fleet, size_t inde
 
 /*
  * Only a name that neither this machine nor any guest knows is the user's mistake. With no guest to ask, a
- * tracepoint or a PMU's event gets the benefit of the doubt.
+ * tracepoint, a PMU's event or a vendor's gets the benefit of the doubt.
  */
 static int check_event_name(struct session_shared *shared, const struct fleet *fleet, size_t event)
 {
     const char *name = shared->watch->events.items[event].name, *guests_word = NULL;
+    char key[EVENT_NAME_SIZE];
+    event_name_key(name, key);
     for (size_t i = 0; i < fleet_count(fleet); i++) {
-        const struct watch_reply *support = &measured_vm_at(fleet, i)->support;
-        if (event >= support->events.count)
+        const struct measured_vm *vm = measured_vm_at(fleet, i);
+        const struct event_spec *counted = event_specs_find(&vm->watch.events, key);
+        if (!vm->support.events.count)
             continue;
-        if (!support->events.items[event].unknown)
+        /* A pattern that is gone has been expanded. */
+        const struct event_support *support =
+            counted ? &vm->support.events.items[counted - vm->watch.events.items] : NULL;
+        if (!support || !support->unknown)
             return STATUS_OK;
-        guests_word = support->events.items[event].detail;
+        guests_word = support->detail;
     }
     struct error error;
-    if ((!guests_word && strpbrk(name, ":/")) || perf_check_name(name, &error) == PERF_NAME_KNOWN)
+    if ((!guests_word && (strpbrk(name, ":/") || event_name_is_for_cpu(name))) ||
+        perf_check_name(name, &error) == PERF_NAME_KNOWN)
         return STATUS_OK;
     notices_say(&shared->messages, "%s", guests_word && guests_word[0] ? guests_word : error.text);
     return STATUS_USAGE;

@@ -24,13 +24,13 @@ enum {
 };
 
 enum session_phase {
-    PHASE_SCANNING, /* for the first scan */
-    PHASE_ATTACHING, /* for the guests to settle */
+    PHASE_SCANNING,   /* for the first scan */
+    PHASE_ATTACHING,  /* for the guests to settle */
     PHASE_STARTING,   /* for the command's holds */
     PHASE_COLLECTING, /* in a tick, for the readings */
     PHASE_RESTING,    /* between ticks */
     PHASE_EXPLAINING, /* for the host's facts, to explain suspect counts */
-    PHASE_ENDING, /* for the command's holds */
+    PHASE_ENDING,     /* for the command's holds */
     PHASE_REAPING,    /* for COMMAND to end */
     PHASE_DONE,
 };
@@ -98,8 +98,10 @@ static uint64_t in_ms(uint64_t ms)
 static void reap(struct session *session)
 {
     if (child_is_running(session->options.command)) {
-        notices_say(&session->shared.messages, "stopping %s, which is still running", session->options.command->program);
-        broker_call(session->options.broker, (struct broker_request){.kind = REQUEST_STOP_COMMAND}, NULL, NULL);
+        notices_say(&session->shared.messages, "stopping %s, which is still running",
+                    session->options.command->program);
+        broker_call(session->options.broker, (struct broker_request){.kind = REQUEST_STOP_COMMAND}, NULL,
+                    NULL);
     }
     enter(session, PHASE_REAPING, in_ms(COMMAND_END_LIMIT_MS));
 }
@@ -156,7 +158,8 @@ static void begin_tick(struct session *session)
 static int launch_command(struct session *session, struct error *error)
 {
     if (!session->options.measure->filter.local)
-        notices_say(&session->shared.messages, "running %s on this host, not in a guest", session->options.command->program);
+        notices_say(&session->shared.messages, "running %s on this host, not in a guest",
+                    session->options.command->program);
     return child_launch(session->options.command, error);
 }
 
@@ -317,7 +320,7 @@ static void on_signal(uv_signal_t *handle, int number)
     if (number != SIGCHLD) {
         /* A closing terminal sends SIGHUP more than once. */
         session->is_abandoned |= number != SIGHUP && (session->options.endless || session->signalled ||
-                                                 session->phase == PHASE_ENDING);
+                                                      session->phase == PHASE_ENDING);
         session->signalled = true;
         session_stop(session);
     } else if (!child_is_running(session->options.command) && session->options.command->ended) {
@@ -397,7 +400,7 @@ static struct exits_options exits_options_of(const struct measure_options *measu
 int session_plan(struct broker_plan *plan, const struct measure_options *measure, struct error *error)
 {
     fleet_plan(plan, &measure->filter);
-    if (host_source_plan(plan, &measure->host_events, error) < 0)
+    if (host_source_plan(plan, &measure->host_events, !measure->host_events_given, error) < 0)
         return -1;
     if (plan->allows[REQUEST_SCAN])
         host_probe_plan(plan, NULL);
@@ -485,7 +488,7 @@ void session_destroy(struct session *session)
     notices_deinit(&session->shared.advice);
     tick_deinit(&session->tick);
     watch_deinit(&session->watch);
-    
+
     free(session);
 }
 
@@ -495,8 +498,8 @@ bool session_run(struct session *session, int *status)
     uv_run(session->options.loop, UV_RUN_DEFAULT);
     *status = session->failure ? session->failure : session->options.command->status;
     if (child_is_running(session->options.command)) {
-        notices_say(&session->shared.messages, "%s has not stopped; it is pid %d", session->options.command->program,
-                  session->options.command->pid);
+        notices_say(&session->shared.messages, "%s has not stopped; it is pid %d",
+                    session->options.command->program, session->options.command->pid);
         *status = STATUS_FAILED;
     }
     return !session->failure;

@@ -4,11 +4,13 @@
 
 #include "base/backoff.h"
 #include "base/file.h"
+#include "base/proc.h"
 #include "base/scope.h"
 #include "base/text.h"
 #include "collect/vmm/host_events.h"
 #include "collect/vmm/host_times.h"
 #include "collect/vmm/throttle.h"
+#include "perf/catalog.h"
 #include "perf/counter.h"
 
 /* A survey reads files of every thread, so it is done ever less often while a VM stays as it is. */
@@ -36,6 +38,8 @@ struct host_source {
     bool per_vcpu;
     bool has_read_mounts;
     struct cgroup_mount cgroups;
+    bool has_probed;
+    struct host_counters counters;
 };
 
 struct host_vm {
@@ -87,25 +91,32 @@ static int encode_event(const char *name, struct host_event *event, struct error
     return 0;
 }
 
-static bool has_event(const struct broker_plan *plan, const char *name)
+int host_source_plan(struct broker_plan *plan, const event_spec_vec *events, bool are_default,
+                     struct error *error)
 {
-    VEC_EACH(event, &plan->host_events)
-        if (text_equal(event->name, name))
-            return true;
-    return false;
-}
-
-int host_source_plan(struct broker_plan *plan, const event_spec_vec *events, struct error *error)
-{
-    VEC_EACH(spec, events)
-        if (!has_event(plan, spec->name) && encode_event(spec->name, VEC_ADD(&plan->host_events), error) < 0)
-            return -1;
+    const struct perf_machine machine = perf_this_machine();
+    event_spec_vec expanded = *events;
+    VEC_UNSHARE(&expanded);
+    perf_expand_patterns(&machine, &expanded);
+    int result = 0;
+    bool needs_pmu = false;
+    for (size_t i = 0; result == 0 && i < expanded.count; i++) {
+        struct host_event *event = VEC_ADD(&plan->host_events);
+        event->is_default = are_default;
+        result = encode_event(expanded.items[i].name, event, error);
+        needs_pmu |= event->encoding.hardware;
+    }
+    VEC_FREE(&expanded);
+    if (result < 0)
+        return -1;
     /* Without discovery no guest has a host side. */
     bool has_vms = plan->allows[REQUEST_SCAN];
     plan->allows[REQUEST_SURVEY_THREADS] = plan->allows[REQUEST_LIST_THREADS] = has_vms;
     plan->allows[REQUEST_OPEN_TASKS] = plan->allows[REQUEST_OPEN_SCHEDSTAT] = has_vms;
     plan->allows[REQUEST_READ_CGROUP] = has_vms;
+    plan->allows[REQUEST_OPEN_TASK_CLOCK] = has_vms && proc_has_tickless_cpus();
     plan->allows[REQUEST_OPEN_HOST_EVENT] = has_vms && events->count;
+    plan->allows[REQUEST_PROBE_HOST_COUNTERS] = has_vms && needs_pmu;
     return 0;
 }
 
@@ -260,6 +271,27 @@ static void open_tasks(struct host_vm *vm)
         start_survey(vm, count_threads(vm));
 }
 
+static const struct host_counters *probe_counters(struct host_source *source)
+{
+    if (source->has_probed)
+        return &source->counters;
+    source->has_probed = true;
+    source->counters.free = -1;
+    struct broker_message reply = {0};
+    if (broker_get_plan(source->broker)->allows[REQUEST_PROBE_HOST_COUNTERS] &&
+        broker_call(source->broker, (struct broker_request){.kind = REQUEST_PROBE_HOST_COUNTERS}, &reply,
+                    NULL) == 0 &&
+        reply.data.count == sizeof source->counters)
+        memcpy(&source->counters, reply.data.items, sizeof source->counters);
+    broker_message_deinit(&reply);
+    return &source->counters;
+}
+
+void host_vm_leave_counters(struct host_vm *vm, size_t for_guest)
+{
+    host_events_leave_counters(vm->events, for_guest);
+}
+
 struct host_vm *host_vm_create(struct host_source *source, const struct vm_process *process,
                                void (*surveyed)(void *context), void *context)
 {
@@ -273,7 +305,7 @@ struct host_vm *host_vm_create(struct host_source *source, const struct vm_proce
     vm->cgroup_tid = (pid_t)vm->vmm.pid;
     figures_clear_named(SOURCE_HOST, &vm->reading);
     vm->times = host_times_create(&vm->vmm, source->notices);
-    vm->events = host_events_create(&vm->vmm, source->notices);
+    vm->events = host_events_create(&vm->vmm, probe_counters(source), source->notices);
     open_tasks(vm);
     return vm;
 }

@@ -7,6 +7,7 @@
 #include "base/backoff.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "perf/counter.h"
 
 struct schedstat {
     uint64_t run_ns, wait_ns, timeslices;
@@ -17,8 +18,12 @@ struct timed_thread {
     int fd;                 /* its schedstat, or -1 */
     struct schedstat start; /* when measuring began; zeroes for a thread made later */
     struct schedstat last;
-    bool needs_start; /* it was there when measuring began, and has not been read yet */
-    bool is_unread;   /* its schedstat could not be opened, or the last read of it met a shortage */
+    /* With nohz_full, a vCPU's run time comes from a task-clock event, which is never behind. */
+    bool has_clock;
+    int clock_fd;
+    uint64_t before_clock_ns, clock_ns; /* what it ran from `start` until the event was opened, and since */
+    bool needs_start;                   /* it was there when measuring began, and has not been read yet */
+    bool is_unread; /* its schedstat could not be opened, or the last read of it met a shortage */
 };
 
 struct host_times {
@@ -64,6 +69,8 @@ static void close_thread(struct timed_thread *thread)
 {
     if (thread->fd >= 0)
         close(thread->fd);
+    if (thread->fd >= 0 && thread->has_clock)
+        close(thread->clock_fd);
     thread->fd = -1;
 }
 
@@ -81,6 +88,9 @@ static void sample(struct timed_thread *thread)
 {
     if (thread->fd < 0)
         return;
+    struct perf_value clock;
+    if (thread->has_clock && perf_read(thread->clock_fd, &clock) == 0)
+        thread->clock_ns = clock.raw;
     char text[96], *next;
     ssize_t size = pread(thread->fd, text, sizeof text - 1, 0);
     thread->is_unread = size < 0 && errno_is_transient(errno);
@@ -111,6 +121,20 @@ static void open_thread(struct host_times *times, struct timed_thread *thread)
     sample(thread);
 }
 
+static void open_clock(struct host_times *times, struct timed_thread *thread)
+{
+    if (thread->has_clock || thread->fd < 0 ||
+        !broker_get_plan(times->vmm->broker)->allows[REQUEST_OPEN_TASK_CLOCK])
+        return;
+    struct error error;
+    thread->clock_fd = host_vmm_open(times->vmm, REQUEST_OPEN_TASK_CLOCK, thread->is.tid, &error);
+    thread->has_clock = thread->clock_fd >= 0;
+    thread->before_clock_ns = quantity_rise(thread->start.run_ns, thread->last.run_ns);
+    if (!thread->has_clock && error.code != ESRCH)
+        notices_say_once(times->notices,
+                         "this host has nohz_full, so vCPU run times can be a second behind: %s", error.text);
+}
+
 static struct timed_thread *find_thread(const struct host_times *times, pid_t tid)
 {
     VEC_EACH(thread, &times->threads) {
@@ -139,6 +163,8 @@ static void follow_thread(struct host_times *times, const struct surveyed_thread
         open_thread(times, thread);
     if (seen->role == THREAD_OTHER)
         close_thread(thread);
+    else if (seen->role == THREAD_VCPU)
+        open_clock(times, thread);
 }
 
 static bool has_unread_thread(const struct host_times *times)
@@ -239,7 +265,7 @@ void host_times_report(struct host_times *times, bool per_vcpu, struct host_read
     if (!times->vcpus_known || has_unread_thread(times))
         return;
 
-    uint64_t workers_ns = 0;
+    uint64_t workers_ns = 0, scheduled_ns = 0; /* the second is the vCPUs' part of the process's clock */
     size_t unnumbered = 0;
     bool vcpu_left = false;
     reading->vcpu_run_ns = reading->vcpu_wait_ns = reading->vcpu_timeslices = 0;
@@ -251,6 +277,9 @@ void host_times_report(struct host_times *times, bool per_vcpu, struct host_read
         if (thread->is.role != THREAD_VCPU)
             continue;
         vcpu_left |= thread->fd >= 0;
+        scheduled_ns += risen.run_ns;
+        if (thread->has_clock)
+            risen.run_ns = thread->before_clock_ns + thread->clock_ns;
         reading->vcpu_run_ns += risen.run_ns;
         reading->vcpu_wait_ns += risen.wait_ns;
         reading->vcpu_timeslices += risen.timeslices;
@@ -263,7 +292,7 @@ void host_times_report(struct host_times *times, bool per_vcpu, struct host_read
     VEC_SORT(&reading->by_vcpu, compare_vcpus);
 
     if (times->process_start_ns != UNMEASURED) {
-        times->reported_vmm_ns = other_threads_ns(times, reading->vcpu_run_ns);
+        times->reported_vmm_ns = other_threads_ns(times, scheduled_ns);
         reading->vmm_run_ns = times->reported_vmm_ns + workers_ns;
     }
     /* A thread takes its times with it, so what an ended VM did since the last read is not known. */

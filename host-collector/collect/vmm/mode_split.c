@@ -45,6 +45,21 @@ static void add_reading(struct reading *total, struct reading step, bool unseen)
     total->unscheduled_ns = quantity_add(total->unscheduled_ns, step.unscheduled_ns);
 }
 
+void mode_split_add_thread_apart(struct mode_split *step, struct mode_split_last *last,
+                                 struct perf_value both, struct perf_value guest)
+{
+    struct reading whole = {0}, part = {0};
+    perf_fold(&whole, &last->host, both);
+    perf_fold(&part, &last->guest, guest);
+    /* Host mode is known only as well as the less complete of the two. */
+    whole.running_ns = MIN(whole.running_ns, part.running_ns);
+    whole.unscheduled_ns = MAX(whole.unscheduled_ns, part.unscheduled_ns);
+    whole.raw = quantity_rise(part.raw, whole.raw);
+    whole.scaled = quantity_rise(part.scaled, whole.scaled);
+    add_reading(&step->guest, part, false);
+    add_reading(&step->host, whole, false);
+}
+
 /*
  * Turns by the clock are a fair sample of the time. Less than a turn's share means that others held the
  * counters, such as the guest while its measured work ran, and the time that is left says nothing of that.

@@ -23,6 +23,10 @@ bool mode_split_breaks_when_multiplexed(const char *machine, const char *release
 void mode_split_add_thread(struct mode_split *step, struct mode_split_last *last, struct perf_value both,
                            struct perf_value guest, bool exact_only);
 
+/* The same for two counters that ran at different times. Each is scaled before they are subtracted. */
+void mode_split_add_thread_apart(struct mode_split *step, struct mode_split_last *last,
+                                 struct perf_value both, struct perf_value guest);
+
 /*
  * Adds one read of all the threads to the total. What one thread did says nothing about another, so a step
  * with more than a little unseen time is unseen as a whole. Returns false if, with it, most of the total is.

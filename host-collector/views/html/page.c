@@ -40,10 +40,10 @@ static int by_findings(const void *left, const void *right)
 static bool may_have(enum figure_id column, const struct vm_snapshot *vm,
                      const struct target_snapshot *target)
 {
-    if (column != FIGURE_ipc)
+    if (column != FIGURE_ipc || !target)
         return !isnan(figure_rate(column, vm, target));
     VEC_EACH(event, &target->events)
-        if (event->count.running_ns && derived_event_is(event->name, "cycles"))
+        if (event->count.running_ns && derived_event_is(event, "cycles"))
             return true;
     return false;
 }

@@ -246,6 +246,8 @@ void family_write(const struct family *family, const struct vm_metrics *vm, stru
         VEC_EACH(event, &vm->events) {
             write_host_event(family, &event->guest, "guest", series);
             write_host_event(family, &event->host, "host", series);
+            if (event->is_unsplit)
+                write_host_event(family, &event->both, "both", series);
         }
     } else if (family->of_reason && vm->has_exits) {
         VEC_EACH(reason, &vm->reasons) {

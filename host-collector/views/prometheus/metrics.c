@@ -31,6 +31,11 @@ int metrics_check_watch(const struct watch *watch, struct error *error)
         if (selector->kind == TARGET_TOP)
             return error_set(error, "--top is not for serve: guests would choose the labels, and make series "
                                     "without end. Name the targets");
+    VEC_EACH(event, &watch->events)
+        if (event_name_is_pattern(event->name) && !text_after(event->name, EVENT_TOPDOWN))
+            return error_set(error,
+                             "%s is not for serve: guests would choose the labels. Name the tracepoints",
+                             event->name);
     if (watch->per_process)
         return error_set(error, "--per-process is not for serve, whose series have no pid labels");
     if (watch->selectors.count * watch->events.count > METRICS_TARGET_EVENTS_MAX)
@@ -99,10 +104,36 @@ static struct event_metrics carried_event(const struct target_metrics *old, cons
     return new_event(name);
 }
 
+static void add_if_topdown(struct target_metrics *target, const struct event_metrics *event)
+{
+    VEC_EACH(known, &target->events)
+        if (text_equal(known->name, event->name))
+            return;
+    if (event_name_matches(target->topdown, event->name))
+        VEC_PUSH(&target->events, *event);
+}
+
 static void clear_figures(uint64_t figures[FIGURE_COUNT])
 {
     for (size_t id = 0; id < FIGURE_COUNT; id++)
         figures[id] = UNMEASURED;
+}
+
+/* Which events top-down takes is known only from a guest's first reading. */
+static void follow_events(struct target_metrics *target, const struct target_metrics *old,
+                          const struct watch *watch)
+{
+    target->topdown[0] = '\0';
+    VEC_EACH(event, &watch->events) {
+        char key[EVENT_NAME_SIZE];
+        event_name_key(event->name, key);
+        if (text_after(event->name, EVENT_TOPDOWN))
+            TEXT_COPY(target->topdown, event->name);
+        else
+            VEC_PUSH(&target->events, carried_event(old, key));
+    }
+    for (size_t i = 0; old && i < old->events.count; i++)
+        add_if_topdown(target, &old->events.items[i]);
 }
 
 static void follow_watch(struct vm_metrics *vm, const struct watch *watch)
@@ -120,8 +151,7 @@ static void follow_watch(struct vm_metrics *vm, const struct watch *watch)
             target->watched_ns = target->exits = UNMEASURED;
             clear_figures(target->figures);
         }
-        VEC_EACH(event, &watch->events)
-            VEC_PUSH(&target->events, carried_event(old, event->name));
+        follow_events(target, old, watch);
     }
     targets_deinit(&before);
 }
@@ -206,6 +236,10 @@ static void add_target(struct target_metrics *target, const struct target_snapsh
     add_figures(target->figures, NULL, span);
     add_to(&target->watched_ns, span->span_ns);
 
+    for (size_t i = 0; target->topdown[0] && i < span->events.count; i++) {
+        const struct event_metrics event = new_event(span->events.items[i].name);
+        add_if_topdown(target, &event);
+    }
     VEC_EACH(event, &target->events) {
         const struct event_count *counted = event_counts_find(&span->events, event->name);
         if (counted)
@@ -237,7 +271,7 @@ static struct host_event_metrics *host_event_of(struct vm_metrics *vm, const cha
         if (text_equal(event->guest.name, name))
             return event;
     struct host_event_metrics *event = VEC_ADD(&vm->events);
-    event->guest = event->host = new_event(name);
+    event->guest = event->host = event->both = new_event(name);
     return event;
 }
 
@@ -260,6 +294,8 @@ static void add_host(struct vm_metrics *vm, const struct host_snapshot *host)
         struct host_event_metrics *event = host_event_of(vm, counted->name);
         add_count(&event->guest, &counted->guest);
         add_count(&event->host, &counted->host);
+        add_count(&event->both, &counted->both);
+        event->is_unsplit = counted->is_unsplit;
     }
     VEC_EACH(times, &host->by_vcpu) {
         struct vcpu_metrics *vcpu = vcpu_of(vm, times->vcpu);

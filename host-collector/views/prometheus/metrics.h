@@ -31,10 +31,12 @@ struct target_metrics {
     uint64_t figures[FIGURE_COUNT];
     uint64_t watched_ns, incomplete_intervals, exits;
     VEC(struct event_metrics) events;
+    char topdown[EVENT_NAME_SIZE]; /* the watch's pattern for top-down's events, or empty */
 };
 
 struct host_event_metrics {
-    struct event_metrics guest, host;
+    struct event_metrics guest, host, both;
+    bool is_unsplit;
 };
 
 struct vcpu_metrics {

@@ -67,12 +67,23 @@ static void write_number(const struct csv_rows *rows, const char *metric, uint64
     write_judged(rows, metric, value, unit, "", NAN);
 }
 
+static void write_event(const struct csv_rows *rows, const struct event_count *event)
+{
+    const char *status = event_status_name(event->count.status);
+    const char *unit = derived_event_is_time(event) ? "ns" : event->unit.name[0] ? event->unit.name : "count";
+    if (event->unit.scale > 0 && event->count.value != UNMEASURED) {
+        char value[TEXT_NUMBER_SIZE];
+        TEXT_FORMAT(value, "%.15g", (double)event->count.value * event->unit.scale);
+        write_row(rows, event->name, value, unit, status, event->count.coverage);
+    } else {
+        write_judged(rows, event->name, event->count.value, unit, status, event->count.coverage);
+    }
+}
+
 static void write_events(const struct csv_rows *rows, const event_count_vec *events)
 {
     VEC_EACH(event, events)
-        write_judged(rows, event->name, event->count.value,
-                     derived_event_is_time(event->name) ? "ns" : "count",
-                     event_status_name(event->count.status), event->count.coverage);
+        write_event(rows, event);
     struct derived_figure figures[DERIVED_FIGURES_MAX];
     size_t count = derived_figures(events, figures);
     for (size_t i = 0; i < count; i++) {
@@ -133,10 +144,11 @@ static void write_host(FILE *file, const struct vm_snapshot *vm)
     if (vm->vm.state != VM_STATE_UNKNOWN)
         write_judged(&rows, "paused", vm->vm.state == VM_STATE_PAUSED, "flag", vm_state_name(vm->vm.state),
                      NAN);
-    for (int guest_mode = 1; guest_mode >= 0; guest_mode--) {
+    static const char *const scopes[HOST_MODE_COUNT] = {"guest-mode", "host-mode", "both-modes"};
+    for (enum host_mode mode = 0; mode < HOST_MODE_COUNT; mode++) {
         event_count_vec events = {0};
-        derived_host_events(&vm->host, guest_mode, &events);
-        rows.scope = guest_mode ? "guest-mode" : "host-mode";
+        derived_host_events(&vm->host, mode, &events);
+        rows.scope = scopes[mode];
         write_events(&rows, &events);
         VEC_FREE(&events);
     }

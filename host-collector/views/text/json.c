@@ -82,8 +82,14 @@ static json_t *json_of_count(const struct count *count)
 static json_t *json_of_events(const event_count_vec *events)
 {
     json_t *object = json_object();
-    VEC_EACH(event, events)
-        json_object_set_new(object, event->name, json_of_count(&event->count));
+    VEC_EACH(event, events) {
+        json_t *count = json_of_count(&event->count);
+        if (event->unit.scale > 0)
+            json_object_set_new(count, "scale", json_real(event->unit.scale));
+        if (event->unit.name[0])
+            json_object_set_new(count, "unit", json_of_text(event->unit.name));
+        json_object_set_new(object, event->name, count);
+    }
     return object;
 }
 
@@ -160,9 +166,10 @@ static json_t *json_of_host(const struct vm_snapshot *vm)
     const struct host_snapshot *host = &vm->host;
     json_t *events = json_object();
     VEC_EACH(event, &host->events)
-        json_object_set_new(
-            events, event->name,
-            json_pack("{so so}", "guest", json_of_count(&event->guest), "host", json_of_count(&event->host)));
+        json_object_set_new(events, event->name,
+                            json_pack("{so so so*}", "guest", json_of_count(&event->guest), "host",
+                                      json_of_count(&event->host), "both",
+                                      event->is_unsplit ? json_of_count(&event->both) : NULL));
     json_t *object = json_pack("{so}", "seconds", json_of_seconds(vm_snapshot_timed_ns(vm)));
     FIGURES_EACH(figure, SHOWN_IN_DATA, false)
         add_figure(object, figure, vm, NULL);

@@ -38,8 +38,13 @@ static const char *format_count(const struct event_count *event, char text[TEXT_
         return "<denied>";
     if (event->count.value == UNMEASURED)
         return "<not counted>";
-    return derived_event_is_time(event->name) ? format_ms(event->count.value, text)
-                                              : text_thousands(event->count.value, text);
+    if (event->unit.scale > 0) {
+        double value = (double)event->count.value * event->unit.scale;
+        text_format(text, TEXT_NUMBER_SIZE, value >= 1 && value < 1e15 ? "%.2f" : "%.3g", value);
+        return text;
+    }
+    return derived_event_is_time(event) ? format_ms(event->count.value, text)
+                                        : text_thousands(event->count.value, text);
 }
 
 static void describe_count(const struct event_count *event, const event_count_vec *events, uint64_t span_ns,
@@ -47,7 +52,9 @@ static void describe_count(const struct event_count *event, const event_count_ve
 {
     remark[0] = '\0';
     if (event->count.status == EVENT_SUSPECT) {
-        text_copy(remark, REMARK_SIZE, "suspect: the vPMU's number is not believable");
+        text_copy(remark, REMARK_SIZE,
+                  event->is_for_other_cpu ? "suspect: it is encoded for another CPU model than the host's"
+                                          : "suspect: the vPMU's number is not believable");
         return;
     }
     if (event->count.value == UNMEASURED || span_ns == 0 || span_ns == UNMEASURED)
@@ -60,7 +67,9 @@ static void describe_count(const struct event_count *event, const event_count_ve
                         figure->estimate ? "~" : "", figure->value * (figure->is_share ? 100 : 1),
                         figure->is_share ? "%" : "", figure->label);
     char rate[FIGURE_TEXT_SIZE];
-    if (derived_event_is_time(event->name))
+    if (event->unit.scale > 0 || derived_event_is(event, "duration_time"))
+        remark[0] = '\0';
+    else if (derived_event_is_time(event))
         text_format(remark, REMARK_SIZE, "%.3f CPUs", derived_ratio(event->count.value, span_ns));
     else if (!remark[0])
         text_format(remark, REMARK_SIZE, "%s/s",
@@ -76,8 +85,9 @@ static void write_events(FILE *file, const event_count_vec *events, uint64_t spa
         char value[TEXT_NUMBER_SIZE], name[EVENT_NAME_SIZE + 16], remark[REMARK_SIZE];
         TEXT_FORMAT(name, "%s%s", event->name, suffix);
         describe_count(event, events, span_ns, remark);
-        bool in_ms = derived_event_is_time(event->name) && event->count.value != UNMEASURED;
-        write_line(file, format_count(event, value), in_ms ? "ms" : "", name, remark);
+        const char *unit = derived_event_is_time(event) ? "ms" : event->unit.name;
+        write_line(file, format_count(event, value), event->count.value == UNMEASURED ? "" : unit, name,
+                   remark);
     }
 }
 
@@ -105,7 +115,7 @@ static void write_processes(FILE *file, const struct target_snapshot *target)
             char number[TEXT_NUMBER_SIZE], cell[TEXT_NUMBER_SIZE + 8] = "-";
             if (part && part->count.value != UNMEASURED)
                 TEXT_FORMAT(cell, "%s%s%s%s", part->count.status == EVENT_SCALED ? "~" : "",
-                            format_count(part, number), derived_event_is_time(part->name) ? " ms" : "",
+                            format_count(part, number), derived_event_is_time(part) ? " ms" : "",
                             part->count.status == EVENT_SUSPECT ? "?" : "");
             fprintf(file, " %*s", process_column_width(event->name), cell);
         }
@@ -180,10 +190,11 @@ static void write_host(FILE *file, const struct vm_snapshot *vm)
     fputs("\n  The whole VM, from the host:\n", file);
     FIGURES_EACH(figure, SHOWN_IN_TEXT, false)
         write_figure(file, figure, vm, NULL);
-    for (int guest_mode = 1; guest_mode >= 0; guest_mode--) {
+    static const char *const suffixes[HOST_MODE_COUNT] = {", guest mode", ", host mode", ", both modes"};
+    for (enum host_mode mode = 0; mode < HOST_MODE_COUNT; mode++) {
         event_count_vec events = {0};
-        derived_host_events(&vm->host, guest_mode, &events);
-        write_events(file, &events, vm->span_ns, guest_mode ? ", guest mode" : ", host mode");
+        derived_host_events(&vm->host, mode, &events);
+        write_events(file, &events, vm->span_ns, suffixes[mode]);
         VEC_FREE(&events);
     }
     if (vm->host.by_vcpu.count)

@@ -21,9 +21,10 @@ enum style draw_vpmu_style(enum vpmu_status status)
     return status == VPMU_MISCOUNTING ? STYLE_BAD : STYLE_WARNING;
 }
 
-void draw_rate(struct canvas *canvas, const char *event, const struct count *count, uint64_t span_ns)
+void draw_rate(struct canvas *canvas, const struct event_count *event, uint64_t span_ns)
 {
-    double rate = derived_per_second(count->value, span_ns);
+    const struct count *count = &event->count;
+    double rate = derived_per_second(count->value, span_ns) * (event->unit.scale > 0 ? event->unit.scale : 1);
     char text[FIGURE_TEXT_SIZE];
     const char *mark = count->status == EVENT_SCALED ? "~" : "";
     if (isnan(rate) || count->status == EVENT_SUSPECT)
@@ -31,7 +32,8 @@ void draw_rate(struct canvas *canvas, const char *event, const struct count *cou
     else if (derived_event_is_time(event))
         canvas_print(canvas, STYLE_PLAIN, "%s%s CPUs", mark, figure_format(UNIT_CPUS, rate / 1e9, text));
     else
-        canvas_print(canvas, STYLE_PLAIN, "%s%s/s", mark, figure_format(UNIT_PER_SECOND, rate, text));
+        canvas_print(canvas, STYLE_PLAIN, "%s%s%s%s/s", mark, figure_format(UNIT_PER_SECOND, rate, text),
+                     event->unit.name[0] ? " " : "", event->unit.name);
     if (count->status == EVENT_SCALED)
         canvas_print(canvas, STYLE_DIM, " (from %.0f%%)", floor(100 * count->coverage));
 }

@@ -22,7 +22,7 @@ enum {
 enum style draw_agent_style(enum agent_status status);
 enum style draw_vpmu_style(enum vpmu_status status);
 /* A count as a rate, with "~" before an estimate; or its status, where it has no number to believe. */
-void draw_rate(struct canvas *canvas, const char *event, const struct count *count, uint64_t span_ns);
+void draw_rate(struct canvas *canvas, const struct event_count *event, uint64_t span_ns);
 void draw_number(struct canvas *canvas, int width, enum rate_unit unit, double value);
 void draw_column(struct canvas *canvas, int width, enum figure_id id, const struct view_row *row);
 /* Scaled to its own peak, but not to less than is worth a look. */

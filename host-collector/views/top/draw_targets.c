@@ -45,7 +45,7 @@ static struct target_layout lay_out(const struct vm_snapshot *vm, int width)
         layout.name_width = MAX(layout.name_width, text_width(target->name) + 1);
         VEC_EACH(event, &target->events)
             layout.has_ipc_history |=
-                derived_event_is(event->name, "instructions") && event->count.status <= EVENT_NOT_COUNTED;
+                derived_event_is(event, "instructions") && event->count.status <= EVENT_NOT_COUNTED;
     }
     layout.name_width = MAX(MIN(layout.name_width, room / 2), NAME_WIDTH_LEAST);
     room -= layout.name_width;
@@ -105,7 +105,7 @@ static void draw_event(const struct event_count *event, uint64_t span_ns, struct
     if (canvas->column > 2 && canvas->column + (int)strlen(event->name) + 20 > canvas->width)
         canvas_end_line(canvas);
     canvas_print(canvas, STYLE_DIM, "  %s ", event->name);
-    draw_rate(canvas, event->name, &event->count, span_ns);
+    draw_rate(canvas, event, span_ns);
 }
 
 static void draw_details(const struct target_snapshot *target, struct canvas *canvas)

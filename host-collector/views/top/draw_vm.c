@@ -135,9 +135,15 @@ static void draw_host_events(const struct vm_snapshot *vm, struct canvas *canvas
     draw_heading(canvas, RATE_WIDTH, "IN THE HOST", 0, (const char *const[]){NULL});
     VEC_EACH(event, &vm->host.events) {
         canvas_left(canvas, STYLE_PLAIN, REASON_WIDTH, event->name);
-        draw_rate(canvas, event->name, &event->guest, vm->span_ns);
+        if (event->is_unsplit) {
+            draw_rate(canvas, &(struct event_count){.count = event->both}, vm->span_ns);
+            canvas_print(canvas, STYLE_DIM, " in both modes");
+            canvas_end_line(canvas);
+            continue;
+        }
+        draw_rate(canvas, &(struct event_count){.count = event->guest}, vm->span_ns);
         canvas->column = REASON_WIDTH + RATE_WIDTH + 2;
-        draw_rate(canvas, event->name, &event->host, vm->span_ns);
+        draw_rate(canvas, &(struct event_count){.count = event->host}, vm->span_ns);
         canvas_end_line(canvas);
     }
 }
