@@ -35,15 +35,17 @@ size_t perf_ring_pending(const struct perf_ring *ring)
 {
     if (!ring->control)
         return 0;
-    return __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE) - ring->control->data_tail;
+    return __atomic_load_n(&ring->control->data_head, __ATOMIC_ACQUIRE) - ring->control->data_tail -
+           ring->held;
 }
 
-size_t perf_ring_drain(struct perf_ring *ring, perf_record_handler *handle, void *context)
+size_t perf_ring_read(struct perf_ring *ring, perf_record_handler *handle, void *context)
 {
     size_t left = perf_ring_pending(ring), count = 0;
     if (left == 0)
         return 0;
-    uint64_t head = ring->control->data_tail + left;
+    ring->held += left;
+    uint64_t head = ring->control->data_tail + ring->held;
     for (struct perf_event_header header; left >= sizeof header && left <= ring->size; left -= header.size) {
         /* Records are multiples of 8 bytes, so a header never spans the end. */
         size_t offset = (head - left) & (ring->size - 1);
@@ -62,6 +64,19 @@ size_t perf_ring_drain(struct perf_ring *ring, perf_record_handler *handle, void
         handle(context, record, header.size);
         count++;
     }
-    __atomic_store_n(&ring->control->data_tail, head, __ATOMIC_RELEASE);
+    return count;
+}
+
+void perf_ring_release(struct perf_ring *ring)
+{
+    if (ring->held)
+        __atomic_store_n(&ring->control->data_tail, ring->control->data_tail + ring->held, __ATOMIC_RELEASE);
+    ring->held = 0;
+}
+
+size_t perf_ring_drain(struct perf_ring *ring, perf_record_handler *handle, void *context)
+{
+    size_t count = perf_ring_read(ring, handle, context);
+    perf_ring_release(ring);
     return count;
 }

@@ -11,6 +11,7 @@ struct perf_ring {
     struct perf_event_mmap_page *control;
     const uint8_t *data;
     size_t size;      /* of the data: a power of two */
+    size_t held;      /* the bytes that have been read and not released */
     byte_vec wrapped; /* a copy of a record that wraps around the end */
 };
 
@@ -25,5 +26,17 @@ typedef void perf_record_handler(void *context, const void *record, size_t size)
  * Calls `handle` for each pending record, oldest first, and frees their space. Returns how many there were.
  */
 size_t perf_ring_drain(struct perf_ring *ring, perf_record_handler *handle, void *context);
+/*
+ * The same in two steps, for a reader that would otherwise copy the records. Between them, a record stays
+ * valid if perf_ring_holds it; one that wrapped around the end does not.
+ */
+size_t perf_ring_read(struct perf_ring *ring, perf_record_handler *handle, void *context);
+void perf_ring_release(struct perf_ring *ring);
+
+static inline bool perf_ring_holds(const struct perf_ring *ring, const void *record)
+{
+    return record != ring->wrapped.items;
+}
+
 /* The number of unread bytes. */
 size_t perf_ring_pending(const struct perf_ring *ring);

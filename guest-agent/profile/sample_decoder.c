@@ -79,12 +79,16 @@ int sample_decoder_start(struct sample_decoder *decoder, const struct sampling_c
                          struct selection *selection, struct sleep_tracer *tracer, struct error *error)
 {
     decoder->selection = selection;
+    bool everything = false;
     for (size_t target = 0; target < selection_target_count(selection); target++)
-        if (selection_target(selection, target)->everything && !sampling->whole_machine)
-            return error_set(error,
-                             "sampling the whole machine needs root: choose processes of your own with "
-                             "-n or -p, or give a command after --");
-    if (sampler_init(&decoder->sampler, sampling, tracer, error) < 0)
+        everything |= selection_target(selection, target)->everything;
+    if (everything && !sampling->whole_machine)
+        return error_set(error, "sampling the whole machine needs root: choose processes of your own with "
+                                "-n or -p, or give a command after --");
+    /* A clock also fires on idle CPUs, whose samples belong to no process. */
+    struct sampling_config narrowed = *sampling;
+    narrowed.encoding.attrs[0].exclude_idle |= !everything && sampling->setup.period_ns;
+    if (sampler_init(&decoder->sampler, &narrowed, tracer, error) < 0)
         return -1;
     load_pending(decoder);
     return tracer ? sleep_decoder_start(decoder, error) : 0;

@@ -15,6 +15,7 @@ enum {
 
 struct ring_reader {
     struct sampler *sampler;
+    const struct perf_ring *ring;
     int samples;
 };
 
@@ -32,6 +33,31 @@ static int open_ring_event(const struct sampling_config *sampling, int cpu)
     return perf_open(&owner, 0, cpu, -1, 0);
 }
 
+/* A stack is most of a record, so a record is copied only if it has to outlast its place in the ring. */
+static void copy_record(const struct sampler *sampler, struct queued_record *entry)
+{
+    struct perf_record record;
+    byte_vec copy = {0};
+    perf_record_parse(&sampler->sampling.encoding.attrs[0], entry->bytes, entry->size, &record);
+    perf_record_append(&copy, entry->bytes, &record);
+    *entry = (struct queued_record){entry->time_ns, entry->number, copy.items, (uint32_t)copy.count, true};
+}
+
+static void forget_record(const struct queued_record *entry)
+{
+    if (entry->is_copy)
+        free((void *)entry->bytes);
+}
+
+static void release_rings(struct sampler *sampler)
+{
+    VEC_EACH(entry, &sampler->queue)
+        if (!entry->is_copy)
+            copy_record(sampler, entry);
+    VEC_EACH(ring, &sampler->rings.rings)
+        perf_ring_release(&ring->ring);
+}
+
 static void enqueue(void *context, const void *bytes, size_t size)
 {
     struct ring_reader *reader = context;
@@ -39,18 +65,18 @@ static void enqueue(void *context, const void *bytes, size_t size)
     struct perf_record record;
     if (!perf_record_parse(&sampler->sampling.encoding.attrs[0], bytes, size, &record))
         return;
-    size_t offset = sampler->bytes.count;
-    perf_record_append(&sampler->bytes, bytes, &record);
-    *VEC_ADD(&sampler->queue) =
-        (struct queued_record){record.time_ns, (uint32_t)offset, (uint32_t)(sampler->bytes.count - offset)};
+    struct queued_record *entry = VEC_ADD(&sampler->queue);
+    *entry = (struct queued_record){record.time_ns, sampler->records_read++, bytes, (uint32_t)size, false};
+    if (!perf_ring_holds(reader->ring, bytes))
+        copy_record(sampler, entry);
     sampler->newest_ns = MAX(sampler->newest_ns, record.time_ns);
     reader->samples += record.type == PERF_RECORD_SAMPLE;
 }
 
-static void drain_ring(struct sampler *sampler, struct cpu_ring *ring)
+static void read_ring(struct sampler *sampler, struct cpu_ring *ring)
 {
-    struct ring_reader reader = {sampler, 0};
-    perf_ring_drain(&ring->ring, enqueue, &reader);
+    struct ring_reader reader = {sampler, &ring->ring, 0};
+    perf_ring_read(&ring->ring, enqueue, &reader);
     if (!sampler->sampling.tuner.period)
         return;
     while (sampler->window_samples.count <= (size_t)ring->cpu)
@@ -81,7 +107,8 @@ int sampler_add_cpu(struct sampler *sampler, int cpu, struct error *error)
     if (old && !sampling->whole_machine)
         return 0; /* per-task events survive their CPU going offline */
     if (old) {
-        drain_ring(sampler, old);
+        read_ring(sampler, old);
+        release_rings(sampler);
         cpu_rings_remove(&sampler->rings, old);
     }
     int fd = open_ring_event(sampling, cpu);
@@ -128,9 +155,9 @@ void sampler_deinit(struct sampler *sampler)
     VEC_FREE(&sampler->other_fds);
     cpu_rings_deinit(&sampler->rings);
     VEC_FREE(&sampler->window_samples);
+    VEC_EACH(entry, &sampler->queue)
+        forget_record(entry);
     VEC_FREE(&sampler->queue);
-    VEC_FREE(&sampler->bytes);
-    VEC_FREE(&sampler->spare);
 }
 
 /* An inherited event can only have a ring buffer if it is bound to a CPU, so a thread needs one per CPU. */
@@ -175,13 +202,13 @@ static int compare_records(const void *left, const void *right)
     const struct queued_record *a = left, *b = right;
     if (a->time_ns != b->time_ns)
         return a->time_ns < b->time_ns ? -1 : 1;
-    return (a->offset > b->offset) - (a->offset < b->offset);
+    return (a->number > b->number) - (a->number < b->number);
 }
 
-static void drain_rings(struct sampler *sampler)
+static void read_rings(struct sampler *sampler)
 {
     VEC_EACH(ring, &sampler->rings.rings)
-        drain_ring(sampler, ring);
+        read_ring(sampler, ring);
 }
 
 static void tune_period(struct sampler *sampler)
@@ -204,9 +231,9 @@ static void tune_period(struct sampler *sampler)
 void sampler_collect(struct sampler *sampler)
 {
     /* After a second pass, we have every record that is older than the newest one of the first pass. */
-    drain_rings(sampler);
+    read_rings(sampler);
     sampler->settled_ns = sampler->newest_ns;
-    drain_rings(sampler);
+    read_rings(sampler);
     VEC_SORT(&sampler->queue, compare_records);
     if (sampler->sampling.tuner.period)
         tune_period(sampler);
@@ -214,20 +241,17 @@ void sampler_collect(struct sampler *sampler)
 
 void sampler_deliver(struct sampler *sampler, sampler_record_fn *handle, void *context)
 {
-    byte_vec bytes = sampler->bytes, kept = sampler->spare;
-    size_t kept_count = kept.count = 0;
+    size_t kept = 0;
     VEC_EACH(entry, &sampler->queue) {
-        const uint8_t *data = bytes.items + entry->offset;
         struct perf_record record;
         if (entry->time_ns > sampler->settled_ns) {
-            sampler->queue.items[kept_count++] =
-                (struct queued_record){entry->time_ns, (uint32_t)kept.count, entry->size};
-            byte_vec_append(&kept, data, entry->size);
-        } else if (perf_record_parse(&sampler->sampling.encoding.attrs[0], data, entry->size, &record)) {
-            handle(context, &record);
+            sampler->queue.items[kept++] = *entry;
+            continue;
         }
+        if (perf_record_parse(&sampler->sampling.encoding.attrs[0], entry->bytes, entry->size, &record))
+            handle(context, &record);
+        forget_record(entry);
     }
-    sampler->queue.count = kept_count;
-    sampler->bytes = kept;
-    sampler->spare = bytes;
+    sampler->queue.count = kept;
+    release_rings(sampler);
 }

@@ -7,8 +7,10 @@
 #include "profile/sleep_tracer.h"
 
 struct queued_record {
-    uint64_t time_ns;
-    uint32_t offset, size; /* in `bytes` */
+    uint64_t time_ns, number;
+    const void *bytes;
+    uint32_t size;
+    bool is_copy; /* otherwise it is still in its ring */
 };
 
 struct sampler {
@@ -21,8 +23,7 @@ struct sampler {
 
     /* Records that have been read from the rings but not delivered yet. */
     VEC(struct queued_record) queue;
-    byte_vec bytes, spare;
-    uint64_t newest_ns, settled_ns;
+    uint64_t records_read, newest_ns, settled_ns;
 };
 
 /* If the whole machine is sampled, sampling starts now. Call sampler_deinit even if this fails. */
@@ -39,7 +40,7 @@ void sampler_stop(struct sampler *sampler);
 
 typedef void sampler_record_fn(void *context, const struct perf_record *record);
 
-/* Empties the rings. */
+/* Reads the rings. Their space is not freed until sampler_deliver. */
 void sampler_collect(struct sampler *sampler);
 /*
  * Delivers collected records, oldest first. Holds back those for which another CPU may still have an earlier
