@@ -21,8 +21,19 @@ CASES = [
 ]
 
 
-def instructions_per_exit(guest: Guest) -> float:
-    return int(guest.run(f"cpuid {EXITS}").stdout.split()[1]) / EXITS
+def added_to_an_exit(lab: Lab, guest: Guest, kind: str, exits: int,
+                     ns_per_instruction: int) -> Iterator[Figure]:
+    def instructions_per_exit() -> float:
+        return int(guest.run(f"cpuid {exits}").stdout.split()[1]) / exits / ns_per_instruction
+
+    unwatched = instructions_per_exit()
+    yield Figure(f"an exit on {kind}, unwatched", unwatched, "instructions")
+    with Measurement(lab.host, f"perf kvm -o /tmp/kvm.data stat record -p {guest.pid}"):
+        peer = instructions_per_exit() - unwatched
+    for name, command, goal in CASES:
+        with Measurement(lab.host, command):
+            added = instructions_per_exit() - unwatched
+        yield Figure(f"added to an exit on {kind}: {name}", added, "instructions", PEER, peer, at_most=goal)
 
 
 def collector_instructions(lab: Lab, guest: Guest, exits: int) -> int:
@@ -70,14 +81,7 @@ def measure() -> Iterator[Figure]:
 def attempt() -> Iterator[Figure]:
     with Lab(LabOptions("amd64", icount="shift=0")) as lab:
         guest = boot(lab)
-        unwatched = instructions_per_exit(guest)
-        yield Figure("an exit, unwatched", unwatched, "instructions")
-        with Measurement(lab.host, f"perf kvm -o /tmp/kvm.data stat record -p {guest.pid}"):
-            peer = instructions_per_exit(guest) - unwatched
-        for name, command, goal in CASES:
-            with Measurement(lab.host, command):
-                added = instructions_per_exit(guest) - unwatched
-            yield Figure(f"added to an exit: {name}", added, "instructions", PEER, peer, at_most=goal)
+        yield from added_to_an_exit(lab, guest, "SVM", EXITS, 1)
 
         quiet = collector_instructions(lab, guest, 1)
         yield Figure("the collector's work an interval, in a storm of exits",

@@ -4,7 +4,7 @@ from contextlib import ExitStack, contextmanager
 
 import pytest
 
-from harness import Lab, LabOptions
+from harness import INTEL_LAB, IntelLab, Lab, LabOptions
 
 ARCHITECTURES = {"arm64": "arm64", "x86": "amd64"}
 
@@ -24,7 +24,7 @@ class Labs:
             self.stop()
         if not self._lab:
             try:
-                self._lab = self._running.enter_context(Lab(options))
+                self._lab = self._running.enter_context((IntelLab if options.vmx else Lab)(options))
             except Exception as error:
                 self._failures[options] = error
                 raise
@@ -37,6 +37,8 @@ class Labs:
 
 def options_of(item):
     """The lab that a test needs, or None."""
+    if "intel" in item.fixturenames:
+        return INTEL_LAB
     names = [name for name in ARCHITECTURES if name in item.fixturenames]
     if "lab" in item.fixturenames:
         names.append(item.callspec.params["lab"])
@@ -85,6 +87,13 @@ def arm64(request, labs):
 @pytest.fixture
 def x86(request, labs):
     """The x86-64 lab, which has no PMU."""
+    with lab_for(request, labs) as lab:
+        yield lab
+
+
+@pytest.fixture
+def intel(request, labs):
+    """The lab with Intel's VMX, whose PMU miscounts."""
     with lab_for(request, labs) as lab:
         yield lab
 

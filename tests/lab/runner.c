@@ -15,6 +15,7 @@
 #include <string.h>
 #include <sys/signalfd.h>
 #include <sys/wait.h>
+#include <termios.h>
 #include <unistd.h>
 
 enum {
@@ -272,9 +273,24 @@ static bool serve_once(struct runner *runner)
     return !waits[0].revents || serve_request(runner);
 }
 
+/* An emulator without virtio gives the host a UART instead, which the kernel's command line names. */
+static int open_uart(const char *path)
+{
+    int fd = open(path, O_RDWR | O_CLOEXEC | O_NOCTTY);
+    struct termios settings = {.c_cflag = CREAD | CLOCAL};
+    cfmakeraw(&settings);
+    cfsetspeed(&settings, B115200);
+    if (tcsetattr(fd, TCSANOW, &settings) < 0)
+        perror(path);
+    return fd;
+}
+
 /* The port appears, and is then connected, a moment after its driver has loaded. */
 static int open_port(void)
 {
+    const char *uart = getenv("lab_port");
+    if (uart)
+        return open_uart(uart);
     struct pollfd port = {.fd = -1, .events = POLLOUT};
 
     while (port.fd < 0) {

@@ -18,6 +18,7 @@ packages_for() {
     build-arm64) echo "${tools[@]}" gcc-aarch64-linux-gnu libc6-dev-arm64-cross ;;
     lab-amd64) echo python3 qemu-system-x86 ;;
     lab-arm64) echo python3 qemu-system-arm ;;
+    lab-intel) echo bochs bochsbios bochs-term vgabios isolinux syslinux-common xorriso lz4 zstd xz-utils ;;
     lab-tests)
         echo git sqlite3 python3-pytest python3-protobuf libvirt-clients libvirt-daemon-driver-qemu \
             "${release_libraries[@]}"

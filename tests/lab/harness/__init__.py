@@ -2,6 +2,7 @@
 
 from .channel import LabError, Process, Result
 from .guest import Guest, GuestOptions
+from .intel_lab import INTEL_LAB, NS_PER_INSTRUCTION, IntelLab
 from .lab import Lab, LabOptions
 from .libvirt import libvirt_arguments
 from .machine import Machine
@@ -9,5 +10,5 @@ from .measurement import Measurement
 
 __all__ = [
     "Guest", "GuestOptions", "Lab", "LabError", "LabOptions", "Machine", "Measurement", "Process", "Result",
-    "libvirt_arguments",
+    "libvirt_arguments", "INTEL_LAB", "NS_PER_INSTRUCTION", "IntelLab",
 ]

@@ -4,11 +4,12 @@ import functools
 import lzma
 import os
 import re
+import struct
 import subprocess
 from pathlib import Path
 
 from .archive import Archive
-from .platforms import PLATFORMS
+from .platforms import PLATFORMS, Platform
 
 REPOSITORY = Path(__file__).resolve().parents[3]
 GUEST_KERNEL = "/boot/kernel"
@@ -41,6 +42,15 @@ def _module_name(path: str) -> str:
     return Path(path).name.split(".")[0].replace("-", "_")
 
 
+def _unpacked_kernel(bz_image: Path) -> bytes:
+    """The ELF file inside an x86 kernel, which QEMU starts by PVH."""
+    data = bz_image.read_bytes()
+    offset, length = struct.unpack_from("<II", data, 0x248)
+    payload = data[(data[0x1f1] + 1) * 512 + offset:][:length - 4]
+    tool = {b"\x02\x21": "lz4", b"\x28\xb5": "zstd", b"\xfd\x37": "xz"}[payload[:2]]
+    return subprocess.run([tool, "-dc"], input=payload, stdout=subprocess.PIPE, check=True).stdout
+
+
 @functools.cache
 def _needed_by(program: Path) -> list[str]:
     """The dynamic loader's path and the libraries' names that an ELF file asks for."""
@@ -51,8 +61,8 @@ def _needed_by(program: Path) -> list[str]:
 class Image:
     """Made from Debian's packages, and from what `./dev` has built in build/ARCH."""
 
-    def __init__(self, arch: str):
-        self._platform = PLATFORMS[arch]
+    def __init__(self, arch: str, platform: Platform | None = None):
+        self._platform = platform or PLATFORMS[arch]
         self._build = REPOSITORY / "build" / arch
         self._tree, kernel_tree = _unpack(arch, "busybox-static", self._platform.qemu_package, "linux-perf")
         cross_root = re.search(r"^CROSS_ROOT:\w+=(.*)", (self._build / "CMakeCache.txt").read_text(), re.M)
@@ -71,7 +81,8 @@ class Image:
 
         host = self._common_files()
         self._add_modules(host, "host", (*self._platform.host_modules, "vhost_vsock"))
-        host.add_copy(GUEST_KERNEL, self.kernel)
+        unpack = self._platform.unpacks_guest_kernel
+        host.add_file(GUEST_KERNEL, _unpacked_kernel(self.kernel) if unpack else self.kernel.read_bytes())
         host.add_file(GUEST_INITRAMFS, guest.to_bytes())
         for name in self._platform.firmware:
             host.add_copy(f"/usr/share/qemu/{Path(name).name}", self._tree / "usr/share" / name)

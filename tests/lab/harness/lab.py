@@ -37,6 +37,7 @@ class LabOptions:
     icount: str | None = "default"  # the value of QEMU's -icount; None runs on the real clock
     kernel_arguments: str = ""
     lifetime_seconds: int = 1200
+    vmx: bool = False  # it is an IntelLab
 
 
 class Lab:
@@ -154,7 +155,7 @@ class Lab:
         with (self._folder / "qemu.log").open("w") as log:
             qemu = subprocess.Popen(self._emulator_command(boot), stdin=subprocess.PIPE,
                                     stdout=subprocess.PIPE, stderr=log, start_new_session=True)
-        _favour_session(qemu.pid)
+        favour_session(qemu.pid)
         channel = Channel(f"the {self.arch} lab", partial(_write, qemu.stdin), threading.Condition())
         reader = threading.Thread(target=_read, args=(qemu.stdout, channel), daemon=True)
         with qemu:
@@ -166,7 +167,7 @@ class Lab:
                 reader.join()
 
 
-def _favour_session(pid: int) -> None:
+def favour_session(pid: int) -> None:
     """Other labs wait for this one, so it should get a whole core. Only root may ask for that."""
     with suppress(OSError):
         Path(f"/proc/{pid}/autogroup").write_text("-15")

@@ -1,7 +1,7 @@
 """How the lab differs between the two architectures."""
 
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 
 @dataclass(frozen=True)
@@ -18,6 +18,8 @@ class Platform:
     modules: tuple[str, ...]
     host_modules: tuple[str, ...]
     firmware: tuple[str, ...]
+    kernel_arguments: str = ""
+    unpacks_guest_kernel: bool = False  # so that guests need not, which is slow
 
 
 PLATFORMS = {
@@ -52,18 +54,28 @@ PLATFORMS = {
     ),
 }
 
+INTEL = replace(PLATFORMS["amd64"], host_modules=("kvm_intel", ),
+                firmware=(*PLATFORMS["amd64"].firmware, "qemu/pvh.bin"),
+                kernel_arguments="tsc=reliable nmi_watchdog=0", unpacks_guest_kernel=True)
+
 # Mostly to skip work that is slow under emulation. init.sh undoes maxcpus.
 KERNEL_ARGUMENTS = ("quiet panic=-1 maxcpus=1 cryptomgr.notests mitigations=off nokaslr init_on_alloc=0 "
                     "no_timer_check")
 
 
+def kernel_command_line(platform: Platform, role: str, extra: str) -> str:
+    parts = [
+        f"console={platform.console}", KERNEL_ARGUMENTS, platform.kernel_arguments, f"role={role}", extra,
+        os.environ.get("VMPERF_LAB_ARGUMENTS", "")]
+    return " ".join(filter(None, parts))
+
+
 def boot_arguments(platform: Platform, role: str, kernel: str, initramfs: str, console_log: str,
                    extra: str) -> list[str]:
     """QEMU's arguments that boot a lab machine, with the runner's port on QEMU's stdin and stdout."""
-    extra += " " + os.environ.get("VMPERF_LAB_ARGUMENTS", "")
     return [
         "-nodefaults", "-no-user-config", "-display", "none", "-no-reboot", "-serial", f"file:{console_log}",
         "-chardev", "stdio,id=runner,signal=off", "-device", f"{platform.serial},max_ports=2",
         "-device", "virtserialport,chardev=runner,nr=1", "-kernel", kernel, "-initrd", initramfs,
-        "-append", f"console={platform.console} {KERNEL_ARGUMENTS} role={role} {extra}".strip(),
+        "-append", kernel_command_line(platform, role, extra),
     ]
