@@ -97,23 +97,33 @@ static void seed_watch(struct seeds *seeds)
 static void run_watch_reply(struct wire_bytes input)
 {
     struct watch watch = make_watch();
+    event_specs_parse(&watch.events, "sched:*", NULL);
     struct watch_reply reply = {0};
     if (count_decode_watch_reply(input, &watch, &reply, NULL) == 0)
-        assert(reply.events.count == watch.events.count);
+        assert(reply.events.count == (reply.expanded.count ? reply.expanded.count : watch.events.count));
     VEC_EACH(event, &reply.events) {
-        assert(event->status < EVENT_STATUS_COUNT);
+        assert(event->status < EVENT_STATUS_COUNT && event->unit.scale >= 0);
         fuzz_assert_inert(event->detail);
+        fuzz_assert_inert(event->unit.name);
     }
-    VEC_FREE(&reply.events);
+    VEC_EACH(event, &reply.expanded) {
+        assert(event_specs_find(&watch.events, event->name) || text_after(event->name, "sched:"));
+        fuzz_assert_inert(event->name);
+    }
+    watch_reply_deinit(&reply);
     watch_deinit(&watch);
 }
 
 static void seed_watch_reply(struct seeds *seeds)
 {
-    struct event_support events[3] = {{EVENT_NOT_SUPPORTED, true, true, "why"}};
+    struct event_support events[5] = {{EVENT_NOT_SUPPORTED, true, true, .detail = "why"},
+                                      {.unit = {0.5, "Joules"}}};
+    struct watch_reply reply = {.events = {events, 5, 5}, .time_ns = 1000};
+    event_specs_parse(&reply.expanded, "task-clock,cycles,instructions,sched:a,sched:b", NULL);
     byte_vec bytes = {0};
-    count_encode_watch_reply(&(struct watch_reply){{events, 3, 3}, 1000}, &bytes);
+    count_encode_watch_reply(&reply, &bytes);
     seeds_take(seeds, &bytes);
+    VEC_FREE(&reply.expanded);
 }
 
 static void draw_and_scrape(struct view *view, const struct metrics *metrics)

@@ -51,12 +51,12 @@ static void seed_samples(struct seeds *seeds)
     for (uint64_t tick = 0; tick < 3; tick++) {
         uint64_t ns = tick * NS_PER_SECOND, histogram[EXIT_BUCKETS] = {[9] = tick};
         struct reading reading = {EVENT_COUNTED, ns, ns, ns, ns, 0};
-        struct event_spec event = {"cycles", 0};
+        struct event_spec event = {.name = "cycles"};
         struct process_reading process = {7, 1, "worker", {&reading, 1, 1}};
         struct target_reading target = {
             .name = "app", .watched_ns = ns, .events = process.events, .by_process = {&process, 1, 1}};
         struct guest_reading guest = {ns, {&target, 1, 1}, 1, tick == 0, true, {&event, 1, 1}};
-        struct host_event_reading host_event = {"cycles", reading, reading};
+        struct host_event_reading host_event = {"cycles", .guest = reading, .host = reading};
         struct vcpu_times times = {0, ns / 2, ns / 4};
         struct host_reading host = {
             ns / 2, ns / 4, 0, UNMEASURED, .events = {&host_event, 1, 1}, .by_vcpu = {&times, 1, 1}};
@@ -66,7 +66,7 @@ static void seed_samples(struct seeds *seeds)
         struct exits exits = {
             .total = tick, .reasons = {&reason, 1, 1}, .attributed = true, .by_target = {&owner, 1, 1}};
         struct vm_sample vm = {
-            {"web", "1", "", "kvm", 9, 1}, .guest = &guest, .host = &host, .exits = &exits};
+            {"web", "1", "", "kvm", 9, .vcpus = 1}, .guest = &guest, .host = &host, .exits = &exits};
         bool is_key;
         int result = sample_codec_encode(codec, &(struct sample){ns, ns, {&vm, 1, 1}}, &piece, &is_key, NULL);
         assert(result == 0);

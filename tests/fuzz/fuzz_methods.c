@@ -1,10 +1,11 @@
-/* The methods other than counting, in both directions: facts, profiles, beacons and timelines. */
+/* The methods other than counting, in both directions: facts, events, profiles, beacons and timelines. */
 #include "base/scope.h"
 #include "base/text.h"
 #include "collect/exits/join.h"
 #include "driver.h"
 #include "stacks/paging.h"
 #include "verdicts.h"
+#include "wire/events_codec.h"
 #include "wire/facts_codec.h"
 #include "wire/profile_codec.h"
 #include "wire/timeline_codec.h"
@@ -192,10 +193,32 @@ static void seed_timelines(struct seeds *seeds)
     seeds_take(seeds, &input);
 }
 
+static void run_event_list(struct wire_bytes input)
+{
+    char pattern[EVENT_NAME_SIZE];
+    if (events_decode_request(input, pattern, NULL) == 0)
+        fuzz_assert_inert(pattern);
+    struct event_list list = {0};
+    events_decode_list(input, &list, NULL);
+    VEC_EACH(event, &list.events) {
+        assert(event->status < EVENT_STATUS_COUNT);
+        fuzz_assert_inert(event->name);
+        fuzz_assert_inert(event->kind);
+        fuzz_assert_inert(event->description);
+    }
+    VEC_FREE(&list.events);
+}
+
+static void seed_event_list(struct seeds *seeds)
+{
+    struct listed_event event = {"cycles", "hardware", true, EVENT_SUSPECT, false, "CPU cycles"};
+    byte_vec bytes = {0};
+    events_encode_list(&(struct event_list){.events = {&event, 1, 1}}, &bytes);
+    seeds_take(seeds, &bytes);
+}
+
 const struct fuzz_parser fuzz_parsers[] = {
-    {run_small_messages, seed_small_messages},
-    {run_facts, seed_facts},
-    {run_pages, seed_pages},
-    {run_timelines, seed_timelines},
-    {0},
+    {run_small_messages, seed_small_messages}, {run_facts, seed_facts},
+    {run_event_list, seed_event_list},         {run_pages, seed_pages},
+    {run_timelines, seed_timelines},           {0},
 };

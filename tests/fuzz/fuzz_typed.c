@@ -51,6 +51,7 @@ static void seed_events(struct seeds *seeds)
     SEEDS_ADD_TEXT(seeds, "L1-dcache-load-misses,PERF_COUNT_SW_CPU_CLOCK");
     SEEDS_ADD_TEXT(seeds, "software/config=2,name=x/u,msr/event=0x4/,msr/tsc/");
     SEEDS_ADD_TEXT(seeds, "sched:sched_switch,perf::BRANCHES:u=1");
+    SEEDS_ADD_TEXT(seeds, "g{faults/name='a,b',period=1/u,l1d-miss},mem:0x10/8:rw,1:2,user_time");
 }
 
 /* What it accepts must compile and run within the fuzzer's limits on time and memory. */

@@ -18,8 +18,9 @@ static inline void verdicts_make_facts(struct facts *facts, enum open_result ope
     guest->holders[0] = (struct holder){7, 2, "perf"};
     guest->paranoid = guest->counters = 3;
     struct trial trial = {open == OPEN_OK ? 1000000 : 0, 2000000, 1000000, 1000000};
-    guest->events[0] = (struct event_facts){"cycles", KIND_CYCLES, open, trial, trial};
-    guest->events[1] = (struct event_facts){"instructions", KIND_INSTRUCTIONS, open, trial, trial};
+    guest->events[0] = (struct event_facts){"cycles", KIND_CYCLES, open, .alone = trial, .together = trial};
+    guest->events[1] =
+        (struct event_facts){"instructions", KIND_INSTRUCTIONS, open, .alone = trial, .together = trial};
     guest->event_count = 2;
     facts->has_host = true;
     facts->host.machine = *guest;
