@@ -46,7 +46,7 @@ function(vmperf_embed_bpf symbol source without_clang)
     if(VMPERF_WERROR)
         list(APPEND flags -Werror)
     endif()
-    file(GLOB headers ../*/*layout.h)
+    file(GLOB headers ../*/*layout.h *.bpf.h)
     add_custom_command(
         OUTPUT ${object}
         COMMAND ${VMPERF_CLANG} -target bpfel -mcpu=v2 -O2 -g -Wall -Wextra -fno-stack-protector

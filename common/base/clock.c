@@ -30,3 +30,10 @@ const char *clock_format(uint64_t wall_ns, char text[CLOCK_TEXT_SIZE])
     text_append(text, CLOCK_TEXT_SIZE, ".%03uZ", (unsigned)(wall_ns % NS_PER_SECOND / NS_PER_MS));
     return text;
 }
+
+uint64_t clock_own_cpu_ns(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_PROCESS_CPUTIME_ID, &time);
+    return (uint64_t)time.tv_sec * NS_PER_SECOND + (uint64_t)time.tv_nsec;
+}

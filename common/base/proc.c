@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <sys/resource.h>
+#include <unistd.h>
 
 #include "base/file.h"
 
@@ -14,6 +15,8 @@ enum {
     FIELD_CHILD_SYSTEM = 17,
     FIELD_THREADS = 20,
     FIELD_START = 22,
+    FIELD_CPU = 39,
+    FIELD_IO_WAIT = 42,
     FLAG_EXITING = 0x00000004,
     FLAG_KERNEL_THREAD = 0x00200000,
     CPU_LIMIT = 16384,
@@ -28,12 +31,12 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat)
     *stat = (struct proc_stat){.state = close[2]};
     memcpy(stat->comm, open + 1, MIN((size_t)(close - open - 1), sizeof stat->comm - 1));
 
-    uint64_t fields[FIELD_START + 1] = {0};
+    uint64_t fields[FIELD_IO_WAIT + 1] = {0};
     const char *next = close + 3;
-    for (int field = FIELD_PARENT; field <= FIELD_START; field++) {
+    for (int field = FIELD_PARENT; field <= FIELD_IO_WAIT; field++) {
         char *end;
         fields[field] = strtoull(next, &end, 10);
-        if (end == next)
+        if (end == next && field <= FIELD_START)
             return false;
         next = end;
     }
@@ -46,6 +49,8 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat)
     stat->child_user_ticks = fields[FIELD_CHILD_USER];
     stat->child_system_ticks = fields[FIELD_CHILD_SYSTEM];
     stat->start_ticks = fields[FIELD_START];
+    stat->last_cpu = (uint32_t)fields[FIELD_CPU];
+    stat->io_wait_ticks = fields[FIELD_IO_WAIT];
     return true;
 }
 
@@ -93,4 +98,13 @@ uint64_t proc_raise_fd_limit(void)
     getrlimit(RLIMIT_NOFILE, &limit);
     struct rlimit raised = {limit.rlim_max, limit.rlim_max};
     return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
+}
+
+size_t proc_kernel_memory_allowance(void)
+{
+    enum {
+        SHARE_DIVISOR = 32,
+        MOST = 40 * 1000 * 1000
+    };
+    return MIN((size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE) / SHARE_DIVISOR, (size_t)MOST);
 }

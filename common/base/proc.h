@@ -15,6 +15,8 @@ struct proc_stat {
     /* In clock ticks. The pid and `start_ticks` together name one process for good. */
     uint64_t user_ticks, system_ticks, start_ticks;
     uint64_t child_user_ticks, child_system_ticks; /* of the children that it has waited for */
+    uint64_t io_wait_ticks;                        /* 0 without delay accounting */
+    uint32_t last_cpu;
 };
 
 bool proc_parse_stat(const char *text, struct proc_stat *stat);
@@ -28,3 +30,7 @@ bool proc_has_tickless_cpus(void);
 
 /* Raises the soft limit on descriptors to the hard one, and returns it. */
 uint64_t proc_raise_fd_limit(void);
+
+/* How many bytes of the kernel's memory counting may take: 1/32 of this machine's memory, and 40 MB at most.
+ */
+size_t proc_kernel_memory_allowance(void);

@@ -7,6 +7,8 @@ const struct figure_field figure_fields[FIGURE_COUNT] = {
     {#name, SOURCE_HOST, STORAGE_##storage, offsetof(struct host_reading, name)},
 #define TARGET_FIGURE(name, storage, ...)                                                                    \
     {#name, SOURCE_TARGET, STORAGE_##storage, offsetof(struct target_reading, name)},
+#define GUEST_FIGURE(name, storage, ...)                                                                     \
+    {#name, SOURCE_GUEST, STORAGE_##storage, offsetof(struct guest_reading, name)},
 #define VM_RATE(name, ...) {#name, SOURCE_DERIVED, STORAGE_FIXED, 0},
 #define TARGET_RATE VM_RATE
 #include "model/figures.def"

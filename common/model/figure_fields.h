@@ -10,6 +10,7 @@ enum figure_id {
 #define FIGURE_ID(name, ...) FIGURE_##name,
 #define HOST_FIGURE FIGURE_ID
 #define TARGET_FIGURE FIGURE_ID
+#define GUEST_FIGURE FIGURE_ID
 #define VM_RATE FIGURE_ID
 #define TARGET_RATE FIGURE_ID
 #include "model/figures.def"
@@ -21,6 +22,7 @@ enum figure_source {
     SOURCE_DERIVED, /* none */
     SOURCE_HOST,    /* struct host_reading */
     SOURCE_TARGET,  /* struct target_reading */
+    SOURCE_GUEST,   /* struct guest_reading */
 };
 
 enum figure_storage {

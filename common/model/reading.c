@@ -1,10 +1,17 @@
 #include "model/reading.h"
 
+void process_readings_deinit(process_reading_vec *rows)
+{
+    VEC_EACH(row, rows)
+        VEC_FREE(&row->events);
+    VEC_FREE(rows);
+}
+
 void target_reading_deinit(struct target_reading *target)
 {
-    VEC_EACH(process, &target->by_process)
-        VEC_FREE(&process->events);
-    VEC_FREE(&target->by_process);
+    process_readings_deinit(&target->by_process);
+    process_readings_deinit(&target->by_thread);
+    VEC_FREE(&target->waited_for);
     VEC_FREE(&target->events);
 }
 

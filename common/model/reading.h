@@ -5,13 +5,16 @@
 #pragma once
 
 #include "model/figure_fields.h"
+#include "model/shares.h"
 #include "model/watch.h"
 
 enum {
     PROCESS_NAME_SIZE = 64,
-    /* In one guest_reading: the process rows, and those rows times the events. */
+    /* In one guest_reading: the rows of processes and threads, and those rows times the events. */
     READING_PROCESSES_MAX = 2048,
     READING_PROCESS_EVENTS_MAX = 12288,
+    /* With per-task events, to stop, save, program and start a counter. Two took about 25 exits on arm64. */
+    PMU_ACCESSES_PER_COUNTER_SWITCH = 13,
 };
 
 /* One event, summed over all the descriptors that count it. */
@@ -28,13 +31,16 @@ struct reading {
 
 typedef VEC(struct reading) reading_vec;
 
-/* What of a target is known to be one process's. An ended process's row is sent twice more, then left out. */
+/* What of a target is known to be one process's or thread's. After it has ended, its row is sent twice more.
+ */
 struct process_reading {
-    uint32_t pid;
+    uint32_t pid, tid;    /* `tid` is 0 in a process's row */
     uint64_t start_ticks; /* tells apart the processes that bear one pid */
     char name[PROCESS_NAME_SIZE];
     reading_vec events;
 };
+
+typedef VEC(struct process_reading) process_reading_vec;
 
 struct target_reading {
     uint32_t selector;           /* its index in the watch */
@@ -52,20 +58,25 @@ struct target_reading {
     uint64_t incomplete_count;
     char note[256]; /* something that the user should be told once, such as a cap that was met; or empty */
     reading_vec events; /* in the order of the watch's events */
-    VEC(struct process_reading) by_process;
+    process_reading_vec by_process, by_thread;
+    enum counting_method method;
+    share_vec waited_for; /* who is behind `queued_ns` and `guest_throttled_ns`, as far as that is known */
 };
 
 struct guest_reading {
     uint64_t time_ns; /* the guest's CLOCK_MONOTONIC */
     VEC(struct target_reading) targets;
+#define GUEST_FIGURE FIGURE_FIELD
+#include "model/figures.def"
 
     /* Filled in by the collector. */
     uint32_t epoch; /* each watch that an agent accepts starts one, from zero */
     bool first;     /* no earlier reading of this epoch was put in a sample */
-    bool per_process;
+    bool per_process, per_thread;
     event_spec_vec events;
 };
 
+void process_readings_deinit(process_reading_vec *rows);
 void target_reading_deinit(struct target_reading *target);
 /* Leaves an empty reading. */
 void guest_reading_deinit(struct guest_reading *reading);

@@ -34,7 +34,7 @@ static const struct {
     [INCOMPLETE_LINK_LOST] = {"link-lost", "the agent was out of reach for part of the time"},
     [INCOMPLETE_AGENT_LATE] = {"agent-late", "the agent's reading did not come in time"},
     [INCOMPLETE_ATTACH_RACE] = {"attach-race", "threads were made while counters were being opened"},
-    [INCOMPLETE_LIMIT] = {"limit", "a cap on threads or descriptors was reached"},
+    [INCOMPLETE_LIMIT] = {"limit", "a cap on threads, descriptors or kernel memory was reached"},
     [INCOMPLETE_DENIED] = {"denied", "the agent may not count some of its processes"},
     [INCOMPLETE_DETACHED] = {"detached", "the kernel dropped its counters, as it does at a setuid exec"},
     [INCOMPLETE_CPU_HOTPLUG] = {"cpu-hotplug", "a CPU ran before it had counters"},
@@ -54,7 +54,13 @@ const char *incomplete_explanation(enum incomplete cause)
 
 const char *target_kind_name(enum target_kind kind)
 {
-    static const char *const names[TARGET_KIND_COUNT] = {"name", "pid",    "all", "match",
-                                                         "unit", "cgroup", "top", "command"};
+    static const char *const names[TARGET_KIND_COUNT] = {"name",   "pid", "all",     "match", "unit",
+                                                         "cgroup", "top", "command", "tid"};
     return names[kind];
+}
+
+const char *counting_method_name(enum counting_method method)
+{
+    static const char *const names[COUNTING_METHOD_COUNT] = {NULL, "shared", "per-task", "per-cpu"};
+    return names[method];
 }

@@ -65,7 +65,17 @@ enum target_kind {
     TARGET_CGROUP,
     TARGET_TOP,
     TARGET_COMMAND,
+    TARGET_THREAD,
     TARGET_KIND_COUNT,
+};
+
+/* How an agent counts a target. */
+enum counting_method {
+    COUNTING_UNKNOWN, /* the agent or the recording does not say */
+    COUNTING_SHARED,
+    COUNTING_PER_TASK,
+    COUNTING_PER_CPU,
+    COUNTING_METHOD_COUNT,
 };
 
 /* The status of a raw reading, from an untrusted number: any that a reading cannot have is "not counted". */
@@ -78,6 +88,8 @@ const char *vpmu_status_name(enum vpmu_status status);
 const char *incomplete_name(enum incomplete cause);
 const char *incomplete_explanation(enum incomplete cause);
 const char *target_kind_name(enum target_kind kind);
+/* NULL for COUNTING_UNKNOWN. */
+const char *counting_method_name(enum counting_method method);
 
 /* The sum, held at QUANTITY_MAX. An UNMEASURED side adds nothing; two of them stay UNMEASURED. */
 static inline uint64_t quantity_add(uint64_t left, uint64_t right)
@@ -93,4 +105,10 @@ static inline uint64_t quantity_rise(uint64_t before, uint64_t now)
     if (before == UNMEASURED || now == UNMEASURED)
         return UNMEASURED;
     return now > before ? now - before : 0;
+}
+
+/* Only for a sum or a comparison in which a part that was not measured is to be left out. */
+static inline uint64_t quantity_or_zero(uint64_t quantity)
+{
+    return quantity == UNMEASURED ? 0 : quantity;
 }

@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 #include <limits.h>
+#include <strings.h>
 
 #include "base/parse.h"
 #include "base/text.h"
@@ -18,6 +19,7 @@ void watch_reply_deinit(struct watch_reply *reply)
 {
     VEC_FREE(&reply->expanded);
     VEC_FREE(&reply->events);
+    VEC_FREE(&reply->hints);
 }
 
 void watch_copy(struct watch *copy, const struct watch *watch)
@@ -29,13 +31,18 @@ void watch_copy(struct watch *copy, const struct watch *watch)
     copy->metric_sets = watch->metric_sets;
     copy->no_inherit = watch->no_inherit;
     copy->per_process = watch->per_process;
+    copy->per_thread = watch->per_thread;
+    copy->children = watch->children;
+    copy->overhead_ppm = watch->overhead_ppm;
     copy->pids_as_of_ns = watch->pids_as_of_ns;
 }
 
 bool watch_equal(const struct watch *left, const struct watch *right)
 {
     if (left->selectors.count != right->selectors.count || left->events.count != right->events.count ||
-        left->no_inherit != right->no_inherit || left->per_process != right->per_process)
+        left->no_inherit != right->no_inherit || left->per_process != right->per_process ||
+        left->per_thread != right->per_thread || left->children != right->children ||
+        left->overhead_ppm != right->overhead_ppm)
         return false;
     for (size_t i = 0; i < left->selectors.count; i++) {
         const struct selector *one = &left->selectors.items[i], *other = &right->selectors.items[i];
@@ -140,6 +147,20 @@ int event_specs_parse(event_spec_vec *events, const char *list, struct error *er
     }
 }
 
+int watch_parse_overhead(const char *text, uint32_t *ppm, struct error *error)
+{
+    char *end;
+    double percent = strtod(text, &end);
+    end += strspn(end, " ");
+    if (strcasecmp(text, "none") == 0)
+        *ppm = 0;
+    else if (percent >= 0.01 && percent <= 100 && (!*end || text_equal(end, "%")))
+        *ppm = (uint32_t)(percent * 10000 + 0.5);
+    else
+        return error_set(error, "give a percentage from 0.01 to 100, or none, not \"%.40s\"", text);
+    return 0;
+}
+
 int selector_pids(const struct selector *selector, int_vec *pids, struct error *error)
 {
     char list[SELECTOR_ARGUMENT_SIZE];
@@ -147,7 +168,8 @@ int selector_pids(const struct selector *selector, int_vec *pids, struct error *
     pids->count = 0;
     for (char *rest = list, *item; (item = strsep(&rest, ","));) {
         uint64_t pid;
-        if (parse_in_range("a pid", item, 1, INT_MAX, &pid, error) < 0)
+        if (parse_in_range(selector->kind == TARGET_THREAD ? "a thread's id" : "a pid", item, 1, INT_MAX,
+                           &pid, error) < 0)
             return -1;
         bool known = false;
         VEC_EACH(other, pids)
@@ -182,7 +204,7 @@ static int check_argument(const struct selector *selector, struct error *error)
                          argument);
     if (selector->kind == TARGET_CGROUP && leads_upwards(argument))
         return error_set(error, "--cgroup \"%.100s\" has \"..\" in it", argument);
-    if (selector->kind == TARGET_PID || selector->kind == TARGET_COMMAND) {
+    if (target_kind_has_ids(selector->kind)) {
         int_vec pids = {0};
         int result = selector_pids(selector, &pids, error);
         VEC_FREE(&pids);

@@ -13,6 +13,7 @@ enum {
     WATCH_EVENTS_MAX = 64,
     WATCH_TARGETS_MAX = 128, /* at one time, with those of --top */
     WATCH_TOP_MAX = 64,
+    WATCH_DEFAULT_OVERHEAD_PPM = 20000,
 };
 
 #define WATCH_DEFAULT_EVENTS "task-clock,context-switches,page-faults,cycles,instructions"
@@ -42,7 +43,11 @@ struct watch {
     event_spec_vec events;
     uint32_t metric_sets; /* those of -M (model/metric_sets.h); they stay on the host */
     bool no_inherit;
-    bool per_process;
+    bool children; /* a target also takes the descendants that exist at the start */
+    bool per_process, per_thread;
+    /* The share of the guest's busy time that reading hardware counters may take, in millionths; 0 for no
+     * limit. */
+    uint32_t overhead_ppm;
     /* If not 0, a pid means only a process that was there at this `time_ns` of an earlier reply. */
     uint64_t pids_as_of_ns;
 };
@@ -62,7 +67,11 @@ struct watch_reply {
         char detail[384]; /* why it does not open, or empty */
     })
     events;
-    uint64_t time_ns; /* the guest's CLOCK_MONOTONIC when it looked the pids up */
+    uint64_t time_ns;     /* the guest's CLOCK_MONOTONIC when it looked the pids up */
+    bool follows_threads; /* it knows `children` and `per_thread`, which the first release's agent ignores */
+    /* For each selector that matches nothing now, the nearest things that exist. It may have fewer entries.
+     */
+    VEC(struct selector_hint { char nearest[256]; }) hints;
 };
 
 void watch_deinit(struct watch *watch);
@@ -82,7 +91,15 @@ int watch_add_selector(struct watch *watch, enum target_kind kind, const char *a
 /* Fails if two targets have one name, or there are too many. */
 int watch_check_targets(const struct watch *watch, struct error *error);
 
-/* The pids of a TARGET_PID or TARGET_COMMAND selector, each once. */
+/* Parses the value of --overhead: a percentage, or "none". */
+int watch_parse_overhead(const char *text, uint32_t *ppm, struct error *error);
+
+static inline bool target_kind_has_ids(enum target_kind kind)
+{
+    return kind == TARGET_PID || kind == TARGET_THREAD || kind == TARGET_COMMAND;
+}
+
+/* The ids of such a selector, each once. */
 int selector_pids(const struct selector *selector, int_vec *pids, struct error *error);
 /* How many targets it makes at one time: N for TARGET_TOP, else 1. */
 size_t selector_target_count(const struct selector *selector);

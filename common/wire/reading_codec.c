@@ -34,6 +34,23 @@ static Vmperf__Reading__Figure **encode_figures(struct wire_arena *arena, enum f
     return items;
 }
 
+static Vmperf__Reading__Process **encode_rows(struct wire_arena *arena, const process_reading_vec *rows,
+                                              size_t *count)
+{
+    Vmperf__Reading__Process **items =
+        wire_allocate_messages(arena, &vmperf__reading__process__descriptor, rows->count);
+    VEC_EACH(row, rows) {
+        Vmperf__Reading__Process *item = items[(*count)++];
+        item->pid = row->pid;
+        item->tid = row->tid;
+        item->start_ticks = row->start_ticks;
+        item->name = wire_text(row->name);
+        item->n_events = row->events.count;
+        item->events = encode_counters(arena, &row->events);
+    }
+    return items;
+}
+
 static void encode_target(struct wire_arena *arena, const struct target_reading *target,
                           Vmperf__Reading__Target *message)
 {
@@ -54,15 +71,17 @@ static void encode_target(struct wire_arena *arena, const struct target_reading 
     message->figures = encode_figures(arena, SOURCE_TARGET, target, &message->n_figures);
     message->n_events = target->events.count;
     message->events = encode_counters(arena, &target->events);
-    message->by_process =
-        wire_allocate_messages(arena, &vmperf__reading__process__descriptor, target->by_process.count);
-    VEC_EACH(process, &target->by_process) {
-        Vmperf__Reading__Process *item = message->by_process[message->n_by_process++];
-        item->pid = process->pid;
-        item->start_ticks = process->start_ticks;
-        item->name = wire_text(process->name);
-        item->n_events = process->events.count;
-        item->events = encode_counters(arena, &process->events);
+    message->by_process = encode_rows(arena, &target->by_process, &message->n_by_process);
+    message->by_thread = encode_rows(arena, &target->by_thread, &message->n_by_thread);
+    message->method = (Vmperf__Reading__Target__Method)target->method;
+    message->waited_for =
+        wire_allocate_messages(arena, &vmperf__reading__share__descriptor, target->waited_for.count);
+    VEC_EACH(share, &target->waited_for) {
+        Vmperf__Reading__Share *item = message->waited_for[message->n_waited_for++];
+        item->kind = (Vmperf__Reading__Share__Kind)share->kind;
+        item->pid = (uint32_t)share->id;
+        item->name = wire_text(share->name);
+        item->wait_ns = share->amount;
     }
 }
 
@@ -71,6 +90,7 @@ void count_encode_reading(const struct guest_reading *reading, byte_vec *bytes)
     AUTO_ARENA struct wire_arena arena = {0};
     Vmperf__Reading message = VMPERF__READING__INIT;
     message.time_ns = reading->time_ns;
+    message.figures = encode_figures(&arena, SOURCE_GUEST, reading, &message.n_figures);
     message.targets =
         wire_allocate_messages(&arena, &vmperf__reading__target__descriptor, reading->targets.count);
     VEC_EACH(target, &reading->targets)
@@ -129,26 +149,40 @@ static int decode_figures(struct reading_decoder *decoder, Vmperf__Reading__Figu
     return 0;
 }
 
-static int decode_processes(struct reading_decoder *decoder, const Vmperf__Reading__Target *message,
-                            struct target_reading *target)
+static int decode_rows(struct reading_decoder *decoder, Vmperf__Reading__Process *const *items, size_t count,
+                       bool of_threads, process_reading_vec *rows)
 {
-    decoder->processes += message->n_by_process;
-    if (decoder->processes > (decoder->watch->per_process ? READING_PROCESSES_MAX : 0) ||
+    bool wanted = of_threads ? decoder->watch->per_thread : decoder->watch->per_process;
+    decoder->processes += count;
+    if ((count > 0 && !wanted) || decoder->processes > READING_PROCESSES_MAX ||
         decoder->processes * decoder->watch->events.count > READING_PROCESS_EVENTS_MAX)
         return error_set(decoder->error, "a reading has too many processes");
-    for (size_t i = 0; i < message->n_by_process; i++) {
-        const Vmperf__Reading__Process *item = message->by_process[i];
-        if (item->pid == 0)
+    for (size_t i = 0; i < count; i++) {
+        const Vmperf__Reading__Process *item = items[i];
+        if (item->pid == 0 || (of_threads && item->tid == 0))
             return error_set(decoder->error, "a reading has a process with no pid");
-        struct process_reading *process = VEC_ADD(&target->by_process);
-        process->pid = item->pid;
-        process->start_ticks = item->start_ticks;
-        wire_clean_text(process->name, sizeof process->name, item->name);
+        struct process_reading *row = VEC_ADD(rows);
+        row->pid = item->pid;
+        row->tid = of_threads ? item->tid : 0;
+        row->start_ticks = item->start_ticks;
+        wire_clean_text(row->name, sizeof row->name, item->name);
         if (check_quantities(decoder, item->start_ticks) < 0 ||
-            decode_counters(decoder, item->events, item->n_events, &process->events) < 0)
+            decode_counters(decoder, item->events, item->n_events, &row->events) < 0)
             return -1;
     }
     return 0;
+}
+
+/* A guest can blame only its own processes and cgroups. */
+static void decode_waits(const Vmperf__Reading__Target *message, share_vec *shares)
+{
+    for (size_t i = 0; i < MIN(message->n_waited_for, (size_t)SHARES_MAX); i++) {
+        const Vmperf__Reading__Share *item = message->waited_for[i];
+        struct share share = {(enum share_kind)item->kind, item->pid, "", MIN(item->wait_ns, QUANTITY_MAX)};
+        wire_clean_text(share.name, sizeof share.name, item->name);
+        if (share.kind == SHARE_GUEST_PROCESS || share.kind == SHARE_CGROUP)
+            shares_add(shares, &share, SHARES_MAX + 1);
+    }
 }
 
 static bool name_is_taken(const struct reading_decoder *decoder, const struct target_reading *target)
@@ -217,7 +251,12 @@ static int decode_target(struct reading_decoder *decoder, const Vmperf__Reading_
     if (decode_figures(decoder, message->figures, message->n_figures, SOURCE_TARGET, target) < 0 ||
         decode_counters(decoder, message->events, message->n_events, &target->events) < 0)
         return -1;
-    return decode_processes(decoder, message, target);
+    target->method = (uint32_t)message->method < COUNTING_METHOD_COUNT ? (enum counting_method)message->method
+                                                                       : COUNTING_UNKNOWN;
+    decode_waits(message, &target->waited_for);
+    if (decode_rows(decoder, message->by_process, message->n_by_process, false, &target->by_process) < 0)
+        return -1;
+    return decode_rows(decoder, message->by_thread, message->n_by_thread, true, &target->by_thread);
 }
 
 static int decode_reading(struct reading_decoder *decoder, const Vmperf__Reading *message)
@@ -237,6 +276,8 @@ static int decode_reading(struct reading_decoder *decoder, const Vmperf__Reading
     VEC_RESERVE(&decoder->reading->events, decoder->watch->events.count);
     VEC_EACH(event, &decoder->watch->events)
         VEC_PUSH(&decoder->reading->events, *event);
+    if (decode_figures(decoder, message->figures, message->n_figures, SOURCE_GUEST, decoder->reading) < 0)
+        return -1;
     return check_quantities(decoder, message->time_ns);
 }
 

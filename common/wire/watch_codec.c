@@ -22,6 +22,9 @@ void count_encode_watch(const struct watch *watch, byte_vec *bytes)
     Vmperf__Watch message = VMPERF__WATCH__INIT;
     message.no_inherit = watch->no_inherit;
     message.per_process = watch->per_process;
+    message.per_thread = watch->per_thread;
+    message.children = watch->children;
+    message.overhead_ppm = watch->overhead_ppm;
     message.pids_as_of_ns = watch->pids_as_of_ns;
     message.selectors =
         wire_allocate_messages(&arena, &vmperf__watch__selector__descriptor, watch->selectors.count);
@@ -64,6 +67,9 @@ static int decode_watch(const Vmperf__Watch *message, struct watch *watch, struc
                          WATCH_TARGETS_MAX);
     watch->no_inherit = message->no_inherit;
     watch->per_process = message->per_process;
+    watch->per_thread = message->per_thread;
+    watch->children = message->children;
+    watch->overhead_ppm = MIN(message->overhead_ppm, 1000000);
     watch->pids_as_of_ns = message->pids_as_of_ns;
     for (size_t i = 0; i < message->n_selectors; i++)
         if (decode_selector(message->selectors[i], watch, error) < 0)
@@ -94,6 +100,10 @@ void count_encode_watch_reply(const struct watch_reply *reply, byte_vec *bytes)
     AUTO_ARENA struct wire_arena arena = {0};
     Vmperf__WatchReply message = VMPERF__WATCH_REPLY__INIT;
     message.time_ns = reply->time_ns;
+    message.follows_threads = reply->follows_threads;
+    message.nearest = wire_allocate(&arena, reply->hints.count, sizeof *message.nearest);
+    VEC_EACH(hint, &reply->hints)
+        message.nearest[message.n_nearest++] = wire_text(hint->nearest);
     message.events =
         wire_allocate_messages(&arena, &vmperf__watch_reply__support__descriptor, reply->events.count);
     VEC_EACH(event, &reply->events) {
@@ -156,6 +166,11 @@ int count_decode_watch_reply(struct wire_bytes bytes, const struct watch *watch,
         return -1;
     }
     reply->time_ns = message->time_ns;
+    reply->follows_threads = message->follows_threads;
+    for (size_t i = 0; i < MIN(message->n_nearest, watch->selectors.count); i++) {
+        struct selector_hint *hint = VEC_ADD(&reply->hints);
+        wire_clean_text(hint->nearest, sizeof hint->nearest, message->nearest[i]);
+    }
     for (size_t i = 0; i < message->n_events; i++) {
         struct event_support *event = VEC_ADD(&reply->events);
         event->status = event_status_of_reading((uint32_t)message->events[i]->status);

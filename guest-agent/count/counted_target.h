@@ -1,38 +1,45 @@
-/* Counts one target: per CPU for a cgroup or the whole machine, and otherwise per task. */
+/* One target of a watch: its counts, its rows and its time, whichever method counts it. */
 #pragma once
 
-#include "count/cpu_counting.h"
-#include "count/task_counting.h"
+#include "count/method.h"
+#include "count/shared_plan.h"
 #include "select/selection.h"
+#include "times/target_times.h"
 
 /* State that all targets of a watch share. */
 struct counting_context {
     struct event_plan plan;
+    struct shared_plan shared; /* its `sharing` is NULL if the watch does not use shared counters */
+    const struct counting_method_calls *method;
     struct selection *selection;
-    bool per_process;
-    size_t free_rows;
+    struct watch_times times;
+    bool per_process, per_thread;
+    size_t row_limit, free_rows;
 };
 
 struct counted_target {
     struct counting_context *counting;
     size_t index; /* in the selection */
-    /* At most one of these fills the total. */
-    struct cpu_counting *by_cpu;
-    struct task_counting *by_task;
-    /* Inherited counts cannot be split by process, so the rows of such a target need separate counters. */
-    struct task_counting *for_rows;
-    struct process_rows rows;
+    void *method_state;
+
     struct event_counts total;
-    enum event_status status; /* the status of all its events if neither could be opened */
+    struct process_rows rows, thread_rows;
+    struct map threads;      /* tid to struct counted_thread */
+    bool has_chosen_threads; /* it has had only some threads of a process */
+    struct target_times times;
 
     bool starting;   /* processes that join now existed before the target did */
-    bool new_cgroup; /* processes ran in the cgroup before its counters were opened */
-    uint64_t started_ns, reported_cpu_ns;
+    bool is_started; /* counted_target_start has been called */
+    uint64_t started_ns;
     enum incomplete incomplete;
     uint64_t incomplete_count;
     uint64_t readings;
-    long last_pid; /* The machine's newest pid at the last reading. Only used without task events. */
 };
+
+static inline const struct selection_target *counted_target_info(const struct counted_target *target)
+{
+    return selection_target(target->counting->selection, target->index);
+}
 
 /* `target` must stay at the same address afterwards. */
 void counted_target_init(struct counted_target *target, struct counting_context *counting, size_t index);
@@ -43,6 +50,8 @@ void counted_target_join(struct counted_target *target, struct tracked_process *
                          const struct tracked_process *parent);
 void counted_target_leave(struct counted_target *target, struct tracked_process *process);
 void counted_target_detach(struct counted_target *target, struct tracked_process *process, bool certain);
+void counted_target_thread(struct counted_target *target, struct tracked_process *process,
+                           const struct task_event *event);
 void counted_target_replace(struct counted_target *target);
 void counted_target_cpu_online(struct counted_target *target, int cpu);
 void counted_target_overrun(struct counted_target *target);

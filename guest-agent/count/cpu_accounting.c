@@ -47,16 +47,32 @@ static bool read_machine(struct cpu_times *times)
     return true;
 }
 
-static bool read_cgroup(int fd, struct cpu_times *times)
+static bool add_cgroup(const struct cgroup *cgroup, const struct cgroup_match *match, struct cpu_times *sum)
 {
     char text[1024];
-    if (fd < 0 || file_read(text, sizeof text, "/proc/self/fd/%d/cpu.stat", fd) < 0)
+    int fd = cgroup_open(cgroup, match);
+    if (fd < 0)
         return false;
-    const char *user = strstr(text, "user_usec "), *system = strstr(text, "system_usec ");
-    if (user && system)
-        *times = (struct cpu_times){strtoull(strchr(user, ' '), NULL, 10) * 1000,
-                                    strtoull(strchr(system, ' '), NULL, 10) * 1000};
-    return user && system;
+    bool is_read = file_read(text, sizeof text, "/proc/self/fd/%d/cpu.stat", fd) >= 0;
+    close(fd);
+    const char *user = is_read ? strstr(text, "user_usec ") : NULL,
+               *system = user ? strstr(text, "system_usec ") : NULL;
+    if (!system)
+        return false;
+    sum->user_ns += strtoull(strchr(user, ' '), NULL, 10) * 1000;
+    sum->system_ns += strtoull(strchr(system, ' '), NULL, 10) * 1000;
+    return true;
+}
+
+static bool read_cgroups(const struct cgroup *cgroup, struct cpu_times *times)
+{
+    *times = (struct cpu_times){0};
+    if (!cgroup || cgroup->matches.count == 0)
+        return false;
+    VEC_EACH(match, &cgroup->matches)
+        if (!add_cgroup(cgroup, match, times))
+            return false;
+    return true;
 }
 
 static void free_processes(struct map *processes)
@@ -132,11 +148,14 @@ struct cpu_rise cpu_accounting_advance(struct cpu_accounting *accounting, const 
     struct cpu_rise rise;
     bool had_whole = accounting->has_whole;
     accounting->has_whole =
-        selected->everything ? read_machine(&whole) : read_cgroup(selected->cgroup_fd, &whole);
+        selected->everything ? read_machine(&whole) : read_cgroups(selected->cgroup, &whole);
     if (accounting->has_whole) {
         if (had_whole)
             add_rise(&risen, accounting->whole, whole);
-        bool is_same_cgroup = whole.user_ns >= accounting->whole.user_ns;
+        /* A cgroup that disappears takes its time out of the sum. */
+        size_t cgroups = selected->cgroup ? selected->cgroup->matches.count : 0;
+        bool is_same_cgroup = whole.user_ns >= accounting->whole.user_ns && cgroups >= accounting->cgroups;
+        accounting->cgroups = cgroups;
         rise = (struct cpu_rise){risen.user_ns, risen.system_ns, .may_lack = !had_whole || !is_same_cgroup};
         accounting->whole = whole;
     } else {

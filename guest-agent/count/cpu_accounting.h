@@ -12,6 +12,7 @@ struct cpu_times {
 struct cpu_accounting {
     uint64_t read_ns; /* CLOCK_MONOTONIC, or 0 */
     bool has_whole;
+    size_t cgroups;         /* how many `whole` is the sum of */
     struct cpu_times whole; /* of the machine or the cgroup */
     struct map processes;   /* by pid */
     /* What ended processes had used at their last read. It comes again when their parents wait for them. */

@@ -1,10 +1,11 @@
 #include "count/cpu_counting.h"
 
 #include <errno.h>
+#include <unistd.h>
 
 #include "base/proc.h"
-#include "count/busy.h"
 #include "count/counter_set.h"
+#include "times/busy.h"
 
 enum {
     SWITCH_SHARE_DIVISOR = 100
@@ -61,6 +62,8 @@ void cpu_counting_close(struct cpu_counting *counting)
     VEC_EACH(cpu, &counting->per_cpu)
         counter_set_close(cpu->counters);
     VEC_FREE(&counting->per_cpu);
+    if (counting->cgroup_fd >= 0)
+        close(counting->cgroup_fd);
     event_counts_deinit(&counting->delta);
     free(counting);
 }

@@ -8,7 +8,7 @@
 
 struct cpu_counting;
 
-/* `cgroup_fd` is borrowed; -1 counts the whole machine. On failure, returns NULL with errno set. */
+/* Takes `cgroup_fd`; -1 counts the whole machine. On failure, returns NULL with errno set. */
 struct cpu_counting *cpu_counting_open(const struct event_plan *plan, int cgroup_fd,
                                        struct event_counts *total);
 /* Discards counts that have not been collected. */

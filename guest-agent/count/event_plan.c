@@ -3,11 +3,13 @@
 #include <sys/ioctl.h>
 #include <sys/resource.h>
 
+#include "base/clock.h"
 #include "base/file.h"
 #include "base/proc.h"
 #include "base/scope.h"
 #include "base/text.h"
 #include "count/grouping.h"
+#include "perf/late_close.h"
 
 enum {
     /* Each costs about a kilobyte of kernel memory, which no limit on the agent's own memory covers. */
@@ -142,6 +144,7 @@ static void add_event(struct event_plan *plan, const struct event_spec *spec, st
             explain_failure(event.encoding.attrs[0], code, spec->name, support);
     }
     event.status = support->status;
+    plan->hardware_count += event.status == EVENT_COUNTED && event.encoding.hardware;
     VEC_PUSH(&plan->events, event);
 }
 
@@ -224,11 +227,36 @@ void event_plan_init(struct event_plan *plan, const struct watch *watch, struct 
 
 void event_plan_deinit(struct event_plan *plan)
 {
-    VEC_EACH(fd, &plan->keepalive_fds)
-        close(*fd);
-    VEC_FREE(&plan->keepalive_fds);
+    late_close(&plan->keepalive_fds);
     VEC_FREE(&plan->events);
     VEC_FREE(&plan->groups);
     VEC_FREE(&plan->task_groups);
     VEC_FREE(&plan->derived_clocks);
+}
+
+static uint64_t shortest_read_ns(int fd)
+{
+    uint64_t shortest_ns = UINT64_MAX;
+    for (int i = 0; i < 8; i++) {
+        struct perf_value value;
+        uint64_t start_ns = clock_monotonic_ns();
+        perf_read(fd, &value);
+        uint64_t taken_ns = clock_monotonic_ns() - start_ns;
+        shortest_ns = MIN(shortest_ns, taken_ns);
+    }
+    return shortest_ns;
+}
+
+/* Reading a disabled event does all the same, except that it leaves the counter alone. */
+void event_plan_time_access(struct event_plan *plan)
+{
+    VEC_EACH(event, &plan->events) {
+        if (event->status != EVENT_COUNTED || !event->encoding.hardware)
+            continue;
+        AUTO_CLOSE int fd = try_open(event->encoding.attrs[0], -1);
+        uint64_t disabled_ns = shortest_read_ns(fd);
+        if (ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) == 0)
+            plan->pmu_access_ns = quantity_rise(disabled_ns, shortest_read_ns(fd));
+        return;
+    }
 }

@@ -34,6 +34,8 @@ struct event_plan {
     bool can_exclude_children; /* the kernel supports inherit_thread */
     bool clocks_lag;           /* with nohz_full, a running task's CPU clock can be far behind */
     int descriptor_limit;      /* counters only use descriptors below this number */
+    size_t hardware_count;     /* the hardware events that can be opened */
+    uint64_t pmu_access_ns;    /* set by event_plan_time_access */
     /* Disabled events that keep the kernel's hooks installed while no process is being counted. */
     int_vec keepalive_fds;
 };
@@ -41,6 +43,8 @@ struct event_plan {
 /* Tries to open each event on the agent itself, and fills the empty `reply`. */
 void event_plan_init(struct event_plan *plan, const struct watch *watch, struct watch_reply *reply);
 void event_plan_deinit(struct event_plan *plan);
+/* Measures what one access to a hardware counter takes in this guest. */
+void event_plan_time_access(struct event_plan *plan);
 
 static inline const struct perf_encoding *plan_encoding(const struct event_plan *plan,
                                                         const struct plan_group *group, size_t position)

@@ -3,7 +3,10 @@
 #include <errno.h>
 
 #include "base/clock.h"
+#include "base/text.h"
 #include "count/counted_target.h"
+#include "count/own_cost.h"
+#include "count/task_counting.h"
 #include "count/tool_events.h"
 #include "io/loop.h"
 #include "perf/catalog.h"
@@ -27,6 +30,7 @@ struct active_watch {
     bool selection_ready, replied;
     struct call call;
     uint64_t called_ns;
+    struct own_cost first_cost;
     struct watch_reply reply;
 };
 
@@ -34,11 +38,34 @@ struct count_peer {
     struct active_watch *active; /* or NULL */
 };
 
+static void collect_shared_counters(const struct active_watch *active)
+{
+    if (active->counting.shared.sharing)
+        sharing_collect(active->counting.shared.sharing);
+}
+
+static void add_hints(struct active_watch *active)
+{
+    const struct selection *selection = active->counting.selection;
+    for (size_t i = 0; i < active->target_count; i++) {
+        const struct selection_target *target = selection_target(selection, i);
+        if (target->selector < active->reply.hints.count)
+            continue;
+        struct selector_hint *hint = VEC_ADD(&active->reply.hints);
+        if (!target->matched)
+            selection_nearest(selection, i, hint->nearest, sizeof hint->nearest);
+    }
+}
+
 static void reply_to_watch(struct active_watch *active)
 {
+    add_hints(active);
+    watch_times_init(&active->counting.times, active->counting.selection);
+    collect_shared_counters(active);
     for (size_t i = 0; i < active->target_count; i++)
         counted_target_start(&active->targets[i]);
     tool_events_start(active->tools);
+    active->first_cost = own_cost_read();
     byte_vec body = {0};
     count_encode_watch_reply(&active->reply, &body);
     active->replied = true;
@@ -70,6 +97,11 @@ static void on_slice(uv_idle_t *idle)
         struct counted_target *target = &active->targets[(active->next_target + i) % active->target_count];
         uint64_t target_due_ns = counted_target_work(target, now + SLICE_MS * NS_PER_MS);
         due_ns = MIN(due_ns, target_due_ns);
+        /* A slot of --top that has a new name. */
+        if (active->replied && !target->is_started && target_due_ns != 0) {
+            collect_shared_counters(active);
+            counted_target_start(target);
+        }
     }
     if (due_ns != 0)
         uv_idle_stop(idle);
@@ -129,8 +161,26 @@ static void on_overrun(void *context)
         counted_target_overrun(&active->targets[i]);
 }
 
-static const struct selection_listener listener = {on_ready,    on_joined,     on_left,   on_detached,
-                                                   on_replaced, on_cpu_online, on_overrun};
+static void on_undecided(void *context, size_t target)
+{
+    ((struct active_watch *)context)->targets[target].total.cause = INCOMPLETE_MISSED;
+}
+
+static void on_thread(void *context, size_t target, struct tracked_process *process,
+                      const struct task_event *event)
+{
+    counted_target_thread(touch_target(context, target), process, event);
+}
+
+static const struct selection_listener listener = {.ready = on_ready,
+                                                   .joined = on_joined,
+                                                   .left = on_left,
+                                                   .detached = on_detached,
+                                                   .replaced = on_replaced,
+                                                   .cpu_online = on_cpu_online,
+                                                   .overrun = on_overrun,
+                                                   .undecided = on_undecided,
+                                                   .thread = on_thread};
 
 static void active_watch_destroy(struct active_watch *active)
 {
@@ -142,10 +192,39 @@ static void active_watch_destroy(struct active_watch *active)
         counted_target_deinit(&active->targets[i]);
     free(active->targets);
     selection_destroy(active->counting.selection);
+    watch_times_deinit(&active->counting.times);
+    shared_plan_deinit(&active->counting.shared);
     event_plan_deinit(&active->counting.plan);
     tool_events_destroy(active->tools);
     watch_reply_deinit(&active->reply);
     free(active);
+}
+
+/* Shared counters wherever they work, unless VMPERF_COUNTING asks for one method. */
+static int choose_method(struct counting_context *counting, uv_loop_t *loop, const struct watch *watch,
+                         struct error *error)
+{
+    const char *wanted = getenv("VMPERF_COUNTING");
+    bool must_share = wanted && text_equal(wanted, "shared"), may_share = !wanted || !wanted[0] || must_share;
+    if (!may_share && !text_equal(wanted, "per-task"))
+        return error_set(error, "VMPERF_COUNTING must be shared or per-task, not \"%.40s\"", wanted);
+    counting->row_limit = process_rows_limit(watch->events.count);
+    /* An empty watch only ends an earlier one. */
+    if (may_share && watch->selectors.count > 0) {
+        if (shared_plan_init(&counting->shared, loop, watch, &counting->plan, error) == 0) {
+            counting->method = &shared_method;
+            counting->row_limit =
+                MIN(counting->row_limit, sharing_state(counting->shared.sharing).row_capacity);
+            return 0;
+        }
+        if (must_share)
+            return error_prefix(error, "VMPERF_COUNTING is shared");
+    }
+    counting->method = &perf_method;
+    event_plan_time_access(&counting->plan);
+    if (watch->no_inherit && !counting->plan.can_exclude_children)
+        return error_set(error, "--no-inherit needs Linux 5.13 or later in the guest, or shared counting");
+    return 0;
 }
 
 static struct active_watch *active_watch_create(struct call call, struct watch *watch, struct error *error)
@@ -160,13 +239,16 @@ static struct active_watch *active_watch_create(struct call call, struct watch *
     }
     struct counting_context *counting = &active->counting;
     counting->per_process = watch->per_process;
-    counting->free_rows = process_rows_limit(watch->events.count);
+    counting->per_thread = watch->per_thread;
+    active->reply.follows_threads = true;
     event_plan_init(&counting->plan, watch, &active->reply);
-    if (watch->no_inherit && !counting->plan.can_exclude_children)
-        error_format(error, 0, "--no-inherit needs Linux 5.13 or later in the guest");
-    else
+    if (choose_method(counting, loop, watch, error) == 0) {
+        struct sharing *sharing = counting->shared.sharing;
+        counting->free_rows = counting->row_limit;
         counting->selection =
-            selection_create(loop, watch, !counting->plan.can_exclude_children, &listener, active, error);
+            selection_create_with(sharing ? sharing_tracker(sharing) : NULL, loop, watch,
+                                  !sharing && !counting->plan.can_exclude_children, &listener, active, error);
+    }
     if (!counting->selection) {
         active_watch_destroy(active);
         return NULL;
@@ -212,11 +294,17 @@ static void handle_read(void *state, struct call call, struct wire_bytes request
     }
     struct selection *selection = active->counting.selection;
     selection_sync(selection);
+    collect_shared_counters(active);
     struct guest_reading reading = {.time_ns = clock_monotonic_ns()};
+    watch_times_advance(&active->counting.times);
     for (size_t i = 0; i < active->target_count; i++)
         if (!selection_target(selection, i)->vacant)
             counted_target_read(&active->targets[i], VEC_ADD(&reading.targets));
     tool_events_read(active->tools, &reading);
+    struct own_cost cost = own_cost_read();
+    reading.guest_busy_ns = active->counting.times.is_measured ? active->counting.times.busy_ns : UNMEASURED;
+    reading.overhead_guest_ns = cost.ns - active->first_cost.ns;
+    reading.overhead_exits = cost.pmu_accesses - active->first_cost.pmu_accesses;
     byte_vec body = {0};
     count_encode_reading(&reading, &body);
     call_reply(call, &body);

@@ -3,6 +3,7 @@
 #include "base/clock.h"
 #include "base/map.h"
 #include "base/text.h"
+#include "count/kernel_memory.h"
 
 enum {
     /* A child that may not have inherited gets this long to exit before we reattach. */
@@ -22,6 +23,7 @@ struct counted_process {
     uint64_t since_ns;                 /* when it started to run uncounted; 0 if that does not matter */
     bool initial, inherit_unknown;
     unsigned reattaches;
+    ssize_t reserved_threads;
     struct process_row *row;
 };
 
@@ -35,6 +37,7 @@ struct task_counting {
     uint64_t no_counters_ns;
     uint64_t retried_ns;
     bool ever_opened;
+    bool lost_track;    /* task events were lost, so unknown descendants may hold its counters */
     bool never_enabled; /* the exec that should have enabled the counters dropped them instead */
     enum event_status failure_status;
     struct event_counts delta, unused_total;
@@ -56,6 +59,14 @@ static struct event_counts *total_of(struct task_counting *tasks)
     return tasks->options.total ? tasks->options.total : &tasks->unused_total;
 }
 
+/* Returns false, and changes nothing, if the kernel memory for so many threads is not left. */
+static bool reserve(const struct task_counting *tasks, struct counted_process *counted, ssize_t threads)
+{
+    bool granted = kernel_memory_reserve(tasks->options.plan, threads - counted->reserved_threads);
+    counted->reserved_threads = granted ? threads : counted->reserved_threads;
+    return granted;
+}
+
 struct task_counting *task_counting_create(const struct task_counting_options *options)
 {
     struct task_counting *tasks = NEW(struct task_counting);
@@ -73,8 +84,10 @@ void task_counting_destroy(struct task_counting *tasks)
     VEC_EACH(attached, &tasks->attached_processes)
         attached_process_destroy(*attached);
     size_t cursor = 0;
-    for (struct counted_process *counted; (counted = next_process(tasks, &cursor));)
+    for (struct counted_process *counted; (counted = next_process(tasks, &cursor));) {
+        reserve(tasks, counted, 0);
         free(counted);
+    }
     map_deinit(&tasks->processes);
     VEC_FREE(&tasks->attached_processes);
     VEC_FREE(&tasks->attach_queue);
@@ -123,6 +136,7 @@ static void remove_attached(struct task_counting *tasks, struct attached_process
 
 static void enqueue(struct task_counting *tasks, struct counted_process *counted, uint64_t since_ns)
 {
+    reserve(tasks, counted, 0);
     counted->attached = NULL;
     counted->failure = ATTACH_IN_PROGRESS;
     counted->inherit_unknown = false;
@@ -151,6 +165,7 @@ static void release_attached(struct task_counting *tasks, struct counted_process
     if (!attached)
         return;
     attached->dirty = true;
+    reserve(tasks, counted, 0);
     bool unused = --attached->process_count == 0 && !attached->keep_open;
     if (unused)
         collect_attached(tasks, attached);
@@ -206,6 +221,17 @@ void task_counting_join(struct task_counting *tasks, struct tracked_process *pro
         enqueue(tasks, counted, since_ns);
     else
         set_attached(tasks, counted, counted_parent->attached, inheritance == MAYBE_INHERITED);
+    task_counting_grow(tasks, process);
+}
+
+/* Closing is the only way to stop inheritance. The processes that still fit are attached again. */
+void task_counting_grow(struct task_counting *tasks, const struct tracked_process *process)
+{
+    struct counted_process *counted = find_process(tasks, process->pid);
+    if (!counted || !counted->attached || reserve(tasks, counted, MAX(process->threads, 1)))
+        return;
+    reattach(tasks, counted->attached);
+    total_of(tasks)->cause = INCOMPLETE_LIMIT;
 }
 
 /* Adds the time that a process ran without counters, up to `until_ns`, to the missed time. */
@@ -222,14 +248,6 @@ static void add_missed_time(struct task_counting *tasks, struct counted_process 
     if (counted->row)
         counted->row->counts.missed_ns += missed_ns;
     counted->since_ns = 0;
-}
-
-static void update_row_name(struct counted_process *counted)
-{
-    /* Only the truncated comm of an exited process is left, while the row may have its full name. */
-    if (!counted->process->gone || strlen(counted->process->comm) < PROCESS_COMM_LENGTH_MAX ||
-        !text_after(counted->row->name, counted->process->comm))
-        TEXT_COPY(counted->row->name, process_name(counted->process));
 }
 
 void task_counting_leave(struct task_counting *tasks, struct tracked_process *process)
@@ -251,7 +269,7 @@ void task_counting_leave(struct task_counting *tasks, struct tracked_process *pr
         counted->row->exited = true;
         /* A process that leaves alive has a new name that does not match this target: keep the old one. */
         if (process->gone)
-            update_row_name(counted);
+            process_row_update_name(counted->row, counted->process);
     }
     map_remove(&tasks->processes, (uint64_t)process->pid);
     free(counted);
@@ -283,9 +301,15 @@ void task_counting_detach(struct task_counting *tasks, struct tracked_process *p
     total_of(tasks)->cause = INCOMPLETE_DETACHED;
 }
 
+/* Counters that an unknown child has inherited are kept and read from now on. So only new matches can be
+ * missed. */
 void task_counting_overrun(struct task_counting *tasks)
 {
-    total_of(tasks)->cause = INCOMPLETE_MISSED;
+    tasks->lost_track = true;
+    VEC_EACH(attached, &tasks->attached_processes)
+        (*attached)->keep_open |= tasks->options.inherit == INHERIT_CHILDREN;
+    if (!tasks->options.keep_initial_open)
+        total_of(tasks)->cause = INCOMPLETE_MISSED;
 }
 
 /* Returns false if the deadline came first. */
@@ -294,6 +318,10 @@ static bool attach(struct task_counting *tasks, struct counted_process *counted,
     const struct task_counting_options *options = &tasks->options;
     if (!counted->attached && !options->total && !counted->row && *options->rows->free_rows == 0) {
         options->rows->full = true;
+        counted->failure = ATTACH_NO_RESOURCES;
+        return true;
+    }
+    if (!counted->attached && !reserve(tasks, counted, MAX(counted->process->threads, 1))) {
         counted->failure = ATTACH_NO_RESOURCES;
         return true;
     }
@@ -311,7 +339,7 @@ static bool attach(struct task_counting *tasks, struct counted_process *counted,
     if (attached->state == ATTACH_DONE) {
         tasks->ever_opened = true;
         attached->keep_open = counted->initial && options->keep_initial_open;
-        if (options->rows && !counted->row)
+        if (options->rows && !counted->row && (options->total || !attached->partial))
             counted->row = process_rows_add(options->rows, options->plan, counted->process);
         add_missed_time(tasks, counted, attached->opened_ns);
         return true;
@@ -372,7 +400,7 @@ static bool may_have_run(struct task_counting *tasks, struct attached_process *a
     const struct counted_process *owner = owner_of(tasks, attached);
     uint64_t before = attached->cpu_before_ns;
     bool alone = owner && attached->process_count == 1 &&
-                 (options->has_task_events || options->inherit == INHERIT_THREADS);
+                 ((options->has_task_events && !tasks->lost_track) || options->inherit == INHERIT_THREADS);
     bool check_clock = alone && !options->plan->clocks_lag && attached->busy_readings < BUSY_READINGS;
     attached->cpu_before_ns = check_clock ? process_cpu_ns(owner->process) : UNMEASURED;
     bool dirty = attached->dirty || attached->failures > 0 || attached->racing_threads.count > 0;
@@ -383,7 +411,7 @@ static bool may_have_run(struct task_counting *tasks, struct attached_process *a
     return false;
 }
 
-static void report_uncounted(struct task_counting *tasks)
+static bool report_uncounted(struct task_counting *tasks)
 {
     struct event_counts *total = total_of(tasks);
     uint64_t now = clock_monotonic_ns();
@@ -410,17 +438,20 @@ static void report_uncounted(struct task_counting *tasks)
     if (no_resources) {
         total->cause = INCOMPLETE_LIMIT;
         TEXT_FORMAT(total->note,
-                    "some threads are not counted: each thread needs one file descriptor per event, and the "
-                    "agent has only %d for counters; raise its hard limit on open files, count fewer events, "
-                    "or use --unit or --cgroup",
-                    tasks->options.plan->descriptor_limit);
+                    "some threads are not counted: each needs a descriptor and kernel memory for every "
+                    "event, and the agent "
+                    "has %d descriptors and %zu MB for counters; count fewer events, use --unit or --cgroup, "
+                    "or raise "
+                    "its hard limit on open files",
+                    tasks->options.plan->descriptor_limit, proc_kernel_memory_allowance() / 1000000);
     }
     tasks->failure_status = denied                   ? EVENT_DENIED
                             : no_resources || failed ? EVENT_NOT_COUNTED
                                                      : EVENT_COUNTED;
+    return no_resources == 0 || (tasks->options.rows && tasks->options.rows->full && !tasks->options.total);
 }
 
-void task_counting_collect(struct task_counting *tasks)
+bool task_counting_collect(struct task_counting *tasks)
 {
     for (size_t i = tasks->attached_processes.count; i > 0; i--) {
         struct attached_process *attached = tasks->attached_processes.items[i - 1];
@@ -433,8 +464,8 @@ void task_counting_collect(struct task_counting *tasks)
     size_t cursor = 0;
     for (struct counted_process *counted; tasks->options.rows && (counted = next_process(tasks, &cursor));)
         if (counted->row)
-            update_row_name(counted);
-    report_uncounted(tasks);
+            process_row_update_name(counted->row, counted->process);
+    return report_uncounted(tasks);
 }
 
 enum event_status task_counting_status(const struct task_counting *tasks)

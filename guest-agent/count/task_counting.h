@@ -44,7 +44,12 @@ void task_counting_overrun(struct task_counting *tasks);
  */
 uint64_t task_counting_work(struct task_counting *tasks, uint64_t deadline_ns);
 
-/* Updates the total and the rows, and sets the total's `cause` if something is not being counted. */
-void task_counting_collect(struct task_counting *tasks);
+/* Updates the total and the rows, and sets the total's `cause` if something is not being counted. Returns
+ * false if that is for want of descriptors or kernel memory. */
+bool task_counting_collect(struct task_counting *tasks);
 /* EVENT_COUNTED, unless the target has processes and none of them could ever be counted. */
 enum event_status task_counting_status(const struct task_counting *tasks);
+
+/* Call it when a process has more or fewer threads. If their counters take too much kernel memory, it stops
+ * counting them. */
+void task_counting_grow(struct task_counting *tasks, const struct tracked_process *process);

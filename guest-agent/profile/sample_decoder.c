@@ -104,12 +104,14 @@ static bool was_in_target(const struct sample_decoder *decoder, size_t target, p
     return true;
 }
 
-static bool find_targets(const struct sample_decoder *decoder, pid_t pid, uint64_t time_ns,
+static bool find_targets(const struct sample_decoder *decoder, pid_t pid, pid_t tid, uint64_t time_ns,
                          struct target_set *targets)
 {
     const struct process_maps *maps = map_get(&decoder->maps_table.by_pid, (uint32_t)pid);
     bool any = false;
     for (size_t target = 0; target < selection_target_count(decoder->selection); target++) {
+        if (!selection_takes_thread(decoder->selection, target, pid, tid))
+            continue;
         if (selection_target(decoder->selection, target)->everything ||
             (maps && target_set_has(&maps->targets, target)) ||
             was_in_target(decoder, target, pid, time_ns)) {
@@ -131,7 +133,7 @@ static const char *name_of(pid_t pid, const struct process_maps *maps)
 bool sample_decoder_identify(struct sample_decoder *decoder, pid_t pid, pid_t tid, uint64_t time_ns,
                              struct raw_sample *sample)
 {
-    if (!find_targets(decoder, pid, time_ns, &sample->targets))
+    if (!find_targets(decoder, pid, tid, time_ns, &sample->targets))
         return false;
     TEXT_COPY(sample->comm, name_of(pid, pid > 0 ? maps_table_get(&decoder->maps_table, pid) : NULL));
     const char *name =

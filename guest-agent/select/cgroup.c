@@ -1,24 +1,21 @@
 #include "select/cgroup.h"
 
+#include <errno.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <limits.h>
-#include <mntent.h>
 #include <sys/inotify.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
+#include "base/memory.h"
 #include "base/scope.h"
-#include "base/text.h"
 
 enum {
     DEPTH_MAX = 32,
+    OFFERED_DEPTH_MAX = 4,
     PROCESS_LIST_SIZE_MAX = 16 << 20
 };
-
-static bool has_option(const char *options, const char *option)
-{
-    return hasmntopt(&(struct mntent){.mnt_opts = (char *)options}, option) != NULL;
-}
 
 /* Returns the rest of `path` after `directory`, or NULL if `path` is not that directory or below it. */
 static const char *below(const char *path, const char *directory)
@@ -27,47 +24,17 @@ static const char *below(const char *path, const char *directory)
     return rest && (!*rest || *rest == '/') ? rest : NULL;
 }
 
-/* Prefer the perf_event hierarchy, then the hierarchies that systemd keeps its units in, then the rest. */
-static int preference(const struct cgroup_hierarchy *hierarchy)
-{
-    if (hierarchy->has_perf_event)
-        return 0;
-    return !hierarchy->options[0] ? 1 : has_option(hierarchy->options, "name=systemd") ? 2 : 3;
-}
-
-static int compare_preference(const void *left, const void *right)
-{
-    return preference(left) - preference(right);
-}
-
-static void read_hierarchies(struct cgroup *cgroup, const char *mounts)
-{
-    AUTO_FCLOSE FILE *file = fopen(mounts, "re");
-    struct mntent entry;
-    char line[PATH_MAX];
-    bool perf_on_v1 = false;
-    while (file && getmntent_r(file, &entry, line, sizeof line)) {
-        bool v1 = text_equal(entry.mnt_type, "cgroup");
-        struct cgroup_hierarchy hierarchy = {.has_perf_event =
-                                                 v1 && has_option(entry.mnt_opts, "perf_event")};
-        if ((!v1 && !text_equal(entry.mnt_type, "cgroup2")) || !TEXT_COPY(hierarchy.mount, entry.mnt_dir))
-            continue;
-        TEXT_COPY(hierarchy.options, v1 ? entry.mnt_opts : "");
-        perf_on_v1 |= hierarchy.has_perf_event;
-        VEC_PUSH(&cgroup->hierarchies, hierarchy);
-    }
-    VEC_EACH(hierarchy, &cgroup->hierarchies)
-        hierarchy->has_perf_event |= !perf_on_v1 && !hierarchy->options[0];
-    VEC_SORT(&cgroup->hierarchies, compare_preference);
-}
-
 static void set_unit(struct cgroup *cgroup, const char *name)
 {
     static const char *const suffixes[] = {".service", ".scope", ".slice", ".socket", ".mount", ".swap"};
     const char *dot = strrchr(name, '.');
     bool has_suffix = dot && text_find(suffixes, ARRAY_COUNT(suffixes), dot) >= 0;
-    TEXT_FORMAT(cgroup->unit, "%s%s", name, has_suffix ? "" : ".service");
-    TEXT_FORMAT(cgroup->path, "/system.slice/%s", cgroup->unit);
+    const char *suffix = has_suffix ? dot : ".service";
+    int stem = (int)(has_suffix ? (size_t)(dot - name) : strlen(name));
+    TEXT_FORMAT(cgroup->unit, "%.*s%s", stem, name, suffix);
+    /* "getty" and "getty@" both take "getty@tty1". */
+    if (strcspn(name, "@") + 1 >= (size_t)stem)
+        TEXT_FORMAT(cgroup->instances, "%.*s@*%s", MIN(stem, (int)strcspn(name, "@")), name, suffix);
 }
 
 static void set_path(struct cgroup *cgroup, const char *typed)
@@ -90,18 +57,28 @@ static void set_path(struct cgroup *cgroup, const char *typed)
 
 void cgroup_init(struct cgroup *cgroup, const struct selector *selector, const char *mounts)
 {
-    *cgroup = (struct cgroup){.fd = -1};
-    read_hierarchies(cgroup, mounts);
+    *cgroup = (struct cgroup){0};
+    cgroup_mounts_read(&cgroup->hierarchies, mounts);
+    cgroup->has_several_hierarchies = cgroup->hierarchies.count > 1;
     if (selector->kind == TARGET_UNIT)
         set_unit(cgroup, selector->argument);
     else
         set_path(cgroup, selector->argument);
+    while (cgroup->unit[0] && cgroup->hierarchies.count > 0 &&
+           !cgroup_mounts_has_units(&cgroup->hierarchies.items[cgroup->hierarchies.count - 1]))
+        cgroup->hierarchies.count--;
+}
+
+static void forget_matches(struct cgroup *cgroup)
+{
+    VEC_EACH(match, &cgroup->matches)
+        free(match->path);
+    VEC_FREE(&cgroup->matches);
 }
 
 void cgroup_deinit(struct cgroup *cgroup)
 {
-    if (cgroup->fd >= 0)
-        close(cgroup->fd);
+    forget_matches(cgroup);
     VEC_FREE(&cgroup->hierarchies);
 }
 
@@ -133,74 +110,104 @@ static const char *next_child(DIR *directory)
     return NULL;
 }
 
+/* systemd's names have backslashes, and a name such as "a[1]" is also compared literally. */
+static bool name_matches(const char *glob, const char *name)
+{
+    return glob[0] && (text_equal(glob, name) || fnmatch(glob, name, FNM_NOESCAPE) == 0);
+}
+
+enum step {
+    STEP_AWAY,
+    STEP_TOWARDS,
+    STEP_MATCH
+};
+
 /*
- * Searches only slices, where the system's units are. Other directories hold the units of users and
- * containers, which can have the same names.
+ * Where the directory `name` at this depth leads. Units are looked for only in slices: other directories hold
+ * the units of users and containers, which can have the same names.
  */
-static bool search_unit(struct cgroup *cgroup, const struct cgroup_hierarchy *hierarchy, const char *slice,
-                        int depth)
+static enum step judge_step(const struct cgroup *cgroup, const char *name, int depth)
 {
-    AUTO_CLOSEDIR DIR *directory = list_directory(open_path(hierarchy, slice));
+    if (cgroup->unit[0] && (name_matches(cgroup->unit, name) || name_matches(cgroup->instances, name)))
+        return STEP_MATCH;
+    if (cgroup->unit[0])
+        return text_ends_with(name, ".slice") ? STEP_TOWARDS : STEP_AWAY;
+    char parts[CGROUP_PATH_SIZE], *rest = parts, *glob = NULL;
+    TEXT_COPY(parts, cgroup->path);
+    for (int i = 0; i < depth + 2; i++)
+        glob = strsep(&rest, "/");
+    return !glob || !name_matches(glob, name) ? STEP_AWAY : rest ? STEP_TOWARDS : STEP_MATCH;
+}
+
+static bool takes_root(const struct cgroup *cgroup)
+{
+    return !cgroup->unit[0] && !cgroup->path[0];
+}
+
+static void add_match(struct cgroup *cgroup, const char *path, int parent, const char *name)
+{
+    struct stat status;
+    if (cgroup->matches.count < CGROUP_MATCHES_MAX && fstatat(parent, name, &status, 0) == 0)
+        VEC_PUSH(&cgroup->matches, ((struct cgroup_match){memory_copy_string(path), status.st_ino}));
+}
+
+/* Returns false if it ran out of descriptors, and so learned nothing. */
+static bool search(struct cgroup *cgroup, const char *parent, int depth, int inotify_fd)
+{
+    char path[PATH_MAX];
+    TEXT_FORMAT(path, "%s%s", cgroup->hierarchy->mount, parent);
+    if (inotify_fd >= 0)
+        inotify_add_watch(inotify_fd, path, IN_CREATE | IN_DELETE | IN_ONLYDIR);
+    AUTO_CLOSEDIR DIR *directory = list_directory(open_directory(AT_FDCWD, path));
+    bool complete = directory || (errno != EMFILE && errno != ENFILE);
+    if (directory && takes_root(cgroup))
+        add_match(cgroup, "", dirfd(directory), ".");
     for (const char *name; (name = next_child(directory));) {
-        char path[sizeof cgroup->path];
-        if (!TEXT_FORMAT(path, "%s/%s", slice, name))
+        enum step step = judge_step(cgroup, name, depth);
+        if (step == STEP_AWAY || !text_format(path, CGROUP_PATH_SIZE, "%s/%s", parent, name))
             continue;
-        if (text_equal(name, cgroup->unit))
-            return TEXT_COPY(cgroup->path, path);
-        if (depth < DEPTH_MAX && text_ends_with(name, ".slice") &&
-            search_unit(cgroup, hierarchy, path, depth + 1))
-            return true;
+        if (step == STEP_MATCH)
+            add_match(cgroup, path, dirfd(directory), name);
+        else if (depth < DEPTH_MAX)
+            complete &= search(cgroup, path, depth + 1, inotify_fd);
     }
-    return false;
+    return complete;
 }
 
-static bool is_same_file(int one, int other)
+static bool has_same_matches(const struct cgroup *one, const struct cgroup *other)
 {
-    struct stat left, right;
-    if (one < 0 || other < 0)
-        return one == other;
-    return fstat(one, &left) == 0 && fstat(other, &right) == 0 && left.st_dev == right.st_dev &&
-           left.st_ino == right.st_ino;
+    bool same = one->hierarchy == other->hierarchy && one->matches.count == other->matches.count;
+    for (size_t i = 0; same && i < one->matches.count; i++)
+        same = one->matches.items[i].inode == other->matches.items[i].inode;
+    return same;
 }
 
-bool cgroup_locate(struct cgroup *cgroup)
+bool cgroup_locate(struct cgroup *cgroup, int inotify_fd)
 {
-    const struct cgroup_hierarchy *found = NULL;
-    AUTO_CLOSE int fd = -1;
-    for (size_t i = 0; fd < 0 && i < cgroup->hierarchies.count; i++) {
-        found = &cgroup->hierarchies.items[i];
-        fd = open_path(found, cgroup->path);
-        if (fd < 0 && (errno == EMFILE || errno == ENFILE))
-            return false;
-        if (fd < 0 && cgroup->unit[0] && preference(found) < 3 && search_unit(cgroup, found, "", 0))
-            fd = open_path(found, cgroup->path);
+    struct cgroup found = *cgroup;
+    bool complete = true;
+    memset(&found.matches, 0, sizeof found.matches);
+    for (size_t i = 0; found.matches.count == 0 && i < found.hierarchies.count; i++) {
+        found.hierarchy = &found.hierarchies.items[i];
+        complete &= search(&found, "", 0, inotify_fd);
     }
-    if (is_same_file(fd, cgroup->fd))
+    found.hierarchy = found.matches.count > 0 ? found.hierarchy : NULL;
+    bool changed = complete && !has_same_matches(cgroup, &found);
+    forget_matches(changed ? cgroup : &found);
+    if (!changed)
         return false;
-    if (cgroup->fd >= 0)
-        close(cgroup->fd);
-    cgroup->fd = scope_take_fd(&fd);
-    cgroup->hierarchy = cgroup->fd >= 0 ? found : NULL;
+    *cgroup = found;
     /* Only the machine's root cgroup has release_agent (v1) or lacks cgroup.events (v2). */
-    cgroup->is_root = cgroup->hierarchy && !cgroup->path[0] &&
-                      (found->options[0] ? faccessat(cgroup->fd, "release_agent", F_OK, 0) == 0
-                                         : faccessat(cgroup->fd, "cgroup.events", F_OK, 0) < 0);
+    const struct cgroup_hierarchy *hierarchy = cgroup->hierarchy;
+    cgroup->is_root = hierarchy && takes_root(cgroup) &&
+                      (hierarchy->options[0] ? file_exists("%s/release_agent", hierarchy->mount)
+                                             : !file_exists("%s/cgroup.events", hierarchy->mount));
     return true;
 }
 
-void cgroup_watch(const struct cgroup *cgroup, int inotify_fd)
+int cgroup_open(const struct cgroup *cgroup, const struct cgroup_match *match)
 {
-    VEC_EACH(hierarchy, &cgroup->hierarchies) {
-        if (hierarchy != cgroup->hierarchies.items && preference(hierarchy) == 3)
-            break;
-        char path[PATH_MAX];
-        TEXT_FORMAT(path, "%s%s", hierarchy->mount, cgroup->path);
-        for (char *slash; (slash = strrchr(path + strlen(hierarchy->mount), '/'));) {
-            *slash = '\0';
-            if (inotify_add_watch(inotify_fd, path, IN_CREATE | IN_DELETE | IN_ONLYDIR) >= 0)
-                break;
-        }
-    }
+    return open_path(cgroup->hierarchy, match->path);
 }
 
 static void list_below(int fd, int depth, byte_vec *text, int_vec *pids)
@@ -220,25 +227,58 @@ void cgroup_list(const struct cgroup *cgroup, int_vec *pids)
 {
     byte_vec text = {0};
     pids->count = 0;
-    if (cgroup->fd >= 0)
-        list_below(open_directory(cgroup->fd, "."), 0, &text, pids);
+    VEC_EACH(match, &cgroup->matches)
+        list_below(cgroup_open(cgroup, match), 0, &text, pids);
     VEC_FREE(&text);
 }
 
-bool cgroup_contains(const struct cgroup *cgroup, pid_t pid)
+static bool takes_path(const struct cgroup *cgroup, const char *path)
 {
-    char text[8192];
-    if (!cgroup->hierarchy || file_read(text, sizeof text, "/proc/%d/cgroup", pid) <= 0)
-        return false;
-    /* Each line is "NUMBER:CONTROLLER,...:PATH", with no controllers on v2. */
-    for (char *rest = text, *line; (line = strsep(&rest, "\n"));) {
-        strsep(&line, ":");
-        char *controllers = strsep(&line, ":");
-        if (!line)
+    char parts[CGROUP_PATH_SIZE], *rest = parts;
+    TEXT_COPY(parts, path + (path[0] == '/'));
+    enum step step = takes_root(cgroup) ? STEP_MATCH : STEP_TOWARDS;
+    for (int depth = 0; rest && step == STEP_TOWARDS; depth++)
+        step = judge_step(cgroup, strsep(&rest, "/"), depth);
+    return step == STEP_MATCH;
+}
+
+bool cgroup_contains(const struct cgroup *cgroup, pid_t pid, const char *moved_to)
+{
+    /* A move does not say which hierarchy it is in, but it is all that is left of a process that has gone. */
+    if (moved_to && !cgroup->has_several_hierarchies)
+        return takes_path(cgroup, moved_to);
+    char path[CGROUP_PATH_SIZE];
+    VEC_EACH(hierarchy, &cgroup->hierarchies) {
+        if (cgroup->hierarchy && hierarchy != cgroup->hierarchy)
             continue;
-        const char *first = strsep(&controllers, ","), *options = cgroup->hierarchy->options;
-        if (first[0] ? has_option(options, first) : !options[0])
-            return below(line, cgroup->path) != NULL;
+        if (!cgroup_mounts_path_of(hierarchy, pid, path))
+            return moved_to && takes_path(cgroup, moved_to);
+        if (takes_path(cgroup, path))
+            return true;
     }
     return false;
+}
+
+static void offer_below(const struct cgroup *cgroup, const struct cgroup_hierarchy *hierarchy,
+                        const char *parent, int depth, void (*offer)(void *context, const char *name),
+                        void *context)
+{
+    AUTO_CLOSEDIR DIR *directory = list_directory(open_path(hierarchy, parent));
+    for (const char *name; (name = next_child(directory));) {
+        char path[CGROUP_PATH_SIZE], unit[NAME_MAX + 1];
+        TEXT_FORMAT(path, "%s/%s", parent, name);
+        TEXT_COPY(unit, name);
+        if (text_ends_with(unit, ".service"))
+            *strrchr(unit, '.') = '\0';
+        offer(context, cgroup->unit[0] ? unit : path);
+        if (depth < OFFERED_DEPTH_MAX && (!cgroup->unit[0] || text_ends_with(name, ".slice")))
+            offer_below(cgroup, hierarchy, path, depth + 1, offer, context);
+    }
+}
+
+void cgroup_offer_names(const struct cgroup *cgroup, void (*offer)(void *context, const char *name),
+                        void *context)
+{
+    VEC_EACH(hierarchy, &cgroup->hierarchies)
+        offer_below(cgroup, hierarchy, "", 0, offer, context);
 }

@@ -1,40 +1,51 @@
-/* The cgroup that --cgroup or --unit names, on cgroup v1 or v2. It may be removed and created again. */
+/* The cgroups that --cgroup or --unit names, on cgroup v1 or v2. They may be removed and created again. */
 #pragma once
 
-#include <sys/types.h>
-
+#include "base/text.h"
 #include "model/watch.h"
+#include "select/cgroup_mounts.h"
 
-struct cgroup_hierarchy {
-    char mount[256];
-    char options[256];   /* v1 mount options, which name its controllers; empty on v2 */
-    bool has_perf_event; /* it has the perf_event controller, so cgroup events work */
+enum {
+    CGROUP_MATCHES_MAX = 256
+};
+
+struct cgroup_match {
+    char *path; /* "/a/b", or "" for the root */
+    ino_t inode;
 };
 
 struct cgroup {
-    VEC(struct cgroup_hierarchy) hierarchies;            /* where to look, best first */
-    char unit[UNIT_NAME_LENGTH_MAX + sizeof ".service"]; /* with its suffix; empty for a path */
-    /* "/a/b", or "" for the root. For a unit, the last known or the most likely path. */
-    char path[SELECTOR_ARGUMENT_SIZE + 1];
+    cgroup_hierarchy_vec hierarchies; /* where to look, best first */
+    bool has_several_hierarchies;     /* the machine has, whichever are looked in */
+    /* Globs. A unit has its name, with its suffix, and the names of its instances; anything else has a path.
+     */
+    char unit[UNIT_NAME_LENGTH_MAX + sizeof ".service"],
+        instances[UNIT_NAME_LENGTH_MAX + sizeof "@*.service"];
+    char path[CGROUP_PATH_SIZE];
 
-    /* Set while the cgroup exists; otherwise NULL and -1. */
-    const struct cgroup_hierarchy *hierarchy;
-    int fd;
+    /* What exists now. No match is inside another. */
+    const struct cgroup_hierarchy *hierarchy; /* or NULL */
+    VEC(struct cgroup_match) matches;
     bool is_root; /* the machine's root cgroup, not just a container's */
 };
 
-/*
- * The selector must have been validated by watch_add_selector. `mounts` is the path of a file in the format
- * of /proc/self/mounts.
- */
+/* The selector must have been validated by watch_add_selector. `mounts` is as for cgroup_mounts_read. */
 void cgroup_init(struct cgroup *cgroup, const struct selector *selector, const char *mounts);
 void cgroup_deinit(struct cgroup *cgroup);
 
-/* Looks up the cgroup again. Returns whether it has appeared, disappeared or been replaced. */
-bool cgroup_locate(struct cgroup *cgroup);
-/* Adds inotify watches that report when the cgroup is next created. */
-void cgroup_watch(const struct cgroup *cgroup, int inotify_fd);
+/*
+ * Looks the cgroups up again, and returns whether any has appeared, disappeared or been replaced. It also
+ * adds watches to `inotify_fd`, unless that is -1, for the directories in which one may appear.
+ */
+bool cgroup_locate(struct cgroup *cgroup, int inotify_fd);
+/* Returns a descriptor of a match's directory, or -1. */
+int cgroup_open(const struct cgroup *cgroup, const struct cgroup_match *match);
 
-/* Replaces `pids` with the processes in the cgroup and its descendants. */
+/* Replaces `pids` with the processes in the cgroups and their descendants. */
 void cgroup_list(const struct cgroup *cgroup, int_vec *pids);
-bool cgroup_contains(const struct cgroup *cgroup, pid_t pid);
+/* `moved_to` is the path that the process is moving to, in one of the hierarchies; or NULL. */
+bool cgroup_contains(const struct cgroup *cgroup, pid_t pid, const char *moved_to);
+
+/* Calls `offer` with each unit or cgroup that exists, written as the selector would name it. */
+void cgroup_offer_names(const struct cgroup *cgroup, void (*offer)(void *context, const char *name),
+                        void *context);

@@ -4,7 +4,8 @@
 #include "base/text.h"
 
 enum {
-    EXITED_KEEP_MS = 2000
+    EXITED_KEEP_MS = 2000,
+    ANCESTORS_MAX = 1024
 };
 
 size_t membership_target_index(const struct selection *selection, const struct target_state *target)
@@ -63,11 +64,17 @@ static void remove_processes_except(struct selection *selection, struct target_s
     VEC_FREE(&leaving);
 }
 
+static bool is_moving(const struct tracked_process *process)
+{
+    return process->event && process->event->kind == TASK_EVENT_MOVE;
+}
+
 static bool accepts(const struct target_state *target, struct tracked_process *process)
 {
     char name[PROCESS_NAME_SIZE];
     if (target->cgroup)
-        return cgroup_contains(target->cgroup, process->pid);
+        return cgroup_contains(target->cgroup, process->pid,
+                               is_moving(process) ? process->event->text : NULL);
     if (target->info.kind == TARGET_TOP)
         return !target->info.vacant && text_equal(top_name(process, name), target->info.name);
     return matcher_accepts(&target->matcher, process);
@@ -77,7 +84,8 @@ void membership_update(struct selection *selection, struct target_state *target,
                        struct tracked_process *process)
 {
     bool is_member = membership_has(target, process);
-    if ((is_member && target->info.inherits) || accepts(target, process) == is_member)
+    bool stays = is_member && target->info.inherits && !(target->cgroup && is_moving(process));
+    if (stays || accepts(target, process) == is_member)
         return;
     if (is_member)
         membership_leave(selection, target, process);
@@ -90,6 +98,28 @@ void membership_update_all(struct selection *selection, struct target_state *tar
     size_t cursor = 0;
     for (struct map_entry *entry; (entry = map_next(tracker_processes(selection->tracker), &cursor));)
         membership_update(selection, target, entry->value);
+}
+
+static bool descends_from_member(const struct selection *selection, const struct target_state *target,
+                                 const struct tracked_process *process)
+{
+    for (int depth = 0; process && depth < ANCESTORS_MAX; depth++) {
+        const struct tracked_process *parent = membership_find_process(selection, process->parent_pid);
+        /* A process that is younger than its supposed child has reused the parent's pid. */
+        process =
+            parent && parent->start_ns <= process->start_ns + process->start_uncertainty_ns ? parent : NULL;
+        if (membership_has(target, process) && !matcher_takes_part(&target->matcher, process->pid))
+            return true;
+    }
+    return false;
+}
+
+void membership_take_descendants(struct selection *selection, struct target_state *target)
+{
+    size_t cursor = 0;
+    for (struct map_entry *entry; (entry = map_next(tracker_processes(selection->tracker), &cursor));)
+        if (!membership_has(target, entry->value) && descends_from_member(selection, target, entry->value))
+            membership_join(selection, target, entry->value, NULL);
 }
 
 struct tracked_process *membership_find_process(const struct selection *selection, pid_t pid)
@@ -125,7 +155,7 @@ static void list_cgroup(struct selection *selection, struct target_state *target
     /* A process that was forked while the lists were being read is not in them. */
     size_t cursor = 0;
     for (struct map_entry *entry; (entry = map_next(&target->processes, &cursor));)
-        if (!map_get(&inside, entry->key) && cgroup_contains(target->cgroup, (pid_t)entry->key))
+        if (!map_get(&inside, entry->key) && cgroup_contains(target->cgroup, (pid_t)entry->key, NULL))
             map_put(&inside, entry->key, target);
     remove_processes_except(selection, target, &inside);
     map_deinit(&inside);
@@ -140,13 +170,12 @@ void membership_follow_cgroups(struct selection *selection, bool list_all)
         struct cgroup *cgroup = target->cgroup;
         if (!cgroup)
             continue;
-        cgroup_watch(cgroup, selection->inotify_fd);
-        bool replaced = cgroup_locate(cgroup);
+        bool replaced = cgroup_locate(cgroup, selection->inotify_fd);
         if (replaced) {
-            remove_processes_except(selection, target, &(struct map){0});
-            target->info.matched |= cgroup->fd >= 0;
+            if (!selection->reports_moves)
+                remove_processes_except(selection, target, &(struct map){0});
+            target->info.matched |= cgroup->matches.count > 0;
             target->info.everything = cgroup->is_root;
-            target->info.cgroup_fd = cgroup->hierarchy && cgroup->hierarchy->has_perf_event ? cgroup->fd : -1;
             NOTIFY(selection, replaced, membership_target_index(selection, target));
         }
         if (replaced || list_all)

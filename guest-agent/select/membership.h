@@ -28,7 +28,14 @@ struct selection {
     struct tracker *tracker;
     const struct selection_listener *listener;
     void *context;
-    bool started;
+    bool reports_moves;  /* the tracker reports a process's moves between cgroups */
+    bool takes_children; /* --children */
+    uint64_t pids_as_of_ns;
+    bool prepared; /* the tracker has read /proc */
+    bool started;  /* task events apply to the targets */
+    bool ready;    /* the first sweep has ended */
+    uv_idle_t *slices;
+    int_vec unswept;   /* the pids that a sweep over all processes has yet to match */
     uv_timer_t *timer; /* for the start, and then for rechecks */
     VEC(struct process_recheck) rechecks;
     size_t first_top_slot, top_slots; /* the targets of --top */
@@ -62,6 +69,9 @@ void membership_update_counts(struct target_state *target, int32_t before, int32
 void membership_update(struct selection *selection, struct target_state *target,
                        struct tracked_process *process);
 void membership_update_all(struct selection *selection, struct target_state *target);
+
+/* Adds the descendants that the target's processes have now. */
+void membership_take_descendants(struct selection *selection, struct target_state *target);
 
 /* Looks up each cgroup again, and lists the processes of the new ones, or of all with `list_all`. */
 void membership_follow_cgroups(struct selection *selection, bool list_all);

@@ -14,81 +14,117 @@ static const char *base_name(const char *path)
     return slash ? slash + 1 : path;
 }
 
-static bool complete_name(struct tracked_process *process, const char *candidate)
+/* "/usr/sbin/nginx" and "nginx: worker process" both give "nginx". */
+static void set_argument(struct process_names *names, const char *first)
 {
-    if (!text_after(candidate, process->comm))
-        return false;
-    TEXT_COPY(process->names.full, candidate);
-    return true;
+    if (first[0] == '/' || first[0] == '.' || !strchr(first, ' '))
+        TEXT_COPY(names->argument, base_name(first));
+    else
+        TEXT_FORMAT(names->argument, "%.*s", text_fit(first, strcspn(first, " :")), first);
 }
 
-/*
- * A symlink's name is in the first argument. A script's name follows its interpreter and perhaps one option.
- */
-static bool complete_from_arguments(struct tracked_process *process)
+static bool is_interpreter(const char *name)
 {
-    char arguments[PROCESS_COMMAND_LINE_SIZE];
-    ssize_t size = file_read(arguments, sizeof arguments, "/proc/%d/cmdline", process->pid);
-    /* Just after an exec there are no arguments yet. */
-    process->names.known = size != 0;
+    static const char *const interpreters[] = {"sh",     "ash",  "bash",   "dash", "ksh",  "zsh",
+                                               "python", "pypy", "perl",   "ruby", "node", "nodejs",
+                                               "php",    "lua",  "luajit", "tclsh"};
+    char stem[16];
+    TEXT_FORMAT(stem, "%.*s", text_fit(name, strcspn(name, "0123456789")), name);
+    return text_find(interpreters, ARRAY_COUNT(interpreters), stem) >= 0;
+}
+
+/* `arguments` is terminated after `size` bytes. A script's name follows its interpreter and its options. */
+static void set_names(struct tracked_process *process, const char *arguments, size_t size)
+{
+    struct process_names *names = &process->names;
+    set_argument(names, arguments);
+    bool wants_script = is_interpreter(names->argument);
     const char *next = arguments;
-    for (int i = 0; i < 4 && next < arguments + size; i++, next += strlen(next) + 1)
-        if (complete_name(process, base_name(next)))
-            return true;
-    return false;
+    for (int i = 0; i < 4 && next < arguments + size; i++, next += strlen(next) + 1) {
+        if (!names->full[0] && text_after(base_name(next), process->comm))
+            TEXT_COPY(names->full, base_name(next));
+        if (i > 0 && wants_script && next[0] != '-')
+            TEXT_COPY(names->script, base_name(next));
+        /* What follows these options is code, or the name of a module. */
+        wants_script &= i == 0 || (next[0] == '-' && (next[1] == '-' || !strpbrk(next, "cem")));
+    }
+    if (!names->full[0] && text_after(names->executable, process->comm))
+        TEXT_COPY(names->full, names->executable);
 }
 
-static void load_names(struct tracked_process *process)
+/* Returns the size. The exec that is being handled knows better than /proc, which may show a later program.
+ */
+static size_t read_arguments(struct tracked_process *process, char arguments[PROCESS_COMMAND_LINE_SIZE])
 {
-    if (process->names.known)
-        return;
-    memset(&process->names, 0, sizeof process->names);
-    process->names.known = true;
-    TEXT_COPY(process->names.full, process->comm);
-    if (process->kernel_thread)
-        return;
-
-    char link[32], path[PATH_MAX];
-    TEXT_FORMAT(link, "/proc/%d/exe", process->pid);
-    ssize_t length = readlink(link, path, sizeof path - 1);
-    path[MAX(length, 0)] = '\0';
-    if (text_ends_with(path, " (deleted)"))
-        *strrchr(path, ' ') = '\0';
-    TEXT_COPY(process->names.executable, base_name(path));
-
-    if (strlen(process->comm) == PROCESS_COMM_LENGTH_MAX && !complete_from_arguments(process))
-        process->names.truncated = !complete_name(process, process->names.executable) && process->names.known;
-}
-
-const char *process_name(struct tracked_process *process)
-{
-    if (strlen(process->comm) != PROCESS_COMM_LENGTH_MAX)
-        return process->comm;
-    load_names(process);
-    return process->names.full;
-}
-
-const char *process_executable(struct tracked_process *process)
-{
-    load_names(process);
-    return process->names.executable;
-}
-
-bool process_command_line(const struct tracked_process *process, char line[PROCESS_COMMAND_LINE_SIZE])
-{
-    if (process->kernel_thread)
-        return false;
-    ssize_t size = file_read(line, PROCESS_COMMAND_LINE_SIZE, "/proc/%d/cmdline", process->pid);
+    const struct task_event *event = process->event;
+    ssize_t size;
+    if (event && event->kind == TASK_EVENT_EXEC && event->text) {
+        size = (ssize_t)MIN(event->text_size, (size_t)PROCESS_COMMAND_LINE_SIZE - 1);
+        memcpy(arguments, event->text, (size_t)size);
+        arguments[size] = '\0';
+    } else {
+        size = file_read(arguments, PROCESS_COMMAND_LINE_SIZE, "/proc/%d/cmdline", process->pid);
+    }
     /* If the main thread exited before the others, its cmdline is empty. */
     int_vec tids = {0};
     if (size == 0 && process->threads > 0 && file_list_numbers(&tids, "/proc/%d/task", process->pid) == 0 &&
         tids.count > 1)
-        size = file_read(line, PROCESS_COMMAND_LINE_SIZE, "/proc/%d/task/%d/cmdline", process->pid,
+        size = file_read(arguments, PROCESS_COMMAND_LINE_SIZE, "/proc/%d/task/%d/cmdline", process->pid,
                          tids.items[1]);
     VEC_FREE(&tids);
+    process->arguments_unread &= size <= 0;
+    return (size_t)MAX(size, 0);
+}
+
+const struct process_names *process_names(struct tracked_process *process)
+{
+    if (process->names.known || process->kernel_thread)
+        return &process->names;
+    char link[32], path[PATH_MAX], arguments[PROCESS_COMMAND_LINE_SIZE];
+    const struct task_event *event = process->event;
+    if (event && event->kind == TASK_EVENT_EXEC && event->text) {
+        TEXT_COPY(path, event->executable);
+    } else {
+        TEXT_FORMAT(link, "/proc/%d/exe", process->pid);
+        ssize_t length = readlink(link, path, sizeof path - 1);
+        path[MAX(length, 0)] = '\0';
+        if (text_ends_with(path, " (deleted)"))
+            *strrchr(path, ' ') = '\0';
+    }
+    size_t size = read_arguments(process, arguments);
+    /* Just after an exec there are no arguments yet. */
+    process->names = (struct process_names){.known = size > 0};
+    TEXT_COPY(process->names.executable, base_name(path));
+    set_names(process, arguments, size);
+    return &process->names;
+}
+
+void process_note_exec(struct tracked_process *process, const struct task_event *event)
+{
+    process->names.known = false;
+    process->arguments_unread = true;
+    if (event && event->text)
+        process_names(process);
+}
+
+bool process_name_is_cut(struct tracked_process *process)
+{
+    return strlen(process->comm) == PROCESS_COMM_LENGTH_MAX &&
+           !text_after(process_names(process)->full, process->comm);
+}
+
+const char *process_name(struct tracked_process *process)
+{
+    bool is_long = strlen(process->comm) == PROCESS_COMM_LENGTH_MAX;
+    return is_long && !process_name_is_cut(process) ? process->names.full : process->comm;
+}
+
+bool process_command_line(struct tracked_process *process, char line[PROCESS_COMMAND_LINE_SIZE])
+{
+    size_t size = process->kernel_thread ? 0 : read_arguments(process, line);
     while (size > 0 && line[size - 1] == '\0')
         size--;
-    for (ssize_t i = 0; i < size; i++)
+    for (size_t i = 0; i < size; i++)
         if (line[i] == '\0')
             line[i] = ' ';
     return size > 0;

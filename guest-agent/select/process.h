@@ -3,14 +3,15 @@
 
 #include "base/proc.h"
 #include "model/reading.h"
+#include "select/task_event.h"
 
 enum {
     PROCESS_COMM_LENGTH_MAX = 15
 };
 
 struct tracked_process {
-    pid_t pid;
-    uint64_t start_ticks; /* 0 until /proc has been read for it */
+    pid_t pid, parent_pid; /* its parent when it was first seen */
+    uint64_t start_ticks;  /* 0 until /proc has been read for it */
     int32_t threads;
     bool kernel_thread;
     char comm[PROCESS_NAME_SIZE];
@@ -27,12 +28,16 @@ struct tracked_process {
     bool leader_exited;
     bool gone; /* all its threads have exited */
 
+    const struct task_event *event; /* while one of its events is being handled; otherwise NULL */
+
     /* Private to select/. */
-    struct {
+    struct process_names {
         bool known;
-        bool truncated; /* comm is 15 bytes long and the full name is unknown */
-        char full[PROCESS_NAME_SIZE], executable[PROCESS_NAME_SIZE];
+        /* File names, each of which may be empty. `argument` is its first argument, as ps shows it. */
+        char executable[PROCESS_NAME_SIZE], argument[PROCESS_NAME_SIZE], script[PROCESS_NAME_SIZE];
+        char full[PROCESS_NAME_SIZE]; /* what its comm was cut from */
     } names;
+    bool arguments_unread; /* since its exec */
     uint64_t exec_ns;
     unsigned listed_in; /* the number of the last scan that listed it */
     uint64_t read_ns;   /* when `threads` was read from /proc; it already includes older task events */
@@ -40,15 +45,18 @@ struct tracked_process {
 
 /* Its comm, extended past 15 bytes if its command line or executable gives the full name. */
 const char *process_name(struct tracked_process *process);
-/* The base name of its executable, or empty. */
-const char *process_executable(struct tracked_process *process);
+const struct process_names *process_names(struct tracked_process *process);
+/* Whether its comm may have been cut, and the rest is unknown. */
+bool process_name_is_cut(struct tracked_process *process);
+/* Takes the new program's names from the event, or forgets the old ones until they are next needed. */
+void process_note_exec(struct tracked_process *process, const struct task_event *event);
 
 enum {
     PROCESS_COMMAND_LINE_SIZE = 4096
 };
 
 /* Reads the start of its command line, with spaces between the arguments. Returns false if it is empty. */
-bool process_command_line(const struct tracked_process *process, char line[PROCESS_COMMAND_LINE_SIZE]);
+bool process_command_line(struct tracked_process *process, char line[PROCESS_COMMAND_LINE_SIZE]);
 
 /* The CPU time of all its threads, including exited ones, as of the last scheduler update; or UNMEASURED. */
 uint64_t process_cpu_ns(const struct tracked_process *process);

@@ -8,7 +8,9 @@
 #include <uv.h>
 
 #include "model/watch.h"
+#include "select/cgroup.h"
 #include "select/process.h"
+#include "select/tracker.h"
 
 struct selection;
 
@@ -22,8 +24,7 @@ struct selection_target {
     bool matched;                 /* it has had a process, or its cgroup has existed */
     /* The target is the whole machine: -a, or the root cgroup. */
     bool everything;
-    /* Its cgroup's directory, for PERF_FLAG_PID_CGROUP; -1 while there is none that perf can use. */
-    int cgroup_fd;
+    const struct cgroup *cgroup; /* of --unit and --cgroup; otherwise NULL */
 };
 
 /*
@@ -42,14 +43,19 @@ struct selection_listener {
     /* An exec made the kernel drop the process's per-task events, or may have if `certain` is false. */
     void (*detached)(void *context, size_t target, struct tracked_process *process, bool certain);
     /*
-     * A --top slot was reassigned, or `cgroup_fd` has changed. Called after the old processes have left and
-     * before the new ones join.
+     * A --top slot was reassigned, or its cgroups have changed. Called after the old processes have left and
+     * before the new ones join. With a tracker that reports moves, processes stay in a cgroup target.
      */
     void (*replaced)(void *context, size_t target);
     /* A CPU has come online. Events that were opened on it earlier no longer count. */
     void (*cpu_online)(void *context, int cpu);
     /* Task events were lost, so short-lived processes may have been missed. */
     void (*overrun)(void *context);
+    /* A process has ended before it could be found out whether it matches. */
+    void (*undecided)(void *context, size_t target);
+    /* A thread of one of its processes has started, changed its name or exited. */
+    void (*thread)(void *context, size_t target, struct tracked_process *process,
+                   const struct task_event *event);
 };
 
 /*
@@ -60,6 +66,10 @@ struct selection_listener {
 struct selection *selection_create(uv_loop_t *loop, const struct watch *watch, bool must_inherit,
                                    const struct selection_listener *listener, void *context,
                                    struct error *error);
+/* The same, with a tracker that also reports moves between cgroups. */
+struct selection *selection_create_with(struct tracker *tracker, uv_loop_t *loop, const struct watch *watch,
+                                        bool must_inherit, const struct selection_listener *listener,
+                                        void *context, struct error *error);
 /* Does not call the listener, and must not be called from it. */
 void selection_destroy(struct selection *selection);
 
@@ -88,3 +98,15 @@ struct process_counts selection_take_process_counts(struct selection *selection,
 
 /* False if task events are not permitted, so that new processes are found late, by scanning /proc. */
 bool selection_has_task_events(const struct selection *selection);
+
+/* Whether the target has only some threads of one of its processes, as with -t. */
+bool selection_takes_part(const struct selection *selection, size_t target, pid_t pid);
+/* Whether it has this thread of one of its processes. */
+bool selection_takes_thread(const struct selection *selection, size_t target, pid_t pid, pid_t tid);
+
+/* Every process on the machine, by pid. */
+const struct map *selection_all_processes(const struct selection *selection);
+
+/* Lists the names that exist and are most like the target's selector. The text is empty if none is like it.
+ */
+void selection_nearest(const struct selection *selection, size_t target, char *text, size_t size);

@@ -4,22 +4,7 @@
 #include <uv.h>
 
 #include "base/vec.h"
-
-enum task_event_kind {
-    TASK_EVENT_FORK,
-    TASK_EVENT_EXEC,
-    TASK_EVENT_COMM,
-    TASK_EVENT_EXIT,
-    TASK_EVENT_LOST, /* events were lost because a ring buffer was full */
-};
-
-struct task_event {
-    enum task_event_kind kind;
-    uint64_t time_ns; /* CLOCK_MONOTONIC */
-    pid_t pid, tid;
-    pid_t parent_pid, parent_tid; /* of a fork */
-    char comm[16];                /* of an exec or a comm change */
-};
+#include "select/task_event.h"
 
 struct sideband;
 

@@ -4,19 +4,13 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/text.h"
 #include "io/loop.h"
-#include "perf/counter.h"
 #include "select/hotplug.h"
 #include "select/sideband.h"
+#include "select/tracker_state.h"
 
 enum {
-    SCAN_MS = 5000,
-    QUICK_SCAN_MS = 250, /* without task events */
-    /* The other scans read only processes that are new or gone, or, without task events, changed recently. */
-    SCANS_PER_FULL_SCAN = 12,
-    RECENT_CHANGE_MS = 2000,
     /* After a process's exit record, poll it at this rate until the timeout; then leave it to the scan. */
     EXIT_POLL_MS = 20,
     EXIT_TIMEOUT_MS = 500,
@@ -26,123 +20,48 @@ enum {
     DETACH_US = 100,
 };
 
-struct tracker_subscriber {
-    const struct tracker_listener *listener;
-    void *context;
-};
-
-struct tracker {
-    uv_loop_t *loop;
-    VEC(struct tracker_subscriber) subscribers;
-    struct map processes;
-    int_vec exiting;           /* pids whose main thread has exited */
-    struct sideband *sideband; /* or NULL */
-    bool has_task_events;      /* the sideband covers every process */
-    struct hotplug hotplug;
-    uv_timer_t *scan_timer, *exit_timer;
-    unsigned scans;
-    bool needs_full_scan; /* task events may have been lost */
-    bool check_exits_now;
-};
-
-#define NOTIFY(tracker, event, ...)                                                                          \
-    do {                                                                                                     \
-        VEC_EACH(subscriber, &(tracker)->subscribers)                                                        \
-            subscriber->listener->event(subscriber->context, ##__VA_ARGS__);                                 \
-    } while (0)
-
-static void on_scan_timer(uv_timer_t *timer);
 static void on_exit_timer(uv_timer_t *timer);
-
-static struct tracked_process *find(const struct tracker *tracker, pid_t pid)
-{
-    return map_get(&tracker->processes, (uint64_t)pid);
-}
 
 static void remove_process(struct tracker *tracker, struct tracked_process *process)
 {
     process->gone = true;
-    NOTIFY(tracker, exited, process);
+    TRACKER_NOTIFY(tracker, exited, process);
     map_remove(&tracker->processes, (uint64_t)process->pid);
     free(process);
 }
 
-static void set_threads(struct tracker *tracker, struct tracked_process *process, int32_t threads)
+void tracker_set_threads(struct tracker *tracker, struct tracked_process *process, int32_t threads)
 {
     int32_t before = process->threads;
     process->threads = threads;
     if (threads != before)
-        NOTIFY(tracker, threads_changed, process, before);
+        TRACKER_NOTIFY(tracker, threads_changed, process, before);
 }
 
-static bool is_dead(const struct proc_stat *stat)
+void tracker_make_way(struct tracker *tracker, const struct task_event *fork)
 {
-    return (stat->state == 'Z' || stat->state == 'X') && stat->threads <= 1;
-}
-
-static bool is_alive(struct tracked_process *process, struct proc_stat *stat)
-{
-    errno = 0;
-    if (process_read_stat(process, stat))
-        return !is_dead(stat);
-    if (errno != EMFILE && errno != ENFILE && errno != ENOMEM)
-        return false;
-    /* We ran out of resources and learned nothing, so assume that it is unchanged. */
-    *stat = (struct proc_stat){.threads = (uint32_t)process->threads, .exiting = process->leader_exited};
-    TEXT_COPY(stat->comm, process->comm);
-    return true;
-}
-
-/* Without task events, the only sign of a setuid exec is that we may no longer count the process. */
-static bool has_become_privileged(const struct tracked_process *process)
-{
-    struct perf_event_attr attr = {
-        .type = PERF_TYPE_SOFTWARE, .config = PERF_COUNT_SW_DUMMY, .exclude_kernel = 1, .disabled = 1};
-    int fd = perf_open(&attr, process->pid, -1, -1, 0);
-    if (fd >= 0)
-        close(fd);
-    return fd < 0 && perf_status_of_errno(errno) == EVENT_DENIED;
-}
-
-static void add_scanned(struct tracker *tracker, pid_t pid, const struct proc_stat *stat)
-{
-    struct tracked_process *process = NEW(struct tracked_process);
-    process->pid = pid;
-    process->threads = (int32_t)stat->threads - (stat->state == 'Z');
-    process->kernel_thread = stat->kernel_thread;
-    TEXT_COPY(process->comm, stat->comm);
-    process_set_start_time(process, stat->start_ticks);
-    process->changed_ns = process->start_ns;
-    process->read_ns = process->unknown_origin_ns = clock_monotonic_ns();
-    const struct tracked_process *parent = find(tracker, stat->parent);
-    process->forked_by_main_thread = parent && parent->threads == 1;
-    map_put(&tracker->processes, (uint64_t)pid, process);
-    NOTIFY(tracker, started, process, parent);
-    if (!tracker->has_task_events && tracker->subscribers.count > 0 && !process->kernel_thread &&
-        has_become_privileged(process)) {
-        process->changed_ns = process->read_ns;
-        NOTIFY(tracker, detached, process, true);
-    }
+    struct tracked_process *old = tracker_find(tracker, fork->pid);
+    bool is_the_same =
+        old && old->start_uncertainty_ns && !old->leader_exited &&
+        fork->time_ns < old->start_ns + old->start_uncertainty_ns + FORK_RECORD_DELAY_MS * NS_PER_MS;
+    if (old && !is_the_same)
+        remove_process(tracker, old);
 }
 
 static void handle_fork(struct tracker *tracker, const struct task_event *event)
 {
-    struct tracked_process *old = find(tracker, event->pid);
-    if (old && old->start_uncertainty_ns && !old->leader_exited &&
-        event->time_ns < old->start_ns + old->start_uncertainty_ns + FORK_RECORD_DELAY_MS * NS_PER_MS)
+    tracker_make_way(tracker, event);
+    if (tracker_find(tracker, event->pid))
         return; /* a scan found it first */
-    if (old)
-        remove_process(tracker, old);
-
-    const struct tracked_process *parent = find(tracker, event->parent_pid);
-    struct proc_stat stat;
+    const struct tracked_process *parent = tracker_find(tracker, event->parent_pid);
     if (!parent) {
-        if (proc_read_stat(event->pid, &stat) && !is_dead(&stat))
-            add_scanned(tracker, event->pid, &stat);
+        scan_add(tracker, event->pid);
         return;
     }
     struct tracked_process *process = NEW(struct tracked_process);
     *process = (struct tracked_process){.pid = event->pid,
+                                        .parent_pid = parent->pid,
+                                        .event = event,
                                         .threads = 1,
                                         .kernel_thread = parent->kernel_thread,
                                         .start_ns = event->time_ns,
@@ -152,28 +71,32 @@ static void handle_fork(struct tracker *tracker, const struct task_event *event)
                                         .names = parent->names};
     TEXT_COPY(process->comm, parent->comm);
     map_put(&tracker->processes, (uint64_t)process->pid, process);
-    NOTIFY(tracker, started, process, parent);
+    TRACKER_NOTIFY(tracker, started, process, parent);
+    process->event = NULL;
 }
 
-static void change_name(struct tracker *tracker, struct tracked_process *process, const char *comm,
-                        uint64_t time_ns)
+void tracker_change_name(struct tracker *tracker, struct tracked_process *process, const char *comm,
+                         uint64_t time_ns, bool is_exec)
 {
+    if (is_exec)
+        TRACKER_NOTIFY(tracker, ending, process);
     TEXT_COPY(process->comm, comm);
-    process->names.known = false;
+    if (is_exec)
+        process_note_exec(process, process->event);
     process->changed_ns = time_ns;
-    NOTIFY(tracker, changed, process);
+    TRACKER_NOTIFY(tracker, changed, process);
 }
 
 /*
  * The main thread is alive after its exit record. Either an exec made the process non-dumpable, as a setuid
  * exec does, and the kernel dropped its events; or another thread called exec and became the main thread.
  */
-static void cancel_exit(struct tracker *tracker, struct tracked_process *process)
+void tracker_cancel_exit(struct tracker *tracker, struct tracked_process *process)
 {
     bool no_thread_left = process->threads <= 0;
     process->leader_exited = false;
-    set_threads(tracker, process, MAX(process->threads, 1));
-    NOTIFY(tracker, detached, process, no_thread_left);
+    tracker_set_threads(tracker, process, MAX(process->threads, 1));
+    TRACKER_NOTIFY(tracker, detached, process, no_thread_left);
 }
 
 static void handle_exit(struct tracker *tracker, struct tracked_process *process,
@@ -190,7 +113,7 @@ static void handle_exit(struct tracker *tracker, struct tracked_process *process
      * process is still alive.
      */
     if (follows_exec && !tracker->has_task_events)
-        cancel_exit(tracker, process);
+        tracker_cancel_exit(tracker, process);
 }
 
 static void count_threads(struct tracker *tracker, struct tracked_process *process,
@@ -201,29 +124,29 @@ static void count_threads(struct tracker *tracker, struct tracked_process *proce
         !process->leader_exited && !(event->kind == TASK_EVENT_EXIT && event->tid == event->pid);
     /* A count from /proc can be off by the threads that started or exited while it was read. */
     if (event->time_ns > process->read_ns)
-        set_threads(tracker, process, event->kind == TASK_EVENT_EXEC ? 1 : MAX(threads, leader_lives));
+        tracker_set_threads(tracker, process,
+                            event->kind == TASK_EVENT_EXEC ? 1 : MAX(threads, leader_lives));
 }
 
-static void handle_task_event(void *context, const struct task_event *event)
+void tracker_handle(struct tracker *tracker, const struct task_event *event)
 {
-    struct tracker *tracker = context;
     if (event->kind == TASK_EVENT_LOST) {
-        NOTIFY(tracker, overrun);
+        TRACKER_NOTIFY(tracker, overrun);
         tracker->needs_full_scan = true;
-        loop_timer_start_within(tracker->scan_timer, on_scan_timer, EXIT_POLL_MS);
+        scan_within(tracker, EXIT_POLL_MS);
         return;
     }
     struct tracked_process *actor =
-        find(tracker, event->kind == TASK_EVENT_FORK ? event->parent_tid : event->tid);
-    if (actor && actor->leader_exited && event->kind != TASK_EVENT_COMM)
-        cancel_exit(tracker, actor);
+        tracker_find(tracker, event->kind == TASK_EVENT_FORK ? event->parent_tid : event->tid);
+    if (actor && actor->leader_exited && event->kind != TASK_EVENT_COMM && event->kind != TASK_EVENT_MOVE)
+        tracker_cancel_exit(tracker, actor);
 
     bool main_thread = event->pid == event->tid;
     if (event->kind == TASK_EVENT_FORK && main_thread) {
         handle_fork(tracker, event);
         return;
     }
-    struct tracked_process *process = find(tracker, event->pid);
+    struct tracked_process *process = tracker_find(tracker, event->pid);
     if (!process)
         return;
     count_threads(tracker, process, event);
@@ -231,28 +154,41 @@ static void handle_task_event(void *context, const struct task_event *event)
         process->kernel_thread = false;
         process->exec_ns = event->time_ns;
     }
+    process->event = event;
+    if (event->kind != TASK_EVENT_MOVE)
+        TRACKER_NOTIFY(tracker, thread, process, event);
     if ((event->kind == TASK_EVENT_EXEC || event->kind == TASK_EVENT_COMM) && main_thread)
-        change_name(tracker, process, event->comm, event->time_ns);
+        tracker_change_name(tracker, process, event->comm, event->time_ns, event->kind == TASK_EVENT_EXEC);
+    else if (event->kind == TASK_EVENT_MOVE)
+        TRACKER_NOTIFY(tracker, changed, process);
     else if (event->kind == TASK_EVENT_EXIT && (main_thread || process->leader_exited))
         handle_exit(tracker, process, event);
+    process->event = NULL;
+}
+
+static void handle_record(void *context, const struct task_event *event)
+{
+    tracker_handle(context, event);
 }
 
 static void read_task_events(struct tracker *tracker)
 {
-    if (tracker->sideband)
-        sideband_read(tracker->sideband, handle_task_event);
+    if (tracker->source.read)
+        tracker->source.read(tracker->source.context);
+    else if (tracker->sideband)
+        sideband_read(tracker->sideband, handle_record);
 }
 
 /*
  * Removes exited processes. Their last task events are handled first, because the fork records of their
  * children refer to them.
  */
-static void remove_exited(struct tracker *tracker, int_vec *pids)
+void tracker_remove_exited(struct tracker *tracker, int_vec *pids)
 {
     if (pids->count > 0)
         read_task_events(tracker);
     VEC_EACH(pid, pids) {
-        struct tracked_process *process = find(tracker, *pid);
+        struct tracked_process *process = tracker_find(tracker, *pid);
         if (process && process->gone)
             remove_process(tracker, process);
     }
@@ -267,20 +203,20 @@ static void check_exiting(struct tracker *tracker)
     size_t kept = 0;
     tracker->check_exits_now = false;
     VEC_EACH(pid, &tracker->exiting) {
-        struct tracked_process *process = find(tracker, *pid);
+        struct tracked_process *process = tracker_find(tracker, *pid);
         struct proc_stat stat;
         if (!process || !process->leader_exited)
             continue;
-        process->gone = !is_alive(process, &stat);
+        process->gone = !scan_is_alive(process, &stat);
         if (process->gone)
             VEC_PUSH(&gone, *pid);
         else if (!stat.exiting)
-            cancel_exit(tracker, process);
+            tracker_cancel_exit(tracker, process);
         else if (clock_monotonic_ns() < process->changed_ns + EXIT_TIMEOUT_MS * NS_PER_MS)
             tracker->exiting.items[kept++] = *pid;
     }
     tracker->exiting.count = kept;
-    remove_exited(tracker, &gone);
+    tracker_remove_exited(tracker, &gone);
 }
 
 static void on_exit_timer(uv_timer_t *timer)
@@ -311,135 +247,42 @@ void tracker_sync(struct tracker *tracker)
     check_exiting(tracker);
 }
 
-static void update(struct tracker *tracker, struct tracked_process *process, const struct proc_stat *stat)
-{
-    /* An event after its exit record may have been lost. */
-    if (process->leader_exited && !stat->exiting)
-        cancel_exit(tracker, process);
-    uint64_t last_seen_ns = MAX(process->read_ns, process->changed_ns);
-    set_threads(tracker, process, (int32_t)stat->threads - (stat->state == 'Z'));
-    process->read_ns = clock_monotonic_ns();
-    if (text_equal(process->comm, stat->comm))
-        return;
-    if (!tracker->has_task_events && !process->kernel_thread && has_become_privileged(process)) {
-        process->changed_ns = process->read_ns;
-        NOTIFY(tracker, detached, process, true);
-    }
-    change_name(tracker, process, stat->comm, last_seen_ns);
-}
-
-/* Whether /proc may have newer information about a listed process than the tracker has. */
-static bool needs_rereading(const struct tracker *tracker, const struct tracked_process *process)
-{
-    return process->leader_exited ||
-           (!tracker->has_task_events &&
-            clock_monotonic_ns() < process->changed_ns + RECENT_CHANGE_MS * NS_PER_MS);
-}
-
-static void update_known(struct tracker *tracker, const int_vec *pids, bool all)
-{
-    tracker->scans++;
-    VEC_EACH(pid, pids) {
-        struct tracked_process *process = find(tracker, *pid);
-        if (process)
-            process->listed_in = tracker->scans;
-    }
-    int_vec gone = {0};
-    size_t cursor = 0;
-    for (struct map_entry *entry; (entry = map_next(&tracker->processes, &cursor));) {
-        struct tracked_process *process = entry->value;
-        struct proc_stat stat;
-        if (!all && process->listed_in == tracker->scans && !needs_rereading(tracker, process))
-            continue;
-        process->gone = !is_alive(process, &stat);
-        if (process->gone)
-            VEC_PUSH(&gone, process->pid);
-        else
-            update(tracker, process, &stat);
-    }
-    remove_exited(tracker, &gone);
-}
-
-struct scanned_process {
-    pid_t pid;
-    struct proc_stat stat;
-};
-
-static int compare_start_times(const void *left, const void *right)
-{
-    const struct scanned_process *one = left, *other = right;
-    if (one->stat.start_ticks != other->stat.start_ticks)
-        return one->stat.start_ticks < other->stat.start_ticks ? -1 : 1;
-    return (one->pid > other->pid) - (one->pid < other->pid);
-}
-
-static void add_unknown(struct tracker *tracker, const int_vec *pids)
-{
-    VEC(struct scanned_process) found = {0};
-    VEC_EACH(pid, pids) {
-        struct scanned_process next = {.pid = *pid};
-        if (!find(tracker, *pid) && proc_read_stat(*pid, &next.stat) && !is_dead(&next.stat))
-            VEC_PUSH(&found, next);
-    }
-    VEC_SORT(&found, compare_start_times);
-    VEC_EACH(next, &found)
-        add_scanned(tracker, next->pid, &next->stat);
-    VEC_FREE(&found);
-}
-
-static void scan(struct tracker *tracker)
-{
-    int_vec pids = {0};
-    file_list_numbers(&pids, "/proc");
-    tracker_sync(tracker);
-    bool all = tracker->needs_full_scan || tracker->scans % SCANS_PER_FULL_SCAN == 0;
-    tracker->needs_full_scan = false;
-    update_known(tracker, &pids, all);
-    add_unknown(tracker, &pids);
-    VEC_FREE(&pids);
-    hotplug_check(&tracker->hotplug);
-    loop_timer_start_within(tracker->scan_timer, on_scan_timer,
-                            tracker->has_task_events ? SCAN_MS : QUICK_SCAN_MS);
-    if (all || tracker->has_task_events)
-        NOTIFY(tracker, scanned);
-}
-
-static void on_scan_timer(uv_timer_t *timer)
-{
-    scan(timer->data);
-}
-
 static void on_cpu_online(void *context, int cpu)
 {
     struct tracker *tracker = context;
-    if (tracker->has_task_events)
+    if (tracker->source.cpu_online)
+        tracker->source.cpu_online(tracker->source.context, cpu);
+    else if (tracker->has_task_events)
         sideband_reopen(tracker->sideband, cpu);
-    NOTIFY(tracker, cpu_online, cpu);
+    TRACKER_NOTIFY(tracker, cpu_online, cpu);
     tracker->needs_full_scan = true;
-    loop_timer_start_within(tracker->scan_timer, on_scan_timer, 0);
+    scan_within(tracker, 0);
 }
 
-static struct tracker *create(uv_loop_t *loop)
+struct tracker *tracker_create(uv_loop_t *loop, const struct task_source *source)
 {
     struct tracker *tracker = NEW(struct tracker);
     tracker->loop = loop;
     tracker->scan_timer = loop_timer_create(loop, tracker);
     tracker->exit_timer = loop_timer_create(loop, tracker);
+    tracker->scan_slices = loop_idle_create(loop, tracker);
     hotplug_init(&tracker->hotplug, loop, on_cpu_online, tracker);
-    tracker->sideband = sideband_create(loop, &tracker->hotplug.online, -1, on_task_events, tracker);
-    tracker->has_task_events = tracker->sideband != NULL;
+    if (source)
+        tracker->source = *source;
+    else
+        tracker->sideband = sideband_create(loop, &tracker->hotplug.online, -1, on_task_events, tracker);
+    tracker->has_task_events = source || tracker->sideband;
     return tracker;
 }
 
-struct tracker *tracker_subscribe(uv_loop_t *loop, const struct tracker_listener *listener, void *context)
+struct tracker *tracker_subscribe(uv_loop_t *loop, struct tracker *tracker,
+                                  const struct tracker_listener *listener, void *context)
 {
-    if (!loop->data)
-        loop->data = create(loop);
-    struct tracker *tracker = loop->data;
-    if (tracker->has_task_events && tracker->subscribers.count > 0)
-        tracker_sync(tracker);
-    else
-        scan(tracker);
+    if (!tracker && !loop->data)
+        loop->data = tracker_create(loop, NULL);
+    tracker = tracker ? tracker : loop->data;
+    if (!tracker->has_task_events || tracker->scans == 0)
+        scan_start(tracker);
     VEC_PUSH(&tracker->subscribers, ((struct tracker_subscriber){listener, context}));
     return tracker;
 }
@@ -449,9 +292,18 @@ void tracker_unsubscribe(struct tracker *tracker, const void *context)
     for (size_t i = tracker->subscribers.count; i > 0; i--)
         if (tracker->subscribers.items[i - 1].context == context)
             VEC_REMOVE(&tracker->subscribers, i - 1);
-    if (tracker->subscribers.count > 0)
+    if (tracker->subscribers.count > 0 || tracker != tracker->loop->data)
         return;
     tracker->loop->data = NULL;
+    tracker_destroy(tracker);
+}
+
+void tracker_destroy(struct tracker *tracker)
+{
+    if (!tracker)
+        return;
+    loop_handle_destroy(tracker->scan_slices);
+    VEC_FREE(&tracker->unscanned);
     sideband_destroy(tracker->sideband);
     hotplug_deinit(&tracker->hotplug);
     loop_handle_destroy(tracker->scan_timer);
@@ -477,7 +329,7 @@ bool tracker_has_task_events(const struct tracker *tracker)
 
 void tracker_follow(struct tracker *tracker, pid_t pid)
 {
-    if (!tracker->sideband)
+    if (!tracker->sideband && !tracker->has_task_events)
         tracker->sideband =
             sideband_create(tracker->loop, &tracker->hotplug.online, pid, on_task_events, tracker);
 }

@@ -1,4 +1,5 @@
 #include "analysis/exit_overhead.h"
+#include "analysis/own_exits.h"
 
 /* An exit that is shorter than a scheduler's time slice is taken to hold no wait for a CPU. */
 #define SHORTEST_WAIT_NS (UINT64_C(1) << 19)
@@ -41,6 +42,16 @@ static uint64_t typical_time_ns(const struct exit_reason *reason, uint64_t time_
     return median_ns < SHORTEST_WAIT_NS ? median_ns * MIN(reason->count, time_ns / median_ns) : 0;
 }
 
+double exit_guests_part(const struct vm_snapshot *vm, const struct exit_reason *reason)
+{
+    return 1 - (double)own_exits_of(vm, reason) / (double)MAX(reason->count, 1);
+}
+
+static uint64_t part_of(uint64_t value, double part)
+{
+    return part < 1 ? (uint64_t)((double)value * part) : value;
+}
+
 /*
  * It is not known which exits the waits for a CPU fell in, so all of the waiting is taken off, but never down
  * to less than what the exits typically took. And exits cannot have taken more time than the vCPUs ran.
@@ -51,14 +62,15 @@ struct exit_overhead exit_overhead_of(const struct vm_snapshot *vm)
     uint64_t elapsed_ns = UNMEASURED, typical_ns = 0;
     VEC_EACH(reason, &vm->exits.reasons) {
         bool is_idle = exit_reason_is_idle(reason->name);
-        overhead.count = quantity_add(overhead.count, is_idle ? 0 : reason->count);
+        double guests_part = exit_guests_part(vm, reason);
+        overhead.count = quantity_add(overhead.count, is_idle ? 0 : reason->count - own_exits_of(vm, reason));
         if (reason->time_ns == UNMEASURED)
             continue;
         uint64_t time_ns = is_idle ? 0 : exit_time_without_stops(reason);
-        elapsed_ns = quantity_add(elapsed_ns, time_ns);
+        elapsed_ns = quantity_add(elapsed_ns, part_of(time_ns, guests_part));
         if (is_idle)
             continue;
-        typical_ns = quantity_add(typical_ns, typical_time_ns(reason, time_ns));
+        typical_ns = quantity_add(typical_ns, part_of(typical_time_ns(reason, time_ns), guests_part));
         overhead.stops = quantity_add(overhead.stops, count_stops(reason));
         overhead.stopped_ns = quantity_add(overhead.stopped_ns, quantity_rise(time_ns, reason->time_ns));
     }
@@ -71,11 +83,31 @@ struct exit_overhead exit_overhead_of(const struct vm_snapshot *vm)
     bool covers_span = has_wait && host->untimed_ns <= vm->span_ns / EXACT_PARTS;
     uint64_t wait_ns = has_wait ? host->vcpu_wait_ns : 0;
     overhead.time_ns = MAX(quantity_rise(wait_ns, elapsed_ns), typical_ns);
-    overhead.is_estimate =
-        overhead.stops || (vm->has_host && !covers_span) || wait_ns > elapsed_ns / EXACT_PARTS;
+    overhead.is_estimate = overhead.stops || own_exits_total(vm) > overhead.count / EXACT_PARTS ||
+                           (vm->has_host && !covers_span) || wait_ns > elapsed_ns / EXACT_PARTS;
     if (covers_span && overhead.time_ns > host->vcpu_run_ns) {
         overhead.time_ns = host->vcpu_run_ns;
         overhead.is_estimate = true;
     }
     return overhead;
+}
+
+static double weight(const struct vm_snapshot *vm, const struct exit_reason *reason)
+{
+    return exit_guests_part(vm, reason) *
+           (double)(reason->time_ns == UNMEASURED ? reason->count : exit_time_without_stops(reason));
+}
+
+/* The time of an exit at which the vCPU lost its CPU is mostly waiting, so a rare reason is never the worst.
+ */
+const struct exit_reason *exit_worst_reason(const struct vm_snapshot *vm,
+                                            const struct exit_overhead *overhead)
+{
+    const struct exit_reason *worst = NULL;
+    VEC_EACH(reason, &vm->exits.reasons)
+        if (!exit_reason_is_idle(reason->name) &&
+            reason->count >= overhead->count / (2 * vm->exits.reasons.count) &&
+            (!worst || weight(vm, reason) > weight(vm, worst)))
+            worst = reason;
+    return worst;
 }

@@ -1,6 +1,7 @@
 /*
  * What exits cost a VM. The measured time from an exit to the next entry also holds whatever else kept the
- * vCPU from running: sleep, a pause of the VM, and waiting for a host CPU. None of those is overhead.
+ * vCPU from running: sleep, a pause of the VM, and waiting for a host CPU. None of those is overhead, and
+ * neither are the exits that vmperf itself causes.
  */
 #pragma once
 
@@ -20,3 +21,8 @@ struct exit_overhead {
 struct exit_overhead exit_overhead_of(const struct vm_snapshot *vm);
 /* A reason's time without its stops, or UNMEASURED. */
 uint64_t exit_time_without_stops(const struct exit_reason *reason);
+/* The part of a reason's exits, 0 to 1, that vmperf did not cause. */
+double exit_guests_part(const struct vm_snapshot *vm, const struct exit_reason *reason);
+/* The reason that costs the guest most; or NULL. */
+const struct exit_reason *exit_worst_reason(const struct vm_snapshot *vm,
+                                            const struct exit_overhead *overhead);

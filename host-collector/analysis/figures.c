@@ -14,6 +14,8 @@ const struct figure figure_table[FIGURE_COUNT] = {
     {FIGURE_##name, #name, false, offsetof(struct host_snapshot, name), __VA_ARGS__},
 #define TARGET_FIGURE(name, storage, ...)                                                                    \
     {FIGURE_##name, #name, true, offsetof(struct target_snapshot, name), __VA_ARGS__},
+#define GUEST_FIGURE(name, storage, ...)                                                                     \
+    {FIGURE_##name, #name, false, offsetof(struct guest_snapshot, name), __VA_ARGS__},
 #define VM_RATE(name, ...) {FIGURE_##name, #name, false, __VA_ARGS__},
 #define TARGET_RATE(name, ...) {FIGURE_##name, #name, true, __VA_ARGS__},
 #include "model/figures.def"
@@ -52,6 +54,8 @@ uint64_t figure_value(const struct figure *figure, const struct vm_snapshot *vm,
 {
     if (figure->is_of_target)
         return *figure_in_snapshot(figure, target);
+    if (figure_fields[figure->id].source == SOURCE_GUEST)
+        return vm->has_guest ? *figure_in_snapshot(figure, &vm->guest) : UNMEASURED;
     return vm->has_host ? *figure_in_snapshot(figure, &vm->host) : UNMEASURED;
 }
 
@@ -60,6 +64,8 @@ uint64_t figure_span_ns(const struct figure *figure, const struct vm_snapshot *v
 {
     if (figure->is_of_target)
         return target->span_ns;
+    if (figure_fields[figure->id].source == SOURCE_GUEST)
+        return vm->has_guest ? vm->guest.span_ns : UNMEASURED;
     return figure->total == TOTAL_THREAD_TIME ? vm_snapshot_timed_ns(vm) : vm->span_ns;
 }
 
@@ -84,7 +90,7 @@ double figure_rate(enum figure_id id, const struct vm_snapshot *vm, const struct
 bool figure_is_estimate(enum figure_id id, const struct vm_snapshot *vm, const struct target_snapshot *target)
 {
     if (!figure_table[id].rate.compute)
-        return false;
+        return figure_table[id].is_estimate && !isnan(figure_rate(id, vm, target));
     struct rate_value rate = figure_table[id].rate.compute(vm, target);
     return rate.is_estimate && !isnan(rate.value);
 }

@@ -34,6 +34,10 @@ enum rate_role {
     ROLE_IPC,
     ROLE_INSTRUCTIONS,
     ROLE_CYCLES,
+    ROLE_STOLEN,
+    ROLE_GUEST_QUEUE,
+    ROLE_GUEST_QUOTA,
+    ROLE_IO_WAIT,
 };
 
 /* Changes that are too small to matter, however steady. */
@@ -53,7 +57,13 @@ struct figure {
     bool is_of_target;
 
     /* Of a measured figure. */
-    size_t offset; /* in the host's or the target's snapshot */
+    size_t offset;        /* in the snapshot of its source */
+    const char *shown_as; /* its name in JSON, CSV and SQL, if that differs */
+    struct {
+        const char *object; /* the object that holds it, if not its target or "host" */
+        const char *key;    /* its key there, if that differs again */
+    } json;
+    bool is_estimate;
     enum quantity_unit unit;
     enum figure_total total;
     size_t peak_offset; /* for TOTAL_PEAK: of the highest level during an interval */
@@ -117,7 +127,19 @@ const struct figure *figure_next(enum figure_view view, bool of_target, const st
          name = figure_next(view, of_target, name))
 /* NOLINTEND(bugprone-macro-parentheses) */
 
-/* A measured figure's field in a struct host_snapshot or a struct target_snapshot. */
+/* Declares `name` as each measured figure of a source in turn. */
+/* NOLINTBEGIN(bugprone-macro-parentheses): `name` is a declarator */
+#define FIGURES_EACH_OF(name, wanted)                                                                        \
+    FIGURES_EACH(name, SHOWN_IN_DATA, (wanted) == SOURCE_TARGET)                                             \
+        if (figure_fields[name->id].source == (wanted))
+/* NOLINTEND(bugprone-macro-parentheses) */
+
+static inline const char *figure_shown_name(const struct figure *figure)
+{
+    return figure->shown_as ? figure->shown_as : figure->name;
+}
+
+/* A measured figure's field in the snapshot of its source. */
 static inline uint64_t *figure_in_snapshot(const struct figure *figure, const void *snapshot)
 {
     return (uint64_t *)((const char *)snapshot + figure->offset);

@@ -1,6 +1,8 @@
 #include "analysis/findings.h"
 
 #include "analysis/exit_overhead.h"
+#include "analysis/guest_findings.h"
+#include "analysis/own_exits.h"
 #include "base/clock.h"
 #include "base/text.h"
 
@@ -20,18 +22,6 @@
 #define POOR_COVERAGE 0.95
 #define NAME_SHOWN 120
 
-static struct finding *add_finding(struct vm_snapshot *vm, const char *code)
-{
-    struct finding *finding = VEC_ADD(&vm->findings);
-    finding->code = code;
-    return finding;
-}
-
-static uint64_t or_zero(uint64_t quantity)
-{
-    return quantity == UNMEASURED ? 0 : quantity;
-}
-
 static double share(uint64_t part, uint64_t whole)
 {
     return whole ? (double)part / (double)whole : 0;
@@ -49,12 +39,12 @@ static void judge_contention(struct vm_snapshot *vm)
     if (host->vcpu_run_ns == UNMEASURED || host->vcpu_wait_ns == UNMEASURED)
         return;
     /* The scheduler counts a throttled thread as waiting, and that has a finding of its own. */
-    uint64_t waited_ns = quantity_rise(or_zero(host->throttled_ns), host->vcpu_wait_ns);
+    uint64_t waited_ns = quantity_rise(quantity_or_zero(host->throttled_ns), host->vcpu_wait_ns);
     uint64_t wanted_ns = quantity_add(host->vcpu_run_ns, host->vcpu_wait_ns);
     if (!is_notable(vm, waited_ns) || share(waited_ns, wanted_ns) < CONTENTION_SHARE)
         return;
     char waited[TEXT_NUMBER_SIZE], ran[TEXT_NUMBER_SIZE];
-    struct finding *finding = add_finding(vm, "host-contention");
+    struct finding *finding = vm_snapshot_add_finding(vm, "host-contention");
     TEXT_FORMAT(
         finding->message,
         "vCPUs waited %s for a host CPU and ran %s: %.0f%% of the time that they wanted went to other "
@@ -67,32 +57,15 @@ static void judge_throttling(struct vm_snapshot *vm)
 {
     const struct host_snapshot *host = &vm->host;
     uint64_t demand_ns = quantity_add(quantity_add(host->vcpu_run_ns, host->vcpu_wait_ns), host->vmm_run_ns);
-    if (!is_notable(vm, or_zero(host->throttled_ns)) ||
+    if (!is_notable(vm, quantity_or_zero(host->throttled_ns)) ||
         (demand_ns != UNMEASURED && share(demand_ns, vm_snapshot_timed_ns(vm)) < THROTTLED_LEAST_DEMAND))
         return;
     char throttled[TEXT_NUMBER_SIZE], span[TEXT_NUMBER_SIZE];
-    struct finding *finding = add_finding(vm, "host-throttled");
+    struct finding *finding = vm_snapshot_add_finding(vm, "host-throttled");
     TEXT_FORMAT(finding->message,
                 "a CPU quota on the VM's cgroup, or on one above it, withheld %s of CPU time in %s "
                 "(cpu.max, or cpu.cfs_quota_us)",
                 text_duration(host->throttled_ns, throttled), text_duration(vm->span_ns, span));
-}
-
-static uint64_t weight(const struct exit_reason *reason)
-{
-    return reason->time_ns == UNMEASURED ? reason->count : exit_time_without_stops(reason);
-}
-
-/* The time of an exit at which the vCPU lost its CPU is mostly waiting, so a rare reason is never the worst.
- */
-static const struct exit_reason *worst_reason(const struct exits *exits, uint64_t count)
-{
-    const struct exit_reason *worst = NULL;
-    VEC_EACH(reason, &exits->reasons)
-        if (!exit_reason_is_idle(reason->name) && reason->count >= count / (2 * exits->reasons.count) &&
-            (!worst || weight(reason) > weight(worst)))
-            worst = reason;
-    return worst;
 }
 
 static void name_target(struct finding *finding, const struct exits *exits, const struct exit_reason *worst)
@@ -110,11 +83,11 @@ static void name_target(struct finding *finding, const struct exits *exits, cons
 static void judge_exits(struct vm_snapshot *vm)
 {
     struct exit_overhead overhead = exit_overhead_of(vm);
-    const struct exit_reason *worst = worst_reason(&vm->exits, overhead.count);
+    const struct exit_reason *worst = exit_worst_reason(vm, &overhead);
     if (!worst || overhead.count < HEAVY_LEAST_EXITS)
         return;
     double rate = share(overhead.count, vm_snapshot_exits_ns(vm)) * (double)NS_PER_SECOND;
-    uint64_t run_ns = vm->has_host ? or_zero(vm->host.vcpu_run_ns) : 0;
+    uint64_t run_ns = vm->has_host ? quantity_or_zero(vm->host.vcpu_run_ns) : 0;
     /* The two times must be of the same exits: none lost, and few from when the vCPUs' was not measured. */
     bool timed = overhead.time_ns != UNMEASURED && run_ns && !vm->exits.lost &&
                  share(MAX(vm->host.untimed_ns, vm->without_exits_ns), vm->span_ns) < LEAST_SHARE_OF_SPAN;
@@ -125,13 +98,13 @@ static void judge_exits(struct vm_snapshot *vm)
         return;
 
     char number[TEXT_NUMBER_SIZE];
-    struct finding *finding = add_finding(vm, "exit-heavy");
+    struct finding *finding = vm_snapshot_add_finding(vm, "exit-heavy");
     TEXT_FORMAT(finding->message, "%s%s exits/s (excluding idle)", vm->exits.lost ? "at least " : "",
                 text_thousands((uint64_t)MIN(rate, 1e18), number));
     if (timed)
         TEXT_APPEND(finding->message, " took about %.0f%% of the vCPUs' run time", 100 * cost);
-    TEXT_APPEND(finding->message, "; %.0f%% of the exits were %s", 100 * share(worst->count, overhead.count),
-                worst->name);
+    TEXT_APPEND(finding->message, "; %.0f%% of the exits were %s",
+                100 * share(worst->count - own_exits_of(vm, worst), overhead.count), worst->name);
     name_target(finding, &vm->exits, worst);
 }
 
@@ -150,7 +123,7 @@ static void judge_suspicion(struct vm_snapshot *vm)
     }
     if (!evidence[0] && vm->vpmu.status != VPMU_MISCOUNTING)
         return;
-    struct finding *finding = add_finding(vm, "vpmu-suspect");
+    struct finding *finding = vm_snapshot_add_finding(vm, "vpmu-suspect");
     TEXT_FORMAT(finding->message,
                 "the vPMU's counts are not believable: %s; `vmperf check` looks for the cause",
                 evidence[0] ? evidence : "it miscounted a known workload");
@@ -162,7 +135,7 @@ static void judge_host_suspicion(struct vm_snapshot *vm)
         if (event->guest.status != EVENT_SUSPECT && event->host.status != EVENT_SUSPECT &&
             event->both.status != EVENT_SUSPECT)
             continue;
-        struct finding *finding = add_finding(vm, "host-pmu-suspect");
+        struct finding *finding = vm_snapshot_add_finding(vm, "host-pmu-suspect");
         TEXT_FORMAT(
             finding->message,
             "the host's own count of %s is not believable; `vmperf check` with no VM tests the host's PMU",
@@ -186,12 +159,20 @@ static void note_coverage(struct multiplexing *found, const struct count *count,
         *found = (struct multiplexing){found->scaled, count->coverage, event, owner};
 }
 
+/* Time that was left out to stay within --overhead is not for want of counters. */
+static bool is_multiplexed(const struct target_snapshot *target, const struct count *count)
+{
+    uint64_t sampled_ns = quantity_rise(quantity_or_zero(target->unsampled_ns), count->enabled_ns);
+    return !quantity_or_zero(target->unsampled_ns) || share(count->running_ns, sampled_ns) < POOR_COVERAGE;
+}
+
 static void judge_multiplexing(struct vm_snapshot *vm)
 {
     struct multiplexing found = {0};
     VEC_EACH(target, &vm->targets) {
         VEC_EACH(event, &target->events)
-            if (!event->meaning.generic || !event->meaning.generic->tool)
+            if ((!event->meaning.generic || !event->meaning.generic->tool) &&
+                is_multiplexed(target, &event->count))
                 note_coverage(&found, &event->count, event->name, target->name);
     }
     VEC_EACH(event, &vm->host.events)
@@ -200,7 +181,7 @@ static void judge_multiplexing(struct vm_snapshot *vm)
                           "the host side");
     if (!found.scaled)
         return;
-    struct finding *finding = add_finding(vm, "multiplexed");
+    struct finding *finding = vm_snapshot_add_finding(vm, "multiplexed");
     TEXT_FORMAT(
         finding->message,
         "%zu %s, because there are too few counters:  %s of %.*s was counted for only %.0f%% of the time; "
@@ -218,6 +199,7 @@ void findings_judge(struct vm_snapshot *vm)
     }
     if (vm->has_exits)
         judge_exits(vm);
+    guest_findings_judge(vm);
     judge_suspicion(vm);
     judge_host_suspicion(vm);
     judge_multiplexing(vm);

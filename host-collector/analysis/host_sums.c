@@ -24,7 +24,7 @@ void host_sums_between(struct host_snapshot *rise, const struct host_reading *be
                        const struct host_reading *now)
 {
     *rise = (struct host_snapshot){0};
-    FIGURES_EACH(figure, SHOWN_IN_DATA, false)
+    FIGURES_EACH_OF(figure, SOURCE_HOST)
         *figure_in_snapshot(figure, rise) =
             quantity_rise(*figure_in_reading(figure->id, before), *figure_in_reading(figure->id, now));
     bool pmu_miscounts = false;
@@ -61,7 +61,7 @@ void host_sums_between(struct host_snapshot *rise, const struct host_reading *be
 
 void host_sums_start(struct host_snapshot *sum)
 {
-    FIGURES_EACH(figure, SHOWN_IN_DATA, false)
+    FIGURES_EACH_OF(figure, SOURCE_HOST)
         *figure_in_snapshot(figure, sum) = figure->total == TOTAL_WHOLE_SPAN ? 0 : UNMEASURED;
 }
 
@@ -96,7 +96,7 @@ static void add_figures(struct host_snapshot *sum, const struct host_snapshot *p
                         bool has_gap[FIGURE_COUNT])
 {
     bool is_timed = part->vcpu_run_ns != UNMEASURED, was_timed = sum->vcpu_run_ns != UNMEASURED;
-    FIGURES_EACH(figure, SHOWN_IN_DATA, false) {
+    FIGURES_EACH_OF(figure, SOURCE_HOST) {
         uint64_t *total = figure_in_snapshot(figure, sum), value = *figure_in_snapshot(figure, part);
         if (figure->total == TOTAL_THREAD_TIME) {
             if (is_timed)

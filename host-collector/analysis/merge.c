@@ -2,6 +2,7 @@
 
 #include "analysis/exit_sums.h"
 #include "analysis/host_sums.h"
+#include "analysis/own_exits.h"
 #include "analysis/targets.h"
 #include "analysis/totals.h"
 #include "base/text.h"
@@ -85,6 +86,7 @@ static void add_interval(struct merge *merge, struct vm_track *track, const stru
     interval->has_exits = track->has_exits && vm->exits;
     if (interval->has_exits)
         exit_sums_between(&interval->exits, &track->exits, vm->exits);
+    own_exits_bound(interval);
     if (merge->keep_totals)
         totals_add(&track->totals, interval);
 }

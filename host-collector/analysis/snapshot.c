@@ -4,11 +4,18 @@
 #include "analysis/figures.h"
 #include "base/text.h"
 
+void process_snapshots_deinit(process_snapshot_vec *rows)
+{
+    VEC_EACH(row, rows)
+        VEC_FREE(&row->events);
+    VEC_FREE(rows);
+}
+
 void target_snapshot_deinit(struct target_snapshot *target)
 {
-    VEC_EACH(process, &target->by_process)
-        VEC_FREE(&process->events);
-    VEC_FREE(&target->by_process);
+    process_snapshots_deinit(&target->by_process);
+    process_snapshots_deinit(&target->by_thread);
+    VEC_FREE(&target->waited_for);
     VEC_FREE(&target->events);
 }
 
@@ -37,15 +44,22 @@ void snapshot_deinit(struct snapshot *snapshot)
     VEC_FREE(&snapshot->vms);
 }
 
+static void unshare_rows(process_snapshot_vec *rows)
+{
+    VEC_UNSHARE(rows);
+    VEC_EACH(row, rows)
+        VEC_UNSHARE(&row->events);
+}
+
 void vm_snapshot_copy(struct vm_snapshot *copy, const struct vm_snapshot *vm)
 {
     *copy = *vm;
     VEC_UNSHARE(&copy->targets);
     VEC_EACH(target, &copy->targets) {
         VEC_UNSHARE(&target->events);
-        VEC_UNSHARE(&target->by_process);
-        VEC_EACH(process, &target->by_process)
-            VEC_UNSHARE(&process->events);
+        VEC_UNSHARE(&target->waited_for);
+        unshare_rows(&target->by_process);
+        unshare_rows(&target->by_thread);
     }
     VEC_UNSHARE(&copy->host.events);
     VEC_UNSHARE(&copy->host.by_vcpu);
@@ -84,4 +98,11 @@ struct event_count event_count_of(const struct event_spec *spec)
     if (event.unit.scale == (double)event_unit_factor(&event.unit))
         event.unit.scale = 0;
     return event;
+}
+
+struct finding *vm_snapshot_add_finding(struct vm_snapshot *vm, const char *code)
+{
+    struct finding *finding = VEC_ADD(&vm->findings);
+    finding->code = code;
+    return finding;
 }

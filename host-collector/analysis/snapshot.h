@@ -23,10 +23,13 @@ typedef VEC(struct event_count) event_count_vec;
 
 struct process_snapshot {
     uint32_t pid; /* 0 in the last row, which holds what cannot be split */
+    uint32_t tid; /* only in a thread's row */
     uint64_t start_ticks;
     char name[PROCESS_NAME_SIZE];
     event_count_vec events;
 };
+
+typedef VEC(struct process_snapshot) process_snapshot_vec;
 
 struct target_snapshot {
     char name[TARGET_NAME_SIZE];
@@ -38,7 +41,9 @@ struct target_snapshot {
     uint64_t peak_processes, peak_threads; /* during an interval that has a reading */
     enum incomplete incomplete;
     event_count_vec events;
-    VEC(struct process_snapshot) by_process; /* empty without --per-process */
+    process_snapshot_vec by_process, by_thread; /* empty without --per-process and --per-thread */
+    enum counting_method method;
+    share_vec waited_for; /* the largest first */
 };
 
 struct host_event_count {
@@ -73,6 +78,13 @@ struct host_snapshot {
     VEC(struct vcpu_times) by_vcpu;
 };
 
+/* As in struct guest_reading, for the span. */
+struct guest_snapshot {
+    uint64_t span_ns;
+#define GUEST_FIGURE FIGURE_FIELD
+#include "model/figures.def"
+};
+
 struct finding {
     const char *code; /* static */
     char message[512];
@@ -87,7 +99,8 @@ struct vm_snapshot {
     enum agent_status agent;
     struct vpmu_state vpmu;
     VEC(struct target_snapshot) targets;
-    bool has_host, has_exits;
+    bool has_guest, has_host, has_exits;
+    struct guest_snapshot guest;
     struct host_snapshot host;
     struct exits exits; /* reasons by falling count; one with no exit and no time in the span is left out */
     uint64_t without_exits_ns; /* the part of the span in which exits were not counted */
@@ -104,6 +117,7 @@ void snapshot_deinit(struct snapshot *snapshot);
 void vm_snapshot_deinit(struct vm_snapshot *vm);
 void target_snapshot_deinit(struct target_snapshot *target);
 
+void process_snapshots_deinit(process_snapshot_vec *rows);
 /* Sets its span and its figures to UNMEASURED. */
 void target_snapshot_set_unread(struct target_snapshot *target);
 
@@ -130,3 +144,6 @@ struct event_count event_count_of(const struct event_spec *spec);
 /* The entry of that name, or NULL. */
 struct target_snapshot *vm_snapshot_target(const struct vm_snapshot *vm, const char *name);
 struct event_count *event_counts_find(const event_count_vec *events, const char *name);
+
+/* `code` is static. The caller writes the message. */
+struct finding *vm_snapshot_add_finding(struct vm_snapshot *vm, const char *code);

@@ -99,15 +99,19 @@ static bool has_too_low_an_ipc(const struct target_snapshot *target, const struc
     return false;
 }
 
+static void mark_rows(process_snapshot_vec *rows, const char *name)
+{
+    VEC_EACH(row, rows)
+        VEC_EACH(part, &row->events)
+            if (text_equal(part->name, name) && has_value(&part->count))
+                part->count.status = EVENT_SUSPECT;
+}
+
 static void mark(struct target_snapshot *target, struct event_count *event)
 {
     event->count.status = EVENT_SUSPECT;
-    VEC_EACH(process, &target->by_process) {
-        VEC_EACH(share, &process->events) {
-            if (text_equal(share->name, event->name) && has_value(&share->count))
-                share->count.status = EVENT_SUSPECT;
-        }
-    }
+    mark_rows(&target->by_process, event->name);
+    mark_rows(&target->by_thread, event->name);
 }
 
 void suspect_mark(struct target_snapshot *interval, const struct vpmu_state *vpmu)

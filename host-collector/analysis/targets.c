@@ -26,6 +26,13 @@ static void learn_events(struct target_history *history, const struct guest_read
         VEC_PUSH(&history->events, event_count_of(spec));
 }
 
+static void unshare_rows(process_reading_vec *rows)
+{
+    VEC_UNSHARE(rows);
+    VEC_EACH(row, rows)
+        VEC_UNSHARE(&row->events);
+}
+
 static void keep(struct target_history *history, const struct guest_reading *reading)
 {
     learn_events(history, reading);
@@ -37,9 +44,9 @@ static void keep(struct target_history *history, const struct guest_reading *rea
     VEC_UNSHARE(&history->last.targets);
     VEC_EACH(target, &history->last.targets) {
         VEC_UNSHARE(&target->events);
-        VEC_UNSHARE(&target->by_process);
-        VEC_EACH(process, &target->by_process)
-            VEC_UNSHARE(&process->events);
+        VEC_UNSHARE(&target->waited_for);
+        unshare_rows(&target->by_process);
+        unshare_rows(&target->by_thread);
     }
 }
 
@@ -74,46 +81,47 @@ static void count_events(event_count_vec *counts, const struct guest_events *gue
     }
 }
 
-void target_add_remainder(struct target_snapshot *target)
+void target_add_remainder(const struct target_snapshot *target, process_snapshot_vec *rows)
 {
     struct process_snapshot rest = {.events = target->events};
     VEC_UNSHARE(&rest.events);
     VEC_EACH(event, &rest.events) {
-        VEC_EACH(process, &target->by_process) {
+        VEC_EACH(process, rows) {
             const struct event_count *part = event_counts_find(&process->events, event->name);
             if (part && part->count.value != UNMEASURED)
                 event->count.value = quantity_rise(part->count.value, event->count.value);
         }
     }
-    VEC_PUSH(&target->by_process, rest);
+    VEC_PUSH(rows, rest);
 }
 
 /* Rows keep their order from one reading to the next, so the search goes on from the last one found. */
-static const struct process_reading *find_process(const struct target_reading *target,
-                                                  const struct process_reading *wanted, size_t *cursor)
+static const struct process_reading *find_row(const process_reading_vec *rows,
+                                              const struct process_reading *wanted, size_t *cursor)
 {
-    for (size_t tried = 0; tried < target->by_process.count; tried++) {
-        const struct process_reading *process =
-            &target->by_process.items[(*cursor)++ % target->by_process.count];
-        if (process->pid == wanted->pid && process->start_ticks == wanted->start_ticks)
-            return process;
+    for (size_t tried = 0; tried < rows->count; tried++) {
+        const struct process_reading *row = &rows->items[(*cursor)++ % rows->count];
+        if (row->pid == wanted->pid && row->tid == wanted->tid && row->start_ticks == wanted->start_ticks)
+            return row;
     }
     return NULL;
 }
 
-static void count_processes(struct target_snapshot *target, const struct guest_events *guest,
-                            const struct target_reading *before, const struct target_reading *now)
+static void count_rows(const struct target_snapshot *target, process_snapshot_vec *rows,
+                       const struct guest_events *guest, const process_reading_vec *before,
+                       const process_reading_vec *now)
 {
     size_t cursor = 0;
-    VEC_EACH(process, &now->by_process) {
-        const struct process_reading *earlier = find_process(before, process, &cursor);
-        struct process_snapshot *row = VEC_ADD(&target->by_process);
-        row->pid = process->pid;
-        row->start_ticks = process->start_ticks;
-        TEXT_COPY(row->name, process->name);
-        count_events(&row->events, guest, earlier ? &earlier->events : NULL, &process->events);
+    VEC_EACH(reading, now) {
+        const struct process_reading *earlier = find_row(before, reading, &cursor);
+        struct process_snapshot *row = VEC_ADD(rows);
+        row->pid = reading->pid;
+        row->tid = reading->tid;
+        row->start_ticks = reading->start_ticks;
+        TEXT_COPY(row->name, reading->name);
+        count_events(&row->events, guest, earlier ? &earlier->events : NULL, &reading->events);
     }
-    target_add_remainder(target);
+    target_add_remainder(target, rows);
 }
 
 static struct target_snapshot *add_target(struct vm_snapshot *interval, const struct target_reading *reading)
@@ -121,6 +129,7 @@ static struct target_snapshot *add_target(struct vm_snapshot *interval, const st
     struct target_snapshot *target = VEC_ADD(&interval->targets);
     TEXT_COPY(target->name, reading->name);
     target->kind = reading->kind;
+    target->method = reading->method;
     return target;
 }
 
@@ -134,7 +143,9 @@ static void add_unread(struct vm_snapshot *interval, const struct guest_events *
     VEC_EACH(event, &target->events)
         event->count = count_unread(event->count.status);
     if (guest->reading->per_process)
-        target_add_remainder(target);
+        target_add_remainder(target, &target->by_process);
+    if (guest->reading->per_thread)
+        target_add_remainder(target, &target->by_thread);
 }
 
 static bool went_back(const struct target_reading *before, const struct target_reading *now)
@@ -170,7 +181,10 @@ static void add_read(struct vm_snapshot *interval, const struct guest_events *gu
         target->incomplete = now->incomplete;
     count_events(&target->events, guest, &before->events, &now->events);
     if (guest->reading->per_process)
-        count_processes(target, guest, before, now);
+        count_rows(target, &target->by_process, guest, &before->by_process, &now->by_process);
+    if (guest->reading->per_thread)
+        count_rows(target, &target->by_thread, guest, &before->by_thread, &now->by_thread);
+    shares_between(&target->waited_for, &before->waited_for, &now->waited_for);
     suspect_mark(target, &interval->vpmu);
 }
 
@@ -182,6 +196,18 @@ static const struct target_reading *earlier_target(const struct guest_reading *b
             text_equal(earlier->name, target->name))
             return earlier;
     return &zero_target;
+}
+
+/* The span of an epoch's first reading is not known, and is taken to be the interval's. */
+static void add_guest_figures(struct vm_snapshot *interval, const struct guest_reading *before,
+                              const struct guest_reading *now)
+{
+    interval->has_guest = true;
+    interval->guest.span_ns =
+        before && before->time_ns ? quantity_rise(before->time_ns, now->time_ns) : interval->span_ns;
+    FIGURES_EACH_OF(figure, SOURCE_GUEST)
+        *figure_in_snapshot(figure, &interval->guest) = quantity_rise(
+            before ? *figure_in_reading(figure->id, before) : 0, *figure_in_reading(figure->id, now));
 }
 
 void target_history_advance(struct target_history *history, const struct vm_sample *sample,
@@ -199,6 +225,8 @@ void target_history_advance(struct target_history *history, const struct vm_samp
     bool gap =
         (!same_epoch && (history->has_last || history->interrupted)) || sample->agent != AGENT_CONNECTED;
     enum incomplete cause = gap ? INCOMPLETE_LINK_LOST : INCOMPLETE_NONE;
+    if (same_epoch || now->first)
+        add_guest_figures(interval, same_epoch ? &history->last : NULL, now);
     learn_events(history, now);
     const struct guest_events guest = {now, &history->events};
     VEC_RESERVE(&interval->targets, now->targets.count);

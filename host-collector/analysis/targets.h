@@ -20,4 +20,4 @@ void target_history_advance(struct target_history *history, const struct vm_samp
                             struct vm_snapshot *interval);
 
 /* Appends the row for what the target's other rows leave of its counts. */
-void target_add_remainder(struct target_snapshot *target);
+void target_add_remainder(const struct target_snapshot *target, process_snapshot_vec *rows);

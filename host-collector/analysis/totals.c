@@ -32,15 +32,23 @@ static void add_events(event_count_vec *sums, const event_count_vec *parts, bool
     }
 }
 
-/* The rows of a sum are in order of pid and start time. Gives the place of the first that is not before
- * `row`. */
-static size_t place_of(const struct target_snapshot *sum, const struct process_snapshot *row)
+static int compare_rows(const struct process_snapshot *one, const struct process_snapshot *other)
 {
-    size_t low = 0, high = sum->by_process.count;
+    const uint64_t left[] = {one->pid, one->tid, one->start_ticks},
+                   right[] = {other->pid, other->tid, other->start_ticks};
+    for (size_t i = 0; i < ARRAY_COUNT(left); i++)
+        if (left[i] != right[i])
+            return left[i] < right[i] ? -1 : 1;
+    return 0;
+}
+
+/* The rows of a sum are sorted. Gives the place of the first that is not before `row`. */
+static size_t place_of(const process_snapshot_vec *sums, const struct process_snapshot *row)
+{
+    size_t low = 0, high = sums->count;
     while (low < high) {
         size_t middle = low + (high - low) / 2;
-        const struct process_snapshot *other = &sum->by_process.items[middle];
-        if (other->pid < row->pid || (other->pid == row->pid && other->start_ticks < row->start_ticks))
+        if (compare_rows(&sums->items[middle], row) < 0)
             low = middle + 1;
         else
             high = middle;
@@ -49,23 +57,21 @@ static size_t place_of(const struct target_snapshot *sum, const struct process_s
 }
 
 /* A sum's row of pid 0 only marks it as split: the remainder is worked out when it is finished. */
-static void add_process(struct totals *totals, struct target_snapshot *sum,
-                        const struct process_snapshot *row)
+static void add_row(struct totals *totals, process_snapshot_vec *sums, const struct process_snapshot *row)
 {
-    size_t place = place_of(sum, row);
-    if (place == sum->by_process.count || sum->by_process.items[place].pid != row->pid ||
-        sum->by_process.items[place].start_ticks != row->start_ticks) {
+    size_t place = place_of(sums, row);
+    if (place == sums->count || compare_rows(&sums->items[place], row) != 0) {
         if (row->pid && totals->processes >= TOTALS_PROCESSES_MAX)
             return;
         totals->processes++;
-        VEC_ADD(&sum->by_process);
-        struct process_snapshot *gap = &sum->by_process.items[place];
-        memmove(gap + 1, gap, (sum->by_process.count - 1 - place) * sizeof *gap);
-        *gap = (struct process_snapshot){.pid = row->pid, .start_ticks = row->start_ticks};
+        VEC_ADD(sums);
+        struct process_snapshot *gap = &sums->items[place];
+        memmove(gap + 1, gap, (sums->count - 1 - place) * sizeof *gap);
+        *gap = (struct process_snapshot){.pid = row->pid, .tid = row->tid, .start_ticks = row->start_ticks};
     }
-    TEXT_COPY(sum->by_process.items[place].name, row->name);
+    TEXT_COPY(sums->items[place].name, row->name);
     if (row->pid)
-        add_events(&sum->by_process.items[place].events, &row->events, true);
+        add_events(&sums->items[place].events, &row->events, true);
 }
 
 static struct target_snapshot *target_sum(struct vm_snapshot *total, const struct target_snapshot *part)
@@ -92,10 +98,14 @@ static uint64_t peak(uint64_t so_far, uint64_t now)
 static void add_target(struct totals *totals, const struct target_snapshot *part)
 {
     struct target_snapshot *sum = target_sum(&totals->sum, part);
+    bool had_cpu_time = sum->cpu_ns != UNMEASURED;
     FIGURES_EACH(figure, SHOWN_IN_DATA, true) {
         uint64_t *total = figure_in_snapshot(figure, sum);
+        uint64_t value = *figure_in_snapshot(figure, part);
+        bool has_gap =
+            part->cpu_ns != UNMEASURED && (value == UNMEASURED || (had_cpu_time && *total == UNMEASURED));
         if (figure->total != TOTAL_PEAK)
-            *total = quantity_add(*total, *figure_in_snapshot(figure, part));
+            *total = figure->total == TOTAL_WHOLE_SPAN && has_gap ? UNMEASURED : quantity_add(*total, value);
         else if (part->span_ns != UNMEASURED)
             *total = peak(*total, *(const uint64_t *)((const char *)part + figure->peak_offset));
     }
@@ -108,7 +118,24 @@ static void add_target(struct totals *totals, const struct target_snapshot *part
         sum->incomplete = totals->interrupted ? INCOMPLETE_LINK_LOST : part->incomplete;
     add_events(&sum->events, &part->events, part->span_ns != UNMEASURED);
     VEC_EACH(row, &part->by_process)
-        add_process(totals, sum, row);
+        add_row(totals, &sum->by_process, row);
+    VEC_EACH(row, &part->by_thread)
+        add_row(totals, &sum->by_thread, row);
+    shares_add_all(&sum->waited_for, &part->waited_for);
+    sum->method = part->method ? part->method : sum->method;
+}
+
+static void add_guest(struct vm_snapshot *sum, const struct guest_snapshot *part)
+{
+    if (!sum->has_guest) {
+        sum->has_guest = true;
+        sum->guest = *part;
+        return;
+    }
+    sum->guest.span_ns = quantity_add(sum->guest.span_ns, part->span_ns);
+    FIGURES_EACH_OF(figure, SOURCE_GUEST)
+        *figure_in_snapshot(figure, &sum->guest) =
+            quantity_add(*figure_in_snapshot(figure, &sum->guest), *figure_in_snapshot(figure, part));
 }
 
 void totals_add(struct totals *totals, const struct vm_snapshot *interval)
@@ -124,6 +151,8 @@ void totals_add(struct totals *totals, const struct vm_snapshot *interval)
     VEC_EACH(target, &interval->targets)
         add_target(totals, target);
     totals->interrupted &= interval->targets.count == 0;
+    if (interval->has_guest)
+        add_guest(sum, &interval->guest);
     if (interval->has_host) {
         if (!sum->has_host)
             host_sums_start(&sum->host);
@@ -146,18 +175,25 @@ static void finish_events(event_count_vec *events)
         count_sum_finish(&event->count);
 }
 
+static void finish_rows(const struct target_snapshot *target, process_snapshot_vec *rows)
+{
+    if (!rows->count)
+        return;
+    VEC_FREE(&rows->items[0].events);
+    VEC_REMOVE(rows, 0);
+    VEC_EACH(row, rows)
+        finish_events(&row->events);
+    target_add_remainder(target, rows);
+}
+
 void totals_finish(const struct totals *totals, struct vm_snapshot *total)
 {
     vm_snapshot_copy(total, &totals->sum);
     VEC_EACH(target, &total->targets) {
         finish_events(&target->events);
-        if (!target->by_process.count)
-            continue;
-        VEC_FREE(&target->by_process.items[0].events);
-        VEC_REMOVE(&target->by_process, 0);
-        VEC_EACH(row, &target->by_process)
-            finish_events(&row->events);
-        target_add_remainder(target);
+        finish_rows(target, &target->by_process);
+        finish_rows(target, &target->by_thread);
+        shares_sort(&target->waited_for);
     }
     host_sums_finish(&total->host);
     exit_sums_sort(&total->exits);

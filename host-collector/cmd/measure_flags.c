@@ -13,6 +13,9 @@ enum {
     OPTION_NO_INHERIT,
     OPTION_EVENT,
     OPTION_METRICS,
+    OPTION_CHILDREN,
+    OPTION_PER_THREAD,
+    OPTION_OVERHEAD,
     OPTION_REQUIRE,
     OPTION_HOST_EVENTS,
     OPTION_EXITS,
@@ -39,14 +42,11 @@ const struct option_hint measure_hints[] = {
     {"-n", "takes a process name here (to count nothing on the host, use --host-events none)"},
     {"-x", "for CSV, use --csv"},
     {"-j", "for JSON, use --json"},
-    {"-t", "single threads cannot be chosen; use -p PID for their process"},
-    {"--tid", "single threads cannot be chosen; use -p PID for their process"},
     {"-G", "for a cgroup, use --cgroup PATH"},
     {"-C", "CPUs cannot be chosen; -a counts the whole guest, and --per-vcpu splits the host side"},
     {"--cpu", "CPUs cannot be chosen; -a counts the whole guest, and --per-vcpu splits the host side"},
     {"--topdown", "use -M topdown"},
-    {"-A", "to split the counts, use --per-process or --per-vcpu"},
-    {"--per-thread", "to split a target, use --per-process"},
+    {"-A", "to split the counts, use --per-process, --per-thread or --per-vcpu"},
     {"-i", "to leave out child processes, use --no-inherit"},
     {"-r", "to compare runs, use \"vmperf record\" and \"vmperf diff\""},
     {"-g", "\"vmperf profile\" takes call chains, always"},
@@ -155,6 +155,17 @@ static int apply_option(void *target, int id, const char *value, struct error *e
     case OPTION_PER_PROCESS:
         measure->watch.per_process = true;
         return 0;
+    case OPTION_PER_THREAD:
+        measure->watch.per_thread = true;
+        return 0;
+    case OPTION_CHILDREN:
+        measure->watch.children = true;
+        return 0;
+    case OPTION_OVERHEAD:
+        measure->overhead_given = true;
+        return watch_parse_overhead(value, &measure->watch.overhead_ppm, error) < 0
+                   ? error_prefix(error, "--overhead")
+                   : 0;
     case OPTION_PER_VCPU:
         measure->per_vcpu = true;
         return 0;
@@ -175,12 +186,14 @@ struct option_group measure_target_options(struct measure_options *measure)
     static const struct option_spec specs[] = {
         {TARGET_NAME, 'n', "name", "GLOB", "processes by name, now and later, and what they start"},
         {TARGET_PID, 'p', "pid", "PID,...", "processes by their pids in the guest; needs exactly one guest"},
+        {TARGET_THREAD, 't', "tid", "TID,...", "threads by their ids in the guest; needs exactly one guest"},
         {TARGET_ALL, 'a', "all", NULL, "everything in the guest, its kernel too"},
         {TARGET_MATCH, 0, "match", "REGEX", "processes by command line"},
         {TARGET_UNIT, 0, "unit", "NAME", "a systemd unit"},
         {TARGET_CGROUP, 0, "cgroup", "PATH", "a cgroup"},
         {TARGET_TOP, 0, "top", "N", "one target for each of the N busiest process names"},
         {OPTION_AS, 0, "as", "NAME", "name the target of the selector before it"},
+        {OPTION_CHILDREN, 0, "children", NULL, "also take the descendants that a target already has"},
         {OPTION_NO_INHERIT, 0, "no-inherit", NULL, "leave out the processes that a target starts"},
         {0},
     };
@@ -216,6 +229,7 @@ struct option_group measure_detail_options(struct measure_options *measure)
 {
     static const struct option_spec specs[] = {
         {OPTION_PER_PROCESS, 0, "per-process", NULL, "split each target by process"},
+        {OPTION_PER_THREAD, 0, "per-thread", NULL, "split each target by thread"},
         {OPTION_PER_VCPU, 0, "per-vcpu", NULL, "give each vCPU's run time, wait time and exits"},
         {OPTION_ATTRIBUTE_EXITS, 0, "attribute-exits", NULL,
          "split each VM's exits by the target that was running"},
@@ -228,6 +242,9 @@ struct option_group measure_interval_options(struct measure_options *measure)
 {
     static const struct option_spec specs[] = {
         {OPTION_INTERVAL, 'I', "interval", "MS", "the time between readings (default: 1000; at least 10)"},
+        {OPTION_OVERHEAD, 0, "overhead", "PERCENT|none",
+         "the share of the guest's busy time that reading hardware\ncounters may take; beyond it they are "
+         "estimated (default: 2)"},
         {0},
     };
     return (struct option_group){"Options", specs, apply_option, measure};
@@ -264,6 +281,8 @@ int measure_finish(struct measure_options *measure, const struct measure_default
     measure->command = command;
     if (!measure->interval_given)
         measure->interval_ns = NS_PER_SECOND;
+    if (!measure->overhead_given)
+        measure->watch.overhead_ppm = WATCH_DEFAULT_OVERHEAD_PPM;
     if (!measure->exits_given)
         measure->exits = defaults->exits;
     if (!measure->watch.events.count && defaults->events &&
@@ -276,6 +295,8 @@ int measure_finish(struct measure_options *measure, const struct measure_default
         return -1;
     if (!measure->watch.selectors.count && add_default_selector(measure, defaults->selector, error) < 0)
         return -1;
+    if (measure->watch.children && measure->watch.no_inherit)
+        return error_set(error, "--children and --no-inherit contradict each other");
     if (measure->attribute_exits && measure->exits == EXITS_OFF)
         return error_set(error, "--attribute-exits needs exits, and --exits is off");
     if (measure->filter.local && (measure->attribute_exits || measure->per_vcpu))

@@ -87,3 +87,6 @@ static inline const struct sample *codec_sample(struct sample_codec *codec)
         VEC_PUSH(&codec->sample.vms, vm->sample);
     return &codec->sample;
 }
+
+void code_rows(struct sample_codec *codec, process_reading_vec *kept, const process_reading_vec *given,
+               size_t event_count, bool of_threads);

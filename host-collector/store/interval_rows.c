@@ -28,8 +28,8 @@ static const char insert_vm[] = "INSERT INTO vm_row (sample, identity, span_ns, 
                                 " VALUES (:sample, :identity, :span, :agent, :vpmu, :vpmu_reason, :exits, "
                                 ":lost, :event_names, :counts, :state, :reasons%s)";
 static const char insert_target[] =
-    "INSERT INTO target_row (vm_row, name, kind, span_ns, incomplete, event_names, counts%s)"
-    " VALUES (:vm_row, :name, :kind, :span, :incomplete, :event_names, :counts%s)";
+    "INSERT INTO target_row (vm_row, name, kind, span_ns, incomplete, method, event_names, counts%s)"
+    " VALUES (:vm_row, :name, :kind, :span, :incomplete, :method, :event_names, :counts%s)";
 
 struct interval_rows {
     sqlite3 *database;
@@ -47,7 +47,7 @@ static sqlite3_stmt *prepare(sqlite3 *database, enum statement which, struct err
                                                      insert_target};
     char columns[FIGURE_COUNT * 64] = "", parameters[FIGURE_COUNT * 4] = "";
     FIGURES_EACH(figure, SHOWN_IN_DATA, which == INSERT_TARGET) {
-        TEXT_APPEND(columns, ", %s", figure->name);
+        TEXT_APPEND(columns, ", %s", figure_shown_name(figure));
         TEXT_APPEND(parameters, ", ?");
     }
     char *text = sqlite3_mprintf(sql[which], columns, parameters);
@@ -206,6 +206,7 @@ static void add_target(struct interval_rows *rows, uint64_t vm_row, const struct
     bind_number(row, ":span", target->span_ns);
 
     bind_number(row, ":incomplete", word_id(rows, incomplete_name(target->incomplete)));
+    bind_number(row, ":method", word_id(rows, counting_method_name(target->method)));
     json_t *names = json_array(), *counts = json_array();
     VEC_EACH(event, &target->events) {
         json_array_append_new(names, json_string(event->name));

@@ -48,12 +48,22 @@ static void release_process(void *item)
 }
 
 static void code_process(struct sample_codec *codec, struct process_reading *kept,
-                         const struct process_reading *given, size_t event_count)
+                         const struct process_reading *given, size_t event_count, bool is_thread)
 {
     CODE_UP_TO(pid, UINT32_MAX);
+    if (is_thread)
+        CODE_UP_TO(tid, UINT32_MAX);
     CODE_CHANGE(start_ticks);
     CODE_TEXT(name);
     code_readings(codec, &kept->events, &given->events, event_count, 0);
+}
+
+void code_rows(struct sample_codec *codec, process_reading_vec *kept, const process_reading_vec *given,
+               size_t event_count, bool of_threads)
+{
+    CODE_LENGTH(kept, given->count, READING_PROCESSES_MAX, release_process);
+    for (size_t i = 0; i < kept->count && !codec->coder.failure; i++)
+        code_process(codec, &kept->items[i], &given->items[i], event_count, of_threads);
 }
 
 static void release_target(void *item)
@@ -81,9 +91,7 @@ static void code_target(struct sample_codec *codec, struct target_reading *kept,
     CODE_QUANTITY(watched_ns, span_ns);
     uint64_t cpu_rise = CODE_OPTIONAL(cpu_ns);
     code_readings(codec, &kept->events, &given->events, event_count, cpu_rise);
-    CODE_LENGTH(&kept->by_process, given->by_process.count, READING_PROCESSES_MAX, release_process);
-    for (size_t i = 0; i < kept->by_process.count && !codec->coder.failure; i++)
-        code_process(codec, &kept->by_process.items[i], &given->by_process.items[i], event_count);
+    code_rows(codec, &kept->by_process, &given->by_process, event_count, false);
 }
 
 static void code_event(struct sample_codec *codec, struct event_spec *kept, const struct event_spec *given)

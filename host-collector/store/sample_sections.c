@@ -52,12 +52,59 @@ static void code_vm_aliases(struct sample_codec *codec, struct kept_vm *vm, cons
     }
 }
 
+static void code_methods(struct sample_codec *codec, struct kept_vm *vm, const struct vm_sample *given)
+{
+    for (size_t i = 0; given->guest && i < vm->guest.targets.count; i++) {
+        enum counting_method *kept = &vm->guest.targets.items[i].method;
+        uint64_t method = coder_number(&codec->coder, given->guest->targets.items[i].method);
+        *kept = method < COUNTING_METHOD_COUNT ? method : COUNTING_UNKNOWN;
+    }
+}
+
+static void code_threads(struct sample_codec *codec, struct kept_vm *vm, const struct vm_sample *sample)
+{
+    struct guest_reading *kept = &vm->guest;
+    const struct guest_reading *given = sample->guest;
+    if (!given || !CODE_UP_TO(per_thread, 1))
+        return;
+    for (size_t i = 0; i < kept->targets.count; i++)
+        code_rows(codec, &kept->targets.items[i].by_thread, &given->targets.items[i].by_thread,
+                  kept->events.count, true);
+}
+
+/* A kind that only a later release knows becomes the unknown one. */
+static void code_share(struct sample_codec *codec, struct share *kept, const struct share *given)
+{
+    uint64_t kind = coder_number(&codec->coder, given->kind);
+    kept->kind = kind < SHARE_KIND_COUNT ? kind : SHARE_UNKNOWN;
+    CODE_CHANGE(id);
+    CODE_TEXT(name);
+    CODE_QUANTITY(amount, 0);
+}
+
+static void code_shares(struct sample_codec *codec, share_vec *kept, const share_vec *given)
+{
+    CODE_LENGTH(kept, given->count, SHARES_TOTAL_MAX, NULL);
+    for (size_t i = 0; i < kept->count && !codec->coder.failure; i++)
+        code_share(codec, &kept->items[i], &given->items[i]);
+}
+
+static void code_target_waits(struct sample_codec *codec, struct kept_vm *vm, const struct vm_sample *given)
+{
+    for (size_t i = 0; given->guest && i < vm->guest.targets.count; i++)
+        code_shares(codec, &vm->guest.targets.items[i].waited_for,
+                    &given->guest->targets.items[i].waited_for);
+}
+
 /* A NULL name ends it. */
 static const struct section sections[] = {
     {"vm.state", code_vm_state, NULL},
     {"vm.aliases", code_vm_aliases, NULL},
     {"guest.event_traits", code_guest_event_traits, NULL},
     {"host.event_traits", code_host_event_traits, NULL},
+    {"target.method", code_methods, NULL},
+    {"target.by_thread", code_threads, NULL},
+    {"target.waited_for", code_target_waits, NULL},
     {0},
 };
 
@@ -69,7 +116,8 @@ enum {
 /* False for a figure that needs no section. */
 static bool name_section(int known, char name[SECTION_NAME_SIZE])
 {
-    static const char *const prefixes[] = {[SOURCE_HOST] = "host", [SOURCE_TARGET] = "target"};
+    static const char *const prefixes[] = {
+        [SOURCE_HOST] = "host", [SOURCE_TARGET] = "target", [SOURCE_GUEST] = "guest"};
     if (known >= FIGURE_COUNT)
         return text_copy(name, SECTION_NAME_SIZE, sections[known - FIGURE_COUNT].name);
     const struct figure_field *field = &figure_fields[known];
@@ -82,6 +130,8 @@ static void code_figure(struct sample_codec *codec, enum figure_id id, struct ke
 {
     if (figure_is_named(id, SOURCE_HOST) && given->host)
         code_optional(codec, figure_in_reading(id, &vm->host), *figure_in_reading(id, given->host));
+    if (figure_is_named(id, SOURCE_GUEST) && given->guest)
+        code_optional(codec, figure_in_reading(id, &vm->guest), *figure_in_reading(id, given->guest));
     for (size_t i = 0; figure_is_named(id, SOURCE_TARGET) && given->guest && i < vm->guest.targets.count; i++)
         code_optional(codec, figure_in_reading(id, &vm->guest.targets.items[i]),
                       *figure_in_reading(id, &given->guest->targets.items[i]));
@@ -94,6 +144,8 @@ static void clear_section(int known, struct kept_vm *vm)
             sections[known - FIGURE_COUNT].clear(vm);
     } else if (figure_is_named(known, SOURCE_HOST)) {
         *figure_in_reading(known, &vm->host) = UNMEASURED;
+    } else if (figure_is_named(known, SOURCE_GUEST)) {
+        *figure_in_reading(known, &vm->guest) = UNMEASURED;
     } else if (figure_is_named(known, SOURCE_TARGET)) {
         VEC_EACH(target, &vm->guest.targets)
             *figure_in_reading(known, target) = UNMEASURED;

@@ -28,7 +28,7 @@ static const char *expand(sqlite3_str *sql, const char *text)
             continue;
         FIGURES_EACH(figure, SHOWN_IN_DATA, placeholders[i].of_target)
             if (figure_fields[figure->id].storage == placeholders[i].storage)
-                sqlite3_str_appendf(sql, ", %s", figure->name);
+                sqlite3_str_appendf(sql, ", %s", figure_shown_name(figure));
         return text_after(text, placeholders[i].name);
     }
     sqlite3_str_appendchar(sql, 1, *text);

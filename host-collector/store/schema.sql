@@ -41,7 +41,7 @@ CREATE TABLE vm_row (
 
 CREATE TABLE target_row (
     vm_row INTEGER NOT NULL, name INTEGER NOT NULL, kind INTEGER NOT NULL,
-    span_ns INTEGER, incomplete INTEGER $fixed_target_figures $named_target_figures,
+    span_ns INTEGER, incomplete INTEGER, method INTEGER $fixed_target_figures $named_target_figures,
     event_names INTEGER,
     counts TEXT                 -- [count, ...]
 );
@@ -70,8 +70,9 @@ SELECT time, elapsed, t.span_ns / 1e9 AS seconds, vm, vm_id,
        (SELECT text FROM word WHERE id = t.name) AS target,
        (SELECT text FROM word WHERE id = t.kind) AS kind
        $fixed_target_figures,
-       (SELECT text FROM word WHERE id = t.incomplete) AS incomplete $named_target_figures
-FROM target_row t JOIN vm_span v ON v.id = t.vm_row;
+       (SELECT text FROM word WHERE id = t.incomplete) AS incomplete,
+       (SELECT text FROM word WHERE id = t.method) AS method $named_target_figures
+FROM target_row t JOIN (SELECT id, time, elapsed, vm, vm_id FROM vm_span) v ON v.id = t.vm_row;
 
 CREATE VIEW target_events AS
 SELECT time, elapsed, t.span_ns / 1e9 AS seconds, vm, vm_id,

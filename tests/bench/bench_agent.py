@@ -1,11 +1,15 @@
 """What the agent costs a guest, beside perf stat on the same processes and events."""
 
+import ctypes
 import os
+import platform
+import re
 import signal
 import statistics
 import tempfile
 import time
-from dataclasses import dataclass
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Iterator
 
@@ -22,6 +26,7 @@ THREADS = 16
 class Cost:
     cpu_ms: float
     peak_mb: float
+    bpf_ms: float = 0
 
 
 def cost_at_end(program: Program, peak: float) -> Cost:
@@ -33,6 +38,36 @@ def cost_at_end(program: Program, peak: float) -> Cost:
 def peak_mb(program: Program) -> float:
     status = Path(f"/proc/{program.pid}/status").read_text()
     return int(status.split("VmHWM:")[1].split()[0]) / 1024
+
+
+def bpf_totals(agent: Program) -> tuple[float, float]:
+    """The run time of its BPF programs in ms, and the memory of its programs and maps in MB.
+
+    Maps that it has mapped are in its RSS too, and are left out here.
+    """
+    run_ns = locked = 0
+    for path in Path(f"/proc/{agent.pid}/fdinfo").iterdir():
+        with suppress(FileNotFoundError):
+            fields = dict(line.partition(":")[::2] for line in path.read_text().splitlines())
+            run_ns += int(fields.get("run_time_ns", 0))
+            locked += int(fields.get("memlock", 0))
+    mapped = sum(int(size) for size in re.findall(r"bpf-map\n(?:.*\n)*?Rss: +(\d+)",
+                                                  Path(f"/proc/{agent.pid}/smaps").read_text()))
+    return run_ns / 1e6, locked / 2**20 - mapped / 1024
+
+
+@contextmanager
+def bpf_statistics() -> Iterator[None]:
+    """The kernel times BPF programs while this descriptor is open. That slows them a little."""
+    number = {"x86_64": 321, "aarch64": 280}[platform.machine()]
+    enable_stats, attribute = 32, ctypes.c_uint32(0)
+    fd = ctypes.CDLL(None).syscall(number, enable_stats, ctypes.byref(attribute), ctypes.sizeof(attribute))
+    if fd < 0:
+        raise RuntimeError("cannot turn on BPF statistics")
+    try:
+        yield
+    finally:
+        os.close(fd)
 
 
 def perf_cost(pids: list[str]) -> Cost:
@@ -49,20 +84,23 @@ def agent_cost(folder: Path, name: str, threads: int) -> Cost:
     """From its start until it has closed its counters, as perf's is."""
     agent = Agent(OPTIMISED, folder / "agent.sock")
     try:
-        total = run(OPTIMISED / "bin/vmperf", "stat", "--agent", agent.address, "-n", name, "-e", EVENTS,
-                    "-I", 100, "-d", SECONDS, "--json").json_lines()[-1]
-        (target,) = total["targets"]
-        if target["threads"] != threads or target["incomplete"] == "limit":
-            raise RuntimeError(f"the agent did not count every thread: {target}")
-        peak = peak_mb(agent)
+        stat = Program(OPTIMISED / "bin/vmperf", "stat", "--agent", agent.address, "-n", name, "-e", EVENTS,
+                       "-I", 100, "-d", SECONDS, "--json")
+        time.sleep(SECONDS - 0.5)
+        bpf_ms, maps_mb = bpf_totals(agent)
+        (target,) = stat.wait().json_lines()[-1]["targets"]
+        if target["threads"] != threads or target["incomplete"] == "limit" or target["method"] != "shared":
+            raise RuntimeError(f"the agent did not count every thread with shared counters: {target}")
+        peak = peak_mb(agent) + maps_mb
         os.kill(agent.pid, signal.SIGTERM)
-        return cost_at_end(agent, peak)
+        return replace(cost_at_end(agent, peak), bpf_ms=bpf_ms * SECONDS / (SECONDS - 0.5))
     finally:
         agent.kill()
 
 
 def median(costs: list[Cost]) -> Cost:
-    return Cost(statistics.median(cost.cpu_ms for cost in costs), max(cost.peak_mb for cost in costs))
+    return Cost(statistics.median(cost.cpu_ms for cost in costs), max(cost.peak_mb for cost in costs),
+                statistics.median(cost.bpf_ms for cost in costs))
 
 
 def compare(folder: Path, processes: int, awake: int, with_perf: bool = True) -> tuple[Cost, Cost]:
@@ -81,13 +119,14 @@ def compare(folder: Path, processes: int, awake: int, with_perf: bool = True) ->
 
 
 def measure() -> Iterator[Figure]:
-    with tempfile.TemporaryDirectory(prefix="vmperf-") as name:
+    with tempfile.TemporaryDirectory(prefix="vmperf-") as name, bpf_statistics():
         folder = Path(name)
         for waking in (64, 4):
             ours, perf = compare(folder, 64, waking)
             yield Figure(f"agent CPU in 10 s, 1,024 threads, {waking * THREADS:,} waking", ours.cpu_ms, "ms",
-                         "perf stat", perf.cpu_ms, at_most=0.5)
-        yield Figure("agent peak RSS, 1,024 threads", ours.peak_mb, "MB", "perf stat", perf.peak_mb,
+                         "perf stat", perf.cpu_ms, at_most=0.15)
+            yield Figure("  and in its BPF programs", ours.bpf_ms, "ms")
+        yield Figure("agent peak RSS and BPF maps, 1,024 threads", ours.peak_mb, "MB", "perf stat", perf.peak_mb,
                      at_most=0.3)
         few, many = (compare(folder, processes, processes, with_perf=False)[0] for processes in (6, 60))
         yield Figure("agent CPU in 10 s, 960 threads", many.cpu_ms, "ms", "96 threads", few.cpu_ms,

@@ -10,6 +10,7 @@ import pytest
 
 from fake_agent import Envelope, count_pb2, envelope_pb2, frame, hello, receive
 from programs import TIMEOUT
+from service import eventually
 
 NOBODY = 65534
 
@@ -96,24 +97,27 @@ def test_a_collector_that_never_reads_is_dropped(agent):
         assert not call(bystander, "ping").declined
 
 
-def test_each_collector_has_its_own_counters_until_it_goes(agent, start, workloads):
+@pytest.mark.parametrize("method", ["shared", "per-task"])
+def test_a_collectors_counters_stay_until_it_goes(start_agent, start, workloads, method):
+    agent = start_agent(env=dict(os.environ, VMPERF_COUNTING=method))
     idle = start(workloads / "idle", ready="ready")
     assert perf_descriptors(agent.pid) == 0
     with greeted(agent) as onlooker:
-        def after_going(connection):
+        def go(connection, left):
             connection.shutdown(socket.SHUT_WR)
             assert receive(connection) is None
             call(onlooker, "ping")
-            return perf_descriptors(agent.pid)
+            # Closing can take a grace period, so another thread does it.
+            eventually(lambda: perf_descriptors(agent.pid) == left, lambda: perf_descriptors(agent.pid))
 
         with greeted(agent) as first, greeted(agent) as second:
             call(first, "watch", watch_of(idle.pid))
             with_one = perf_descriptors(agent.pid)
             call(second, "watch", watch_of(idle.pid))
             assert perf_descriptors(agent.pid) > with_one > 0
-            assert after_going(second) == with_one
+            go(second, left=with_one)
             assert count_pb2.Reading.FromString(call(first, "read").body).targets[0].processes == 1
-            assert after_going(first) == 0
+            go(first, left=0)
 
 
 def test_the_collector_past_the_limit_is_told_so(agent):

@@ -17,6 +17,7 @@ from fake_agent import FakeAgent, count_pb2, counter
 from programs import TIMEOUT
 
 SECOND = 1_000_000_000
+TIMES = ("running_ns", "stolen_ns", "queued_ns", "throttled_ns", "io_wait_ns", "unsampled_ns")
 
 
 class Known(FakeAgent):
@@ -79,7 +80,9 @@ def test_json_has_the_agreed_shape(known):
                 "page-faults": {"value": 0, "status": "counted", "coverage": 1.0},
             },
             "derived": {"ipc": {"value": 2.5, "status": "scaled", "coverage": 0.4}},
+            "method": "per-task", "waited_for": None, "time": dict.fromkeys(TIMES),
         }],
+        "overhead": {"busy_ns": None, "guest_ns": None, "exits": None},
         "host": None,
         "exits": None,
     }
@@ -107,7 +110,7 @@ def test_csv_has_one_number_a_row_and_nothing_for_null(known):
         "instructions": ("2500000000", "count", "scaled", "0.4"),
         "branches": ("", "count", "not-counted", "0"),
         "cache-misses": ("", "count", "not-supported", "0"), "page-faults": ("0", "count", "counted", "1"),
-        "ipc": ("2.5", "ratio", "scaled", "0.4"),
+        "ipc": ("2.5", "ratio", "scaled", "0.4"), **dict.fromkeys(TIMES, ("", "ns", "", "")),
     }
 
 

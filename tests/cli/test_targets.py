@@ -52,6 +52,23 @@ def assert_about(counted, known):
     assert known <= counted <= known + START_UP
 
 
+@pytest.fixture(params=["shared", "per-task"])
+def method(request):
+    return request.param
+
+
+@pytest.fixture
+def agent(start_agent, method):
+    started = start_agent(env=dict(os.environ, VMPERF_COUNTING=method))
+    # On a busy machine it would fall behind the kernel's events, and mark the counts.
+    os.setpriority(os.PRIO_PROCESS, started.pid, -20)
+    return started
+
+
+only_per_task = pytest.mark.parametrize("method", ["per-task"])
+only_shared = pytest.mark.parametrize("method", ["shared"])
+
+
 @pytest.fixture
 def measure(start, vmperf_path, agent):
     @contextmanager
@@ -81,8 +98,9 @@ def faults(copy_of):
 
 
 def descriptors(program):
-    """Those of counters."""
-    return run("ls", "-l", f"/proc/{program.pid}/fd", check=False).stdout.count("perf_event")
+    """Those of counters and of BPF objects."""
+    listing = run("ls", "-l", f"/proc/{program.pid}/fd", check=False).stdout
+    return listing.count("perf_event") + listing.count("bpf")
 
 
 def is_asleep(program):
@@ -97,7 +115,7 @@ def wait_until(condition):
 
 
 @pytest.mark.parametrize("how", ["threads", "children", "orphan"])
-def test_short_lived_tasks_are_counted_once_as_perf_counts_them(measure, start, faults, how):
+def test_short_lived_tasks_are_counted_once_as_perf_counts_them(measure, start, faults, method, how):
     workload = start(faults, how, FAULTS, "--wait", ready="ready")
     perf = start("perf", "stat", "-x,", "-e", "page-faults,task-clock", "-p", workload.pid, *GATE)
     perf.wait_for_line("^measuring$", "stderr")
@@ -109,7 +127,9 @@ def test_short_lived_tasks_are_counted_once_as_perf_counts_them(measure, start, 
     assert by_perf >= FAULTS
     for name in (faults.name, "pid"):
         assert stat.faults(name) == pytest.approx(by_perf, rel=0.01)
-        assert stat.target(name)["events"]["task-clock"]["value"] / 1e6 == pytest.approx(ms_by_perf, rel=0.01)
+        # perf stops counting a task before the last of its exit, and shared counters do not.
+        ms = stat.target(name)["events"]["task-clock"]["value"] / 1e6
+        assert ms == pytest.approx(ms_by_perf, rel=0.01) if method == "per-task" else ms >= 0.99 * ms_by_perf
         assert stat.target(name)["incomplete"] is None
         assert stat.target(name)["threads"] >= 2
 
@@ -171,6 +191,7 @@ def test_an_exec_into_the_target_is_picked_up(measure, start, workloads, faults)
     assert_about(stat.faults(), FAULTS)
 
 
+@only_per_task
 def test_counting_goes_on_after_an_exec_that_detaches(measure, start, faults):
     """A program that its user cannot read is made non-dumpable, as a setuid one is."""
     faults.parent.chmod(0o755)
@@ -194,6 +215,7 @@ def test_counting_goes_on_after_an_exec_that_detaches(measure, start, faults):
     assert stat.target()["incomplete"] == "detached"
 
 
+@only_per_task
 def test_a_renaming_is_picked_up_between_readings(measure, start, agent, faults):
     workload = start(faults, "rename", FAULTS, "--wait", ready="ready")
     with measure("-n", "renamed", "-I", "60000") as stat:
@@ -301,14 +323,15 @@ def test_all_holds_every_process_and_no_idle_time(measure, start, faults):
     assert own - 0.05 <= busy <= everything["seconds"] * os.cpu_count() - idle + 0.05
 
 
-def test_ten_thousand_starts_leave_no_descriptor_and_no_silent_gap(measure, start, agent, faults):
+def test_ten_thousand_starts_leave_no_descriptor_and_no_silent_gap(measure, start, agent, faults, method):
     with measure("-n", faults.name) as stat:
         before = descriptors(agent)
         starts = f"for i in $(seq 5000); do {faults} self 1; done >/dev/null"
         for shell in [start("sh", "-c", starts) for _ in range(2)]:
             assert shell.wait().status == 0
         wait_until(lambda: descriptors(agent) <= before)
-    assert stat.target()["incomplete"] in ("missed", "attach-race")
+    assert stat.target()["incomplete"] in ("missed", "attach-race") or (
+        method == "shared" and stat.faults() > 10_000 * 15)
     wait_until(lambda: descriptors(agent) == 0)
 
 
@@ -327,10 +350,12 @@ def test_an_unwatched_agent_holds_no_counter_and_never_wakes(measure, agent, sta
     assert switches() == before
 
 
+@only_per_task
 def test_past_the_descriptor_limit_it_says_so_and_still_answers(measure, start, start_agent, copy_of):
     crowd = copy_of("crowd")
     start(crowd, 4, 150, 1, ready="ready")
-    small = start_agent(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 400)))
+    small = start_agent(env=dict(os.environ, VMPERF_COUNTING="per-task"),
+                        preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (64, 400)))
     with measure("-n", crowd.name, address=small.address) as stat:
         with measure("-n", crowd.name, address=small.address) as second:
             assert descriptors(small) > 250
@@ -361,6 +386,112 @@ def test_an_agent_that_was_stopped_counts_nothing_twice(measure, start, agent, f
         late.trigger()
     assert 2 * FAULTS + 8000 <= stat.faults() <= 2 * FAULTS + 8000 + 2 * START_UP
     assert stat.target()["incomplete"]
+
+
+@only_shared
+def test_a_thousand_short_processes_are_counted_whole(measure, start, copy_of):
+    """The truth is the kernel's count for the shell's children, less what they did before their exec."""
+    program = copy_of("faults", "-with-a-long-name")
+    shell = start("sh", "-c", f"read line; for i in $(seq 1000); do {program} self 100; done >/dev/null; "
+                              "echo done; read line")
+    (alone,) = run("perf", "stat", "-x,", "-r", 20, "-e", "page-faults", program, "self", 100).stderr.split()
+    selectors = [("-n", program.name), ("-n", f"{program.name[:9]}*-name"), ("--match", f"^{program} self")]
+    with measure(*(word for index, selector in enumerate(selectors) for word in (*selector, "--as", index))) as stat:
+        shell.write("\n")
+        shell.wait_for_line("done")
+    for index in range(len(selectors)):
+        assert stat.faults(str(index)) == pytest.approx(1000 * int(alone.split(",")[0]), rel=0.02)
+        assert stat.target(str(index))["incomplete"] is None
+
+
+def test_short_processes_are_counted_or_marked(measure, copy_of):
+    program = copy_of("faults", "-with-a-long-name")
+    with measure("-n", "*-with-a-long-name", "--match", f"^{program} self") as stat:
+        for _ in range(5):
+            run(program, "self", 50)
+    for target in stat.program.json_lines()[-1]["targets"]:
+        assert faults_of(target) >= 250 or target["incomplete"]
+
+
+def test_a_daemon_that_starts_while_events_are_lost_is_counted(measure, start, agent, faults, workloads):
+    forker = start(workloads / "faults", "threads", 200, "--wait", ready="ready")
+    shell = start("sh", "-c", f"read line; ({faults} self {FAULTS} --wait & echo pid $! >&2); read line")
+    with measure("-p", shell.pid) as stat:
+        agent.signal(signal.SIGSTOP)
+        for _ in range(40):
+            forker.trigger()
+        shell.write("\n")
+        shell.wait_for_line("ready")
+        agent.signal(signal.SIGCONT)
+        stat.wait_for_processes(1)
+        os.kill(int(shell.wait_for_line("pid", "stderr").split()[1]), signal.SIGUSR1)
+        shell.wait_for_line("done")
+    assert stat.faults() >= FAULTS or stat.target()["incomplete"]
+
+
+def test_one_hot_thread_among_sixteen_is_plain_to_see(measure, start, copy_of, vmperf, agent):
+    service = start(copy_of("service"), "hot", "forever", ready="ready")
+    tasks = Path(f"/proc/{service.pid}/task")
+    wait_until(lambda: [(task / "comm").read_text() for task in tasks.iterdir()].count("cool\n") == 15
+               and any((task / "comm").read_text() == "hot\n" for task in tasks.iterdir()))
+    (hot,) = (int(task.name) for task in tasks.iterdir() if (task / "comm").read_text() == "hot\n")
+    with measure("-p", service.pid, "--as", "whole", "-t", hot, "--as", "hot", "-t", service.pid, "--as", "main",
+                 "-p", hot, "--as", "typed as a pid", "--per-thread") as stat:
+        stat.program.wait_for_json(lambda _: len(stat.program.json_lines()) > 10)
+    whole = stat.target("whole")
+    rows = {row["tid"]: row for row in whole["by_thread"]}
+    assert len(rows) == 18 and (rows[hot]["name"], rows[hot]["pid"]) == ("hot", service.pid)
+    for cpu_ns in (rows[hot]["events"]["task-clock"]["value"], stat.target("hot")["cpu_ns"],
+                   stat.target("typed as a pid")["cpu_ns"]):
+        assert cpu_ns == pytest.approx(whole["cpu_ns"], rel=0.05)
+    assert (stat.target("main")["cpu_ns"], stat.target("hot")["threads"]) == (0, 1)
+    assert f"{hot} is a thread of process {service.pid}" in stat.program.stderr
+    text = vmperf("stat", "--agent", agent.address, "-p", service.pid, "--per-thread", "-d", "100ms").stdout
+    assert text.partition(" tid ")[2].splitlines()[1].split()[:2] == [str(hot), "hot"]
+
+
+@only_shared
+def test_short_threads_have_whole_rows(measure, start, faults):
+    workload = start(faults, "threads", FAULTS, "--wait", ready="ready")
+    with measure("-p", workload.pid, "--per-thread") as stat:
+        workload.trigger()
+    rows = [faults_of(row) for row in stat.target()["by_thread"] if row["tid"] not in (None, workload.pid)]
+    assert len(rows) == 200 and min(rows) >= FAULTS // 200
+
+
+def test_children_takes_the_descendants_that_exist(measure, start, faults):
+    server = start(faults, "worker", FAULTS, "--wait", ready="ready")
+    with measure("-p", server.pid) as alone, measure("-p", server.pid, "--children") as family:
+        server.trigger()
+    assert_about(alone.faults(), 0)
+    assert_about(family.faults(), FAULTS)
+
+
+def test_a_process_is_found_by_the_names_that_ps_shows(measure, start, faults):
+    script = faults.with_name(f"{faults.name}.sh")
+    script.write_text("#!/usr/bin/env sh\necho ready\nread line\n")
+    script.chmod(0o755)
+    start(script, ready="ready")
+    start("bash", "-c", f"exec -a '{faults.name}-title: worker' {faults} self 1 --wait", ready="ready")
+    with measure("-n", script.name, "-n", f"{faults.name}-title", "-n", faults.name[:-1] + "__") as stat:
+        pass
+    assert [target["processes"] for target in stat.program.json_lines()[-1]["targets"]] == [1, 1, 0]
+    assert f"never matched a process; the nearest names were: {faults.name}" in stat.program.stderr
+
+
+def test_counters_are_shared_inside_a_pid_namespace(vmperf_path, faults):
+    result = run("env", "VMPERF_COUNTING=shared", "unshare", "--pid", "--fork", "--mount-proc", vmperf_path, "stat",
+                 "--local", "--json", "-e", "page-faults", "-n", faults.name, "--", faults, "self", FAULTS)
+    assert_about(faults_of(json.loads(result.stdout.splitlines()[-1])["targets"][0]), FAULTS)
+
+
+@pytest.mark.parametrize("wanted, says", [("shared", "cgroup-switches cannot be counted with shared counters"),
+                                          ("fast", 'must be shared or per-task, not "fast"')])
+def test_a_method_that_cannot_be_used_is_refused(vmperf_path, wanted, says):
+    command = [vmperf_path, "stat", "--local", "--json", "-e", "cgroup-switches", "--", "true"]
+    result = run("env", f"VMPERF_COUNTING={wanted}", *command, check=False)
+    assert result.status != 0 and says in result.stderr
+    assert json.loads(run(*command).stdout.splitlines()[-1])["targets"][0]["method"] == "per-task"
 
 
 @pytest.fixture

@@ -103,3 +103,18 @@ def lab(request, labs):
     """Runs the test in each of the two."""
     with lab_for(request, labs) as lab:
         yield lab
+
+
+KERNELS = [pytest.param(None, id="default"),
+           pytest.param(None, id="6.12", marks=pytest.mark.lab(kernel="6.12"))]
+
+
+@pytest.fixture(params=KERNELS)
+def each_kernel():
+    """Runs the test on Debian's default kernel and on Linux 6.12."""
+
+
+@pytest.fixture(params=["shared", "per-task"])
+def method(request):
+    """Runs the test with each way of counting."""
+    return request.param

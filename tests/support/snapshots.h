@@ -40,6 +40,7 @@ static inline struct target_snapshot *snapshot_add_target(struct vm_snapshot *vm
 {
     struct target_snapshot *target = VEC_ADD(&vm->targets);
     TEXT_COPY(target->name, name);
+    target_snapshot_set_unread(target);
     target->processes = target->threads = 1;
     target->span_ns = NS_PER_SECOND;
     target->cpu_ns = cpu_ms * NS_PER_MS;

@@ -2,10 +2,10 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "count/attached_process.h"
-#include "count/busy.h"
 #include "count/grouping.h"
 #include "support/random.h"
 #include "support/unit.h"
+#include "times/busy.h"
 
 /* `expected` has the indices of each group's events. */
 static void expect_groups(const char *list, const char *expected)
@@ -92,8 +92,9 @@ static void coarse_idle_time_does_not_add_up_to_work(void **state)
             uint64_t span = tick + random_below(&random, tick);
             time += span;
             worked += 4 * span * random_below(&random, most_percent + 1) / 100;
-            reported +=
-                busy_advance(&meter, (struct busy_sample){time, (4 * time - worked) / tick * tick, 4});
+            reported += busy_advance(
+                &meter, (struct busy_sample){
+                            .time_ns = time, .idle_ns = (4 * time - worked) / tick * tick, .cpus = 4});
             assert_in_range(reported, worked, worked + tick);
         }
     }

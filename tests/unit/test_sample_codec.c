@@ -71,11 +71,35 @@ static void any_named_figures(enum figure_source source, void *reading)
             *figure_in_reading(id, reading) = any_optional(&later);
 }
 
+static void any_shares(struct random *random, share_vec *shares)
+{
+    SOME(2)
+    {
+        struct share *share = VEC_ADD(shares);
+        share->kind = random_below(random, SHARE_KIND_COUNT);
+        share->id = random_next(random);
+        ANY_TEXT(share->name);
+        share->amount = any_quantity(random);
+    }
+}
+
+static void any_threads(struct random *random, process_reading_vec *rows, size_t events)
+{
+    SOME(2)
+    {
+        struct process_reading *row = VEC_ADD(rows);
+        row->pid = random_next(random);
+        row->tid = random_next(random);
+        ANY_TEXT(row->name);
+        any_readings(random, &row->events, events);
+    }
+}
+
 static void any_target(struct random *random, struct target_reading *target, size_t events)
 {
     target->selector = random_next(random);
     ANY_TEXT(target->name);
-    target->kind = random_below(random, TARGET_KIND_COUNT);
+    target->kind = random_below(random, TARGET_COMMAND + 1);
     target->generation = random_next(random);
     target->processes = (uint32_t)random_next(random);
     target->threads = (uint32_t)random_next(random);
@@ -88,6 +112,8 @@ static void any_target(struct random *random, struct target_reading *target, siz
     target->incomplete_count = random_next(random);
     ANY_TEXT(target->note);
     any_named_figures(SOURCE_TARGET, target);
+    target->method = random_below(&later, COUNTING_METHOD_COUNT);
+    any_shares(&later, &target->waited_for);
     any_readings(random, &target->events, events);
     SOME(2)
     {
@@ -112,6 +138,10 @@ static void any_guest(struct random *random, struct guest_reading *guest)
         event->group = random_next(random);
     }
     SOME(3) any_target(random, VEC_ADD(&guest->targets), guest->events.count);
+    any_named_figures(SOURCE_GUEST, guest);
+    guest->per_thread = true;
+    VEC_EACH(target, &guest->targets)
+        any_threads(&later, &target->by_thread, guest->events.count);
 }
 
 static void any_host(struct random *random, struct host_reading *host)
@@ -273,8 +303,13 @@ static size_t figures_size(enum figure_source source)
 
 static void same_process(const struct process_reading *a, const struct process_reading *b)
 {
-    SAME(pid), SAME(start_ticks), SAME_TEXT(name);
+    SAME(pid), SAME(tid), SAME(start_ticks), SAME_TEXT(name);
     SAME_LIST(events, SAME_ITEM_BYTES);
+}
+
+static void same_share(const struct share *a, const struct share *b)
+{
+    SAME(kind), SAME(id), SAME_TEXT(name), SAME(amount);
 }
 
 static void same_target(const struct target_reading *a, const struct target_reading *b)
@@ -285,6 +320,9 @@ static void same_target(const struct target_reading *a, const struct target_read
     SAME(matched), SAME(watched_ns), SAME(incomplete), SAME(incomplete_count), SAME_TEXT(note);
     SAME_LIST(events, SAME_ITEM_BYTES);
     SAME_LIST(by_process, same_process);
+    SAME_LIST(by_thread, same_process);
+    SAME(method);
+    SAME_LIST(waited_for, same_share);
 }
 
 static void same_event(const struct event_spec *a, const struct event_spec *b)
@@ -294,7 +332,8 @@ static void same_event(const struct event_spec *a, const struct event_spec *b)
 
 static void same_guest(const struct guest_reading *a, const struct guest_reading *b)
 {
-    SAME(time_ns), SAME(epoch), SAME(first), SAME(per_process);
+    SAME(time_ns), SAME(epoch), SAME(first), SAME(per_process), SAME(per_thread);
+    same_figures(SOURCE_GUEST, a, b);
     SAME_LIST(events, same_event);
     SAME_LIST(targets, same_target);
 }
@@ -364,7 +403,7 @@ static void the_model_has_no_field_that_is_not_stored(void **state)
     const size_t sizes[] = {
         sizeof(struct sample),
         sizeof(struct vm_sample),
-        sizeof(struct guest_reading),
+        sizeof(struct guest_reading) - figures_size(SOURCE_GUEST),
         sizeof(struct target_reading) - figures_size(SOURCE_TARGET),
         sizeof(struct process_reading),
         sizeof(struct reading),
@@ -377,7 +416,7 @@ static void the_model_has_no_field_that_is_not_stored(void **state)
         sizeof(struct vcpu_exits),
         sizeof(struct target_exits),
     };
-    const size_t stored[] = {40, 824, 64, 616, 104, 48, 168, 48, 280, 24, 120, 72, 16, 280};
+    const size_t stored[] = {40, 824, 64, 672, 104, 48, 168, 48, 280, 24, 120, 72, 16, 280};
     for (size_t i = 0; i < ARRAY_COUNT(sizes); i++)
         assert_int_equal(sizes[i], stored[i]);
 }

@@ -1,6 +1,8 @@
 /* The parts of selecting that need no live process: patterns, the ranking of --top, finding cgroups. */
+#include <fcntl.h>
 #include <limits.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/clock.h"
 #include "base/text.h"
@@ -152,7 +154,7 @@ static int start(struct cgroup *cgroup, const char *machine, enum target_kind ki
     TEXT_FORMAT(mounts, "%s/%s", folder, machine);
     struct watch watch = {0};
     int result = watch_add_selector(&watch, kind, argument, NULL);
-    *cgroup = (struct cgroup){.fd = -1};
+    *cgroup = (struct cgroup){0};
     if (result == 0)
         cgroup_init(cgroup, watch.selectors.items, mounts);
     watch_deinit(&watch);
@@ -166,7 +168,7 @@ static void expect(const char *machine, enum target_kind kind, const char *argum
     char found[64] = "refused";
     int_vec pids = {0};
     if (start(&cgroup, machine, kind, argument) == 0) {
-        TEXT_COPY(found, !cgroup_locate(&cgroup)            ? "absent"
+        TEXT_COPY(found, !cgroup_locate(&cgroup, -1)        ? "absent"
                          : cgroup.hierarchy->has_perf_event ? "events"
                                                             : "tasks");
         cgroup_list(&cgroup, &pids);
@@ -186,6 +188,11 @@ static void units_and_paths_are_found_in_the_right_hierarchy(void **state)
     expect("v2", TARGET_UNIT, "web", "events 10 11 12");
     expect("v2", TARGET_UNIT, "getty@tty1.service", "events 20");
     expect("v2", TARGET_UNIT, "mine", "absent");
+    expect("v2", TARGET_UNIT, "getty", "events 20");
+    expect("v2", TARGET_UNIT, "getty@.service", "events 20");
+    expect("v2", TARGET_UNIT, "getty@tty2", "absent");
+    expect("v2", TARGET_UNIT, "w*", "events 10 11 12");
+    expect("v2", TARGET_CGROUP, "/*.slice/*/helpers", "events 12");
     expect("v2", TARGET_CGROUP, "box/", "events 40");
     expect("v2", TARGET_CGROUP, whole, "events 40");
     expect("v1", TARGET_CGROUP, "/box", "events 41");
@@ -204,15 +211,20 @@ static void a_cgroup_that_is_made_again_is_another(void **state)
     char path[PATH_MAX];
     TEXT_FORMAT(path, "%s/two/again", folder);
     assert_int_equal(start(&cgroup, "v2", TARGET_CGROUP, "again"), 0);
-    assert_false(cgroup_locate(&cgroup));
+    assert_false(cgroup_locate(&cgroup, -1));
+    int held[2];
     for (int round = 0; round < 2; round++) {
         assert_int_equal(mkdir(path, 0700), 0);
-        assert_true(cgroup_locate(&cgroup));
-        assert_false(cgroup_locate(&cgroup));
+        /* Unlike this file system, cgroupfs never gives an inode's number out again. */
+        held[round] = open(path, O_PATH | O_CLOEXEC);
+        assert_true(cgroup_locate(&cgroup, -1));
+        assert_false(cgroup_locate(&cgroup, -1));
         assert_int_equal(scratch_remove(path), 0);
     }
-    assert_true(cgroup_locate(&cgroup));
-    assert_int_equal(cgroup.fd, -1);
+    assert_true(cgroup_locate(&cgroup, -1));
+    assert_int_equal(cgroup.matches.count, 0);
+    close(held[0]);
+    close(held[1]);
     cgroup_deinit(&cgroup);
 }
 

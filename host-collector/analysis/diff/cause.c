@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "analysis/derived.h"
+#include "analysis/own_exits.h"
 
 /*
  * Time lost to waiting or to exits explains something only if it changed by this many CPUs, by this share of
@@ -21,6 +22,8 @@
 #define UNEVEN_SHARE 0.1
 #define LEAST_UNEVEN_CPUS 0.02
 
+#define MUCH_MORE_WORK 1.5
+
 #define NO_CHANGE ((struct diff_cause){CAUSE_NO_CHANGE, NULL})
 #define NO_EVIDENCE(why) ((struct diff_cause){CAUSE_NOT_ENOUGH_EVIDENCE, why})
 
@@ -29,6 +32,9 @@ const char *cause_name(enum cause cause)
     static const char *const names[] = {
         [CAUSE_HOST_CONTENTION] = "host-contention",
         [CAUSE_EXITS] = "exits",
+        [CAUSE_GUEST_THROTTLED] = "guest-throttled",
+        [CAUSE_GUEST_CONTENTION] = "guest-contention",
+        [CAUSE_IO_WAIT] = "io-wait",
         [CAUSE_APPLICATION] = "application",
         [CAUSE_NOT_ENOUGH_EVIDENCE] = "not-enough-evidence",
         [CAUSE_NO_CHANGE] = "no-change",
@@ -84,23 +90,28 @@ static double timed_exit_cpus(const struct vm_snapshot *vm)
 
 static double counted_exit_cpus(const struct vm_snapshot *vm)
 {
-    return figure_rate(FIGURE_exit_rate, vm, NULL) * ASSUMED_EXIT_NS / 1e9;
+    double own_rate = derived_per_second(own_exits_total(vm), vm_snapshot_exits_ns(vm));
+    return (figure_rate(FIGURE_exit_rate, vm, NULL) - own_rate) * ASSUMED_EXIT_NS / 1e9;
 }
 
 /*
  * How much lost time changed beyond what a change in work brings: on a host that is as crowded as before, a
  * guest that runs twice as long also waits twice as long.
  */
+static double beyond_work(double lost_before, double lost_after, double ran_before, double ran_after)
+{
+    double plain = lost_after - lost_before;
+    if (!(ran_before > 0 && ran_after > 0))
+        return fabs(plain);
+    double at_equal_work = (lost_after / ran_after - lost_before / ran_before) * fmin(ran_before, ran_after);
+    return plain * at_equal_work > 0 ? fmin(fabs(plain), fabs(at_equal_work)) : 0;
+}
+
 static double change_beyond_work(const struct vm_comparison *vm,
                                  double (*lost_cpus)(const struct vm_snapshot *))
 {
-    double before = running_cpus(vm->vms[BEFORE]), after = running_cpus(vm->vms[AFTER]),
-           plain = growth(vm, lost_cpus);
-    if (!(before > 0 && after > 0))
-        return fabs(plain);
-    double at_equal_work =
-        (lost_cpus(vm->vms[AFTER]) / after - lost_cpus(vm->vms[BEFORE]) / before) * fmin(before, after);
-    return plain * at_equal_work > 0 ? fmin(fabs(plain), fabs(at_equal_work)) : 0;
+    return beyond_work(lost_cpus(vm->vms[BEFORE]), lost_cpus(vm->vms[AFTER]), running_cpus(vm->vms[BEFORE]),
+                       running_cpus(vm->vms[AFTER]));
 }
 
 /* What the host's side says, with the changes of this status; NO_CHANGE if it explains nothing. */
@@ -188,6 +199,38 @@ static struct diff_cause judge_calm(const change_vec *changes)
     return has_status(changes, CHANGE_NONE) ? NO_CHANGE : NO_EVIDENCE("nothing was measured in both runs");
 }
 
+/* The wait in the guest that changed most, beyond what the change in the target's CPU time brings with it. */
+static struct diff_cause blame_guest(const struct vm_comparison *vm, const struct target_comparison *target)
+{
+    static const struct {
+        enum rate_role role;
+        enum cause cause;
+        const char *more, *less;
+    } waits[] = {
+        {ROLE_GUEST_QUOTA, CAUSE_GUEST_THROTTLED, "a CPU quota in the guest held it back for longer",
+         "a CPU quota in the guest held it back less"},
+        {ROLE_GUEST_QUEUE, CAUSE_GUEST_CONTENTION, "it waited longer in the guest's run queue",
+         "it waited less in the guest's run queue"},
+        {ROLE_IO_WAIT, CAUSE_IO_WAIT, "it waited longer for I/O", "it waited less for I/O"},
+    };
+    double before = figure_rate(FIGURE_cpu_ns, vm->vms[BEFORE], target->targets[BEFORE]);
+    double after = figure_rate(FIGURE_cpu_ns, vm->vms[AFTER], target->targets[AFTER]);
+    double largest = fmax(LEAST_LOST_CPUS, fmax(LEAST_SHARE_OF_TIME * fmax(before, after),
+                                                LEAST_SHARE_OF_CHANGE * fabs(after - before)));
+    struct diff_cause found = NO_CHANGE;
+    for (size_t i = 0; i < ARRAY_COUNT(waits); i++) {
+        const struct change *wait = find(&target->changes, waits[i].role, CHANGE_REAL);
+        double cpus = wait ? beyond_work(wait->values[BEFORE], wait->values[AFTER], before, after) : 0;
+        /* A target that does much more work also waits behind itself more. */
+        if (cpus >= largest &&
+            (rose(wait) != (after > before) || fmax(before, after) < MUCH_MORE_WORK * fmin(before, after))) {
+            largest = cpus;
+            found = (struct diff_cause){waits[i].cause, rose(wait) ? waits[i].more : waits[i].less};
+        }
+    }
+    return found;
+}
+
 static struct diff_cause blame_target(const struct vm_comparison *vm, const struct target_comparison *target,
                                       struct diff_cause host)
 {
@@ -207,6 +250,13 @@ static struct diff_cause blame_target(const struct vm_comparison *vm, const stru
                               rose(instructions) == (growth(vm, waiting_cpus) > 0);
     if (host.cause != CAUSE_NO_CHANGE && !against_contention)
         return host;
+    struct diff_cause guest = blame_guest(vm, target);
+    if (guest.cause != CAUSE_NO_CHANGE)
+        return guest;
+    if (host.cause == CAUSE_NO_CHANGE && find(&target->changes, ROLE_STOLEN, CHANGE_REAL) &&
+        isnan(growth(vm, waiting_cpus)))
+        return (struct diff_cause){CAUSE_HOST_CONTENTION,
+                                   "the time that the host took from it changed, by the guest's clock"};
     enum incomplete incomplete = target_comparison_incomplete(target);
     if (incomplete == INCOMPLETE_LIMIT || incomplete == INCOMPLETE_DENIED ||
         incomplete == INCOMPLETE_DETACHED)

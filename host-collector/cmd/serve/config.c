@@ -20,6 +20,7 @@ enum config_place {
     BEFORE_HEADINGS,
     IN_SERVE,
     IN_VM,
+    IN_EITHER,
 };
 
 struct config_parser {
@@ -215,6 +216,17 @@ static int take_inherit(struct config_parser *parser, const char *key, char *val
     return 0;
 }
 
+static int take_children(struct config_parser *parser, const char *key, char *value, struct error *error)
+{
+    return parse_switch(key, value, &parser->section.watch.children, error);
+}
+
+static int take_overhead(struct config_parser *parser, const char *key, char *value, struct error *error)
+{
+    struct measure_options *measure = parser->place == IN_VM ? &parser->section : &parser->config->serve;
+    return apply_value(measure_interval_options(measure), 0, key, value, error);
+}
+
 static const struct config_key keys[] = {
     {"listen", IN_SERVE, false, take_listen},
     {"interval", IN_SERVE, false, take_interval},
@@ -230,6 +242,8 @@ static const struct config_key keys[] = {
     {"events", IN_VM, true, take_events},
     {"metrics", IN_VM, true, take_metrics},
     {"inherit", IN_VM, false, take_inherit},
+    {"children", IN_VM, false, take_children},
+    {"overhead", IN_EITHER, false, take_overhead},
 };
 
 static const struct config_key *find_key(const char *name, struct error *error)
@@ -251,7 +265,7 @@ static int on_entry(void *context, const char *name, char *value, int line, stru
     const struct config_key *key = find_key(name, error);
     if (!key)
         return -1;
-    if (key->place != parser->place)
+    if (key->place == IN_EITHER ? parser->place == BEFORE_HEADINGS : key->place != parser->place)
         return error_set(error, "\"%s\" belongs under %s", name,
                          key->place == IN_SERVE ? "[serve]" : "a heading such as [vm web*] or [vm *]");
     uint32_t bit = 1U << (key - keys);
@@ -277,6 +291,7 @@ static int close_section(struct config_parser *parser, struct error *error)
         return 0;
     struct config_section *section = &parser->config->sections.items[parser->config->sections.count - 1];
     watch_copy(&section->watch, &parser->section.watch);
+    section->overhead_given = parser->section.overhead_given;
     measure_options_deinit(&parser->section);
     parser->section = (struct measure_options){0};
 
@@ -334,7 +349,7 @@ static int on_heading(void *context, char *text, int line, struct error *error)
     parser->unnamed = 0;
     /* Those of [serve] stay, since that heading may come again. */
     for (size_t i = 0; i < ARRAY_COUNT(keys); i++)
-        if (keys[i].place == IN_VM)
+        if (keys[i].place != IN_SERVE)
             parser->seen &= ~(1U << i);
     if (strcasecmp(text, "serve") == 0) {
         parser->place = IN_SERVE;
@@ -408,6 +423,10 @@ void config_complete_measure(const struct config *config, struct measure_options
             VEC_PUSH(&measure->host_events, *event);
         measure->host_events_given = true;
     }
+    if (serve->overhead_given && !measure->overhead_given) {
+        measure->watch.overhead_ppm = serve->watch.overhead_ppm;
+        measure->overhead_given = true;
+    }
     size_t typed = measure->filter.agents.count;
     VEC_EACH(agent, &serve->filter.agents) {
         if (measure->filter.local || has_agent_for(&measure->filter, typed, agent->vm))
@@ -416,6 +435,13 @@ void config_complete_measure(const struct config *config, struct measure_options
         *added = *agent;
         added->only_locates = true;
     }
+}
+
+void config_default_overhead(struct config *config, uint32_t overhead_ppm)
+{
+    VEC_EACH(section, &config->sections)
+        if (!section->overhead_given)
+            section->watch.overhead_ppm = overhead_ppm;
 }
 
 const struct watch *config_watch_for(const struct config *config, const struct vm_identity *vm)

@@ -13,6 +13,7 @@ struct config_section {
     char pattern[VM_NAME_SIZE]; /* as for --vm */
     int line;
     struct watch watch;
+    bool overhead_given;
 };
 
 /* All zeroes is an empty one. */
@@ -48,3 +49,6 @@ int config_check_events(const event_spec_vec *events, struct error *error);
 void config_complete_measure(const struct config *config, struct measure_options *measure);
 /* The watch of the first section that matches, or NULL. */
 const struct watch *config_watch_for(const struct config *config, const struct vm_identity *vm);
+
+/* Sets --overhead in the sections that do not have the key. */
+void config_default_overhead(struct config *config, uint32_t overhead_ppm);

@@ -104,6 +104,7 @@ static bool parse_arguments(struct serve_run *server, int argc, char **argv, int
 static const struct watch *watch_for(void *context, const struct vm_identity *vm)
 {
     struct serve_run *server = context;
+    config_default_overhead(&server->config, server->measure.watch.overhead_ppm);
     const struct watch *watch = config_watch_for(&server->config, vm);
     return watch ? watch : &server->measure.watch;
 }

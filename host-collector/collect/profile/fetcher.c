@@ -140,9 +140,9 @@ static void on_started(void *context, const struct wire_bytes *body, const struc
 }
 
 /* An agent of version 0.1.0 ignores all options but the frequency, and follows only frame pointers. */
-static void start_old_agent(struct fetcher *fetcher, byte_vec *request, const struct profile_options *options)
+static void start_old_agent(struct fetcher *fetcher, byte_vec *request, const struct watch *watch, const struct profile_options *options)
 {
-    const char *needed = options->off_cpu                          ? "--off-cpu"
+    const char *needed = watch->children ? "--children" : options->off_cpu                          ? "--off-cpu"
                          : options->per_thread                     ? "--per-thread"
                          : options->call_graph == CALL_GRAPH_DWARF ? "--call-graph dwarf"
                                                                    : NULL;
@@ -183,7 +183,7 @@ void fetcher_start(struct fetcher *fetcher, struct link *link, const struct watc
         if (link_offers(link, METHOD_PROFILE_START_2))
             call(fetcher, METHOD_PROFILE_START_2, &request, on_started);
         else
-            start_old_agent(fetcher, &request, options);
+            start_old_agent(fetcher, &request, watch, options);
         VEC_FREE(&request);
     }
 }

@@ -117,6 +117,8 @@ void advice_on_events(struct measured_vm *vm)
     }
     advise_on_metric_sets(vm);
     advise_on_cpu_model(vm);
+    if (vm->stage == STAGE_COUNTING && vm->watch.per_thread && !vm->support.follows_threads)
+        notices_say_once(&vm->notices, "the agent is too old to split a target by thread; upgrade it");
     if (uses_vpmu && guest_verdict_state(vm->verdict)->status == VPMU_BUSY) {
         guest_verdict_explain(vm->verdict, explanation, sizeof explanation);
         notices_say_once(&vm->notices, "hardware events may not be counted: %s", explanation);
@@ -141,7 +143,9 @@ void advice_at_end(struct measured_vm *vm)
         const struct selector *selector = &vm->watch.selectors.items[i];
         bool can_miss =
             selector->kind != TARGET_TOP && selector->kind != TARGET_ALL && selector->kind != TARGET_COMMAND;
+        const char *nearest = i < vm->support.hints.count ? vm->support.hints.items[i].nearest : "";
         if (can_miss && !vm->matched[i])
-            notices_say_once(&vm->notices, "the target \"%s\" never matched a process", selector->name);
+            notices_say_once(&vm->notices, "the target \"%s\" never matched a process%s%s", selector->name,
+                             nearest[0] ? "; the nearest names were: " : "", nearest);
     }
 }

@@ -7,6 +7,7 @@
 struct measure_options {
     struct vm_filter filter;
     struct watch watch;
+    bool overhead_given;
     event_spec_vec host_events;
     bool host_events_given;
     enum exits_mode exits;

@@ -84,6 +84,7 @@ static void on_reading(void *context, const struct wire_bytes *body, const struc
         drop_reading(vm);
         vm->reading = reading;
         vm->reading.epoch = vm->epoch;
+        vm->reading.per_thread = vm->watch.per_thread && vm->support.follows_threads;
         vm->reading.first = !vm->epoch_sampled;
         vm->has_reading = vm->ever_read = true;
         VEC_EACH(target, &reading.targets) {
@@ -105,6 +106,10 @@ static void on_watching(void *context, const struct wire_bytes *body, const stru
         notices_say_once(&vm->notices, "the agent will not count that: %s", failure->text);
     } else if (count_decode_watch_reply(*body, &vm->watch, &vm->support, &error) < 0) {
         reject_answer(vm, &error);
+    } else if (vm->watch.children && !vm->support.follows_threads) {
+        vm->stage = STAGE_DECLINED;
+        notices_say_once(&vm->notices,
+                         "the agent will not count that: it is too old for --children; upgrade it");
     } else {
         guest_events_adopt(vm);
         if (!vm->pids_as_of_ns)
@@ -131,7 +136,7 @@ static void retire_stale_pids(struct measured_vm *vm)
 {
     const char *boot = link_boot(vm->guest->link);
     VEC_EACH(selector, &vm->watch.selectors) {
-        if (selector->kind != TARGET_PID)
+        if (selector->kind != TARGET_PID && selector->kind != TARGET_THREAD)
             continue;
         vm->watch.pids_as_of_ns = vm->pids_as_of_ns;
         if (!vm->shared->pids_boot[0])
@@ -315,8 +320,11 @@ void measured_vm_begin_tick(struct measured_vm *vm, bool last)
 static void assume_first_reading(struct measured_vm *vm)
 {
     struct guest_reading *reading = &vm->reading;
-    *reading = (struct guest_reading){
-        .epoch = vm->epoch, .first = true, .per_process = vm->watch.per_process, .events = vm->watch.events};
+    *reading = (struct guest_reading){.epoch = vm->epoch,
+                                      .first = true,
+                                      .per_process = vm->watch.per_process,
+                                      .per_thread = vm->watch.per_thread && vm->support.follows_threads,
+                                      .events = vm->watch.events};
     VEC_UNSHARE(&reading->events);
     VEC_EACH(selector, &vm->watch.selectors) {
         if (selector->kind == TARGET_TOP)

@@ -29,15 +29,15 @@ static bool notice_vmm_pids(struct notices *messages, const struct selector *sel
 static int check_pids(struct session_shared *shared, const struct fleet *fleet)
 {
     VEC_EACH(selector, &shared->watch->selectors) {
-        if (selector->kind != TARGET_PID)
+        if (selector->kind != TARGET_PID && selector->kind != TARGET_THREAD)
             continue;
         bool noticed = notice_vmm_pids(&shared->messages, selector, fleet);
         if (fleet_count(fleet) == 1)
             continue;
         if (!noticed)
             notices_say(&shared->messages,
-                        "-p needs exactly one guest, and there are %zu; give one --vm or one --agent",
-                        fleet_count(fleet));
+                        "%s needs exactly one guest, and there are %zu; give one --vm or one --agent",
+                        selector->kind == TARGET_PID ? "-p" : "-t", fleet_count(fleet));
         return STATUS_USAGE;
     }
     return STATUS_OK;

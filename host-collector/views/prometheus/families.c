@@ -236,7 +236,8 @@ void family_write(const struct family *family, const struct vm_metrics *vm, stru
     if (family->of_vm) {
         family->of_vm(series, vm);
     } else if (family->figure && !family->figure->is_of_target) {
-        if (vm->has_host)
+        if (figure_fields[family->figure->id].source == SOURCE_GUEST ? vm->agent == AGENT_CONNECTED
+                                                                     : vm->has_host)
             write_figure(family->figure, vm->figures, series);
     } else if (family->figure || family->of_target || family->of_target_event) {
         VEC_EACH(target, &vm->targets)

@@ -36,8 +36,9 @@ int metrics_check_watch(const struct watch *watch, struct error *error)
             return error_set(error,
                              "%s is not for serve: guests would choose the labels. Name the tracepoints",
                              event->name);
-    if (watch->per_process)
-        return error_set(error, "--per-process is not for serve, whose series have no pid labels");
+    if (watch->per_process || watch->per_thread)
+        return error_set(error, "%s is not for serve, whose series have no pid labels",
+                         watch->per_process ? "--per-process" : "--per-thread");
     if (watch->selectors.count * watch->events.count > METRICS_TARGET_EVENTS_MAX)
         return error_set(error,
                          "%zu targets with %zu events each make too many series; targets times events may be "

@@ -102,12 +102,37 @@ static void write_of_reason(const struct csv_rows *rows, const struct exit_reaso
     write_number(rows, metric, value, unit);
 }
 
-static void write_figures(struct csv_rows rows, const struct target_snapshot *target)
+static void write_figures(struct csv_rows rows, enum figure_source source,
+                          const struct target_snapshot *target)
 {
-    FIGURES_EACH(figure, SHOWN_IN_DATA, target != NULL) {
+    FIGURES_EACH_OF(figure, source) {
         rows.span_ns = figure_span_ns(figure, rows.vm, target);
-        write_number(&rows, figure->name, figure_value(figure, rows.vm, target),
+        write_number(&rows, figure_shown_name(figure), figure_value(figure, rows.vm, target),
                      figure->unit == QUANTITY_NS ? "ns" : "count");
+    }
+}
+
+/* The metric is "waited_for.KIND:NAME". */
+static void write_waits(const struct csv_rows *rows, const share_vec *waits)
+{
+    VEC_EACH(wait, waits) {
+        char metric[SHARE_NAME_SIZE + 32];
+        TEXT_FORMAT(metric, "waited_for.%s%s%s", share_kind_name(wait->kind), wait->name[0] ? ":" : "",
+                    wait->name);
+        write_number(rows, metric, wait->amount, "ns");
+    }
+}
+
+static void write_rows(struct csv_rows rows, const process_snapshot_vec *parts, const char *kind)
+{
+    char scope[32];
+    rows.scope = scope;
+    VEC_EACH(part, parts) {
+        if (part->pid)
+            TEXT_FORMAT(scope, "%s:%u", kind, part->tid ? part->tid : part->pid);
+        else
+            TEXT_FORMAT(scope, "%s:rest", kind);
+        write_events(&rows, &part->events);
     }
 }
 
@@ -115,18 +140,14 @@ static void write_target(FILE *file, const struct vm_snapshot *vm, const struct 
 {
     struct csv_rows rows = {file, vm, target->span_ns, "target", target->name};
     const char *cause = incomplete_name(target->incomplete);
-    write_figures(rows, target);
+    write_figures(rows, SOURCE_TARGET, target);
     write_judged(&rows, "incomplete", cause != NULL, "flag", cause ? cause : "", NAN);
     write_events(&rows, &target->events);
-    char scope[32];
-    rows.scope = scope;
-    VEC_EACH(process, &target->by_process) {
-        if (process->pid)
-            TEXT_FORMAT(scope, "process:%u", process->pid);
-        else
-            TEXT_COPY(scope, "process:rest");
-        write_events(&rows, &process->events);
-    }
+    if (target->method)
+        write_judged(&rows, "method", 1, "flag", counting_method_name(target->method), NAN);
+    write_waits(&rows, &target->waited_for);
+    write_rows(rows, &target->by_process, "process");
+    write_rows(rows, &target->by_thread, "thread");
     const struct target_exits *exits = exits_find_target(&vm->exits, target->name);
     if (!exits)
         return;
@@ -140,7 +161,7 @@ static void write_host(FILE *file, const struct vm_snapshot *vm)
 {
     struct csv_rows rows = {file, vm, vm->span_ns, "host", ""};
     struct csv_rows times = {file, vm, vm_snapshot_timed_ns(vm), "host", ""};
-    write_figures(rows, NULL);
+    write_figures(rows, SOURCE_HOST, NULL);
     if (vm->vm.state != VM_STATE_UNKNOWN)
         write_judged(&rows, "paused", vm->vm.state == VM_STATE_PAUSED, "flag", vm_state_name(vm->vm.state),
                      NAN);
@@ -195,6 +216,8 @@ void csv_write_vm(FILE *file, const struct vm_snapshot *vm)
     bool judged = vm->vpmu.status != VPMU_UNKNOWN && vm->vpmu.status != VPMU_DENIED;
     write_judged(&rows, "vpmu_working", judged ? vm->vpmu.status == VPMU_WORKING : UNMEASURED, "flag",
                  vpmu_status_name(vm->vpmu.status), NAN);
+    if (vm->has_guest)
+        write_figures(rows, SOURCE_GUEST, NULL);
     VEC_EACH(target, &vm->targets)
         write_target(file, vm, target);
     if (vm->has_host)

@@ -129,7 +129,33 @@ static json_t *json_of_target_exits(const struct target_exits *exits)
 static void add_figure(json_t *object, const struct figure *figure, const struct vm_snapshot *vm,
                        const struct target_snapshot *target)
 {
-    json_object_set_new(object, figure->name, json_of_quantity(figure_value(figure, vm, target)));
+    if (figure->json.object && !json_object_get(object, figure->json.object))
+        json_object_set_new(object, figure->json.object, json_object());
+    json_object_set_new(figure->json.object ? json_object_get(object, figure->json.object) : object,
+                        figure->json.key ? figure->json.key : figure_shown_name(figure),
+                        json_of_quantity(figure_value(figure, vm, target)));
+}
+
+static json_t *json_of_rows(const process_snapshot_vec *rows, bool of_threads)
+{
+    json_t *list = json_array();
+    VEC_EACH(row, rows)
+        json_array_append_new(list, json_pack("{so* so so so}", "tid",
+                                              of_threads ? json_of_nonzero(row->tid) : NULL, "pid",
+                                              json_of_nonzero(row->pid), "name", json_of_text(row->name),
+                                              "events", json_of_events(&row->events)));
+    return list;
+}
+
+static json_t *json_of_waits(const share_vec *waits)
+{
+    json_t *list = json_array();
+    VEC_EACH(wait, waits)
+        json_array_append_new(list,
+                              json_pack("{ss so so so}", "kind", share_kind_name(wait->kind), "name",
+                                        json_of_text(wait->name), "pid", json_of_nonzero((uint32_t)wait->id),
+                                        "wait_ns", json_of_quantity(wait->amount)));
+    return list;
 }
 
 static json_t *json_of_target(const struct vm_snapshot *vm, const struct target_snapshot *target)
@@ -147,14 +173,13 @@ static json_t *json_of_target(const struct vm_snapshot *vm, const struct target_
     json_object_set_new(object, "incomplete", json_of_text(incomplete_name(target->incomplete)));
     json_object_set_new(object, "events", json_of_events(&target->events));
     json_object_set_new(object, "derived", json_of_derived(&target->events));
-    if (target->by_process.count) {
-        json_t *rows = json_array();
-        VEC_EACH(row, &target->by_process)
-            json_array_append_new(rows,
-                                  json_pack("{so so so}", "pid", json_of_nonzero(row->pid), "name",
-                                            json_of_text(row->name), "events", json_of_events(&row->events)));
-        json_object_set_new(object, "by_process", rows);
-    }
+    json_object_set_new(object, "method", json_of_text(counting_method_name(target->method)));
+    json_object_set_new(object, "waited_for",
+                        target->queued_ns == UNMEASURED ? json_null() : json_of_waits(&target->waited_for));
+    if (target->by_process.count)
+        json_object_set_new(object, "by_process", json_of_rows(&target->by_process, false));
+    if (target->by_thread.count)
+        json_object_set_new(object, "by_thread", json_of_rows(&target->by_thread, true));
     if (vm->exits.attributed)
         json_object_set_new(object, "exits",
                             json_of_target_exits(exits_find_target(&vm->exits, target->name)));
@@ -171,7 +196,7 @@ static json_t *json_of_host(const struct vm_snapshot *vm)
                                       json_of_count(&event->host), "both",
                                       event->is_unsplit ? json_of_count(&event->both) : NULL));
     json_t *object = json_pack("{so}", "seconds", json_of_seconds(vm_snapshot_timed_ns(vm)));
-    FIGURES_EACH(figure, SHOWN_IN_DATA, false)
+    FIGURES_EACH_OF(figure, SOURCE_HOST)
         add_figure(object, figure, vm, NULL);
     json_object_set_new(object, "events", events);
     if (host->by_vcpu.count) {
@@ -218,11 +243,13 @@ void json_write_vm(FILE *file, const struct vm_snapshot *vm)
     VEC_EACH(finding, &vm->findings)
         json_array_append_new(
             findings, json_pack("{ss so}", "code", finding->code, "message", json_of_text(finding->message)));
-    json_write_line(file,
-                    json_pack("{si ss so so so so so so so so so}", "schema", OUTPUT_SCHEMA, "type",
-                              vm->is_total ? "total" : "interval", "time", json_of_time(vm->wall_ns),
-                              "seconds", json_of_seconds(vm->span_ns), "vm", json_of_vm(&vm->vm), "agent",
-                              json_of_agent(vm->agent), "vpmu", json_of_vpmu(&vm->vpmu), "targets", targets,
-                              "host", vm->has_host ? json_of_host(vm) : json_null(), "exits",
-                              vm->has_exits ? json_of_exits(vm) : json_null(), "findings", findings));
+    json_t *object = json_pack("{si ss so so so so so so so so so}", "schema", OUTPUT_SCHEMA, "type",
+                               vm->is_total ? "total" : "interval", "time", json_of_time(vm->wall_ns),
+                               "seconds", json_of_seconds(vm->span_ns), "vm", json_of_vm(&vm->vm), "agent",
+                               json_of_agent(vm->agent), "vpmu", json_of_vpmu(&vm->vpmu), "targets", targets,
+                               "host", vm->has_host ? json_of_host(vm) : json_null(), "exits",
+                               vm->has_exits ? json_of_exits(vm) : json_null(), "findings", findings);
+    FIGURES_EACH_OF(figure, SOURCE_GUEST)
+        add_figure(object, figure, vm, NULL);
+    json_write_line(file, object);
 }

@@ -96,16 +96,29 @@ static int process_column_width(const char *event)
     return MAX((int)strlen(event) + 1, 17);
 }
 
-static void write_processes(FILE *file, const struct target_snapshot *target)
+/* By the first event, the busiest first. The row for the rest stays last. */
+static int busiest_first(const void *left, const void *right)
 {
-    fprintf(file, "\n    %8s  %-16s", "pid", "name");
+    const struct process_snapshot *one = left, *other = right;
+    uint64_t first = one->events.count ? quantity_or_zero(one->events.items[0].count.value) : 0;
+    uint64_t second = other->events.count ? quantity_or_zero(other->events.items[0].count.value) : 0;
+    if (!one->pid || !other->pid)
+        return (one->pid == 0) - (other->pid == 0);
+    return first != second ? (first < second) - (first > second)
+                           : (one->tid > other->tid) - (one->tid < other->tid);
+}
+
+static void write_rows(FILE *file, const struct target_snapshot *target, const process_snapshot_vec *rows,
+                       const char *id)
+{
+    fprintf(file, "\n    %8s  %-16s", id, "name");
     VEC_EACH(event, &target->events)
         if (event->count.value != UNMEASURED)
             fprintf(file, " %*s", process_column_width(event->name), event->name);
-    VEC_EACH(process, &target->by_process) {
+    VEC_EACH(process, rows) {
         if (process->pid)
-            fprintf(file, "\n    %8u  %-*s", process->pid, text_field_width(process->name, 16),
-                    process->name);
+            fprintf(file, "\n    %8u  %-*s", process->tid ? process->tid : process->pid,
+                    text_field_width(process->name, 16), process->name);
         else
             fprintf(file, "\n    %8s  %-16s", "-", "(not split)");
         VEC_EACH(event, &target->events) {
@@ -158,6 +171,8 @@ static void write_target(FILE *file, const struct vm_snapshot *vm, const struct 
     } else {
         fprintf(file, "%" PRIu64 " process%s, %" PRIu64 " thread%s", target->processes,
                 target->processes == 1 ? "" : "es", target->threads, target->threads == 1 ? "" : "s");
+        if (target->method == COUNTING_PER_TASK)
+            fputs(", with per-task counters", file);
         if (fabs(derived_ratio(target->span_ns, vm->span_ns) - 1) > 0.05)
             fprintf(file, ", over %.3f s", (double)target->span_ns / (double)NS_PER_SECOND);
     }
@@ -169,7 +184,14 @@ static void write_target(FILE *file, const struct vm_snapshot *vm, const struct 
     FIGURES_EACH(figure, SHOWN_IN_TEXT, true)
         write_figure(file, figure, vm, target);
     if (target->by_process.count && target->span_ns != UNMEASURED)
-        write_processes(file, target);
+        write_rows(file, target, &target->by_process, "pid");
+    if (target->by_thread.count && target->span_ns != UNMEASURED) {
+        process_snapshot_vec sorted = target->by_thread;
+        VEC_UNSHARE(&sorted);
+        VEC_SORT(&sorted, busiest_first);
+        write_rows(file, target, &sorted, "tid");
+        VEC_FREE(&sorted);
+    }
 }
 
 static void write_vcpus(FILE *file, const struct vm_snapshot *vm)
@@ -199,6 +221,16 @@ static void write_host(FILE *file, const struct vm_snapshot *vm)
     }
     if (vm->host.by_vcpu.count)
         write_vcpus(file, vm);
+}
+
+static void write_overhead(FILE *file, const struct vm_snapshot *vm)
+{
+    char text[TEXT_NUMBER_SIZE];
+    fprintf(file, "\n  Measuring took about %s of the guest's CPU time",
+            text_duration(vm->guest.overhead_guest_ns, text));
+    if (quantity_or_zero(vm->guest.overhead_exits))
+        fprintf(file, ", and caused about %s of the exits", text_thousands(vm->guest.overhead_exits, text));
+    fputs(".\n", file);
 }
 
 static void write_finding(FILE *file, const struct finding *finding)
@@ -241,6 +273,8 @@ void text_write_vm(FILE *file, const struct vm_snapshot *vm)
         write_host(file, vm);
     if (vm->has_exits)
         text_write_exits(file, vm);
+    if (vm->has_guest && vm->guest.overhead_guest_ns != UNMEASURED)
+        write_overhead(file, vm);
     if (vm->findings.count)
         fputs("\n  Findings:\n", file);
     VEC_EACH(finding, &vm->findings)

@@ -8,6 +8,9 @@
 enum {
     NAME_WIDTH_LEAST = 14,
     HISTORY_WIDTH_LEAST = 8,
+    /* What the optional columns leave for the name and the history. */
+    ROOM_KEPT = 30,
+    NAME_WIDTH_USUAL = 20,
 };
 
 struct target_layout {
@@ -36,7 +39,8 @@ static struct target_layout lay_out(const struct vm_snapshot *vm, int width)
     struct target_layout layout = {.name_width = NAME_WIDTH_LEAST};
     int room = width - 1;
     FIGURES_EACH(figure, SHOWN_IN_TOP, true) {
-        if (figure->top.only_if_measured && !is_measured(vm, figure->id))
+        if (figure->top.only_if_measured &&
+            (!is_measured(vm, figure->id) || room - column_width(figure->id) <= ROOM_KEPT))
             continue;
         layout.columns[layout.column_count++] = figure->id;
         room -= column_width(figure->id) + 1;
@@ -47,7 +51,9 @@ static struct target_layout lay_out(const struct vm_snapshot *vm, int width)
             layout.has_ipc_history |=
                 derived_event_is(event, "instructions") && event->count.status <= EVENT_NOT_COUNTED;
     }
-    layout.name_width = MAX(MIN(layout.name_width, room / 2), NAME_WIDTH_LEAST);
+    layout.name_width =
+        MAX(MIN(layout.name_width, MAX(room / 2, MIN(room - HISTORY_WIDTH_LEAST, NAME_WIDTH_USUAL))),
+            NAME_WIDTH_LEAST);
     room -= layout.name_width;
     layout.has_ipc_history &= room > 2 * HISTORY_WIDTH_LEAST;
     layout.history_width = MIN(layout.has_ipc_history ? (room - 1) / 2 : room, HISTORY_LENGTH);
@@ -108,6 +114,21 @@ static void draw_event(const struct event_count *event, uint64_t span_ns, struct
     draw_rate(canvas, event, span_ns);
 }
 
+static void draw_rows(const struct target_snapshot *target, const process_snapshot_vec *rows,
+                      struct canvas *canvas)
+{
+    VEC_EACH(row, rows) {
+        if (row->pid)
+            canvas_print(canvas, STYLE_PLAIN, "  %u %s:", row->tid ? row->tid : row->pid, row->name);
+        else
+            canvas_print(canvas, STYLE_PLAIN, "  the rest:");
+        VEC_EACH(event, &row->events)
+            if (event->count.value != UNMEASURED)
+                draw_event(event, target->span_ns, canvas);
+        canvas_end_line(canvas);
+    }
+}
+
 static void draw_details(const struct target_snapshot *target, struct canvas *canvas)
 {
     if (target->incomplete != INCOMPLETE_NONE) {
@@ -119,16 +140,8 @@ static void draw_details(const struct target_snapshot *target, struct canvas *ca
             draw_event(event, target->span_ns, canvas);
     if (canvas->column > 0)
         canvas_end_line(canvas);
-    VEC_EACH(process, &target->by_process) {
-        if (process->pid)
-            canvas_print(canvas, STYLE_PLAIN, "  %u %s:", process->pid, process->name);
-        else
-            canvas_print(canvas, STYLE_PLAIN, "  the rest:");
-        VEC_EACH(event, &process->events)
-            if (event->count.value != UNMEASURED)
-                draw_event(event, target->span_ns, canvas);
-        canvas_end_line(canvas);
-    }
+    draw_rows(target, &target->by_process, canvas);
+    draw_rows(target, &target->by_thread, canvas);
 }
 
 static const char *why_none(const struct vm_snapshot *vm)

@@ -72,10 +72,11 @@ class Guest(Machine):
             return ""
         return self._host.run(f"cat {self._folder}/console", check=False).stdout
 
-    def start_agent(self, arguments: str = "", program: Path | None = None) -> Process:
+    def start_agent(self, arguments: str = "", program: Path | None = None, counting: str = "") -> Process:
         """Replaces a running agent, with today's or with a copy of another static `program`.
 
-        With arguments or a program it ends with the test, and else with the guest.
+        `counting` is the method that it must use. With any of these it ends with the test, and else with
+        the guest.
         """
         if self.agent:
             self.agent.kill()
@@ -84,8 +85,8 @@ class Guest(Machine):
             command = "/run/vmperf-agent"
             self.run(f"rm -f {command}")
             self.copy_in(program, command)
-        self.agent = self._channel.start(f"{command} serve {arguments}", 0)
-        if arguments or program:
+        self.agent = self._channel.start(f"VMPERF_COUNTING={counting} {command} serve {arguments}", 0)
+        if arguments or program or counting:
             self._cleanups[-1].callback(self.agent.kill)
         self.agent.wait_for_line("listening on", "stderr")
         return self.agent

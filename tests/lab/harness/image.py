@@ -28,9 +28,9 @@ def _output(*command: str | Path) -> str:
     return subprocess.run(command, check=True, stdout=subprocess.PIPE, text=True).stdout
 
 
-def _unpack(arch: str, *packages: str) -> tuple[Path, Path]:
+def _unpack(arch: str, series: str, *packages: str) -> tuple[Path, Path]:
     """The folder that holds the packages, and the one that holds the kernel."""
-    chosen = os.environ.get("VMPERF_LAB_KERNEL", "")
+    chosen = series or os.environ.get("VMPERF_LAB_KERNEL", "")
     if "/" not in chosen:
         kernel = f"linux-image-{chosen}-cloud-{arch}" if chosen else f"linux-image-cloud-{arch}"
         packages = (kernel, *packages)
@@ -61,10 +61,11 @@ def _needed_by(program: Path) -> list[str]:
 class Image:
     """Made from Debian's packages, and from what `./dev` has built in build/ARCH."""
 
-    def __init__(self, arch: str, platform: Platform | None = None):
+    def __init__(self, arch: str, platform: Platform | None = None, kernel: str = ""):
         self._platform = platform or PLATFORMS[arch]
         self._build = REPOSITORY / "build" / arch
-        self._tree, kernel_tree = _unpack(arch, "busybox-static", self._platform.qemu_package, "linux-perf")
+        self._tree, kernel_tree = _unpack(arch, kernel, "busybox-static", self._platform.qemu_package,
+                                          "linux-perf")
         cross_root = re.search(r"^CROSS_ROOT:\w+=(.*)", (self._build / "CMakeCache.txt").read_text(), re.M)
         self._library_folders = [root / folder / self._platform.triplet
                                  for root in (self._tree, Path(cross_root[1] if cross_root else "/"))

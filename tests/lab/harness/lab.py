@@ -36,6 +36,7 @@ class LabOptions:
     memory_mb: int = 3072
     icount: str | None = "default"  # the value of QEMU's -icount; None runs on the real clock
     kernel_arguments: str = ""
+    kernel: str = ""  # a series that Debian packages, such as "6.12"; its default one if empty
     lifetime_seconds: int = 1200
     vmx: bool = False  # it is an IntelLab
 
@@ -134,7 +135,7 @@ class Lab:
 
     def _prepare_boot(self) -> list[str]:
         """Makes the host's files, and returns the emulator's arguments that boot from them."""
-        image = Image(self.arch)
+        image = Image(self.arch, kernel=self.options.kernel)
         image.write_initramfs(self._folder / "initramfs")
         return boot_arguments(self._platform, "host", str(image.kernel), str(self._folder / "initramfs"),
                               str(self._folder / "console"), self.options.kernel_arguments)

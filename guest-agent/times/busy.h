@@ -3,10 +3,19 @@
 
 #include "base/macros.h"
 
+enum {
+    BUSY_CPUS_MAX = 256
+};
+
 struct busy_sample {
-    uint64_t time_ns; /* CLOCK_MONOTONIC */
-    uint64_t idle_ns; /* summed over all CPUs; the resolution is one clock tick */
-    size_t cpus;      /* online */
+    uint64_t time_ns;  /* CLOCK_MONOTONIC */
+    uint64_t idle_ns;  /* summed over all CPUs; the resolution is one clock tick */
+    size_t cpus;       /* online */
+    uint64_t steal_ns; /* summed over all CPUs */
+    /* By CPU number, as far as they go. */
+    struct {
+        uint32_t idle_ms, steal_ms;
+    } by_cpu[BUSY_CPUS_MAX];
 };
 
 /* A zeroed struct is a meter without a sample. */
@@ -21,3 +30,7 @@ bool busy_read(struct busy_sample *sample);
 
 /* Returns the busy time since the last sample, or 0 for the first sample and if the CPU count changed. */
 uint64_t busy_advance(struct busy_meter *meter, struct busy_sample sample);
+
+/* The steal between two samples that must have hit a running task, because its CPU was not idle for that
+ * long. */
+uint64_t busy_least_running_steal(const struct busy_sample *before, const struct busy_sample *now);

@@ -1,0 +1,40 @@
+/* Splits a target's time into parts that do not overlap. It does no I/O. docs/causes.md has the method. */
+#pragma once
+
+#include "model/reading.h"
+
+/* What a target's threads have done, cumulatively. Any but the first may be UNMEASURED. */
+struct thread_times {
+    uint64_t cpu_ns;  /* on a CPU, by the clock */
+    uint64_t ran_ns;  /* the same by the scheduler, which on most kernels leaves out stolen time */
+    uint64_t wait_ns; /* runnable and not on a CPU, whether queued or throttled */
+    uint64_t io_ns;
+};
+
+/* What the whole guest did between two readings. */
+struct machine_span {
+    uint64_t span_ns, busy_ns;
+    uint64_t steal_ns;               /* UNMEASURED if the hypervisor does not tell the guest */
+    uint64_t least_running_steal_ns; /* see busy_least_running_steal */
+};
+
+/* What the most throttled of the target's cgroups did between two readings. */
+struct quota_span {
+    uint64_t throttled_ns; /* summed over its CPUs; UNMEASURED if it cannot be read */
+    uint64_t usage_ns;
+};
+
+/* All zeroes is a target that has done nothing. */
+struct time_split {
+    struct thread_times last;
+    uint64_t stolen_ns, queued_ns, throttled_ns;
+    /* Each kind of time is reported in steps, and at its own moments. These wait for their counterparts. */
+    int64_t gap_ns;
+    uint64_t spare_steal_ns, spare_throttled_ns;
+    bool scheduler_excludes_steal;
+};
+
+/* Sets the reading's five parts. */
+void time_split_advance(struct time_split *split, const struct thread_times *times,
+                        const struct machine_span *machine, const struct quota_span *quota,
+                        struct target_reading *reading);

@@ -1,0 +1,172 @@
+/*
+ * service HOW COUNT [--wait]: works as a service does, for COUNT units a round (see rounds.h). HOW is
+ *   requests   as "server", serves requests of 30,000 instructions from a process named "client" on its
+ *              CPU, sleeping between them, and prints "elapsed_ns N"
+ *   waves      the same, but every fourth request is twenty times as long and spent in system calls, and
+ * after every 500 the client pauses churn      executes COUNT instructions in 40 threads that come and go,
+ * each moving from CPU to CPU hot        of 16 threads, the one named "hot" executes COUNT instructions and
+ * each other a hundredth of that naps       sleeps 20 ms in each of 16 threads, between bursts of 100,000
+ * instructions syncs      writes a block to the file or device in $SERVICE_FILE, past the page cache
+ */
+#include <fcntl.h>
+#include <pthread.h>
+#include <sched.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+#include <time.h>
+#include <unistd.h>
+
+#include "instructions.h"
+#include "rounds.h"
+
+enum {
+    REQUEST = 30000,
+    CHURNED = 40,
+    AT_ONCE = 4,
+    THREADS = 16,
+    BLOCK = 4096
+};
+
+static int there[2], back[2];
+static bool in_waves;
+static uint64_t units;
+
+static long long now_ns(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return time.tv_sec * 1000000000LL + time.tv_nsec;
+}
+
+static void move_to(int cpu)
+{
+    cpu_set_t one;
+    CPU_ZERO(&one);
+    CPU_SET(cpu, &one);
+    if (sched_setaffinity(0, sizeof one, &one) < 0)
+        abort();
+}
+
+static void start_client(void)
+{
+    char byte = 0;
+    move_to(sched_getcpu());
+    if (pipe(there) < 0 || pipe(back) < 0)
+        abort();
+    if (fork() == 0) {
+        prctl(PR_SET_NAME, "client");
+        close(there[1]);
+        for (unsigned sent = 1; write(back[1], &byte, 1) == 1 && read(there[0], &byte, 1) == 1; sent++)
+            if (in_waves && sent % 500 == 0)
+                usleep(20000);
+        _exit(0);
+    }
+    prctl(PR_SET_NAME, "server");
+    if (read(back[0], &byte, 1) != 1)
+        abort();
+}
+
+static void serve(uint64_t count)
+{
+    long long start = now_ns();
+    for (char byte = 0; count > 0; count--) {
+        execute_instructions(REQUEST);
+        for (int i = 0; in_waves && count % 4 == 0 && i < 2000; i++)
+            syscall(SYS_getppid);
+        if (write(there[1], &byte, 1) != 1 || read(back[0], &byte, 1) != 1)
+            abort();
+    }
+    printf("elapsed_ns %lld\n", now_ns() - start);
+}
+
+static void run_threads(int count, void *(*work)(void *))
+{
+    pthread_t threads[THREADS];
+    for (int i = 0; i < count; i++)
+        if (pthread_create(&threads[i], NULL, work, (void *)(intptr_t)i) != 0)
+            abort();
+    for (int i = 0; i < count; i++)
+        pthread_join(threads[i], NULL);
+}
+
+static int cpus;
+
+static void *wander(void *number)
+{
+    for (int leg = 0; leg < 2; leg++) {
+        move_to((int)((intptr_t)number + leg) % cpus);
+        execute_instructions(units / CHURNED / 2);
+    }
+    return NULL;
+}
+
+static void churn(uint64_t count)
+{
+    units = count;
+    for (int started = 0; started < CHURNED; started += AT_ONCE)
+        run_threads(AT_ONCE, wander);
+}
+
+static void *work_unevenly(void *number)
+{
+    bool is_hot = (intptr_t)number == THREADS / 2;
+    prctl(PR_SET_NAME, is_hot ? "hot" : "cool");
+    if (is_hot || units != UINT64_MAX)
+        execute_instructions(is_hot ? units : units / 100);
+    else
+        pause();
+    return NULL;
+}
+
+static void hot(uint64_t count)
+{
+    units = count;
+    run_threads(THREADS, work_unevenly);
+}
+
+static void *nap(void *number)
+{
+    usleep((useconds_t)(intptr_t)number * 1000);
+    for (uint64_t left = units; left > 0; left--) {
+        execute_instructions(100000);
+        usleep(20000);
+    }
+    return NULL;
+}
+
+static void naps(uint64_t count)
+{
+    units = count;
+    run_threads(THREADS, nap);
+}
+
+static void syncs(uint64_t count)
+{
+    static _Alignas(BLOCK) char block[BLOCK];
+    const char *path = getenv("SERVICE_FILE");
+    int fd = path ? open(path, O_WRONLY | O_CREAT | O_DIRECT, 0600) : -1;
+    for (; count > 0; count--)
+        if (pwrite(fd, block, sizeof block, 0) != sizeof block)
+            abort();
+    close(fd);
+}
+
+int main(int argc, char **argv)
+{
+    static const struct {
+        const char *name;
+        void (*work)(uint64_t count);
+    } ways[] = {{"requests", serve}, {"waves", serve}, {"churn", churn},
+                {"hot", hot},        {"naps", naps},   {"syncs", syncs}};
+    cpus = (int)sysconf(_SC_NPROCESSORS_ONLN);
+    for (size_t i = 0; argc > 1 && i < sizeof ways / sizeof *ways; i++) {
+        if (strcmp(argv[1], ways[i].name) != 0)
+            continue;
+        in_waves = strcmp(argv[1], "waves") == 0;
+        if (ways[i].work == serve)
+            start_client();
+        return rounds_main(argc - 1, argv + 1, ways[i].work);
+    }
+    fprintf(stderr, "usage: %s requests|waves|churn|hot|naps|syncs COUNT|forever [--wait]\n", argv[0]);
+    return 2;
+}
