@@ -5,12 +5,13 @@ import os
 import re
 import signal
 import socket
+import subprocess
 from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
 
-from programs import REPOSITORY, run
+from programs import OPTIMISED, REPOSITORY, run
 from service import Page, assert_valid, eventually, http_get, prometheus_command, with_children
 
 pytest_plugins = ["serving"]
@@ -176,6 +177,19 @@ def test_each_kind_of_request_gets_a_whole_answer(serve, request_bytes, start, e
         answer = client.makefile("rb").read()
     assert answer.startswith(start) and answer.endswith(end)
     assert (b"chunked" in answer) == end.endswith(b"0\r\n\r\n")
+
+
+def test_it_can_be_scraped_when_it_is_out_of_descriptors(serve):
+    service = serve("--vm", "none-such", build=OPTIMISED)
+    used = {int(name) for name in os.listdir(f"/proc/{service.pid}/fd")}
+    first_free = min(set(range(len(used) + 1)) - used)
+    # As its own user, since root in a container may not change another user's limits.
+    status = Path(f"/proc/{service.pid}/status").read_text()
+    uid, gid = map(int, re.findall(r"^[UG]id:\s+(\d+)", status, re.M))
+    subprocess.run(["prlimit", f"--pid={service.pid}", f"--nofile={first_free}"], user=uid, group=gid,
+                   check=True)
+    for _ in range(3):
+        assert "vmperf_intervals_total" in http_get(service.address, "/metrics")[1]
 
 
 def test_check_config_checks_and_starts_nothing(vmperf, tmp_path):

@@ -1,5 +1,6 @@
 #include "views/prometheus/http.h"
 
+#include <fcntl.h>
 #include <http_parser.h>
 #include <sys/socket.h>
 
@@ -43,10 +44,17 @@ struct http {
     const struct metrics *metrics;
     const struct health *health;
     int listener;
+    int spare; /* keeps one descriptor for a scrape when VMs have taken all others; -1 while that is in use */
     uv_poll_t *accepting;
     uv_timer_t *pause;
     VEC(struct http_client *) clients; /* oldest first */
 };
+
+static void keep_spare(struct http *http)
+{
+    if (http->spare < 0)
+        http->spare = fcntl(http->listener, F_DUPFD_CLOEXEC, 0);
+}
 
 static void drop(struct http_client *client)
 {
@@ -57,6 +65,7 @@ static void drop(struct http_client *client)
     loop_handle_destroy(client->poll);
     loop_handle_destroy(client->idle);
     close(client->fd);
+    keep_spare(http);
     exposition_deinit(&client->page);
     VEC_FREE(&client->output);
     free(client);
@@ -227,9 +236,15 @@ static void on_connection(uv_poll_t *poll, int status, int events)
     (void)events;
     struct http *http = poll->data;
     int fd = accept4(http->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    if (fd < 0 && errno == EMFILE && http->spare >= 0) {
+        close(scope_take_fd(&http->spare));
+        fd = accept4(http->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
+    }
     bool is_short = fd < 0 && errno != EAGAIN && errno != ECONNABORTED;
     if (fd >= 0)
         add_client(http, fd);
+    else
+        keep_spare(http);
     if (is_short || status < 0) {
         uv_poll_stop(poll);
         uv_timer_start(http->pause, on_pause_over, ACCEPT_RETRY_MS, 0);
@@ -244,9 +259,11 @@ struct http *http_create(uv_loop_t *loop, int listener, const struct metrics *me
         .metrics = metrics,
         .health = health,
         .listener = listener,
+        .spare = -1,
         .accepting = loop_poll_create(loop, listener, UV_READABLE, on_connection, http),
         .pause = loop_timer_create(loop, http),
     };
+    keep_spare(http);
     if (http->accepting)
         return http;
     http_destroy(http);
@@ -261,6 +278,7 @@ void http_destroy(struct http *http)
     loop_handle_destroy(http->accepting);
     loop_handle_destroy(http->pause);
     close(http->listener);
+    scope_close(&http->spare);
     VEC_FREE(&http->clients);
     free(http);
 }
