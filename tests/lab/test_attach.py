@@ -67,7 +67,9 @@ def interrupt(libvirt):
 
 
 def test_attach_measure_and_detach(x86, guest, libvirt, real_agent):
-    assert 'sudo vmperf attach bare"' in x86.host.run("vmperf stat --vm bare -n idle -d 0.1").stderr
+    for command in ("stat", "profile"):
+        hint = x86.host.run(f"vmperf {command} --vm bare -n idle -d 0.1", check=False).stderr
+        assert 'sudo vmperf attach bare"' in hint, command
     for flags, answer, status in (("--dry-run", "y\n", 0), ("", "n\n", 1), ("", "", 1)):
         result = libvirt.run(f"attach bare {real_agent} {flags}", stdin=answer)
         assert result.status == status and "1. plug a vsock device" in result.stdout, result
