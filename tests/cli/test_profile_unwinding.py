@@ -84,6 +84,7 @@ def test_the_table_names_the_guilty_one_of_two_callers(vmperf, workloads, tmp_pa
     assert re.search(r"stacks +(100|9[89])\.\d% complete", result.stdout)
     paths = result.stdout.split("call paths")[1]
     assert re.search(r"(?s) [67]\d\.\d% +audit > digest.* [23]\d\.\d% +render > digest", paths), paths
+    assert paths.count("msort_with_tmp") <= 2  # it calls itself
     assert not list(tmp_path.iterdir())
 
 

@@ -92,20 +92,41 @@ static void visit_callees(struct paths *paths, size_t caller, int indent)
     }
 }
 
+/* Each level of a function that calls itself would otherwise take a line, and crowd out the other paths. */
+static void merge_recursion(struct report *merged, const struct report *report, size_t top)
+{
+    uint32_t nodes[REPORT_DEPTH_MAX + 1] = {0};
+    struct calltree *tree = &merged->tree;
+    for (size_t i = top + 1; i < report->frames.items[top].end; i++) {
+        const struct report_frame *frame = &report->frames.items[i];
+        const struct frame_name *original = report_name(report, frame->name);
+        uint32_t name = calltree_name(tree, original->kind, original->text, 0, true);
+        uint32_t caller = nodes[frame->depth - 1];
+        nodes[frame->depth] =
+            tree->nodes.items[caller].name == name ? caller : calltree_child(tree, caller, name, true);
+        calltree_count(tree, nodes[frame->depth], frame->self_samples, frame->self_weight);
+    }
+    report_lay_out(merged);
+}
+
 void call_paths_write(FILE *out, const struct report *report, size_t frame)
 {
-    struct paths paths = {report, report->frames.items, .whole = (double)report->frames.items[frame].weight};
+    struct report merged;
+    report_init(&merged);
+    merge_recursion(&merged, report, frame);
+    struct paths paths = {&merged, merged.frames.items, .whole = (double)report->frames.items[frame].weight};
     for (int percent = PERCENT_MIN; percent < 100; percent++) {
         paths.least = paths.whole * percent / 100;
         paths.count = 0;
-        visit_callees(&paths, frame, 0);
+        visit_callees(&paths, 0, 0);
         if (paths.count <= PATHS_MAX)
             break;
     }
-    if (!paths.count)
-        return;
-    fprintf(out, "\n%7s  call paths with at least %.0f%%, callers first\n", "total",
-            100 * paths.least / paths.whole);
-    paths.out = out;
-    visit_callees(&paths, frame, 0);
+    if (paths.count) {
+        fprintf(out, "\n%7s  call paths with at least %.0f%%, callers first\n", "total",
+                100 * paths.least / paths.whole);
+        paths.out = out;
+        visit_callees(&paths, 0, 0);
+    }
+    report_deinit(&merged);
 }
