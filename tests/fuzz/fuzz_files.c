@@ -52,10 +52,15 @@ static void seed_samples(struct seeds *seeds)
         uint64_t ns = tick * NS_PER_SECOND, histogram[EXIT_BUCKETS] = {[9] = tick};
         struct reading reading = {EVENT_COUNTED, ns, ns, ns, ns, 0};
         struct event_spec event = {.name = "cycles"};
-        struct process_reading process = {7, 1, "worker", {&reading, 1, 1}};
+        struct process_reading process = {7, .start_ticks = 1, .name = "worker", .events = {&reading, 1, 1}};
         struct target_reading target = {
             .name = "app", .watched_ns = ns, .events = process.events, .by_process = {&process, 1, 1}};
-        struct guest_reading guest = {ns, {&target, 1, 1}, 1, tick == 0, true, {&event, 1, 1}};
+        struct guest_reading guest = {ns,
+                                      {&target, 1, 1},
+                                      .epoch = 1,
+                                      .first = tick == 0,
+                                      .per_process = true,
+                                      .events = {&event, 1, 1}};
         struct host_event_reading host_event = {"cycles", .guest = reading, .host = reading};
         struct vcpu_times times = {0, ns / 2, ns / 4};
         struct host_reading host = {

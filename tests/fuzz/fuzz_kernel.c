@@ -50,7 +50,8 @@ static void run_record(struct wire_bytes input)
     if (input.size <= sizeof fields)
         return;
     memcpy(&fields, input.data, sizeof fields);
-    struct perf_event_attr attr = {.sample_type = fields & PERF_RECORD_FIELDS, .sample_id_all = fields >> 63};
+    struct perf_event_attr attr = {
+        .sample_type = fields & PERF_RECORD_FIELDS, .sample_id_all = fields >> 63, .sample_regs_user = 3};
     size_t size = input.size - sizeof fields;
     AUTO_FREE void *bytes = memory_copy(input.data + sizeof fields, size);
     struct perf_record record;
@@ -61,6 +62,17 @@ static void run_record(struct wire_bytes input)
     assert_within(record.sample.raw, record.sample.raw_size, bytes, size);
     if (record.name)
         assert_within(record.name, strlen(record.name) + 1, bytes, size);
+    assert_within(record.sample.registers, record.sample.registers ? 2 * sizeof(uint64_t) : 0, bytes, size);
+    assert_within(record.sample.stack, record.sample.stack_size, bytes, size);
+
+    byte_vec copy = {0};
+    struct perf_record copied;
+    perf_record_append(&copy, bytes, &record);
+    assert(perf_record_parse(&attr, copy.items, copy.count, &copied));
+    assert(copied.sample.stack_size == record.sample.stack_size);
+    assert(!record.sample.stack_size ||
+           !memcmp(copied.sample.stack, record.sample.stack, record.sample.stack_size));
+    VEC_FREE(&copy);
 }
 
 static void seed_record(struct seeds *seeds)
@@ -75,6 +87,16 @@ static void seed_record(struct seeds *seeds)
             seed.words[i] = 4;
         seeds_add(seeds, &seed, sizeof seed);
     }
+    const uint64_t with_stack[] = {PERF_SAMPLE_REGS_USER | PERF_SAMPLE_STACK_USER,
+                                   UINT64_C(64) << 48 | PERF_RECORD_SAMPLE,
+                                   PERF_SAMPLE_REGS_ABI_64,
+                                   1,
+                                   2,
+                                   16,
+                                   3,
+                                   4,
+                                   5};
+    seeds_add(seeds, with_stack, sizeof with_stack);
 }
 
 static void run_cpu_list(struct wire_bytes input)
