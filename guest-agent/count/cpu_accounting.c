@@ -104,6 +104,25 @@ static void note_ended(struct cpu_accounting *accounting, const struct map *livi
     }
 }
 
+/* For a process of which the target has only some threads: their times take the place of its own. */
+static void read_threads(const struct selection *selection, size_t target, pid_t pid, struct proc_stat *sum)
+{
+    int_vec tids = {0};
+    file_list_numbers(&tids, "/proc/%d/task", pid);
+    sum->user_ticks = sum->system_ticks = sum->child_user_ticks = sum->child_system_ticks = 0;
+    VEC_EACH(tid, &tids) {
+        char text[1024];
+        struct proc_stat stat;
+        if (!selection_takes_thread(selection, target, pid, *tid) ||
+            file_read(text, sizeof text, "/proc/%d/task/%d/stat", pid, *tid) < 0 ||
+            !proc_parse_stat(text, &stat))
+            continue;
+        sum->user_ticks += stat.user_ticks;
+        sum->system_ticks += stat.system_ticks;
+    }
+    VEC_FREE(&tids);
+}
+
 static struct cpu_rise advance_processes(struct cpu_accounting *accounting, const struct selection *selection,
                                          size_t target)
 {
@@ -115,6 +134,8 @@ static struct cpu_rise advance_processes(struct cpu_accounting *accounting, cons
     for (struct tracked_process *process; (process = selection_next_process(selection, target, &cursor));) {
         if (!process_read_stat(process, &stat))
             continue;
+        if (selection_takes_part(selection, target, process->pid))
+            read_threads(selection, target, process->pid, &stat);
         const struct accounted_process now = {
             stat.start_ticks, stat.parent, from_ticks(stat.user_ticks, stat.system_ticks),
             inherits ? from_ticks(stat.child_user_ticks, stat.child_system_ticks) : (struct cpu_times){0}};
@@ -125,6 +146,7 @@ static struct cpu_rise advance_processes(struct cpu_accounting *accounting, cons
             *kept = is_new ? (struct accounted_process){0} : now;
             may_lack |= !is_new;
         }
+        may_lack |= now.own.user_ns < kept->own.user_ns; /* one of those threads has ended */
         add_rise(&own, kept->own, now.own);
         add_rise(&children, kept->children, now.children);
         *kept = now;

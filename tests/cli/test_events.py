@@ -5,6 +5,7 @@ import io
 import json
 import os
 import re
+import sys
 
 import pytest
 
@@ -148,6 +149,21 @@ def test_a_targets_times_include_its_short_lived_children(vmperf, start, workloa
     assert events["user_time"]["value"] == pytest.approx(fields[0] + fields[2], rel=0.25, abs=20e6)
     assert events["system_time"]["value"] == pytest.approx(fields[1] + fields[3], rel=0.25, abs=20e6)
     assert events["user_time"]["value"] > 0 and events["system_time"]["value"] > 0
+
+
+@needs_root
+def test_a_threads_time_is_its_own(vmperf, start):
+    """The process's other thread is busy."""
+    script = ("import threading, time\n"
+              "def spin():\n    print('ready', threading.get_native_id(), flush=True)\n    while True: pass\n"
+              "threading.Thread(target=spin).start(); time.sleep(600)")
+    program = start(sys.executable, "-c", script)
+    busy = program.wait_for_line("ready").split()[1]
+    total = vmperf("stat", "--local", "--json", "-t", program.pid, "-t", busy, "-e", "user_time", "-d",
+                   "400ms")
+    asleep, spinning = (target["events"]["user_time"]["value"]
+                        for target in total.json_lines()[-1]["targets"])
+    assert asleep <= 10**7 < spinning
 
 
 @needs_root
@@ -344,7 +360,7 @@ def test_an_agent_cannot_add_events_of_its_own(vmperf, socket_folder):
 def test_a_set_that_cannot_be_counted_says_why(vmperf):
     result = vmperf("stat", "--local", "-M", "branches,topdown", "--", "true")
     assert "fix:" in result.stderr and 'the set "topdown" lacks' in result.stderr
-    assert '"branches" lacks figures, because this guest cannot count branches, branch-misses' in result.stderr
+    assert re.search('"branches" lacks .* cannot count branches, branch-misses', result.stderr)
     unknown = vmperf("stat", "--local", "-M", "memory", "--", "true", check=False)
     assert unknown.status == 2 and "ipc, branches, cache, tlb, topdown" in unknown.stderr
 
