@@ -19,8 +19,9 @@ struct perf_encoding {
      */
     struct perf_event_attr attrs[PERF_ENCODING_MAX];
     size_t count;
-    bool hardware; /* it needs a hardware PMU */
-    bool pinned;   /* the name has :D */
+    bool hardware;     /* it needs a hardware PMU */
+    bool pinned;       /* the name has :D */
+    bool is_exclusive; /* never set by a name: its group is to have the PMU to itself while it runs */
     /* The name's :p, which is for sampling only: on x86 the kernel refuses it in an event that only counts.
      */
     unsigned precise_ip;

@@ -5,16 +5,14 @@
 #pragma once
 
 #include <limits.h>
-#include <stdbool.h>
 
-#define COUNTER_BUDGET_UNLIMITED INT_MAX
+#include "probe/capacity.h"
 
-/*
- * How many events may be on a CPU's counters at once. It is unlimited where the kernel knows which counters
- * are free, and so multiplexes by itself. While no counter is in use, it probes, which takes about a
- * millisecond.
+#define COUNTER_BUDGET_ALL INT_MAX
+
+/* While no counter is in use, it probes, which takes a few milliseconds. Otherwise it gives the last result.
  */
-int counter_budget_limit(bool has_cycles_and_instructions);
+struct counter_limits counter_budget_limits(void);
 int counter_budget_in_use(void);
 /* A negative number gives counters back. */
 void counter_budget_take(int counters);

@@ -124,8 +124,8 @@ static void start_next(struct probe_queue *queue)
     queue->running = queue->waiting.items[0];
     VEC_REMOVE(&queue->waiting, 0);
     const struct probe_request *request = &queue->running->request;
-    queue->running->is_crowded = counter_budget_is_crowded(request->thorough ? COUNTER_BUDGET_UNLIMITED
-                                                                             : (int)request->required_count);
+    queue->running->is_crowded =
+        counter_budget_is_crowded(request->thorough ? COUNTER_BUDGET_ALL : (int)request->required_count);
     queue->work.data = queue;
     uv_queue_work(queue->loop, &queue->work, probe_in_thread, after_probe);
 }

@@ -47,6 +47,7 @@ static int open_group(const struct event_plan *plan, const struct plan_group *gr
         attr.disabled = i == 0;
         attr.enable_on_exec = i == 0 && scope->enable_on_exec;
         attr.pinned = i == 0 && encoding->pinned && encoding->hardware;
+        attr.exclusive = i == 0 && encoding->is_exclusive;
         descriptors[i] = perf_open(&attr, scope->task, scope->cpu, i ? descriptors[0] : -1,
                                    scope->cgroup ? PERF_FLAG_PID_CGROUP : 0);
         if (descriptors[i] >= plan->descriptor_limit)

@@ -8,6 +8,7 @@
 #include "base/proc.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "budget/counter_budget.h"
 #include "count/grouping.h"
 #include "perf/late_close.h"
 
@@ -152,7 +153,7 @@ static void add_event(struct event_plan *plan, const struct event_spec *spec, st
  * A group can be opened and still never be scheduled, for example when the NMI watchdog holds a counter that
  * it needs.
  */
-static bool group_works(const struct event_plan *plan, const struct plan_group *group)
+bool event_plan_group_works(const struct event_plan *plan, const struct plan_group *group)
 {
     const struct perf_encoding *first = plan_encoding(plan, group, 0);
     int fds[PERF_GROUP_MAX];
@@ -161,8 +162,10 @@ static bool group_works(const struct event_plan *plan, const struct plan_group *
            (fds[count] = try_open(plan_encoding(plan, group, count)->attrs[0], count ? fds[0] : -1)) >= 0)
         count++;
     bool works = count > 0 && count == group->count;
-    /* Skip this on a hybrid CPU, where the agent may be running on the other type of core. */
-    if (works && first->count == 1 && !plan->events.items[group->events[0]].requested_group) {
+    /* Skip this on a hybrid CPU, where the agent may be running on the other type of core, and where
+     * it would take counters from the agent's other events. */
+    if (works && first->count == 1 && !counter_budget_is_crowded((int)count) &&
+        !plan->events.items[group->events[0]].requested_group) {
         struct perf_value value;
         works = ioctl(fds[0], PERF_EVENT_IOC_ENABLE, 0) == 0 && perf_read(fds[0], &value) == 0 &&
                 value.running_ns > 0;
@@ -177,7 +180,8 @@ static void add_groups(struct event_plan *plan, struct watch_reply *reply)
     plan_group_vec wanted = {0};
     grouping_arrange(&plan->events, &wanted);
     VEC_EACH(group, &wanted) {
-        if (group->count == 1 || !plan_encoding(plan, group, 0)->hardware || group_works(plan, group)) {
+        if (group->count == 1 || !plan_encoding(plan, group, 0)->hardware ||
+            event_plan_group_works(plan, group)) {
             VEC_PUSH(&plan->groups, *group);
             continue;
         }
@@ -225,8 +229,19 @@ void event_plan_init(struct event_plan *plan, const struct watch *watch, struct 
     grouping_drop_task_clocks(&plan->events, &plan->groups, &plan->task_groups, &plan->derived_clocks);
 }
 
+void event_plan_regroup(struct event_plan *plan, plan_group_vec groups)
+{
+    VEC_FREE(&plan->groups);
+    plan->groups = groups;
+    plan->task_groups.count = plan->derived_clocks.count = plan->hardware_count = 0;
+    grouping_drop_task_clocks(&plan->events, &plan->groups, &plan->task_groups, &plan->derived_clocks);
+    VEC_EACH(event, &plan->events)
+        plan->hardware_count += event->status == EVENT_COUNTED && event->encoding.hardware;
+}
+
 void event_plan_deinit(struct event_plan *plan)
 {
+    counter_budget_take(-plan->counters_taken);
     late_close(&plan->keepalive_fds);
     VEC_FREE(&plan->events);
     VEC_FREE(&plan->groups);

@@ -36,6 +36,9 @@ struct event_plan {
     int descriptor_limit;      /* counters only use descriptors below this number */
     size_t hardware_count;     /* the hardware events that can be opened */
     uint64_t pmu_access_ns;    /* set by event_plan_time_access */
+    int working_counters;      /* set by counter_turns_arrange, if the vPMU has some that do not work */
+    size_t turns;              /* likewise: the groups of hardware events that take turns */
+    int counters_taken;        /* from the budget, for events of its own */
     /* Disabled events that keep the kernel's hooks installed while no process is being counted. */
     int_vec keepalive_fds;
 };
@@ -43,6 +46,10 @@ struct event_plan {
 /* Tries to open each event on the agent itself, and fills the empty `reply`. */
 void event_plan_init(struct event_plan *plan, const struct watch *watch, struct watch_reply *reply);
 void event_plan_deinit(struct event_plan *plan);
+/* Whether the kernel takes these events as one group. */
+bool event_plan_group_works(const struct event_plan *plan, const struct plan_group *group);
+/* Replaces the groups, and takes the vector. */
+void event_plan_regroup(struct event_plan *plan, plan_group_vec groups);
 /* Measures what one access to a hardware counter takes in this guest. */
 void event_plan_time_access(struct event_plan *plan);
 

@@ -4,7 +4,9 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "budget/counter_budget.h"
 #include "count/counted_target.h"
+#include "count/counter_turns.h"
 #include "count/own_cost.h"
 #include "count/task_counting.h"
 #include "count/tool_events.h"
@@ -201,6 +203,16 @@ static void active_watch_destroy(struct active_watch *active)
 }
 
 /* Shared counters wherever they work, unless VMPERF_COUNTING asks for one method. */
+/* Each target and each row has events of its own, and one thread can be in several of them. */
+static void take_own_counters(struct event_plan *plan, const struct watch *watch)
+{
+    size_t overlap = 0;
+    VEC_EACH(selector, &watch->selectors)
+        overlap += MIN(selector_target_count(selector), 2) * (1U + watch->per_process + watch->per_thread);
+    plan->counters_taken = counter_turns_arrange(plan, (int)(overlap * plan->hardware_count), false);
+    counter_budget_take(plan->counters_taken);
+}
+
 static int choose_method(struct counting_context *counting, uv_loop_t *loop, const struct watch *watch,
                          struct error *error)
 {
@@ -221,6 +233,7 @@ static int choose_method(struct counting_context *counting, uv_loop_t *loop, con
             return error_prefix(error, "VMPERF_COUNTING is shared");
     }
     counting->method = &perf_method;
+    take_own_counters(&counting->plan, watch);
     event_plan_time_access(&counting->plan);
     if (watch->no_inherit && !counting->plan.can_exclude_children)
         return error_set(error, "--no-inherit needs Linux 5.13 or later in the guest, or shared counting");
@@ -253,6 +266,7 @@ static struct active_watch *active_watch_create(struct call call, struct watch *
         active_watch_destroy(active);
         return NULL;
     }
+    counter_turns_explain(&counting->plan, &active->reply);
     active->reply.time_ns = clock_monotonic_ns();
     active->tools = tool_events_create(&counting->plan, counting->selection);
     active->timer = loop_timer_create(loop, active);

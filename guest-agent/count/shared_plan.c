@@ -2,6 +2,8 @@
 
 #include <strings.h>
 
+#include "count/counter_turns.h"
+
 /* The BPF program counts these itself. */
 static bool has_native_word(const struct perf_event_attr *attr, size_t *word)
 {
@@ -64,12 +66,17 @@ static int take_group(struct shared_plan *shared, const struct event_plan *plan,
 }
 
 int shared_plan_init(struct shared_plan *shared, uv_loop_t *loop, const struct watch *watch,
-                     const struct event_plan *plan, struct error *error)
+                     struct event_plan *plan, struct error *error)
 {
     *shared = (struct shared_plan){0};
     if (find_needs(shared, watch, plan, error) < 0 ||
         !(shared->sharing = sharing_join(loop, &shared->needs, error)))
         return -1;
+    int wanted = 0;
+    VEC_EACH(event, &plan->events)
+        wanted += event->status == EVENT_COUNTED && event->encoding.hardware &&
+                  !sharing_has_counter(shared->sharing, &event->encoding);
+    counter_turns_arrange(plan, wanted, true);
     VEC_EACH(group, &plan->groups) {
         if (take_group(shared, plan, group, error) < 0) {
             shared_plan_deinit(shared);

@@ -6,6 +6,7 @@
 
 #include "base/memory.h"
 #include "base/proc.h"
+#include "budget/counter_budget.h"
 #include "perf/counter.h"
 
 static int slot_count(const struct pool *pool)
@@ -48,6 +49,7 @@ static int open_on_cpu(struct pool *pool, int slot, int cpu)
     for (size_t i = 0; fd < 0 && i < counter->encoding.count; i++) {
         struct perf_event_attr attr = counter->encoding.attrs[i];
         attr.pinned = leader_fd < 0 && counter->encoding.pinned && counter->encoding.hardware;
+        attr.exclusive = leader_fd < 0 && counter->encoding.is_exclusive;
         fd = perf_open(&attr, -1, cpu, leader_fd, 0);
     }
     if (fd < 0)
@@ -62,6 +64,7 @@ static int open_slot(struct pool *pool, int slot, const struct perf_encoding *en
 {
     size_t cpus = pool->program->cpu_count;
     pool->slots[slot] = (struct pool_slot){*encoding, 1, leader, memory_allocate(cpus, sizeof(int))};
+    counter_budget_take(encoding->hardware);
     memset(pool->slots[slot].fds, -1, cpus * sizeof(int));
     int_vec online = {0};
     int code = proc_online_cpus(&online) < 0 ? errno : 0;
@@ -76,10 +79,20 @@ static int open_slot(struct pool *pool, int slot, const struct perf_encoding *en
     return error_set(error, "an event cannot be opened on every CPU: %s", perf_explain_errno(code));
 }
 
+/* An event that takes turns stays with its own group, which keeps it off the PMU between them. */
 static bool is_same(const struct perf_encoding *one, const struct perf_encoding *other)
 {
-    return one->count == other->count && one->pinned == other->pinned &&
+    return !one->is_exclusive && !other->is_exclusive && one->count == other->count &&
+           one->pinned == other->pinned &&
            memcmp(one->attrs, other->attrs, one->count * sizeof *one->attrs) == 0;
+}
+
+bool pool_has(const struct pool *pool, const struct perf_encoding *encoding)
+{
+    for (int slot = 0; slot < slot_count(pool); slot++)
+        if (pool->slots[slot].users && is_same(&pool->slots[slot].encoding, encoding))
+            return true;
+    return false;
 }
 
 static int take_one(struct pool *pool, const struct perf_encoding *encoding, int *leader, struct error *error)
@@ -127,6 +140,7 @@ void pool_release(struct pool *pool, int slot)
     update_masks(pool);
     for (uint32_t cpu = 0; cpu < pool->program->cpu_count; cpu++)
         close_on_cpu(pool, slot, (int)cpu);
+    counter_budget_take(-counter->encoding.hardware);
     free(counter->fds);
     counter->fds = NULL;
     for (int other = 0; other < slot_count(pool); other++)

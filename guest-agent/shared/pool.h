@@ -23,6 +23,7 @@ struct pool {
  */
 int pool_take(struct pool *pool, const struct perf_encoding *const *encodings, size_t count, int *slots,
               struct error *error);
+bool pool_has(const struct pool *pool, const struct perf_encoding *encoding);
 void pool_release(struct pool *pool, int slot);
 /* The kernel stops the events of a CPU that goes offline. This opens them again. */
 void pool_reopen_cpu(struct pool *pool, int cpu);

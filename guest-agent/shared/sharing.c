@@ -250,6 +250,11 @@ int sharing_take_counters(struct sharing *sharing, const struct perf_encoding *c
     return 0;
 }
 
+bool sharing_has_counter(const struct sharing *sharing, const struct perf_encoding *encoding)
+{
+    return pool_has(&sharing->pool, encoding);
+}
+
 void sharing_release_counter(struct sharing *sharing, size_t word)
 {
     size_t hardware_slots = sharing->program->settings.hardware_slots, position = word - SHARED_COUNTERS;

@@ -27,6 +27,8 @@ void sharing_leave(struct sharing *sharing, const struct sharing_needs *needs);
 /* See pool_take. Each of `words` becomes the index of that event's first word in a tally. */
 int sharing_take_counters(struct sharing *sharing, const struct perf_encoding *const *encodings, size_t count,
                           size_t *words, struct error *error);
+/* Whether that event is open already, so that taking it needs no further counter. */
+bool sharing_has_counter(const struct sharing *sharing, const struct perf_encoding *encoding);
 void sharing_release_counter(struct sharing *sharing, size_t word);
 
 /* Its tracker, which hears of tasks from the BPF program, and its ledger. */
