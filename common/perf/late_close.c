@@ -12,7 +12,11 @@ enum {
 
 static void *close_all(void *argument)
 {
+    /* Two of these threads would take turns with that lock, and leave no pause. */
+    static pthread_mutex_t one_at_a_time = PTHREAD_MUTEX_INITIALIZER;
     int_vec *descriptors = argument;
+    pthread_mutex_lock(&one_at_a_time);
+
     VEC_EACH(fd, descriptors) {
         uint64_t start_ns = clock_monotonic_ns();
         close(*fd);
@@ -20,6 +24,7 @@ static void *close_all(void *argument)
         if (clock_monotonic_ns() - start_ns > NS_PER_MS)
             usleep(PAUSE_US);
     }
+    pthread_mutex_unlock(&one_at_a_time);
     VEC_FREE(descriptors);
     free(descriptors);
     return NULL;

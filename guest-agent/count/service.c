@@ -22,6 +22,8 @@ enum {
 
 /* The state of one collector's watch. */
 struct active_watch {
+    struct watch watch;
+    struct loader *loader; /* while the BPF program is loaded for it */
     struct counting_context counting;
     struct counted_target *targets;
     struct tool_events *tools; /* NULL if the watch has none */
@@ -184,10 +186,18 @@ static const struct selection_listener listener = {.ready = on_ready,
                                                    .undecided = on_undecided,
                                                    .thread = on_thread};
 
+/* An empty watch only ends an earlier one. */
+static bool may_share(const struct watch *watch)
+{
+    const char *wanted = getenv("VMPERF_COUNTING");
+    return watch->selectors.count > 0 && !(wanted && text_equal(wanted, "per-task"));
+}
+
 static void active_watch_destroy(struct active_watch *active)
 {
     if (!active)
         return;
+    loader_cancel(active->loader);
     loop_handle_destroy(active->slices);
     loop_handle_destroy(active->timer);
     for (size_t i = 0; i < active->target_count; i++)
@@ -199,6 +209,7 @@ static void active_watch_destroy(struct active_watch *active)
     event_plan_deinit(&active->counting.plan);
     tool_events_destroy(active->tools);
     watch_reply_deinit(&active->reply);
+    watch_deinit(&active->watch);
     free(active);
 }
 
@@ -217,12 +228,11 @@ static int choose_method(struct counting_context *counting, uv_loop_t *loop, con
                          struct error *error)
 {
     const char *wanted = getenv("VMPERF_COUNTING");
-    bool must_share = wanted && text_equal(wanted, "shared"), may_share = !wanted || !wanted[0] || must_share;
-    if (!may_share && !text_equal(wanted, "per-task"))
+    bool must_share = wanted && text_equal(wanted, "shared");
+    if (wanted && wanted[0] && !must_share && !text_equal(wanted, "per-task"))
         return error_set(error, "VMPERF_COUNTING must be shared or per-task, not \"%.40s\"", wanted);
     counting->row_limit = process_rows_limit(watch->events.count);
-    /* An empty watch only ends an earlier one. */
-    if (may_share && watch->selectors.count > 0) {
+    if (may_share(watch)) {
         if (shared_plan_init(&counting->shared, loop, watch, &counting->plan, error) == 0) {
             counting->method = &shared_method;
             counting->row_limit =
@@ -240,11 +250,12 @@ static int choose_method(struct counting_context *counting, uv_loop_t *loop, con
     return 0;
 }
 
-static struct active_watch *active_watch_create(struct call call, struct watch *watch, struct error *error)
+/* Takes over what `taken` holds. */
+static struct active_watch *active_watch_create(struct call call, const struct watch *taken)
 {
-    uv_loop_t *loop = peer_loop(call.peer);
     struct active_watch *active = NEW(struct active_watch);
-    *active = (struct active_watch){.call = call, .called_ns = clock_monotonic_ns()};
+    *active = (struct active_watch){.watch = *taken, .call = call, .called_ns = clock_monotonic_ns()};
+    struct watch *watch = &active->watch;
     const struct perf_machine machine = perf_this_machine();
     if (perf_expand_patterns(&machine, &watch->events)) {
         active->reply.expanded = watch->events;
@@ -255,16 +266,30 @@ static struct active_watch *active_watch_create(struct call call, struct watch *
     counting->per_thread = watch->per_thread;
     active->reply.follows_threads = true;
     event_plan_init(&counting->plan, watch, &active->reply);
-    if (choose_method(counting, loop, watch, error) == 0) {
+    return active;
+}
+
+static void start_counting(void *context)
+{
+    struct count_peer *collector = context;
+    struct active_watch *active = collector->active;
+    struct counting_context *counting = &active->counting;
+    const struct watch *watch = &active->watch;
+    uv_loop_t *loop = peer_loop(active->call.peer);
+    struct error error;
+    active->loader = NULL;
+    if (choose_method(counting, loop, watch, &error) == 0) {
         struct sharing *sharing = counting->shared.sharing;
         counting->free_rows = counting->row_limit;
-        counting->selection =
-            selection_create_with(sharing ? sharing_tracker(sharing) : NULL, loop, watch,
-                                  !sharing && !counting->plan.can_exclude_children, &listener, active, error);
+        counting->selection = selection_create_with(sharing ? sharing_tracker(sharing) : NULL, loop, watch,
+                                                    !sharing && !counting->plan.can_exclude_children,
+                                                    &listener, active, &error);
     }
     if (!counting->selection) {
+        call_decline(active->call, error.text);
         active_watch_destroy(active);
-        return NULL;
+        collector->active = NULL;
+        return;
     }
     counter_turns_explain(&counting->plan, &active->reply);
     active->reply.time_ns = clock_monotonic_ns();
@@ -275,7 +300,6 @@ static struct active_watch *active_watch_create(struct call call, struct watch *
     active->targets = memory_allocate(MAX(active->target_count, 1), sizeof *active->targets);
     for (size_t i = 0; i < active->target_count; i++)
         counted_target_init(&active->targets[i], counting, i);
-    return active;
 }
 
 static void handle_watch(void *state, struct call call, struct wire_bytes request)
@@ -288,14 +312,20 @@ static void handle_watch(void *state, struct call call, struct wire_bytes reques
 
     struct watch watch = {0};
     struct error error;
-    bool decoded = count_decode_watch(request, &watch, &error) == 0;
-    if (decoded)
-        collector->active = active_watch_create(call, &watch, &error);
-    if (!decoded && error.code != ENOTSUP)
-        call_reject(call, &error);
-    else if (!collector->active)
-        call_decline(call, error.text);
-    watch_deinit(&watch);
+    if (count_decode_watch(request, &watch, &error) < 0) {
+        if (error.code == ENOTSUP)
+            call_decline(call, error.text);
+        else
+            call_reject(call, &error);
+        watch_deinit(&watch);
+        return;
+    }
+    struct active_watch *active = collector->active = active_watch_create(call, &watch);
+    if (may_share(&active->watch))
+        active->loader = shared_plan_prepare(peer_loop(call.peer), &active->watch, &active->counting.plan,
+                                             start_counting, collector);
+    if (!active->loader)
+        start_counting(collector);
 }
 
 static void handle_read(void *state, struct call call, struct wire_bytes request)

@@ -86,6 +86,14 @@ int shared_plan_init(struct shared_plan *shared, uv_loop_t *loop, const struct w
     return 0;
 }
 
+struct loader *shared_plan_prepare(uv_loop_t *loop, const struct watch *watch, const struct event_plan *plan,
+                                   void (*done)(void *context), void *context)
+{
+    struct shared_plan trial = {0};
+    return find_needs(&trial, watch, plan, NULL) < 0 ? NULL
+                                                     : sharing_prepare(loop, &trial.needs, done, context);
+}
+
 void shared_plan_deinit(struct shared_plan *shared)
 {
     if (!shared->sharing)

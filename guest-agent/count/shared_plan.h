@@ -16,6 +16,9 @@ struct shared_plan {
 int shared_plan_init(struct shared_plan *shared, uv_loop_t *loop, const struct watch *watch,
                      struct event_plan *plan, struct error *error);
 void shared_plan_deinit(struct shared_plan *shared);
+/* See sharing_prepare. It also returns NULL if the watch cannot share counters. */
+struct loader *shared_plan_prepare(uv_loop_t *loop, const struct watch *watch, const struct event_plan *plan,
+                                   void (*done)(void *context), void *context);
 
 /* Adds a tally to `counts`. `clock_ns` is what task-clock and cpu-clock get. */
 void shared_plan_fold(const struct shared_plan *shared, const struct event_plan *plan,

@@ -189,12 +189,22 @@ static void destroy(struct sharing *sharing)
     free(sharing);
 }
 
+static struct program_size size_for(const struct sharing_needs *needs)
+{
+    return (struct program_size){MIN(needs->hardware_events + SPARE_HARDWARE_SLOTS, SHARED_HARDWARE_MAX),
+                                 MIN(needs->software_events + SPARE_SOFTWARE_SLOTS, SHARED_SOFTWARE_MAX),
+                                 needs->rows ? ACCOUNTS_WITH_ROWS : ACCOUNTS, needs->command_lines};
+}
+
+struct loader *sharing_prepare(uv_loop_t *loop, const struct sharing_needs *needs,
+                               void (*done)(void *context), void *context)
+{
+    return instance ? NULL : loader_start(loop, size_for(needs), done, context);
+}
+
 static struct sharing *create(uv_loop_t *loop, const struct sharing_needs *needs, struct error *error)
 {
-    struct program_size size = {MIN(needs->hardware_events + SPARE_HARDWARE_SLOTS, SHARED_HARDWARE_MAX),
-                                MIN(needs->software_events + SPARE_SOFTWARE_SLOTS, SHARED_SOFTWARE_MAX),
-                                needs->rows ? ACCOUNTS_WITH_ROWS : ACCOUNTS, needs->command_lines};
-    struct program *program = program_create(size, error);
+    struct program *program = loader_take(size_for(needs), error);
     if (!program)
         return NULL;
     struct sharing *sharing = NEW(struct sharing);

@@ -9,6 +9,7 @@
 #include "perf/event.h"
 #include "select/tracker.h"
 #include "shared/ledger.h"
+#include "shared/loader.h"
 
 struct sharing;
 
@@ -20,6 +21,10 @@ struct sharing_needs {
     bool command_lines;
 };
 
+/* Starts loading the program, so that `done` can join without a wait. Returns NULL if it is loaded already.
+ */
+struct loader *sharing_prepare(uv_loop_t *loop, const struct sharing_needs *needs,
+                               void (*done)(void *context), void *context);
 /* Keeps the pointer `needs` until sharing_leave. On failure, the error says why counters cannot be shared. */
 struct sharing *sharing_join(uv_loop_t *loop, const struct sharing_needs *needs, struct error *error);
 void sharing_leave(struct sharing *sharing, const struct sharing_needs *needs);
