@@ -6,10 +6,17 @@ enum {
     FIRST_OCTAVE = 7
 };
 
+void exit_reason_deinit(struct exit_reason *reason)
+{
+    free(reason->histogram);
+    reason->histogram = NULL;
+    VEC_FREE(&reason->details);
+}
+
 void exit_reasons_deinit(exit_reason_vec *reasons)
 {
     VEC_EACH(reason, reasons)
-        free(reason->histogram);
+        exit_reason_deinit(reason);
     VEC_FREE(reasons);
 }
 

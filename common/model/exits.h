@@ -1,12 +1,14 @@
 /* A VM's exits. The same shape holds a cumulative reading and, after the merge, a span's share of it. */
 #pragma once
 
+#include "model/shares.h"
 #include "model/watch.h"
 
 enum exits_mode {
     EXITS_OFF,
     EXITS_COUNT,
     EXITS_TIME,
+    EXITS_DETAIL, /* timed, and with the addresses behind them */
 };
 
 enum {
@@ -23,6 +25,8 @@ struct exit_reason {
     uint64_t count;
     uint64_t time_ns;    /* from exit to the next entry, or UNMEASURED */
     uint64_t *histogram; /* owned: EXIT_BUCKETS counts of the exits that were timed; or NULL */
+    share_vec details;   /* by the register, port or address that the guest accessed; they need not add up to
+                            `count` */
 };
 
 typedef VEC(struct exit_reason) exit_reason_vec;
@@ -43,6 +47,7 @@ struct exits {
     uint64_t total, lost;
     exit_reason_vec reasons;
     VEC(struct vcpu_exits) by_vcpu; /* empty where vCPUs cannot be told apart, or were not asked for */
+    bool detailed;                  /* with --exits detail */
 
     /* With --attribute-exits. What the targets, `idle` and `other` leave of `total` is uncertain. */
     bool attributed;
@@ -53,6 +58,7 @@ struct exits {
 
 /* Leaves empty exits. */
 void exits_deinit(struct exits *exits);
+void exit_reason_deinit(struct exit_reason *reason);
 void exit_reasons_deinit(exit_reason_vec *reasons);
 
 /* The entry of that name, or NULL. */

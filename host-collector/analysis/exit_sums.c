@@ -5,9 +5,11 @@
 static void unshare_reasons(exit_reason_vec *reasons)
 {
     VEC_UNSHARE(reasons);
-    VEC_EACH(reason, reasons)
+    VEC_EACH(reason, reasons) {
+        VEC_UNSHARE(&reason->details);
         if (reason->histogram)
             reason->histogram = memory_copy(reason->histogram, EXIT_BUCKETS * sizeof *reason->histogram);
+    }
 }
 
 void exit_sums_copy(struct exits *copy, const struct exits *exits)
@@ -33,6 +35,7 @@ void exit_sums_keep(struct exits *kept, const struct exits *exits)
     for (size_t i = 0; i < kept->reasons.count; i++) {
         struct exit_reason *reason = &kept->reasons.items[i];
         const size_t size = EXIT_BUCKETS * sizeof *reason->histogram;
+        VEC_UNSHARE(&reason->details);
         if (reason->histogram && i < old.count && old.items[i].histogram) {
             reason->histogram = memcpy(old.items[i].histogram, reason->histogram, size);
             old.items[i].histogram = NULL;
@@ -79,6 +82,9 @@ static void subtract_reason(struct exit_reason *reason, const struct exit_reason
     reason->time_ns = quantity_rise(before->time_ns, reason->time_ns);
     if (reason->histogram && before->histogram)
         subtract_buckets(reason->histogram, before->histogram);
+    share_vec details = reason->details;
+    shares_between(&reason->details, &before->details, &details);
+    VEC_FREE(&details);
 }
 
 /* Also drops the reasons that are left with nothing. */
@@ -93,7 +99,7 @@ static void subtract_reasons(exit_reason_vec *reasons, const exit_reason_vec *be
         if (reason->count || (reason->time_ns && reason->time_ns != UNMEASURED))
             reasons->items[kept++] = *reason;
         else
-            free(reason->histogram);
+            exit_reason_deinit(reason);
     }
     reasons->count = kept;
 }
@@ -128,6 +134,7 @@ static void add_reasons(exit_reason_vec *sums, const exit_reason_vec *parts)
         }
         sum->count = quantity_add(sum->count, part->count);
         sum->time_ns = quantity_add(sum->time_ns, part->time_ns);
+        shares_add_all(&sum->details, &part->details);
         if (!part->histogram)
             continue;
         if (!sum->histogram)
@@ -141,6 +148,7 @@ void exit_sums_add(struct exits *sum, const struct exits *part)
     sum->total = quantity_add(sum->total, part->total);
     sum->lost = quantity_add(sum->lost, part->lost);
     add_reasons(&sum->reasons, &part->reasons);
+    sum->detailed |= part->detailed;
     VEC_EACH(entry, &part->by_vcpu) {
         struct vcpu_exits *known = find_vcpu(sum, entry->vcpu);
         if (known)
@@ -179,6 +187,8 @@ static int compare_reasons(const void *left, const void *right)
 void exit_sums_sort(struct exits *exits)
 {
     VEC_SORT(&exits->reasons, compare_reasons);
+    VEC_EACH(reason, &exits->reasons)
+        shares_sort(&reason->details);
     VEC_EACH(target, &exits->by_target)
         VEC_SORT(&target->reasons, compare_reasons);
 }

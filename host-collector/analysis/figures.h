@@ -95,7 +95,8 @@ struct figure {
     struct {
         int place;
         const char *title, *unit;
-        double least; /* the smallest full scale, so that next to nothing does not look like a mountain */
+        double least;    /* the smallest full scale, so that next to nothing does not look like a mountain */
+        bool is_stacked; /* such figures of one target share a chart */
     } chart;
     struct {
         int place;

@@ -1,5 +1,6 @@
 #include "analysis/findings.h"
 
+#include "analysis/culprits.h"
 #include "analysis/exit_overhead.h"
 #include "analysis/guest_findings.h"
 #include "analysis/own_exits.h"
@@ -18,6 +19,9 @@
 #define HEAVY_TIMED_EXITS_PER_SECOND 2000.0
 #define HEAVY_UNTIMED_EXITS_PER_SECOND 20000.0
 #define HEAVY_LEAST_EXITS 1000
+
+/* Of the vCPUs' run time. */
+#define POLLING_SHARE 0.25
 
 #define POOR_COVERAGE 0.95
 #define NAME_SHOWN 120
@@ -51,6 +55,24 @@ static void judge_contention(struct vm_snapshot *vm)
         "work on the host",
         text_duration(waited_ns, waited), text_duration(host->vcpu_run_ns, ran),
         100 * share(waited_ns, wanted_ns));
+    char holder[CULPRIT_TEXT_SIZE];
+    const struct share *worst = culprit_of_steal(host);
+    if (worst)
+        TEXT_APPEND(finding->message, "; the largest part went to %s", culprit_describe(worst, holder));
+}
+
+static void judge_polling(struct vm_snapshot *vm)
+{
+    uint64_t poll_ns = quantity_or_zero(vm->host.halt_poll_ns);
+    if (!is_notable(vm, poll_ns) || share(poll_ns, vm->host.vcpu_run_ns) < POLLING_SHARE)
+        return;
+    char polled[TEXT_NUMBER_SIZE], ran[TEXT_NUMBER_SIZE];
+    struct finding *finding = vm_snapshot_add_finding(vm, "halt-polling");
+    TEXT_FORMAT(
+        finding->message,
+        "of the %s that the vCPUs ran on the host, the guest was idle for %s, while KVM polled for its next "
+        "wake-up; a lower halt_poll_ns gives that CPU time back, and makes wake-ups slower",
+        text_duration(vm->host.vcpu_run_ns, ran), text_duration(poll_ns, polled));
 }
 
 static void judge_throttling(struct vm_snapshot *vm)
@@ -105,6 +127,9 @@ static void judge_exits(struct vm_snapshot *vm)
         TEXT_APPEND(finding->message, " took about %.0f%% of the vCPUs' run time", 100 * cost);
     TEXT_APPEND(finding->message, "; %.0f%% of the exits were %s",
                 100 * share(worst->count - own_exits_of(vm, worst), overhead.count), worst->name);
+    char access[CULPRIT_TEXT_SIZE];
+    if (culprit_of_exits(worst))
+        TEXT_APPEND(finding->message, ", mostly for %s", culprit_describe(culprit_of_exits(worst), access));
     name_target(finding, &vm->exits, worst);
 }
 
@@ -196,6 +221,7 @@ void findings_judge(struct vm_snapshot *vm)
     if (vm->has_host) {
         judge_contention(vm);
         judge_throttling(vm);
+        judge_polling(vm);
     }
     if (vm->has_exits)
         judge_exits(vm);

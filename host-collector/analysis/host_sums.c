@@ -9,6 +9,7 @@ void host_sums_release(struct host_reading *copy)
 {
     VEC_FREE(&copy->events);
     VEC_FREE(&copy->by_vcpu);
+    VEC_FREE(&copy->waited_for);
 }
 
 void host_sums_keep(struct host_reading *copy, const struct host_reading *reading)
@@ -17,6 +18,7 @@ void host_sums_keep(struct host_reading *copy, const struct host_reading *readin
     *copy = *reading;
     VEC_UNSHARE(&copy->events);
     VEC_UNSHARE(&copy->by_vcpu);
+    VEC_UNSHARE(&copy->waited_for);
     host_sums_release(&old);
 }
 
@@ -27,6 +29,12 @@ void host_sums_between(struct host_snapshot *rise, const struct host_reading *be
     FIGURES_EACH_OF(figure, SOURCE_HOST)
         *figure_in_snapshot(figure, rise) =
             quantity_rise(*figure_in_reading(figure->id, before), *figure_in_reading(figure->id, now));
+    rise->attributes_steal = now->attributes_steal && rise->vcpu_wait_ns != UNMEASURED;
+    if (rise->attributes_steal)
+        shares_between(&rise->waited_for, &before->waited_for, &now->waited_for);
+    if (rise->halt_poll_ns != UNMEASURED)
+        rise->halt_poll_ns =
+            rise->vcpu_run_ns == UNMEASURED ? UNMEASURED : MIN(rise->halt_poll_ns, rise->vcpu_run_ns);
     bool pmu_miscounts = false;
     VEC_EACH(event, &now->events) {
         struct host_event_reading earlier = {0};
@@ -122,6 +130,8 @@ static void add_vcpu_times(struct host_snapshot *sum, const struct host_snapshot
 void host_sums_add(struct host_snapshot *sum, const struct host_snapshot *part, bool has_gap[FIGURE_COUNT])
 {
     add_figures(sum, part, has_gap);
+    sum->attributes_steal |= part->attributes_steal;
+    shares_add_all(&sum->waited_for, &part->waited_for);
     if (part->vcpu_run_ns != UNMEASURED)
         add_vcpu_times(sum, part);
     VEC_EACH(event, &part->events) {
@@ -134,6 +144,7 @@ void host_sums_add(struct host_snapshot *sum, const struct host_snapshot *part, 
 
 void host_sums_finish(struct host_snapshot *sum)
 {
+    shares_sort(&sum->waited_for);
     VEC_EACH(event, &sum->events) {
         count_sum_finish(&event->guest);
         count_sum_finish(&event->host);

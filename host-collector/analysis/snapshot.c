@@ -33,6 +33,7 @@ void vm_snapshot_deinit(struct vm_snapshot *vm)
     VEC_FREE(&vm->targets);
     VEC_FREE(&vm->host.events);
     VEC_FREE(&vm->host.by_vcpu);
+    VEC_FREE(&vm->host.waited_for);
     exits_deinit(&vm->exits);
     VEC_FREE(&vm->findings);
 }
@@ -63,6 +64,7 @@ void vm_snapshot_copy(struct vm_snapshot *copy, const struct vm_snapshot *vm)
     }
     VEC_UNSHARE(&copy->host.events);
     VEC_UNSHARE(&copy->host.by_vcpu);
+    VEC_UNSHARE(&copy->host.waited_for);
     exit_sums_copy(&copy->exits, &vm->exits);
     VEC_UNSHARE(&copy->findings);
 }

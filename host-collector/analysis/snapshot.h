@@ -76,6 +76,8 @@ struct host_snapshot {
     uint64_t untimed_ns;
     VEC(struct host_event_count) events;
     VEC(struct vcpu_times) by_vcpu;
+    bool attributes_steal;
+    share_vec waited_for; /* the largest first */
 };
 
 /* As in struct guest_reading, for the span. */

@@ -23,6 +23,7 @@ enum {
     OPTION_PER_VCPU,
     OPTION_ATTRIBUTE_EXITS,
     OPTION_INTERVAL,
+    OPTION_ATTRIBUTE_STEAL,
     OPTION_DURATION,
 };
 
@@ -103,10 +104,11 @@ static int add_guest_events(event_spec_vec *events, const char *list, struct err
 
 static int choose_exits(struct measure_options *measure, const char *value, struct error *error)
 {
-    static const char *const modes[] = {[EXITS_OFF] = "off", [EXITS_COUNT] = "count", [EXITS_TIME] = "time"};
+    static const char *const modes[] = {
+        [EXITS_OFF] = "off", [EXITS_COUNT] = "count", [EXITS_TIME] = "time", [EXITS_DETAIL] = "detail"};
     int mode = text_find(modes, ARRAY_COUNT(modes), value);
     if (mode < 0)
-        return error_set(error, "--exits takes off, count or time, not \"%s\"", value);
+        return error_set(error, "--exits takes off, count, time or detail, not \"%s\"", value);
     measure->exits = (enum exits_mode)mode;
     measure->exits_given = true;
     return 0;
@@ -172,6 +174,9 @@ static int apply_option(void *target, int id, const char *value, struct error *e
     case OPTION_ATTRIBUTE_EXITS:
         measure->attribute_exits = true;
         return 0;
+    case OPTION_ATTRIBUTE_STEAL:
+        measure->attribute_steal = true;
+        return 0;
     case OPTION_INTERVAL:
         return choose_interval(measure, value, error);
     case OPTION_DURATION:
@@ -218,8 +223,9 @@ struct option_group measure_host_options(struct measure_options *measure)
 {
     static const struct option_spec specs[] = {
         {OPTION_HOST_EVENTS, 0, "host-events", "EVENT,...", "events to count on the VMM's threads, or none"},
-        {OPTION_EXITS, 0, "exits", "off|count|time",
-         "leave exits out, count them by reason, or time them too"},
+        {OPTION_EXITS, 0, "exits", "off|count|time|detail",
+         "leave exits out, count them by reason, time them too, or\nalso list the registers, ports and "
+         "addresses behind them"},
         {0},
     };
     return (struct option_group){"The host's side", specs, apply_option, measure};
@@ -233,6 +239,8 @@ struct option_group measure_detail_options(struct measure_options *measure)
         {OPTION_PER_VCPU, 0, "per-vcpu", NULL, "give each vCPU's run time, wait time and exits"},
         {OPTION_ATTRIBUTE_EXITS, 0, "attribute-exits", NULL,
          "split each VM's exits by the target that was running"},
+        {OPTION_ATTRIBUTE_STEAL, 0, "attribute-steal", NULL,
+         "split each VM's steal by what held its host CPUs"},
         {0},
     };
     return (struct option_group){"More detail", specs, apply_option, measure};
@@ -299,8 +307,10 @@ int measure_finish(struct measure_options *measure, const struct measure_default
         return error_set(error, "--children and --no-inherit contradict each other");
     if (measure->attribute_exits && measure->exits == EXITS_OFF)
         return error_set(error, "--attribute-exits needs exits, and --exits is off");
-    if (measure->filter.local && (measure->attribute_exits || measure->per_vcpu))
+    if (measure->filter.local && (measure->attribute_exits || measure->attribute_steal || measure->per_vcpu))
         return error_set(error, "%s needs the VM's host, and --local has none",
-                         measure->per_vcpu ? "--per-vcpu" : "--attribute-exits");
+                         measure->per_vcpu          ? "--per-vcpu"
+                         : measure->attribute_exits ? "--attribute-exits"
+                                                    : "--attribute-steal");
     return watch_check_targets(&measure->watch, error);
 }

@@ -3,12 +3,12 @@
 #include "base/command.h"
 #include "base/log.h"
 #include "base/options.h"
+#include "base/output_file.h"
 #include "base/text.h"
 #include "cmd/commands.h"
 #include "store/replay.h"
 #include "views/html/page.h"
 #include "views/text/output.h"
-#include "base/output_file.h"
 
 enum {
     OPTION_VM,
@@ -64,10 +64,8 @@ static int apply_option(void *target, int id, const char *value, struct error *e
 
 static int check_usage(const struct report_run *report, struct error *error)
 {
-    const struct moment *from = &report->replay.from, *to = &report->replay.to;
-    if (from->given && to->given && from->is_offset == to->is_offset && from->ns >= to->ns)
-        return error_set(error,
-                         "--from must be before --to; a +DURATION counts from the recording's start in both");
+    if (replay_check_span(&report->replay, error) < 0)
+        return -1;
     if (report->html && text_equal(report->html, "-"))
         return error_set(error, "--html needs the name of a file; for standard output, give /dev/stdout");
     if (report->html && recording_may_be_at(report->html))
@@ -100,7 +98,8 @@ static int save_page(const struct report_run *report, const struct page *page, s
     if (output_file_open(&file, report->html, NULL, error) < 0)
         return -1;
     if (output_file_stream(&file, error))
-        page_write(file.stream, page, &(struct page_heading){title, report->host, report->span, report->caveat});
+        page_write(file.stream, page,
+                   &(struct page_heading){title, report->host, report->span, report->caveat});
     int result = file.stream ? output_file_commit(&file, error) : -1;
     output_file_close(&file);
     return result;

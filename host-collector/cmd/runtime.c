@@ -46,6 +46,16 @@ void runtime_deinit(struct runtime *runtime)
     broker_plan_deinit(&runtime->plan);
 }
 
+static struct session *create_session(struct runtime *runtime, struct session_options options,
+                                      struct child *command)
+{
+    options.loop = &runtime->loop;
+    options.broker = runtime->broker;
+    options.command = command;
+    options.local_agent = &runtime->local_agent.fd;
+    return session_create(&options);
+}
+
 struct session *runtime_start_session(struct runtime *runtime, struct session_options options, int *status)
 {
     const struct measure_options *measure = options.measure;
@@ -58,12 +68,13 @@ struct session *runtime_start_session(struct runtime *runtime, struct session_op
         *status = command_fail(STATUS_FAILED, &error);
         return NULL;
     }
-    options.loop = &runtime->loop;
-    options.broker = runtime->broker;
-    options.command = &runtime->command;
-    options.local_agent = &runtime->local_agent.fd;
     *status = STATUS_OK;
-    return session_create(&options);
+    return create_session(runtime, options, &runtime->command);
+}
+
+struct session *runtime_next_session(struct runtime *runtime, struct session_options options)
+{
+    return create_session(runtime, options, &runtime->no_command);
 }
 
 struct fleet *runtime_create_fleet(struct runtime *runtime, struct fleet_options options)
@@ -76,5 +87,6 @@ struct fleet *runtime_create_fleet(struct runtime *runtime, struct fleet_options
 
 int runtime_output_step(struct runtime *runtime, enum output_step step, struct error *error)
 {
-    return broker_call(runtime->broker, (struct broker_request){REQUEST_OUTPUT_STEP, .index = step}, NULL, error);
+    return broker_call(runtime->broker, (struct broker_request){REQUEST_OUTPUT_STEP, .index = step}, NULL,
+                       error);
 }

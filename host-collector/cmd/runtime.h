@@ -1,6 +1,7 @@
 /*
- * The processes and the event loop of a command that measures. Until runtime_start the command has its caller's
- * privileges, and opens its files and writes its plan. Afterwards it has none, and may start threads.
+ * The processes and the event loop of a command that measures. Until runtime_start the command has its
+ * caller's privileges, and opens its files and writes its plan. Afterwards it has none, and may start
+ * threads.
  */
 #pragma once
 
@@ -10,7 +11,7 @@
 /* All zeroes is one that has not started. It must not move. */
 struct runtime {
     struct broker_plan plan;
-    struct child command;
+    struct child command, no_command;
     struct local_agent local_agent;
     struct broker *broker;
     bool has_loop;
@@ -21,18 +22,23 @@ struct runtime {
 void runtime_plan_output(struct runtime *runtime, struct output_file *output);
 
 /*
- * Forks COMMAND (unless that is NULL), the agent of --local and the broker, drops this process's privileges, and
- * creates the loop.
+ * Forks COMMAND (unless that is NULL), the agent of --local and the broker, drops this process's privileges,
+ * and creates the loop.
  */
 int runtime_start(struct runtime *runtime, char **command, bool with_local_agent, struct error *error);
-/* Runs the loop until it is empty, so close every handle of your own before. Then it ends the other processes. */
+/* Runs the loop until it is empty, so close every handle of your own before. Then it ends the other
+ * processes. */
 void runtime_deinit(struct runtime *runtime);
 
 /*
- * Plans and starts the runtime for a session, and creates that from `options`, of which it fills in the runtime's part.
- * On failure it has printed why, and `*status` is the exit status.
+ * Plans and starts the runtime for a session, and creates that from `options`, of which it fills in the
+ * runtime's part. On failure it has printed why, and `*status` is the exit status.
  */
 struct session *runtime_start_session(struct runtime *runtime, struct session_options options, int *status);
+/* Creates a further session, without a COMMAND, once the first has been destroyed. It must fit the first
+ * one's plan. */
+struct session *runtime_next_session(struct runtime *runtime, struct session_options options);
+
 /* Creates the fleet of a runtime that has started, filling in the runtime's part of `options`. */
 struct fleet *runtime_create_fleet(struct runtime *runtime, struct fleet_options options);
 

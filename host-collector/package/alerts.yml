@@ -45,6 +45,46 @@ groups:
           summary: 'Each vCPU of {{ $labels.vm }} exits {{ $value | humanize }} times a second'
           description: 'On its host, vmperf stat --vm id:{{ $labels.vm_id }} --attribute-exits shows who causes them.'
 
+      - alert: VmperfTargetQueued
+        expr: |
+          rate(vmperf_target_queued_seconds_total[5m]) > 0.1
+            and rate(vmperf_target_queued_seconds_total[5m]) > rate(vmperf_target_cpu_seconds_total[5m]) / 2
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: '{{ $labels.target }} waits for a CPU inside {{ $labels.vm }}'
+          description: 'On its host, vmperf why --vm id:{{ $labels.vm_id }} names the process that it waits behind.'
+
+      - alert: VmperfTargetThrottled
+        expr: rate(vmperf_target_throttled_seconds_total[5m]) > 0.1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: 'A CPU quota inside {{ $labels.vm }} holds {{ $labels.target }} back'
+          description: 'On its host, vmperf why --vm id:{{ $labels.vm_id }} names the cgroup.'
+
+      - alert: VmperfTargetWaitsForIo
+        expr: |
+          rate(vmperf_target_io_wait_seconds_total[5m]) > 0.5
+            and rate(vmperf_target_io_wait_seconds_total[5m]) > rate(vmperf_target_cpu_seconds_total[5m])
+        for: 10m
+        labels:
+          severity: info
+        annotations:
+          summary: '{{ $labels.target }} in {{ $labels.vm }} waits for I/O for longer than it runs'
+          description: 'On its host, vmperf profile --off-cpu --vm id:{{ $labels.vm_id }} shows the code that waits.'
+
+      - alert: VmperfHaltPolling
+        expr: rate(vmperf_vcpu_halt_poll_seconds_total[5m]) / vmperf_vm_vcpus > 0.25
+        for: 10m
+        labels:
+          severity: info
+        annotations:
+          summary: 'KVM polls for the idle vCPUs of {{ $labels.vm }} {{ $value | humanizePercentage }} of the time'
+          description: 'A lower halt_poll_ns on the host gives that CPU time back, and makes wake-ups slower.'
+
       - alert: VmperfSettingsRefused
         expr: vmperf_config_last_reload_successful == 0
         for: 5m

@@ -8,6 +8,8 @@
 /* A program that returns 0 hides the event from every user of perf on the machine. */
 #define KEEP_EVENT 1
 
+#define DETAIL_PROBES 8
+
 const volatile struct layout_settings settings;
 
 struct {
@@ -198,4 +200,61 @@ int vmperf_entry(void *arguments __attribute__((unused)))
     __asm__ volatile("" : "+r"(bucket));
     times->buckets[bucket < LAYOUT_BUCKETS ? bucket : LAYOUT_BUCKETS - 1]++;
     return 0;
+}
+
+/* Counts the first access of the exit that is being handled. No program here looks at the data of an access.
+ */
+static __always_inline int note_access(__u32 kind, __u64 address)
+{
+    __u64 thread = bpf_get_current_pid_tgid();
+    __u32 *number = bpf_map_lookup_elem(&threads, &thread);
+    struct layout_detailed_row *row = number ? (struct layout_detailed_row *)row_at(*number) : NULL;
+    if (!row || !row->timed.counts.exit_ns || row->timed.counts.detailed_ns == row->timed.counts.exit_ns)
+        return 0;
+    row->timed.counts.detailed_ns = row->timed.counts.exit_ns;
+    __u32 cell = row->timed.counts.exit_cell;
+    __u64 start = (address + cell) * 0x9e3779b97f4a7c15ULL >> 57;
+#pragma nounroll
+    for (__u64 step = 0; step < DETAIL_PROBES; step++) {
+        struct layout_detail *detail = &row->details[(start + step) % LAYOUT_DETAILS];
+        if (!detail->kind) {
+            detail->address = address;
+            detail->cell = cell;
+            detail->kind = kind;
+        } else if (detail->address != address || detail->cell != cell || detail->kind != kind) {
+            continue;
+        }
+        detail->count++;
+        break;
+    }
+    return 0;
+}
+
+SEC("raw_tracepoint/kvm_msr") int vmperf_msr(struct bpf_raw_tracepoint_args *context)
+{
+    return note_access(LAYOUT_MSR, (__u32)context->args[1]);
+}
+
+SEC("raw_tracepoint/kvm_pio") int vmperf_port(struct bpf_raw_tracepoint_args *context)
+{
+    return note_access(LAYOUT_PORT, (__u32)context->args[1]);
+}
+
+SEC("raw_tracepoint/kvm_mmio") int vmperf_mmio(struct bpf_raw_tracepoint_args *context)
+{
+    return note_access(LAYOUT_MMIO, context->args[2]);
+}
+
+SEC("raw_tracepoint/kvm_fast_mmio") int vmperf_doorbell(struct bpf_raw_tracepoint_args *context)
+{
+    return note_access(LAYOUT_MMIO, context->args[0]);
+}
+
+/* From the syndrome's fields, to op0, op1, CRn, CRm and op2 as an MRS instruction has them. */
+SEC("raw_tracepoint/kvm_handle_sys_reg") int vmperf_register(struct bpf_raw_tracepoint_args *context)
+{
+    __u64 syndrome = context->args[0];
+    return note_access(LAYOUT_SYSTEM_REGISTER, (syndrome >> 20 & 3) << 14 | (syndrome >> 14 & 7) << 11 |
+                                                   (syndrome >> 10 & 15) << 7 | (syndrome >> 1 & 15) << 3 |
+                                                   (syndrome >> 17 & 7));
 }

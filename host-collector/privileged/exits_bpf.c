@@ -72,14 +72,13 @@ static void remove_vm(struct exits_bpf *exits, uint32_t index)
     *slot = (struct bpf_slot){0};
 }
 
-
 /* It can be asked again, in case the main process had no room for the descriptor. */
 int handle_load_exits_program(struct broker_call *call, struct error *error)
 {
     struct exits_bpf *exits = &call->state->exits;
     const struct layout_settings settings = {call->request.index, (uint32_t)call->request.value};
     if (!exits->program.object &&
-        exits_program_load(&exits->program, call->state->plan->times_exits, &settings, error) < 0)
+        exits_program_load(&exits->program, call->state->plan->exits_mode, &settings, error) < 0)
         return -1;
     exits->memory.row_size = exits->program.row_size;
     exits->memory.writable = true;

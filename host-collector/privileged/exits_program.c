@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 
 #include "base/scope.h"
+#include "base/text.h"
 #include "perf/counter.h"
 #include "perf/namespace.h"
 #include "perf/tracefs.h"
@@ -55,6 +56,25 @@ static int load_object(struct exits_program *program, bool timed, const struct l
     return 0;
 }
 
+/* NULL for the programs that count and time. */
+static const char *detail_tracepoint(const struct bpf_program *hook)
+{
+    return text_after(bpf_program__section_name(hook), "raw_tracepoint/");
+}
+
+/* Each architecture has only some of these tracepoints. The links last as long as the process. */
+static int attach_details(const struct exits_program *program, struct error *error)
+{
+    struct bpf_program *hook;
+    bpf_object__for_each_program(
+        hook,
+        program->object) if (detail_tracepoint(hook) && bpf_program__autoload(hook) &&
+                             bpf_raw_tracepoint_open(detail_tracepoint(hook), bpf_program__fd(hook)) < 0 &&
+                             errno != ENOENT) return error_errno(error, errno, "cannot attach to kvm:%s",
+                                                                 detail_tracepoint(hook));
+    return 0;
+}
+
 static int attach(struct exits_program *program, bool timed, uint64_t id, struct error *error)
 {
     /* The program runs on every CPU, whichever event carries it. A disabled one adds no work of perf's. */
@@ -72,9 +92,10 @@ static int attach(struct exits_program *program, bool timed, uint64_t id, struct
     return 0;
 }
 
-int exits_program_load(struct exits_program *program, bool timed, const struct layout_settings *settings,
-                       struct error *error)
+int exits_program_load(struct exits_program *program, enum exits_mode mode,
+                       const struct layout_settings *settings, struct error *error)
 {
+    bool timed = mode >= EXITS_TIME;
     uint64_t id = 0;
     if (exits_object_size == 0)
         return error_set(error, "this vmperf was built without clang");
@@ -86,11 +107,15 @@ int exits_program_load(struct exits_program *program, bool timed, const struct l
 
     libbpf_set_print(NULL);
     LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "vmperf");
-    *program = (struct exits_program){.exit_fd = -1, .entry_fd = -1, .row_size = layout_row_size(timed)};
+    *program = (struct exits_program){.exit_fd = -1, .entry_fd = -1, .row_size = layout_row_size(mode)};
     program->object = bpf_object__open_mem(exits_object, exits_object_size, &options);
     if (!program->object)
         return error_errno(error, errno, "cannot open the embedded program");
-    if (load_object(program, timed, settings, error) < 0 || attach(program, timed, id, error) < 0) {
+    struct bpf_program *hook;
+    bpf_object__for_each_program(hook, program->object) if (detail_tracepoint(hook))
+        bpf_program__set_autoload(hook, mode == EXITS_DETAIL);
+    if (load_object(program, timed, settings, error) < 0 || attach_details(program, error) < 0 ||
+        attach(program, timed, id, error) < 0) {
         bpf_object__close(program->object);
         program->object = NULL;
         return -1;

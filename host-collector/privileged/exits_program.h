@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "model/exits.h"
 #include "privsep/bpf_layout.h"
 
 /* Its descriptors and its memory last as long as the process. */
@@ -13,7 +14,8 @@ struct exits_program {
 };
 
 /* Fails where BPF is not allowed, and in a build without it. */
-int exits_program_load(struct exits_program *program, bool timed, const struct layout_settings *settings, struct error *error);
+int exits_program_load(struct exits_program *program, enum exits_mode mode,
+                       const struct layout_settings *settings, struct error *error);
 
 /* Each returns -1 with errno set. */
 

@@ -7,6 +7,7 @@
 #include "privileged/dial.h"
 #include "privileged/discover/discovery.h"
 #include "privileged/exits_bpf.h"
+#include "privileged/steal.h"
 #include "privileged/taps.h"
 #include "privileged/vhost_workers.h"
 #include "privsep/channel.h"
@@ -31,6 +32,8 @@ struct broker_state {
     uint64_t exit_tracepoint; /* its id, or 0 until it is needed */
     uint64_t command_start_ticks;
     struct virsh_state virsh;
+
+    _Atomic(struct steal_program *) steal; /* set once, by the first of the two; or NULL */
 
     pthread_mutex_t lock; /* over `vms` */
     vm_process_vec vms;   /* those of the last scan */

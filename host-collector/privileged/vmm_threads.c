@@ -67,6 +67,8 @@ int handle_survey_threads(struct broker_call *call, struct error *error)
     for (size_t i = 0; i < tids.count && result == 0; i++) {
         struct surveyed_thread thread = classify(tids.items[i], &vcpus);
         VEC_PUSH(&threads, thread);
+        if (thread.role == THREAD_VCPU && call->state->steal)
+            steal_follow_vcpu(call->state->steal, (uint32_t)pid, (uint32_t)thread.tid);
         if (thread.role == THREAD_VCPU || thread.tid == pid)
             result = add_cgroup(pid, thread.tid, &cgroups, error);
         VEC_EACH(worker, &workers->workers)

@@ -16,6 +16,7 @@ enum {
     /* The cell for the reasons that find no other. It has no key. */
     LAYOUT_SPILL_CELL = 0,
     LAYOUT_BUCKETS = 112,
+    LAYOUT_DETAILS = 128, /* a power of two */
     /* The program can read a record's 32-bit fields that start below this offset. */
     LAYOUT_OFFSET_LIMIT = 72,
 };
@@ -42,7 +43,8 @@ struct layout_row {
     __u32 tid;
     __u64 exit_ns; /* of the exit that waits for its entry, or 0 */
     __u64 exit_cell;
-    __u64 padding[5];
+    __u64 detailed_ns; /* the `exit_ns` of the last exit whose address was noted */
+    __u64 padding[4];
     struct layout_cell cells[LAYOUT_CELLS];
 };
 
@@ -52,4 +54,20 @@ struct layout_timed_row {
         __u64 time_ns;
         __u32 buckets[LAYOUT_BUCKETS]; /* these wrap, after an hour at the least */
     } times[LAYOUT_CELLS];
+};
+
+enum {
+    LAYOUT_MSR = 1,
+    LAYOUT_PORT,
+    LAYOUT_MMIO,
+    LAYOUT_SYSTEM_REGISTER
+};
+
+struct layout_detailed_row {
+    struct layout_timed_row timed;
+    struct layout_detail {
+        __u64 address;
+        __u32 kind, cell; /* the kind is 0 while it is free */
+        __u64 count;
+    } details[LAYOUT_DETAILS];
 };

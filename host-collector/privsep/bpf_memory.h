@@ -3,6 +3,7 @@
 
 #include "base/error.h"
 #include "base/vec.h"
+#include "model/exits.h"
 #include "privsep/bpf_layout.h"
 
 /* Set `row_size` and `writable`, and zero the rest. */
@@ -13,9 +14,11 @@ struct bpf_memory {
     VEC(uint8_t *) banks;
 };
 
-static inline size_t layout_row_size(bool timed)
+static inline size_t layout_row_size(enum exits_mode mode)
 {
-    return timed ? sizeof(struct layout_timed_row) : sizeof(struct layout_row);
+    return mode == EXITS_DETAIL ? sizeof(struct layout_detailed_row)
+           : mode == EXITS_TIME ? sizeof(struct layout_timed_row)
+                                : sizeof(struct layout_row);
 }
 
 /* The descriptors stay the caller's. Banks come in the order of their numbers. */

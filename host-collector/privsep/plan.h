@@ -6,6 +6,7 @@
 
 #include "base/output_file.h"
 #include "io/address.h"
+#include "model/exits.h"
 #include "model/facts.h"
 #include "perf/event.h"
 #include "privsep/requests.h"
@@ -26,7 +27,7 @@ struct broker_plan {
     VEC(struct host_event) host_events;
     struct probe_request host_probe;
     size_t ring_sizes[TAP_KIND_COUNT]; /* in bytes, for each CPU; 0 for a tap that is not allowed */
-    bool times_exits;
+    enum exits_mode exits_mode;
     const char *config_path;
     struct output_file *output; /* the broker discards it at the end, unless it has been published */
     pid_t command;

@@ -6,6 +6,7 @@
 
 #include <sys/types.h>
 
+#include "model/shares.h"
 #include "privileges/capability.h"
 
 /* Opening other users' files, sockets and /proc entries. */
@@ -58,6 +59,12 @@ enum request_flag {
     REQUEST(OPEN_TASK_CLOCK, handle_open_task_clock, REQUEST_NAMES_VMM, NEEDS_PROCESSES | NEEDS_PERF) \
     /* tid. The text of that thread's cgroup file, with its terminator. */ \
     REQUEST(READ_CGROUP, handle_read_cgroup, REQUEST_NAMES_VMM, NEEDS_PROCESSES) \
+    /* tid, index: those of an earlier reply, or 0. A struct halt_polling, from debugfs. */ \
+    REQUEST(READ_HALT_POLLING, handle_read_halt_polling, REQUEST_NAMES_VMM, NEEDS_PROCESSES) \
+    /* Nothing. From then on, each survey tells the program of the VM's vCPUs. */ \
+    REQUEST(LOAD_STEAL_PROGRAM, handle_load_steal_program, REQUEST_IS_SLOW, NEEDS_BPF) \
+    /* A struct vcpu_wait for each charge since the last such request. */ \
+    REQUEST(TAKE_VCPU_WAITS, handle_take_vcpu_waits, 0, NEEDS_BPF) \
     /* A struct host_counters. It takes a few milliseconds, once in a run. */ \
     REQUEST(PROBE_HOST_COUNTERS, handle_probe_host_counters, 0, NEEDS_PERF) \
     /* tid; index: one of the plan's host events; value: 1 to count both modes as one. The descriptors for each */ \
@@ -145,6 +152,18 @@ struct surveyed_thread {
      * own vcpu_id, which on x86 is an APIC id and may have gaps.
      */
     uint32_t vcpu;
+};
+
+/* KVM names a VM's folder after the thread that created it, and its descriptor. */
+struct halt_polling {
+    uint32_t tid, fd;
+    uint64_t poll_ns;
+};
+
+/* The share's name is untrusted. A CPU that was idle is a SHARE_KERNEL without a name. */
+struct vcpu_wait {
+    uint32_t vmm;
+    struct share share;
 };
 
 /* The KVM tracepoints that can be sampled, from every process, into a ring buffer on each CPU. */

@@ -14,6 +14,7 @@ enum statement {
     INSERT_IDENTITY,
     INSERT_VM,
     INSERT_TARGET,
+    INSERT_SHARE,
     STATEMENT_COUNT,
 };
 
@@ -22,6 +23,8 @@ static const char insert_word[] = "INSERT INTO word (text) VALUES (?)";
 static const char insert_identity[] =
     "INSERT INTO identity (name, vm_id, uuid, exe, pid, vcpus, aliases)"
     " VALUES (?, ?, nullif(?, ''), nullif(?, ''), nullif(?, 0), nullif(?, 0), ?)";
+static const char insert_share[] =
+    "INSERT INTO share_row VALUES (:vm_row, :target, :reason, :kind, :id, :name, :amount)";
 /* Both are completed with the figures, which take the parameters after these. */
 static const char insert_vm[] = "INSERT INTO vm_row (sample, identity, span_ns, agent, vpmu, vpmu_reason, "
                                 "exits, exits_lost, event_names, counts, state, reasons%s)"
@@ -43,8 +46,8 @@ struct interval_rows {
 
 static sqlite3_stmt *prepare(sqlite3 *database, enum statement which, struct error *error)
 {
-    static const char *const sql[STATEMENT_COUNT] = {find_word, insert_word, insert_identity, insert_vm,
-                                                     insert_target};
+    static const char *const sql[STATEMENT_COUNT] = {find_word, insert_word,   insert_identity,
+                                                     insert_vm, insert_target, insert_share};
     char columns[FIGURE_COUNT * 64] = "", parameters[FIGURE_COUNT * 4] = "";
     FIGURES_EACH(figure, SHOWN_IN_DATA, which == INSERT_TARGET) {
         TEXT_APPEND(columns, ", %s", figure_shown_name(figure));
@@ -196,6 +199,23 @@ static json_t *count_json(struct interval_rows *rows, const struct count *count)
                      (int)(count->coverage * 1e6 + 0.5));
 }
 
+/* `target` and `reason` may be NULL. */
+static void add_shares(struct interval_rows *rows, uint64_t vm_row, const char *target, const char *reason,
+                       const share_vec *shares)
+{
+    sqlite3_stmt *row = rows->statements[INSERT_SHARE];
+    VEC_EACH(share, shares) {
+        bind_number(row, ":vm_row", vm_row);
+        bind_number(row, ":target", word_id(rows, target));
+        bind_number(row, ":reason", word_id(rows, reason));
+        bind_number(row, ":kind", word_id(rows, share_kind_name(share->kind)));
+        sqlite3_bind_int64(row, sqlite3_bind_parameter_index(row, ":id"), (int64_t)share->id);
+        bind_number(row, ":name", word_id(rows, share->name[0] ? share->name : NULL));
+        bind_number(row, ":amount", share->amount);
+        insert(rows, row);
+    }
+}
+
 static void add_target(struct interval_rows *rows, uint64_t vm_row, const struct target_snapshot *target)
 {
     sqlite3_stmt *row = rows->statements[INSERT_TARGET];
@@ -214,6 +234,7 @@ static void add_target(struct interval_rows *rows, uint64_t vm_row, const struct
     }
     bind_events(rows, row, names, counts);
     insert(rows, row);
+    add_shares(rows, vm_row, target->name, NULL, &target->waited_for);
 }
 
 static void bind_host(struct interval_rows *rows, sqlite3_stmt *row, const struct host_snapshot *host)
@@ -257,6 +278,9 @@ static void add_vm(struct interval_rows *rows, int64_t sample_id, const struct v
     uint64_t vm_row = insert(rows, row);
     VEC_EACH(target, &vm->targets)
         add_target(rows, vm_row, target);
+    add_shares(rows, vm_row, NULL, NULL, &vm->host.waited_for);
+    VEC_EACH(reason, &vm->exits.reasons)
+        add_shares(rows, vm_row, NULL, reason->name, &reason->details);
 }
 
 int interval_rows_add(struct interval_rows *rows, int64_t sample_id, const struct sample *sample,

@@ -175,3 +175,12 @@ void replay_describe_span(const struct replay *replay, char *text, size_t size)
                 text_duration(replay->last.elapsed_ns - replay->first.elapsed_ns, length),
                 text_thousands((uint64_t)intervals, count), intervals == 1 ? "" : "s");
 }
+
+int replay_check_span(const struct replay *replay, struct error *error)
+{
+    const struct moment *from = &replay->from, *to = &replay->to;
+    if (from->given && to->given && from->is_offset == to->is_offset && from->ns >= to->ns)
+        return error_set(error,
+                         "--from must be before --to; a +DURATION counts from the recording's start in both");
+    return 0;
+}

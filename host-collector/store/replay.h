@@ -41,3 +41,6 @@ int replay_run(const struct replay *replay, struct replay_hook hook, struct snap
 
 /* "2026-12-25T09:00:00.000Z to 2026-12-25T09:01:00.000Z (60.0 s, 60 intervals)". */
 void replay_describe_span(const struct replay *replay, char *text, size_t size);
+
+/* Fails, as wrong usage, if --from is plainly not before --to. */
+int replay_check_span(const struct replay *replay, struct error *error);

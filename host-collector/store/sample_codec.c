@@ -166,18 +166,18 @@ static uint64_t code_histogram(struct sample_codec *codec, uint64_t *kept, const
 
 static void release_reason(void *item)
 {
-    struct exit_reason *reason = item;
-    free(reason->histogram);
-    reason->histogram = NULL;
+    exit_reason_deinit(item);
 }
 
 static void code_reason(struct sample_codec *codec, struct exit_reason *kept, const struct exit_reason *given)
 {
     CODE_TEXT(name);
-    if (!coder_bounded(&codec->coder, kept->histogram != NULL, given->histogram != NULL, 1))
-        release_reason(kept);
-    else if (!kept->histogram && claim(codec, EXIT_BUCKETS * sizeof *kept->histogram))
+    if (!coder_bounded(&codec->coder, kept->histogram != NULL, given->histogram != NULL, 1)) {
+        free(kept->histogram);
+        kept->histogram = NULL;
+    } else if (!kept->histogram && claim(codec, EXIT_BUCKETS * sizeof *kept->histogram)) {
         kept->histogram = memory_allocate(EXIT_BUCKETS, sizeof *kept->histogram);
+    }
     bool timed = kept->histogram && given->histogram;
     uint64_t timed_exits = timed ? code_histogram(codec, kept->histogram, given->histogram) : 0;
     CODE_QUANTITY(count, timed_exits);
@@ -248,6 +248,7 @@ static void release_vm(void *item)
     guest_reading_deinit(&vm->guest);
     VEC_FREE(&vm->host.events);
     VEC_FREE(&vm->host.by_vcpu);
+    VEC_FREE(&vm->host.waited_for);
     exits_deinit(&vm->exits);
 }
 

@@ -96,6 +96,27 @@ static void code_target_waits(struct sample_codec *codec, struct kept_vm *vm, co
                     &given->guest->targets.items[i].waited_for);
 }
 
+static void code_host_waits(struct sample_codec *codec, struct kept_vm *vm, const struct vm_sample *sample)
+{
+    struct host_reading *kept = &vm->host;
+    const struct host_reading *given = sample->host;
+    if (!given)
+        return;
+    CODE_UP_TO(attributes_steal, 1);
+    code_shares(codec, &kept->waited_for, &given->waited_for);
+}
+
+static void code_exit_details(struct sample_codec *codec, struct kept_vm *vm, const struct vm_sample *sample)
+{
+    struct exits *kept = &vm->exits;
+    const struct exits *given = sample->exits;
+    if (!given)
+        return;
+    CODE_UP_TO(detailed, 1);
+    for (size_t i = 0; i < kept->reasons.count; i++)
+        code_shares(codec, &kept->reasons.items[i].details, &given->reasons.items[i].details);
+}
+
 /* A NULL name ends it. */
 static const struct section sections[] = {
     {"vm.state", code_vm_state, NULL},
@@ -105,6 +126,8 @@ static const struct section sections[] = {
     {"target.method", code_methods, NULL},
     {"target.by_thread", code_threads, NULL},
     {"target.waited_for", code_target_waits, NULL},
+    {"host.waited_for", code_host_waits, NULL},
+    {"exits.details", code_exit_details, NULL},
     {0},
 };
 

@@ -126,7 +126,8 @@ def measure() -> Iterator[Figure]:
             yield Figure(f"agent CPU in 10 s, 1,024 threads, {waking * THREADS:,} waking", ours.cpu_ms, "ms",
                          "perf stat", perf.cpu_ms, at_most=0.15)
             yield Figure("  and in its BPF programs", ours.bpf_ms, "ms")
-        yield Figure("agent peak RSS and BPF maps, 1,024 threads", ours.peak_mb, "MB", "perf stat", perf.peak_mb,
+        yield Figure("agent peak RSS and BPF maps, 1,024 threads", ours.peak_mb, "MB", "perf stat",
+                     perf.peak_mb,
                      at_most=0.3)
         few, many = (compare(folder, processes, processes, with_perf=False)[0] for processes in (6, 60))
         yield Figure("agent CPU in 10 s, 960 threads", many.cpu_ms, "ms", "96 threads", few.cpu_ms,

@@ -27,7 +27,8 @@ def measure() -> Iterator[Figure]:
         service = guest.start(f"service requests {COUNT} --wait", ready="ready")
         others = guest.start(f"switches {COUNT} --wait", ready="ready")
         alone = instructions_each(service, nullcontext())
-        by_perf = instructions_each(service, Measurement(guest, f"perf stat -e {EVENTS} -p {service.pid}")) - alone
+        by_perf = instructions_each(service,
+                                    Measurement(guest, f"perf stat -e {EVENTS} -p {service.pid}")) - alone
 
         def figure(name: str, added: float, goal: float | None) -> Figure:
             return Figure(name, added, "instructions", "perf stat", by_perf, at_most=goal)
@@ -42,4 +43,5 @@ def measure() -> Iterator[Figure]:
         yield figure("added to a switch between unwatched processes and back",
                      instructions_each(others, watcher()) - instructions_each(others, nullcontext()), 0.06)
         guest.start_agent(counting="per-task")
-        yield figure("added to a request, per-task counting", instructions_each(service, watcher()) - alone, None)
+        yield figure("added to a request, per-task counting", instructions_each(service, watcher()) - alone,
+                     None)

@@ -140,5 +140,6 @@ class NeverProbes(FakeAgent):
 def test_wait_is_a_limit_even_while_a_probe_is_unanswered(vmperf, socket_folder):
     """Without --wait the agent has 20 s to answer."""
     with NeverProbes(socket_folder / "slow") as agent:
-        result = vmperf("check", "--agent", agent.address, "--wait", "100ms", "--json", check=False, timeout=10)
+        result = vmperf("check", "--agent", agent.address, "--wait", "100ms", "--json", check=False,
+                        timeout=10)
     assert (result.status, result.json()["reason"]) == (15, "agent-lost")

@@ -63,7 +63,8 @@ def test_every_command_and_flag_is_completed(program, flags):
 
 
 def test_values_are_completed_only_where_they_are_known(vmperf_path):
-    assert complete(vmperf_path, "stat", "--exits", "") == {"off", "count", "time"}
-    assert complete(vmperf_path, "stat", "--json", "--per-") == {"--per-process", "--per-thread", "--per-vcpu"}
+    assert complete(vmperf_path, "stat", "--exits", "") == {"off", "count", "time", "detail"}
+    assert complete(vmperf_path, "stat", "--json", "--per-") == {"--per-process", "--per-thread",
+                                                                 "--per-vcpu"}
     assert complete(vmperf_path, "stat", "-o", "") == set()
     assert complete(vmperf_path, "stat", "--", "ls", "-") == set()

@@ -17,8 +17,10 @@ def write(request, vmperf_path, agent_path, workloads):
     def write_to(path, **options):
         command = {
             "stat": [vmperf_path, "stat", "--local", "-e", "task-clock", "-o", path, "--", "true"],
-            "record": [vmperf_path, "record", "--local", "-e", "task-clock", "--force", "-o", path, "--", "true"],
-            "profile": [vmperf_path, "profile", "--local", "-F", "999", "-o", path, "--", workloads / "loop", "300000000"],
+            "record": [vmperf_path, "record", "--local", "-e", "task-clock", "--force", "-o", path, "--",
+                       "true"],
+            "profile": [vmperf_path, "profile", "--local", "-F", "999", "-o", path, "--", workloads / "loop",
+                        "300000000"],
             "report": [vmperf_path, "report", RECORDING, "--html", path],
             "check": [vmperf_path, "check", "--require", "task-clock", "--local", "--save-facts", path],
             "agent check": [agent_path, "check", "--require", "task-clock", "--save-facts", path],
@@ -69,7 +71,8 @@ def test_standard_output_is_written_in_place_even_if_it_is_a_file(vmperf_path, t
 def test_a_killed_command_leaves_no_draft_and_the_old_file(start, vmperf_path, tmp_path):
     path = tmp_path / "facts"
     path.write_text("old")
-    check = start(vmperf_path, "check", "--agent", f"unix:{tmp_path}/none", "--wait", "1m", "--save-facts", path)
+    check = start(vmperf_path, "check", "--agent", f"unix:{tmp_path}/none", "--wait", "1m", "--save-facts",
+                  path)
     check.wait_for_line("waiting for", "stderr")
     check.stop(9)  # it waits for stderr to close, which the broker holds too
     assert os.listdir(tmp_path) == ["facts"] and path.read_text() == "old"

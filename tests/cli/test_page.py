@@ -32,18 +32,32 @@ def lines_of(browser, column):
     return each(browser, f"#vm0 [data-column={column}] .line", "one.getAttribute('d')")
 
 
-def tip_at(browser, share):
-    """The rows that show when the pointer is at this share of the first VM's time axis."""
-    box = each(browser, "#vm0 .plot", "one.getBoundingClientRect().toJSON()")[0]
-    browser.hover(box["left"] + share * box["width"], box["top"] + 2)
+def place_in(browser, selector, share=0.5):
+    """Scrolls to the first such element, and returns a point at this share of its width."""
+    browser.evaluate(f"document.querySelector('{selector}').scrollIntoView({{block: 'center'}})")
+    box = each(browser, selector, "one.getBoundingClientRect().toJSON()")[0]
+    return box["left"] + share * box["width"], box["top"] + box["height"] / 2
+
+
+def tip(browser):
     rows = each(browser, "#tip:not([hidden]) tr", "[...one.cells].map(cell => cell.textContent)")
     return {name: values for name, *values in rows}
 
 
-def test_findings_come_first_then_charts_with_gaps_and_values_on_hover(vmperf, browser, page_of):
+def tip_at(browser, share):
+    """The rows that show when the pointer is at this share of the first VM's time axis."""
+    browser.hover(*place_in(browser, "#vm0 .plot", share))
+    return tip(browser)
+
+
+def steps_shown(browser):
+    return lines_of(browser, "steal")[0].count("H")
+
+
+def test_causes_come_first_then_charts_with_gaps_and_values_on_hover(vmperf, browser, page_of):
     page = page_of(seconds=10, gap_from=4, gap_to=7, steal=0.3, multiplexed=1)
     browser.open(page)
-    assert each(browser, "section > h2") == ["Findings", "web1", "web2"]
+    assert each(browser, "section > h2") == ["Causes", "Findings", "web1", "web2"]
     assert "host-contention" in each(browser, "#findings code")
     assert each(browser, "#vm0 [data-column]", "one.dataset.column") == [
         "cpus", "ipc", "vcpu_cpus", "steal", "exit_rate"]
@@ -62,13 +76,52 @@ def test_findings_come_first_then_charts_with_gaps_and_values_on_hover(vmperf, b
     assert browser.requests() == [page.as_uri()] and not browser.errors()
 
 
+@pytest.mark.parametrize("phone", [False, True])
+def test_picking_zooming_and_reading_by_mouse_or_touch(page_of, phone):
+    with Browser(390 if phone else 1280, 800, phone) as browser:
+        press, drag = (browser.tap, browser.swipe) if phone else (browser.click, browser.drag)
+        browser.open(page_of(seconds=20, queued=1.5, steal=0.3, neighbour=1))
+        assert browser.evaluate("document.documentElement.scrollWidth") <= (390 if phone else 1280)
+        assert "behind updatedb" in each(browser, "#causes p")[0]
+        assert each(browser, "#vm0 .stack .legend span")[:3] == ["running", "stolen by the host",
+                                                                 "queued in the guest"]
+
+        press(*place_in(browser, "#vm0 tr[data-target] th"))
+        press(*place_in(browser, "#vm0 .plot"))
+        assert each(browser, "#vm0 tr[data-target]", "one.ariaSelected") == ["true", "false", "false"]
+        assert "postgres" not in tip(browser)
+        assert float(tip(browser)["queued in the guest"][0]) == pytest.approx(1.5, abs=0.02)
+
+        x, y = place_in(browser, "#vm0 .plot", 0.26)
+        drag(x, place_in(browser, "#vm0 .plot", 0.74)[0], y)
+        assert steps_shown(browser) == 10
+        assert each(browser, "#vm0 .stack", "one.classList.contains('muted')") == [False, True, True]
+        press(*place_in(browser, "#vm0 .reset"))
+        assert steps_shown(browser) == 20 and not browser.errors()
+
+
+def test_picking_zooming_and_reading_by_keyboard(browser, page_of):
+    browser.open(page_of(seconds=20, spike_at=2))
+    browser.evaluate("document.querySelectorAll('#vm0 tr[data-target]')[1].focus()")
+    browser.press("Enter")
+    browser.evaluate("document.querySelector('#vm0 .charts').focus()")
+    browser.press("Home")
+    browser.press("ArrowRight")
+    assert tip(browser)["Steal"] == ["90%"] and "postgres" in tip(browser) and "nginx" not in tip(browser)
+    browser.press("+")
+    assert steps_shown(browser) == 10
+    browser.press("Escape")
+    assert steps_shown(browser) == 20
+
+
 def test_guest_text_stays_text_and_the_unmeasured_is_not_drawn(browser, page_of):
     browser.open(page_of(hostile=1, no_vpmu=1, no_host=1))
     name = HOSTILE_NAME + "0"
     assert each(browser, "#vm0 h2")[0] == each(browser, "#vm0 tbody th")[0] == name
     assert tip_at(browser, 0.5)[name][1] == "-"
     assert not each(browser, "img") and not browser.errors()
-    assert [heading.endswith("not measured") for heading in each(browser, "#vm0 h3")] == [False] + 4 * [True]
+    assert [heading.endswith("not measured") for heading in each(browser, "#vm0 [data-column] h3")] == (
+        [False] + 4 * [True])
     assert not lines_of(browser, "ipc")
 
 

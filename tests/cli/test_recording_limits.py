@@ -19,7 +19,7 @@ RELEASED = REPOSITORY / "tests/fixtures/recordings/quiet.vmperf"
 
 
 def measure_memory(*arguments):
-    """Runs the optimised vmperf, whose memory is its own and not a sanitizer's. Gives status, stderr and MB."""
+    """Runs the optimised vmperf, whose memory is not a sanitizer's. Gives status, stderr and MB."""
     with subprocess.Popen(["/usr/bin/time", "-qf", "%M", OPTIMISED / "bin/vmperf", *arguments], text=True,
                           stdout=subprocess.DEVNULL, stderr=subprocess.PIPE) as process:
         *messages, kilobytes = process.stderr.readlines()
@@ -29,7 +29,8 @@ def measure_memory(*arguments):
 def stream(numbers):
     """As host-collector/store/coder.h describes it."""
     runs = ((is_zero, list(run)) for is_zero, run in itertools.groupby(numbers, lambda number: number == 0))
-    return b"".join(b"\0" + varint(len(run) - 1) if is_zero else b"".join(map(varint, run)) for is_zero, run in runs)
+    return b"".join(b"\0" + varint(len(run) - 1) if is_zero else b"".join(map(varint, run)) for is_zero,
+                    run in runs)
 
 
 def rise(number):
@@ -107,7 +108,8 @@ class EverNewNames(FakeAgent):
 def test_diff_takes_bounded_memory_however_many_names_a_guest_makes_up(start, socket_folder, tmp_path):
     path = tmp_path / "names"
     with EverNewNames(socket_folder / "agent") as agent:
-        recorder = start(OPTIMISED / "bin/vmperf", "record", "--agent", agent.address, "--top", 64, "-e", "task-clock",
+        recorder = start(OPTIMISED / "bin/vmperf", "record", "--agent", agent.address, "--top", 64, "-e",
+                         "task-clock",
                          "-I", 10, "-d", 5, "-o", path)
         assert recorder.wait().status == 0
     status, _, megabytes = measure_memory("diff", path, path)

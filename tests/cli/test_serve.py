@@ -22,7 +22,8 @@ CPU = "vmperf_target_cpu_seconds_total"
 
 def dashboard_queries():
     dashboard = json.loads((METRICS / "dashboard.json").read_text())
-    panels = {panel["title"]: panel["targets"][0]["expr"] for panel in dashboard["panels"]}
+    panels = {panel["title"]: " or ".join(query["expr"] for query in panel["targets"])
+              for panel in dashboard["panels"]}
     return panels, [variable["query"] for variable in dashboard["templating"]["list"]]
 
 

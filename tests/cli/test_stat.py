@@ -17,7 +17,7 @@ from fake_agent import FakeAgent, count_pb2, counter
 from programs import TIMEOUT
 
 SECOND = 1_000_000_000
-TIMES = ("running_ns", "stolen_ns", "queued_ns", "throttled_ns", "io_wait_ns", "unsampled_ns")
+TIMES = ("running_ns", "stolen_ns", "queued_ns", "throttled_ns", "io_wait_ns")
 
 
 class Known(FakeAgent):
@@ -80,7 +80,7 @@ def test_json_has_the_agreed_shape(known):
                 "page-faults": {"value": 0, "status": "counted", "coverage": 1.0},
             },
             "derived": {"ipc": {"value": 2.5, "status": "scaled", "coverage": 0.4}},
-            "method": "per-task", "waited_for": None, "time": dict.fromkeys(TIMES),
+            "method": None, "waited_for": None, "time": dict.fromkeys(TIMES), "unsampled_ns": None,
         }],
         "overhead": {"busy_ns": None, "guest_ns": None, "exits": None},
         "host": None,
@@ -110,7 +110,8 @@ def test_csv_has_one_number_a_row_and_nothing_for_null(known):
         "instructions": ("2500000000", "count", "scaled", "0.4"),
         "branches": ("", "count", "not-counted", "0"),
         "cache-misses": ("", "count", "not-supported", "0"), "page-faults": ("0", "count", "counted", "1"),
-        "ipc": ("2.5", "ratio", "scaled", "0.4"), **dict.fromkeys(TIMES, ("", "ns", "", "")),
+        "ipc": ("2.5", "ratio", "scaled", "0.4"),
+        **dict.fromkeys((*TIMES, "unsampled_ns"), ("", "ns", "", "")),
     }
 
 
@@ -203,7 +204,8 @@ class WideNames(FakeAgent):
 
 def test_columns_line_up_whatever_a_name_is_written_in(vmperf, socket_folder):
     with WideNames(socket_folder / "wide") as agent:
-        text = vmperf("stat", "--agent", agent.address, "-n", "x", "--per-process", "-e", "page-faults", "-d", "0.1",
+        text = vmperf("stat", "--agent", agent.address, "-n", "x", "--per-process", "-e", "page-faults", "-d",
+                      "0.1",
                       env={**os.environ, "LC_ALL": "C"}).stdout
     rows = [line for line in text.splitlines() if re.match(r" +[1-4]  \S", line)]
     narrowed = [row.replace("数据库", "------").replace("\u0301", "") for row in rows]

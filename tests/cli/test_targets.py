@@ -375,6 +375,8 @@ def test_an_agent_that_was_stopped_counts_nothing_twice(measure, start, agent, f
     """Its notices overflow, so that it must find its way back from /proc."""
     parent = start(faults, "worker", FAULTS, "--wait", ready="ready")
     forker = start(faults, "threads", 200, "--wait", ready="ready")
+    # It has to finish before the collector gives up on the stopped agent.
+    os.setpriority(os.PRIO_PROCESS, forker.pid, -20)
     with measure("-n", faults.name) as stat:
         agent.signal(signal.SIGSTOP)
         for _ in range(40):
@@ -396,7 +398,8 @@ def test_a_thousand_short_processes_are_counted_whole(measure, start, copy_of):
                               "echo done; read line")
     (alone,) = run("perf", "stat", "-x,", "-r", 20, "-e", "page-faults", program, "self", 100).stderr.split()
     selectors = [("-n", program.name), ("-n", f"{program.name[:9]}*-name"), ("--match", f"^{program} self")]
-    with measure(*(word for index, selector in enumerate(selectors) for word in (*selector, "--as", index))) as stat:
+    with measure(*(word for index, selector in enumerate(selectors)
+                   for word in (*selector, "--as", index))) as stat:
         shell.write("\n")
         shell.wait_for_line("done")
     for index in range(len(selectors)):
@@ -435,7 +438,8 @@ def test_one_hot_thread_among_sixteen_is_plain_to_see(measure, start, copy_of, v
     wait_until(lambda: [(task / "comm").read_text() for task in tasks.iterdir()].count("cool\n") == 15
                and any((task / "comm").read_text() == "hot\n" for task in tasks.iterdir()))
     (hot,) = (int(task.name) for task in tasks.iterdir() if (task / "comm").read_text() == "hot\n")
-    with measure("-p", service.pid, "--as", "whole", "-t", hot, "--as", "hot", "-t", service.pid, "--as", "main",
+    with measure("-p", service.pid, "--as", "whole", "-t", hot, "--as", "hot", "-t", service.pid, "--as",
+                 "main",
                  "-p", hot, "--as", "typed as a pid", "--per-thread") as stat:
         stat.program.wait_for_json(lambda _: len(stat.program.json_lines()) > 10)
     whole = stat.target("whole")
@@ -480,13 +484,15 @@ def test_a_process_is_found_by_the_names_that_ps_shows(measure, start, faults):
 
 
 def test_counters_are_shared_inside_a_pid_namespace(vmperf_path, faults):
-    result = run("env", "VMPERF_COUNTING=shared", "unshare", "--pid", "--fork", "--mount-proc", vmperf_path, "stat",
+    result = run("env", "VMPERF_COUNTING=shared", "unshare", "--pid", "--fork", "--mount-proc", vmperf_path,
+                 "stat",
                  "--local", "--json", "-e", "page-faults", "-n", faults.name, "--", faults, "self", FAULTS)
     assert_about(faults_of(json.loads(result.stdout.splitlines()[-1])["targets"][0]), FAULTS)
 
 
-@pytest.mark.parametrize("wanted, says", [("shared", "cgroup-switches cannot be counted with shared counters"),
-                                          ("fast", 'must be shared or per-task, not "fast"')])
+@pytest.mark.parametrize("wanted, says", [
+    ("shared", "cgroup-switches cannot be counted with shared counters"),
+    ("fast", 'must be shared or per-task, not "fast"')])
 def test_a_method_that_cannot_be_used_is_refused(vmperf_path, wanted, says):
     command = [vmperf_path, "stat", "--local", "--json", "-e", "cgroup-switches", "--", "true"]
     result = run("env", f"VMPERF_COUNTING={wanted}", *command, check=False)

@@ -39,7 +39,7 @@ import pytest
     (["stat", "--unit", "system.slice/web"], "--cgroup takes a path"),
     (["stat", "--cgroup", "../../etc"], '".."'),
     (["stat", "--top", "0"], "from 1 to"),
-    (["stat", "--exits", "all"], "off, count or time"),
+    (["stat", "--exits", "all"], "off, count, time or detail"),
     (["stat", "--exits", "off", "--attribute-exits"], "--exits is off"),
     (["stat", "--agent", "a=unix:/a", "--agent", "b=unix:/b", "-p", "1"], "exactly one guest"),
     (["list", "--csv"], "unknown option --csv"),

@@ -5,6 +5,7 @@
 #include "driver.h"
 #include "stacks/paging.h"
 #include "verdicts.h"
+#include "wire/devices_codec.h"
 #include "wire/events_codec.h"
 #include "wire/facts_codec.h"
 #include "wire/profile_codec.h"
@@ -217,8 +218,29 @@ static void seed_event_list(struct seeds *seeds)
     seeds_take(seeds, &bytes);
 }
 
+static void run_devices(struct wire_bytes input)
+{
+    device_range_vec ranges = {0};
+    devices_decode(input, &ranges, NULL);
+    VEC_EACH(range, &ranges)
+        fuzz_assert_inert(range->name);
+    VEC_FREE(&ranges);
+}
+
+static void seed_devices(struct seeds *seeds)
+{
+    struct device_range range = {SHARE_PORT, 0x3f8, 0x3ff, "serial"};
+    byte_vec bytes = {0};
+    devices_encode(&(device_range_vec){&range, 1, 1}, &bytes);
+    seeds_take(seeds, &bytes);
+}
+
 const struct fuzz_parser fuzz_parsers[] = {
-    {run_small_messages, seed_small_messages}, {run_facts, seed_facts},
-    {run_event_list, seed_event_list},         {run_pages, seed_pages},
-    {run_timelines, seed_timelines},           {0},
+    {run_small_messages, seed_small_messages},
+    {run_facts, seed_facts},
+    {run_event_list, seed_event_list},
+    {run_pages, seed_pages},
+    {run_timelines, seed_timelines},
+    {run_devices, seed_devices},
+    {0},
 };

@@ -187,7 +187,8 @@ def test_known_instructions_are_exact_under_thread_churn_across_cpus(arm64, meth
     """Each collector's targets overlap, and so do the two collectors."""
     guest = counting(arm64, method, "smp")
     service = guest.start(f"service churn {2 * LOOP} --wait", ready="ready")
-    flags = f"--vm smp -n service -p {service.pid} --as pid -e instructions:u --overhead none --host-events none"
+    flags = (f"--vm smp -n service -p {service.pid} --as pid -e instructions:u --overhead none "
+             "--host-events none")
     with arm64.measure(flags) as first, arm64.measure(flags) as second:
         service.trigger()
     for target in [*first.total("smp")["targets"], *second.total("smp")["targets"]]:
@@ -201,8 +202,10 @@ def test_a_unit_takes_its_template_instances_and_globs(arm64, method):
     units = [f"system.slice/system-db.slice/db@{name}.service" for name in ("15-main", "16-test")]
     for unit in units:
         make_cgroup(guest, unit)
-    services = [guest.start(inside(unit, f"exec faults self {FAULTS} --wait"), ready="ready") for unit in units]
-    with arm64.measure("--vm web1 --unit db --unit 'db@15*' --as one --cgroup '/system.slice/*/db@*' --as glob "
+    services = [guest.start(inside(unit, f"exec faults self {FAULTS} --wait"), ready="ready")
+                for unit in units]
+    with arm64.measure("--vm web1 --unit db --unit 'db@15*' --as one "
+                       "--cgroup '/system.slice/*/db@*' --as glob "
                        "--unit dbb -e page-faults") as stat:
         for service in services:
             service.trigger()

@@ -60,7 +60,8 @@ def test_our_own_exits_are_reported_and_not_held_against_the_guest(arm64, method
         return arm64.host.run(command).json_lines()[-1]
 
     without, total = measure("task-clock"), measure("cycles,instructions")
-    with_ours, alone = (run["exits"]["reasons"].get("sys64", {"count": 0})["count"] for run in (total, without))
+    with_ours, alone = (run["exits"]["reasons"].get("sys64", {"count": 0})["count"]
+                        for run in (total, without))
     caused = with_ours - alone
 
     assert without["overhead"]["exits"] == 0
@@ -124,7 +125,8 @@ def test_a_pause_and_cpu_hotplug_give_no_spike(arm64):
         arm64.host.run("sleep 0.5")
         guest.resume()
         guest.run(f"echo 0 >{online}; echo 1 >{online}; sleep 0.2; taskset -p 2 {loop.pid}; sleep 0.5")
-    read = [record["targets"][0] for record in stat.records("interval", "smp") if record["targets"][0]["seconds"]]
+    read = [record["targets"][0] for record in stat.records("interval", "smp")
+            if record["targets"][0]["seconds"]]
     # An instruction takes a nanosecond here.
     for target in read:
         assert (target["events"]["instructions:u"]["value"] or 0) <= 1.1e9 * target["seconds"] + 10e6
@@ -136,9 +138,9 @@ def test_a_pause_and_cpu_hotplug_give_no_spike(arm64):
 def test_events_that_threads_inherit_cannot_exhaust_the_guests_memory(arm64, method):
     guest = arm64.guest()
     guest.start_agent(counting=method)
-    events = ",".join(f"{name}{modes}" for modes in ("", ":u", ":k", ":uk", ":I", ":uI", ":kI", ":ukI") for name in (
-        "page-faults", "minor-faults", "major-faults", "cs", "migrations", "alignment-faults", "emulation-faults",
-        "cpu-clock"))
+    names = "page-faults minor-faults major-faults cs migrations alignment-faults emulation-faults cpu-clock"
+    events = ",".join(f"{name}{modes}" for modes in ("", ":u", ":k", ":uk", ":I", ":uI", ":kI", ":ukI")
+                      for name in names.split())
     shell = guest.start("echo ready; until [ -e /tmp/go ]; do sleep 0.1; done; crowd 1 400 0", ready="ready")
     guest.run_afterwards("rm /tmp/go")
 

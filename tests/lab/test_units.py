@@ -104,7 +104,8 @@ def test_the_broker_works_without_sys_admin_even_if_tracefs_is_not_mounted(arm64
     arm64.host.run_afterwards(f"sysctl -w kernel.perf_event_paranoid={before}")
     arm64.host.run("sysctl -w kernel.perf_event_paranoid=2; "
                    "umount /sys/kernel/tracing; umount /sys/kernel/debug/tracing; umount /sys/kernel/debug")
-    arm64.host.run_afterwards("mount -t tracefs none /sys/kernel/tracing; mount -t debugfs none /sys/kernel/debug")
+    arm64.host.run_afterwards(
+        "mount -t tracefs none /sys/kernel/tracing; mount -t debugfs none /sys/kernel/debug")
     command = f"VMPERF_EXITS_SOURCE={source} exec vmperf stat --json --vm web1 -a --attribute-exits"
     with Measurement(arm64.host, command) as stat:
         held = [capabilities(arm64.host, pid) for pid in arm64.host.run("pidof vmperf").stdout.split()]

@@ -76,6 +76,15 @@ class Browser:
         self.call("Input.dispatchTouchEvent", type="touchStart", touchPoints=[{"x": x, "y": y}])
         self.call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
 
+    def drag(self, x: float, to_x: float, y: float) -> None:
+        for kind, at in (("mousePressed", x), ("mouseMoved", to_x), ("mouseReleased", to_x)):
+            self.call("Input.dispatchMouseEvent", type=kind, x=at, y=y, button="left", clickCount=1)
+
+    def swipe(self, x: float, to_x: float, y: float) -> None:
+        for kind, at in (("touchStart", x), ("touchMove", (x + to_x) / 2), ("touchMove", to_x)):
+            self.call("Input.dispatchTouchEvent", type=kind, touchPoints=[{"x": at, "y": y}])
+        self.call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
+
     def hover(self, x: float, y: float) -> None:
         self.call("Input.dispatchMouseEvent", type="mouseMoved", x=x, y=y)
 

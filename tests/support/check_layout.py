@@ -1,7 +1,7 @@
 """Checks the dependencies between the project's folders: `check_layout.py [ROOT]`.
 
-A folder may include only itself and what its CMakeLists.txt names in LINKS, and those dependencies must follow the
-layers below and have no cycle. The pure folders may not call anything that does I/O or reads a clock.
+A folder may include only itself and what its CMakeLists.txt names in LINKS, and those dependencies must
+follow the layers below and have no cycle. The pure folders may not do I/O or read a clock.
 """
 
 import graphlib
@@ -44,13 +44,15 @@ CLOCK_CALL = re.compile(r"\b(clock_monotonic_ns|clock_wall_ns|timeline_now_ns|ge
 def declared_links(folder: Path) -> set[str] | None:
     """None if the folder is not a library."""
     lists = folder / "CMakeLists.txt"
-    call = re.search(r"^vmperf_library\((?:LINKS)?([^)]*)\)", lists.read_text(), re.M) if lists.exists() else None
+    text = lists.read_text() if lists.exists() else ""
+    call = re.search(r"^vmperf_library\((?:LINKS)?([^)]*)\)", text, re.M)
     return set(call[1].split()) if call else None
 
 
 def dependency_of(header: str, is_system: bool) -> str | None:
     if is_system:
-        return next((f"system::{name}" for start, name in LIBRARIES.items() if header.startswith(start)), None)
+        return next((f"system::{name}" for start, name in LIBRARIES.items() if header.startswith(start)),
+                    None)
     return "proto" if header.endswith(".pb-c.h") else header.rpartition("/")[0] or None
 
 
@@ -70,7 +72,8 @@ def check_source(path: Path, name: str, links: set[str]) -> Iterator[str]:
 def check_link(top: str, name: str, link: str, top_of: dict[str, str]) -> Iterator[str]:
     layer, other = name.split("/")[0], link.split("/")[0]
     crosses_programs = top_of[link] not in (top, "common")
-    breaks_layers = top_of[link] == top == "host-collector" and other not in LAYERS.get(layer, set()) | {layer}
+    allowed = LAYERS.get(layer, set()) | {layer}
+    breaks_layers = top_of[link] == top == "host-collector" and other not in allowed
     if crosses_programs or breaks_layers or (layer in PURE and other not in PURE_DEPENDENCIES):
         yield f"{top}/{name} may not depend on {top_of[link]}/{link}"
 

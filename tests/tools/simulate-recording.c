@@ -43,6 +43,8 @@ static bool parse_setting(struct settings *settings, const char *argument)
         OF_HOST(ipc),
         OF_HOST(steal),
         OF_HOST(cpuid),
+        OF_HOST(queued),
+        OF_HOST(neighbour),
         OF_HOST(spike_at),
         OF_HOST(gap_from),
         OF_HOST(gap_to),

@@ -21,6 +21,8 @@ struct simulation_options {
     /* Of the first VM: factors on its first target's work and IPC, its steal, and further cpuid exits a
      * second. */
     double work, ipc, steal, cpuid;
+    double queued;           /* its first target waits for this many CPUs, behind updatedb */
+    double neighbour;        /* a flag: its steal is attributed, to the second VM */
     double spike_at;         /* in the interval that ends here, the first VM has 90% steal */
     double gap_from, gap_to; /* its agent is lost for these seconds */
     double no_host, no_vpmu; /* flags */
@@ -100,7 +102,8 @@ static inline void simulation_add_guest(const struct simulation *simulation, str
     event_specs_parse(&guest->events, WATCH_DEFAULT_EVENTS, NULL);
     for (size_t number = 0; number < (size_t)simulation->options.targets; number++) {
         struct target_reading *target = VEC_ADD(&guest->targets);
-        *target = (struct target_reading){.selector = number, .processes = 3, .threads = 9, .matched = true};
+        *target = (struct target_reading){
+            .selector = number, .processes = 3, .threads = 9, .matched = true, .method = COUNTING_SHARED};
         char usual[32];
         TEXT_FORMAT(usual, "worker%zu", number);
         simulation_name(simulation, target->name, sizeof target->name, number < 5 ? names[number] : usual,
@@ -133,7 +136,9 @@ static inline void simulation_add_vm(struct simulation *simulation, size_t numbe
     sample->vm.pid = 1001 + number;
     sample->vm.vcpus = 4;
     sample->host = &vm->host;
+    vm->host.attributes_steal = simulation->options.neighbour;
     sample->exits = &vm->exits;
+    figures_clear_named(SOURCE_HOST, &vm->host);
     vm->host.throttled_ns = vm->exits.clock_error_ns = UNMEASURED;
     *VEC_ADD(&vm->host.events) = (struct host_event_reading){.name = "cycles"};
     *VEC_ADD(&vm->host.events) = (struct host_event_reading){.name = "instructions"};
@@ -157,6 +162,7 @@ static inline void simulation_deinit(struct simulation *simulation)
     for (size_t number = 0; number < simulation->sample.vms.count; number++) {
         guest_reading_deinit(&simulation->vms[number].guest);
         VEC_FREE(&simulation->vms[number].host.events);
+        VEC_FREE(&simulation->vms[number].host.waited_for);
         exits_deinit(&simulation->vms[number].exits);
     }
     free(simulation->vms);
@@ -174,6 +180,19 @@ static inline void simulation_count(struct simulation *simulation, struct readin
     reading->running_ns += enabled_ns >> shared;
     reading->raw += value >> shared;
     reading->scaled += value;
+}
+
+/* It draws no random numbers. */
+static inline void simulation_split_time(const struct simulation *simulation, struct target_reading *target,
+                                         double cpu_ns, double queued)
+{
+    target->stolen_ns += (uint64_t)(cpu_ns * simulation_defaults.steal);
+    target->running_ns = target->cpu_ns - target->stolen_ns;
+    target->queued_ns += (uint64_t)(cpu_ns / 100 + queued * 1e9);
+    struct share rival = {SHARE_GUEST_PROCESS, 4242, .amount = (uint64_t)(queued * 1e9)};
+    simulation_name(simulation, rival.name, sizeof rival.name, "updatedb", 9);
+    if (queued > 0)
+        shares_add(&target->waited_for, &rival, SHARES_MAX);
 }
 
 /* Returns the CPU time of its targets. */
@@ -198,8 +217,11 @@ static inline double simulation_run_guest(struct simulation *simulation, struct 
                              event >= 3 && options->multiplexed);
         target->watched_ns += span_ns + random_below(&simulation->random, 20000);
         target->cpu_ns += (uint64_t)cpu_ns;
+        simulation_split_time(simulation, target, cpu_ns, special ? options->queued : 0);
         all_ns += cpu_ns;
     }
+    vm->guest.guest_busy_ns += (uint64_t)(all_ns + 5e7);
+    vm->guest.overhead_guest_ns += (uint64_t)(all_ns / 200);
     return all_ns;
 }
 
@@ -243,6 +265,11 @@ static inline void simulation_run_vm(struct simulation *simulation, struct simul
                        : options->steal * (1 + 0.05 * simulation_normal(simulation));
     vm->host.vcpu_run_ns += (uint64_t)run_ns;
     vm->host.vcpu_wait_ns += (uint64_t)(4 * steal * (double)span_ns);
+    if (options->neighbour && vm == simulation->vms) {
+        struct share holder = {SHARE_VM, 1002, .amount = (uint64_t)(4 * steal * (double)span_ns)};
+        TEXT_COPY(holder.name, simulation->sample.vms.items[1].vm.name);
+        shares_add(&vm->host.waited_for, &holder, SHARES_MAX);
+    }
     vm->host.vmm_run_ns += simulation_about(simulation, 2e7);
     for (size_t i = 0; i < vm->host.events.count; i++) {
         simulation_count(simulation, &vm->host.events.items[i].guest, guest_ns * (i ? 4.2 : 3), run_ns,

@@ -296,7 +296,8 @@ static void exits_are_the_spans_own(void **state)
     struct exits exits = {.total = 1000};
     rig->vm->exits = &exits;
     struct exit_reason *cpuid = VEC_ADD(&exits.reasons);
-    *cpuid = (struct exit_reason){"cpuid", 1000, 9000000, memory_allocate(EXIT_BUCKETS, sizeof(uint64_t))};
+    *cpuid = (struct exit_reason){"cpuid", 1000, 9000000,
+                                  .histogram = memory_allocate(EXIT_BUCKETS, sizeof(uint64_t))};
     cpuid->histogram[exit_bucket_of(9000)] = 1000;
     tick(rig);
     for (int round = 0; round < 2; round++) {
@@ -334,7 +335,7 @@ static void steal_is_not_shown_as_the_cost_of_exits(void **state)
     /* 1,000 interrupts of about 10 us. At some of them the vCPU lost its CPU, for half a second in all. */
     uint64_t histogram[EXIT_BUCKETS] = {0};
     histogram[exit_bucket_of(10000)] = 1000;
-    struct exit_reason interrupt = {"interrupt", 1000, 510 * NS_PER_MS, histogram};
+    struct exit_reason interrupt = {"interrupt", 1000, 510 * NS_PER_MS, .histogram = histogram};
     struct vm_snapshot vm = {.span_ns = NS_PER_SECOND,
                              .vm.vcpus = 1,
                              .has_host = true,
@@ -366,7 +367,8 @@ static void pauses_are_not_shown_as_the_cost_of_exits(void **state)
             histogram[exit_bucket_of(ns)]++;
             paused_ns += ns;
         }
-        struct exit_reason reason = {"interrupt", 5000 + pauses, 50 * NS_PER_MS + paused_ns, histogram};
+        struct exit_reason reason = {"interrupt", 5000 + pauses, 50 * NS_PER_MS + paused_ns,
+                                     .histogram = histogram};
         struct vm_snapshot vm = {.span_ns = NS_PER_SECOND + paused_ns,
                                  .vm.vcpus = 1,
                                  .has_host = true,

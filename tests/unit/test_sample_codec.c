@@ -150,6 +150,8 @@ static void any_host(struct random *random, struct host_reading *host)
     for (size_t i = 0; i < ARRAY_COUNT(times); i++)
         *times[i] = any_optional(random);
     any_named_figures(SOURCE_HOST, host);
+    if ((host->attributes_steal = random_below(&later, 2)))
+        any_shares(&later, &host->waited_for);
     SOME(2)
     {
         struct host_event_reading *event = VEC_ADD(&host->events);
@@ -190,6 +192,8 @@ static void any_exits(struct random *random, struct exits *exits)
     exits->attributed = random_chance(random, 0.5);
     exits->clock_error_ns = any_optional(random);
     any_reasons(random, &exits->reasons);
+    VEC_EACH(reason, &exits->reasons)
+        any_shares(&later, &reason->details);
     SOME(2)
     {
         struct vcpu_exits *vcpu = VEC_ADD(&exits->by_vcpu);
@@ -270,6 +274,7 @@ static void made_sample_deinit(struct made_sample *made)
         guest_reading_deinit(&made->guests[i]);
         VEC_FREE(&made->hosts[i].events);
         VEC_FREE(&made->hosts[i].by_vcpu);
+        VEC_FREE(&made->hosts[i].waited_for);
         exits_deinit(&made->exits[i]);
     }
     VEC_FREE(&made->sample.vms);
@@ -350,12 +355,15 @@ static void same_host(const struct host_reading *a, const struct host_reading *b
 {
     same_figures(SOURCE_HOST, a, b);
     SAME_LIST(events, same_host_event);
+    SAME(attributes_steal);
+    SAME_LIST(waited_for, same_share);
     SAME_LIST(by_vcpu, SAME_ITEM_BYTES);
 }
 
 static void same_reason(const struct exit_reason *a, const struct exit_reason *b)
 {
     SAME_TEXT(name), SAME(count), SAME(time_ns);
+    SAME_LIST(details, same_share);
     assert_int_equal(!a->histogram, !b->histogram);
     if (a->histogram)
         assert_memory_equal(a->histogram, b->histogram, EXIT_BUCKETS * sizeof *a->histogram);
@@ -416,7 +424,7 @@ static void the_model_has_no_field_that_is_not_stored(void **state)
         sizeof(struct vcpu_exits),
         sizeof(struct target_exits),
     };
-    const size_t stored[] = {40, 824, 64, 672, 104, 48, 168, 48, 280, 24, 120, 72, 16, 280};
+    const size_t stored[] = {40, 824, 64, 672, 104, 48, 168, 80, 280, 24, 120, 96, 16, 280};
     for (size_t i = 0; i < ARRAY_COUNT(sizes); i++)
         assert_int_equal(sizes[i], stored[i]);
 }

@@ -1,12 +1,14 @@
 /*
- * service HOW COUNT [--wait]: works as a service does, for COUNT units a round (see rounds.h). HOW is
- *   requests   as "server", serves requests of 30,000 instructions from a process named "client" on its
- *              CPU, sleeping between them, and prints "elapsed_ns N"
- *   waves      the same, but every fourth request is twenty times as long and spent in system calls, and
- * after every 500 the client pauses churn      executes COUNT instructions in 40 threads that come and go,
- * each moving from CPU to CPU hot        of 16 threads, the one named "hot" executes COUNT instructions and
- * each other a hundredth of that naps       sleeps 20 ms in each of 16 threads, between bursts of 100,000
- * instructions syncs      writes a block to the file or device in $SERVICE_FILE, past the page cache
+ * service HOW COUNT [--wait]: works as a service does, for COUNT units a round (see rounds.h). HOW is one of:
+ *
+ * - requests: as "server", serves requests of 30,000 instructions from a process named "client" on its CPU,
+ *   sleeping between them, and prints "elapsed_ns N".
+ * - waves: the same, but every fourth request is twenty times as long and spent in system calls, and after
+ *   every 500 the client pauses.
+ * - churn: executes COUNT instructions in 40 threads that come and go, each moving from CPU to CPU.
+ * - hot: of 16 threads, the one named "hot" executes COUNT instructions and each other a hundredth of that.
+ * - naps: sleeps 20 ms in each of 16 threads, between bursts of 100,000 instructions.
+ * - syncs: writes a block to the file or device in $SERVICE_FILE, past the page cache.
  */
 #include <fcntl.h>
 #include <pthread.h>

@@ -216,6 +216,12 @@ static int take_inherit(struct config_parser *parser, const char *key, char *val
     return 0;
 }
 
+static int take_attribute_steal(struct config_parser *parser, const char *key, char *value,
+                                struct error *error)
+{
+    return parse_switch(key, value, &parser->config->serve.attribute_steal, error);
+}
+
 static int take_children(struct config_parser *parser, const char *key, char *value, struct error *error)
 {
     return parse_switch(key, value, &parser->section.watch.children, error);
@@ -231,6 +237,7 @@ static const struct config_key keys[] = {
     {"listen", IN_SERVE, false, take_listen},
     {"interval", IN_SERVE, false, take_interval},
     {"exits", IN_SERVE, false, take_exits},
+    {"attribute-steal", IN_SERVE, false, take_attribute_steal},
     {"host-events", IN_SERVE, true, take_host_events},
     {"agent", IN_SERVE, true, take_agent},
     {"name", IN_VM, true, take_targets},
@@ -423,6 +430,7 @@ void config_complete_measure(const struct config *config, struct measure_options
             VEC_PUSH(&measure->host_events, *event);
         measure->host_events_given = true;
     }
+    measure->attribute_steal |= serve->attribute_steal;
     if (serve->overhead_given && !measure->overhead_given) {
         measure->watch.overhead_ppm = serve->watch.overhead_ppm;
         measure->overhead_given = true;

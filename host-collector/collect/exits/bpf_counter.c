@@ -7,7 +7,8 @@ _Static_assert((int)LAYOUT_BANKS <= (int)BROKER_FDS_MAX, "one reply holds every 
 
 static bool is_readable(struct trace_field field)
 {
-    return field.size >= 4 && field.offset % 4 == 0 && field.offset >= 8 && field.offset < LAYOUT_OFFSET_LIMIT;
+    return field.size >= 4 && field.offset % 4 == 0 && field.offset >= 8 &&
+           field.offset < LAYOUT_OFFSET_LIMIT;
 }
 
 int bpf_source_load(struct bpf_source *source, struct broker *broker, const struct exit_format *format,
@@ -16,7 +17,7 @@ int bpf_source_load(struct bpf_source *source, struct broker *broker, const stru
     if (!is_readable(format->kind) || !is_readable(format->code))
         return error_set(error, "the program cannot read this kernel's layout of kvm:kvm_exit");
     source->broker = broker;
-    source->memory.row_size = layout_row_size(broker_get_plan(broker)->times_exits);
+    source->memory.row_size = layout_row_size(broker_get_plan(broker)->exits_mode);
     const struct broker_request request = {REQUEST_LOAD_EXITS_PROGRAM, .index = format->kind.offset,
                                            .value = format->code.offset};
     AUTO_CLOSE int vms = broker_open(broker, request, error);
@@ -59,8 +60,8 @@ int bpf_counter_init(struct bpf_counter *counter, struct bpf_source *source, con
 void bpf_counter_deinit(struct bpf_counter *counter)
 {
     if (counter->source)
-        broker_call(counter->source->broker, (struct broker_request){REQUEST_UNWATCH_EXITS, .index = counter->index},
-                    NULL, NULL);
+        broker_call(counter->source->broker,
+                    (struct broker_request){REQUEST_UNWATCH_EXITS, .index = counter->index}, NULL, NULL);
     VEC_EACH(thread, &counter->threads)
         for (size_t cell = 0; cell < LAYOUT_CELLS; cell++)
             free(thread->times[cell]);
@@ -114,6 +115,26 @@ static void read_row(struct bpf_thread *thread, const struct layout_row *row, st
     }
 }
 
+static void read_details(struct bpf_thread *thread, const struct layout_detailed_row *row,
+                         struct exit_tally *tally)
+{
+    static const enum share_kind kinds[] = {[LAYOUT_MSR] = SHARE_MSR,
+                                            [LAYOUT_PORT] = SHARE_PORT,
+                                            [LAYOUT_MMIO] = SHARE_MMIO,
+                                            [LAYOUT_SYSTEM_REGISTER] = SHARE_SYSTEM_REGISTER};
+    for (size_t i = 0; i < LAYOUT_DETAILS; i++) {
+        const struct layout_detail *detail = &row->details[i];
+        uint64_t count = BPF_MEMORY_READ(detail->count),
+                 key = row->timed.counts.cells[detail->cell % LAYOUT_CELLS].key;
+        if (count == thread->detail_counts[i] || !key || !detail->kind || detail->kind >= ARRAY_COUNT(kinds))
+            continue;
+        exit_tally_detail(
+            tally, exit_tally_reason(tally, key - 1),
+            &(struct share){kinds[detail->kind], detail->address, "", count - thread->detail_counts[i]});
+        thread->detail_counts[i] = count;
+    }
+}
+
 bool bpf_counter_read(struct bpf_counter *counter, struct exit_tally *tally)
 {
     const struct bpf_memory *memory = &counter->source->memory;
@@ -127,7 +148,12 @@ bool bpf_counter_read(struct bpf_counter *counter, struct exit_tally *tally)
         find_new_rows(counter);
     exit_tally_lose(tally, lost - counter->lost);
     counter->lost = lost;
-    VEC_EACH(thread, &counter->threads)
-        read_row(thread, bpf_memory_row(memory, thread->row), tally);
+    VEC_EACH(thread, &counter->threads) {
+        const struct layout_row *row = bpf_memory_row(memory, thread->row);
+        /* The details first, so that they never exceed their reason's count. */
+        if (memory->row_size == sizeof(struct layout_detailed_row))
+            read_details(thread, (const struct layout_detailed_row *)row, tally);
+        read_row(thread, row, tally);
+    }
     return counter->threads.count >= rows;
 }

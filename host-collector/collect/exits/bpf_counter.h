@@ -20,6 +20,7 @@ struct bpf_thread {
     size_t row;
     uint64_t counts[LAYOUT_CELLS];
     struct layout_times *times[LAYOUT_CELLS]; /* owned; NULL until the cell is timed */
+    uint64_t detail_counts[LAYOUT_DETAILS];
 };
 
 struct bpf_counter {
@@ -29,11 +30,12 @@ struct bpf_counter {
     VEC(struct bpf_thread) threads;
 };
 
-int bpf_counter_init(struct bpf_counter *counter, struct bpf_source *source, const struct host_vmm *vmm, struct error *error);
+int bpf_counter_init(struct bpf_counter *counter, struct bpf_source *source, const struct host_vmm *vmm,
+                     struct error *error);
 void bpf_counter_deinit(struct bpf_counter *counter);
 
 /*
- * Adds what has been counted since the last call. Call it at least every half hour, as buckets wrap. Returns false if
- * some counts could not be reached for now; a later call adds them.
+ * Adds what has been counted since the last call. Call it at least every half hour, as buckets wrap. Returns
+ * false if some counts could not be reached for now; a later call adds them.
  */
 bool bpf_counter_read(struct bpf_counter *counter, struct exit_tally *tally);

@@ -78,6 +78,18 @@ void exit_tally_time(struct exit_tally *tally, size_t reason, uint64_t ns)
     tally->exits.reasons.items[reason].histogram[exit_bucket_of(ns)]++;
 }
 
+void exit_tally_detail(struct exit_tally *tally, size_t reason, const struct share *detail)
+{
+    share_vec *details = &tally->exits.reasons.items[reason].details;
+    bool is_known = false;
+    VEC_EACH(known, details)
+        is_known |= known->kind == detail->kind && known->id == detail->id;
+    if (!is_known && tally->addresses == EXIT_TALLY_ADDRESSES_MAX)
+        return;
+    tally->addresses += !is_known;
+    shares_add(details, detail, SIZE_MAX);
+}
+
 void exit_tally_lose(struct exit_tally *tally, uint64_t count)
 {
     tally->exits.lost += count;
@@ -102,7 +114,9 @@ void exit_tally_copy(const struct exit_tally *tally, struct exits *copy)
         uint64_t *histogram = copy->reasons.items[i].histogram;
         if (histogram)
             memcpy(histogram, reason->histogram, EXIT_BUCKETS * sizeof *histogram);
+        VEC_FREE(&copy->reasons.items[i].details);
         copy->reasons.items[i] = *reason;
+        VEC_UNSHARE(&copy->reasons.items[i].details);
         copy->reasons.items[i].histogram = histogram;
     }
 }

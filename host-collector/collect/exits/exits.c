@@ -3,14 +3,15 @@
 #include <errno.h>
 #include <unistd.h>
 
+#include "base/backoff.h"
 #include "base/parse.h"
 #include "base/text.h"
 #include "collect/exits/bpf_counter.h"
+#include "collect/exits/exit_names.h"
 #include "collect/exits/ring_counter.h"
 #include "collect/exits/vcpu_map.h"
 #include "io/loop.h"
 #include "model/timeline.h"
-#include "base/backoff.h"
 
 #define SOURCE_VARIABLE "VMPERF_EXITS_SOURCE"
 #define RING_VARIABLE "VMPERF_EXITS_RING_KB"
@@ -58,6 +59,7 @@ struct exits_vm {
     struct vcpu_map vcpus;
     struct exits reading; /* a copy, since the ring adds to the tally between readings */
     uint64_t read_ns;
+    device_range_vec devices;
     exits_listener *listener;
     void *listener_context;
 };
@@ -99,20 +101,21 @@ static void on_event(void *context, const struct exit_event *event)
 /* The stream that counting without BPF needs. */
 static enum tap_kind counting_tap(const struct exits_options *options)
 {
-    return options->mode == EXITS_TIME ? TAP_EXITS_AND_ENTRIES : TAP_EXITS;
+    return options->mode >= EXITS_TIME ? TAP_EXITS_AND_ENTRIES : TAP_EXITS;
 }
 
 void exits_source_plan(struct broker_plan *plan, const struct exits_options *options, struct notices *notices)
 {
     const char *choice = getenv(SOURCE_VARIABLE);
-    bool allows_bpf = !choice || !text_equal(choice, "ring"), allows_ring = !choice || !text_equal(choice, "bpf");
+    bool allows_bpf = !choice || !text_equal(choice, "ring"),
+         allows_ring = !choice || !text_equal(choice, "bpf");
     if (choice && *choice && allows_bpf && allows_ring)
         notices_say_once(notices, SOURCE_VARIABLE " is ignored: it must be bpf or ring");
     size_t ring_size = choose_ring_size(notices);
     if (!plan->allows[REQUEST_SCAN])
         return;
 
-    plan->times_exits = options->mode == EXITS_TIME;
+    plan->exits_mode = options->mode;
     plan->allows[REQUEST_LOAD_EXITS_PROGRAM] = plan->allows[REQUEST_WATCH_EXITS] = allows_bpf;
     plan->allows[REQUEST_GROW_EXIT_BANKS] = plan->allows[REQUEST_UNWATCH_EXITS] = allows_bpf;
     plan->allows[REQUEST_OPEN_EXIT_COUNTER] = allows_ring;
@@ -120,8 +123,8 @@ void exits_source_plan(struct broker_plan *plan, const struct exits_options *opt
     broker_plan_allow_tap(plan, counting_tap(options), ring_size);
 }
 
-struct exits_source *exits_source_create(const struct exits_options *options, uv_loop_t *loop, struct broker *broker,
-                                         struct notices *notices)
+struct exits_source *exits_source_create(const struct exits_options *options, uv_loop_t *loop,
+                                         struct broker *broker, struct notices *notices)
 {
     struct exits_source *source = NEW(struct exits_source);
     *source = (struct exits_source){.options = *options, .loop = loop, .broker = broker, .notices = notices};
@@ -133,7 +136,7 @@ void exits_source_destroy(struct exits_source *source)
 {
     if (!source)
         return;
-    
+
     exit_stream_deinit(&source->stream);
     bpf_source_deinit(&source->bpf);
     exit_format_deinit(&source->format);
@@ -177,11 +180,14 @@ static enum exits_method fail_to_start(struct exits_source *source, const struct
 {
     bool is_denied = error->code == EACCES || error->code == EPERM;
     if (errno_is_transient(error->code)) {
-        notices_say_first(source->notices, "exits are not counted for now, and will be tried again: %s", error->text);
+        notices_say_first(source->notices, "exits are not counted for now, and will be tried again: %s",
+                          error->text);
         return METHOD_UNDECIDED;
     }
-    notices_say_once(source->notices, "exits are not counted: %s%s", error->text,
-                     is_denied ? ". That requires root, or CAP_PERFMON and CAP_BPF (on Debian and Ubuntu, CAP_SYS_ADMIN)" : "");
+    notices_say_once(
+        source->notices, "exits are not counted: %s%s", error->text,
+        is_denied ? ". That requires root, or CAP_PERFMON and CAP_BPF (on Debian and Ubuntu, CAP_SYS_ADMIN)"
+                  : "");
     return METHOD_NONE;
 }
 
@@ -205,15 +211,20 @@ static enum exits_method start(struct exits_source *source)
         return fail_to_start(source, &error);
     if (allows[REQUEST_LOAD_EXITS_PROGRAM] && start_bpf(source, &bpf_error) == 0)
         return start_attribution(source);
-    if (!allows[REQUEST_OPEN_EXIT_COUNTER] || (errno_is_transient(bpf_error.code) && ++source->bpf_shortages < BPF_ATTEMPTS))
+    if (!allows[REQUEST_OPEN_EXIT_COUNTER] ||
+        (errno_is_transient(bpf_error.code) && ++source->bpf_shortages < BPF_ATTEMPTS))
         return fail_to_start(source, &bpf_error);
 
-    if (exit_stream_start(&source->stream, source->loop, source->broker, counting_tap(&source->options), &error) < 0)
+    if (exit_stream_start(&source->stream, source->loop, source->broker, counting_tap(&source->options),
+                          &error) < 0)
         return fail_to_start(source, &error);
     if (allows[REQUEST_LOAD_EXITS_PROGRAM])
-        notices_say_once(source->notices,
-                         "exits are counted from perf's ring, which costs guests more, because BPF cannot be used: %s",
-                         bpf_error.text);
+        notices_say_once(
+            source->notices,
+            "exits are counted from perf's ring, which costs guests more, because BPF cannot be used: %s",
+            bpf_error.text);
+    if (source->options.mode == EXITS_DETAIL)
+        notices_say_once(source->notices, "exits have no details: that needs BPF");
     return METHOD_RING;
 }
 
@@ -245,7 +256,7 @@ struct exits_vm *exits_vm_create(struct exits_source *source, const struct vm_pr
     self->source = source;
     self->identity = vm->identity;
     self->vcpus.vmm = host_vmm_of(source->broker, vm);
-    exit_tally_init(&self->tally, &source->format, source->options.mode == EXITS_TIME);
+    exit_tally_init(&self->tally, &source->format, source->options.mode >= EXITS_TIME);
     if (open_counter(self, &error) < 0) {
         *may_retry = errno_is_transient(error.code);
         if (error.code != ESRCH)
@@ -279,6 +290,7 @@ void exits_vm_destroy(struct exits_vm *vm)
     exit_tally_deinit(&vm->tally);
     vcpu_map_deinit(&vm->vcpus);
     exits_deinit(&vm->reading);
+    VEC_FREE(&vm->devices);
     free(vm);
 }
 
@@ -289,10 +301,11 @@ static void read_ring(struct exits_vm *vm)
     exits_vm_flush(vm);
     exit_tally_reach(&vm->tally, total);
     if (vm->tally.exits.lost)
-        notices_say_first(vm->source->notices,
-               "%s: perf's ring overflowed: the total of exits is exact, but some have lost their reason and "
-               "their time. " RING_VARIABLE " sets the ring's size",
-               vm->identity.name);
+        notices_say_first(
+            vm->source->notices,
+            "%s: perf's ring overflowed: the total of exits is exact, but some have lost their reason and "
+            "their time. " RING_VARIABLE " sets the ring's size",
+            vm->identity.name);
 }
 
 const struct exits *exits_vm_read(struct exits_vm *vm)
@@ -303,6 +316,10 @@ const struct exits *exits_vm_read(struct exits_vm *vm)
         return NULL;
     vm->read_ns = vm->source->method == METHOD_BPF ? timeline_now_ns() : vm->source->stream.drained_ns;
     exit_tally_copy(&vm->tally, &vm->reading);
+    vm->reading.detailed = vm->source->method == METHOD_BPF && vm->source->options.mode == EXITS_DETAIL;
+    VEC_EACH(reason, &vm->reading.reasons)
+        VEC_EACH(detail, &reason->details)
+            exit_names_describe(detail, &vm->devices);
     if (vm->source->options.per_vcpu) {
         vcpu_map_update(&vm->vcpus, &vm->tally);
         vcpu_map_split(&vm->vcpus, &vm->tally, &vm->reading);
@@ -333,4 +350,11 @@ uint32_t exits_vm_vcpu_of(struct exits_vm *vm, uint32_t tid)
     exit_tally_thread(&vm->tally, tid);
     vcpu_map_update(&vm->vcpus, &vm->tally);
     return vcpu_map_find(&vm->vcpus, tid);
+}
+
+void exits_vm_set_devices(struct exits_vm *vm, device_range_vec *devices)
+{
+    VEC_FREE(&vm->devices);
+    vm->devices = *devices;
+    *devices = (device_range_vec){0};
 }

@@ -3,9 +3,10 @@
 
 #include <uv.h>
 
+#include "base/notices.h"
+#include "model/devices.h"
 #include "model/exits.h"
 #include "privsep/broker.h"
-#include "base/notices.h"
 
 struct exits_options {
     enum exits_mode mode; /* not EXITS_OFF */
@@ -17,20 +18,23 @@ struct exits_source;
 struct exits_vm;
 
 /* Allows what counting takes. The environment variables that choose the method are read here. */
-void exits_source_plan(struct broker_plan *plan, const struct exits_options *options, struct notices *notices);
-/* It opens nothing until the first VM comes. What is not measured is explained in `notices`. The pointers are borrowed. */
-struct exits_source *exits_source_create(const struct exits_options *options, uv_loop_t *loop, struct broker *broker,
-                                         struct notices *notices);
+void exits_source_plan(struct broker_plan *plan, const struct exits_options *options,
+                       struct notices *notices);
+/* It opens nothing until the first VM comes. What is not measured is explained in `notices`. The pointers are
+ * borrowed. */
+struct exits_source *exits_source_create(const struct exits_options *options, uv_loop_t *loop,
+                                         struct broker *broker, struct notices *notices);
 /* Destroy its VMs first. Its handles close when the loop next runs. NULL is ignored. */
 void exits_source_destroy(struct exits_source *source);
 
-/* Starts counting, or returns NULL with a notice. Then `*may_retry` says that the cause was a shortage that can pass. */
+/* Starts counting, or returns NULL with a notice. Then `*may_retry` says that the cause was a shortage that
+ * can pass. */
 struct exits_vm *exits_vm_create(struct exits_source *source, const struct vm_process *vm, bool *may_retry);
 void exits_vm_destroy(struct exits_vm *vm);
 
 /*
- * Cumulative, and valid until the next call; or NULL if they cannot be read right now. After the VMM has ended it gives
- * the last values.
+ * Cumulative, and valid until the next call; or NULL if they cannot be read right now. After the VMM has
+ * ended it gives the last values.
  */
 const struct exits *exits_vm_read(struct exits_vm *vm);
 /* The moment up to which the last reading counts, by CLOCK_MONOTONIC_RAW. */
@@ -53,3 +57,6 @@ bool exits_vm_listen(struct exits_vm *vm, exits_listener *listener, void *contex
 void exits_vm_flush(struct exits_vm *vm);
 /* The vCPU that a thread runs, from 0; or UINT32_MAX. */
 uint32_t exits_vm_vcpu_of(struct exits_vm *vm, uint32_t tid);
+
+/* Takes the guest's list, by which the details of exits are named. */
+void exits_vm_set_devices(struct exits_vm *vm, device_range_vec *devices);

@@ -12,7 +12,7 @@ struct measure_options {
     bool host_events_given;
     enum exits_mode exits;
     bool exits_given;
-    bool per_vcpu, attribute_exits;
+    bool per_vcpu, attribute_exits, attribute_steal;
     event_spec_vec required;
     uint64_t interval_ns;
     bool interval_given;

@@ -5,6 +5,7 @@
 #include "collect/session/advice.h"
 #include "collect/session/guest_events.h"
 #include "wire/count_codec.h"
+#include "wire/devices_codec.h"
 
 /* A guest can cause a burst of messages, and then one for each period. */
 enum {
@@ -169,6 +170,19 @@ static void send_watch(struct measured_vm *vm, bool replacing)
     VEC_FREE(&request);
 }
 
+static void on_devices(void *context, const struct wire_bytes *body, const struct error *failure)
+{
+    (void)failure;
+    struct measured_vm *vm = context;
+    device_range_vec devices = {0};
+    struct error error;
+    if (body && devices_decode(*body, &devices, &error) < 0)
+        reject_answer(vm, &error);
+    else if (body && vm->exits_vm)
+        exits_vm_set_devices(vm->exits_vm, &devices);
+    VEC_FREE(&devices);
+}
+
 static void on_host_facts(void *context)
 {
     advice_on_suspect_counts(context);
@@ -180,6 +194,9 @@ static void on_verdict(void *context)
     const struct session_hooks *hooks = &vm->shared->options->hooks;
     if (vm->stage == STAGE_CHECKING) {
         send_watch(vm, false);
+        if (vm->shared->options->measure->exits == EXITS_DETAIL &&
+            link_offers(vm->guest->link, METHOD_DEVICES))
+            link_call(vm->guest->link, METHOD_DEVICES, NULL, on_devices, vm);
         if (hooks->connected && guest_agent_status(vm->guest) == AGENT_CONNECTED)
             hooks->connected(hooks->context, vm->guest, &vm->watch);
     } else if (vm->suspected) {

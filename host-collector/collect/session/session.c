@@ -402,6 +402,8 @@ int session_plan(struct broker_plan *plan, const struct measure_options *measure
     fleet_plan(plan, &measure->filter);
     if (host_source_plan(plan, &measure->host_events, !measure->host_events_given, error) < 0)
         return -1;
+    if (measure->attribute_steal)
+        host_source_plan_steal(plan);
     if (plan->allows[REQUEST_SCAN])
         host_probe_plan(plan, NULL);
     const struct exits_options exits = exits_options_of(measure);

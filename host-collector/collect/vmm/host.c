@@ -4,11 +4,14 @@
 
 #include "base/backoff.h"
 #include "base/file.h"
+#include "base/map.h"
 #include "base/proc.h"
 #include "base/scope.h"
 #include "base/text.h"
 #include "collect/vmm/host_events.h"
 #include "collect/vmm/host_times.h"
+#include "collect/vmm/polling.h"
+#include "collect/vmm/steal_split.h"
 #include "collect/vmm/throttle.h"
 #include "perf/catalog.h"
 #include "perf/counter.h"
@@ -27,6 +30,8 @@
 /* The scheduler counts a throttled thread as waiting. After this much waiting, a new quota is looked for. */
 #define UNEXPLAINED_WAIT_NS (10 * NS_PER_MS)
 
+#define CHARGES_FRESH_NS (2 * NS_PER_MS)
+
 enum {
     MOUNTINFO_MAX = 1 << 24,
     LINKS_WITHOUT_THREADS = 2, /* /proc/PID/task has one more link for each thread */
@@ -40,6 +45,9 @@ struct host_source {
     struct cgroup_mount cgroups;
     bool has_probed;
     struct host_counters counters;
+    bool has_asked_for_steal, attributes_steal;
+    uint64_t charges_ns; /* when they were last taken */
+    struct map splits;   /* a VMM's pid to its struct steal_split */
 };
 
 struct host_vm {
@@ -64,6 +72,8 @@ struct host_vm {
     struct host_times *times;
     struct host_events *events;
     struct throttle throttle;
+    struct polling polling;
+    struct steal_split steal;
     uint64_t explained_wait_ns; /* of the vCPUs' wait time, the part for which quotas have been looked for */
     struct host_reading reading;
 };
@@ -113,11 +123,17 @@ int host_source_plan(struct broker_plan *plan, const event_spec_vec *events, boo
     bool has_vms = plan->allows[REQUEST_SCAN];
     plan->allows[REQUEST_SURVEY_THREADS] = plan->allows[REQUEST_LIST_THREADS] = has_vms;
     plan->allows[REQUEST_OPEN_TASKS] = plan->allows[REQUEST_OPEN_SCHEDSTAT] = has_vms;
-    plan->allows[REQUEST_READ_CGROUP] = has_vms;
+    plan->allows[REQUEST_READ_CGROUP] = plan->allows[REQUEST_READ_HALT_POLLING] = has_vms;
     plan->allows[REQUEST_OPEN_TASK_CLOCK] = has_vms && proc_has_tickless_cpus();
     plan->allows[REQUEST_OPEN_HOST_EVENT] = has_vms && events->count;
     plan->allows[REQUEST_PROBE_HOST_COUNTERS] = has_vms && needs_pmu;
     return 0;
+}
+
+void host_source_plan_steal(struct broker_plan *plan)
+{
+    plan->allows[REQUEST_LOAD_STEAL_PROGRAM] = plan->allows[REQUEST_TAKE_VCPU_WAITS] =
+        plan->allows[REQUEST_SCAN];
 }
 
 struct host_source *host_source_create(struct broker *broker, struct notices *notices, bool per_vcpu)
@@ -129,6 +145,8 @@ struct host_source *host_source_create(struct broker *broker, struct notices *no
 
 void host_source_destroy(struct host_source *source)
 {
+    broker_forget(source->broker, source);
+    map_deinit(&source->splits);
     free(source);
 }
 
@@ -292,6 +310,27 @@ void host_vm_leave_counters(struct host_vm *vm, size_t for_guest)
     host_events_leave_counters(vm->events, for_guest);
 }
 
+static void on_steal_program(void *context, struct broker_message *reply, const struct error *failure)
+{
+    struct host_source *source = context;
+    source->attributes_steal = reply != NULL;
+    if (!reply)
+        notices_say_once(source->notices, "steal is not attributed: %s", failure->text);
+}
+
+/* Slow requests are answered in order, so the program is there for the VM's first survey. */
+static void follow_steal(struct host_vm *vm)
+{
+    struct host_source *source = vm->source;
+    if (!broker_get_plan(source->broker)->allows[REQUEST_LOAD_STEAL_PROGRAM])
+        return;
+    map_put(&source->splits, vm->vmm.pid, &vm->steal);
+    if (!source->has_asked_for_steal)
+        broker_send(source->broker, (struct broker_request){.kind = REQUEST_LOAD_STEAL_PROGRAM},
+                    on_steal_program, source);
+    source->has_asked_for_steal = true;
+}
+
 struct host_vm *host_vm_create(struct host_source *source, const struct vm_process *process,
                                void (*surveyed)(void *context), void *context)
 {
@@ -306,6 +345,7 @@ struct host_vm *host_vm_create(struct host_source *source, const struct vm_proce
     figures_clear_named(SOURCE_HOST, &vm->reading);
     vm->times = host_times_create(&vm->vmm, source->notices);
     vm->events = host_events_create(&vm->vmm, probe_counters(source), source->notices);
+    follow_steal(vm);
     open_tasks(vm);
     return vm;
 }
@@ -319,6 +359,10 @@ void host_vm_destroy(struct host_vm *vm)
     host_times_destroy(vm->times);
     host_events_destroy(vm->events);
     throttle_deinit(&vm->throttle);
+    if (map_get(&vm->source->splits, vm->vmm.pid) == &vm->steal)
+        map_remove(&vm->source->splits, vm->vmm.pid);
+    steal_split_deinit(&vm->steal);
+    VEC_FREE(&vm->reading.waited_for);
     VEC_FREE(&vm->reading.events);
     VEC_FREE(&vm->reading.by_vcpu);
     free(vm);
@@ -361,6 +405,30 @@ static void read_throttling(struct host_vm *vm, bool is_last)
         reading->throttled_ns = UNMEASURED;
 }
 
+/* One request takes the charges of all VMs. */
+static void read_steal(struct host_vm *vm)
+{
+    struct host_source *source = vm->source;
+    struct broker_message reply = {0};
+    vm->reading.attributes_steal = source->attributes_steal;
+    if (!source->attributes_steal)
+        return;
+    if (steal_split_lacks_charges(&vm->steal, &vm->reading) &&
+        clock_monotonic_ns() >= source->charges_ns + CHARGES_FRESH_NS) {
+        broker_call(source->broker, (struct broker_request){.kind = REQUEST_TAKE_VCPU_WAITS}, &reply, NULL);
+        source->charges_ns = clock_monotonic_ns();
+    }
+    for (size_t at = 0; at < reply.data.count; at += sizeof(struct vcpu_wait)) {
+        struct vcpu_wait wait;
+        memcpy(&wait, reply.data.items + at, sizeof wait);
+        struct steal_split *split = map_get(&source->splits, wait.vmm);
+        if (split)
+            steal_split_charge(split, wait.share);
+    }
+    broker_message_deinit(&reply);
+    steal_split_advance(&vm->steal, &vm->reading);
+}
+
 void host_vm_read(struct host_vm *vm, bool is_last)
 {
     if (vm->tasks < 0 && backoff_is_due(&vm->retry))
@@ -370,6 +438,8 @@ void host_vm_read(struct host_vm *vm, bool is_last)
     host_times_report(vm->times, vm->source->per_vcpu, &vm->reading);
     host_events_read(vm->events, &vm->reading);
     read_throttling(vm, is_last);
+    read_steal(vm);
+    polling_read(&vm->polling, &vm->vmm, is_last, &vm->reading);
     if (survey_is_due(vm, threads))
         start_survey(vm, threads);
 }

@@ -11,6 +11,8 @@ struct host_vm;
 /* Encodes the events, and allows what measuring takes. It fails only for an event that is wrong usage. */
 int host_source_plan(struct broker_plan *plan, const event_spec_vec *events, bool are_default,
                      struct error *error);
+/* Allows --attribute-steal. A source with such a plan does it. */
+void host_source_plan_steal(struct broker_plan *plan);
 /* What cannot be measured is explained in `notices`. The pointers are borrowed. */
 struct host_source *host_source_create(struct broker *broker, struct notices *notices, bool per_vcpu);
 void host_source_destroy(struct host_source *source);

@@ -5,7 +5,9 @@
 #include <unistd.h>
 
 #include "base/backoff.h"
+#include "base/clock.h"
 #include "base/file.h"
+#include "base/pressure.h"
 #include "base/text.h"
 #include "perf/counter.h"
 
@@ -18,6 +20,7 @@ struct timed_thread {
     int fd;                 /* its schedstat, or -1 */
     struct schedstat start; /* when measuring began; zeroes for a thread made later */
     struct schedstat last;
+    uint64_t false_wait_ns; /* sleep that the kernel has counted as waiting */
     /* With nohz_full, a vCPU's run time comes from a task-clock event, which is never behind. */
     bool has_clock;
     int clock_fd;
@@ -41,6 +44,7 @@ struct host_times {
     uint64_t unplaced_ns; /* of that, what vCPUs may have run between their last read and their end */
     uint64_t vmm_ns; /* of the other threads, at the sample before the last: it must not fall below that */
     uint64_t reported_vmm_ns;
+    struct pressure_meter pressure;
 };
 
 static uint64_t read_clock(clockid_t clock)
@@ -101,7 +105,7 @@ static void sample(struct timed_thread *thread)
     }
     text[size] = '\0';
     thread->last.run_ns = strtoull(text, &next, 10);
-    thread->last.wait_ns = strtoull(next, &next, 10);
+    thread->last.wait_ns = strtoull(next, &next, 10) - thread->false_wait_ns;
     thread->last.timeslices = strtoull(next, NULL, 10);
     if (thread->needs_start)
         thread->start = thread->last;
@@ -189,6 +193,8 @@ bool host_times_follow(struct host_times *times, const struct host_survey *surve
     /* Last here and first in a read, so that what a vCPU runs in between is never taken for the VMM's. */
     if (!times->started && clock_getcpuclockid((pid_t)times->vmm->pid, &times->clock) == 0)
         times->process_ns = times->process_start_ns = read_clock(times->clock);
+    if (!times->started)
+        pressure_longest_wait(&times->pressure);
     times->started = true;
     return !has_unread_thread(times);
 }
@@ -242,6 +248,20 @@ static void forget_times(struct host_reading *reading)
         row->run_ns = row->wait_ns = UNMEASURED;
 }
 
+/* The pressure file is read only when a wait is long enough to matter. */
+static void drop_false_wait(struct host_times *times, struct timed_thread *thread, uint64_t before_ns)
+{
+    enum {
+        LEAST_WAIT_MS = 5
+    };
+    uint64_t rise_ns = quantity_rise(before_ns, thread->last.wait_ns);
+    if (rise_ns < LEAST_WAIT_MS * NS_PER_MS)
+        return;
+    uint64_t false_ns = quantity_rise(MIN(pressure_longest_wait(&times->pressure), rise_ns), rise_ns);
+    thread->false_wait_ns += false_ns;
+    thread->last.wait_ns -= false_ns;
+}
+
 void host_times_sample(struct host_times *times, bool alive)
 {
     times->alive = alive;
@@ -252,8 +272,11 @@ void host_times_sample(struct host_times *times, bool alive)
     if (process_ns != UNMEASURED)
         times->process_ns = process_ns;
     VEC_EACH(thread, &times->threads) {
-        bool was_open = thread->fd >= 0;
+        bool was_open = thread->fd >= 0, had_start = !thread->needs_start;
+        uint64_t wait_ns = thread->last.wait_ns;
         sample(thread);
+        if (had_start)
+            drop_false_wait(times, thread, wait_ns);
         times->vcpu_ended |= thread->is.role == THREAD_VCPU && was_open && thread->fd < 0;
     }
 }

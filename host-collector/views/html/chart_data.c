@@ -60,9 +60,12 @@ static void write_charts(FILE *out)
     const char *separator = "";
     for (int of_target = 1; of_target >= 0; of_target--) {
         FIGURES_EACH(figure, SHOWN_IN_CHART, of_target) {
-            fprintf(out, "%s{\"column\":\"%s\",\"ofTargets\":%s,\"format\":\"%s\",\"least\":%g,\"title\":",
+            fprintf(out,
+                    "%s{\"column\":\"%s\",\"ofTargets\":%s,\"stacked\":%s,\"format\":\"%s\",\"least\":%g,"
+                    "\"title\":",
                     separator, figure->rate.key, of_target ? "true" : "false",
-                    rate_unit_name(figure->rate.unit), figure->chart.least);
+                    figure->chart.is_stacked ? "true" : "false", rate_unit_name(figure->rate.unit),
+                    figure->chart.least);
             markup_script_string(out, figure->chart.title);
             fputs(",\"unit\":", out);
             markup_script_string(out, figure->chart.unit);

@@ -7,6 +7,7 @@
 
 enum {
     PAGE_TARGETS_MAX = 16, /* of one VM: more cannot be told apart */
+    PAGE_STACKED_MAX = 6,  /* the targets of one VM that have causes and a chart of their time */
     PAGE_EPISODES_MAX = 8, /* of one VM */
 };
 
@@ -48,6 +49,7 @@ struct page_vm {
 
 struct page {
     struct page_span span;
+    const struct snapshot *totals;
     VEC(struct page_vm) vms;
     size_t vms_left_out, episode_text_bytes;
     struct map by_id;

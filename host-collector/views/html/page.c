@@ -3,6 +3,7 @@
 
 #include "analysis/derived.h"
 #include "analysis/findings.h"
+#include "analysis/why/why.h"
 #include "base/text.h"
 #include "views/html/contents.h"
 
@@ -48,8 +49,20 @@ static bool may_have(enum figure_id column, const struct vm_snapshot *vm,
     return false;
 }
 
+static size_t causes_size(const struct vm_snapshot *vm, const struct target_snapshot *target,
+                          const struct snapshot *totals)
+{
+    struct why_answer answer;
+    why_explain(&answer, vm, target, totals);
+    size_t size = strlen(vm->vm.name) + (target ? strlen(target->name) : 0) + WHY_SUMMARY_SIZE;
+    VEC_EACH(cause, &answer.causes)
+        size += strlen(cause->message) + strlen(cause->next) + FINDING_BYTES / ESCAPED_BYTE;
+    why_answer_deinit(&answer);
+    return size;
+}
+
 /* Returns a bound on the size of its text. */
-static size_t choose_series(struct page_vm *vm)
+static size_t choose_series(struct page_vm *vm, const struct snapshot *totals)
 {
     const struct vm_snapshot *total = vm->total;
     VEC_EACH(target, &total->targets)
@@ -66,9 +79,13 @@ static size_t choose_series(struct page_vm *vm)
         text += 2 * strlen(vm->targets.items[index]->name);
         bytes += TARGET_BYTES;
         FIGURES_EACH(figure, SHOWN_IN_CHART, true)
-            if (may_have(figure->id, total, vm->targets.items[index]))
+            if (may_have(figure->id, total, vm->targets.items[index]) &&
+                (!figure->chart.is_stacked || index < PAGE_STACKED_MAX))
                 *VEC_ADD(&vm->series) = (struct chart_series){.column = figure->id, .target = (int)index};
     }
+    text += causes_size(total, NULL, totals);
+    for (size_t index = 0; index < MIN(vm->targets.count, (size_t)PAGE_STACKED_MAX); index++)
+        text += causes_size(total, vm->targets.items[index], totals);
     FIGURES_EACH(figure, SHOWN_IN_CHART, false)
         if (may_have(figure->id, total, NULL))
             *VEC_ADD(&vm->series) = (struct chart_series){.column = figure->id, .target = -1};
@@ -94,7 +111,7 @@ static size_t choose_vms(struct page *page, const struct snapshot *totals)
     VEC_SORT(&page->vms, by_findings);
     size_t kept = 0, text_bytes = 0, rows = 1;
     VEC_EACH(vm, &page->vms) {
-        size_t bytes = choose_series(vm);
+        size_t bytes = choose_series(vm, totals);
         if (text_bytes + bytes > TEXT_BYTES) {
             page_vm_deinit(vm);
             break;
@@ -118,6 +135,7 @@ struct page *page_create(const struct snapshot *totals, struct page_span span)
 {
     struct page *page = NEW(struct page);
     page->span = span;
+    page->totals = totals;
     size_t most_points = choose_vms(page, totals);
     page->intervals_per_point = (span.intervals - 1) / MAX(most_points, 1) + 1;
     page->point_count = (span.intervals - 1) / page->intervals_per_point + 1;

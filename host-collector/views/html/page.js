@@ -7,10 +7,15 @@ const SIZE = 1000; // of a chart's own coordinates, either way
 
 const data = JSON.parse(document.getElementById("data").textContent);
 const FORMATS = {"cpus": fixed, "ratio": fixed, "share": percent, "per-second": scaled, "count": scaled};
-const CHARTS = data.charts.map(chart => ({...chart, format: FORMATS[chart.format]}));
+const KINDS = data.charts.map(chart => ({...chart, format: FORMATS[chart.format]}));
+const CHARTS = KINDS.filter(kind => !kind.stacked);
+const PARTS = KINDS.filter(kind => kind.stacked);
 const edges = data.edges;
-const start = edges[0];
-const duration = Math.max(edges[edges.length - 1] - start, 1);
+const POINTS = edges.length - 1;
+
+// The points that are shown, from `first` up to but not including `end`; and the one that is being read, or -1.
+let first = 0, end = POINTS, current = -1;
+let start, duration, ticks;
 
 function fixed(value) {
     return value.toFixed(2);
@@ -64,7 +69,7 @@ function clock(elapsed) {
 // Round times of the day, about six of them.
 function timeTicks() {
     const seconds = [0.01, 0.02, 0.05, 0.1, 0.2, 0.5, 1, 2, 5, 10, 15, 30, 60, 120, 300, 600, 900, 1800, 3600, 7200, 21600, 43200];
-    const step = seconds.map(s => 1000 * s).find(ms => duration / ms <= 8) ?? Math.ceil(duration / 8 / 864e5) * 864e5;
+    const step = seconds.map(s => 1000 * s).find(ms => duration / ms <= (innerWidth < 600 ? 4 : 8)) ?? Math.ceil(duration / 8 / 864e5) * 864e5;
     const [from, to] = step < 1000 ? [11, step < 100 ? 22 : 21] : step < 60e3 ? [11, 19] : duration < 864e5 ? [11, 16] : [5, 16];
     const ticks = [];
     for (let time = Math.ceil((data.origin + start) / step) * step - data.origin; time <= start + duration; time += step)
@@ -72,7 +77,9 @@ function timeTicks() {
     return ticks;
 }
 
-const ticks = timeTicks();
+function shownPoints() {
+    return Array.from({length: end - first}, (_, offset) => first + offset);
+}
 
 function roundUp(value) {
     const power = 10 ** Math.floor(Math.log10(value));
@@ -83,7 +90,7 @@ function roundUp(value) {
 function drawSeries(group, series, top) {
     const up = value => (SIZE * (1 - value / top)).toFixed(0);
     let line = "", partial = "", band = "", area = "", joined = false;
-    series.points.forEach((_, index) => {
+    shownPoints().forEach(index => {
         const point = pointAt(series, index);
         const whole = point && !(point.flags & PARTIAL);
         if (point) {
@@ -118,18 +125,27 @@ function addCanvas(chart) {
     return svg;
 }
 
+function addScale(chart, format, peak, least) {
+    const top = roundUp(Math.max(least, 1.02 * peak));
+    const svg = addCanvas(chart);
+    addPath(svg, "grid", ticks.map(tick => `M${tick.x} 0V${SIZE}`).join(""));
+    add(svg.parentNode, "span", "", format(top)).style.top = "0";
+    add(svg.parentNode, "span", "", "0").style.top = "100%";
+    return [svg, top];
+}
+
+function findSeries(vm, kind, target) {
+    return vm.series.find(one => one.column === kind.column && one.target === target);
+}
+
 function drawChart(charts, kind, vm) {
     const all = vm.series.filter(series => series.column === kind.column && series.points.some(point => point !== null));
     const chart = addFrame(charts, kind.ofTargets ? "tall" : "", kind.title, all.length ? kind.unit : "not measured");
     chart.dataset.column = kind.column;
     if (!all.length)
         return;
-    const peaks = all.map(series => Math.max(...series.points.map((_, index) => pointAt(series, index)?.most ?? 0)));
-    const top = roundUp(Math.max(kind.least, 1.02 * Math.max(...peaks)));
-    const svg = addCanvas(chart);
-    addPath(svg, "grid", ticks.map(tick => `M${tick.x} 0V${SIZE}`).join(""));
-    add(svg.parentNode, "span", "", kind.format(top)).style.top = "0";
-    add(svg.parentNode, "span", "", "0").style.top = "100%";
+    const peaks = all.map(series => Math.max(...shownPoints().map(index => pointAt(series, index)?.most ?? 0)));
+    const [svg, top] = addScale(chart, kind.format, Math.max(...peaks), kind.least);
     for (const series of all.reverse()) {
         const group = add(svg, "g");
         if (kind.ofTargets)
@@ -140,14 +156,46 @@ function drawChart(charts, kind, vm) {
     }
 }
 
+function partsOf(vm, target) {
+    return PARTS.map(kind => [kind, findSeries(vm, kind, target)]).filter(([, series]) => series);
+}
+
+// The parts of one target's time, one on top of the other.
+function drawStack(charts, vm, target) {
+    const parts = partsOf(vm, target);
+    if (!parts.length)
+        return;
+    const chart = addFrame(charts, "stack", `Time of ${vm.targets[target]}`, "threads");
+    chart.dataset.target = target;
+    const legend = add(chart, "p", "legend");
+    const total = index => parts.reduce((sum, [, series]) => sum + (pointAt(series, index)?.mean ?? 0), 0);
+    const [svg, top] = addScale(chart, fixed, Math.max(...shownPoints().map(total)), PARTS[0].least);
+    const floors = new Array(POINTS).fill(0);
+    const up = value => (SIZE * (1 - value / top)).toFixed(0);
+    for (const [kind, series] of parts) {
+        let outline = "";
+        for (const index of shownPoints()) {
+            const value = pointAt(series, index)?.mean ?? 0;
+            if (value > 0)
+                outline += `M${across(edges[index])} ${up(floors[index])}V${up(floors[index] + value)}H${across(edges[index + 1])}V${up(floors[index])}z`;
+            floors[index] += value;
+        }
+        addPath(svg, `part ${kind.column}`, outline);
+        if (outline)
+            add(legend, "span", kind.column, kind.title);
+    }
+}
+
 function drawFinding(charts, finding) {
-    const marks = [...finding.at.matchAll(/1+/g)].map(
-        run => `M${across(edges[run.index])} 0H${across(edges[run.index + run[0].length])}V${SIZE}H${across(edges[run.index])}z`);
+    const marks = [...finding.at.slice(first, end).matchAll(/1+/g)].map(run => {
+        const left = across(edges[first + run.index]), right = across(edges[first + run.index + run[0].length]);
+        return `M${left} 0H${right}V${SIZE}H${left}z`;
+    });
     addPath(addCanvas(addFrame(charts, "strip", finding.code, "finding")), "mark", marks.join(""));
 }
 
 function describe(vm, kind, target, index) {
-    const series = vm.series.find(one => one.column === kind.column && one.target === target);
+    const series = findSeries(vm, kind, target);
     const point = series && pointAt(series, index);
     if (!point)
         return "-";
@@ -156,7 +204,8 @@ function describe(vm, kind, target, index) {
     return (point.flags & ESTIMATE ? "~" : "") + kind.format(point.mean) + (notes.length ? ` (${notes.join(", ")})` : "");
 }
 
-function fillTip(tip, vm, index) {
+function fillTip(view, index) {
+    const {vm} = view;
     const [from, to] = [edges[index], edges[index + 1]];
     tip.textContent = "";
     add(tip, "p", "quiet", `${clock(from).slice(11, 23)} to ${clock(to).slice(11, 23)} (+${from / 1000}s)`);
@@ -170,8 +219,12 @@ function fillTip(tip, vm, index) {
     if (vm.targets.length)
         addRow("", ["CPU", "IPC"]).className = "quiet";
     vm.targets.forEach((name, target) => {
+        if (view.picked !== null && view.picked !== target)
+            return;
         const row = addRow(name, CHARTS.filter(kind => kind.ofTargets).map(kind => describe(vm, kind, target, index)));
         row.firstChild.prepend(paint(add(row, "i", "key"), target));
+        for (const [kind] of target === (view.picked ?? view.pointedAt ?? 0) ? partsOf(vm, target) : [])
+            addRow(kind.title, [describe(vm, kind, target, index)]).className = "inner";
     });
     for (const kind of CHARTS.filter(one => !one.ofTargets))
         addRow(kind.title, [describe(vm, kind, -1, index)]);
@@ -181,53 +234,177 @@ function fillTip(tip, vm, index) {
 
 const tip = add(document.body, "div");
 tip.id = "tip";
-const cursors = [];
+tip.setAttribute("role", "status");
 
-function showHover(shown) {
-    [tip, ...cursors].forEach(element => element.hidden = !shown);
+// What the page keeps for each VM. `picked` stays until it is picked again; `pointedAt` is the stack under the pointer.
+const views = data.vms.map((vm, number) => {
+    const section = document.getElementById(`vm${number}`);
+    return {vm, section, charts: section.querySelector(".charts"), picked: null, pointedAt: null};
+});
+
+function showPick(view, target) {
+    for (const element of view.section.querySelectorAll("g[data-target], .stack"))
+        element.classList.toggle("muted", target !== null && Number(element.dataset.target) !== target);
+    for (const row of view.section.querySelectorAll("tr[data-target]"))
+        row.setAttribute("aria-selected", Number(row.dataset.target) === view.picked);
 }
 
 // The cursor moves in every VM's charts, which share one time axis.
-function hover(event, charts, vm) {
-    const box = charts.getBoundingClientRect();
+function markSpan(from, to) {
+    for (const view of views) {
+        view.cursor.hidden = from < 0;
+        if (from >= 0) {
+            view.cursor.style.left = `${100 * across(edges[from]) / SIZE}%`;
+            view.cursor.style.width = `${100 * (edges[to + 1] - edges[from]) / duration}%`;
+        }
+    }
+}
+
+function read(view, index, y) {
+    current = index;
+    tip.hidden = index < 0;
+    markSpan(index, index);
+    if (index < 0)
+        return;
+    fillTip(view, index);
+    tip.style.left = "0";
+    const box = view.charts.getBoundingClientRect();
+    const x = box.left + box.width * across((edges[index] + edges[index + 1]) / 2) / SIZE;
+    const fitsRight = x + tip.offsetWidth + 40 < innerWidth;
+    tip.style.left = `${Math.max(0, fitsRight ? x + 20 : x - tip.offsetWidth - 20)}px`;
+    tip.style.top = `${Math.max(0, Math.min((y ?? box.top) + 24, innerHeight - tip.offsetHeight - 8))}px`;
+}
+
+function draw() {
+    start = edges[first];
+    duration = Math.max(edges[end] - start, 1);
+    ticks = timeTicks();
+    for (const view of views) {
+        const {vm, charts} = view;
+        charts.textContent = "";
+        vm.findings.forEach(finding => drawFinding(charts, finding));
+        vm.targets.forEach((_, target) => drawStack(charts, vm, target));
+        CHARTS.forEach(kind => drawChart(charts, kind, vm));
+        const axis = add(charts, "div", "axis");
+        for (const tick of ticks)
+            add(axis, "span", "", tick.label).style.left = `${100 * tick.x / SIZE}%`;
+        view.cursor = add(charts, "div", "cursor");
+        view.section.querySelector(".reset").disabled = end - first === POINTS;
+        showPick(view, view.picked);
+    }
+    read(null, -1);
+}
+
+function zoom(from, count) {
+    count = Math.min(Math.max(Math.round(count), 1), POINTS);
+    first = Math.min(Math.max(Math.round(from), 0), POINTS - count);
+    end = first + count;
+    draw();
+}
+
+// Around the point that is being read, or else the middle.
+function zoomBy(factor) {
+    const middle = current >= 0 ? current + 0.5 : (first + end) / 2, count = Math.max((end - first) * factor, 1);
+    zoom(middle - count / 2, count);
+}
+
+function pointUnder(view, event) {
+    const box = view.charts.getBoundingClientRect();
     const time = start + duration * (event.clientX - box.left) / box.width;
     const after = edges.findIndex(edge => edge > time);
-    showHover(after > 0);
-    if (after <= 0)
-        return;
-    for (const cursor of cursors) {
-        cursor.style.left = `${100 * across(edges[after - 1]) / SIZE}%`;
-        cursor.style.width = `${100 * (edges[after] - edges[after - 1]) / duration}%`;
-    }
-    fillTip(tip, vm, after - 1);
-    tip.style.left = "0";
-    const fitsRight = event.clientX + tip.offsetWidth + 40 < innerWidth;
-    tip.style.left = `${Math.max(0, fitsRight ? event.clientX + 20 : event.clientX - tip.offsetWidth - 20)}px`;
-    tip.style.top = `${Math.max(0, Math.min(event.clientY + 12, innerHeight - tip.offsetHeight - 8))}px`;
+    return Math.min(Math.max(after < 0 ? POINTS : after - 1, first), end - 1);
 }
 
-// The table of targets is the legend, and pointing at a row picks out its lines.
-function linkLegend(section) {
-    const pick = target => section.querySelectorAll("g[data-target]").forEach(
-        group => group.classList.toggle("muted", target !== null && group.dataset.target !== target));
-    for (const row of section.querySelectorAll("tr[data-target]")) {
-        row.firstChild.prepend(paint(add(row, "i", "key"), Number(row.dataset.target)));
-        row.addEventListener("pointerenter", () => pick(row.dataset.target));
-        row.addEventListener("pointerleave", () => pick(null));
+// A tap or a hover reads a point, and a drag sideways zooms into a span.
+function followPointer(view) {
+    let pressed = null;
+    const isDrag = event => pressed && Math.abs(event.clientX - pressed.x) > 12;
+    const readAt = event => {
+        const stack = event.target.closest(".stack");
+        view.pointedAt = stack && Number(stack.dataset.target);
+        read(view, pointUnder(view, event), event.clientY);
+    };
+    const span = event => [pressed.index, pointUnder(view, event)].sort((one, other) => one - other);
+    view.charts.addEventListener("pointerdown", event => {
+        pressed = {x: event.clientX, index: pointUnder(view, event)};
+        readAt(event);
+        view.charts.setPointerCapture(event.pointerId);
+    });
+    view.charts.addEventListener("pointermove", event => isDrag(event) ? markSpan(...span(event)) : pressed || readAt(event));
+    view.charts.addEventListener("pointerup", event => {
+        if (isDrag(event)) {
+            const [from, to] = span(event);
+            zoom(from, to - from + 1);
+        }
+        pressed = null;
+    });
+    view.charts.addEventListener("pointercancel", () => {
+        pressed = null;
+        read(view, -1);
+    });
+    view.charts.addEventListener("pointerleave", event => event.pointerType === "mouse" && read(view, -1));
+}
+
+function followKeys(view) {
+    const step = index => {
+        index = Math.min(Math.max(index, 0), POINTS - 1);
+        if (index < first || index >= end)
+            zoom(index < first ? index : index + 1 - (end - first), end - first);
+        read(view, index);
+    };
+    const keys = {
+        "ArrowRight": () => step(current < 0 ? first : current + 1), "ArrowLeft": () => step(current < 0 ? end - 1 : current - 1),
+        "Home": () => step(first), "End": () => step(end - 1), "+": () => zoomBy(0.5), "=": () => zoomBy(0.5),
+        "-": () => zoomBy(2), "Escape": () => zoom(0, POINTS),
+    };
+    view.charts.tabIndex = 0;
+    view.charts.setAttribute("role", "group");
+    view.charts.setAttribute("aria-label", "Charts. The arrow keys read values, + and - zoom, and Escape resets the zoom.");
+    view.charts.addEventListener("keydown", event => {
+        if (keys[event.key] && !event.ctrlKey && !event.metaKey && !event.altKey) {
+            event.preventDefault();
+            keys[event.key]();
+        }
+    });
+    view.charts.addEventListener("blur", () => read(view, -1));
+}
+
+// The table of targets is the legend. Pointing at a row picks out its lines, and choosing it keeps them so.
+function linkLegend(view) {
+    for (const row of view.section.querySelectorAll("tr[data-target]")) {
+        const target = Number(row.dataset.target);
+        const toggle = () => {
+            view.picked = view.picked === target ? null : target;
+            showPick(view, view.picked);
+        };
+        row.tabIndex = 0;
+        row.firstChild.prepend(paint(add(row, "i", "key"), target));
+        row.addEventListener("pointerenter", event => event.pointerType === "mouse" && showPick(view, target));
+        row.addEventListener("pointerleave", () => showPick(view, view.picked));
+        row.addEventListener("click", toggle);
+        row.addEventListener("keydown", event => {
+            if (event.key === "Enter" || event.key === " ") {
+                event.preventDefault();
+                toggle();
+            }
+        });
     }
 }
 
-data.vms.forEach((vm, number) => {
-    const section = document.getElementById(`vm${number}`);
-    const charts = section.querySelector(".charts");
-    vm.findings.forEach(finding => drawFinding(charts, finding));
-    CHARTS.forEach(kind => drawChart(charts, kind, vm));
-    const axis = add(charts, "div", "axis");
-    for (const tick of ticks)
-        add(axis, "span", "", tick.label).style.left = `${100 * tick.x / SIZE}%`;
-    cursors.push(add(charts, "div", "cursor"));
-    charts.addEventListener("pointermove", event => hover(event, charts, vm));
-    charts.addEventListener("pointerleave", () => showHover(false));
-    linkLegend(section);
-});
-showHover(false);
+function addZoomButtons(view) {
+    const bar = add(view.section, "p", "zoom");
+    view.section.insertBefore(bar, view.charts);
+    add(bar, "small", "", "Drag across a chart to zoom.");
+    add(bar, "button", "in", "Zoom in").addEventListener("click", () => zoomBy(0.5));
+    add(bar, "button", "out", "Zoom out").addEventListener("click", () => zoomBy(2));
+    add(bar, "button", "reset", "Reset").addEventListener("click", () => zoom(0, POINTS));
+}
+
+for (const view of views) {
+    addZoomButtons(view);
+    followPointer(view);
+    followKeys(view);
+    linkLegend(view);
+}
+document.addEventListener("pointerdown", event => event.target.closest(".charts") || read(null, -1));
+draw();

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "analysis/derived.h"
+#include "analysis/why/why.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "views/html/contents.h"
@@ -10,7 +11,8 @@
 extern const char page_script[], page_style[];
 
 enum {
-    REASONS_SHOWN = 5
+    REASONS_SHOWN = 5,
+    CAUSES_UNFOLDED = 1
 };
 
 /* `before` and `after` are markup; `text` is not. */
@@ -50,6 +52,46 @@ static void write_finding(FILE *out, const struct page *page, const struct page_
         fprintf(out, " <small>At %s; found in %zu of %zu intervals, and not in the total.</small>",
                 clock_format(when->first_wall_ns, time), when->intervals, page->span.intervals);
     fputs("</p></li>\n", out);
+}
+
+static void write_answer(FILE *out, const struct page *page, const struct page_vm *vm,
+                         const struct target_snapshot *target)
+{
+    struct why_answer answer;
+    char summary[WHY_SUMMARY_SIZE];
+    why_explain(&answer, vm->total, target, page->totals);
+    fprintf(out, "<article><h3><a href=\"#vm%td\">", vm - page->vms.items);
+    write_between(out, "", target ? target->name : "The whole VM", "</a> ");
+    write_between(out, "<small>", why_summarise(&answer, summary), "</small></h3>");
+    VEC_EACH(cause, &answer.causes) {
+        fprintf(out, "<p class=\"%s\"><b>", why_code_name(cause->code));
+        if (cause->code == WHY_NOT_ENOUGH_EVIDENCE && answer.causes.count == 1)
+            fputs("?", out);
+        else
+            fprintf(out, "%s%.0f%%", cause->is_estimate ? "~" : "", 100 * cause->share);
+        write_between(
+            out, cause->code == WHY_NOT_ENOUGH_EVIDENCE ? "</b><span>not enough evidence: " : "</b><span>",
+            cause->message, "");
+        write_between(out, "<small>try: ", cause->next, "</small></span></p>");
+    }
+    fputs("</article>\n", out);
+    why_answer_deinit(&answer);
+}
+
+/* With many VMs, each one's causes can be unfolded. */
+static void write_causes(FILE *out, const struct page *page)
+{
+    fputs("<section id=\"causes\"><h2>Causes</h2>\n", out);
+    VEC_EACH(vm, &page->vms) {
+        fputs(vm - page->vms.items < CAUSES_UNFOLDED ? "<details open>" : "<details>", out);
+        write_between(out, "<summary>", vm->total->vm.name, "</summary><div>");
+        for (size_t i = 0; i < MIN(vm->targets.count, (size_t)PAGE_STACKED_MAX); i++)
+            if (why_is_worth_showing(vm->total, vm->targets.items[i]))
+                write_answer(out, page, vm, vm->targets.items[i]);
+        write_answer(out, page, vm, NULL);
+        fputs("</div></details>\n", out);
+    }
+    fputs("</section>\n", out);
 }
 
 static bool total_has(const struct page_vm *vm, const char *code)
@@ -168,6 +210,7 @@ static void write_head(FILE *out, const struct page *page, const struct page_hea
 void page_write(FILE *out, const struct page *page, const struct page_heading *heading)
 {
     write_head(out, page, heading);
+    write_causes(out, page);
     write_findings(out, page);
     VEC_EACH(vm, &page->vms) {
         fprintf(out, "<section class=\"vm\" id=\"vm%td\">", vm - page->vms.items);

@@ -1,6 +1,7 @@
 #include "views/prometheus/families.h"
 
 #include "base/text.h"
+#include <inttypes.h>
 
 static void vm_info(struct series *series, const struct vm_metrics *vm)
 {
@@ -103,6 +104,29 @@ static void reason_time(struct series *series, const struct exit_reason *reason)
     series_seconds(series, reason->time_ns);
 }
 
+/* A device's name is the guest's to choose, and is not a label. */
+static void reason_details(struct series *series, const struct exit_reason *reason)
+{
+    VEC_EACH(detail, &reason->details) {
+        char address[TEXT_NUMBER_SIZE];
+        TEXT_FORMAT(address, "0x%" PRIx64, detail->id);
+        size_t mark = series_label(series, "kind", share_kind_name(detail->kind));
+        series_label(series, "address", address);
+        series_count(series, detail->amount);
+        series_unlabel(series, mark);
+    }
+}
+
+static void vm_waits(struct series *series, const struct vm_metrics *vm)
+{
+    VEC_EACH(holder, &vm->waited_for) {
+        size_t mark = series_label(series, "kind", share_kind_name(holder->kind));
+        series_label(series, "name", holder->name);
+        series_seconds(series, holder->amount);
+        series_unlabel(series, mark);
+    }
+}
+
 static void vcpu_run(struct series *series, const struct vcpu_metrics *vcpu)
 {
     series_seconds(series, vcpu->run_ns);
@@ -143,6 +167,8 @@ static const struct family listed[] = {
     {"vmperf_vpmu_status", "1 for the last verdict on the guest's vPMU.", .of_vm = vpmu_status},
 
     {.stands_for = is_vm_figure},
+    {"vmperf_vcpu_waited_for_seconds_total", "The vCPUs' wait for a host CPU, by what held it.",
+     .of_vm = vm_waits},
     {"vmperf_vm_events_total", "Events counted by the host, in guest or host mode.",
      .of_host_event = event_total},
     {"vmperf_vm_event_status", "1 for the host event's status in the last interval.",
@@ -151,6 +177,8 @@ static const struct family listed[] = {
      .of_host_event = event_coverage},
     {"vmperf_vm_exits_total", "VM exits.", .of_reason = reason_count},
     {"vmperf_vm_exit_seconds_total", "Time from an exit to the next entry.", .of_reason = reason_time},
+    {"vmperf_vm_exit_details_total", "VM exits, by the register, port or address behind them.",
+     .of_reason = reason_details},
     {"vmperf_per_vcpu_run_seconds_total", "Host CPU time of one vCPU.", .of_vcpu = vcpu_run},
     {"vmperf_per_vcpu_wait_seconds_total", "Time that one vCPU waited for a host CPU.", .of_vcpu = vcpu_wait},
     {"vmperf_per_vcpu_exits_total", "VM exits of one vCPU.", .of_vcpu = vcpu_exits},

@@ -1,6 +1,9 @@
 #include "views/prometheus/metrics.h"
 
+#include "base/clock.h"
 #include "base/text.h"
+
+#define LEAST_NAMED_WAIT_NS (10 * NS_PER_MS)
 
 static void targets_deinit(struct vm_metrics *vm)
 {
@@ -14,7 +17,8 @@ static void vm_destroy(struct vm_metrics *vm)
     targets_deinit(vm);
     VEC_FREE(&vm->events);
     VEC_FREE(&vm->vcpus);
-    VEC_FREE(&vm->reasons);
+    VEC_FREE(&vm->waited_for);
+    exit_reasons_deinit(&vm->reasons);
     free(vm);
 }
 
@@ -289,8 +293,25 @@ static struct vcpu_metrics *vcpu_of(struct vm_metrics *vm, uint32_t number)
     return vcpu;
 }
 
+/* A label's value is kept for good, so only a holder that matters gets one. */
+static void add_holder(struct vm_metrics *vm, struct share holder)
+{
+    bool is_known = false;
+    holder.id = 0;
+    VEC_EACH(known, &vm->waited_for)
+        is_known |= known->kind == holder.kind && text_equal(known->name, holder.name);
+    bool is_named =
+        is_known || (holder.amount >= LEAST_NAMED_WAIT_NS && vm->named_holders < METRICS_HOLDERS_MAX);
+    vm->named_holders += is_named && !is_known && holder.name[0];
+    if (!is_named)
+        holder.name[0] = '\0';
+    shares_add(&vm->waited_for, &holder, SIZE_MAX);
+}
+
 static void add_host(struct vm_metrics *vm, const struct host_snapshot *host)
 {
+    VEC_EACH(holder, &host->waited_for)
+        add_holder(vm, *holder);
     VEC_EACH(counted, &host->events) {
         struct host_event_metrics *event = host_event_of(vm, counted->name);
         add_count(&event->guest, &counted->guest);
@@ -307,7 +328,8 @@ static void add_host(struct vm_metrics *vm, const struct host_snapshot *host)
     }
 }
 
-static void add_reason(struct vm_metrics *vm, const char *name, uint64_t count, uint64_t time_ns)
+static struct exit_reason *add_reason(struct vm_metrics *vm, const char *name, uint64_t count,
+                                      uint64_t time_ns)
 {
     struct exit_reason *reason = exit_reasons_find(&vm->reasons, name);
     if (!reason && vm->reasons.count >= METRICS_REASONS_MAX - 1) {
@@ -321,6 +343,20 @@ static void add_reason(struct vm_metrics *vm, const char *name, uint64_t count, 
     }
     add_to(&reason->count, count);
     add_to(&reason->time_ns, time_ns);
+    return reason;
+}
+
+static void add_details(struct vm_metrics *vm, share_vec *sums, const share_vec *details)
+{
+    VEC_EACH(detail, details) {
+        bool is_known = false;
+        VEC_EACH(known, sums)
+            is_known |= known->kind == detail->kind && known->id == detail->id;
+        if (!is_known && vm->addresses == METRICS_ADDRESSES_MAX)
+            continue;
+        vm->addresses += !is_known;
+        shares_add(sums, detail, SIZE_MAX);
+    }
 }
 
 static void add_exits(struct vm_metrics *vm, const struct exits *exits)
@@ -328,7 +364,8 @@ static void add_exits(struct vm_metrics *vm, const struct exits *exits)
     /* As a reason, so that the sum over reasons is the true total, and is there for a VM with no exit yet. */
     add_reason(vm, "lost", exits->lost, UNMEASURED);
     VEC_EACH(reason, &exits->reasons)
-        add_reason(vm, reason->name, reason->count, reason->time_ns);
+        add_details(vm, &add_reason(vm, reason->name, reason->count, reason->time_ns)->details,
+                    &reason->details);
     VEC_EACH(counted, &exits->by_vcpu) {
         struct vcpu_metrics *vcpu = vcpu_of(vm, counted->vcpu);
         if (vcpu)

@@ -1,6 +1,7 @@
 /*
  * What /metrics shows: for each VM that is there, the sum of its intervals and the state in the last one.
- * The host's settings alone decide which targets and events have series, so a guest cannot add a label.
+ * The host's settings alone decide which targets and events have series, so a guest cannot add a label. The
+ * other labels that a guest or a host process can influence are capped.
  */
 #pragma once
 
@@ -9,6 +10,8 @@
 enum {
     METRICS_TARGET_EVENTS_MAX = 640, /* targets times events, in one VM */
     METRICS_REASONS_MAX = 128,       /* in one VM; further ones are added up as "other" */
+    METRICS_HOLDERS_MAX = 16,        /* in one VM; further ones have an empty name */
+    METRICS_ADDRESSES_MAX = 32,      /* in one VM; further ones have no series */
     METRICS_VCPUS_MAX = 512,         /* that have series of their own */
     /* A target keeps its series through this many intervals without a reading, since a late one loses
      * nothing.
@@ -56,6 +59,8 @@ struct vm_metrics {
     uint64_t figures[FIGURE_COUNT];
     VEC(struct host_event_metrics) events;
     VEC(struct vcpu_metrics) vcpus;
+    share_vec waited_for; /* with no pids */
+    size_t named_holders, addresses;
     exit_reason_vec reasons; /* with no histograms */
 };
 

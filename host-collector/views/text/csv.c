@@ -97,7 +97,7 @@ static void write_events(const struct csv_rows *rows, const event_count_vec *eve
 static void write_of_reason(const struct csv_rows *rows, const struct exit_reason *reason, const char *figure,
                             uint64_t value, const char *unit)
 {
-    char metric[EXIT_NAME_SIZE + 16];
+    char metric[EXIT_NAME_SIZE + TEXT_NUMBER_SIZE];
     TEXT_FORMAT(metric, "%s.%s", reason->name, figure);
     write_number(rows, metric, value, unit);
 }
@@ -162,6 +162,7 @@ static void write_host(FILE *file, const struct vm_snapshot *vm)
     struct csv_rows rows = {file, vm, vm->span_ns, "host", ""};
     struct csv_rows times = {file, vm, vm_snapshot_timed_ns(vm), "host", ""};
     write_figures(rows, SOURCE_HOST, NULL);
+    write_waits(&times, &vm->host.waited_for);
     if (vm->vm.state != VM_STATE_UNKNOWN)
         write_judged(&rows, "paused", vm->vm.state == VM_STATE_PAUSED, "flag", vm_state_name(vm->vm.state),
                      NAN);
@@ -194,6 +195,12 @@ static void write_exits(FILE *file, const struct vm_snapshot *vm)
         write_of_reason(&rows, reason, "time_ns", reason->time_ns, "ns");
         write_of_reason(&rows, reason, "p50_ns", exit_reason_percentile(reason, 0.5), "ns");
         write_of_reason(&rows, reason, "p99_ns", exit_reason_percentile(reason, 0.99), "ns");
+        VEC_EACH(detail, &reason->details) {
+            char address[TEXT_NUMBER_SIZE];
+            TEXT_FORMAT(address, "0x%" PRIx64, detail->id);
+            if (detail->kind >= SHARE_MSR)
+                write_of_reason(&rows, reason, address, detail->amount, "count");
+        }
     }
     if (!vm->exits.attributed)
         return;

@@ -29,3 +29,11 @@ void json_write_line(FILE *file, json_t *value);
 
 /* A vCPU's exits in the span, or UNMEASURED. */
 uint64_t output_vcpu_exits(const struct vm_snapshot *vm, uint32_t vcpu);
+
+/* Null for UNMEASURED. */
+json_t *json_of_seconds(uint64_t ns);
+/* A target's `time`. */
+json_t *json_of_time_parts(const struct target_snapshot *target);
+
+/* Continues a line that has reached `column`, with a space, and wraps at the width of the page. */
+void text_write_wrapped(FILE *file, int column, int indent, const char *text);

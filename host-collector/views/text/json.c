@@ -1,3 +1,4 @@
+#include <inttypes.h>
 #include <math.h>
 
 #include "analysis/derived.h"
@@ -17,7 +18,7 @@ static json_t *json_of_nonzero(uint32_t value)
     return value ? json_integer(value) : json_null();
 }
 
-static json_t *json_of_seconds(uint64_t ns)
+json_t *json_of_seconds(uint64_t ns)
 {
     return ns == UNMEASURED ? json_null() : json_real((double)ns / (double)NS_PER_SECOND);
 }
@@ -199,6 +200,8 @@ static json_t *json_of_host(const struct vm_snapshot *vm)
     FIGURES_EACH_OF(figure, SOURCE_HOST)
         add_figure(object, figure, vm, NULL);
     json_object_set_new(object, "events", events);
+    json_object_set_new(object, "waited_for",
+                        host->attributes_steal ? json_of_waits(&host->waited_for) : json_null());
     if (host->by_vcpu.count) {
         json_t *rows = json_array();
         VEC_EACH(vcpu, &host->by_vcpu)
@@ -211,12 +214,28 @@ static json_t *json_of_host(const struct vm_snapshot *vm)
     return object;
 }
 
+static json_t *json_of_details(const share_vec *details)
+{
+    json_t *list = json_array();
+    VEC_EACH(detail, details)
+        if (detail->kind >= SHARE_MSR)
+            json_array_append_new(
+                list, json_pack("{so ss so so}", "address", json_sprintf("0x%" PRIx64, detail->id), "kind",
+                                share_kind_name(detail->kind), "name", json_of_text(detail->name), "count",
+                                json_of_quantity(detail->amount)));
+    return list;
+}
+
 static json_t *json_of_exits(const struct vm_snapshot *vm)
 {
     const struct exits *exits = &vm->exits;
     json_t *object = json_pack("{so so so so}", "seconds", json_of_seconds(vm_snapshot_exits_ns(vm)), "total",
                                json_of_quantity(exits->total), "lost", json_of_quantity(exits->lost),
                                "reasons", json_of_reasons(&exits->reasons));
+    VEC_EACH(reason, &exits->reasons)
+        if (exits->detailed)
+            json_object_set_new(json_object_get(json_object_get(object, "reasons"), reason->name), "details",
+                                json_of_details(&reason->details));
     if (exits->attributed) {
         json_object_set_new(object, "unattributed",
                             json_pack("{so so so}", "idle", json_of_quantity(exits->idle), "other",
@@ -252,4 +271,14 @@ void json_write_vm(FILE *file, const struct vm_snapshot *vm)
     FIGURES_EACH_OF(figure, SOURCE_GUEST)
         add_figure(object, figure, vm, NULL);
     json_write_line(file, object);
+}
+
+json_t *json_of_time_parts(const struct target_snapshot *target)
+{
+    json_t *holder = json_object();
+    FIGURES_EACH_OF(figure, SOURCE_TARGET)
+        add_figure(holder, figure, NULL, target);
+    json_t *parts = json_incref(json_object_get(holder, "time"));
+    json_decref(holder);
+    return parts;
 }

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "analysis/culprits.h"
 #include "analysis/derived.h"
 #include "analysis/figures.h"
 #include "base/clock.h"
@@ -11,7 +12,8 @@ enum {
     VALUE_WIDTH = 20,
     NAME_WIDTH = 26,
     PAGE_WIDTH = 100,
-    REMARK_SIZE = 200
+    REMARK_SIZE = 200,
+    WAITS_SHOWN = 5
 };
 
 static void write_line(FILE *file, const char *value, const char *unit, const char *name, const char *remark)
@@ -163,6 +165,18 @@ static void write_figure(FILE *file, const struct figure *figure, const struct v
         write_line(file, text_thousands(value, text), "", figure->text.label, remark);
 }
 
+static void write_waits(FILE *file, const share_vec *waits, uint64_t whole_ns)
+{
+    for (size_t i = 0; i < MIN(waits->count, (size_t)WAITS_SHOWN); i++) {
+        const struct share *wait = &waits->items[i];
+        char value[TEXT_NUMBER_SIZE], holder[CULPRIT_TEXT_SIZE];
+        if (derived_ratio(wait->amount, whole_ns) >= 0.01)
+            fprintf(file, "%*s ms    for %s%s\n", VALUE_WIDTH, format_ms(wait->amount, value),
+                    culprit_describe(wait, holder),
+                    wait->kind == SHARE_GUEST_PROCESS ? " (an estimate)" : "");
+    }
+}
+
 static void write_target(FILE *file, const struct vm_snapshot *vm, const struct target_snapshot *target)
 {
     fprintf(file, "\n  %s: ", target->name);
@@ -181,8 +195,12 @@ static void write_target(FILE *file, const struct vm_snapshot *vm, const struct 
         fprintf(file, "    incomplete (%s): %s\n", incomplete_name(target->incomplete),
                 incomplete_explanation(target->incomplete));
     write_events(file, &target->events, target->span_ns, "");
-    FIGURES_EACH(figure, SHOWN_IN_TEXT, true)
+    FIGURES_EACH(figure, SHOWN_IN_TEXT, true) {
         write_figure(file, figure, vm, target);
+        if (figure->id == FIGURE_guest_throttled_ns)
+            write_waits(file, &target->waited_for,
+                        quantity_add(target->queued_ns, target->guest_throttled_ns));
+    }
     if (target->by_process.count && target->span_ns != UNMEASURED)
         write_rows(file, target, &target->by_process, "pid");
     if (target->by_thread.count && target->span_ns != UNMEASURED) {
@@ -210,8 +228,11 @@ static void write_vcpus(FILE *file, const struct vm_snapshot *vm)
 static void write_host(FILE *file, const struct vm_snapshot *vm)
 {
     fputs("\n  The whole VM, from the host:\n", file);
-    FIGURES_EACH(figure, SHOWN_IN_TEXT, false)
+    FIGURES_EACH(figure, SHOWN_IN_TEXT, false) {
         write_figure(file, figure, vm, NULL);
+        if (figure->id == FIGURE_vcpu_wait_ns)
+            write_waits(file, &vm->host.waited_for, vm->host.vcpu_wait_ns);
+    }
     static const char *const suffixes[HOST_MODE_COUNT] = {", guest mode", ", host mode", ", both modes"};
     for (enum host_mode mode = 0; mode < HOST_MODE_COUNT; mode++) {
         event_count_vec events = {0};
@@ -233,13 +254,12 @@ static void write_overhead(FILE *file, const struct vm_snapshot *vm)
     fputs(".\n", file);
 }
 
-static void write_finding(FILE *file, const struct finding *finding)
+void text_write_wrapped(FILE *file, int column, int indent, const char *text)
 {
-    int column = fprintf(file, "    %s:", finding->code);
-    for (const char *word = finding->message; *word; word += strspn(word, " ")) {
+    for (const char *word = text; *word; word += strspn(word, " ")) {
         int length = (int)strcspn(word, " ");
         if (column + 1 + length > PAGE_WIDTH)
-            column = fprintf(file, "\n     ");
+            column = fprintf(file, "\n%*s", indent - 1, "");
         column += fprintf(file, " %.*s", length, word);
         word += length;
     }
@@ -278,5 +298,5 @@ void text_write_vm(FILE *file, const struct vm_snapshot *vm)
     if (vm->findings.count)
         fputs("\n  Findings:\n", file);
     VEC_EACH(finding, &vm->findings)
-        write_finding(file, finding);
+        text_write_wrapped(file, fprintf(file, "    %s:", finding->code), 6, finding->message);
 }

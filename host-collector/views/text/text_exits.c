@@ -1,5 +1,6 @@
 #include <math.h>
 
+#include "analysis/culprits.h"
 #include "analysis/derived.h"
 #include "analysis/exit_overhead.h"
 #include "analysis/figures.h"
@@ -10,7 +11,8 @@
 enum {
     COUNT_WIDTH = 20,
     NAME_WIDTH = 24,
-    REASONS_PER_TARGET = 3
+    REASONS_PER_TARGET = 3,
+    DETAILS_SHOWN = 5
 };
 
 /* Writes the start of a row: a count, a name, and the count's share of all exits. */
@@ -32,6 +34,11 @@ static void write_reason(FILE *file, const struct exits *exits, const struct exi
         fprintf(file, " %9s", times[i] == UNMEASURED ? "-" : text_duration(times[i], text));
     }
     fputc('\n', file);
+    for (size_t i = 0; i < MIN(reason->details.count, (size_t)DETAILS_SHOWN); i++) {
+        char count[TEXT_NUMBER_SIZE], access[CULPRIT_TEXT_SIZE];
+        fprintf(file, "%*s       %s\n", COUNT_WIDTH, text_thousands(reason->details.items[i].amount, count),
+                culprit_describe(&reason->details.items[i], access));
+    }
 }
 
 static void write_reasons(FILE *file, const struct exits *exits, bool idle)

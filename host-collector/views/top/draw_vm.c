@@ -1,4 +1,5 @@
 /* The page of one VM. */
+#include "analysis/culprits.h"
 #include "analysis/derived.h"
 #include "base/text.h"
 #include "views/top/draw.h"
@@ -7,6 +8,7 @@ enum {
     LABEL_WIDTH = 9,
     REASON_WIDTH = 24,
     TIME_WIDTH = 9,
+    SHARES_SHOWN = 3,
 };
 
 static void draw_identity(const struct vm_snapshot *vm, struct canvas *canvas)
@@ -76,6 +78,23 @@ static void draw_time(struct canvas *canvas, uint64_t ns, bool estimate)
     canvas_right(canvas, ns == UNMEASURED ? STYLE_DIM : STYLE_PLAIN, TIME_WIDTH, text);
 }
 
+/* The largest few, each with its rate. */
+static void draw_shares(const share_vec *shares, const char *label, enum rate_unit unit, uint64_t span_ns,
+                        struct canvas *canvas)
+{
+    for (size_t i = 0; i < MIN(shares->count, (size_t)SHARES_SHOWN); i++) {
+        char name[CULPRIT_TEXT_SIZE], text[FIGURE_TEXT_SIZE];
+        double rate =
+            (unit == UNIT_CPUS ? derived_ratio : derived_per_second)(shares->items[i].amount, span_ns);
+        if (rate < 0.005)
+            return;
+        canvas_print(canvas, STYLE_DIM, "%s%s: ", label, culprit_describe(&shares->items[i], name));
+        canvas_print(canvas, STYLE_PLAIN, "%s%s", figure_format(unit, rate, text),
+                     unit == UNIT_CPUS ? " CPUs" : "/s");
+        canvas_end_line(canvas);
+    }
+}
+
 static void draw_reason(const struct vm_snapshot *vm, const struct exit_reason *reason, struct canvas *canvas)
 {
     char name[EXIT_NAME_SIZE + 8];
@@ -87,6 +106,7 @@ static void draw_reason(const struct vm_snapshot *vm, const struct exit_reason *
     draw_time(canvas, exit_reason_percentile(reason, 0.5), true);
     draw_time(canvas, exit_reason_percentile(reason, 0.99), true);
     canvas_end_line(canvas);
+    draw_shares(&reason->details, "  ", UNIT_PER_SECOND, vm->span_ns, canvas);
 }
 
 static void draw_reasons(const struct vm_snapshot *vm, struct canvas *canvas)
@@ -96,7 +116,10 @@ static void draw_reasons(const struct vm_snapshot *vm, struct canvas *canvas)
     VEC_EACH(reason, &vm->exits.reasons)
         draw_reason(vm, reason, canvas);
     if (vm->exits.lost)
-        draw_reason(vm, &(struct exit_reason){"(reason lost)", vm->exits.lost, UNMEASURED, NULL}, canvas);
+        draw_reason(
+            vm,
+            &(struct exit_reason){.name = "(reason lost)", .count = vm->exits.lost, .time_ns = UNMEASURED},
+            canvas);
     if (vm->exits.total == 0)
         canvas_paragraph(canvas, STYLE_DIM, "No exits in this interval.");
 }
@@ -155,6 +178,10 @@ void draw_vm(const struct view *view, const struct vm_snapshot *vm, struct canva
         draw_trends(view, vm, FIGURE_vcpu_run_ns, FIGURE_exit_rate, canvas);
         draw_trends(view, vm, FIGURE_vcpu_wait_ns, FIGURE_exit_overhead, canvas);
         draw_trends(view, vm, FIGURE_vmm_run_ns, FIGURE_throttled_ns, canvas);
+        if (quantity_or_zero(vm->host.halt_poll_ns) ||
+            (vm->has_guest && vm->guest.overhead_guest_ns != UNMEASURED))
+            draw_trends(view, vm, FIGURE_halt_poll_ns, FIGURE_overhead_guest_ns, canvas);
+        draw_shares(&vm->host.waited_for, "Waited for ", UNIT_CPUS, vm->span_ns, canvas);
     } else {
         canvas_paragraph(canvas, STYLE_DIM, "No host side: vCPUs, steal and exits are not measured.");
     }

@@ -13,3 +13,10 @@ def make_cgroup(machine: Machine, path: str) -> None:
 
 def inside(path: str, command: str) -> str:
     return f"echo $$ >{CGROUPS}/{path}/cgroup.procs; {command}"
+
+
+def limit_cpu(machine: Machine, path: str, pid: int, share: float) -> None:
+    """Moves a process into a new cgroup whose quota is that share of a CPU, until the test ends."""
+    machine.run(f"cd {CGROUPS} && echo +cpu >cgroup.subtree_control && mkdir {path} && "
+                f"echo {pid} >{path}/cgroup.procs && echo {int(share * 50000)} 50000 >{path}/cpu.max")
+    machine.run_afterwards(f"cd {CGROUPS}; echo {pid} >cgroup.procs; rmdir {path}")

@@ -77,7 +77,7 @@ class Image:
 
     def write_initramfs(self, path: Path) -> None:
         guest = self._common_files()
-        self._add_modules(guest, "guest", ("vmw_vsock_virtio_transport",))
+        self._add_modules(guest, "guest", ("vmw_vsock_virtio_transport", "virtio_blk"))
         guest.add_file("/lib/modules/vsock_loopback.ko", self._module("vsock_loopback"))
 
         host = self._common_files()

@@ -1,0 +1,103 @@
+#include "collect/vmm/steal_split.h"
+
+#include "base/clock.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+/* The two sources are read at different moments, so each may be this far ahead of the other. */
+#define AHEAD_NS (100 * NS_PER_MS)
+
+void steal_split_deinit(struct steal_split *split)
+{
+    VEC_FREE(&split->charged);
+    VEC_FREE(&split->reported);
+}
+
+static void add_by_name(share_vec *shares, struct share share)
+{
+    VEC_EACH(known, shares)
+        if (share.kind == SHARE_PROCESS && known->kind == SHARE_PROCESS &&
+            text_equal(known->name, share.name))
+            share.id = known->id;
+    if (share.amount > 0)
+        shares_add(shares, &share, SHARES_MAX);
+}
+
+void steal_split_charge(struct steal_split *split, struct share share)
+{
+    char name[SHARE_NAME_SIZE];
+    TEXT_COPY(name, share.name);
+    if (share.kind != SHARE_VM)
+        TEXT_CLEAN(share.name, name);
+    add_by_name(&split->charged, share);
+}
+
+static bool is_idle(const struct share *share)
+{
+    return share->kind == SHARE_KERNEL && !share->name[0];
+}
+
+static uint64_t sum(const share_vec *shares, bool only_idle)
+{
+    uint64_t total = 0;
+    VEC_EACH(share, shares)
+        total += !only_idle || is_idle(share) ? share->amount : 0;
+    return total;
+}
+
+bool steal_split_lacks_charges(const struct steal_split *split, const struct host_reading *reading)
+{
+    return reading->vcpu_wait_ns != UNMEASURED &&
+           reading->vcpu_wait_ns > split->wait_ns + sum(&split->charged, false);
+}
+
+/*
+ * While a quota holds a vCPU back, its CPU is idle or runs something that is not to blame. So the quota takes
+ * the idle time first, and the rest of its part from everyone alike.
+ */
+static uint64_t take_quota(struct steal_split *split, uint64_t wait_ns, uint64_t throttled_ns)
+{
+    throttled_ns += split->spare_throttled_ns;
+    uint64_t idle_ns = throttled_ns ? sum(&split->charged, true) : 0,
+             busy_ns = sum(&split->charged, false) - idle_ns;
+    uint64_t quota_ns = MIN(wait_ns, MAX(throttled_ns, idle_ns));
+    split->spare_throttled_ns =
+        MIN(quantity_rise(quota_ns, throttled_ns), split->spare_throttled_ns == throttled_ns ? 0 : AHEAD_NS);
+    double kept =
+        busy_ns ? (double)quantity_rise(quantity_rise(idle_ns, quota_ns), busy_ns) / (double)busy_ns : 0;
+    VEC_EACH(share, &split->charged)
+        if (quota_ns > 0)
+            share->amount = is_idle(share) ? 0 : (uint64_t)((double)share->amount * kept);
+    return quota_ns;
+}
+
+void steal_split_advance(struct steal_split *split, struct host_reading *reading)
+{
+    if (reading->vcpu_wait_ns == UNMEASURED)
+        return;
+    
+    uint64_t left_ns = quantity_rise(split->wait_ns, reading->vcpu_wait_ns);
+    uint64_t throttled_ns = quantity_or_zero(quantity_rise(split->throttled_ns, reading->throttled_ns));
+    split->wait_ns += left_ns;
+    split->throttled_ns += throttled_ns;
+    uint64_t quota_ns = take_quota(split, left_ns, throttled_ns), charged_ns = sum(&split->charged, false);
+    add_by_name(&reading->waited_for, (struct share){.kind = SHARE_QUOTA, .amount = quota_ns});
+    left_ns -= quota_ns;
+
+    double taken = charged_ns > left_ns ? (double)left_ns / (double)charged_ns : 1;
+    double kept = charged_ns > left_ns ? (double)MIN(charged_ns - left_ns, AHEAD_NS) / (double)charged_ns : 0;
+    size_t count = 0;
+    VEC_EACH(share, &split->charged) {
+        struct share part = *share;
+        part.amount = MIN((uint64_t)((double)share->amount * taken + 1), MIN(left_ns, share->amount));
+        left_ns -= part.amount;
+        if (is_idle(share))
+            TEXT_COPY(part.name, "idle");
+        add_by_name(&reading->waited_for, part);
+        if ((share->amount = (uint64_t)((double)share->amount * kept)))
+            split->charged.items[count++] = *share;
+    }
+    split->charged.count = count;
+    add_by_name(&reading->waited_for, (struct share){.kind = SHARE_UNKNOWN, .amount = left_ns});
+shares_drop_idle(&reading->waited_for, &split->reported);
+}

@@ -1,0 +1,21 @@
+/* Shares a VM's waiting out among what held its CPUs, so that the parts add up to the scheduler's figure. No
+ * I/O. */
+#pragma once
+
+#include "model/sample.h"
+
+/* All zeroes to start. */
+struct steal_split {
+    share_vec charged;  /* what the BPF program has charged, and the scheduler's figure does not have yet */
+    share_vec reported; /* `waited_for` at the last reading */
+    uint64_t wait_ns, throttled_ns; /* as far as they are shared out */
+    uint64_t spare_throttled_ns;
+};
+
+void steal_split_deinit(struct steal_split *split);
+/* Adds a part of a wait, as the broker gives it. Processes of one name count as one. */
+void steal_split_charge(struct steal_split *split, struct share share);
+/* Whether the reading has waits that have not been charged yet. */
+bool steal_split_lacks_charges(const struct steal_split *split, const struct host_reading *reading);
+/* Adds the reading's new waiting to its `waited_for`. */
+void steal_split_advance(struct steal_split *split, struct host_reading *reading);

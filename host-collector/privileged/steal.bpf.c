@@ -1,0 +1,165 @@
+/*
+ * Charges each wait of a vCPU to what held its host CPU meanwhile.
+ *
+ * Each CPU keeps its last few holders. When a vCPU's wait on that CPU ends, they are gone through back to the
+ * start of the wait. So a switch costs the same however many vCPUs are waiting.
+ */
+#include <linux/bpf.h>
+
+#include <bpf/bpf_helpers.h>
+
+#include "privsep/steal_layout.h"
+
+#define PF_KTHREAD 0x00200000
+
+const volatile struct steal_settings settings;
+
+struct holder {
+    __u64 since_ns;
+    __u32 pid, kind; /* the kind is STEAL_OWN_VCPU for any vCPU */
+    char comm[16];
+};
+
+struct history {
+    __u64 newest;
+    struct holder holders[STEAL_HISTORY];
+};
+
+struct {
+    __uint(type, BPF_MAP_TYPE_ARRAY);
+    __uint(max_entries, 1); /* the broker sets it to the number of CPUs */
+    __type(key, __u32);
+    __type(value, struct history);
+} histories SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, STEAL_VCPUS);
+    __type(key, __u32); /* a thread's id */
+    __type(value, struct steal_vcpu);
+} vcpus SEC(".maps");
+
+struct {
+    __uint(type, BPF_MAP_TYPE_HASH);
+    __uint(max_entries, STEAL_CHARGES);
+    __type(key, struct steal_key);
+    __type(value, struct steal_charge);
+} charges SEC(".maps");
+
+/* The kernel lets only programs that declare this read its memory. */
+char program_license[] SEC("license") = "Dual MIT/GPL";
+
+static __always_inline __u32 read_number(__u64 address)
+{
+    __u32 value;
+    bpf_probe_read_kernel(&value, sizeof value, (void *)address);
+    return value;
+}
+
+static __always_inline struct steal_vcpu *vcpu_of(__u64 task)
+{
+    __u32 tid = read_number(task + settings.tid);
+    return bpf_map_lookup_elem(&vcpus, &tid);
+}
+
+/* It is not static, so that the verifier checks it once and not for every turn of the loop. */
+__attribute__((noinline)) int charge(__u32 vmm, __u32 cpu, __u64 index, __u64 wait_ns)
+{
+    struct history *history = bpf_map_lookup_elem(&histories, &cpu);
+    if (!history)
+        return 0;
+    const struct holder *holder = &history->holders[index % STEAL_HISTORY];
+    struct steal_key key = {vmm, holder->pid, holder->kind};
+    if (holder->pid == vmm)
+        key.kind = holder->kind == STEAL_OWN_VCPU ? STEAL_OWN_VCPU : STEAL_OWN_VMM;
+    else if (holder->kind == STEAL_OWN_VCPU)
+        key.kind = STEAL_PROCESS;
+    struct steal_charge *known = bpf_map_lookup_elem(&charges, &key), first = {.wait_ns = wait_ns};
+    if (known) {
+        __sync_fetch_and_add(&known->wait_ns, wait_ns);
+        return 0;
+    }
+    __builtin_memcpy(first.comm, holder->comm, sizeof first.comm);
+    bpf_map_update_elem(&charges, &key, &first, BPF_NOEXIST);
+    return 0;
+}
+
+/* What is older than the history is not charged. */
+static __always_inline void charge_wait(struct steal_vcpu *vcpu, __u32 cpu, __u64 now_ns)
+{
+    struct history *history = bpf_map_lookup_elem(&histories, &cpu);
+    __u64 since_ns = vcpu->since_ns, until_ns = now_ns;
+    if (!history || !since_ns)
+        return;
+    __u64 index = history->newest;
+#pragma nounroll
+    for (int step = 0; step < STEAL_HISTORY && until_ns > since_ns; step++, index--) {
+        __u64 start_ns = history->holders[index % STEAL_HISTORY].since_ns;
+        if (!start_ns || start_ns > until_ns)
+            return;
+        charge(vcpu->vmm, cpu, index, until_ns - (start_ns > since_ns ? start_ns : since_ns));
+        until_ns = start_ns;
+    }
+}
+
+SEC("raw_tp/sched_switch") int vmperf_holder(struct bpf_raw_tracepoint_args *context)
+{
+    __u32 cpu = bpf_get_smp_processor_id(), previous_tid = (__u32)bpf_get_current_pid_tgid();
+    struct history *history = bpf_map_lookup_elem(&histories, &cpu);
+    if (!history)
+        return 0;
+    __u64 next = context->args[2], now_ns = bpf_ktime_get_ns();
+    struct holder *holder = &history->holders[history->newest % STEAL_HISTORY];
+    struct steal_vcpu *vcpu = holder->kind == STEAL_OWN_VCPU ? bpf_map_lookup_elem(&vcpus, &previous_tid) : 0;
+    if (vcpu)
+        vcpu->since_ns = now_ns;
+
+    __u32 pid = read_number(next + settings.pid);
+    vcpu = pid ? vcpu_of(next) : 0;
+    if (vcpu) {
+        charge_wait(vcpu, cpu, now_ns);
+        vcpu->since_ns = 0;
+        vcpu->cpu = cpu + 1;
+    }
+    __u32 kind = vcpu ? STEAL_OWN_VCPU : pid ? STEAL_PROCESS : STEAL_IDLE;
+    if (holder->pid == pid && holder->kind == kind && holder->since_ns)
+        return 0;
+    holder = &history->holders[(history->newest + 1) % STEAL_HISTORY];
+    holder->since_ns = now_ns;
+    holder->pid = pid;
+    holder->kind =
+        kind == STEAL_PROCESS && read_number(next + settings.flags) & PF_KTHREAD ? STEAL_KERNEL : kind;
+    bpf_probe_read_kernel(holder->comm, sizeof holder->comm, (void *)(next + settings.comm));
+    history->newest++;
+    return 0;
+}
+
+/* Until now it was asleep, and not waiting. */
+SEC("raw_tp/sched_wakeup") int vmperf_woken(struct bpf_raw_tracepoint_args *context)
+{
+    struct steal_vcpu *vcpu = vcpu_of(context->args[0]);
+    if (vcpu)
+        vcpu->since_ns = bpf_ktime_get_ns();
+    return 0;
+}
+
+/* A sleeping vCPU is moved only as it wakes, when the kernel has marked it as waking. */
+SEC("raw_tp/sched_migrate_task") int vmperf_moved(struct bpf_raw_tracepoint_args *context)
+{
+    struct steal_vcpu *vcpu = vcpu_of(context->args[0]);
+    if (!vcpu)
+        return 0;
+    __u64 now_ns = bpf_ktime_get_ns();
+    if (vcpu->cpu && read_number(context->args[0] + settings.state) == 0)
+        charge_wait(vcpu, vcpu->cpu - 1, now_ns);
+    vcpu->since_ns = now_ns;
+    vcpu->cpu = (__u32)context->args[1] + 1;
+    return 0;
+}
+
+SEC("raw_tp/sched_process_exit") int vmperf_ended(struct bpf_raw_tracepoint_args *context)
+{
+    __u32 tid = read_number(context->args[0] + settings.tid);
+    bpf_map_delete_elem(&vcpus, &tid);
+    return 0;
+}

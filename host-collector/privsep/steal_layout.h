@@ -1,0 +1,40 @@
+/* What steal.bpf.c and the broker share, and what the broker tells the main process of it. */
+#pragma once
+
+#include <linux/types.h>
+
+enum {
+    STEAL_VCPUS = 8192,
+    STEAL_CHARGES = 4096,
+    STEAL_HISTORY = 32 /* a power of two */
+};
+
+/* Byte offsets in task_struct. */
+struct steal_settings {
+    __u32 tid, pid, comm, flags, state;
+};
+
+struct steal_vcpu {
+    __u32 vmm;      /* its process */
+    __u32 cpu;      /* on whose run queue it is, plus one; 0 until it has been seen */
+    __u64 since_ns; /* when it last left a CPU or woke, or 0 */
+};
+
+enum {
+    STEAL_IDLE,
+    STEAL_KERNEL,
+    STEAL_PROCESS,
+    STEAL_OWN_VCPU,
+    STEAL_OWN_VMM
+};
+
+struct steal_key {
+    __u32 vmm;    /* whose vCPU waited */
+    __u32 holder; /* the pid of what held the CPU */
+    __u32 kind;
+};
+
+struct steal_charge {
+    __u64 wait_ns;
+    char comm[16];
+};

@@ -1,0 +1,203 @@
+"""`vmperf why` against causes that are planted in real guests."""
+
+import pytest
+
+from harness import Measurement
+from harness.cgroups import limit_cpu
+from release import released_build
+
+SLOW_DISK = ["-blockdev", "null-co,node-name=slow,size=1048576,latency-ns=20000000",
+             "-device", "virtio-blk-device,drive=slow"]
+
+
+def why(lab, selector="-n loop", vm="web1", seconds=1):
+    return lab.host.run(f"vmperf why --json --vm {vm} {selector} -d {seconds}").json()
+
+
+def causes_of(answer):
+    (target,) = answer["targets"]
+    return target["causes"]
+
+
+def first(causes):
+    culprit = causes[0]["culprit"] or {}
+    return causes[0]["code"], culprit.get("kind"), culprit.get("name")
+
+
+def shares(causes):
+    return {cause["code"]: cause["share"] for cause in causes}
+
+
+def spin_as(machine, name):
+    return machine.start(f"cp -f $(which loop) /tmp/{name}; exec /tmp/{name} forever", ready="ready")
+
+
+@pytest.fixture
+def loop(arm64):
+    return arm64.guest().start("exec loop forever", ready="ready")
+
+
+def test_nothing_wrong(arm64, loop):
+    answer = why(arm64)
+    assert shares(causes_of(answer)) == {"own-work": pytest.approx(1, abs=0.05)}
+    assert first(answer["causes"]) == first(causes_of(answer)) == ("own-work", None, None)
+    assert causes_of(answer)[0]["next"] == "vmperf profile --vm web1 -n loop"
+
+
+def test_a_service_that_mostly_sleeps(arm64):
+    arm64.guest().start("service naps forever", ready="ready")
+    assert first(causes_of(why(arm64, "-n service"))) == ("sleeping", None, None)
+
+
+def test_sleep_does_not_hide_a_wait_for_a_cpu(arm64):
+    guest = arm64.guest()
+    guest.start("renice -n 19 -p $$; exec service naps forever", ready="ready")
+    spin_as(guest, "updatedb")
+    assert first(causes_of(why(arm64, "-n service", seconds=1.5))) == ("guest-contention", "guest-process",
+                                                                       "updatedb")
+
+
+def test_busy_processes_in_the_guest(arm64, loop, method):
+    arm64.guest().start_agent(counting=method)
+    spin_as(arm64.guest(), "updatedb")
+    arm64.guest().start("/tmp/updatedb forever", ready="ready")
+    causes = causes_of(why(arm64))
+    assert first(causes) == ("guest-contention", "guest-process", "updatedb")
+    assert causes[0]["share"] == pytest.approx(2 / 3, abs=0.05)
+
+
+def test_a_quota_in_the_guest(arm64, loop, method):
+    arm64.guest().start_agent(counting=method)
+    limit_cpu(arm64.guest(), "shop", loop.pid, 0.2)
+    causes = causes_of(why(arm64))
+    assert first(causes) == ("guest-throttled", "cgroup", "/shop")
+    assert causes[0]["share"] == pytest.approx(0.8, abs=0.08)
+
+
+def test_a_slow_disk(arm64):
+    guest = arm64.start_guest("disk", cid=50, extra_arguments=SLOW_DISK)
+    guest.start("SERVICE_FILE=/dev/vda service syncs forever", ready="ready")
+    answer = why(arm64, "-n service", "disk")
+    assert first(causes_of(answer)) == ("io-wait", None, None)
+    time = answer["targets"][0]["time"]
+    active_ns = time["io_wait_ns"] + time["running_ns"] + time["queued_ns"]
+    assert active_ns == pytest.approx(answer["targets"][0]["seconds"] * 1e9, rel=0.03)
+
+
+def test_one_saturated_thread(arm64):
+    arm64.guest().start("service hot forever", ready="ready")
+    assert first(causes_of(why(arm64, "-n service"))) == ("own-work", "thread", "hot")
+
+
+def test_a_busy_host_process(arm64, loop):
+    hog = spin_as(arm64.host, "backup")
+    arm64.host.run(f"renice -n -5 -p {hog.pid}")
+    answer = why(arm64)
+    assert first(answer["causes"]) == first(causes_of(answer)) == ("host-contention", "process", "backup")
+    assert answer["causes"][0]["culprit"]["pid"] == hog.pid
+
+
+def favour(lab, guest):
+    tasks = f"$(ls /proc/{guest.pid}/task)"
+    lab.host.run(f"renice -n -5 -p {tasks}")
+    lab.host.run_afterwards(f"renice -n 5 -p {tasks}")
+
+
+def test_a_busy_neighbour(arm64, loop):
+    neighbour = arm64.guest("web2")
+    favour(arm64, neighbour)
+    spin_as(neighbour, "ffmpeg")
+    causes = causes_of(why(arm64))
+    assert causes[0]["code"] == "host-contention"
+    assert causes[0]["culprit"] == {"kind": "vm", "name": "web2", "pid": neighbour.pid, "process": "ffmpeg"}
+
+
+def test_a_quota_on_the_vm(arm64, loop):
+    limit_cpu(arm64.host, "limited", arm64.guest().pid, 0.25)
+    answer = why(arm64)
+    for causes in (answer["causes"], causes_of(answer)):
+        assert first(causes) == ("host-throttled", "quota", None)
+        assert causes[0]["share"] == pytest.approx(0.75, abs=0.1)
+
+
+def test_a_storm_of_port_io(x86):
+    x86.guest().start("port-reads forever", ready="ready")
+    answer = why(x86, "-n port-reads", seconds=2)
+    # The lab's clock is real time here, so a busy build machine adds waits.
+    for causes in (answer["causes"], causes_of(answer)):
+        running = [cause for cause in causes if cause["code"] in ("exits", "own-work")]
+        assert first(running) == ("exits", "device", "port 0x3fd (serial)")
+
+
+def test_halt_polling(arm64):
+    setting = "/sys/module/kvm/parameters/halt_poll_ns"
+    arm64.host.run_afterwards(f"echo {arm64.host.read(setting).decode().strip()} >{setting}")
+    arm64.host.run(f"echo 10000000 >{setting}")
+    arm64.guest().start("service naps forever", ready="ready")
+    answer = why(arm64, "-n service")
+    assert first(answer["causes"]) == first(causes_of(answer)) == ("halt-polling", None, None)
+    total = arm64.host.run("vmperf stat --json --vm web1 -n service -d 0.5").json_lines()[-1]
+    assert [finding["code"] for finding in total["findings"]] == ["halt-polling"]
+    assert 0.5 * total["host"]["vcpu_run_ns"] < total["host"]["halt_poll_ns"] <= total["host"]["vcpu_run_ns"]
+
+
+def test_two_causes_together_live_and_from_a_recording(arm64, loop):
+    """The loop has half of a vCPU, which has half of a host CPU."""
+    spin_as(arm64.guest(), "updatedb")
+    spin_as(arm64.guest("web2"), "ffmpeg")
+    live = causes_of(why(arm64))
+    arm64.host.run("vmperf record --attribute-steal -n loop -n ffmpeg -e task-clock -d 1 -o /tmp/two --force")
+    recorded = arm64.host.run("vmperf why /tmp/two --json --vm web1").json()["targets"][0]["causes"]
+    for causes in (live, recorded):
+        assert shares(causes) == pytest.approx(
+            {"guest-contention": 0.5, "host-contention": 0.25, "own-work": 0.25}, abs=0.1)
+        culprits = {cause["culprit"]["process"] or cause["culprit"]["name"] for cause in causes
+                    if cause["culprit"]}
+        assert culprits == {"updatedb", "ffmpeg"}
+
+
+@pytest.mark.lab(cpus=2)
+def test_a_busy_vm_on_another_host_cpu_is_not_blamed(arm64):
+    for cpu, name in enumerate(("web1", "web2")):
+        tasks = f"$(ls /proc/{arm64.guest(name).pid}/task)"
+        arm64.host.run(f"for task in {tasks}; do taskset -p {cpu + 1} $task; done")
+    arm64.guest("web1").start("loop forever", ready="ready")
+    spin_as(arm64.guest("web2"), "ffmpeg")
+    arm64.host.run(f"taskset -p 1 {spin_as(arm64.host, 'backup').pid}")
+    host = arm64.host.run("vmperf stat --json --vm web1 -n loop -e task-clock --attribute-steal -d 1"
+                          ).json_lines()[-1]["host"]
+    waits = {wait["name"]: wait["wait_ns"] for wait in host["waited_for"]}
+    assert "web2" not in waits and waits["backup"] > 0.9 * host["vcpu_wait_ns"]
+
+
+def test_diff_calls_a_starved_loop_guest_contention(arm64, loop):
+    record = "vmperf record --vm web1 -n loop -I 100 -d 0.8 --force -o"
+    arm64.host.run(f"{record} /tmp/alone")
+    spin_as(arm64.guest(), "updatedb")
+    arm64.host.run(f"{record} /tmp/crowded")
+    assert arm64.host.run("vmperf diff /tmp/alone /tmp/crowded --json").json()["targets"][0]["cause"] == (
+        "guest-contention")
+
+
+def test_a_vmm_that_exits_in_mid_run_gives_what_was_measured(arm64):
+    guest = arm64.start_guest("brief", cid=50)
+    guest.start("loop forever", ready="ready")
+    with Measurement(arm64.host, "vmperf why --vm brief -n loop") as measurement:
+        arm64.host.run("sleep 1.3")
+        guest.kill()
+    assert "running its own code" in measurement.result.stdout and "may be low" in measurement.result.stdout
+
+
+def test_the_released_agent_gives_a_partial_answer(arm64, loop):
+    arm64.guest().start_agent(program=released_build("arm64") / "bin/vmperf-agent")
+    spin_as(arm64.guest(), "updatedb")
+    causes = {cause["code"]: cause for cause in causes_of(why(arm64))}
+    assert shares(causes.values()) == pytest.approx({"own-work": 0.5, "not-enough-evidence": 0.5}, abs=0.1)
+    assert "upgrade the agent" in causes["not-enough-evidence"]["next"]
+
+
+def test_without_an_agent_the_vm_itself_is_explained(arm64):
+    arm64.guest("bare").start("loop forever", ready="ready")
+    spin_as(arm64.host, "backup")
+    text = arm64.host.run("vmperf why --vm bare -d 1").stdout
+    assert "held by the host process backup" in text and "vmperf attach bare" in text
