@@ -1,7 +1,7 @@
-"""What the host side of `vmperf serve` costs for each VM, on up to 200 KVM VMs that have one halted vCPU.
+"""What the host side of `vmperf serve` costs for each VM, on up to 1,000 KVM VMs that have one halted vCPU.
 
 It runs in the arm64 lab, where a nanosecond of CPU time is one instruction, the kernel's included. The
-service starts from a soft limit of 1,024 descriptors.
+service starts from systemd's default limits on descriptors: 1,024, which it may raise to 524,288.
 """
 
 from dataclasses import dataclass
@@ -9,10 +9,15 @@ from typing import Iterator
 
 from figure import Figure
 from harness import Lab, LabOptions
-from service import Page, eventually
+from service import Page
 
-SECONDS = 10
-SETTINGS = {"defaults": "", "host events, exit times": "--host-events cycles,instructions --exits time"}
+# The service looks at a new VM's threads again after about 8, 16, 32 and 64 s. The span ends far from those.
+FROM_SECONDS, TO_SECONDS = 12, 48
+FEW, MANY = 100, 1000
+SETTINGS = {
+    "defaults": "vmperf serve",
+    "host events, exit times": "vmperf serve --host-events cycles,instructions --exits time",
+}
 
 
 @dataclass(frozen=True)
@@ -27,46 +32,61 @@ def add_vms(lab: Lab, first: int, count: int) -> None:
     lab.host.start(f"{loop}; echo started; exec idle").wait_for_line("^started$", timeout=600)
 
 
-def cost_of(lab: Lab, vms: int, flags: str) -> Cost:
+def read_clocks(lab: Lab, pids: dict[str, list[str]]) -> dict[str, tuple[float, int]]:
+    """For each service, the time in seconds, and the CPU time of all its threads in nanoseconds."""
+    clocks = {}
+    for name, own in pids.items():
+        files = " ".join(f"/proc/{pid}/task/*/schedstat" for pid in own)
+        now, *times = lab.host.run(f"cut -d' ' -f1 /proc/uptime {files}").stdout.split()
+        clocks[name] = float(now), sum(map(int, times))
+    return clocks
+
+
+def check_is_measuring(lab: Lab, port: int, vms: int, command: str) -> None:
+    page = Page(lab.host.run(f"wget -q -O - http://127.0.0.1:{port}/metrics").stdout)
+    for metric in ("vmperf_vcpu_run_seconds_total", "vmperf_vm_exits_total"):
+        assert len(page.labels(metric, "vm_id")) == vms, f"{command}: {metric}"
+    if "--host-events" in command:
+        assert page.total("vmperf_vm_event_status", status="counted") == 4 * vms
+
+
+def costs_at(lab: Lab, vms: int) -> dict[str, Cost]:
+    """The services run side by side. Each is its main process and its broker."""
+    ports, pids, costs = {name: 9000 + number for number, name in enumerate(SETTINGS)}, {}, {}
     with lab.scope():
-        service = lab.host.start(f"sh -c 'ulimit -S -n 1024; exec vmperf serve {flags}'")
-        service.wait_for_line("serving http://", "stderr")
-
-        def scrape() -> Page:
-            return Page(lab.host.run("wget -q -O - http://127.0.0.1:9817/metrics").stdout)
-
-        def is_measuring() -> bool:
-            page = scrape()
-            return page.total("vmperf_intervals_total") > 2 and all(
-                len(page.labels(name, "vm_id")) == vms
-                for name in ("vmperf_vcpu_run_seconds_total", "vmperf_vm_exits_total"))
-
-        eventually(is_measuring, lambda: service.stderr, timeout=300)
-        if "--host-events" in flags:
-            assert scrape().total("vmperf_vm_event_status", status="counted") == 4 * vms, service.stderr
-        each = f"for pid in {service.pid} $(pgrep -P {service.pid}); do %s; done"
-        clock = "cut -d' ' -f1 /proc/uptime; " + each % "cut -d' ' -f1 /proc/$pid/schedstat"
-        clocks = lab.host.run(f"{clock}; sleep {SECONDS}; echo /; {clock}").stdout
-        before, after = (list(map(float, part.split())) for part in clocks.split("/"))
-        memory = lab.host.run(each % "grep VmHWM /proc/$pid/status").stdout.split()[1::3]
-        fds = lab.host.run(each % "ls /proc/$pid/fd").stdout.split()
-    rate = (sum(after[1:]) - sum(before[1:])) / (after[0] - before[0])
-    return Cost(rate, sum(map(int, memory)), len(fds))
+        for name, command in SETTINGS.items():
+            service = lab.host.start("ulimit -H -n 524288; ulimit -S -n 1024; "
+                                     f"exec {command} --listen 127.0.0.1:{ports[name]}")
+            service.wait_for_line("serving http://", "stderr")
+            (broker,) = lab.host.run(f"cat /proc/{service.pid}/task/*/children").stdout.split()
+            pids[name] = [str(service.pid), broker]
+        lab.host.run(f"sleep {FROM_SECONDS}", timeout=600)
+        before = read_clocks(lab, pids)
+        lab.host.run(f"sleep {TO_SECONDS - FROM_SECONDS}", timeout=600)
+        for name, (now, cpu_ns) in read_clocks(lab, pids).items():
+            check_is_measuring(lab, ports[name], vms, SETTINGS[name])
+            each = f"for pid in {' '.join(pids[name])}; do %s; done"
+            memory = lab.host.run(each % "grep VmHWM /proc/$pid/status").stdout.split()[1::3]
+            fds = lab.host.run(each % "ls /proc/$pid/fd").stdout.split()
+            rate = (cpu_ns - before[name][1]) / (now - before[name][0])
+            costs[name] = Cost(rate, sum(map(int, memory)), len(fds))
+    return costs
 
 
 def measure() -> Iterator[Figure]:
     costs = {}
-    with Lab(LabOptions("arm64")) as lab:
-        for first, count in ((0, 20), (20, 200)):
+    with Lab(LabOptions("arm64", lifetime_seconds=3600)) as lab:
+        for first, count in ((0, FEW), (FEW, MANY)):
             add_vms(lab, first, count)
-            for name, flags in SETTINGS.items():
-                costs[name, count] = cost_of(lab, count, flags)
+            costs[count] = costs_at(lab, count)
     for name in SETTINGS:
-        few, many = costs[name, 20], costs[name, 200]
+        few, many = costs[FEW][name], costs[MANY][name]
+        added = MANY - FEW
         title = f"host side, {name}"
-        yield Figure(f"{title}: 200 VMs, a second", many.instructions / 1e6, "M instructions", "20 VMs",
-                     few.instructions / 1e6, at_most=10)
-        yield Figure(f"{title}: each further VM, a second", (many.instructions - few.instructions) / 180,
+        yield Figure(f"{title}: {MANY:,} VMs, a second", many.instructions / 1e6, "M instructions",
+                     f"{FEW} VMs",
+                     few.instructions / 1e6, at_most=MANY / FEW)
+        yield Figure(f"{title}: each further VM, a second", (many.instructions - few.instructions) / added,
                      "instructions")
-        yield Figure(f"{title}: its memory", (many.memory_kb - few.memory_kb) / 180, "KiB")
-        yield Figure(f"{title}: its descriptors", (many.fds - few.fds) / 180, "fds")
+        yield Figure(f"{title}: its memory", (many.memory_kb - few.memory_kb) / added, "KiB")
+        yield Figure(f"{title}: its descriptors", (many.fds - few.fds) / added, "fds")
