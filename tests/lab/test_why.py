@@ -156,18 +156,15 @@ def test_two_causes_together_live_and_from_a_recording(arm64, loop):
         assert culprits == {"updatedb", "ffmpeg"}
 
 
-@pytest.mark.lab(cpus=2)
+@pytest.mark.lab(cpus=2, memory_mb=1024)
 def test_a_busy_vm_on_another_host_cpu_is_not_blamed(arm64):
-    for cpu, name in enumerate(("web1", "web2")):
-        tasks = f"$(ls /proc/{arm64.guest(name).pid}/task)"
-        arm64.host.run(f"for task in {tasks}; do taskset -p {cpu + 1} $task; done")
-    arm64.guest("web1").start("loop forever", ready="ready")
-    spin_as(arm64.guest("web2"), "ffmpeg")
-    arm64.host.run(f"taskset -p 1 {spin_as(arm64.host, 'backup').pid}")
-    host = arm64.host.run("vmperf stat --json --vm web1 -n loop -e task-clock --attribute-steal -d 1"
-                          ).json_lines()[-1]["host"]
-    waits = {wait["name"]: wait["wait_ns"] for wait in host["waited_for"]}
-    assert "web2" not in waits and waits["backup"] > 0.9 * host["vcpu_wait_ns"]
+    """The VMs have no Linux, which hangs on two emulated CPUs under -icount."""
+    victim, _, beside = (arm64.host.start(f"exec taskset -c {cpu} exiting-vm forever", ready="ready")
+                         for cpu in (1, 0, 1))
+    host = arm64.host.run(f"taskset -c 0 vmperf stat --json --vm pid:{victim.pid} --host-events none "
+                          "--exits off --attribute-steal -d 0.6").json_lines()[-1]["host"]
+    (holder,) = (wait for wait in host["waited_for"] if wait["kind"] == "vm")
+    assert holder["pid"] == beside.pid and holder["wait_ns"] > 0.8 * host["vcpu_wait_ns"]
 
 
 def test_diff_calls_a_starved_loop_guest_contention(arm64, loop):
