@@ -10,6 +10,7 @@ enum {
     /* Reading takes a few microseconds for each thread. It is put off so as to take this share of one CPU at
      * most. */
     COST_DIVISOR = 200,
+SAVED_UP_SECONDS = 20, /* the share of so long a time can be spent at once */
     UNSEEN_DIVISOR = 10,
     UNSEEN_SLACK_MS = 100,
 };
@@ -127,12 +128,12 @@ void schedstat_meter_read(struct schedstat_meter *meter, const struct selection 
 {
     uint64_t start_ns = clock_monotonic_ns();
     struct pass pass = {meter, selection, target, has_delay_accounting(), 0};
-    if (start_ns >= meter->next_ns) {
+    if (start_ns + SAVED_UP_SECONDS * NS_PER_SECOND >= meter->next_ns) {
         uint64_t own_ns = clock_own_cpu_ns();
         pass.most_wait_ns = pressure_longest_wait(&meter->pressure);
         read_processes(&pass);
         meter->read_ns = start_ns;
-        meter->next_ns = start_ns + (clock_own_cpu_ns() - own_ns) * COST_DIVISOR;
+        meter->next_ns = MAX(meter->next_ns, start_ns) + (clock_own_cpu_ns() - own_ns) * COST_DIVISOR;
         meter->seen_cpu_ns = times->cpu_ns;
         uint64_t unseen_ns = quantity_rise(meter->ran_ns + steal_ns, times->cpu_ns);
         meter->unusable |= unseen_ns > times->cpu_ns / UNSEEN_DIVISOR + UNSEEN_SLACK_MS * NS_PER_MS ||
