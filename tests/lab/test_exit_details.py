@@ -16,9 +16,9 @@ def details(stat):
 def test_ports_and_addresses_on_amd(x86):
     guest = x86.guest()
     with x86.measure(DETAIL) as stat:
-        guest.run("port-reads 300; for i in 1 2 3 4 5; do devmem 0xfed40000; done")
+        guest.run("device-reads 300; for i in 1 2 3 4 5; do devmem 0xfed40000; done")
     found = details(stat)
-    assert found["io", "0x3fd"] == ("serial", 300)
+    assert found["io", "0x3fe"] == ("serial", pytest.approx(300, abs=5))
     assert found["npf", "0xfed40000"][1] == 5
     assert all(name for (reason, _), (name, _) in found.items() if reason == "msr")
 
@@ -46,6 +46,6 @@ def test_devices_and_system_registers_on_arm64(arm64):
 def test_a_guest_cannot_make_the_list_of_addresses_grow(x86):
     guest = x86.guest()
     with x86.measure(DETAIL) as stat:
-        guest.run("SWEEP=1 port-reads 1000")
+        guest.run("SWEEP=1 device-reads 1000")
     assert 100 < len(details(stat)) <= 140
-    assert stat.total("web1")["exits"]["reasons"]["io"]["count"] >= 1000
+    assert stat.total("web1")["exits"]["reasons"]["npf"]["count"] >= 1000

@@ -80,4 +80,4 @@ def test_steal_is_charged_as_perf_sched_sees_it(arm64):
             vcpu_waits = "next_comm=qemu" not in line
         last = now
     assert (host["waited_for"][0]["kind"], host["waited_for"][0]["name"]) == ("process", "backup")
-    assert host["waited_for"][0]["wait_ns"] == pytest.approx(charged, rel=0.1)
+    assert host["waited_for"][0]["wait_ns"] == pytest.approx(charged, rel=0.1), switches[-900:]

@@ -121,12 +121,12 @@ def test_a_quota_on_the_vm(arm64, loop):
 
 
 def test_a_storm_of_port_io(x86):
-    x86.guest().start("port-reads forever", ready="ready")
-    answer = why(x86, "-n port-reads", seconds=2)
+    x86.guest().start("device-reads forever", ready="ready")
+    answer = why(x86, "-n device-reads", seconds=2)
     # The lab's clock is real time here, so a busy build machine adds waits.
     for causes in (answer["causes"], causes_of(answer)):
         running = [cause for cause in causes if cause["code"] in ("exits", "own-work")]
-        assert first(running) == ("exits", "device", "port 0x3fd (serial)")
+        assert first(running) == ("exits", "device", "port 0x3fe (serial)")
 
 
 def test_halt_polling(arm64):
