@@ -1,4 +1,5 @@
-/* Trying again after a failure, with a delay that doubles each time. All zeroes means that nothing has failed. */
+/* Trying again after a failure, with a delay that doubles each time. All zeroes means that nothing has
+ * failed. */
 #pragma once
 
 #include <errno.h>

@@ -1,6 +1,6 @@
 /*
- * Messages for the user that must not flood: each can be limited to one occurrence, and all of them together to a
- * rate. The limits matter because guests decide much of what there is to say.
+ * Messages for the user that must not flood: each can be limited to one occurrence, and all of them together
+ * to a rate. The limits matter because guests decide much of what there is to say.
  */
 #pragma once
 
@@ -17,7 +17,8 @@ struct notices {
     /* Shows one message. NULL writes it to stderr. */
     void (*deliver)(void *context, const char *text);
     void *context;
-    /* The rate limit: `burst` messages at once, and then one for each `period_ns`. A burst of 0 is no limit. */
+    /* The rate limit: `burst` messages at once, and then one for each `period_ns`. A burst of 0 is no limit.
+     */
     unsigned burst;
     uint64_t period_ns;
 
@@ -33,12 +34,14 @@ void notices_deinit(struct notices *notices);
 void notices_say(struct notices *notices, const char *format, ...) PRINTF_LIKE(2);
 /* Says it unless the same text has been said with this function before. */
 void notices_say_once(struct notices *notices, const char *format, ...) PRINTF_LIKE(2);
-/* Says only the first message with this format, whatever its arguments: one VM stands as the example for all. */
+/* Says only the first message with this format, whatever its arguments: one VM stands as the example for all.
+ */
 void notices_say_first(struct notices *notices, const char *format, ...) PRINTF_LIKE(2);
 
 /* Whether the text has been offered before. It is remembered if there is room, and nothing is said. */
 bool notices_is_repeat(struct notices *notices, const char *text);
 
-/* Between these two calls, messages are queued. Those that are still queued at notices_deinit are never shown. */
+/* Between these two calls, messages are queued. Those that are still queued at notices_deinit are never
+ * shown. */
 void notices_hold(struct notices *notices);
 void notices_release(struct notices *notices);

@@ -3,10 +3,11 @@
  *
  * - The output is written to a draft in the same folder, which replaces the old file in one step when it is
  *   published. A command that fails before then leaves the old file as it was, and leaves no new file.
- * - Under sudo the file belongs to the user who ran sudo, unless it replaces a file of another user than root, whose
- *   owner it keeps. It keeps the mode of a file that it replaces, and a symbolic link to it stays a link.
- * - What a rename cannot or must not replace is written in place: a device, a pipe, /dev/stdout, a mount point, a
- *   file with several hard links, and a file in a folder that the user may not write to.
+ * - Under sudo the file belongs to the user who ran sudo, unless it replaces a file of another user than
+ * root, whose owner it keeps. It keeps the mode of a file that it replaces, and a symbolic link to it stays a
+ * link.
+ * - What a rename cannot or must not replace is written in place: a device, a pipe, /dev/stdout, a mount
+ * point, a file with several hard links, and a file in a folder that the user may not write to.
  */
 #pragma once
 
@@ -19,9 +20,11 @@
 struct output_file_options {
     /* Fail, and do not write in place, where no draft can be used. */
     bool needs_draft;
-    /* Create the file under its own name at once, and fail if that exists. It is removed unless it is published. */
+    /* Create the file under its own name at once, and fail if that exists. It is removed unless it is
+     * published. */
     bool must_be_new;
-    /* The suffixes of files that belong with it and are renamed or removed with it, ended by NULL; or NULL. */
+    /* The suffixes of files that belong with it and are renamed or removed with it, ended by NULL; or NULL.
+     */
     const char *const *side_suffixes;
     /* The name for OUTPUT_PUBLISH_PARTIAL, or NULL. */
     const char *partial_name;

@@ -2,8 +2,8 @@
 #pragma once
 
 #include "base/options.h"
-#include "diagnose/rules.h"
 #include "base/output_file.h"
+#include "diagnose/rules.h"
 
 #define CHECK_USAGE "[--require EVENT,...] [--min-counters N] [--json] [--save-facts FILE | --facts FILE]"
 #define CHECK_STATUSES                                                                                       \
@@ -14,8 +14,8 @@ struct check {
     struct requirements required;
     bool json;
     const char *save_path, *facts_path; /* or NULL */
-    struct output_file saved_facts; /* open once check_open_output has worked */
-    bool has_saved; /* the facts are in it, and it is ready to be published */
+    struct output_file saved_facts;     /* open once check_open_output has worked */
+    bool has_saved;                     /* the facts are in it, and it is ready to be published */
 };
 
 void check_init(struct check *check);
@@ -34,7 +34,8 @@ int check_open_output(struct check *check);
 /* Runs between reading --facts and decoding it: the file may have come from a guest. */
 typedef int check_guard_fn(struct error *error);
 
-/* Both print the verdict and return the exit status. `guard` may be NULL. The second also writes the file of --save-facts, which the caller then publishes. */
+/* Both print the verdict and return the exit status. `guard` may be NULL. The second also writes the file of
+ * --save-facts, which the caller then publishes. */
 int check_judge_file(struct check *check, check_guard_fn *guard);
 int check_conclude(struct check *check, const struct facts *facts);
 

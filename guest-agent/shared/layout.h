@@ -24,7 +24,7 @@ enum {
     SHARED_LONG_TEXT = 4096,
     SHARED_NAME_SIZE = 64,
     SHARED_PRODUCT_UNIT = 1 << 10, /* of the squares and products in an account */
-SHARED_BUDGET_UNIT = 1 << 16, /* a budget of all the time */
+    SHARED_BUDGET_UNIT = 1 << 16,  /* a budget of all the time */
 };
 
 /* When an account's hardware counters are read. */
@@ -42,21 +42,21 @@ enum {
     SHARED_RAN_NS, /* the scheduler's figure, which excludes stolen time */
     SHARED_WAIT_NS,
     SHARED_IO_NS,
-        SHARED_SKIPPED, /* the stretches for which hardware counters were not read */
+    SHARED_SKIPPED, /* the stretches for which hardware counters were not read */
     SHARED_SKIPPED_NS,
     /* Sums over the stretches that were read in place of N, each taken N - 1 times. */
     SHARED_EXTRA_STRETCHES,
     SHARED_EXTRA_NS,
     SHARED_EXTRA_SQUARES, /* length times length */
-SHARED_COUNTERS,
+    SHARED_COUNTERS,
 };
 
 /* The words of a hardware counter. */
 enum {
     SHARED_RAW,
-    SHARED_EXTRA,   /* as SHARED_EXTRA_NS */
-SHARED_EXTRA_PRODUCTS, /* count times length */
-    SHARED_LOST_NS, /* the time for which it was read but was not on the PMU */
+    SHARED_EXTRA,          /* as SHARED_EXTRA_NS */
+    SHARED_EXTRA_PRODUCTS, /* count times length */
+    SHARED_LOST_NS,        /* the time for which it was read but was not on the PMU */
     SHARED_HARDWARE_WORDS,
 };
 

@@ -235,7 +235,8 @@ volatile struct shared_account *program_account(const struct program *program, u
 
 uint64_t program_skipped_runs(const struct program *program)
 {
-    static const char *const names[] = {"vmperf_fork", "vmperf_rename", "vmperf_exec", "vmperf_move", "vmperf_exit"};
+    static const char *const names[] = {"vmperf_fork", "vmperf_rename", "vmperf_exec", "vmperf_move",
+                                        "vmperf_exit"};
     uint64_t skipped = 0;
     for (size_t i = 0; i < ARRAY_COUNT(names); i++) {
         struct bpf_prog_info info = {0};

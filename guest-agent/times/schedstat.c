@@ -10,7 +10,7 @@ enum {
     /* Reading takes a few microseconds for each thread. It is put off so as to take this share of one CPU at
      * most. */
     COST_DIVISOR = 200,
-SAVED_UP_SECONDS = 20, /* the share of so long a time can be spent at once */
+    SAVED_UP_SECONDS = 20, /* the share of so long a time can be spent at once */
     UNSEEN_DIVISOR = 10,
     UNSEEN_SLACK_MS = 100,
 };

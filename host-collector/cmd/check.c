@@ -8,11 +8,11 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "cmd/commands.h"
+#include "cmd/runtime.h"
 #include "cmd/vm_flags.h"
 #include "collect/agents/verdict.h"
 #include "io/loop.h"
 #include "privsep/privileges.h"
-#include "cmd/runtime.h"
 
 enum {
     POLL_MS = 250,
@@ -88,7 +88,8 @@ static void on_verdict(void *context)
     AUTO_FREE struct facts *facts = NEW(struct facts);
     guest_verdict_facts(run->verdict, facts);
     free(run->busy_facts);
-    run->busy_facts = conclude_unless_passing(run, facts) == VPMU_BUSY ? memory_copy(facts, sizeof *facts) : NULL;
+    run->busy_facts =
+        conclude_unless_passing(run, facts) == VPMU_BUSY ? memory_copy(facts, sizeof *facts) : NULL;
     run->next_ask_ns = clock_monotonic_ns() + PROBE_AGAIN_MS * NS_PER_MS;
 }
 
@@ -194,7 +195,8 @@ static void start_checking_guest(struct check_run *run)
     run->fleet = runtime_create_fleet(&run->runtime, options);
     uv_timer_start(run->poll, on_poll, 0, POLL_MS);
     if (run->waits)
-        loop_timer_start_at(run->last_probe, on_last_probe_timeout, quantity_add(run->deadline_ns, LAST_PROBE_MS * NS_PER_MS));
+        loop_timer_start_at(run->last_probe, on_last_probe_timeout,
+                            quantity_add(run->deadline_ns, LAST_PROBE_MS * NS_PER_MS));
 }
 
 static void probe_host(uv_timer_t *timer);

@@ -7,9 +7,9 @@
 #include "base/text.h"
 #include "cmd/commands.h"
 #include "cmd/measure_flags.h"
+#include "cmd/runtime.h"
 #include "store/database.h"
 #include "store/recorder.h"
-#include "cmd/runtime.h"
 
 enum {
     OPTION_OUTPUT,
@@ -107,8 +107,8 @@ static void finish(struct record *record)
                     record->path, error.text, record->path);
     uint64_t intervals = MAX(record->progress.samples, 1) - 1;
     char count[TEXT_NUMBER_SIZE], span[TEXT_NUMBER_SIZE];
-    log_message("%s%s holds %s interval%s, %s", has_moved ? "the file that was " : "",
-                record->path, text_thousands(intervals, count), intervals == 1 ? "" : "s",
+    log_message("%s%s holds %s interval%s, %s", has_moved ? "the file that was " : "", record->path,
+                text_thousands(intervals, count), intervals == 1 ? "" : "s",
                 text_duration(record->progress.elapsed_ns, span));
 }
 
@@ -117,7 +117,7 @@ static int measure_into(struct record *record, const struct measure_options *mea
     const struct session_options options = {
         .measure = measure,
         .hooks = {.context = record, .sample = take_sample},
-        };
+    };
     int status;
     runtime_plan_output(&record->runtime, &record->file);
     struct session *session = runtime_start_session(&record->runtime, options, &status);
@@ -148,7 +148,8 @@ static int create_file(struct record *record, struct error *error)
         return error_set(error, "%s is not a regular file, which a recording has to be", record->path);
     if (exists && !record->force)
         return error_set(error, "%s exists: choose another name, or replace it with --force", record->path);
-    const struct output_file_options options = {.needs_draft = true, .must_be_new = !exists, .side_suffixes = database_side_suffixes};
+    const struct output_file_options options = {
+        .needs_draft = true, .must_be_new = !exists, .side_suffixes = database_side_suffixes};
     return output_file_open(&record->file, record->path, &options, error);
 }
 
@@ -172,7 +173,7 @@ static int run(struct record *record, struct measure_options *measure, char **co
     if (record->writer) {
         status = measure_into(record, measure);
     } else {
-        
+
         error_prepend(&error, "cannot create %s", record->path);
         status = command_fail(STATUS_FAILED, &error);
     }

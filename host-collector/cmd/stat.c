@@ -3,8 +3,8 @@
 #include "base/command.h"
 #include "cmd/commands.h"
 #include "cmd/measure_flags.h"
-#include "views/text/output.h"
 #include "cmd/runtime.h"
+#include "views/text/output.h"
 
 enum {
     OPTION_JSON,
@@ -37,7 +37,8 @@ static int apply_option(void *target, int id, const char *value, struct error *e
     return 0;
 }
 
-/* The file is replaced only now, so that a mistyped VM costs no earlier result. It is then written as the run goes. */
+/* The file is replaced only now, so that a mistyped VM costs no earlier result. It is then written as the run
+ * goes. */
 static int on_starting(void *context, struct error *error)
 {
     struct stat_run *run = context;

@@ -5,9 +5,9 @@
 #include "base/log.h"
 #include "cmd/commands.h"
 #include "cmd/measure_flags.h"
+#include "cmd/runtime.h"
 #include "views/top/draw.h"
 #include "views/top/terminal.h"
-#include "cmd/runtime.h"
 
 struct top {
     struct runtime runtime;

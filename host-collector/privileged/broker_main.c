@@ -11,7 +11,8 @@
 #include "privileged/least_privilege.h"
 
 #define HANDLER_OF(name, handler, flags, capabilities) handler,
-static int (*const handlers[REQUEST_KIND_COUNT])(struct broker_call *, struct error *) = {BROKER_REQUESTS(HANDLER_OF)};
+static int (*const handlers[REQUEST_KIND_COUNT])(struct broker_call *,
+                                                 struct error *) = {BROKER_REQUESTS(HANDLER_OF)};
 
 /* One of the two threads. */
 struct broker_lane {
@@ -65,7 +66,8 @@ static int find_living_vmm(struct broker_call *call, struct error *error)
 {
     const struct broker_request *request = &call->request;
     struct proc_stat stat;
-    if (!broker_state_find_vm(call->state, request->pid, &call->vm) || call->vm.start_ticks != request->start_ticks)
+    if (!broker_state_find_vm(call->state, request->pid, &call->vm) ||
+        call->vm.start_ticks != request->start_ticks)
         return error_errno(error, ESRCH, "no VM has pid %u", request->pid);
     if (!proc_read_stat((pid_t)request->pid, &stat))
         return error_errno(error, errno_is_transient(errno) ? errno : ESRCH, "/proc/%u/stat", request->pid);
@@ -96,7 +98,8 @@ static bool serve_one(const struct broker_lane *lane)
         memcpy(&call.request, message.data.items, sizeof call.request);
     broker_message_deinit(&message);
     struct error error = {0};
-    return is_open && channel_reply(lane->channel, &call.reply, answer(lane, &call, &error) < 0 ? &error : NULL) == 0;
+    return is_open &&
+           channel_reply(lane->channel, &call.reply, answer(lane, &call, &error) < 0 ? &error : NULL) == 0;
 }
 
 static void *serve(void *argument)
@@ -136,7 +139,8 @@ int broker_main(const struct broker_plan *plan, struct broker_channels channels)
     close_inherited(channels);
     struct error error = {0};
     bool has_started = start(&state, &slow, &error) == 0;
-    if (channel_reply(channels.quick, &(struct broker_message){0}, has_started ? NULL : &error) == 0 && has_started)
+    if (channel_reply(channels.quick, &(struct broker_message){0}, has_started ? NULL : &error) == 0 &&
+        has_started)
         serve(&(struct broker_lane){&state, channels.quick, false});
     if (plan->output)
         output_file_step(plan->output, OUTPUT_DISCARD, NULL);

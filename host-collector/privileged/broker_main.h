@@ -1,4 +1,5 @@
-/* The process that keeps privileges. It never reads a byte from a guest, and does not trust the main process. */
+/* The process that keeps privileges. It never reads a byte from a guest, and does not trust the main process.
+ */
 #pragma once
 
 #include "privsep/broker.h"

@@ -1,4 +1,5 @@
-/* The requests about what the user named on the command line: the settings file, the output file and COMMAND. */
+/* The requests about what the user named on the command line: the settings file, the output file and COMMAND.
+ */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>

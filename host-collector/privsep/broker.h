@@ -16,32 +16,35 @@ struct broker_channels {
 };
 
 /*
- * The whole life of the forked child, which starts with signals blocked. It sends one reply on the quick channel when
- * it is ready, and then answers requests until that channel closes. Returns its exit status.
+ * The whole life of the forked child, which starts with signals blocked. It sends one reply on the quick
+ * channel when it is ready, and then answers requests until that channel closes. Returns its exit status.
  */
 typedef int broker_main_fn(const struct broker_plan *plan, struct broker_channels channels);
 
 struct broker;
 
-/* Call it before any thread or event loop exists. The plan is borrowed. It raises the soft limit on descriptors. */
+/* Call it before any thread or event loop exists. The plan is borrowed. It raises the soft limit on
+ * descriptors. */
 struct broker *broker_create(const struct broker_plan *plan, broker_main_fn *run, struct error *error);
 /* Waits for the broker to end. NULL is ignored. */
 void broker_destroy(struct broker *broker);
 const struct broker_plan *broker_get_plan(const struct broker *broker);
 
-/* broker_send can be used between these two calls. Detaching drops the requests that wait, without callbacks. */
+/* broker_send can be used between these two calls. Detaching drops the requests that wait, without callbacks.
+ */
 int broker_attach(struct broker *broker, uv_loop_t *loop, struct error *error);
 void broker_detach(struct broker *broker);
 
-/* Makes a request that is not slow, and waits for the answer. `reply` must be empty, or NULL to discard it. */
+/* Makes a request that is not slow, and waits for the answer. `reply` must be empty, or NULL to discard it.
+ */
 int broker_call(struct broker *broker, struct broker_request request, struct broker_message *reply,
                 struct error *error);
 /* The same, for a reply that is one descriptor. Returns it, or -1. */
 int broker_open(struct broker *broker, struct broker_request request, struct error *error);
 
 /*
- * The end of a slow request. It comes once, from the loop. Either `reply` is valid during the callback, which may take
- * descriptors from it, or it is NULL and `failure` says why.
+ * The end of a slow request. It comes once, from the loop. Either `reply` is valid during the callback, which
+ * may take descriptors from it, or it is NULL and `failure` says why.
  */
 typedef void broker_reply_fn(void *context, struct broker_message *reply, const struct error *failure);
 /* Queues a slow request. They are answered in order. */

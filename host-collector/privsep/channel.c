@@ -77,8 +77,7 @@ static int broken(int code)
     return -1;
 }
 
-int channel_receive(int channel, size_t limit, struct broker_message *message,
-                    bool *fds_lost)
+int channel_receive(int channel, size_t limit, struct broker_message *message, bool *fds_lost)
 {
     struct channel_header header;
     union fd_space space;

@@ -199,7 +199,8 @@ static void seed_readings(struct seeds *seeds)
             struct reading events[3] = {{EVENT_COUNTED, all, all, all, all, 0},
                                         {EVENT_COUNTED, half, all, half, all, half / 2},
                                         {EVENT_COUNTED, half, all, all, half, 0}};
-            struct process_reading process = {7, 1, "worker", {events, 3, 3}};
+            struct process_reading process = {
+                .pid = 7, .start_ticks = 1, .name = "worker", .events = {events, 3, 3}};
             struct target_reading targets[2] = {{.by_process = {&process, 1, 1}},
                                                 {.selector = 1, .name = "app"}};
             for (struct target_reading *target = targets; target < targets + 2; target++) {

@@ -156,9 +156,9 @@ def test_two_causes_together_live_and_from_a_recording(arm64, loop):
         assert culprits == {"updatedb", "ffmpeg"}
 
 
-@pytest.mark.lab(cpus=2, memory_mb=1024)
+@pytest.mark.lab(cpus=2, memory_mb=1024, icount=None)
 def test_a_busy_vm_on_another_host_cpu_is_not_blamed(arm64):
-    """The VMs have no Linux, which hangs on two emulated CPUs under -icount."""
+    """Under -icount, one busy emulated CPU starves the other."""
     victim, _, beside = (arm64.host.start(f"exec taskset -c {cpu} exiting-vm forever", ready="ready")
                          for cpu in (1, 0, 1))
     host = arm64.host.run(f"taskset -c 0 vmperf stat --json --vm pid:{victim.pid} --host-events none "

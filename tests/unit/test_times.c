@@ -203,7 +203,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(an_estimate_is_not_biased_by_phases_of_load),
-cmocka_unit_test(a_small_sample_is_enough_for_counts_by_request_or_by_time),
+        cmocka_unit_test(a_small_sample_is_enough_for_counts_by_request_or_by_time),
         cmocka_unit_test(a_counter_that_was_never_read_gives_no_count),
         cmocka_unit_test(the_parts_of_time_only_rise_and_add_up),
         cmocka_unit_test(known_situations_are_split_rightly),

@@ -5,8 +5,7 @@
 
 bool agent_identity_is_verifiable(struct guest *guest)
 {
-    return guest->has_host_side &&
-           beacons_are_visible(fleet_beacons(guest->fleet));
+    return guest->has_host_side && beacons_are_visible(fleet_beacons(guest->fleet));
 }
 
 /* No proof either way. That is no fault, unless the address itself is in doubt. */

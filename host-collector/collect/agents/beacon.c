@@ -3,10 +3,10 @@
 #include <errno.h>
 #include <sys/random.h>
 
+#include "base/backoff.h"
 #include "collect/trace/trace_tap.h"
 #include "perf/trace_format.h"
 #include "wire/timeline_codec.h"
-#include "base/backoff.h"
 
 enum {
     RING_SIZE = 32 * 1024 /* about 350 beacons */

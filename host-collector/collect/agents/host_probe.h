@@ -1,4 +1,5 @@
-/* This host's facts about its PMU and KVM. The broker gathers them, and one probe serves all guests for a while. */
+/* This host's facts about its PMU and KVM. The broker gathers them, and one probe serves all guests for a
+ * while. */
 #pragma once
 
 #include "privsep/broker.h"
@@ -19,9 +20,10 @@ const struct error *host_probe_failure(const struct host_probe *probe);
 void host_probe_expire(struct host_probe *probe);
 
 /*
- * Returns false if recent facts of this depth are there already. Otherwise it starts a probe, and `done` is called
- * from the loop when that has ended.
+ * Returns false if recent facts of this depth are there already. Otherwise it starts a probe, and `done` is
+ * called from the loop when that has ended.
  */
-bool host_probe_refresh(struct host_probe *probe, enum host_depth depth, void (*done)(void *context), void *context);
+bool host_probe_refresh(struct host_probe *probe, enum host_depth depth, void (*done)(void *context),
+                        void *context);
 /* Cancels the callbacks that have this context. */
 void host_probe_forget(struct host_probe *probe, const void *context);

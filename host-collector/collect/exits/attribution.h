@@ -14,7 +14,7 @@ struct attribution;
 /* The pointers are borrowed for the life of the attribution. */
 struct attribution_options {
     uv_loop_t *loop;
-    
+
     struct beacons *beacons;
     struct exits_vm *exits; /* of a source with the option `attribute` */
     uint32_t pid, vcpus;

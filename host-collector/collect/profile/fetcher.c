@@ -140,9 +140,11 @@ static void on_started(void *context, const struct wire_bytes *body, const struc
 }
 
 /* An agent of version 0.1.0 ignores all options but the frequency, and follows only frame pointers. */
-static void start_old_agent(struct fetcher *fetcher, byte_vec *request, const struct watch *watch, const struct profile_options *options)
+static void start_old_agent(struct fetcher *fetcher, byte_vec *request, const struct watch *watch,
+                            const struct profile_options *options)
 {
-    const char *needed = watch->children ? "--children" : options->off_cpu                          ? "--off-cpu"
+    const char *needed = watch->children                           ? "--children"
+                         : options->off_cpu                        ? "--off-cpu"
                          : options->per_thread                     ? "--per-thread"
                          : options->call_graph == CALL_GRAPH_DWARF ? "--call-graph dwarf"
                                                                    : NULL;

@@ -30,7 +30,8 @@ void tick_begin(struct tick *tick, const struct fleet *fleet, bool last)
     for (size_t i = 0; i < fleet_count(fleet); i++) {
         struct measured_vm *vm = fleet_guest(fleet, i)->owner;
         /* A VM that has just started joins once its host side is open. */
-        vm->in_tick = (vm->ever_sampled || measured_vm_host_is_ready(vm)) && (!any_gone || !succeeds_a_gone_guest(fleet, i));
+        vm->in_tick = (vm->ever_sampled || measured_vm_host_is_ready(vm)) &&
+                      (!any_gone || !succeeds_a_gone_guest(fleet, i));
         any_gone |= vm->guest->gone;
         if (vm->in_tick)
             measured_vm_begin_tick(vm, last);

@@ -27,7 +27,8 @@ struct trace_tap {
 int trace_tap_format(struct broker *broker, enum tap_kind kind, byte_vec *text, struct error *error)
 {
     struct broker_message reply = {0};
-    if (broker_call(broker, (struct broker_request){REQUEST_READ_TAP_FORMAT, .index = kind}, &reply, error) < 0)
+    if (broker_call(broker, (struct broker_request){REQUEST_READ_TAP_FORMAT, .index = kind}, &reply, error) <
+        0)
         return -1;
     text->count = 0;
     byte_vec_append(text, reply.data.items, reply.data.count);
@@ -37,7 +38,8 @@ int trace_tap_format(struct broker *broker, enum tap_kind kind, byte_vec *text, 
     return 0;
 }
 
-static int open_cpu(struct trace_tap *tap, struct broker *broker, enum tap_kind kind, int number, struct error *error)
+static int open_cpu(struct trace_tap *tap, struct broker *broker, enum tap_kind kind, int number,
+                    struct error *error)
 {
     struct broker_message reply = {0};
     const struct broker_request request = {REQUEST_OPEN_TAP, .index = kind, .value = (uint64_t)number};

@@ -1,6 +1,6 @@
 /*
- * The records of one KVM tracepoint, from every CPU and every process. The broker opens the events, and this process
- * reads their ring buffers without privileges. Times are CLOCK_MONOTONIC_RAW.
+ * The records of one KVM tracepoint, from every CPU and every process. The broker opens the events, and this
+ * process reads their ring buffers without privileges. Times are CLOCK_MONOTONIC_RAW.
  */
 #pragma once
 

@@ -75,7 +75,7 @@ void steal_split_advance(struct steal_split *split, struct host_reading *reading
 {
     if (reading->vcpu_wait_ns == UNMEASURED)
         return;
-    
+
     uint64_t left_ns = quantity_rise(split->wait_ns, reading->vcpu_wait_ns);
     uint64_t throttled_ns = quantity_or_zero(quantity_rise(split->throttled_ns, reading->throttled_ns));
     split->wait_ns += left_ns;
@@ -99,5 +99,5 @@ void steal_split_advance(struct steal_split *split, struct host_reading *reading
     }
     split->charged.count = count;
     add_by_name(&reading->waited_for, (struct share){.kind = SHARE_UNKNOWN, .amount = left_ns});
-shares_drop_idle(&reading->waited_for, &split->reported);
+    shares_drop_idle(&reading->waited_for, &split->reported);
 }

@@ -2,10 +2,10 @@
 
 #include <errno.h>
 
+#include "base/backoff.h"
 #include "base/file.h"
 #include "base/text.h"
 #include "model/status.h"
-#include "base/backoff.h"
 
 enum {
     LEVELS_MAX = 1024,
@@ -79,7 +79,8 @@ static void follow_level(struct throttle *throttle, const char *directory, bool 
     if (start == UNMEASURED || throttle->levels.count >= LEVELS_MAX)
         return;
     struct throttle_level *level = VEC_ADD(&throttle->levels);
-    *level = (struct throttle_level){memory_copy_string(directory), .is_v1 = is_v1, .current = true, .last_ns = start};
+    *level = (struct throttle_level){memory_copy_string(directory), .is_v1 = is_v1, .current = true,
+                                     .last_ns = start};
     for (const char *slash = directory; (slash = strchr(slash, '/')); slash++)
         level->depth++;
     level->has_quota = has_quota(level);
@@ -99,7 +100,8 @@ static void follow_cgroup(struct throttle *throttle, const struct cgroup_mount *
     }
 }
 
-bool throttle_follow(struct throttle *throttle, const struct cgroup_mount *mount, const char *cgroups, size_t size)
+bool throttle_follow(struct throttle *throttle, const struct cgroup_mount *mount, const char *cgroups,
+                     size_t size)
 {
     throttle->is_incomplete = throttle->has_failed = false;
     VEC_EACH(level, &throttle->levels)

@@ -18,19 +18,20 @@ struct throttle {
 void throttle_deinit(struct throttle *throttle);
 
 /*
- * Says which cgroups the VM is in now: `cgroups` has the texts of its threads' /proc/PID/cgroup, each ended by a NUL.
- * Returns false after a shortage of descriptors or memory.
+ * Says which cgroups the VM is in now: `cgroups` has the texts of its threads' /proc/PID/cgroup, each ended
+ * by a NUL. Returns false after a shortage of descriptors or memory.
  */
-bool throttle_follow(struct throttle *throttle, const struct cgroup_mount *mount, const char *cgroups, size_t size);
+bool throttle_follow(struct throttle *throttle, const struct cgroup_mount *mount, const char *cgroups,
+                     size_t size);
 
 /* Reads the cgroups that are known to have a quota. */
 void throttle_sample(struct throttle *throttle);
 /* What they have added since the last throttle_total. */
 uint64_t throttle_pending_ns(const struct throttle *throttle);
 /*
- * Catches up with the other cgroups, and adds any new ones of `cgroup`, the text of one thread's cgroup file. Returns
- * whether throttle_follow should be called soon. The VM may have joined those after they were throttled, so it is charged with at most
- * `waited_ns` of their throttled time.
+ * Catches up with the other cgroups, and adds any new ones of `cgroup`, the text of one thread's cgroup file.
+ * Returns whether throttle_follow should be called soon. The VM may have joined those after they were
+ * throttled, so it is charged with at most `waited_ns` of their throttled time.
  */
 bool throttle_look_for_quotas(struct throttle *throttle, const struct cgroup_mount *mount, const char *cgroup,
                               uint64_t waited_ns);

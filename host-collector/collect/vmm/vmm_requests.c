@@ -2,7 +2,8 @@
 
 struct broker_request host_vmm_request(const struct host_vmm *vmm, enum request_kind kind, pid_t tid)
 {
-    return (struct broker_request){kind, .pid = vmm->pid, .tid = (uint32_t)tid, .start_ticks = vmm->start_ticks};
+    return (struct broker_request){kind, .pid = vmm->pid, .tid = (uint32_t)tid,
+                                   .start_ticks = vmm->start_ticks};
 }
 
 int host_vmm_open(const struct host_vmm *vmm, enum request_kind kind, pid_t tid, struct error *error)
