@@ -162,7 +162,7 @@ static bool search(struct cgroup *cgroup, const char *parent, int depth, int ino
     bool complete = directory || (errno != EMFILE && errno != ENFILE);
     if (directory && takes_root(cgroup))
         add_match(cgroup, "", dirfd(directory), ".");
-    for (const char *name; (name = next_child(directory));) {
+    for (const char *name; directory && (name = next_child(directory));) {
         enum step step = judge_step(cgroup, name, depth);
         if (step == STEP_AWAY || !text_format(path, CGROUP_PATH_SIZE, "%s/%s", parent, name))
             continue;

@@ -222,7 +222,7 @@ static struct diff_cause blame_guest(const struct vm_comparison *vm, const struc
         const struct change *wait = find(&target->changes, waits[i].role, CHANGE_REAL);
         double cpus = wait ? beyond_work(wait->values[BEFORE], wait->values[AFTER], before, after) : 0;
         /* A target that does much more work also waits behind itself more. */
-        if (cpus >= largest &&
+        if (wait && cpus >= largest &&
             (rose(wait) != (after > before) || fmax(before, after) < MUCH_MORE_WORK * fmin(before, after))) {
             largest = cpus;
             found = (struct diff_cause){waits[i].cause, rose(wait) ? waits[i].more : waits[i].less};
