@@ -114,9 +114,10 @@ void exit_tally_copy(const struct exit_tally *tally, struct exits *copy)
         uint64_t *histogram = copy->reasons.items[i].histogram;
         if (histogram)
             memcpy(histogram, reason->histogram, EXIT_BUCKETS * sizeof *histogram);
+        struct exit_reason fresh = *reason;
+        fresh.histogram = histogram;
+        VEC_UNSHARE(&fresh.details);
         VEC_FREE(&copy->reasons.items[i].details);
-        copy->reasons.items[i] = *reason;
-        VEC_UNSHARE(&copy->reasons.items[i].details);
-        copy->reasons.items[i].histogram = histogram;
+        copy->reasons.items[i] = fresh;
     }
 }
