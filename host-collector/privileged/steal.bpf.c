@@ -15,9 +15,9 @@
 const volatile struct steal_settings settings;
 
 struct holder {
-    __u64 since_ns;
-    __u32 pid, kind; /* the kind is STEAL_OWN_VCPU for any vCPU */
-    char comm[16];
+    __u64 since_ns, task;
+    __u32 pid, kind; /* the kind is STEAL_OWN_VCPU for any vCPU, and STEAL_PROCESS for kernel threads too */
+    char comm[16];   /* only of a task that has exited; the others' is read when they are charged */
 };
 
 struct history {
@@ -70,6 +70,10 @@ __attribute__((noinline)) int charge(__u32 vmm, __u32 cpu, __u64 index, __u64 wa
         return 0;
     const struct holder *holder = &history->holders[index % STEAL_HISTORY];
     struct steal_key key = {vmm, holder->pid, holder->kind};
+    int exists = !holder->comm[0] && read_number(holder->task + settings.pid) == holder->pid;
+    if (exists && key.kind == STEAL_PROCESS && read_number(holder->task + settings.flags) & PF_KTHREAD)
+        key.kind = STEAL_KERNEL;
+
     if (holder->pid == vmm)
         key.kind = holder->kind == STEAL_OWN_VCPU ? STEAL_OWN_VCPU : STEAL_OWN_VMM;
     else if (holder->kind == STEAL_OWN_VCPU)
@@ -79,7 +83,10 @@ __attribute__((noinline)) int charge(__u32 vmm, __u32 cpu, __u64 index, __u64 wa
         __sync_fetch_and_add(&known->wait_ns, wait_ns);
         return 0;
     }
-    __builtin_memcpy(first.comm, holder->comm, sizeof first.comm);
+    if (exists)
+        bpf_probe_read_kernel(first.comm, sizeof first.comm, (void *)(holder->task + settings.comm));
+    else
+        __builtin_memcpy(first.comm, holder->comm, sizeof first.comm);
     bpf_map_update_elem(&charges, &key, &first, BPF_NOEXIST);
     return 0;
 }
@@ -104,18 +111,21 @@ static __always_inline void charge_wait(struct steal_vcpu *vcpu, __u32 cpu, __u6
 
 SEC("raw_tp/sched_switch") int vmperf_holder(struct bpf_raw_tracepoint_args *context)
 {
-    __u32 cpu = bpf_get_smp_processor_id(), previous_tid = (__u32)bpf_get_current_pid_tgid();
+    __u32 cpu = bpf_get_smp_processor_id();
     struct history *history = bpf_map_lookup_elem(&histories, &cpu);
     if (!history)
         return 0;
     __u64 next = context->args[2], now_ns = bpf_ktime_get_ns();
     struct holder *holder = &history->holders[history->newest % STEAL_HISTORY];
-    struct steal_vcpu *vcpu = holder->kind == STEAL_OWN_VCPU ? bpf_map_lookup_elem(&vcpus, &previous_tid) : 0;
+    struct steal_vcpu *vcpu = holder->kind == STEAL_OWN_VCPU ? vcpu_of(context->args[1]) : 0;
     if (vcpu)
         vcpu->since_ns = now_ns;
 
-    __u32 pid = read_number(next + settings.pid);
-    vcpu = pid ? vcpu_of(next) : 0;
+    /* The process's id follows the thread's, so one read gives both. */
+    __u32 ids[2];
+    bpf_probe_read_kernel(ids, sizeof ids, (void *)(next + settings.tid));
+    __u32 pid = ids[1];
+    vcpu = pid ? bpf_map_lookup_elem(&vcpus, &ids[0]) : 0;
     if (vcpu) {
         charge_wait(vcpu, cpu, now_ns);
         vcpu->since_ns = 0;
@@ -127,9 +137,9 @@ SEC("raw_tp/sched_switch") int vmperf_holder(struct bpf_raw_tracepoint_args *con
     holder = &history->holders[(history->newest + 1) % STEAL_HISTORY];
     holder->since_ns = now_ns;
     holder->pid = pid;
-    holder->kind =
-        kind == STEAL_PROCESS && read_number(next + settings.flags) & PF_KTHREAD ? STEAL_KERNEL : kind;
-    bpf_probe_read_kernel(holder->comm, sizeof holder->comm, (void *)(next + settings.comm));
+    holder->kind = kind;
+    holder->task = next;
+    holder->comm[0] = 0;
     history->newest++;
     return 0;
 }
@@ -161,5 +171,11 @@ SEC("raw_tp/sched_process_exit") int vmperf_ended(struct bpf_raw_tracepoint_args
 {
     __u32 tid = read_number(context->args[0] + settings.tid);
     bpf_map_delete_elem(&vcpus, &tid);
+    __u32 cpu = bpf_get_smp_processor_id();
+    struct history *history = bpf_map_lookup_elem(&histories, &cpu);
+    if (history)
+        bpf_get_current_comm(history->holders[history->newest % STEAL_HISTORY].comm,
+                             sizeof history->holders[0].comm);
+
     return 0;
 }

@@ -42,7 +42,9 @@ static int find_settings(struct steal_settings *settings, struct error *error)
             return error_set(error, "this kernel was built without CONFIG_DEBUG_INFO_BTF");
         *offsets[i] = members[i].bit_offset / 8;
     }
-    return 0;
+    return settings->pid == settings->tid + sizeof(pid_t)
+               ? 0
+               : error_set(error, "this kernel's task_struct has an unknown layout");
 }
 
 static int load(struct bpf_object *object, const struct steal_settings *settings, struct error *error)

@@ -33,9 +33,9 @@ def measure() -> Iterator[Figure]:
         guest.start("loop forever", ready="ready")
         processes = "for i in $(seq {}); do loop 1000000; done"
         with Measurement(lab.host, f"{STAT} -I 100"):
-            lab.host.run(processes.format(200))
+            lab.host.run(processes.format(600))
             early = resident_kib(lab)
-            lab.host.run(processes.format(1000))
-            yield Figure("the collector's memory after 1,200 host processes have held the CPU",
+            lab.host.run(processes.format(1200))
+            yield Figure("the collector's memory after 1,800 host processes have held the CPU",
                          resident_kib(lab),
-                         "KiB", "after 200", early, at_most=1.05)
+                         "KiB", "after 600", early, at_most=1.05)

@@ -48,7 +48,7 @@ def main() -> int:
     except LabError as error:
         print(f"demo: {error}", file=sys.stderr)
         return 1
-    narrator.say("Done. README.md has the three steps to do this on a VM of your own")
+    narrator.say("Done. README.md says how to do this on a VM of your own")
     return 0
 
 

@@ -138,9 +138,11 @@ static const char *parts(struct thread_times times, struct machine_span machine,
     return text;
 }
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): the arguments are initialisers */
 #define EXPECT(expected, times, machine, quota)                                                              \
     assert_string_equal(                                                                                     \
         parts((struct thread_times)times, (struct machine_span)machine, (struct quota_span)quota), expected)
+/* NOLINTEND(bugprone-macro-parentheses) */
 #define OF(...)                                                                                              \
     {                                                                                                        \
         __VA_ARGS__                                                                                          \

@@ -22,7 +22,7 @@ struct thread_counter {
 
 struct event_total {
     const struct host_event *event;
-    bool is_attached;
+    bool is_attached, has_been_read;
     bool has_gap; /* it was not attached at the last read, so the next one only serves as a baseline */
     int failure;  /* the errno value for which it is not counted, or 0 */
     /* Of each group. Of two, the first counts both modes and the second guest mode. A single one counts host
@@ -275,7 +275,8 @@ static size_t count_sharers(const struct host_events *events)
 
 static enum event_status read_total(const struct host_events *events, struct event_total *total)
 {
-    bool whole = total->is_attached && !total->has_gap;
+    bool whole = total->is_attached && !total->has_gap, is_baseline = !total->has_been_read;
+    total->has_been_read = true;
     total->has_gap = !total->is_attached;
     if (total->failure)
         return perf_status_of_errno(total->failure);
@@ -287,6 +288,9 @@ static enum event_status read_total(const struct host_events *events, struct eve
         whole &= read_thread(events, total, thread, &step);
     if (mode_split_add_step(&total->counted, &step, count_sharers(events)))
         return whole ? EVENT_COUNTED : EVENT_NOT_COUNTED;
+    /* Before the run, the guest's probe of its vPMU takes all the counters for a moment. */
+    if (is_baseline)
+        return EVENT_NOT_COUNTED;
     notices_say_once(events->notices,
                      "host events are not counted while other events hold the counters%s. Each host event "
                      "needs two counters, and a guest's events have priority, so count fewer events in the "
