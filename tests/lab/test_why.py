@@ -120,13 +120,20 @@ def test_a_quota_on_the_vm(arm64, loop):
         assert causes[0]["share"] == pytest.approx(0.75, abs=0.1)
 
 
-def test_a_storm_of_port_io(x86):
-    x86.guest().start("device-reads forever", ready="ready")
-    answer = why(x86, "-n device-reads", seconds=2)
-    # The lab's clock is real time here, so a busy build machine adds waits.
-    for causes in (answer["causes"], causes_of(answer)):
-        running = [cause for cause in causes if cause["code"] in ("exits", "own-work")]
-        assert first(running) == ("exits", "device", "port 0x3fe (serial)")
+def causes_of_a_storm(lab):
+    lab.guest().start("device-reads forever", ready="ready")
+    answer = why(lab, "-n device-reads", seconds=0.5)
+    assert first(answer["causes"]) == first(causes_of(answer))
+    return causes_of(answer)
+
+
+def test_a_storm_of_port_io(intel):
+    assert first(causes_of_a_storm(intel)) == ("exits", "device", "port 0x3fe (serial)")
+
+
+def test_a_storm_of_mmio(arm64):
+    code, kind, name = first(causes_of_a_storm(arm64))
+    assert (code, kind) == ("exits", "device") and "0x9000018" in name and "pl011" in name
 
 
 def test_halt_polling(arm64):
