@@ -71,13 +71,13 @@ def test_steal_is_charged_as_perf_sched_sees_it(arm64):
         host = record["host"]
         assert sum(wait["wait_ns"] for wait in host["waited_for"]) == host["vcpu_wait_ns"]
     # The time for which the hog ran between the vCPU's preemption and its return.
-    charged, vcpu_waits, last = 0, False, 0
+    vmm = arm64.host.run(f"ls /proc/{arm64.guest().pid}/task").stdout.split()
     switches = arm64.host.run("perf script -i /tmp/sched.data -F time,event,trace | grep sched_switch").stdout
-    for line in switches.splitlines():
-        now = float(line.split(":")[0])
-        charged += (now - last) * 1e9 if vcpu_waits and "prev_comm=backup" in line else 0
-        if "prev_comm=qemu" in line and "prev_state=R" in line or "next_comm=qemu" in line:
-            vcpu_waits = "next_comm=qemu" not in line
-        last = now
+    charged, waiting, last = 0, set(), 0
+    for now, previous, state, following in re.findall(
+            r"([\d.]+): .* prev_pid=(\d+) .* prev_state=(.).* next_pid=(\d+)", switches):
+        charged += (float(now) - last) * 1e9 if waiting and int(previous) == hog.pid else 0
+        waiting = (waiting | {previous} if previous in vmm and state == "R" else waiting) - {following}
+        last = float(now)
     assert (host["waited_for"][0]["kind"], host["waited_for"][0]["name"]) == ("process", "backup")
-    assert host["waited_for"][0]["wait_ns"] == pytest.approx(charged, rel=0.1), switches[-900:]
+    assert host["waited_for"][0]["wait_ns"] == pytest.approx(charged, rel=0.1)
