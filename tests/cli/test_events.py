@@ -4,6 +4,7 @@ import csv
 import io
 import json
 import os
+import platform
 import re
 import sys
 
@@ -189,6 +190,19 @@ def test_a_scale_and_a_unit_from_sysfs_reach_every_format_and_a_recording(vmperf
     rows = csv.DictReader(io.StringIO(vmperf("report", recording, "--csv").stdout))
     row = [row for row in rows if row["metric"] == "energy"][-1]
     assert (float(row["value"]), row["unit"]) == (pytest.approx(faults / 4000), "Joules")
+
+
+@needs_root
+@pytest.mark.skipif(platform.machine() != "x86_64",
+                    reason="only x86 has a PMU that all of libpfm4's CPUs share")
+def test_a_cpu_that_is_newer_than_libpfm4_is_named_as_the_cause(vmperf_path, tmp_path):
+    (tmp_path / "cpu").mkdir()
+    (tmp_path / "cpu/type").write_text("4\n")
+    result = run("unshare", "--mount", "sh", "-c",
+                 f'mount --bind {tmp_path} /sys/bus/event_source/devices && exec "$@"', "-", "env",
+                 "LIBPFM_FORCE_PMU=ix86arch", vmperf_path, "stat", "--local", "--host-events",
+                 "l2_rqsts.miss", "--", "true", check=False)
+    assert result.status == 2 and "newer than libpfm4" in result.stderr and "cpu/event=" in result.stderr
 
 
 @needs_root

@@ -1,5 +1,7 @@
 """Linux's kvm_intel under Bochs: exits on VMX, and a PMU that opens every event and counts nonsense."""
 
+import re
+
 import pytest
 
 from harness import Measurement
@@ -103,3 +105,12 @@ def test_events_lists_intels_names_and_trusts_none(intel):
     listed = intel.host.run("vmperf events --vm web1 'BR_INST_RETIRED:*' --json").json_lines()
     assert len(listed) >= 5 and all(row["kind"] == "vendor" and row["description"] for row in listed)
     assert {row["status"] for row in listed} == {"suspect"}
+
+
+def test_a_guest_with_another_cpu_model_is_trusted_with_architectural_events_only(intel):
+    intel.start_guest("older", extra_arguments=("-cpu", "Nehalem,pmu=on"))
+    intel.guest("web1")
+    messages = intel.host.run("vmperf stat --vm older --vm web1 -a -e cache-misses,dTLB-load-misses,r0108 "
+                              "--host-events none --exits off -d 10ms >/dev/null").stderr
+    assert re.findall(r"(\w+): (.*): suspect: the VM's CPU model",
+                      messages) == [("older", "dTLB-load-misses")]

@@ -156,6 +156,21 @@ static void a_machines_files_are_read(void **state)
     assert_true(machine->core_pmus == 2 && machine->kvm == 0 && machine->paranoid == -1);
 }
 
+static void a_confidential_vm_is_known_by_its_log(void **state)
+{
+    static const char *const cases[][2] = {{"AMD SEV SEV-ES SEV-SNP", "AMD SEV-SNP"},
+                                           {"AMD SEV", "AMD SEV"},
+                                           {"Intel TDX", "Intel TDX"},
+                                           {"AMD SME", ""}};
+    for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
+        char record[128];
+        TEXT_FORMAT(record, "6,7,9,-;Memory Encryption Features active: %s\n", cases[i][0]);
+        put(*state, "dev/kmsg", record);
+        AUTO_FREE struct machine_facts *machine = gather_all(*state);
+        assert_string_equal(machine->confidential, cases[i][1]);
+    }
+}
+
 static void the_largest_holders_are_named(void **state)
 {
     char name[64], path[PATH_MAX];
@@ -262,6 +277,7 @@ int main(void)
         cmocka_unit_test_setup_teardown(what_cannot_be_read_stays_unknown, make_root, remove_root),
         cmocka_unit_test_setup_teardown(a_machines_files_are_read, make_root, remove_root),
         cmocka_unit_test_setup_teardown(the_largest_holders_are_named, make_root, remove_root),
+        cmocka_unit_test_setup_teardown(a_confidential_vm_is_known_by_its_log, make_root, remove_root),
         cmocka_unit_test(the_wire_loses_no_fact),
         cmocka_unit_test(whatever_a_guest_sends_is_refused_or_judged),
     };

@@ -160,6 +160,17 @@ static void poor_coverage_is_multiplexing(void **state)
     expect_only(vm, "multiplexed", "instructions of nginx was counted for only 66%");
 }
 
+static void host_events_that_nobody_asked_for_give_no_finding(void **state)
+{
+    struct vm_snapshot *vm = *state;
+    struct host_event_count *event = VEC_ADD(&vm->host.events);
+    *event =
+        (struct host_event_count){"cycles", .is_default = true, .host = {1, EVENT_SCALED, .coverage = 0.5}};
+    expect_none(vm);
+    event->is_default = false;
+    expect_only(vm, "multiplexed", "cycles of the host side");
+}
+
 static void no_numbers_give_nonsense(void **state)
 {
     static const uint64_t edges[] = {0, 1, 5000, 500 * MS, QUANTITY_MAX, UNMEASURED};
@@ -193,6 +204,7 @@ int main(void)
         CASE(a_pause_is_not_an_exits_cost),
         CASE(a_suspect_count_is_quoted),
         CASE(poor_coverage_is_multiplexing),
+        CASE(host_events_that_nobody_asked_for_give_no_finding),
         CASE(no_numbers_give_nonsense),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

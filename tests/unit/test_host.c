@@ -121,6 +121,16 @@ static void host_mode_is_the_rest_and_turns_are_scaled(void **state)
     assert_int_equal(total.host.scaled, 20);
 }
 
+static void counters_that_take_turns_are_scaled_before_they_are_subtracted(void **state)
+{
+    (void)state;
+    struct mode_split step = {0}, total = {0};
+    mode_split_add_thread_apart(&step, &(struct mode_split_last){0}, (struct perf_value){450, 100, 45},
+                                (struct perf_value){495, 100, 55});
+    assert_true(mode_split_add_step(&total, &step, 2));
+    assert_true(total.guest.scaled == 900 && total.host.scaled == 100 && total.host.running_ns == 45);
+}
+
 static void what_a_guest_left_of_the_counters_is_no_sample(void **state)
 {
     (void)state;
@@ -324,6 +334,7 @@ int main(void)
         cmocka_unit_test(numbers_are_deduced_and_not_guessed),
         cmocka_unit_test(no_counter_is_pinned_and_none_counts_a_mediated_guest),
         cmocka_unit_test(host_mode_is_the_rest_and_turns_are_scaled),
+        cmocka_unit_test(counters_that_take_turns_are_scaled_before_they_are_subtracted),
         cmocka_unit_test(what_a_guest_left_of_the_counters_is_no_sample),
         cmocka_unit_test(an_idle_thread_does_not_stand_in_for_an_unseen_vcpu),
         cmocka_unit_test(the_mediated_vpmu_is_seen),
