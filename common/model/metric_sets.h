@@ -12,7 +12,7 @@ struct metric_set {
 const struct metric_set *metric_set_at(size_t index);
 
 /* Adds the bits of the sets in "ipc,cache". */
-int metric_sets_parse(uint32_t *sets, const char *list, struct error *error);
+int metric_sets_parse(uint32_t *chosen, const char *list, struct error *error);
 /* Adds the events of the watch's sets that it lacks. Groups that have an event in common become one. */
 int metric_sets_add_events(struct watch *watch, struct error *error);
 /* Whether the event is one of the set's. */

@@ -14,8 +14,9 @@ int perf_pmu_explain_unknown(const char *devices, const char *pmu, struct error 
 
 /* Fails for what is wrong with "term=1,alias" on every machine. */
 int perf_check_terms(const char *terms, struct error *error);
-/* Applies such terms to each attribute. If `pmu` is NULL, each attribute's own PMU defines them. */
-int perf_pmu_apply_terms(const char *devices, const char *pmu, const char *terms,
+/* Applies such terms to each attribute. If the PMU's `name` is NULL, each attribute's own PMU defines them.
+ */
+int perf_pmu_apply_terms(const char *devices, const char *name, const char *terms,
                          struct perf_encoding *encoding, struct error *error);
 
 /* Encodes a bare alias on each core PMU that has it, else on the first other PMU. */
