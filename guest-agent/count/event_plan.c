@@ -233,6 +233,10 @@ void event_plan_regroup(struct event_plan *plan, plan_group_vec groups)
 {
     VEC_FREE(&plan->groups);
     plan->groups = groups;
+    if (groups.count == 0) {
+        add_event(plan, &(struct event_spec){.name = "task-clock"}, &(struct event_support){0});
+        grouping_arrange(&plan->events, &plan->groups);
+    }
     plan->task_groups.count = plan->derived_clocks.count = plan->hardware_count = 0;
     grouping_drop_task_clocks(&plan->events, &plan->groups, &plan->task_groups, &plan->derived_clocks);
     VEC_EACH(event, &plan->events)

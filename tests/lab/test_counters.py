@@ -52,6 +52,8 @@ def test_collectors_together_stay_within_the_counters_that_work(arm64, method):
     assert_right(first, {"counted", "scaled"})
     for measurement in (second, third):
         assert_right(measurement, {"counted", "scaled", "not-counted"})
+        target = measurement.target("web1", "loop")
+        assert target["incomplete"] is None and target["cpu_ns"] >= INSTRUCTIONS
     assert {measurement.total("web1")["vpmu"]["status"]
             for measurement in (first, second, third)} == {"working"}
 
