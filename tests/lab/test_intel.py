@@ -35,7 +35,8 @@ def test_known_exits_are_exact_and_go_to_their_process(intel):
     with intel.measure(f"--vm web1 -n known-exits -n idle -e task-clock --host-events none --attribute-exits "
                        f"{ONE_INTERVAL}") as stat:
         maker.trigger()
-    assert counts_of(stat.target("web1", "known-exits")["exits"]) == KNOWN_EXITS
+    unattributed = stat.total("web1")["exits"]["unattributed"]
+    assert counts_of(stat.target("web1", "known-exits")["exits"]) == KNOWN_EXITS, unattributed
     assert stat.target("web1", "idle")["exits"]["total"] == 0
     assert 0 < stat.total("web1")["exits"]["clock_error_ns"] < 1_000_000
 
@@ -54,6 +55,16 @@ def test_each_source_counts_and_times_the_known_exits(intel, source):
     assert counts.items() <= KNOWN_EXITS.items() and exits["lost"] == 0
     # KVM handles cpuid itself, and leaves the port to QEMU.
     assert 0 < exits["reasons"]["cpuid"]["p50_ns"] < exits["reasons"]["io_instruction"]["p50_ns"]
+
+
+def test_steal_goes_to_the_process_that_took_the_cpu(intel):
+    intel.guest("web1").start("loop forever", ready="ready")
+    rival = intel.host.start("loop forever", ready="ready")
+    host = intel.host.run("vmperf stat --json --vm web1 -n loop -e task-clock --host-events none --exits off "
+                          "--attribute-steal -d 500ms | tail -n 1").json()["host"]
+    waits = {wait["pid"]: wait["wait_ns"] for wait in host["waited_for"] if wait["kind"] == "process"}
+    assert host["vcpu_wait_ns"] == pytest.approx(host["vcpu_run_ns"], rel=0.3)
+    assert waits[rival.pid] > 0.8 * host["vcpu_wait_ns"]
 
 
 @pytest.mark.parametrize("events", ["cycles,instructions:u", "cache-references,INST_RETIRED:ANY_P"])
@@ -112,5 +123,5 @@ def test_a_guest_with_another_cpu_model_is_trusted_with_architectural_events_onl
     intel.guest("web1")
     messages = intel.host.run("vmperf stat --vm older --vm web1 -a -e cache-misses,dTLB-load-misses,r0108 "
                               "--host-events none --exits off -d 10ms >/dev/null").stderr
-    assert re.findall(r"(\w+): (.*): suspect: the VM's CPU model",
+    assert re.findall(r"vmperf: (\w+): (.*): suspect: the VM's CPU model",
                       messages) == [("older", "dTLB-load-misses")]

@@ -9,6 +9,7 @@
 
 #include <err.h>
 #include <fcntl.h>
+#include <sched.h>
 #include <sys/io.h>
 #include <sys/mman.h>
 #include <ucontext.h>
@@ -60,6 +61,9 @@ int main(int argc, char **argv)
     void *page = mmap(NULL, 4096, PROT_READ, MAP_SHARED, memory, ADDRESS);
     if (page == MAP_FAILED || ioperm(PORT, 1, 1) < 0 || sigaction(SIGILL, &action, NULL) < 0)
         err(1, "cannot reach the port or the address");
+    /* Being preempted in the middle of a round would put exits next to a context switch. */
+    if (sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 50}) < 0)
+        err(1, "cannot take a real-time priority");
     device = page;
     (void)*device; /* the first access is a page fault for KVM, and the later ones are not */
     return rounds_main(argc, argv, make_exits);

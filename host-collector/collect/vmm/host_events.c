@@ -119,7 +119,7 @@ static void fail_total(struct event_total *total, const struct error *error)
 {
     if (error->code == ESRCH)
         return;
-    total->failure = error->code;
+    total->failure = error->code ? error->code : EIO;
     total->is_attached = false;
     close_total(total);
 }
