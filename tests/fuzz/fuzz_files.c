@@ -65,8 +65,8 @@ static void seed_samples(struct seeds *seeds)
         struct vcpu_times times = {0, ns / 2, ns / 4};
         struct host_reading host = {
             ns / 2, ns / 4, 0, UNMEASURED, .events = {&host_event, 1, 1}, .by_vcpu = {&times, 1, 1}};
-        struct exit_reason reason = {"cpuid", tick, tick * 500, histogram};
-        struct exit_reason share = {"cpuid", tick, UNMEASURED, NULL};
+        struct exit_reason reason = {"cpuid", tick, tick * 500, .histogram = histogram};
+        struct exit_reason share = {"cpuid", tick, .time_ns = UNMEASURED};
         struct target_exits owner = {"app", {&share, 1, 1}};
         struct exits exits = {
             .total = tick, .reasons = {&reason, 1, 1}, .attributed = true, .by_target = {&owner, 1, 1}};
