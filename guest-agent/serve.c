@@ -1,6 +1,7 @@
 #include "serve.h"
 
 #include <limits.h>
+#include <sys/resource.h>
 
 #include "base/command.h"
 #include "base/options.h"
@@ -76,6 +77,15 @@ static uint64_t needed_capabilities(bool profiles)
     return profiles ? counting | for_the_symbolizer : counting;
 }
 
+/* Before Linux 5.11, BPF maps count as locked memory. Raising the hard limit takes a capability that is
+ * dropped later. */
+static void raise_locked_memory_limit(void)
+{
+    struct rlimit limit = {RLIM_INFINITY, RLIM_INFINITY};
+    if (setrlimit(RLIMIT_MEMLOCK, &limit) < 0 && getrlimit(RLIMIT_MEMLOCK, &limit) == 0)
+        setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){limit.rlim_max, limit.rlim_max});
+}
+
 int agent_serve_command(int argc, char **argv)
 {
     struct serve_options chosen = {
@@ -107,6 +117,7 @@ int agent_serve_command(int argc, char **argv)
     chosen.server.capabilities = needed_capabilities(!chosen.no_profile);
     chosen.server.any_host_port |= access_vmm_guards_socket("");
     proc_raise_fd_limit();
+    raise_locked_memory_limit();
     struct error error;
     return server_run(&chosen.server, &error) < 0 ? command_fail(STATUS_FAILED, &error) : STATUS_OK;
 }

@@ -2,7 +2,6 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
-#include <sys/resource.h>
 
 #include "base/clock.h"
 #include "base/file.h"
@@ -85,10 +84,6 @@ static int load(struct sleep_tracer *tracer, const struct sleep_settings *settin
     if (!file_exists("/sys/kernel/btf/vmlinux"))
         return error_set(error, "this kernel was built without CONFIG_DEBUG_INFO_BTF");
     libbpf_set_print(NULL);
-    /* Before Linux 5.11, maps count as locked memory. */
-    struct rlimit locked;
-    if (getrlimit(RLIMIT_MEMLOCK, &locked) == 0)
-        setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){locked.rlim_max, locked.rlim_max});
     /* The scan needs Linux 5.15. */
     int code = load_object(tracer, settings, true);
     if (code && (code = load_object(tracer, settings, false)))

@@ -5,7 +5,6 @@
 #include <errno.h>
 #include <pthread.h>
 #include <sys/mman.h>
-#include <sys/resource.h>
 #include <sys/stat.h>
 
 #include "base/file.h"
@@ -180,10 +179,6 @@ static int start(struct program *program, struct program_size size, struct error
     if (counting_object_size == 0)
         return error_set(error, "this agent was built without clang, and so without its BPF programs");
     libbpf_set_print(getenv("VMPERF_DEBUG_BPF") ? libbpf_set_print(NULL) : NULL);
-    /* Before Linux 5.11, maps count as locked memory. */
-    struct rlimit locked;
-    if (getrlimit(RLIMIT_MEMLOCK, &locked) == 0)
-        setrlimit(RLIMIT_MEMLOCK, &(struct rlimit){locked.rlim_max, locked.rlim_max});
     const struct kernel_layout *layout = offsets_find();
     program->settings.offsets = layout->offsets;
     struct stat namespace;

@@ -16,7 +16,6 @@ STAT = "vmperf stat --json --vm web1 -n cpuid -e task-clock --host-events none"
 CASES = [
     ("--exits count", f"{STAT} --exits count", 0.25),
     ("--exits time", f"{STAT} --exits time", 0.45),
-    
     ("--exits time, from the ring", f"env VMPERF_EXITS_SOURCE=ring {STAT} --exits time", None),
     ("--attribute-exits", f"{STAT} --attribute-exits", None),
 ]
