@@ -13,7 +13,7 @@ import pytest
 
 from profiles import Folded
 from profiling import SPIN, build, build_go, folded, needs_root, needs_sampling, profile
-from programs import OPTIMISED, Agent, run
+from programs import OPTIMISED, Program, run
 
 pytestmark = needs_sampling
 x86_only = pytest.mark.skipif(platform.machine() != "x86_64", reason="its assembly is for x86-64")
@@ -245,17 +245,21 @@ def test_bad_data_is_refused_and_costs_only_its_own_frames(vmperf, socket_folder
     loader = build(tmp_path / f"loader{os.getpid()}", LOADER, "-O1", "-fomit-frame-pointer")
     make(tmp_path / "bad.so")
     # The sanitizers' shadow memory rules out a cap, and would hide what is used.
-    agent = Agent(OPTIMISED, socket_folder / "agent.sock")
+    # A direct child's peak memory would start at that of pytest.
+    address = f"unix:{socket_folder}/agent.sock"
+    agent = Program("/usr/bin/time", "-qf", "%M %U %S", OPTIMISED / "bin/vmperf-agent", "serve",
+                    "--listen", address)
     try:
-        result = vmperf("profile", "--agent", agent.address, "-n", loader.name, "-e", "cpu-clock:u",
+        agent.wait_for_line("listening on", "stderr")
+        result = vmperf("profile", "--agent", address, "-n", loader.name, "-e", "cpu-clock:u",
                         "-F", 999, "--call-graph", "dwarf", "-o", tmp_path / "out.folded", "--", loader,
                         tmp_path / "bad.so")
-        os.kill(agent.pid, signal.SIGTERM)
-        usage = os.wait4(agent.pid, 0)[2]
+        agent.signal(signal.SIGINT, group=True)
+        kilobytes, user, system = map(float, agent.wait().stderr.splitlines()[-1].split())
     finally:
         agent.kill()
     stacks = Folded((tmp_path / "out.folded").read_text())
     assert {stack[1:] for stack in stacks.stacks if stack[-1] == "plugin"} == {("[truncated]", "plugin")}
     assert stacks.percent_in_order("_start", "main", "sound") > 10
     assert message in result.stderr
-    assert usage.ru_maxrss < megabytes * 1024 and usage.ru_utime + usage.ru_stime < 8
+    assert kilobytes < megabytes * 1024 and user + system < 8
