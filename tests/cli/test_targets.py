@@ -6,7 +6,7 @@ import resource
 import shutil
 import signal
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -48,6 +48,12 @@ def faults_of(target):
     return target["events"]["page-faults"]["value"]
 
 
+def put_first(program):
+    """A nice value would count only within the program's own session."""
+    with suppress(PermissionError):
+        os.sched_setscheduler(program.pid, os.SCHED_RR, os.sched_param(1))
+
+
 def assert_about(counted, known):
     assert known <= counted <= known + START_UP
 
@@ -60,8 +66,9 @@ def method(request):
 @pytest.fixture
 def agent(start_agent, method):
     started = start_agent(env=dict(os.environ, VMPERF_COUNTING=method))
-    # On a busy machine it would fall behind the kernel's events, and mark the counts.
-    os.setpriority(os.PRIO_PROCESS, started.pid, -20)
+    if method == "shared":
+        # On a busy machine it would fall behind the kernel's events, and mark the counts.
+        put_first(started)
     return started
 
 
@@ -376,7 +383,7 @@ def test_an_agent_that_was_stopped_counts_nothing_twice(measure, start, agent, f
     parent = start(faults, "worker", FAULTS, "--wait", ready="ready")
     forker = start(faults, "threads", 200, "--wait", ready="ready")
     # It has to finish before the collector gives up on the stopped agent.
-    os.setpriority(os.PRIO_PROCESS, forker.pid, -20)
+    put_first(forker)
     with measure("-n", faults.name) as stat:
         agent.signal(signal.SIGSTOP)
         for _ in range(40):
@@ -404,7 +411,8 @@ def test_a_thousand_short_processes_are_counted_whole(measure, start, copy_of):
         shell.wait_for_line("done")
     for index in range(len(selectors)):
         assert stat.faults(str(index)) == pytest.approx(1000 * int(alone.split(",")[0]), rel=0.02)
-        assert stat.target(str(index))["incomplete"] is None
+    # Any process on this machine that is gone before its command line is known marks a --match target.
+    assert stat.target("0")["incomplete"] is None and stat.target("1")["incomplete"] is None
 
 
 def test_short_processes_are_counted_or_marked(measure, copy_of):
@@ -419,6 +427,7 @@ def test_short_processes_are_counted_or_marked(measure, copy_of):
 def test_a_daemon_that_starts_while_events_are_lost_is_counted(measure, start, agent, faults, workloads):
     forker = start(workloads / "faults", "threads", 200, "--wait", ready="ready")
     shell = start("sh", "-c", f"read line; ({faults} self {FAULTS} --wait & echo pid $! >&2); read line")
+    put_first(forker)
     with measure("-p", shell.pid) as stat:
         agent.signal(signal.SIGSTOP)
         for _ in range(40):

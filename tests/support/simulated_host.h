@@ -120,7 +120,7 @@ static inline void on_agent_received(void *context, const struct envelope *envel
     struct hello hello;
     hello_init(&hello);
     for (size_t i = 0; i < ARRAY_COUNT(methods); i++)
-        TEXT_COPY(hello.methods[hello.method_count++], methods[i]);
+        text_copy(hello.methods[hello.method_count++], sizeof *hello.methods, methods[i]);
     if (host.refuses)
         stream_send(host.agent, &(struct envelope){ENVELOPE_REFUSAL, .text = "no"});
     else
@@ -183,7 +183,7 @@ ssize_t pread(int fd, void *buffer, size_t size, off_t offset)
 {
     if (fcntl(fd, F_GET_SEALS) != 0)
         return syscall(SYS_pread64, fd, buffer, size, offset);
-    return snprintf(buffer, size, "%llu 0 %llu\n", (unsigned long long)(simulated_ns / 10 * 6),
+    return snprintf(buffer, size, "%llu 0 %llu\n", (unsigned long long)simulated_ns / 10 * 6,
                     (unsigned long long)now_ms());
 }
 
