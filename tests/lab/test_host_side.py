@@ -170,6 +170,8 @@ def test_a_user_measures_the_times_of_their_own_vm(arm64):
 
 def test_totals_agree_with_perf_over_the_vmm_and_its_vhost_worker(arm64):
     guest = arm64.guest("web1")
+    # perf starts first, and would also count the loading of the agent's BPF program.
+    guest.start_agent(counting="per-task")
     loop = guest.start("loop 100000000 --wait", ready="ready")
     pids = {str(guest.pid), vhost_worker(arm64, guest).split("/")[2]}
     command = f"perf stat -x, -e instructions:G,instructions:H -p {','.join(pids)}"
