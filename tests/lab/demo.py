@@ -33,10 +33,13 @@ def show(lab: Lab, narrator: Narrator) -> None:
             type_on_host(lab, f"vmperf stat --vm {name} -n loop -d 1s")
 
     narrator.say("Planting a noisy neighbour: ffmpeg in web2, on the host CPU that web1 uses")
-    lab.guest("web1").start("loop forever", ready="ready")
-    lab.guest("web2").start("cp $(which loop) /tmp/ffmpeg; exec /tmp/ffmpeg forever", ready="ready")
-    lab.host.run(f"renice -n -2 -p $(ls /proc/{lab.guest('web2').pid}/task)")
-    type_on_host(lab, "vmperf why --vm web1 -n loop -d 2s")
+    with lab.scope():
+        lab.guest("web1").start("loop forever", ready="ready")
+        lab.guest("web2").start("cp $(which loop) /tmp/ffmpeg; exec /tmp/ffmpeg forever", ready="ready")
+        threads = f"$(ls /proc/{lab.guest('web2').pid}/task)"
+        lab.host.run(f"renice -n -2 -p {threads}")
+        lab.host.run_afterwards(f"renice -n 2 -p {threads}")
+        type_on_host(lab, "vmperf why --vm web1 -n loop -d 2s")
 
 
 def main() -> int:

@@ -27,9 +27,10 @@ def test_the_parts_agree_with_schedstat(arm64, method):
         loop.trigger()
     ran_ns, waited_ns = (now - earlier for now, earlier in zip(schedstat(guest, loop.pid), before))
     time = stat.target("web1", "it")["time"]
-    # An instruction takes a nanosecond here.
-    assert time["running_ns"] == pytest.approx(WORK, rel=0.1)
-    assert time["stolen_ns"] == pytest.approx(WORK, rel=0.25)
+    # An instruction takes a nanosecond here. Where the guest's scheduler counts steal as run time, the steal
+    # is shared out by CPU time, and the two schedulers' slices can fall into step.
+    assert time["running_ns"] == pytest.approx(WORK, rel=0.35)
+    assert 0.3 < time["stolen_ns"] / (time["running_ns"] + time["stolen_ns"]) < 0.7
     assert time["queued_ns"] == pytest.approx(waited_ns, rel=0.02)
     assert ran_ns in (pytest.approx(time["running_ns"], rel=0.02),
                       pytest.approx(time["running_ns"] + time["stolen_ns"], rel=0.02))
@@ -55,29 +56,22 @@ def test_throttled_time_agrees_with_cpu_stat(arm64, method):
         loop.trigger()
     throttled_us = int(re.search(r"throttled_usec (\d+)",
                                  guest.run(f"cat {CGROUPS}/shop/cpu.stat").stdout)[1])
-    assert stat.target("web1", "loop")["time"]["throttled_ns"] == pytest.approx(throttled_us * 1000, rel=0.05)
+    # The cgroup can be throttled for one more period as the thread goes to sleep.
+    assert stat.target("web1", "loop")["time"]["throttled_ns"] == pytest.approx(throttled_us * 1000, abs=60e6)
     assert "/shop" in stat.total("web1")["findings"][0]["message"]
 
 
 def test_steal_is_charged_as_perf_sched_sees_it(arm64):
-    loop = arm64.guest().start(f"loop {WORK} --wait", ready="ready")
+    """The vCPU is always runnable, so it waits for all the time that the host process runs."""
+    arm64.guest().start("loop forever", ready="ready")
     arm64.host.run("cp -f $(which loop) /tmp/backup")
     with Measurement(arm64.host, "perf sched record -o /tmp/sched.data"):
         with arm64.measure("--vm web1 -n loop -e task-clock -I 100 --attribute-steal") as stat:
-            hog = arm64.host.start("exec /tmp/backup forever", ready="ready")
-            loop.trigger()
-            hog.kill()
+            arm64.host.run(f"/tmp/backup {WORK}")
     for record in [*stat.records("interval", "web1"), stat.total("web1")]:
         host = record["host"]
         assert sum(wait["wait_ns"] for wait in host["waited_for"]) == host["vcpu_wait_ns"]
-    # The time for which the hog ran between the vCPU's preemption and its return.
-    vmm = arm64.host.run(f"ls /proc/{arm64.guest().pid}/task").stdout.split()
-    switches = arm64.host.run("perf script -i /tmp/sched.data -F time,event,trace | grep sched_switch").stdout
-    charged, waiting, last = 0, set(), 0
-    for now, previous, state, following in re.findall(
-            r"([\d.]+): .* prev_pid=(\d+) .* prev_state=(.).* next_pid=(\d+)", switches):
-        charged += (float(now) - last) * 1e9 if waiting and int(previous) == hog.pid else 0
-        waiting = (waiting | {previous} if previous in vmm and state == "R" else waiting) - {following}
-        last = float(now)
+    trace = arm64.host.run("perf script -i /tmp/sched.data -F event,trace | grep stat_runtime").stdout
+    ran_ns = sum(map(int, re.findall(r"comm=backup pid=\d+ runtime=(\d+)", trace)))
     assert (host["waited_for"][0]["kind"], host["waited_for"][0]["name"]) == ("process", "backup")
-    assert host["waited_for"][0]["wait_ns"] == pytest.approx(charged, rel=0.1)
+    assert host["waited_for"][0]["wait_ns"] == pytest.approx(ran_ns, rel=0.05)
