@@ -79,6 +79,7 @@ struct shared_settings {
     struct shared_offsets offsets;
     __u32 hardware_slots, software_slots;
     __u32 ring_size;
+    __u32 lacks_times;     /* BPF cannot read how long a counter ran, so hardware counters are pinned */
     __u32 namespace_inode; /* of the agent's pid namespace; 0 for the first one */
 };
 

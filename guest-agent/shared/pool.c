@@ -48,7 +48,8 @@ static int open_on_cpu(struct pool *pool, int slot, int cpu)
     int leader_fd = counter->leader < 0 ? -1 : pool->slots[counter->leader].fds[cpu], fd = -1;
     for (size_t i = 0; fd < 0 && i < counter->encoding.count; i++) {
         struct perf_event_attr attr = counter->encoding.attrs[i];
-        attr.pinned = leader_fd < 0 && counter->encoding.pinned && counter->encoding.hardware;
+        attr.pinned = leader_fd < 0 && counter->encoding.hardware &&
+                      (counter->encoding.pinned || pool->program->settings.lacks_times);
         attr.exclusive = leader_fd < 0 && counter->encoding.is_exclusive;
         fd = perf_open(&attr, -1, cpu, leader_fd, 0);
     }

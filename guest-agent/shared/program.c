@@ -28,6 +28,7 @@ enum {
     RING_SIZE_MAX = 2 << 20,
     TASK_STRUCT_SEARCHED = 8192,
     FLUSH_ATTEMPTS = 100,
+    PINNED_SLOTS_MAX = 2, /* more would crowd out the guest's own events */
 };
 
 static struct bpf_map *map_named(const struct program *program, const char *name)
@@ -93,6 +94,20 @@ static int load(struct program *program)
     if (bpf_map__set_initial_value(map_named(program, ".rodata"), settings, sizeof *settings) < 0)
         return -1;
     return bpf_object__load(program->object);
+}
+
+/* Some kernels, such as Debian's 6.12, refuse bpf_perf_event_read_value. */
+static int load_either_way(struct program *program, struct program_size size)
+{
+    choose_sizes(program, size);
+    int result = load(program);
+    if (result == 0 || errno != EINVAL)
+        return result;
+    bpf_object__close(program->object);
+    program->settings.lacks_times = 1;
+    size.hardware_slots = PINNED_SLOTS_MAX;
+    choose_sizes(program, size);
+    return load(program);
 }
 
 static void *share_map(const struct program *program, const char *name, size_t size)
@@ -187,8 +202,7 @@ static int start(struct program *program, struct program_size size, struct error
             return error_set(error, "the agent runs in a pid namespace, and the kernel has no BTF");
         program->settings.namespace_inode = (uint32_t) namespace.st_ino;
     }
-    choose_sizes(program, size);
-    if (load(program) < 0 || open_maps(program) < 0)
+    if (load_either_way(program, size) < 0 || open_maps(program) < 0)
         return errno == EPERM ? error_set(error, "the agent may not load BPF programs")
                               : error_errno(error, errno, "the kernel refuses the BPF program");
     if (learn_ids(program, layout, error) < 0)

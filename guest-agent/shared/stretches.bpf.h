@@ -60,8 +60,16 @@ GLOBAL __u32 choose_weight(__u32 reference, __u64 now_ns)
 INLINE long read_counter(__u32 slot, struct bpf_perf_event_value *value)
 {
     __u32 slots = settings.hardware_slots + settings.software_slots;
-    return bpf_perf_event_read_value(&counters, bpf_get_smp_processor_id() * slots + slot, value,
-                                     sizeof *value);
+    __u32 index = bpf_get_smp_processor_id() * slots + slot;
+    if (!settings.lacks_times)
+        return bpf_perf_event_read_value(&counters, index, value, sizeof *value);
+    /* Reading a pinned counter fails if it is not on the PMU. */
+    value->counter = bpf_perf_event_read(&counters, index);
+    value->enabled = value->running = bpf_ktime_get_ns();
+    if ((__s64)value->counter >= 0)
+        return 0;
+    value->counter = 0;
+    return -1;
 }
 
 enum {
