@@ -37,7 +37,7 @@ class LabOptions:
     icount: str | None = "default"  # the value of QEMU's -icount; None runs on the real clock
     kernel_arguments: str = ""
     kernel: str = ""  # a series that Debian packages, such as "6.12"; its default one if empty
-    lifetime_seconds: int = 1200
+    lifetime_seconds: int = 3600
     vmx: bool = False  # it is an IntelLab
 
 
