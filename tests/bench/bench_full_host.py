@@ -75,7 +75,7 @@ def costs_at(lab: Lab, vms: int) -> dict[str, Cost]:
 
 def measure() -> Iterator[Figure]:
     costs = {}
-    with Lab(LabOptions("arm64", lifetime_seconds=3600)) as lab:
+    with Lab(LabOptions("arm64")) as lab:
         for first, count in ((0, FEW), (FEW, MANY)):
             add_vms(lab, first, count)
             costs[count] = costs_at(lab, count)

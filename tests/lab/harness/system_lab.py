@@ -54,7 +54,7 @@ class SystemLab(Lab):
     """`role` is "libvirt" or "incus". vmperf's packages are in the host's /root, not yet installed."""
 
     def __init__(self, role: str):
-        super().__init__(LabOptions("amd64", lifetime_seconds=3600))
+        super().__init__(LabOptions("amd64"))
         self._role = role
 
     def install_vmperf(self) -> None:
