@@ -8,6 +8,7 @@ import select
 import signal
 import subprocess
 import tempfile
+import time
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +75,7 @@ class Browser:
 
     def tap(self, x: float, y: float) -> None:
         self.call("Input.dispatchTouchEvent", type="touchStart", touchPoints=[{"x": x, "y": y}])
-        self.call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
+        self._lift_finger()
 
     def drag(self, x: float, to_x: float, y: float) -> None:
         for kind, at in (("mousePressed", x), ("mouseMoved", to_x), ("mouseReleased", to_x)):
@@ -83,7 +84,15 @@ class Browser:
     def swipe(self, x: float, to_x: float, y: float) -> None:
         for kind, at in (("touchStart", x), ("touchMove", (x + to_x) / 2), ("touchMove", to_x)):
             self.call("Input.dispatchTouchEvent", type=kind, touchPoints=[{"x": at, "y": y}])
+        # Lifting a moving finger is a fling, and Chromium takes the next tap for the end of that.
+        time.sleep(0.2)
+        self._lift_finger()
+
+    def _lift_finger(self) -> None:
+        """The click that a touch stands for comes later, so this waits for two frames."""
         self.call("Input.dispatchTouchEvent", type="touchEnd", touchPoints=[])
+        self.call("Runtime.evaluate", awaitPromise=True,
+                  expression="new Promise(done => requestAnimationFrame(() => requestAnimationFrame(done)))")
 
     def hover(self, x: float, y: float) -> None:
         self.call("Input.dispatchMouseEvent", type="mouseMoved", x=x, y=y)
