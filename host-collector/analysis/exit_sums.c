@@ -76,49 +76,55 @@ static struct exit_reason *find_reason(const exit_reason_vec *reasons, const cha
     return in_place ? &reasons->items[index] : exit_reasons_find(reasons, name);
 }
 
-static void subtract_reason(struct exit_reason *reason, const struct exit_reason *before)
+/* Adds what `now` has gained since `before`, unless that is nothing. */
+static void add_rise(exit_reason_vec *rises, const struct exit_reason *before, const struct exit_reason *now)
 {
-    reason->count = quantity_rise(before->count, reason->count);
-    reason->time_ns = quantity_rise(before->time_ns, reason->time_ns);
-    if (reason->histogram && before->histogram)
-        subtract_buckets(reason->histogram, before->histogram);
-    share_vec details = reason->details;
-    shares_between(&reason->details, &before->details, &details);
-    VEC_FREE(&details);
+    uint64_t count = quantity_rise(before->count, now->count);
+    uint64_t time_ns = quantity_rise(before->time_ns, now->time_ns);
+    if (!count && (!time_ns || time_ns == UNMEASURED))
+        return;
+    struct exit_reason *rise = &rises->items[rises->count++];
+    *rise = *now;
+    rise->count = count;
+    rise->time_ns = time_ns;
+    if (now->histogram)
+        rise->histogram = memory_copy(now->histogram, EXIT_BUCKETS * sizeof *now->histogram);
+    if (now->histogram && before->histogram)
+        subtract_buckets(rise->histogram, before->histogram);
+    shares_between(&rise->details, &before->details, &now->details);
 }
 
-/* Also drops the reasons that are left with nothing. */
-static void subtract_reasons(exit_reason_vec *reasons, const exit_reason_vec *before)
+/* `before` may be NULL. */
+static exit_reason_vec reasons_between(const exit_reason_vec *before, const exit_reason_vec *now)
 {
-    size_t kept = 0;
-    VEC_EACH(reason, reasons) {
+    static const struct exit_reason none;
+    exit_reason_vec rises = {0};
+    VEC_RESERVE(&rises, now->count);
+    VEC_EACH(reason, now) {
         const struct exit_reason *earlier =
-            before ? find_reason(before, reason->name, (size_t)(reason - reasons->items)) : NULL;
-        if (earlier)
-            subtract_reason(reason, earlier);
-        if (reason->count || (reason->time_ns && reason->time_ns != UNMEASURED))
-            reasons->items[kept++] = *reason;
-        else
-            exit_reason_deinit(reason);
+            before ? find_reason(before, reason->name, (size_t)(reason - now->items)) : NULL;
+        add_rise(&rises, earlier ? earlier : &none, reason);
     }
-    reasons->count = kept;
+    return rises;
 }
 
 void exit_sums_between(struct exits *rise, const struct exits *before, const struct exits *now)
 {
-    exit_sums_copy(rise, now);
+    *rise = *now;
     rise->total = quantity_rise(before->total, now->total);
     rise->lost = quantity_rise(before->lost, now->lost);
     rise->idle = quantity_rise(before->idle, now->idle);
     rise->other = quantity_rise(before->other, now->other);
-    subtract_reasons(&rise->reasons, &before->reasons);
+    rise->reasons = reasons_between(&before->reasons, &now->reasons);
+    VEC_UNSHARE(&rise->by_vcpu);
     VEC_EACH(entry, &rise->by_vcpu) {
         const struct vcpu_exits *earlier = find_vcpu(before, entry->vcpu);
         entry->count = quantity_rise(earlier ? earlier->count : 0, entry->count);
     }
+    VEC_UNSHARE(&rise->by_target);
     VEC_EACH(target, &rise->by_target) {
         const struct target_exits *earlier = exits_find_target(before, target->name);
-        subtract_reasons(&target->reasons, earlier ? &earlier->reasons : NULL);
+        target->reasons = reasons_between(earlier ? &earlier->reasons : NULL, &target->reasons);
     }
     exit_sums_sort(rise);
 }

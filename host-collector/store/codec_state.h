@@ -31,7 +31,7 @@ struct sample_codec {
 #define CODE_UP_TO(field, most) (kept->field = coder_bounded(&codec->coder, kept->field, given->field, most))
 #define CODE_CHANGE(field) coder_change(&codec->coder, &kept->field, given->field, 0)
 #define CODE_QUANTITY(field, rise) code_quantity(codec, &kept->field, given->field, rise)
-#define CODE_OPTIONAL(field) code_optional(codec, &kept->field, given->field)
+#define CODE_OPTIONAL(field) code_optional(codec, &kept->field, given->field, 0)
 /* Gives the vector `kept` its new length. `release` frees what an item owns, and may be NULL. */
 #define CODE_LENGTH(kept, length, most, release)                                                             \
     ((kept)->items =                                                                                         \
@@ -70,10 +70,11 @@ static inline uint64_t code_quantity(struct sample_codec *codec, uint64_t *kept,
     return rise;
 }
 
-static inline uint64_t code_optional(struct sample_codec *codec, uint64_t *kept, uint64_t given)
+static inline uint64_t code_optional(struct sample_codec *codec, uint64_t *kept, uint64_t given,
+                                     uint64_t expected_rise)
 {
-    uint64_t rise =
-        coder_change(&codec->coder, kept, given == UNMEASURED ? given : MIN(given, QUANTITY_MAX), 0);
+    uint64_t rise = coder_change(&codec->coder, kept, given == UNMEASURED ? given : MIN(given, QUANTITY_MAX),
+                                 expected_rise);
     if (*kept > QUANTITY_MAX && *kept != UNMEASURED)
         coder_fail(&codec->coder, "a time is out of range");
     return rise;

@@ -25,15 +25,19 @@ void coder_finish(struct coder *coder);
 void coder_put_leb128(byte_vec *output, uint64_t value);
 bool coder_take_leb128(struct coder *coder, uint64_t *value);
 
-/* coder_number outside a run of zeros. */
+/* coder_number, for all but the commonest cases of reading. */
 uint64_t coder_transfer(struct coder *coder, uint64_t given);
 
 static inline uint64_t coder_number(struct coder *coder, uint64_t given)
 {
-    if (coder->output || !coder->zeros)
+    if (coder->output)
         return coder_transfer(coder, given);
-    coder->zeros--;
-    return 0;
+    if (coder->zeros) {
+        coder->zeros--;
+        return 0;
+    }
+    bool is_one_byte = coder->next<coder->end && * coder->next> 0 && *coder->next < 0x80;
+    return is_one_byte ? *coder->next++ : coder_transfer(coder, given);
 }
 
 /* A value as its zigzagged distance, modulo 2^64, from the kept one plus `expected_rise`. Returns its rise.

@@ -166,21 +166,22 @@ static void bind_figures(sqlite3_stmt *row, const struct vm_snapshot *vm,
 }
 
 /* Takes the list. */
-static char *list_text(json_t *list)
+static char *list_text(json_t *list, size_t flags)
 {
-    char *text = json_array_size(list) ? json_dumps(list, JSON_COMPACT) : NULL;
+    char *text = json_array_size(list) ? json_dumps(list, JSON_COMPACT | flags) : NULL;
     json_decref(list);
     return text;
 }
 
 static void bind_list(sqlite3_stmt *row, const char *parameter, json_t *list)
 {
-    sqlite3_bind_text(row, sqlite3_bind_parameter_index(row, parameter), list_text(list), -1, free);
+    sqlite3_bind_text(row, sqlite3_bind_parameter_index(row, parameter), list_text(list, JSON_EMBED), -1,
+                      free);
 }
 
 static void bind_events(struct interval_rows *rows, sqlite3_stmt *row, json_t *names, json_t *counts)
 {
-    AUTO_FREE char *text = list_text(names);
+    AUTO_FREE char *text = list_text(names, 0);
     bind_number(row, ":event_names", word_id(rows, text));
     bind_list(row, ":counts", counts);
 }
@@ -253,9 +254,11 @@ static void bind_exits(struct interval_rows *rows, sqlite3_stmt *row, const stru
     bind_number(row, ":exits", exits->total);
     bind_number(row, ":lost", exits->lost);
     json_t *reasons = json_array();
-    VEC_EACH(reason, &exits->reasons)
-        json_array_append_new(reasons, json_pack("[o,o,o]", number_json(word_id(rows, reason->name)),
-                                                 number_json(reason->count), number_json(reason->time_ns)));
+    VEC_EACH(reason, &exits->reasons) {
+        json_array_append_new(reasons, number_json(word_id(rows, reason->name)));
+        json_array_append_new(reasons, number_json(reason->count));
+        json_array_append_new(reasons, number_json(reason->time_ns));
+    }
     bind_list(row, ":reasons", reasons);
 }
 

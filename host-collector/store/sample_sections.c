@@ -148,16 +148,24 @@ static bool name_section(int known, char name[SECTION_NAME_SIZE])
            text_format(name, SECTION_NAME_SIZE, "%s.%s", prefixes[field->source], field->name);
 }
 
+/* The running and the stolen time add up to the CPU time, so the second of them is known already. */
+static uint64_t expected_rise(enum figure_id id, const struct target_reading *kept)
+{
+    bool is_known = id == FIGURE_stolen_ns && kept->cpu_ns != UNMEASURED && kept->running_ns != UNMEASURED;
+    return is_known ? kept->cpu_ns - kept->running_ns - kept->stolen_ns : 0;
+}
+
 static void code_figure(struct sample_codec *codec, enum figure_id id, struct kept_vm *vm,
                         const struct vm_sample *given)
 {
     if (figure_is_named(id, SOURCE_HOST) && given->host)
-        code_optional(codec, figure_in_reading(id, &vm->host), *figure_in_reading(id, given->host));
+        code_optional(codec, figure_in_reading(id, &vm->host), *figure_in_reading(id, given->host), 0);
     if (figure_is_named(id, SOURCE_GUEST) && given->guest)
-        code_optional(codec, figure_in_reading(id, &vm->guest), *figure_in_reading(id, given->guest));
+        code_optional(codec, figure_in_reading(id, &vm->guest), *figure_in_reading(id, given->guest), 0);
     for (size_t i = 0; figure_is_named(id, SOURCE_TARGET) && given->guest && i < vm->guest.targets.count; i++)
         code_optional(codec, figure_in_reading(id, &vm->guest.targets.items[i]),
-                      *figure_in_reading(id, &given->guest->targets.items[i]));
+                      *figure_in_reading(id, &given->guest->targets.items[i]),
+                      expected_rise(id, &vm->guest.targets.items[i]));
 }
 
 static void clear_section(int known, struct kept_vm *vm)

@@ -26,6 +26,7 @@ CREATE TABLE identity (
 
 -- What the views read: the intervals as the recording release merged them. Words are ids of `word`.
 -- A count is a number if it was counted with full coverage, and else [value, status word, coverage in millionths].
+-- `counts` and `reasons` are JSON lists without their outer brackets.
 
 CREATE TABLE word (id INTEGER PRIMARY KEY, text TEXT NOT NULL UNIQUE);
 
@@ -34,8 +35,8 @@ CREATE TABLE vm_row (
     agent INTEGER NOT NULL, vpmu INTEGER NOT NULL, vpmu_reason INTEGER,
     exits INTEGER, exits_lost INTEGER $fixed_vm_figures $named_vm_figures,
     event_names INTEGER,        -- a word that is a JSON list
-    counts TEXT,                -- [guest count, host count, ...]
-    reasons TEXT,               -- [[word, count, time_ns], ...]
+    counts TEXT,                -- guest count, host count, ...
+    reasons TEXT,               -- word, count, time_ns, word, ...
     state INTEGER
 );
 
@@ -43,7 +44,7 @@ CREATE TABLE target_row (
     vm_row INTEGER NOT NULL, name INTEGER NOT NULL, kind INTEGER NOT NULL,
     span_ns INTEGER, incomplete INTEGER, method INTEGER $fixed_target_figures $named_target_figures,
     event_names INTEGER,
-    counts TEXT                 -- [count, ...]
+    counts TEXT                 -- count, ...
 );
 
 -- A part of a VM's wait, of a target's wait (with `target`), or of a reason's exits (with `reason`).
@@ -93,7 +94,7 @@ SELECT time, elapsed, t.span_ns / 1e9 AS seconds, vm, vm_id,
        CASE c.type WHEN 'array' THEN (SELECT text FROM word WHERE id = json_extract(c.value, '$[1]'))
            ELSE 'counted' END AS status,
        CASE c.type WHEN 'array' THEN json_extract(c.value, '$[2]') / 1e6 ELSE 1.0 END AS coverage
-FROM target_row t JOIN vm_span v ON v.id = t.vm_row, json_each(t.counts) c;
+FROM target_row t JOIN vm_span v ON v.id = t.vm_row, json_each('[' || t.counts || ']') c;
 
 CREATE VIEW host_events AS
 SELECT time, elapsed, span_ns / 1e9 AS seconds, vm, vm_id,
@@ -103,13 +104,14 @@ SELECT time, elapsed, span_ns / 1e9 AS seconds, vm, vm_id,
        CASE c.type WHEN 'array' THEN (SELECT text FROM word WHERE id = json_extract(c.value, '$[1]'))
            ELSE 'counted' END AS status,
        CASE c.type WHEN 'array' THEN json_extract(c.value, '$[2]') / 1e6 ELSE 1.0 END AS coverage
-FROM vm_span v, json_each(v.counts) c;
+FROM vm_span v, json_each('[' || v.counts || ']') c;
 
 CREATE VIEW exit_reasons AS
 SELECT time, elapsed, span_ns / 1e9 AS seconds, vm, vm_id,
-       (SELECT text FROM word WHERE id = json_extract(r.value, '$[0]')) AS reason,
-       json_extract(r.value, '$[1]') AS count, json_extract(r.value, '$[2]') AS time_ns
-FROM vm_span v, json_each(v.reasons) r;
+       (SELECT text FROM word WHERE id = r.value) AS reason,
+       json_extract(r.json, printf('$[%d]', r.key + 1)) AS count,
+       json_extract(r.json, printf('$[%d]', r.key + 2)) AS time_ns
+FROM vm_span v, json_each('[' || v.reasons || ']') r WHERE r.key % 3 = 0;
 
 CREATE VIEW share_span AS
 SELECT time, elapsed, span_ns / 1e9 AS seconds, vm, vm_id, s.id, amount,

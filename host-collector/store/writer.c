@@ -11,7 +11,7 @@
 #include "store/schema.h"
 
 enum {
-    PAGE_SIZE_BYTES = 8192,
+    PAGE_SIZE_BYTES = 4096, /* with larger pages, the rows of `sample` leave much of their last one empty */
     /* How long writer_close waits for readers to let go. */
     READERS_WAIT_MS = 3000,
     READERS_POLL_MS = 50,
