@@ -1,7 +1,5 @@
 #include "times/rivals.h"
 
-#include <sched.h>
-
 #include "base/clock.h"
 #include "base/memory.h"
 #include "select/top.h"
@@ -24,6 +22,18 @@ static int busiest_first(const void *left, const void *right)
 {
     const struct rival *one = left, *other = right;
     return (one->recent_ns < other->recent_ns) - (one->recent_ns > other->recent_ns);
+}
+
+/* A single thread is taken to have run where it last did. Several can be anywhere that they are allowed. */
+static void locate(struct rival *rival, const struct tracked_process *process)
+{
+    struct proc_stat stat = {0};
+    if (process->threads <= 1)
+        proc_read_stat(rival->pid, &stat);
+    if (stat.threads == 1)
+        CPU_SET(stat.last_cpu, &rival->cpus);
+    else if (sched_getaffinity(rival->pid, sizeof rival->cpus, &rival->cpus) < 0)
+        memset(&rival->cpus, 0xff, sizeof rival->cpus);
 }
 
 bool rivals_measure(struct rivals *rivals, const struct selection *selection)
@@ -49,11 +59,9 @@ bool rivals_measure(struct rivals *rivals, const struct selection *selection)
     VEC_SORT(&next.busiest, busiest_first);
     next.busiest.count = MIN(next.busiest.count, (size_t)RIVALS_MAX);
     VEC_EACH(rival, &next.busiest) {
-        struct proc_stat stat = {0};
-        proc_read_stat(rival->pid, &stat);
-        /* The other threads of a process can be anywhere. */
-        rival->last_cpu = stat.threads == 1 ? stat.last_cpu : UINT32_MAX;
-        top_name(map_get(processes, (uint64_t)rival->pid), rival->name);
+        struct tracked_process *process = map_get(processes, (uint64_t)rival->pid);
+        locate(rival, process);
+        top_name(process, rival->name);
     }
     rivals_deinit(rivals);
     *rivals = next;
@@ -75,13 +83,9 @@ static void find_usable_cpus(const struct selection *selection, size_t target, c
 
 static bool shares_a_cpu(const struct rival *rival, const cpu_set_t *cpus)
 {
-    cpu_set_t allowed;
-    if (rival->last_cpu != UINT32_MAX)
-        return rival->last_cpu < CPU_SETSIZE && CPU_ISSET(rival->last_cpu, cpus);
-    if (sched_getaffinity(rival->pid, sizeof allowed, &allowed) < 0)
-        return true;
-    CPU_AND(&allowed, &allowed, cpus);
-    return CPU_COUNT(&allowed) > 0;
+    cpu_set_t both;
+    CPU_AND(&both, &rival->cpus, cpus);
+    return CPU_COUNT(&both) > 0;
 }
 
 /* Adds up the rivals by name. A name gets the pid of its busiest process. */

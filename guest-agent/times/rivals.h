@@ -1,12 +1,14 @@
 /* Estimates which processes a target's threads waited behind in the guest's run queues. */
 #pragma once
 
+#include <sched.h>
+
 #include "select/selection.h"
 #include "times/split.h"
 
 struct rival {
     pid_t pid;
-    uint32_t last_cpu;
+    cpu_set_t cpus; /* where it may have run */
     char name[PROCESS_NAME_SIZE];
     uint64_t recent_ns;
 };
