@@ -213,7 +213,6 @@ static void active_watch_destroy(struct active_watch *active)
     free(active);
 }
 
-/* Shared counters wherever they work, unless VMPERF_COUNTING asks for one method. */
 /* Each target and each row has events of its own, and one thread can be in several of them. */
 static void take_own_counters(struct event_plan *plan, const struct watch *watch)
 {
@@ -224,8 +223,9 @@ static void take_own_counters(struct event_plan *plan, const struct watch *watch
     counter_budget_take(plan->counters_taken);
 }
 
+/* Shared counters wherever they work, unless VMPERF_COUNTING asks for one method. */
 static int choose_method(struct counting_context *counting, uv_loop_t *loop, const struct watch *watch,
-                         struct error *error)
+                         struct loader *loader, struct error *error)
 {
     const char *wanted = getenv("VMPERF_COUNTING");
     bool must_share = wanted && text_equal(wanted, "shared");
@@ -233,7 +233,7 @@ static int choose_method(struct counting_context *counting, uv_loop_t *loop, con
         return error_set(error, "VMPERF_COUNTING must be shared or per-task, not \"%.40s\"", wanted);
     counting->row_limit = process_rows_limit(watch->events.count);
     if (may_share(watch)) {
-        if (shared_plan_init(&counting->shared, loop, watch, &counting->plan, error) == 0) {
+        if (shared_plan_init(&counting->shared, loop, watch, &counting->plan, loader, error) == 0) {
             counting->method = &shared_method;
             counting->row_limit =
                 MIN(counting->row_limit, sharing_state(counting->shared.sharing).row_capacity);
@@ -277,8 +277,9 @@ static void start_counting(void *context)
     const struct watch *watch = &active->watch;
     uv_loop_t *loop = peer_loop(active->call.peer);
     struct error error;
+    struct loader *loader = active->loader;
     active->loader = NULL;
-    if (choose_method(counting, loop, watch, &error) == 0) {
+    if (choose_method(counting, loop, watch, loader, &error) == 0) {
         struct sharing *sharing = counting->shared.sharing;
         counting->free_rows = counting->row_limit;
         counting->selection = selection_create_with(sharing ? sharing_tracker(sharing) : NULL, loop, watch,

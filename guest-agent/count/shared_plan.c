@@ -66,11 +66,11 @@ static int take_group(struct shared_plan *shared, const struct event_plan *plan,
 }
 
 int shared_plan_init(struct shared_plan *shared, uv_loop_t *loop, const struct watch *watch,
-                     struct event_plan *plan, struct error *error)
+                     struct event_plan *plan, struct loader *loader, struct error *error)
 {
     *shared = (struct shared_plan){0};
     if (find_needs(shared, watch, plan, error) < 0 ||
-        !(shared->sharing = sharing_join(loop, &shared->needs, error)))
+        !(shared->sharing = sharing_join(loop, &shared->needs, loader, error)))
         return -1;
     int wanted = 0;
     VEC_EACH(event, &plan->events)

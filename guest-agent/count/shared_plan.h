@@ -14,7 +14,7 @@ struct shared_plan {
 /* `shared` must stay at the same address. On failure, the error says why the watch needs events of its own.
  */
 int shared_plan_init(struct shared_plan *shared, uv_loop_t *loop, const struct watch *watch,
-                     struct event_plan *plan, struct error *error);
+                     struct event_plan *plan, struct loader *loader, struct error *error);
 void shared_plan_deinit(struct shared_plan *shared);
 /* See sharing_prepare. It also returns NULL if the watch cannot share counters. */
 struct loader *shared_plan_prepare(uv_loop_t *loop, const struct watch *watch, const struct event_plan *plan,

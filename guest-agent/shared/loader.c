@@ -13,8 +13,6 @@ struct loader {
     void *context;
 };
 
-static struct loader *finished;
-
 /* What is known of the kernel's types is cached without a lock. */
 static struct program *create_alone(struct program_size size, struct error *error)
 {
@@ -34,10 +32,9 @@ static void load_in_thread(uv_work_t *work)
 static void after_load(uv_work_t *work, int status)
 {
     (void)status;
-    struct loader *loader = finished = work->data;
+    struct loader *loader = work->data;
     if (loader->done)
         loader->done(loader->context);
-    finished = NULL;
     program_destroy(loader->program);
     free(loader);
 }
@@ -57,7 +54,7 @@ void loader_cancel(struct loader *loader)
         loader->done = NULL;
 }
 
-struct program *loader_take(struct program_size size, struct error *error)
+struct program *loader_take(struct loader *finished, struct program_size size, struct error *error)
 {
     if (!finished)
         return create_alone(size, error);

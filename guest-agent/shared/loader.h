@@ -7,11 +7,11 @@
 
 struct loader;
 
-/* Calls `done` on the loop. During that call, loader_take gives the result. */
+/* Calls `done` on the loop. The loader is freed after that call. */
 struct loader *loader_start(uv_loop_t *loop, struct program_size size, void (*done)(void *context),
                             void *context);
 /* Allowed until `done` is called, which it then is not. NULL is let be. */
 void loader_cancel(struct loader *loader);
 
-/* The same as program_create, which it calls if no loader has just finished. */
-struct program *loader_take(struct program_size size, struct error *error);
+/* Takes the program of a loader that is calling `done`. If `finished` is NULL, it loads one now. */
+struct program *loader_take(struct loader *finished, struct program_size size, struct error *error);

@@ -202,9 +202,10 @@ struct loader *sharing_prepare(uv_loop_t *loop, const struct sharing_needs *need
     return instance ? NULL : loader_start(loop, size_for(needs), done, context);
 }
 
-static struct sharing *create(uv_loop_t *loop, const struct sharing_needs *needs, struct error *error)
+static struct sharing *create(uv_loop_t *loop, const struct sharing_needs *needs, struct loader *loader,
+                              struct error *error)
 {
-    struct program *program = loader_take(size_for(needs), error);
+    struct program *program = loader_take(loader, size_for(needs), error);
     if (!program)
         return NULL;
     struct sharing *sharing = NEW(struct sharing);
@@ -223,9 +224,10 @@ static struct sharing *create(uv_loop_t *loop, const struct sharing_needs *needs
     return sharing;
 }
 
-struct sharing *sharing_join(uv_loop_t *loop, const struct sharing_needs *needs, struct error *error)
+struct sharing *sharing_join(uv_loop_t *loop, const struct sharing_needs *needs, struct loader *loader,
+                             struct error *error)
 {
-    if (!instance && !(instance = create(loop, needs, error)))
+    if (!instance && !(instance = create(loop, needs, loader, error)))
         return NULL;
     VEC_PUSH(&instance->users, needs);
     apply_needs(instance);

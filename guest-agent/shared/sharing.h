@@ -25,8 +25,12 @@ struct sharing_needs {
  */
 struct loader *sharing_prepare(uv_loop_t *loop, const struct sharing_needs *needs,
                                void (*done)(void *context), void *context);
-/* Keeps the pointer `needs` until sharing_leave. On failure, the error says why counters cannot be shared. */
-struct sharing *sharing_join(uv_loop_t *loop, const struct sharing_needs *needs, struct error *error);
+/*
+ * Keeps the pointer `needs` until sharing_leave. `loader` is what sharing_prepare returned. On failure, the
+ * error says why counters cannot be shared.
+ */
+struct sharing *sharing_join(uv_loop_t *loop, const struct sharing_needs *needs, struct loader *loader,
+                             struct error *error);
 void sharing_leave(struct sharing *sharing, const struct sharing_needs *needs);
 
 /* See pool_take. Each of `words` becomes the index of that event's first word in a tally. */
