@@ -28,12 +28,23 @@ static int compare_starts(const void *left, const void *right)
     return (a->start > b->start) - (a->start < b->start);
 }
 
-static bool is_in_order(const struct symbol_table *table)
+/* Most of a table is usually in order already: the kernel before its modules, or a JIT's earlier code. */
+static void sort_by_start(struct symbol_table *table)
 {
-    for (size_t i = 1; i < table->symbols.count; i++)
-        if (table->symbols.items[i - 1].start > table->symbols.items[i].start)
-            return false;
-    return true;
+    struct symbol *symbols = table->symbols.items;
+    size_t count = table->symbols.count, ordered = 1;
+    while (ordered < count && symbols[ordered - 1].start <= symbols[ordered].start)
+        ordered++;
+    if (ordered >= count)
+        return;
+    size_t left = count - ordered;
+    struct symbol *rest = memory_copy(symbols + ordered, left * sizeof *rest);
+    qsort(rest, left, sizeof *rest, compare_starts);
+    while (left > 0) {
+        bool takes_ordered = ordered > 0 && symbols[ordered - 1].start > rest[left - 1].start;
+        symbols[--count] = takes_ordered ? symbols[--ordered] : rest[--left];
+    }
+    free(rest);
 }
 
 static void trim_unsized(struct symbol_table *table)
@@ -50,8 +61,7 @@ static void trim_unsized(struct symbol_table *table)
 
 void symbol_table_sort(struct symbol_table *table)
 {
-    if (!is_in_order(table))
-        VEC_SORT(&table->symbols, compare_starts);
+    sort_by_start(table);
     trim_unsized(table);
     uint64_t max_end = 0;
     VEC_EACH(symbol, &table->symbols) {
