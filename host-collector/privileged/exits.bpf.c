@@ -9,6 +9,7 @@
 #define KEEP_EVENT 1
 
 #define DETAIL_PROBES 8
+#define MMIO_READ_SERVED 1 /* the kernel's KVM_TRACE_MMIO_READ */
 
 const volatile struct layout_settings settings;
 
@@ -242,6 +243,8 @@ SEC("raw_tracepoint/kvm_pio") int vmperf_port(struct bpf_raw_tracepoint_args *co
 
 SEC("raw_tracepoint/kvm_mmio") int vmperf_mmio(struct bpf_raw_tracepoint_args *context)
 {
+    if (settings.announces_reads && (__u32)context->args[0] == MMIO_READ_SERVED)
+        return 0;
     return note_access(LAYOUT_MMIO, context->args[2]);
 }
 

@@ -76,7 +76,11 @@ static void remove_vm(struct exits_bpf *exits, uint32_t index)
 int handle_load_exits_program(struct broker_call *call, struct error *error)
 {
     struct exits_bpf *exits = &call->state->exits;
-    const struct layout_settings settings = {call->request.index, (uint32_t)call->request.value};
+    struct layout_settings settings = {.kind_offset = call->request.index,
+                                       .code_offset = (uint32_t)call->request.value};
+#ifdef __aarch64__
+    settings.announces_reads = true;
+#endif
     if (!exits->program.object &&
         exits_program_load(&exits->program, call->state->plan->exits_mode, &settings, error) < 0)
         return -1;

@@ -24,6 +24,7 @@ enum {
 /* Fixed when the program is loaded. */
 struct layout_settings {
     __u32 kind_offset, code_offset;
+    __u32 announces_reads; /* KVM traces every MMIO read before it is served, and not only afterwards */
 };
 
 struct layout_vm {
