@@ -27,6 +27,7 @@ static uint64_t find_stolen(struct time_split *split, uint64_t cpu_ns, uint64_t 
     uint64_t share_ns = scale(cpu_ns, machine->least_running_steal_ns, MAX(machine->busy_ns, cpu_ns));
     split->scheduler_excludes_steal |= gap_ns > 2 * STEP_NS && gap_ns > share_ns / 2;
     uint64_t stolen_ns = MIN(split->scheduler_excludes_steal ? gap_ns : MAX(gap_ns, share_ns), cpu_ns);
+    split->stolen_estimate_ns += quantity_rise(gap_ns, stolen_ns);
     split->gap_ns =
         MAX(MIN(split->gap_ns - (int64_t)MIN(stolen_ns, gap_ns), (int64_t)STEP_NS), -(int64_t)STEP_NS);
     split->spare_steal_ns = MIN(quantity_rise(stolen_ns, available_ns), STEP_NS);
@@ -75,6 +76,7 @@ void time_split_advance(struct time_split *split, const struct thread_times *tim
     }
     reading->running_ns = split->last.cpu_ns - split->stolen_ns;
     reading->stolen_ns = machine->steal_ns == UNMEASURED ? UNMEASURED : split->stolen_ns;
+    reading->stolen_estimate_ns = machine->steal_ns == UNMEASURED ? UNMEASURED : split->stolen_estimate_ns;
     reading->queued_ns = wait_ns == UNMEASURED ? UNMEASURED : split->queued_ns;
     reading->guest_throttled_ns =
         wait_ns == UNMEASURED || quota->throttled_ns == UNMEASURED ? UNMEASURED : split->throttled_ns;

@@ -27,14 +27,14 @@ struct quota_span {
 /* All zeroes is a target that has done nothing. */
 struct time_split {
     struct thread_times last;
-    uint64_t stolen_ns, queued_ns, throttled_ns;
+    uint64_t stolen_ns, stolen_estimate_ns, queued_ns, throttled_ns;
     /* Each kind of time is reported in steps, and at its own moments. These wait for their counterparts. */
     int64_t gap_ns;
     uint64_t spare_steal_ns, spare_throttled_ns;
     bool scheduler_excludes_steal;
 };
 
-/* Sets the reading's five parts. */
+/* Sets the reading's five parts, and how much of the stolen time is an estimate. */
 void time_split_advance(struct time_split *split, const struct thread_times *times,
                         const struct machine_span *machine, const struct quota_span *quota,
                         struct target_reading *reading);

@@ -6,6 +6,12 @@
 #include "analysis/derived.h"
 
 #define TOTAL_IS_PEAK(field) .total = TOTAL_PEAK, .peak_offset = offsetof(struct target_snapshot, field)
+#define UNCERTAIN_BY(field) .uncertainty_offset = offsetof(struct target_snapshot, field)
+
+/* A figure counts as an estimate if more than one part in this many is uncertain. */
+enum {
+    CERTAIN_PARTS = 20
+};
 
 /* A row leaves out what it does not need. */
 #pragma GCC diagnostic ignored "-Wmissing-field-initializers"
@@ -89,6 +95,11 @@ double figure_rate(enum figure_id id, const struct vm_snapshot *vm, const struct
 
 bool figure_is_estimate(enum figure_id id, const struct vm_snapshot *vm, const struct target_snapshot *target)
 {
+    if (figure_table[id].uncertainty_offset) {
+        uint64_t uncertain = *(const uint64_t *)((const char *)target + figure_table[id].uncertainty_offset);
+        uint64_t value = figure_value(&figure_table[id], vm, target);
+        return value != UNMEASURED && quantity_or_zero(uncertain) > value / CERTAIN_PARTS;
+    }
     if (!figure_table[id].rate.compute)
         return figure_table[id].is_estimate && !isnan(figure_rate(id, vm, target));
     struct rate_value rate = figure_table[id].rate.compute(vm, target);

@@ -76,7 +76,7 @@ int diff_command(int argc, char **argv)
         .usage = "vmperf diff BEFORE AFTER [--json]",
         .about =
             "Compares two recordings: the rates of each VM and target, which of them changed by more than\n"
-            "the noise, and whether the change lies in the application, in host contention or in exits.",
+            "the noise, and whether the cause is the application, a wait in the guest, the host or exits.",
         .examples = "  vmperf diff good.vmperf bad.vmperf",
         .groups = groups,
         .group_count = ARRAY_COUNT(groups),

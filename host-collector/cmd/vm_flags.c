@@ -10,7 +10,7 @@ enum {
 };
 
 static const struct option_spec specs[] = {
-    {OPTION_VM, 0, "vm", "VM", "a VM by name or glob, or as id:ID, uuid:UUID or pid:PID;\nrepeatable"},
+    {OPTION_VM, 0, "vm", "VM", "a VM by name, alias or glob, or as id:ID, uuid:UUID or\npid:PID; repeatable"},
     {OPTION_AGENT, 0, "agent", "[VM=]ADDRESS",
      "where a VM's agent is, when that cannot be discovered:\nvsock:CID[:PORT], hybrid:PATH[:PORT] or "
      "unix:PATH; "

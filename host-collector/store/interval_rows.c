@@ -31,7 +31,7 @@ static const char insert_vm[] = "INSERT INTO vm_row (sample, identity, span_ns, 
                                 " VALUES (:sample, :identity, :span, :agent, :vpmu, :vpmu_reason, :exits, "
                                 ":lost, :event_names, :counts, :state, :reasons%s)";
 static const char insert_target[] =
-    "INSERT INTO target_row (vm_row, name, kind, span_ns, incomplete, method, event_names, counts%s)"
+    "INSERT INTO target_row (vm_row, name, kind, extra_ns, incomplete, method, event_names, counts%s)"
     " VALUES (:vm_row, :name, :kind, :span, :incomplete, :method, :event_names, :counts%s)";
 
 struct interval_rows {
@@ -217,15 +217,17 @@ static void add_shares(struct interval_rows *rows, uint64_t vm_row, const char *
     }
 }
 
-static void add_target(struct interval_rows *rows, uint64_t vm_row, const struct target_snapshot *target)
+static void add_target(struct interval_rows *rows, uint64_t vm_row, const struct vm_snapshot *vm,
+                       const struct target_snapshot *target)
 {
     sqlite3_stmt *row = rows->statements[INSERT_TARGET];
     bind_number(row, ":vm_row", vm_row);
     bind_number(row, ":name", word_id(rows, target->name));
     bind_number(row, ":kind", word_id(rows, target_kind_name(target->kind)));
     bind_figures(row, NULL, target);
-    bind_number(row, ":span", target->span_ns);
-
+    if (target->span_ns != UNMEASURED)
+        sqlite3_bind_int64(row, sqlite3_bind_parameter_index(row, ":span"),
+                           (int64_t)(target->span_ns - vm->span_ns));
     bind_number(row, ":incomplete", word_id(rows, incomplete_name(target->incomplete)));
     bind_number(row, ":method", word_id(rows, counting_method_name(target->method)));
     json_t *names = json_array(), *counts = json_array();
@@ -280,7 +282,7 @@ static void add_vm(struct interval_rows *rows, int64_t sample_id, const struct v
 
     uint64_t vm_row = insert(rows, row);
     VEC_EACH(target, &vm->targets)
-        add_target(rows, vm_row, target);
+        add_target(rows, vm_row, vm, target);
     add_shares(rows, vm_row, NULL, NULL, &vm->host.waited_for);
     VEC_EACH(reason, &vm->exits.reasons)
         add_shares(rows, vm_row, NULL, reason->name, &reason->details);

@@ -42,7 +42,8 @@ CREATE TABLE vm_row (
 
 CREATE TABLE target_row (
     vm_row INTEGER NOT NULL, name INTEGER NOT NULL, kind INTEGER NOT NULL,
-    span_ns INTEGER, incomplete INTEGER, method INTEGER $fixed_target_figures $named_target_figures,
+    extra_ns INTEGER,           -- by how much its span is longer than its VM's
+    incomplete INTEGER, method INTEGER $fixed_target_figures $named_target_figures,
     event_names INTEGER,
     counts TEXT                 -- count, ...
 );
@@ -78,16 +79,16 @@ SELECT time, elapsed, span_ns / 1e9 AS seconds, vm, vm_id,
 FROM vm_span;
 
 CREATE VIEW target_intervals AS
-SELECT time, elapsed, t.span_ns / 1e9 AS seconds, vm, vm_id,
+SELECT time, elapsed, (v.span_ns + t.extra_ns) / 1e9 AS seconds, vm, vm_id,
        (SELECT text FROM word WHERE id = t.name) AS target,
        (SELECT text FROM word WHERE id = t.kind) AS kind
        $fixed_target_figures,
        (SELECT text FROM word WHERE id = t.incomplete) AS incomplete,
        (SELECT text FROM word WHERE id = t.method) AS method $named_target_figures
-FROM target_row t JOIN (SELECT id, time, elapsed, vm, vm_id FROM vm_span) v ON v.id = t.vm_row;
+FROM target_row t JOIN (SELECT id, time, elapsed, span_ns, vm, vm_id FROM vm_span) v ON v.id = t.vm_row;
 
 CREATE VIEW target_events AS
-SELECT time, elapsed, t.span_ns / 1e9 AS seconds, vm, vm_id,
+SELECT time, elapsed, (v.span_ns + t.extra_ns) / 1e9 AS seconds, vm, vm_id,
        (SELECT text FROM word WHERE id = t.name) AS target,
        (SELECT json_extract(text, printf('$[%d]', c.key)) FROM word WHERE id = t.event_names) AS event,
        CASE c.type WHEN 'array' THEN json_extract(c.value, '$[0]') ELSE c.value END AS value,

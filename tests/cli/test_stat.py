@@ -81,6 +81,7 @@ def test_json_has_the_agreed_shape(known):
             },
             "derived": {"ipc": {"value": 2.5, "status": "scaled", "coverage": 0.4}},
             "method": None, "waited_for": None, "time": dict.fromkeys(TIMES), "unsampled_ns": None,
+            "stolen_estimate_ns": None,
         }],
         "overhead": {"busy_ns": None, "guest_ns": None, "exits": None},
         "host": None,
@@ -111,7 +112,7 @@ def test_csv_has_one_number_a_row_and_nothing_for_null(known):
         "branches": ("", "count", "not-counted", "0"),
         "cache-misses": ("", "count", "not-supported", "0"), "page-faults": ("0", "count", "counted", "1"),
         "ipc": ("2.5", "ratio", "scaled", "0.4"),
-        **dict.fromkeys((*TIMES, "unsampled_ns"), ("", "ns", "", "")),
+        **dict.fromkeys((*TIMES, "unsampled_ns", "stolen_estimate_ns"), ("", "ns", "", "")),
     }
 
 

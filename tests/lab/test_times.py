@@ -29,7 +29,8 @@ def test_the_parts_agree_with_schedstat(arm64, method):
     time = stat.target("web1", "it")["time"]
     # An instruction takes a nanosecond here. Where the guest's scheduler counts steal as run time, the steal
     # is shared out by CPU time, and the two schedulers' slices can fall into step.
-    assert time["running_ns"] == pytest.approx(WORK, rel=0.35)
+    is_estimate = stat.target("web1", "it")["stolen_estimate_ns"] > time["stolen_ns"] / 20
+    assert time["running_ns"] == pytest.approx(WORK, rel=0.35 if is_estimate else 0.1)
     assert 0.3 < time["stolen_ns"] / (time["running_ns"] + time["stolen_ns"]) < 0.7
     assert time["queued_ns"] == pytest.approx(waited_ns, rel=0.02)
     assert ran_ns in (pytest.approx(time["running_ns"], rel=0.02),

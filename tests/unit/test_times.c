@@ -105,6 +105,7 @@ static void the_parts_of_time_only_rise_and_add_up(void **state)
                                    random_below(&random, 200 * MS)};
         time_split_advance(&split, &times, &machine, &quota, &now);
         assert_int_equal(now.running_ns + now.stolen_ns, times.cpu_ns);
+        assert_true(now.stolen_estimate_ns - last.stolen_estimate_ns <= now.stolen_ns - last.stolen_ns);
         assert_int_equal(now.queued_ns + now.guest_throttled_ns, times.wait_ns);
         assert_true(now.running_ns >= last.running_ns && now.stolen_ns >= last.stolen_ns);
         assert_true(now.queued_ns >= last.queued_ns && now.guest_throttled_ns >= last.guest_throttled_ns);
@@ -112,7 +113,7 @@ static void the_parts_of_time_only_rise_and_add_up(void **state)
 }
 
 /* One second, in ms. Returns the parts as "running stolen queued throttled", with -1 for what is not
- * measured. */
+ * measured, and ~ before stolen time that is an estimate. */
 static const char *parts(struct thread_times times, struct machine_span machine, struct quota_span quota)
 {
     static char text[64];
@@ -133,7 +134,8 @@ static const char *parts(struct thread_times times, struct machine_span machine,
                               reading.guest_throttled_ns};
     text[0] = '\0';
     for (size_t i = 0; i < ARRAY_COUNT(found); i++)
-        TEXT_APPEND(text, "%s%.0f", i ? " " : "",
+        TEXT_APPEND(text, "%s%s%.0f", i ? " " : "",
+                    i == 1 && quantity_or_zero(reading.stolen_estimate_ns) ? "~" : "",
                     found[i] == UNMEASURED ? -1 : (double)found[i] / (double)MS);
     return text;
 }
@@ -153,7 +155,7 @@ static void known_situations_are_split_rightly(void **state)
     (void)state;
     /* Half is stolen, whether or not the scheduler knows. */
     EXPECT("500 500 0 0", OF(1000, 500, 0, 0), OF(1000, 1000, 500, 500), OF(0, 0));
-    EXPECT("500 500 0 0", OF(1000, 1000, 0, 0), OF(1000, 1000, 500, 500), OF(0, 0));
+    EXPECT("500 ~500 0 0", OF(1000, 1000, 0, 0), OF(1000, 1000, 500, 500), OF(0, 0));
     /* The steal of an idle vCPU that wakes is not taken from a thread's running time. */
     EXPECT("50 0 0 0", OF(50, 50, 0, 0), OF(1000, 60, 300, 0), OF(0, 0));
     /* Four threads on one CPU under a quota of 30%, and one thread that also waits behind another process. */

@@ -76,6 +76,17 @@ static void a_neighbour_is_named_with_its_busiest_process(void **state)
     assert_string_equal(why_summarise(&scene->answer, summary), "wanted 1.0 CPUs and got 0.3");
 }
 
+static void a_share_of_the_guests_steal_is_an_estimate(void **state)
+{
+    struct scene *scene = *state;
+    set_times(scene, 300, 700, 0);
+    scene->target->stolen_estimate_ns = 10 * MS;
+    assert_false(expect_first(scene, WHY_HOST_CONTENTION, "host CPU")->is_estimate);
+    scene->target->stolen_estimate_ns = 700 * MS;
+    assert_true(expect_first(scene, WHY_HOST_CONTENTION, "host CPU")->is_estimate);
+    assert_true(scene->answer.causes.items[1].is_estimate);
+}
+
 static void sleep_does_not_hide_a_real_wait(void **state)
 {
     struct scene *scene = *state;
@@ -170,6 +181,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_neighbour_is_named_with_its_busiest_process),
+        TEST(a_share_of_the_guests_steal_is_an_estimate),
         TEST(sleep_does_not_hide_a_real_wait),
         TEST(a_guest_that_lies_is_not_believed),
         TEST(what_was_not_measured_is_not_guessed),

@@ -154,7 +154,8 @@ static double add_host_waits(struct why_parts *parts, const struct vm_snapshot *
     double wait = host->contention + host->quota, busy = cpus / fmax(part_of_guest, 1e-9);
     double while_running = fmin(fmax(busy - (host->run - host->poll), 0), wait);
     double waking = (wait - while_running) * part_of_guest;
-    bool is_estimate = isnan(stolen) || waking > stolen / 10;
+    bool is_estimate =
+        isnan(stolen) || waking > stolen / 10 || figure_is_estimate(FIGURE_stolen_ns, vm, target);
     stolen = isnan(stolen) ? while_running * part_of_guest : stolen;
     double quota_share = wait > 0 ? host->quota / wait : 0;
     parts->cpus[WHY_HOST_THROTTLED] = (stolen + waking) * quota_share;
@@ -174,6 +175,7 @@ static double add_guest_waits(struct why_parts *parts, const struct vm_snapshot 
     double waking = blamed < queued / 2 && queued < WAKING_CPUS ? queued - blamed : 0;
     parts->cpus[WHY_GUEST_CONTENTION] = queued - waking;
     parts->cpus[WHY_GUEST_THROTTLED] = or_zero(figure_rate(FIGURE_guest_throttled_ns, vm, target));
+    parts->is_estimate[WHY_GUEST_CONTENTION] = figure_is_estimate(FIGURE_queued_ns, vm, target);
     parts->is_estimate[WHY_GUEST_THROTTLED] = true;
     parts->cpus[WHY_IO_WAIT] = or_zero(figure_rate(FIGURE_io_wait_ns, vm, target));
     return waking;
@@ -196,8 +198,9 @@ static void split_target(struct why_parts *parts, const struct vm_snapshot *vm,
     parts->cpus[WHY_EXITS] = fmin(host->exits * part_of_exits, running);
     parts->is_estimate[WHY_EXITS] = parts->is_estimate[WHY_HALT_POLLING] = true;
     parts->cpus[WHY_OWN_WORK] = running - parts->cpus[WHY_EXITS];
-    parts->is_estimate[WHY_OWN_WORK] =
-        target->stolen_ns == UNMEASURED || parts->cpus[WHY_EXITS] > running / 20;
+    parts->is_estimate[WHY_OWN_WORK] = target->stolen_ns == UNMEASURED ||
+                                       parts->cpus[WHY_EXITS] > running / 20 ||
+                                       figure_is_estimate(FIGURE_running_ns, vm, target);
     parts->cpus[WHY_OWN_WORK] += add_guest_waits(parts, vm, target);
 
     if (target->queued_ns != UNMEASURED || target->kind == TARGET_ALL) {

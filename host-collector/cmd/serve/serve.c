@@ -90,7 +90,8 @@ static bool parse_arguments(struct serve_run *server, int argc, char **argv, int
         .usage = "vmperf serve [WHERE] [WHAT] [-I MS] [--listen HOST:PORT] [--config FILE] [--check-config]",
         .about =
             "Serves Prometheus metrics for the VMs of this host as they come and go. Here the defaults are\n"
-            "no target, --host-events none and --exits count; --top and --per-process cannot be used.",
+            "no target, --host-events none and --exits count. It refuses --top, --per-process and "
+            "--per-thread.",
         .examples = "  vmperf serve                           every VM from outside\n"
                     "  vmperf serve -n nginx -n postgres      and these processes in each guest\n"
                     "  vmperf serve --config /etc/vmperf/vmperf.ini",

@@ -159,10 +159,10 @@ static void write_figure(FILE *file, const struct figure *figure, const struct v
     if (isfinite(rate) && vm->host.untimed_ns && figure->total == TOTAL_THREAD_TIME)
         TEXT_APPEND(remark, ", in the %.3f s that were measured",
                     (double)vm_snapshot_timed_ns(vm) / (double)NS_PER_SECOND);
-    if (figure->unit == QUANTITY_NS)
-        write_line(file, format_ms(value, text), "ms", figure->text.label, remark);
-    else
-        write_line(file, text_thousands(value, text), "", figure->text.label, remark);
+    char shown[TEXT_NUMBER_SIZE + 1];
+    TEXT_FORMAT(shown, "%s%s", figure_is_estimate(figure->id, vm, target) ? "~" : "",
+                figure->unit == QUANTITY_NS ? format_ms(value, text) : text_thousands(value, text));
+    write_line(file, shown, figure->unit == QUANTITY_NS ? "ms" : "", figure->text.label, remark);
 }
 
 static void write_waits(FILE *file, const share_vec *waits, uint64_t whole_ns)
