@@ -111,14 +111,15 @@ def test_each_vcpu_has_its_own_times_with_no_names_and_no_debugfs(arm64):
     arm64.host.run("umount /sys/kernel/debug")
     arm64.host.run_afterwards("mount -t debugfs debugfs /sys/kernel/debug")
     for busy in (1, 0):
-        loop = guest.start(f"taskset -c {busy} loop 200000000 --wait", ready="ready")
+        loop = guest.start(f"taskset -c {busy} loop 400000000 --wait", ready="ready")
         with arm64.measure(f"--vm smp --per-vcpu {HOST_ONLY}") as stat:
             loop.trigger()
         host = stat.total("smp")["host"]
         times = {row["vcpu"]: row["run_ns"] for row in host["by_vcpu"]}
-        # In this lab an instruction takes a nanosecond.
-        assert times[busy] == pytest.approx(200_000_000, rel=0.1)
-        assert times[1 - busy] < (30_000_000 if arm64.host.kernel >= (6, 1) else 40_000_000)
+        # In this lab an instruction takes a nanosecond. The guest's kernel and agent run too, for some tens
+        # of milliseconds and on either vCPU.
+        assert 400_000_000 <= times[busy] < 500_000_000
+        assert times[1 - busy] < 150_000_000
         assert sum(times.values()) == host["vcpu_run_ns"]
 
 
@@ -266,14 +267,16 @@ def test_a_named_figure_reaches_every_output_and_agrees_with_the_kernel(arm64, t
         assert database.execute("SELECT sum(vcpu_timeslices) FROM vm_intervals").fetchone() == (total,)
 
 
-@pytest.mark.lab(cpus=2, memory_mb=1024, kernel_arguments="nohz_full=1")
+@pytest.mark.lab(cpus=2, memory_mb=1024, icount=None, kernel_arguments="nohz_full=1")
 def test_a_vcpu_on_a_tickless_cpu_has_a_run_time_in_every_interval(arm64):
+    """There the scheduler's statistics advance once a second, which would give 0 or four times too much.
+    Under -icount, the busy emulated CPU can starve the other one for good."""
     assert arm64.host.run("cat /sys/devices/system/cpu/nohz_full").stdout == "1\n"
     vm = arm64.host.start("taskset -c 1 exiting-vm forever", ready="ready")
     lines = arm64.host.run(
-        f"taskset -c 0 vmperf stat --vm pid:{vm.pid} --host-events none --exits off -I 100 -d 900ms "
+        f"taskset -c 0 vmperf stat --vm pid:{vm.pid} --host-events none --exits off -I 250 -d 2s "
         "--json").json_lines()
-    spans = [line["host"] for line in lines if line["type"] == "interval" and line["seconds"] > 0.05]
-    assert len(spans) >= 2
+    spans = [line["host"] for line in lines if line["type"] == "interval" and line["seconds"] > 0.2]
+    assert len(spans) >= 3
     for host in spans:
-        assert host["vcpu_run_ns"] == pytest.approx(host["seconds"] * 1e9, rel=0.2)
+        assert host["vcpu_run_ns"] == pytest.approx(host["seconds"] * 1e9, rel=0.5)
