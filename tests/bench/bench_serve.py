@@ -35,8 +35,12 @@ def scrape_ms(service: Service) -> float:
 
 
 def start_agents(stack: ExitStack, folder: Path, count: int) -> None:
-    """They stand for other machines, so they share one session and give way to all else on this one."""
-    agent = f"{OPTIMISED}/bin/vmperf-agent serve --listen unix:{folder}/$i.sock"
+    """They stand for other machines, so they share one session and give way to all else on this one.
+
+    They count per task. With shared counting, this one kernel would run every agent's BPF programs at each
+    context switch and wakeup, and charge that to the service. On a real host those run in the guests.
+    """
+    agent = f"VMPERF_COUNTING=per-task {OPTIMISED}/bin/vmperf-agent serve --listen unix:{folder}/$i.sock"
     agents = Program("nice", "-n", 19, "sh", "-c", f"for i in $(seq 0 {count - 1}); do {agent} & done; wait")
     stack.callback(agents.kill)
     for _ in range(count):
