@@ -1,6 +1,7 @@
 /* What a guest's users can give the symbolizer to parse, and the unwinder to follow. */
 #include <dwarf.h>
 #include <lzma.h>
+#include <sanitizer/asan_interface.h>
 #include <sys/auxv.h>
 #include <sys/mman.h>
 
@@ -17,6 +18,15 @@
 #include "symbols/kallsyms.h"
 #include "symbols/mini_debug_info.h"
 #include "symbols/protocol.h"
+
+/*
+ * libdw sizes a table by the highest register number that a file names. The symbolizer's memory is capped, so
+ * a large allocation fails here as it does there.
+ */
+const char *__asan_default_options(void) /* NOLINT(bugprone-reserved-identifier) */
+{
+    return "allocator_may_return_null=1:max_allocation_size_mb=63";
+}
 
 static void look_up(const struct symbol_table *table)
 {
