@@ -1,5 +1,5 @@
-cmake_minimum_required(VERSION 3.18)
-project(vmperf VERSION 0.1.0 LANGUAGES C)
+cmake_minimum_required(VERSION 3.20)
+project(vmperf VERSION 0.2.0 LANGUAGES C)
 
 option(VMPERF_WERROR "Treat warnings as errors" OFF)
 option(VMPERF_SANITIZE "Build with AddressSanitizer and UBSan; the agent is then linked dynamically" OFF)

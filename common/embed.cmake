@@ -40,18 +40,21 @@ function(vmperf_embed_bpf symbol source without_clang)
         vmperf_embed(${symbol} "")
         return()
     endif()
+    file(RELATIVE_PATH folder ${PROJECT_SOURCE_DIR} ${CMAKE_CURRENT_SOURCE_DIR})
+    string(REGEX MATCH "^[^/]+" top ${folder})
     set(object ${CMAKE_CURRENT_BINARY_DIR}/${symbol}.o)
     set(flags ${bpf_INCLUDE_DIR} ${CMAKE_C_IMPLICIT_INCLUDE_DIRECTORIES})
     list(TRANSFORM flags PREPEND -idirafter)
     if(VMPERF_WERROR)
         list(APPEND flags -Werror)
     endif()
-    file(GLOB headers ../*/*layout.h *.bpf.h)
     add_custom_command(
         OUTPUT ${object}
         COMMAND ${VMPERF_CLANG} -target bpfel -mcpu=v2 -O2 -g -Wall -Wextra -fno-stack-protector
-                -fdebug-compilation-dir=. -I.. ${flags} -c ${source} -o ${object}
-        WORKING_DIRECTORY ${CMAKE_CURRENT_SOURCE_DIR}
-        DEPENDS ${source} ${headers})
+                -ffile-prefix-map=${PROJECT_SOURCE_DIR}/= -fdebug-compilation-dir=.
+                -I${PROJECT_SOURCE_DIR}/${top} -I${PROJECT_SOURCE_DIR}/common ${flags}
+                -MD -MF ${object}.d -c ${CMAKE_CURRENT_SOURCE_DIR}/${source} -o ${object}
+        DEPENDS ${source}
+        DEPFILE ${object}.d)
     vmperf_embed(${symbol} ${object})
 endfunction()

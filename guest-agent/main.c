@@ -11,8 +11,8 @@ static const struct command commands[] = {
 
 int main(int argc, char **argv)
 {
-    if (argc == 2 && text_equal(argv[1], SYMBOL_CHILD_ARGUMENT))
-        symbol_child_run();
+    if (argc == 3 && text_equal(argv[1], SYMBOL_CHILD_ARGUMENT))
+        symbol_child_run(argv[2]);
     const struct program program = {
         .name = "vmperf-agent",
         .about = "The part of vmperf that runs inside a guest.",

@@ -22,6 +22,11 @@ function(vmperf_test_program name source)
 endfunction()
 
 vmperf_test_program(lab-runner lab/runner.c)
+if(TARGET vmperf-libvirt)
+    add_library(fake-libvirt SHARED lab/fake-libvirt.c)
+    target_include_directories(fake-libvirt PRIVATE ${libvirt_INCLUDE_DIR})
+    add_dependencies(programs fake-libvirt)
+endif()
 add_executable(no-vsock support/no-vsock.c)
 
 vmperf_import_dw()

@@ -2,11 +2,16 @@
 
 #include <stdlib.h>
 #include <string.h>
+#include <unistd.h>
 
 #include "base/log.h"
 
+int memory_exhausted_status;
+
 static void *checked(void *pointer)
 {
+    if (!pointer && memory_exhausted_status)
+        _exit(memory_exhausted_status);
     if (!pointer) {
         log_message("out of memory");
         abort();

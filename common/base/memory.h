@@ -12,4 +12,7 @@ void *memory_resize(void *pointer, size_t count, size_t size) NEVER_NULL;
 void *memory_copy(const void *source, size_t size) NEVER_NULL;
 char *memory_copy_string(const char *text) NEVER_NULL;
 
+/* If it is set, running out ends the program with this status, and not with a message and SIGABRT. */
+extern int memory_exhausted_status;
+
 #define NEW(type) ((type *)memory_allocate(1, sizeof(type)))

@@ -1,11 +1,14 @@
 #include "base/output_file.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 #include <pthread.h>
 #include <string.h>
+#include <sys/param.h>
+#include <sys/random.h>
 #include <sys/stat.h>
 
-#include "base/parse.h"
+#include "base/file.h"
 #include "base/scope.h"
 #include "base/text.h"
 
@@ -14,116 +17,118 @@ static int cannot_write(const struct output_file *file, int code, struct error *
     return error_errno(error, code, "cannot write to %s", file->name);
 }
 
-static bool read_id(const char *variable, uint32_t *id)
-{
-    const char *text = getenv(variable);
-    uint64_t number;
-    if (!text || !parse_u64(text, &number) || number >= UINT32_MAX)
-        return false;
-    *id = (uint32_t)number;
-    return true;
-}
-
 /* `old` is the file that is replaced, or NULL. Where the owner cannot be changed, as on FAT, it stays. */
 static void set_owner_and_mode(int fd, const struct statx *old)
 {
-    uint32_t uid = old ? old->stx_uid : geteuid(), gid = old ? old->stx_gid : (uint32_t)-1, sudo_uid,
-             sudo_gid;
-    if (uid == 0 && geteuid() == 0 && read_id("SUDO_UID", &sudo_uid) && read_id("SUDO_GID", &sudo_gid)) {
-        uid = sudo_uid;
-        gid = sudo_gid;
+    uid_t user = old ? old->stx_uid : geteuid(), caller;
+    gid_t group = old ? old->stx_gid : (gid_t)-1, caller_group;
+    if (user == 0 && sudo_caller(&caller, &caller_group)) {
+        user = caller;
+        group = caller_group;
     }
-    mode_t mask = umask(0);
-    umask(mask);
-    bool has_owner = fchown(fd, uid, gid) == 0;
-    fchmod(fd, old ? old->stx_mode & (has_owner ? 0777 : 0666) : 0666 & ~mask);
+    bool has_owner = fchown(fd, user, group) == 0;
+    fchmod(fd, old ? old->stx_mode & (has_owner ? 0770 : 0600) : 0600);
 }
 
-/* Does `action` to each side file of `path`, passing the same side file of `other`. */
-static int each_side_file(const struct output_file *file, int (*action)(const char *, const char *),
-                          const char *path, const char *other, struct error *error)
+/* Removes the side files of `name`; or with `new_name`, renames them to go with that. */
+static int move_side_files(const struct output_file *file, const char *name, const char *new_name,
+                           struct error *error)
 {
+    int folder = file->place.folder;
     for (const char *const *suffix = file->options.side_suffixes; suffix && *suffix; suffix++) {
-        char side[PATH_MAX + 16], other_side[PATH_MAX + 16];
-        TEXT_FORMAT(side, "%s%s", path, *suffix);
-        TEXT_FORMAT(other_side, "%s%s", other, *suffix);
-        if (action(side, other_side) < 0 && errno != ENOENT)
-            return error_errno(error, errno, "cannot %s %s", action == rename ? "rename" : "remove", side);
+        char side[NAME_MAX + 16], new_side[NAME_MAX + 16];
+        TEXT_FORMAT(side, "%s%s", name, *suffix);
+        TEXT_FORMAT(new_side, "%s%s", new_name ? new_name : "", *suffix);
+        if ((new_name ? renameat(folder, side, folder, new_side) : unlinkat(folder, side, 0)) < 0 &&
+            errno != ENOENT)
+            return error_errno(error, errno, "cannot %s %s", new_name ? "rename" : "remove", side);
     }
     return 0;
 }
 
-static int remove_first(const char *path, const char *unused)
-{
-    (void)unused;
-    return unlink(path);
-}
-
-static int remove_side_files(const struct output_file *file, const char *path, struct error *error)
-{
-    return each_side_file(file, remove_first, path, "", error);
-}
-
 static int create_draft(struct output_file *file, const struct statx *old)
 {
-    const char *path = file->path, *slash = strrchr(path, '/');
-    if (file->options.must_be_new) {
-        TEXT_COPY(file->draft, path);
-        file->fd = open(path, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
-    } else {
-        TEXT_FORMAT(file->draft, "%.*s.vmperf-XXXXXX", slash ? (int)(slash + 1 - path) : 0, path);
-        file->fd = mkostemp(file->draft, O_CLOEXEC);
-    }
+    uint64_t number = 0;
+    if (getrandom(&number, sizeof number, GRND_INSECURE) < 0)
+        number = (uint64_t)getpid();
+    if (file->options.must_be_new)
+        TEXT_COPY(file->draft, file->place.name);
+    else
+        TEXT_FORMAT(file->draft, ".vmperf-%012" PRIx64, number >> 16);
+    file->fd = openat(file->place.folder, file->draft, O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
     if (file->fd < 0) {
         file->draft[0] = '\0';
         return -1;
     }
     set_owner_and_mode(file->fd, old);
     /* Any that are there belong to a file that has gone. */
-    remove_side_files(file, file->draft, NULL);
+    move_side_files(file, file->draft, NULL, NULL);
     return 0;
 }
 
-static int open_in_place(struct output_file *file, struct error *error)
+static int open_in_place(struct output_file *file, const char *found, const struct statx *old,
+                         struct error *error)
 {
-    file->fd = open(file->name, O_WRONLY | O_NOCTTY | O_CLOEXEC);
+    file->fd = open(found, O_WRONLY | O_NOCTTY | O_CLOEXEC);
+    if (file->fd >= 0 && S_ISREG(old->stx_mode) && !file->place.is_descriptor)
+        fchmod(file->fd, old->stx_mode & 0770);
     return file->fd < 0 ? cannot_write(file, errno, error) : 0;
 }
 
-/* Such a name stands for a descriptor that the caller has open, which a rename would cut off from the file.
- */
-static bool names_a_descriptor(const char *name)
+bool output_file_may_be_recording(const char *path)
 {
-    return text_after(name, "/dev/std") || text_after(name, "/dev/fd/") || text_after(name, "/proc/");
+    static const char database[] = "SQLite format 3", log[] = "\x37\x7f\x06";
+    struct stat status;
+    char start[sizeof database + 1] = "";
+    if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
+        file_read(start, sizeof start, "%s", path);
+    return memcmp(start, database, sizeof database) == 0 || memcmp(start, log, sizeof log - 1) == 0;
 }
 
-static int open_existing(struct output_file *file, const struct statx *old, struct error *error)
+/* In a folder such as /tmp, anybody can have put a file there to receive the output. */
+static bool may_be_planted(const struct output_file *file, const struct statx *old)
 {
+    struct stat folder;
+    return !safe_path_trusts(old->stx_uid) && fstat(file->place.folder, &folder) == 0 &&
+           folder.st_mode & S_ISVTX && folder.st_uid != old->stx_uid;
+}
+
+static int open_existing(struct output_file *file, int fd, struct error *error)
+{
+    struct statx old;
+    if (statx(fd, "", AT_EMPTY_PATH, STATX_BASIC_STATS, &old) < 0)
+        return cannot_write(file, errno, error);
+    /* `fd` has O_PATH. This path leads to the very file that is checked here. */
+    char found[32];
+    TEXT_FORMAT(found, "/proc/self/fd/%d", fd);
     bool needs_draft = file->options.needs_draft;
-    bool is_regular = S_ISREG(old->stx_mode) && !names_a_descriptor(file->name);
+    bool is_regular = S_ISREG(old.stx_mode) && !file->place.is_descriptor;
     if (needs_draft && !is_regular)
         return error_set(error, "cannot write to %s: it is not a regular file", file->name);
-    if (!needs_draft && (!is_regular || old->stx_nlink > 1 || old->stx_attributes & STATX_ATTR_MOUNT_ROOT))
-        return open_in_place(file, error);
-    if (faccessat(AT_FDCWD, file->name, W_OK, AT_EACCESS) < 0 || !realpath(file->name, file->path))
+    if (may_be_planted(file, &old))
+        return error_set(error, "cannot write to %s: it is another user's file in a shared folder",
+                         file->name);
+    if (is_regular && !file->options.is_recording && output_file_may_be_recording(found))
+        return error_set(error, "cannot write to %s: that would overwrite a recording", file->name);
+    if (!needs_draft && (!is_regular || old.stx_nlink > 1 || old.stx_attributes & STATX_ATTR_MOUNT_ROOT))
+        return open_in_place(file, found, &old, error);
+    if (faccessat(file->place.folder, file->place.name, W_OK, AT_EACCESS) < 0)
         return cannot_write(file, errno, error);
-    /* In a sticky folder such as /tmp, only root can rename over another user's file. */
-    bool is_own = geteuid() == 0 || geteuid() == old->stx_uid;
-    if ((is_own || needs_draft) && create_draft(file, old) == 0)
+    /* Only root can give the draft to another user. */
+    bool is_own = geteuid() == 0 || geteuid() == old.stx_uid;
+    if ((is_own || needs_draft) && create_draft(file, &old) == 0)
         return 0;
-    return needs_draft ? cannot_write(file, errno, error) : open_in_place(file, error);
+    return needs_draft ? cannot_write(file, errno, error) : open_in_place(file, found, &old, error);
 }
 
-/* A symbolic link to a file that does not exist yet names that file. */
-static void follow_dangling_link(char path[PATH_MAX])
+static int open_resolved(struct output_file *file, struct error *error)
 {
-    char target[PATH_MAX];
-    for (ssize_t length; (length = readlink(path, target, sizeof target - 1)) > 0;) {
-        const char *slash = target[0] == '/' ? NULL : strrchr(path, '/');
-        size_t kept = slash ? (size_t)(slash + 1 - path) : 0;
-        if (!text_format(path + kept, PATH_MAX - kept, "%.*s", (int)length, target))
-            return;
-    }
+    const struct safe_path *place = &file->place;
+    AUTO_CLOSE int found =
+        openat(place->folder, place->name, O_PATH | O_CLOEXEC | (place->is_descriptor ? 0 : O_NOFOLLOW));
+    if (found >= 0)
+        return open_existing(file, found, error);
+    return errno != ENOENT || create_draft(file, NULL) < 0 ? cannot_write(file, errno, error) : 0;
 }
 
 int output_file_open(struct output_file *file, const char *name, const struct output_file_options *options,
@@ -132,14 +137,22 @@ int output_file_open(struct output_file *file, const char *name, const struct ou
     *file = (struct output_file){.name = name, .fd = -1};
     if (options)
         file->options = *options;
-    struct statx old;
-    if (statx(AT_FDCWD, name, 0, STATX_BASIC_STATS, &old) == 0)
-        return open_existing(file, &old, error);
-    if (errno != ENOENT || !name[0])
-        return cannot_write(file, errno, error);
-    TEXT_COPY(file->path, name);
-    follow_dangling_link(file->path);
-    return create_draft(file, NULL) < 0 ? cannot_write(file, errno, error) : 0;
+    struct error cause;
+    if (safe_path_resolve(name, &file->place, &cause) < 0)
+        return cause.code ? cannot_write(file, cause.code, error)
+                          : error_set(error, "cannot write to %s: %s", name, cause.text);
+    if (open_resolved(file, error) == 0)
+        return 0;
+    output_file_close(file);
+    return -1;
+}
+
+void output_file_locate(const struct output_file *file, char path[PATH_MAX])
+{
+    char link[32];
+    TEXT_FORMAT(link, "/proc/self/fd/%d", file->fd);
+    ssize_t length = readlink(link, path, PATH_MAX - 1);
+    path[MAX(length, 0)] = '\0';
 }
 
 FILE *output_file_stream(struct output_file *file, struct error *error)
@@ -167,10 +180,10 @@ static void *close_descriptor(void *fd)
 }
 
 /* Freeing a large file's blocks can take seconds. It happens at the last close, which is left to a thread. */
-static int rename_without_waiting(const char *draft, const char *path)
+static int rename_without_waiting(int folder, const char *draft, const char *name)
 {
-    int old = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
-    int result = rename(draft, path), code = errno;
+    int old = openat(folder, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+    int result = renameat(folder, draft, folder, name), code = errno;
     pthread_t thread;
     if (old >= 0 && pthread_create(&thread, NULL, close_descriptor, (void *)(intptr_t)old) == 0)
         pthread_detach(thread);
@@ -180,32 +193,32 @@ static int rename_without_waiting(const char *draft, const char *path)
     return result;
 }
 
-static int publish(const struct output_file *file, const char *path, struct error *error)
+static int publish(const struct output_file *file, const char *name, struct error *error)
 {
-    if (text_equal(file->draft, path))
+    if (text_equal(file->draft, name))
         return 0;
     /* The old file's side files must never lie beside the new file. */
-    if (remove_side_files(file, path, error) < 0)
+    if (move_side_files(file, name, NULL, error) < 0)
         return -1;
-    if (rename_without_waiting(file->draft, path) < 0)
+    if (rename_without_waiting(file->place.folder, file->draft, name) < 0)
         return error_errno(error, errno, "the output is left in %s, which cannot be renamed to %s",
-                           file->draft, path);
-    return each_side_file(file, rename, file->draft, path, error);
+                           file->draft, file->name);
+    return move_side_files(file, file->draft, name, error);
 }
 
 int output_file_step(struct output_file *file, enum output_step step, struct error *error)
 {
     if (step == OUTPUT_REMOVE_SIDE_FILES)
-        return remove_side_files(file, file->path, error);
+        return move_side_files(file, file->place.name, NULL, error);
     if (!file->draft[0])
         return 0;
     int result = 0;
     if (step == OUTPUT_DISCARD) {
-        unlink(file->draft);
-        remove_side_files(file, file->draft, NULL);
+        unlinkat(file->place.folder, file->draft, 0);
+        move_side_files(file, file->draft, NULL, NULL);
     } else {
         bool is_partial = step == OUTPUT_PUBLISH_PARTIAL && file->options.partial_name;
-        result = publish(file, is_partial ? file->options.partial_name : file->path, error);
+        result = publish(file, is_partial ? file->options.partial_name : file->place.name, error);
     }
     file->draft[0] = '\0';
     return result;
@@ -219,11 +232,14 @@ int output_file_commit(struct output_file *file, struct error *error)
 void output_file_hand_over(struct output_file *file)
 {
     file->draft[0] = '\0';
+    scope_close(&file->place.folder);
+    file->place.folder = -1;
 }
 
 void output_file_close(struct output_file *file)
 {
     output_file_step(file, OUTPUT_DISCARD, NULL);
+    output_file_hand_over(file);
     if (file->stream)
         fclose(file->stream);
     else

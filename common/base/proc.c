@@ -99,12 +99,3 @@ uint64_t proc_raise_fd_limit(void)
     struct rlimit raised = {limit.rlim_max, limit.rlim_max};
     return setrlimit(RLIMIT_NOFILE, &raised) == 0 ? raised.rlim_cur : limit.rlim_cur;
 }
-
-size_t proc_kernel_memory_allowance(void)
-{
-    enum {
-        SHARE_DIVISOR = 32,
-        MOST = 40 * 1000 * 1000
-    };
-    return MIN((size_t)sysconf(_SC_PHYS_PAGES) * (size_t)sysconf(_SC_PAGESIZE) / SHARE_DIVISOR, (size_t)MOST);
-}

@@ -30,7 +30,3 @@ bool proc_has_tickless_cpus(void);
 
 /* Raises the soft limit on descriptors to the hard one, and returns it. */
 uint64_t proc_raise_fd_limit(void);
-
-/* How many bytes of the kernel's memory counting may take: 1/32 of this machine's memory, and 40 MB at most.
- */
-size_t proc_kernel_memory_allowance(void);

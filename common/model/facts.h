@@ -21,7 +21,8 @@ enum {
 struct probe_request {
     size_t required_count;
     char required[FACTS_REQUIRED_MAX][EVENT_NAME_SIZE]; /* cycles and instructions are tried in any case */
-    bool thorough; /* also the other common events, the number of counters, and sampling */
+    bool thorough;      /* also the other common events, the number of counters, and sampling */
+    bool is_for_guests; /* it pins its events, as KVM does, so that only what a guest would lose to counts */
 };
 
 /* How perf_event_open answered. */

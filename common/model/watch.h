@@ -67,8 +67,7 @@ struct watch_reply {
         char detail[384]; /* why it does not open, or empty */
     })
     events;
-    uint64_t time_ns;     /* the guest's CLOCK_MONOTONIC when it looked the pids up */
-    bool follows_threads; /* it knows `children` and `per_thread`, which the first release's agent ignores */
+    uint64_t time_ns; /* the guest's CLOCK_MONOTONIC when it looked the pids up */
     /* For each selector that matches nothing now, the nearest things that exist. It may have fewer entries.
      */
     VEC(struct selector_hint { char nearest[256]; }) hints;

@@ -156,7 +156,8 @@ int probe_machine(const struct probe_request *request, bool is_crowded, struct m
 
     struct probe_context context;
     probe_context_init(&context, machine, request, fatal);
-    context.pin_events = context.exclude_others = is_crowded;
+    context.exclude_others = is_crowded;
+    context.pin_events = is_crowded || request->is_for_guests;
     struct event_facts software = {.name = "task-clock"};
     try_alone(&context, &software);
     machine->software = software.open;

@@ -100,7 +100,7 @@ void count_encode_watch_reply(const struct watch_reply *reply, byte_vec *bytes)
     AUTO_ARENA struct wire_arena arena = {0};
     Vmperf__WatchReply message = VMPERF__WATCH_REPLY__INIT;
     message.time_ns = reply->time_ns;
-    message.follows_threads = reply->follows_threads;
+    message.follows_threads = true;
     message.nearest = wire_allocate(&arena, reply->hints.count, sizeof *message.nearest);
     VEC_EACH(hint, &reply->hints)
         message.nearest[message.n_nearest++] = wire_text(hint->nearest);
@@ -159,6 +159,8 @@ int count_decode_watch_reply(struct wire_bytes bytes, const struct watch *watch,
     if (!message)
         return -1;
     size_t wanted = message->n_expanded ? message->n_expanded : watch->events.count;
+    if (watch->children && !message->follows_threads)
+        return error_set(error, "it has ignored --children; upgrade the agent");
     if (message->n_events != wanted)
         return error_set(error, "it answered for %zu events, not %zu", message->n_events, wanted);
     if (decode_expanded(message, watch, &reply->expanded, error) < 0) {
@@ -166,7 +168,6 @@ int count_decode_watch_reply(struct wire_bytes bytes, const struct watch *watch,
         return -1;
     }
     reply->time_ns = message->time_ns;
-    reply->follows_threads = message->follows_threads;
     for (size_t i = 0; i < MIN(message->n_nearest, watch->selectors.count); i++) {
         struct selector_hint *hint = VEC_ADD(&reply->hints);
         wire_clean_text(hint->nearest, sizeof hint->nearest, message->nearest[i]);

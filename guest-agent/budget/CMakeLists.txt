@@ -1,1 +1,1 @@
-vmperf_library(LINKS base probe)
+vmperf_library(LINKS base perf probe)

@@ -1,1 +1,1 @@
-vmperf_library(LINKS base budget io model perf wire select server shared times)
+vmperf_library(LINKS base budget io model perf wire select server shared system times)

@@ -1,6 +1,7 @@
 #include "count/kernel_memory.h"
 
 #include "base/proc.h"
+#include "system/available_memory.h"
 
 /* A struct perf_event with what the allocator adds to it. */
 enum {
@@ -10,8 +11,8 @@ enum {
 bool kernel_memory_reserve(const struct event_plan *plan, ssize_t threads)
 {
     static ssize_t used, allowance;
-    if (!allowance)
-        allowance = (ssize_t)proc_kernel_memory_allowance();
+    if (!used)
+        allowance = (ssize_t)available_kernel_memory();
     ssize_t events = 0;
     VEC_EACH(group, &plan->task_groups)
         events += (ssize_t)(group->count * plan_encoding(plan, group, 0)->count);

@@ -7,6 +7,6 @@
 
 /*
  * Takes the memory for the plan's events on so many threads, or gives it back if `threads` is negative.
- * Returns false, and takes nothing, if that much is not left of proc_kernel_memory_allowance.
+ * Returns false, and takes nothing, if that much is not left of available_kernel_memory.
  */
 bool kernel_memory_reserve(const struct event_plan *plan, ssize_t threads);

@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "budget/counter_budget.h"
+#include "budget/counter_canary.h"
 #include "count/counted_target.h"
 #include "count/counter_turns.h"
 #include "count/own_cost.h"
@@ -35,6 +36,7 @@ struct active_watch {
     struct call call;
     uint64_t called_ns;
     struct own_cost first_cost;
+    struct counter_canary canary;
     struct watch_reply reply;
 };
 
@@ -61,8 +63,23 @@ static void add_hints(struct active_watch *active)
     }
 }
 
+/* Per-task events are off the CPU while the agent runs, so the canary can take as many counters as they do.
+ */
+static void start_canary(struct active_watch *active)
+{
+    const struct counting_context *counting = &active->counting;
+    bool per_task = !counting->shared.sharing;
+    for (size_t i = 0; i < active->target_count; i++)
+        per_task &= !selection_target(counting->selection, i)->everything;
+    size_t counters = counting->plan.hardware_count;
+    if (counting->plan.working_counters)
+        counters = MIN(counters, (size_t)counting->plan.working_counters);
+    counter_canary_start(&active->canary, per_task ? (int)counters : counters > 0, per_task);
+}
+
 static void reply_to_watch(struct active_watch *active)
 {
+    start_canary(active);
     add_hints(active);
     watch_times_init(&active->counting.times, active->counting.selection);
     collect_shared_counters(active);
@@ -264,7 +281,6 @@ static struct active_watch *active_watch_create(struct call call, const struct w
     struct counting_context *counting = &active->counting;
     counting->per_process = watch->per_process;
     counting->per_thread = watch->per_thread;
-    active->reply.follows_threads = true;
     event_plan_init(&counting->plan, watch, &active->reply);
     return active;
 }
@@ -346,6 +362,7 @@ static void handle_read(void *state, struct call call, struct wire_bytes request
         if (!selection_target(selection, i)->vacant)
             counted_target_read(&active->targets[i], VEC_ADD(&reading.targets));
     tool_events_read(active->tools, &reading);
+    reading.counter_losses = active->canary.counters ? counter_canary_read(&active->canary) : UNMEASURED;
     struct own_cost cost = own_cost_read();
     reading.guest_busy_ns = active->counting.times.is_measured ? active->counting.times.busy_ns : UNMEASURED;
     reading.overhead_guest_ns = cost.ns - active->first_cost.ns;

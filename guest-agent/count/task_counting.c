@@ -4,6 +4,7 @@
 #include "base/map.h"
 #include "base/text.h"
 #include "count/kernel_memory.h"
+#include "system/available_memory.h"
 
 enum {
     /* A child that may not have inherited gets this long to exit before we reattach. */
@@ -443,7 +444,7 @@ static bool report_uncounted(struct task_counting *tasks)
                     "has %d descriptors and %zu MB for counters; count fewer events, use --unit or --cgroup, "
                     "or raise "
                     "its hard limit on open files",
-                    tasks->options.plan->descriptor_limit, proc_kernel_memory_allowance() / 1000000);
+                    tasks->options.plan->descriptor_limit, available_kernel_memory() / 1000000);
     }
     tasks->failure_status = denied                   ? EVENT_DENIED
                             : no_resources || failed ? EVENT_NOT_COUNTED

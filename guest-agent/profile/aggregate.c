@@ -20,11 +20,12 @@ struct chain {
 };
 
 void aggregate_init(struct stack_aggregate *aggregate, size_t targets, const struct profile_options *options,
-                    bool drops_idle)
+                    const struct memory_limits *limits, bool drops_idle)
 {
     *aggregate = (struct stack_aggregate){.options = *options, .drops_idle = drops_idle};
     calltree_init(&aggregate->counter.tree, targets);
-    frame_resolver_init(&aggregate->resolver, &aggregate->counter.tree, options);
+    aggregate->counter.limit_divisor = limits->table_divisor;
+    frame_resolver_init(&aggregate->resolver, &aggregate->counter.tree, options, limits);
     aggregate->ledger.counter = &aggregate->counter;
 }
 
@@ -171,6 +172,9 @@ void aggregate_add(struct stack_aggregate *aggregate, const struct sample_batch 
 void aggregate_finish(struct stack_aggregate *aggregate)
 {
     sleep_ledger_finish(&aggregate->ledger);
+    if (aggregate->ledger.overflowed)
+        notices_say(&aggregate->resolver.notes,
+                    "there are too many threads, so the sleeps of some are left out");
     frame_resolver_finish(&aggregate->resolver, &aggregate->cursor.renamed);
     runtime_hints_for_interpreters(&aggregate->resolver.notes, &aggregate->counter.tree);
 }

@@ -20,7 +20,7 @@ struct stack_aggregate {
 
 /* With `drops_idle`, samples of the idle task are kept only while it is handling softirqs. */
 void aggregate_init(struct stack_aggregate *aggregate, size_t targets, const struct profile_options *options,
-                    bool drops_idle);
+                    const struct memory_limits *limits, bool drops_idle);
 void aggregate_deinit(struct stack_aggregate *aggregate);
 
 void aggregate_add(struct stack_aggregate *aggregate, const struct sample_batch *batch);

@@ -1,5 +1,11 @@
 #include "profile/batch.h"
 
+#include <fcntl.h>
+#include <unistd.h>
+
+#include "base/scope.h"
+#include "base/text.h"
+
 size_t code_mapping_after(const struct code_mapping *mappings, size_t count, uint64_t address)
 {
     size_t first = 0;
@@ -27,7 +33,7 @@ void batch_reuse(struct sample_batch *batch, uint64_t number)
     batch->number = number;
     batch->urgent = false;
     batch->samples.count = batch->words.count = batch->processes.count = 0;
-    batch->mappings.count = batch->sleepers.count = 0;
+    batch->mappings.count = batch->sleepers.count = batch->unread_processes = 0;
 }
 
 #define USED_BYTES(vec) ((vec).count * sizeof *(vec).items)
@@ -44,24 +50,24 @@ static void announce(struct sample_batch *batch, struct code_file *file)
         batch->urgent = file->announced = true;
 }
 
-uint32_t batch_add_process(struct sample_batch *batch, pid_t pid, pid_t parent,
-                           const struct code_mapping *mappings, size_t mapping_count, struct code_file *jit)
+void batch_set_mappings(struct sample_batch *batch, struct batch_process *process,
+                        const struct code_mapping *mappings, size_t mapping_count, struct code_file *jit)
 {
-    *VEC_ADD(&batch->processes) =
-        (struct batch_process){pid, parent, (uint32_t)batch->mappings.count, (uint32_t)mapping_count, jit};
+    process->first_mapping = (uint32_t)batch->mappings.count;
+    process->mapping_count = (uint32_t)mapping_count;
+    process->jit = jit;
     for (size_t i = 0; i < mapping_count; i++) {
         VEC_PUSH(&batch->mappings, mappings[i]);
         announce(batch, mappings[i].file);
     }
     announce(batch, jit);
-    return (uint32_t)batch->processes.count;
 }
 
 static void append_bytes(struct sample_batch *batch, const void *bytes, size_t size)
 {
     size_t count = (size + sizeof(uint64_t) - 1) / sizeof(uint64_t);
     VEC_RESERVE(&batch->words, batch->words.count + count);
-    if (size)
+    if (size && bytes)
         memcpy(batch->words.items + batch->words.count, bytes, size);
     batch->words.count += count;
 }
@@ -98,6 +104,21 @@ struct sample_stack batch_stack_of(const struct sample_batch *batch, const struc
          .bytes = (const uint8_t *)(registers + (sample->has_registers ? UNWIND_REGISTERS : 0)),
          .size = sample->stack_size},
     };
+}
+
+/* If a thread has woken meanwhile, its stack may have changed, but then its sleep was too short to matter. */
+void batch_read_stacks(struct sample_batch *batch)
+{
+    VEC_EACH(sample, &batch->samples) {
+        if (!sample->stack_unread || !sample->stack_size)
+            continue;
+        char path[64];
+        TEXT_FORMAT(path, "/proc/%u/mem", batch->sleepers.items[sample->sleeper - 1].tid);
+        AUTO_CLOSE int fd = sample->stack_address > INT64_MAX ? -1 : open(path, O_RDONLY | O_CLOEXEC);
+        void *room = (void *)batch_stack_of(batch, sample).user.bytes;
+        ssize_t got = fd < 0 ? 0 : pread(fd, room, sample->stack_size, (off_t)sample->stack_address);
+        sample->stack_size = (uint32_t)MAX(got, 0);
+    }
 }
 
 const struct batch_process *batch_process_of(const struct sample_batch *batch,

@@ -40,8 +40,9 @@ size_t code_mapping_after(const struct code_mapping *mappings, size_t count, uin
 struct batch_process {
     pid_t pid, parent;
     uint32_t first_mapping, mapping_count;
-    const struct code_file
-        *jit; /* stands for its anonymous code; NULL if it has none, or there are too many */
+    /* Stands for its anonymous code; NULL if it has none, or there are too many. */
+    const struct code_file *jit;
+    uint64_t read_tag; /* not 0 while its mappings are being read */
 };
 
 struct target_set {
@@ -66,6 +67,7 @@ struct raw_sample {
     uint32_t process; /* its index in the batch plus 1, or 0 */
     uint32_t sleeper; /* the same, in an off-CPU profile */
     bool idle_task;
+    bool stack_unread;   /* it has `stack_size` bytes of room for batch_read_stacks to fill */
     bool at_chain_limit; /* the kernel stopped its chain at kernel.perf_event_max_stack */
 
     /* Set by batch_add_sample. */
@@ -84,6 +86,7 @@ struct sample_batch {
     VEC(struct batch_process) processes;
     VEC(struct code_mapping) mappings;
     VEC(struct sleeper) sleepers;
+    size_t unread_processes;
 };
 
 void batch_deinit(struct sample_batch *batch);
@@ -92,11 +95,14 @@ void batch_reuse(struct sample_batch *batch, uint64_t number);
 /* The number of bytes in use. */
 size_t batch_size(const struct sample_batch *batch);
 
-/* Both copy what they are given. The first returns the value for a sample's `process`. */
-uint32_t batch_add_process(struct sample_batch *batch, pid_t pid, pid_t parent,
-                           const struct code_mapping *mappings, size_t mapping_count, struct code_file *jit);
+/* Both copy what they are given. */
+void batch_set_mappings(struct sample_batch *batch, struct batch_process *process,
+                        const struct code_mapping *mappings, size_t mapping_count, struct code_file *jit);
 void batch_add_sample(struct sample_batch *batch, const struct raw_sample *sample,
                       const struct sample_stack *stack);
+
+/* Copies the stacks of threads that were found asleep from their memory. It waits if that is swapped out. */
+void batch_read_stacks(struct sample_batch *batch);
 
 /* The results point into the batch. */
 struct sample_stack batch_stack_of(const struct sample_batch *batch, const struct raw_sample *sample);

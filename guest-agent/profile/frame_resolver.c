@@ -34,7 +34,7 @@ static uint32_t intern_rule(struct frame_resolver *resolver, const struct unwind
         if (other->count == rule->count && memcmp(other, rule, size) == 0)
             return (uint32_t)found - 1;
     }
-    if (resolver->rules.count >= RULES_MAX)
+    if (resolver->rules.count >= RULES_MAX / resolver->limit_divisor)
         return RULE_UNSUPPORTED;
     VEC_PUSH(&resolver->rules, memory_copy(rule, size));
     map_put(&resolver->rules_by_hash, key, (void *)(uintptr_t)resolver->rules.count);
@@ -42,11 +42,13 @@ static uint32_t intern_rule(struct frame_resolver *resolver, const struct unwind
 }
 
 void frame_resolver_init(struct frame_resolver *resolver, struct calltree *tree,
-                         const struct profile_options *options)
+                         const struct profile_options *options, const struct memory_limits *limits)
 {
     *resolver = (struct frame_resolver){.tree = tree,
                                         .with_rules = options->call_graph != CALL_GRAPH_FP,
-                                        .with_addresses = options->addresses};
+                                        .with_addresses = options->addresses,
+                                        .limit_divisor = limits->table_divisor,
+                                        .cache.symbolizer.heap_size = limits->symbolizer};
     intern_rule(resolver, &(struct unwind_rule){.method = UNWIND_NO_DATA});
     intern_rule(resolver, &(struct unwind_rule){.method = UNWIND_UNSUPPORTED});
 }
@@ -64,10 +66,10 @@ void frame_resolver_deinit(struct frame_resolver *resolver)
     notices_deinit(&resolver->notes);
 }
 
-static bool has_room(const struct calltree *tree)
+static bool has_room(const struct frame_resolver *resolver)
 {
-    return tree->names.count < PROFILE_NAMES_MAX - SPARE_NAMES &&
-           tree->text_size < PROFILE_TEXT_MAX - SPARE_TEXT;
+    return resolver->tree->names.count < PROFILE_NAMES_MAX / resolver->limit_divisor - SPARE_NAMES &&
+           resolver->tree->text_size < PROFILE_TEXT_MAX / resolver->limit_divisor - SPARE_TEXT;
 }
 
 static uint32_t intern_name(struct frame_resolver *resolver, const char *text, struct frame_name name)
@@ -76,7 +78,7 @@ static uint32_t intern_name(struct frame_resolver *resolver, const char *text, s
     char clean[FRAME_TEXT_SIZE];
     TEXT_CLEAN(clean, text[0] ? text : "[unknown]");
     name.text = clean;
-    uint32_t number = calltree_intern(resolver->tree, &name, has_room(resolver->tree));
+    uint32_t number = calltree_intern(resolver->tree, &name, has_room(resolver));
     if (number || name.kind == FRAME_FILE)
         return number;
     notices_say_once(&resolver->notes,
@@ -118,7 +120,7 @@ static uint32_t name_jit_address(struct frame_resolver *resolver, struct dso *ds
     if (placeholder)
         return placeholder->name;
     uint32_t common = name_unknown_jit_code(resolver);
-    if (resolver->placeholder_count >= PLACEHOLDERS_MAX || !has_room(resolver->tree))
+    if (resolver->placeholder_count >= PLACEHOLDERS_MAX || !has_room(resolver))
         return common;
     placeholder = NEW(struct jit_placeholder);
     placeholder->name = calltree_append_name(resolver->tree, &resolver->tree->names.items[common]);
@@ -153,7 +155,8 @@ static uint32_t name_function(struct frame_resolver *resolver, struct dso *dso,
 static bool keeps_addresses(struct frame_resolver *resolver)
 {
     const struct calltree *tree = resolver->tree;
-    bool fits = tree->names.count < PROFILE_NAMES_MAX / 2 && tree->nodes.count < PROFILE_NODES_MAX / 2;
+    bool fits = tree->names.count < PROFILE_NAMES_MAX / 2 / resolver->limit_divisor &&
+                tree->nodes.count < PROFILE_NODES_MAX / 2 / resolver->limit_divisor;
     if (resolver->with_addresses && !fits)
         notices_say_once(&resolver->notes,
                          "there are more addresses than a profile holds: later samples have only "
@@ -323,7 +326,7 @@ static void request_known_addresses(struct frame_resolver *resolver, const struc
 void frame_resolver_begin_batch(struct frame_resolver *resolver, const struct sample_batch *batch)
 {
     resolver->batch = batch;
-    if (resolver->cached > CACHED_MAX) {
+    if (resolver->cached > CACHED_MAX / resolver->limit_divisor) {
         VEC_EACH(dso, &resolver->dsos)
             if (*dso)
                 drop_cache(resolver, *dso);
@@ -376,7 +379,7 @@ static void finish_jit(struct frame_resolver *resolver, struct dso *dso, int_vec
     for (struct map_entry *entry; (entry = map_next(&dso->placeholders, &cursor));) {
         const struct jit_placeholder *placeholder = entry->value;
         struct symbol_result result;
-        if (resolver->cancelled || !has_room(resolver->tree) ||
+        if (resolver->cancelled || !has_room(resolver) ||
             !dso_find_symbols(dso, &resolver->cache, &entry->key, 1, false, &result) || !result.name[0])
             continue;
         char clean[FRAME_TEXT_SIZE];

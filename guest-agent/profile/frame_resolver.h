@@ -8,11 +8,13 @@
 
 #include "base/notices.h"
 #include "profile/dso.h"
+#include "profile/memory_limits.h"
 #include "stacks/calltree.h"
 
 struct frame_resolver {
     struct calltree *tree;
     bool with_rules, with_addresses;
+    size_t limit_divisor;
     const struct sample_batch *batch;
     struct dso_cache cache;
     VEC(struct dso *) dsos; /* indexed by code_file id; NULL until a process that has the file is sampled */
@@ -27,7 +29,7 @@ struct frame_resolver {
 
 /* The tree is borrowed. */
 void frame_resolver_init(struct frame_resolver *resolver, struct calltree *tree,
-                         const struct profile_options *options);
+                         const struct profile_options *options, const struct memory_limits *limits);
 void frame_resolver_deinit(struct frame_resolver *resolver);
 
 /* Opens the batch's files, and looks up the addresses that are known before unwinding. The batch is borrowed.

@@ -15,13 +15,12 @@ enum {
     PROCESS_MAPPINGS_MAX = 8192,
     FILES_MAX = 16384,
     JITS_MAX = 1024,
-    MAPS_SIZE_MAX = 16 << 20,
 };
 
 static struct code_file *add_file(struct maps_table *table, enum code_kind kind, const char *path,
                                   uint64_t inode)
 {
-    if (table->files.count >= FILES_MAX) {
+    if (table->files.count >= FILES_MAX / table->limit_divisor) {
         table->hit_limit = true;
         return NULL;
     }
@@ -35,9 +34,11 @@ static struct code_file *add_file(struct maps_table *table, enum code_kind kind,
     return file;
 }
 
-void maps_table_init(struct maps_table *table, bool inherit_targets)
+void maps_table_init(struct maps_table *table, bool inherit_targets, struct proc_reader *reader,
+                     size_t limit_divisor)
 {
-    *table = (struct maps_table){.inherit_targets = inherit_targets};
+    *table = (struct maps_table){
+        .reader = reader, .limit_divisor = limit_divisor, .inherit_targets = inherit_targets};
     table->kernel = add_file(table, CODE_KERNEL, "[kernel]", 0);
 }
 
@@ -73,7 +74,7 @@ static struct process_maps *find_or_add(struct maps_table *table, pid_t pid)
     struct process_maps *maps = map_get(&table->by_pid, (uint32_t)pid);
     if (maps)
         return maps;
-    if (table->by_pid.count >= PROCESSES_MAX) {
+    if (table->by_pid.count >= PROCESSES_MAX / table->limit_divisor) {
         table->hit_limit = true;
         return NULL;
     }
@@ -139,7 +140,8 @@ static void add_mapping(struct maps_table *table, struct process_maps *maps, con
 {
     struct code_mapping mapping = {record->mapping.start, record->mapping.start + record->mapping.length,
                                    record->mapping.offset, NULL};
-    if (table->mapping_count >= MAPPINGS_MAX || maps->mappings.count >= PROCESS_MAPPINGS_MAX)
+    if (table->mapping_count >= MAPPINGS_MAX / table->limit_divisor ||
+        maps->mappings.count >= PROCESS_MAPPINGS_MAX)
         table->hit_limit = true;
     else if (mapping.end > mapping.start &&
              (is_anonymous(record->name) || (mapping.file = file_of(table, record))))
@@ -160,7 +162,8 @@ static void handle_fork(struct maps_table *table, pid_t pid, pid_t parent_pid)
     TEXT_COPY(maps->comm, parent->comm);
     if (table->inherit_targets)
         maps->targets = parent->targets;
-    maps->complete = parent->complete && table->mapping_count + parent->mappings.count <= MAPPINGS_MAX;
+    maps->complete = parent->complete && !parent->read_tag &&
+                     table->mapping_count + parent->mappings.count <= MAPPINGS_MAX / table->limit_divisor;
     for (size_t i = 0; maps->complete && i < parent->mappings.count; i++)
         VEC_PUSH(&maps->mappings, parent->mappings.items[i]);
     table->mapping_count += maps->mappings.count;
@@ -172,6 +175,7 @@ static void handle_comm(struct maps_table *table, struct process_maps *maps, con
     if (record->misc & PERF_RECORD_MISC_COMM_EXEC) {
         clear_mappings(table, maps);
         maps->jit = NULL;
+        maps->read_tag = 0;
         maps->complete = true;
     }
 }
@@ -243,16 +247,6 @@ static void parse_maps_line(struct maps_table *table, struct process_maps *maps,
     add_mapping(table, maps, &record);
 }
 
-static bool read_maps(struct maps_table *table, struct process_maps *maps, pid_t task)
-{
-    byte_vec bytes = {0};
-    bool read = file_read_all(&bytes, MAPS_SIZE_MAX, "/proc/%d/maps", task) == 0 && bytes.count > 0;
-    for (char *text = (char *)bytes.items, *line; read && (line = strsep(&text, "\n"));)
-        parse_maps_line(table, maps, line);
-    VEC_FREE(&bytes);
-    return read;
-}
-
 static void read_process(struct maps_table *table, struct process_maps *maps)
 {
     struct proc_stat stat;
@@ -260,20 +254,15 @@ static void read_process(struct maps_table *table, struct process_maps *maps)
         /* It exited and we saw no exec, so it was running its parent's code. */
         if (maps->parent && !maps->mappings.count && proc_read_stat(maps->parent, &stat)) {
             TEXT_COPY(maps->comm, stat.comm);
-            read_maps(table, maps, maps->parent);
+            maps->read_tag = proc_reader_request(table->reader, maps->parent, (uint32_t)maps->pid);
         }
         VEC_PUSH(&table->exited, maps->pid);
         return;
     }
     TEXT_COPY(maps->comm, stat.comm);
     maps->parent = stat.parent;
-    if (stat.kernel_thread || read_maps(table, maps, maps->pid))
-        return;
-    /* After the main thread has exited, only the other threads show the mappings. */
-    int_vec threads = {0};
-    if (file_list_numbers(&threads, "/proc/%d/task", maps->pid) == 0 && threads.count > 1)
-        read_maps(table, maps, threads.items[threads.count - 1]);
-    VEC_FREE(&threads);
+    if (!stat.kernel_thread && !maps->read_tag)
+        maps->read_tag = proc_reader_request(table->reader, maps->pid, (uint32_t)maps->pid);
 }
 
 void maps_table_suggest_name(struct maps_table *table, pid_t pid, const char *comm)
@@ -315,7 +304,30 @@ uint32_t maps_table_copy_to_batch(struct maps_table *table, struct process_maps 
         return maps->copy;
     add_jit_if_needed(table, maps);
     maps->copied_to_batch = batch->number;
-    maps->copy = batch_add_process(batch, maps->pid, maps->parent, maps->mappings.items, maps->mappings.count,
-                                   maps->jit);
-    return maps->copy;
+    struct batch_process *copy = VEC_ADD(&batch->processes);
+    *copy = (struct batch_process){.pid = maps->pid, .parent = maps->parent, .read_tag = maps->read_tag};
+    batch->unread_processes += maps->read_tag != 0;
+    batch_set_mappings(batch, copy, maps->mappings.items, maps->mappings.count, maps->jit);
+    return maps->copy = (uint32_t)batch->processes.count;
+}
+
+void maps_table_fill(struct maps_table *table, uint64_t tag, char *text, struct sample_batch *batch)
+{
+    struct process_maps *maps = map_get(&table->by_pid, (uint32_t)tag);
+    bool is_current = maps && maps->read_tag == tag;
+    if (is_current) {
+        maps->read_tag = 0;
+        for (char *line; (line = strsep(&text, "\n"));)
+            parse_maps_line(table, maps, line);
+    }
+    for (size_t i = 0; i < batch->processes.count && batch->unread_processes; i++) {
+        struct batch_process *copy = &batch->processes.items[i];
+        if (copy->read_tag != tag)
+            continue;
+        batch->unread_processes--;
+        if (is_current) {
+            add_jit_if_needed(table, maps);
+            batch_set_mappings(batch, copy, maps->mappings.items, maps->mappings.count, maps->jit);
+        }
+    }
 }

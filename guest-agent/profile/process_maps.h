@@ -7,11 +7,13 @@
 #include "base/map.h"
 #include "perf/record.h"
 #include "profile/batch.h"
+#include "select/proc_reader.h"
 
 struct process_maps {
     pid_t pid, parent;
     char comm[COMM_SIZE];
-    bool complete;                     /* all mappings are known: we saw its exec, or have read /proc */
+    bool complete;     /* all mappings are known: we saw its exec, or have asked for /proc/PID/maps */
+    uint64_t read_tag; /* of that read, until it has finished */
     VEC(struct code_mapping) mappings; /* by address */
     struct code_file *jit;
     /* Its copy in a batch, which is valid until the mappings change. */
@@ -24,6 +26,8 @@ struct process_maps {
 };
 
 struct maps_table {
+    struct proc_reader *reader; /* borrowed; it reads "maps", and its results go to maps_table_fill */
+    size_t limit_divisor;
     struct map by_pid;
     int_vec exited; /* pids whose main thread has exited; negated once the whole process is gone */
     size_t mapping_count;
@@ -36,7 +40,8 @@ struct maps_table {
     bool hit_limit; /* some processes, mappings or files were not kept */
 };
 
-void maps_table_init(struct maps_table *table, bool inherit_targets);
+void maps_table_init(struct maps_table *table, bool inherit_targets, struct proc_reader *reader,
+                     size_t limit_divisor);
 void maps_table_deinit(struct maps_table *table);
 
 /* Applies a fork, exec, comm, mmap or exit record. Other records are ignored. */
@@ -48,7 +53,11 @@ void maps_table_sweep(struct maps_table *table);
 
 /* Sets the name of a process that started before recording did, in case it exits before /proc is read. */
 void maps_table_suggest_name(struct maps_table *table, pid_t pid, const char *comm);
-/* Returns a process's maps, reading /proc if they are incomplete. NULL if there are too many processes. */
+/* Takes the result of a read, and completes the process's copies in `batch`. */
+void maps_table_fill(struct maps_table *table, uint64_t tag, char *text, struct sample_batch *batch);
+
+/* Returns a process's maps, and starts a read if they are incomplete. NULL if there are too many processes.
+ */
 struct process_maps *maps_table_get(struct maps_table *table, pid_t pid);
 /* Copies the process into the batch unless it is there already. Returns the value for a sample's `process`.
  */

@@ -4,9 +4,12 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "budget/counter_budget.h"
 #include "io/loop.h"
 #include "profile/aggregate.h"
 #include "profile/sample_decoder.h"
+#include "profile/sleep_decoder.h"
+#include "system/available_memory.h"
 
 enum {
     TICK_MS = 100,
@@ -22,7 +25,7 @@ enum profiler_stage {
     STAGE_SELECTING,
     STAGE_READY, /* the selection is ready; sampling starts at the next tick that finds no work running */
     STAGE_SAMPLING,
-    STAGE_STOPPING, /* the last batch is waiting or being symbolized */
+    STAGE_STOPPING, /* the last batches are waiting or being symbolized */
     STAGE_STOPPED,
 };
 
@@ -32,9 +35,10 @@ struct profiler {
     uv_poll_t *rings_poll;
     uv_work_t work;
     enum profiler_stage stage;
-    bool working, fetching, closed;
-    unsigned ticks;
+    bool working, fetching, fetch_was_delayed, closed;
+    unsigned ticks, held_since_tick;
 
+    struct memory_limits limits;
     struct sampling_config sampling;
     struct selection *selection;
     struct sample_decoder decoder;
@@ -48,6 +52,9 @@ struct profiler {
     struct sleep_tracer *tracer;
     struct error tracer_failure;
 };
+
+/* What the running profiles may take. Most of that is not in use, and so still counts as available. */
+static size_t promised_memory;
 
 static void on_tick(uv_timer_t *timer);
 
@@ -65,6 +72,7 @@ static void free_if_unused(struct profiler *profiler)
     sample_decoder_deinit(&profiler->decoder);
     batch_deinit(&profiler->batch);
     notices_deinit(&profiler->notes);
+    promised_memory -= memory_limits_total(&profiler->limits);
     free(profiler);
     /* An agent that goes back to counting should not keep a profile's megabytes. */
     malloc_trim(0);
@@ -83,9 +91,8 @@ void profiler_destroy(struct profiler *profiler)
         return;
     profiler->aggregate.resolver.cancelled = true;
     loop_handle_destroy(profiler->rings_poll);
-    if (profiler->decoder.sampler.tracer)
-        sleep_tracer_stop(profiler->decoder.sampler.tracer);
-    sampler_deinit(&profiler->decoder.sampler);
+    sample_decoder_close(&profiler->decoder);
+    counter_budget_take(-profiler->sampling.encoding.hardware);
     if (profiler->selection)
         selection_destroy(profiler->selection);
     uv_close((uv_handle_t *)&profiler->timer, on_closed);
@@ -111,8 +118,21 @@ static void move_notes(struct profile_page *page, struct notices *notes)
     notices_hold(notes);
 }
 
+static void explain_shortage(struct profiler *profiler)
+{
+    const struct sample_decoder *decoder = &profiler->decoder;
+    bool did_less = decoder->flaws.lost || decoder->dropped_stacks || decoder->maps_table.hit_limit ||
+                    profiler->aggregate.counter.abridged || profiler->aggregate.ledger.overflowed;
+    if (did_less && profiler->limits.table_divisor > 1)
+        notices_say_first(
+            &profiler->notes,
+            "the agent had only %.0f MB of memory available, so its buffers were smaller than usual",
+            (double)profiler->limits.available / 1e6);
+}
+
 static void send_page(struct profiler *profiler)
 {
+    explain_shortage(profiler);
     struct profile_page page = {.weighted = !profiler->sampling.setup.period_ns,
                                 .flaws = profiler->decoder.flaws};
     calltree_take_page(&profiler->aggregate.counter.tree, &profiler->aggregate.cursor, &page);
@@ -139,6 +159,7 @@ static void send_page(struct profiler *profiler)
 static void symbolize_batch(uv_work_t *work)
 {
     struct profiler *profiler = work->data;
+    batch_read_stacks(&profiler->batch);
     aggregate_add(&profiler->aggregate, &profiler->batch);
     if (profiler->last_batch)
         aggregate_finish(&profiler->aggregate);
@@ -152,9 +173,20 @@ static void hand_over_batch(struct profiler *profiler)
     profiler->decoder.batch = profiler->batch;
     batch_reuse(&profiler->decoder.batch, full.number + 1);
     profiler->batch = full;
-    profiler->last_batch = profiler->stage == STAGE_STOPPING;
+    profiler->held_since_tick = 0;
     profiler->working = true;
     uv_queue_work(profiler->timer.loop, &profiler->work, symbolize_batch, on_work_done);
+}
+
+/* A batch is held back for a while if the mappings of one of its processes are still being read. */
+static bool awaits_maps(struct profiler *profiler)
+{
+    const struct sample_decoder *decoder = &profiler->decoder;
+    if (!decoder->batch.unread_processes || batch_size(&decoder->batch) >= decoder->batch_room / 3 * 2)
+        return false;
+    if (!profiler->held_since_tick)
+        profiler->held_since_tick = profiler->ticks + 1;
+    return profiler->ticks < profiler->held_since_tick + TICKS_PER_BATCH;
 }
 
 /* Starts the next step that needs the aggregate, unless that is in use. It may destroy the profiler. */
@@ -162,10 +194,20 @@ static void advance(struct profiler *profiler, bool batch_is_due)
 {
     if (profiler->working)
         return;
-    if (profiler->stage == STAGE_STOPPING || batch_is_due)
+    struct sample_decoder *decoder = &profiler->decoder;
+    bool is_stopping = profiler->stage == STAGE_STOPPING;
+    /* Sleeping threads are listed only now, so that their stacks are read right afterwards. */
+    bool has_more = decoder->sampler.tracer && profiler->stage != STAGE_STOPPED &&
+                    (sleep_decoder_scan(decoder) || (is_stopping && !sleep_decoder_finish(decoder)));
+    bool fetch_is_first = profiler->fetching && !is_stopping && profiler->fetch_was_delayed;
+    if ((is_stopping || batch_is_due || decoder->batch.urgent) && !fetch_is_first && !awaits_maps(profiler)) {
+        profiler->last_batch = is_stopping && !has_more;
+        profiler->fetch_was_delayed = profiler->fetching;
         hand_over_batch(profiler);
-    else if (profiler->fetching)
+    } else if (profiler->fetching && !is_stopping) {
+        profiler->fetch_was_delayed = false;
         send_page(profiler);
+    }
 }
 
 static void on_work_done(uv_work_t *work, int status)
@@ -199,8 +241,8 @@ static void read_samples(struct profiler *profiler, bool batch_is_due)
     if (profiler->stage == STAGE_SAMPLING)
         sample_decoder_read(&profiler->decoder);
     const struct sample_batch *batch = &profiler->decoder.batch;
-    advance(profiler,
-            batch->urgent || batch_size(batch) >= BATCH_SIZE || (batch_is_due && batch->samples.count));
+    size_t usual_size = MIN(profiler->decoder.batch_room / 4, (size_t)BATCH_SIZE);
+    advance(profiler, batch_size(batch) >= usual_size || (batch_is_due && batch->samples.count));
 }
 
 static void on_ring_filling(uv_poll_t *poll, int status, int events)
@@ -316,16 +358,25 @@ struct profiler *profiler_create(uv_loop_t *loop, const struct watch *watch,
         error_format(error, 0, "a profile needs a target, and samples one event");
         return NULL;
     }
+    struct memory_limits limits;
+    size_t available = available_memory();
+    if (memory_limits_choose(&limits, available - MIN(promised_memory, available), error) < 0)
+        return NULL;
+    promised_memory += memory_limits_total(&limits);
+
     struct profiler *profiler = NEW(struct profiler);
+    profiler->limits = limits;
     profiler->hooks = *hooks;
     hold_notes(&profiler->notes);
     uv_timer_init(loop, &profiler->timer);
     profiler->timer.data = profiler->work.data = profiler;
     const char *event = watch->events.count ? watch->events.items[0].name : NULL;
-    int chosen = sampling_choose(&profiler->sampling, event, options, &profiler->notes, error);
-    sample_decoder_init(&profiler->decoder, !watch->no_inherit, options->per_thread, &profiler->notes);
+    int chosen = sampling_choose(&profiler->sampling, event, options, limits.rings, &profiler->notes, error);
+    counter_budget_take(profiler->sampling.encoding.hardware);
+    sample_decoder_init(&profiler->decoder, loop, &limits, !watch->no_inherit, options->per_thread,
+                        &profiler->notes);
     /* A clock event also fires on an idle CPU. Other events fire only where there is work. */
-    aggregate_init(&profiler->aggregate, watch->selectors.count, options,
+    aggregate_init(&profiler->aggregate, watch->selectors.count, options, &limits,
                    profiler->sampling.setup.period_ns != 0);
     hold_notes(&profiler->aggregate.resolver.notes);
     if (chosen < 0 || !(profiler->selection = select_targets(profiler, watch, error))) {

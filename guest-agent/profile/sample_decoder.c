@@ -7,25 +7,46 @@
 #include "profile/sleep_decoder.h"
 
 enum {
-    /* Reading a process's maps blocks the event loop, so only this many are read ahead at a time. */
+    /* The maps of only this many processes are read ahead at a time. */
     PENDING_AT_ONCE = 64,
     /* A batch only fills up while the previous one is stuck on a slow file. */
     BATCH_SIZE_USUAL_MAX = 16 << 20,
+    MAPS_SIZE_MAX = 16 << 20,
 };
 
-void sample_decoder_init(struct sample_decoder *decoder, bool inherit, bool per_thread, struct notices *notes)
+static void on_maps_read(void *context, uint64_t tag, char *text, size_t size)
+{
+    (void)size;
+    struct sample_decoder *decoder = context;
+    maps_table_fill(&decoder->maps_table, tag, text, &decoder->batch);
+}
+
+void sample_decoder_init(struct sample_decoder *decoder, uv_loop_t *loop, const struct memory_limits *limits,
+                         bool inherit, bool per_thread, struct notices *notes)
 {
     int64_t depth;
     if (!file_read_number(&depth, "/proc/sys/kernel/perf_event_max_stack") || depth <= 0)
         depth = PERF_MAX_STACK_DEPTH;
     *decoder = (struct sample_decoder){
         .notes = notes, .per_thread = per_thread, .chain_max = (size_t)depth, .batch.number = 1};
-    maps_table_init(&decoder->maps_table, inherit);
+    decoder->batch_room = limits->batch / 3 * 2;
+    decoder->thread_names.limit_divisor = limits->table_divisor;
+    struct proc_reader_options maps = {"maps", MIN(limits->batch, (size_t)MAPS_SIZE_MAX), on_maps_read,
+                                       decoder};
+    decoder->maps_reader = proc_reader_create(loop, &maps);
+    maps_table_init(&decoder->maps_table, inherit, decoder->maps_reader, limits->table_divisor);
+}
+
+void sample_decoder_close(struct sample_decoder *decoder)
+{
+    if (decoder->sampler.tracer)
+        sleep_tracer_stop(decoder->sampler.tracer);
+    sampler_deinit(&decoder->sampler);
+    proc_reader_destroy(decoder->maps_reader);
 }
 
 void sample_decoder_deinit(struct sample_decoder *decoder)
 {
-    sampler_deinit(&decoder->sampler);
     maps_table_deinit(&decoder->maps_table);
     thread_names_deinit(&decoder->thread_names);
     batch_deinit(&decoder->batch);
@@ -90,6 +111,8 @@ int sample_decoder_start(struct sample_decoder *decoder, const struct sampling_c
     narrowed.encoding.attrs[0].exclude_idle |= !everything && sampling->setup.period_ns;
     if (sampler_init(&decoder->sampler, &narrowed, tracer, error) < 0)
         return -1;
+    size_t rings_size = decoder->sampler.sampling.ring_size * decoder->sampler.rings.rings.count;
+    decoder->batch_room = MIN(decoder->batch_room, MAX((size_t)BATCH_SIZE_USUAL_MAX, rings_size));
     load_pending(decoder);
     return tracer ? sleep_decoder_start(decoder, error) : 0;
 }
@@ -146,8 +169,7 @@ void sample_decoder_add_stack(struct sample_decoder *decoder, pid_t pid, struct 
                               struct sample_stack stack, const struct sleeper *sleeper)
 {
     struct sample_batch *batch = &decoder->batch;
-    const struct sampler *sampler = &decoder->sampler;
-    size_t room = MAX((size_t)BATCH_SIZE_USUAL_MAX, sampler->sampling.ring_size * sampler->rings.rings.count);
+    size_t room = decoder->batch_room;
     if (batch_size(batch) >= room + room / 2) {
         decoder->flaws.lost++;
         return;
@@ -156,6 +178,7 @@ void sample_decoder_add_stack(struct sample_decoder *decoder, pid_t pid, struct 
      */
     if (batch_size(batch) >= room && stack.user.size) {
         stack.user.size = 0;
+        decoder->dropped_stacks = true;
         notices_say_once(decoder->notes,
                          "the agent could not keep up, so some call chains are truncated: lower -F");
     }
@@ -280,8 +303,6 @@ void sample_decoder_read(struct sample_decoder *decoder)
     forget_joiners_before(decoder, start_ns);
     /* Do this after the records, which show which processes have inherited their events. */
     load_pending(decoder);
-    if (decoder->sampler.tracer)
-        sleep_decoder_scan(decoder);
     if (decoder->maps_table.hit_limit)
         notices_say_once(decoder->notes,
                          "there are too many processes or files to follow: some frames are [unknown]");
@@ -290,9 +311,7 @@ void sample_decoder_read(struct sample_decoder *decoder)
 void sample_decoder_stop(struct sample_decoder *decoder)
 {
     if (decoder->sampler.tracer)
-        sleep_decoder_stop(decoder);
+        sleep_tracer_stop(decoder->sampler.tracer);
     sampler_stop(&decoder->sampler);
     sample_decoder_read(decoder);
-    if (decoder->sampler.tracer)
-        sleep_decoder_finish(decoder);
 }

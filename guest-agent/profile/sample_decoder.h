@@ -1,6 +1,7 @@
 /* Turns perf records into batches of samples: finds each sample's targets and its process's mappings. */
 #pragma once
 
+#include "profile/memory_limits.h"
 #include "profile/process_maps.h"
 #include "profile/sampler.h"
 #include "profile/thread_names.h"
@@ -15,6 +16,7 @@ struct joined_process {
 struct sample_decoder {
     struct sampler sampler;
     struct maps_table maps_table;
+    struct proc_reader *maps_reader;
     bool per_thread;
     struct thread_names thread_names;
     struct selection *selection;        /* borrowed; it has one target per selector */
@@ -27,15 +29,18 @@ struct sample_decoder {
     size_t chain_max;
 
     struct sample_batch batch;
+    size_t batch_room; /* past this, samples lose their copy of the stack; past half as much again, all */
     struct profile_flaws flaws;
     struct target_set denied; /* targets with a process that could not be sampled */
     struct notices *notes;
-    bool lost_records;
+    bool lost_records, dropped_stacks;
 };
 
 /* `notes` is borrowed. Nothing is sampled before sample_decoder_start. */
-void sample_decoder_init(struct sample_decoder *decoder, bool inherit, bool per_thread,
-                         struct notices *notes);
+void sample_decoder_init(struct sample_decoder *decoder, uv_loop_t *loop, const struct memory_limits *limits,
+                         bool inherit, bool per_thread, struct notices *notes);
+/* Ends all that needs the loop, and leaves what a batch points to. */
+void sample_decoder_close(struct sample_decoder *decoder);
 void sample_decoder_deinit(struct sample_decoder *decoder);
 
 /* Call it once the selection is ready. `tracer` is borrowed, and is NULL unless the profile is off-CPU. */
@@ -46,7 +51,7 @@ void sample_decoder_add_process(struct sample_decoder *decoder, size_t target,
                                 const struct tracked_process *process, bool inherited);
 /* Adds the samples in the ring buffers to `batch`. */
 void sample_decoder_read(struct sample_decoder *decoder);
-/* Stops sampling, and adds all that is left to `batch`. */
+/* Stops sampling, and adds what is left in the ring buffers to `batch`. */
 void sample_decoder_stop(struct sample_decoder *decoder);
 
 /* For sleep_decoder.c. */

@@ -9,7 +9,6 @@
 #include "perf/counter.h"
 
 enum {
-    RING_RECORDS_MIN = 3,
     THREAD_FDS_MAX = 16384,
 };
 
@@ -114,7 +113,7 @@ int sampler_add_cpu(struct sampler *sampler, int cpu, struct error *error)
     int fd = open_ring_event(sampling, cpu);
     if (fd < 0)
         return error_set(error, "cannot sample CPU %d: %s", cpu, perf_explain_errno(errno));
-    size_t least_size = RING_RECORDS_MIN * sampling_record_size(sampling);
+    size_t least_size = SAMPLING_RING_RECORDS_MIN * sampling_record_size(sampling);
     if (cpu_rings_add(&sampler->rings, cpu, fd, sampling->ring_size, least_size, error) < 0)
         return -1;
     return sampler->tracer ? connect_tracer(sampler, cpu_rings_find(&sampler->rings, cpu), error) : 0;
@@ -140,7 +139,7 @@ int sampler_init(struct sampler *sampler, const struct sampling_config *sampling
      */
     int result;
     while ((result = add_cpus(sampler, &cpus, error)) < 0 && error->code == EPERM && !tracer &&
-           sampler->sampling.ring_size / 2 >= RING_RECORDS_MIN * sampling_record_size(sampling)) {
+           sampler->sampling.ring_size / 2 >= SAMPLING_RING_RECORDS_MIN * sampling_record_size(sampling)) {
         cpu_rings_deinit(&sampler->rings);
         sampler->sampling.ring_size /= 2;
     }

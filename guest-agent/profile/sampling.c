@@ -8,6 +8,7 @@
 #include "base/file.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "budget/counter_budget.h"
 #include "perf/counter.h"
 #include "profile/cycles_probe.h"
 #include "profile/registers.h"
@@ -16,8 +17,7 @@ enum {
     RECORD_SIZE_WITHOUT_STACK = 1536,
     RING_SIZE_USUAL = 256 << 10,
     RING_SIZE_MAX = 8 << 20,
-    RINGS_SIZE_MAX = 128 << 20,
-    RINGS_SHARE_OF_MEMORY = 32,
+    RING_SIZE_MIN = 16 << 10,
     /* An event other than cycles may be this many times rarer, or a little more frequent. */
     EVENT_RARITY_MAX = 1 << 14,
     EVENTS_PER_CYCLE_MAX = 16,
@@ -148,16 +148,16 @@ static void fix_period(struct sampling_config *sampling)
                                                 period * EVENTS_PER_CYCLE_MAX, 0};
 }
 
-/* Room for a quarter of a second, within a small share of the guest's memory. */
-static size_t choose_ring_size(const struct sampling_config *sampling)
+/* Room for a quarter of a second. It is 0 if there is not enough memory for a few records. */
+static size_t choose_ring_size(const struct sampling_config *sampling, size_t rings_size_max)
 {
-    size_t wanted = sampling->setup.frequency * sampling_record_size(sampling) / 4;
-    size_t memory = (size_t)get_phys_pages() * (size_t)getpagesize();
-    size_t allowed = MIN(memory / RINGS_SHARE_OF_MEMORY, (size_t)RINGS_SIZE_MAX) / (size_t)get_nprocs();
-    size_t size = RING_SIZE_USUAL;
-    while (size < wanted && 2 * size <= MIN(allowed, (size_t)RING_SIZE_MAX))
+    size_t record = sampling_record_size(sampling);
+    size_t wanted = MAX(sampling->setup.frequency * record / 4, (size_t)RING_SIZE_USUAL);
+    size_t allowed = MIN(rings_size_max / (size_t)get_nprocs(), (size_t)RING_SIZE_MAX);
+    size_t size = RING_SIZE_MIN;
+    while (size < wanted && 2 * size <= allowed)
         size *= 2;
-    return size;
+    return size <= allowed && size >= SAMPLING_RING_RECORDS_MIN * record ? size : 0;
 }
 
 /* A BPF program decides which switches are sampled, and writes to this event. */
@@ -179,20 +179,33 @@ static int choose_off_cpu(struct sampling_config *sampling, struct error *error)
 }
 
 int sampling_choose(struct sampling_config *sampling, const char *name, const struct profile_options *options,
-                    struct notices *notes, struct error *error)
+                    size_t rings_size_max, struct notices *notes, struct error *error)
 {
     *sampling = (struct sampling_config){
         .setup = {.frequency = allowed_frequency(options->frequency, notes),
                   .stack_size = options->call_graph == CALL_GRAPH_FP ? 0 : options->stack_size,
                   .off_cpu = options->off_cpu}};
-    sampling->ring_size = choose_ring_size(sampling);
+    if (!(sampling->ring_size = choose_ring_size(sampling, rings_size_max)))
+        return error_set(error,
+                         "the agent has too little memory available to copy stacks on %d CPUs: try "
+                         "--call-graph fp",
+                         get_nprocs());
     if (options->off_cpu)
         return choose_off_cpu(sampling, error);
+    /* A hardware event could take the place of one that is counting, and the guest would not be told. */
+    bool has_counter = !counter_budget_limits().general || !counter_budget_is_crowded(1);
+    if (!name && !has_counter)
+        notices_say(notes,
+                    "cycles cannot be sampled, because counts are using all of the vPMU's working counters");
     if (!name)
-        name = cycles_give_samples() ? "cycles" : "cpu-clock";
+        name = has_counter && cycles_give_samples() ? "cycles" : "cpu-clock";
     TEXT_COPY(sampling->setup.event, name);
     if (perf_encode(name, &sampling->encoding, error) < 0)
         return -1;
+    if (sampling->encoding.hardware && !has_counter)
+        return error_set(
+            error, "cannot sample %s: counts are using all of the vPMU's working counters; use cpu-clock",
+            name);
     if (sampling->encoding.tool)
         return error_set(error, "%s cannot be sampled; use cpu-clock", name);
     for (size_t i = 0; i < sampling->encoding.count; i++)

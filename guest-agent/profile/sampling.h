@@ -6,6 +6,10 @@
 #include "perf/event.h"
 #include "profile/period_tuner.h"
 
+enum {
+    SAMPLING_RING_RECORDS_MIN = 3
+};
+
 struct sampling_config {
     struct profile_setup setup;
     struct perf_encoding encoding; /* ready to open; all its attributes produce the same record layout */
@@ -20,7 +24,7 @@ struct sampling_config {
  * takes a busy loop of a few milliseconds. Any difference from the request is added to `notes`.
  */
 int sampling_choose(struct sampling_config *sampling, const char *name, const struct profile_options *options,
-                    struct notices *notes, struct error *error);
+                    size_t rings_size_max, struct notices *notes, struct error *error);
 
 /* Opens the attribute that matches the CPU's PMU. On failure, returns -1 with errno set. */
 int sampling_open(const struct sampling_config *sampling, pid_t thread, int cpu);

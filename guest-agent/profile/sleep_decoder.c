@@ -7,7 +7,7 @@
 #include "profile/registers.h"
 
 enum {
-    SCANNED_BATCH_SIZE = 8 << 20,
+    SCANNED_BATCH_SIZE = 4 << 20,
     /* Go on arm64 keeps its frame record below the stack pointer. */
     BELOW_STACK_POINTER = 16,
 };
@@ -69,20 +69,9 @@ void sleep_decoder_add_record(struct sample_decoder *decoder, const struct perf_
         sample_decoder_add_record(decoder, &sample, record, &sleeper);
 }
 
-/* If the thread has woken meanwhile, its stack may have changed, but then its sleep was too short to matter.
- */
-static size_t read_stack(const struct sleeper *sleeper, uint64_t address, uint8_t *bytes, size_t size)
-{
-    char path[64];
-    TEXT_FORMAT(path, "/proc/%u/mem", sleeper->tid);
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-    ssize_t got = fd < 0 || address > INT64_MAX ? -1 : pread(fd, bytes, size, (off_t)address);
-    return got < 0 ? 0 : (size_t)got;
-}
-
 static void add_snapshot(struct sample_decoder *decoder, const struct sleep_snapshot *snapshot)
 {
-    struct raw_sample sample = {0};
+    struct raw_sample sample = {.stack_unread = true};
     if (!identify(decoder, &snapshot->sleeper, snapshot->sleeper.since_ns, &sample))
         return;
     uint64_t kernel_chain[SLEEP_KERNEL_FRAMES], saved[SLEEP_REGISTER_WORDS], registers[UNWIND_REGISTERS];
@@ -92,29 +81,23 @@ static void add_snapshot(struct sample_decoder *decoder, const struct sleep_snap
     struct sample_stack stack = {kernel_chain, MIN(snapshot->kernel_count, (size_t)SLEEP_KERNEL_FRAMES), {0}};
     /* With --call-graph fp there is no chain from the kernel here, so the copy is needed as well. */
     size_t size = decoder->sampler.sampling.setup.stack_size;
-    size = size ? size : PROFILE_STACK_SIZE_DEFAULT;
-    AUTO_FREE uint8_t *bytes = memory_resize(NULL, size, 1);
-    if (!snapshot->sleeper.is_kernel_thread && registers[UNWIND_PC]) {
-        uint64_t address = registers[UNWIND_SP] - BELOW_STACK_POINTER;
+    if (!snapshot->sleeper.is_kernel_thread && registers[UNWIND_PC])
         stack.user = (struct user_stack){.registers = registers,
-                                         .address = address,
-                                         .bytes = bytes,
-                                         .size = read_stack(&snapshot->sleeper, address, bytes, size)};
-    }
+                                         .address = registers[UNWIND_SP] - BELOW_STACK_POINTER,
+                                         .size = size ? size : PROFILE_STACK_SIZE_DEFAULT};
     sample_decoder_add_stack(decoder, (pid_t)snapshot->sleeper.pid, &sample, stack, &snapshot->sleeper);
 }
 
-static void scan_up_to(struct sample_decoder *decoder, size_t batch_size_max)
+bool sleep_decoder_scan(struct sample_decoder *decoder)
 {
     struct sleep_snapshot snapshot;
-    while (batch_size(&decoder->batch) < batch_size_max &&
-           sleep_tracer_next_snapshot(decoder->sampler.tracer, &snapshot))
+    while (batch_size(&decoder->batch) < MIN(decoder->batch_room / 2, (size_t)SCANNED_BATCH_SIZE)) {
+        if (!sleep_tracer_next_snapshot(decoder->sampler.tracer, &snapshot))
+            return false;
         add_snapshot(decoder, &snapshot);
-}
-
-void sleep_decoder_scan(struct sample_decoder *decoder)
-{
-    scan_up_to(decoder, SCANNED_BATCH_SIZE);
+        decoder->batch.urgent = true;
+    }
+    return decoder->batch.urgent = true;
 }
 
 int sleep_decoder_start(struct sample_decoder *decoder, struct error *error)
@@ -124,21 +107,18 @@ int sleep_decoder_start(struct sample_decoder *decoder, struct error *error)
     if (!sleep_tracer_request_scan(decoder->sampler.tracer))
         notices_say(decoder->notes,
                     "sleeps that began before the profile are left out: they need Linux 5.15 or later");
-    sleep_decoder_scan(decoder);
     return 0;
 }
 
-void sleep_decoder_stop(struct sample_decoder *decoder)
-{
-    scan_up_to(decoder, SIZE_MAX);
-    sleep_tracer_stop(decoder->sampler.tracer);
-}
-
-void sleep_decoder_finish(struct sample_decoder *decoder)
+bool sleep_decoder_finish(struct sample_decoder *decoder)
 {
     struct sleeper sleeper;
-    while (sleep_tracer_take_thread(decoder->sampler.tracer, &sleeper))
+    while (batch_size(&decoder->batch) < decoder->batch_room) {
+        if (!sleep_tracer_take_thread(decoder->sampler.tracer, &sleeper))
+            break;
         add_end(decoder, &sleeper, UINT64_MAX);
+    }
     if (sleep_tracer_overflowed(decoder->sampler.tracer))
         notices_say(decoder->notes, "the number of threads grew too far, so the sleeps of some are left out");
+    return batch_size(&decoder->batch) < decoder->batch_room;
 }

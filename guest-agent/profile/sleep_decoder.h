@@ -6,9 +6,8 @@
 
 int sleep_decoder_start(struct sample_decoder *decoder, struct error *error);
 void sleep_decoder_add_record(struct sample_decoder *decoder, const struct perf_record *record);
-/* Adds threads that were already asleep, as many as the batch has room for. Call it after reading the rings.
+/* Adds threads that were already asleep, as many as the batch has room for. Returns true if more may be left.
  */
-void sleep_decoder_scan(struct sample_decoder *decoder);
-void sleep_decoder_stop(struct sample_decoder *decoder);
-/* Adds the end of every thread. Call it after sleep_decoder_stop, once the rings have been read. */
-void sleep_decoder_finish(struct sample_decoder *decoder);
+bool sleep_decoder_scan(struct sample_decoder *decoder);
+/* After sample_decoder_stop and the scan, adds the ends of threads. Returns false if more may be left. */
+bool sleep_decoder_finish(struct sample_decoder *decoder);

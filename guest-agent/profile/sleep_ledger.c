@@ -135,8 +135,10 @@ void sleep_ledger_add(struct sleep_ledger *ledger, const struct sleeper *sleeper
         thread = NULL;
     }
     if (!thread) {
-        if (ledger->threads.count >= THREADS_MAX)
+        if (ledger->threads.count * ledger->counter->limit_divisor >= THREADS_MAX) {
+            ledger->overflowed = true;
             return;
+        }
         thread = NEW(struct ledger_thread);
         thread->owner = *owner;
         map_put(&ledger->threads, sleeper->tid, thread);

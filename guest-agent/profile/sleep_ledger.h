@@ -15,6 +15,7 @@ struct sleep_ledger {
     struct stack_counter *counter; /* borrowed */
     struct map threads;            /* by tid */
     struct profile_sleeps totals;
+    bool overflowed; /* it had no room for some threads */
 };
 
 /* Whom a thread's time is counted for. */

@@ -9,6 +9,7 @@
 #include "base/scope.h"
 #include "perf/namespace.h"
 #include "profile/registers.h"
+#include "system/available_memory.h"
 
 /* From embed.cmake. The size is 0 in a build without clang. */
 extern const char sleep_object[];
@@ -16,6 +17,7 @@ extern const size_t sleep_object_size;
 
 enum {
     SPARE_THREADS = 4096,
+    THREAD_SIZE = sizeof(struct sleeper) + 160, /* in both maps */
     THREADS_MAX = 1 << 16,
 };
 
@@ -48,7 +50,9 @@ static uint32_t room_for_threads(void)
     char load[128];
     file_read(load, sizeof load, "/proc/loadavg");
     const char *slash = strchr(load, '/');
-    return (uint32_t)MIN(2 * (slash ? strtoul(slash + 1, NULL, 10) : 0) + SPARE_THREADS, (size_t)THREADS_MAX);
+    size_t fitting = available_kernel_memory() / THREAD_SIZE;
+    size_t wanted = 2 * (slash ? strtoul(slash + 1, NULL, 10) : 0) + SPARE_THREADS;
+    return (uint32_t)MIN(wanted, MIN(fitting, (size_t)THREADS_MAX));
 }
 
 /* Returns 0 or an errno value. */
@@ -83,6 +87,8 @@ static int load(struct sleep_tracer *tracer, const struct sleep_settings *settin
         return error_set(error, "the agent runs in a pid namespace, and the scheduler reports other pids");
     if (!file_exists("/sys/kernel/btf/vmlinux"))
         return error_set(error, "this kernel was built without CONFIG_DEBUG_INFO_BTF");
+    if (available_memory_check_for_bpf(error) < 0)
+        return -1;
     libbpf_set_print(NULL);
     /* The scan needs Linux 5.15. */
     int code = load_object(tracer, settings, true);

@@ -24,11 +24,12 @@ static uint32_t find_stack(struct calltree *tree, uint32_t root, const uint32_t 
     return node;
 }
 
-static uint32_t abridge(struct calltree *tree, uint32_t root, const uint32_t *names, size_t count)
+static uint32_t abridge(struct calltree *tree, uint32_t root, const uint32_t *names, size_t count,
+                        size_t limit)
 {
     uint32_t more = calltree_name(tree, FRAME_NOTE, FRAME_TEXT_MORE_STACKS, 0, true);
     uint32_t abridged[] = {names[0], more, calltree_function_of(tree, names[count - 1])};
-    uint32_t node = find_stack(tree, root, abridged, ARRAY_COUNT(abridged), PROFILE_NODES_MAX - SPARE_NODES);
+    uint32_t node = find_stack(tree, root, abridged, ARRAY_COUNT(abridged), limit);
     return node ? node : calltree_child(tree, root, more, true);
 }
 
@@ -36,14 +37,15 @@ uint32_t stack_counter_add(struct stack_counter *counter, const struct target_se
                            const uint32_t *names, size_t count, uint64_t samples, uint64_t weight)
 {
     struct calltree *tree = &counter->tree;
+    size_t limit = (PROFILE_NODES_MAX - SPARE_NODES) / counter->limit_divisor;
     uint32_t node = 0;
     for (uint32_t root = 0; root < tree->roots; root++) {
         if (!target_set_has(targets, root))
             continue;
-        node = find_stack(tree, root, names, count, PROFILE_NODES_MAX - SPARE_NODES - ABRIDGED_NODES);
+        node = find_stack(tree, root, names, count, limit - ABRIDGED_NODES / counter->limit_divisor);
         if (!node) {
             counter->abridged += samples;
-            node = abridge(tree, root, names, count);
+            node = abridge(tree, root, names, count, limit);
         }
         calltree_count(tree, node, samples, weight);
     }

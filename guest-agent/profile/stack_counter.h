@@ -6,6 +6,7 @@
 
 struct stack_counter {
     struct calltree tree; /* a root for each target */
+    size_t limit_divisor; /* see struct memory_limits */
     uint64_t abridged;    /* samples that the tree had no room for */
 };
 

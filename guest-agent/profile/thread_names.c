@@ -26,7 +26,7 @@ void thread_names_deinit(struct thread_names *names)
 static const char *set_name(struct thread_names *names, uint32_t tid, const char *name)
 {
     char *copy = name ? memory_copy_string(name) : NULL;
-    if (names->by_tid.count >= THREADS_MAX)
+    if (names->by_tid.count * names->limit_divisor >= THREADS_MAX)
         forget_all(names);
     free(copy ? map_put(&names->by_tid, tid, copy) : map_remove(&names->by_tid, tid));
     return copy;

@@ -7,6 +7,7 @@
 
 /* A zeroed struct knows no names. */
 struct thread_names {
+    size_t limit_divisor;
     struct map by_tid;
     int_vec exited, expiring;
 };

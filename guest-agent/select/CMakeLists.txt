@@ -1,1 +1,1 @@
-vmperf_library(LINKS base io model pattern perf system::uv)
+vmperf_library(LINKS base io model pattern perf system system::uv)

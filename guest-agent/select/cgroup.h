@@ -3,7 +3,7 @@
 
 #include "base/text.h"
 #include "model/watch.h"
-#include "select/cgroup_mounts.h"
+#include "system/cgroup_mounts.h"
 
 enum {
     CGROUP_MATCHES_MAX = 256

@@ -64,7 +64,7 @@ static bool is_vmperf_command(const char *line, const char *pattern)
     return false;
 }
 
-bool matcher_accepts(const struct matcher *matcher, struct tracked_process *process)
+bool matcher_accepts(const struct matcher *matcher, struct tracked_process *process, bool until_read)
 {
     char line[PROCESS_COMMAND_LINE_SIZE];
     switch (matcher->kind) {
@@ -73,8 +73,9 @@ bool matcher_accepts(const struct matcher *matcher, struct tracked_process *proc
     case TARGET_NAME:
         return accepts_name(matcher->argument, process);
     case TARGET_MATCH:
-        return process_command_line(process, line) && regexec(matcher->regex, line, 0, NULL, 0) == 0 &&
-               !is_vmperf_command(line, matcher->argument);
+        if (!process_command_line(process, line))
+            return until_read;
+        return regexec(matcher->regex, line, 0, NULL, 0) == 0 && !is_vmperf_command(line, matcher->argument);
     default:
         return has_pid(matcher, process->pid) || matcher_takes_part(matcher, process->pid);
     }

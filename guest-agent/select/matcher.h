@@ -23,7 +23,8 @@ struct matcher {
 int matcher_init(struct matcher *matcher, const struct selector *selector, struct error *error);
 void matcher_deinit(struct matcher *matcher);
 
-bool matcher_accepts(const struct matcher *matcher, struct tracked_process *process);
+/* `until_read` is the result for a pattern while the command line is not at hand. */
+bool matcher_accepts(const struct matcher *matcher, struct tracked_process *process, bool until_read);
 /*
  * Drops ids that do not exist, and finds out which are threads. A pid refers to the process that had it at
  * the start, or at `as_of_ns` if that is not 0. A later process that reuses the pid does not match.

@@ -77,7 +77,8 @@ static bool accepts(const struct target_state *target, struct tracked_process *p
                                is_moving(process) ? process->event->text : NULL);
     if (target->info.kind == TARGET_TOP)
         return !target->info.vacant && text_equal(top_name(process, name), target->info.name);
-    return matcher_accepts(&target->matcher, process);
+    return matcher_accepts(&target->matcher, process,
+                           membership_has(target, process) && !process->arguments_unread);
 }
 
 void membership_update(struct selection *selection, struct target_state *target,

@@ -31,9 +31,10 @@ struct selection {
     bool reports_moves;  /* the tracker reports a process's moves between cgroups */
     bool takes_children; /* --children */
     uint64_t pids_as_of_ns;
-    bool prepared; /* the tracker has read /proc */
-    bool started;  /* task events apply to the targets */
-    bool ready;    /* the first sweep has ended */
+    bool prepared;      /* the tracker has read /proc */
+    bool started;       /* task events apply to the targets */
+    uint64_t reads_tag; /* once the first sweep has asked for the command lines that it needs */
+    bool ready;         /* it has got them */
     uv_idle_t *slices;
     int_vec unswept;   /* the pids that a sweep over all processes has yet to match */
     uv_timer_t *timer; /* for the start, and then for rechecks */

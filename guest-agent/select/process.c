@@ -5,8 +5,8 @@
 #include <unistd.h>
 
 #include "base/clock.h"
-#include "base/file.h"
 #include "base/text.h"
+#include "select/proc_reader.h"
 
 static const char *base_name(const char *path)
 {
@@ -52,33 +52,22 @@ static void set_names(struct tracked_process *process, const char *arguments, si
         TEXT_COPY(names->full, names->executable);
 }
 
-/* Returns the size. The exec that is being handled knows better than /proc, which may show a later program.
- */
-static size_t read_arguments(struct tracked_process *process, char arguments[PROCESS_COMMAND_LINE_SIZE])
+/* Returns the size, which is 0 if they have to be read first. */
+static size_t take_arguments(struct tracked_process *process, char arguments[PROCESS_COMMAND_LINE_SIZE])
 {
-    const struct task_event *event = process->event;
-    ssize_t size;
-    if (event && event->kind == TASK_EVENT_EXEC && event->text) {
-        size = (ssize_t)MIN(event->text_size, (size_t)PROCESS_COMMAND_LINE_SIZE - 1);
-        memcpy(arguments, event->text, (size_t)size);
-        arguments[size] = '\0';
-    } else {
-        size = file_read(arguments, PROCESS_COMMAND_LINE_SIZE, "/proc/%d/cmdline", process->pid);
-    }
-    /* If the main thread exited before the others, its cmdline is empty. */
-    int_vec tids = {0};
-    if (size == 0 && process->threads > 0 && file_list_numbers(&tids, "/proc/%d/task", process->pid) == 0 &&
-        tids.count > 1)
-        size = file_read(arguments, PROCESS_COMMAND_LINE_SIZE, "/proc/%d/task/%d/cmdline", process->pid,
-                         tids.items[1]);
-    VEC_FREE(&tids);
-    process->arguments_unread &= size <= 0;
-    return (size_t)MAX(size, 0);
+    if (!process->arguments && !process->read_tag && !process->gone)
+        process->read_tag = proc_reader_request(process->reader, process->pid, (uint32_t)process->pid);
+    size_t size = process->arguments ? MIN(process->arguments_size, PROCESS_COMMAND_LINE_SIZE - 1U) : 0;
+    if (size)
+        memcpy(arguments, process->arguments, size);
+    arguments[size] = '\0';
+    process->arguments_unread &= size == 0;
+    return size;
 }
 
 const struct process_names *process_names(struct tracked_process *process)
 {
-    if (process->names.known || process->kernel_thread)
+    if (process->names.known || process->kernel_thread || (process->names.executable[0] && process->read_tag))
         return &process->names;
     char link[32], path[PATH_MAX], arguments[PROCESS_COMMAND_LINE_SIZE];
     const struct task_event *event = process->event;
@@ -91,7 +80,7 @@ const struct process_names *process_names(struct tracked_process *process)
         if (text_ends_with(path, " (deleted)"))
             *strrchr(path, ' ') = '\0';
     }
-    size_t size = read_arguments(process, arguments);
+    size_t size = take_arguments(process, arguments);
     /* Just after an exec there are no arguments yet. */
     process->names = (struct process_names){.known = size > 0};
     TEXT_COPY(process->names.executable, base_name(path));
@@ -101,7 +90,8 @@ const struct process_names *process_names(struct tracked_process *process)
 
 void process_note_exec(struct tracked_process *process, const struct task_event *event)
 {
-    process->names.known = false;
+    process->names = (struct process_names){0};
+    process->read_tag = 0;
     process->arguments_unread = true;
     if (event && event->text)
         process_names(process);
@@ -121,7 +111,7 @@ const char *process_name(struct tracked_process *process)
 
 bool process_command_line(struct tracked_process *process, char line[PROCESS_COMMAND_LINE_SIZE])
 {
-    size_t size = process->kernel_thread ? 0 : read_arguments(process, line);
+    size_t size = process->kernel_thread ? 0 : take_arguments(process, line);
     while (size > 0 && line[size - 1] == '\0')
         size--;
     for (size_t i = 0; i < size; i++)

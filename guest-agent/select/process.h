@@ -31,6 +31,11 @@ struct tracked_process {
     const struct task_event *event; /* while one of its events is being handled; otherwise NULL */
 
     /* Private to select/. */
+    struct proc_reader *reader; /* of command lines */
+    uint64_t read_tag;          /* of the read that is in progress, or 0 */
+    /* Its command line, as in /proc, while an exec or a finished read is being handled; otherwise NULL. */
+    const char *arguments;
+    size_t arguments_size;
     struct process_names {
         bool known;
         /* File names, each of which may be empty. `argument` is its first argument, as ps shows it. */
@@ -42,6 +47,11 @@ struct tracked_process {
     unsigned listed_in; /* the number of the last scan that listed it */
     uint64_t read_ns;   /* when `threads` was read from /proc; it already includes older task events */
 };
+
+/*
+ * These never wait for /proc/PID/cmdline. They give what is known, and start a read if that is not all. The
+ * tracker tells its listeners when the read has finished.
+ */
 
 /* Its comm, extended past 15 bytes if its command line or executable gives the full name. */
 const char *process_name(struct tracked_process *process);
@@ -55,7 +65,7 @@ enum {
     PROCESS_COMMAND_LINE_SIZE = 4096
 };
 
-/* Reads the start of its command line, with spaces between the arguments. Returns false if it is empty. */
+/* The start of its command line, with spaces between the arguments. Returns false if it is not at hand. */
 bool process_command_line(struct tracked_process *process, char line[PROCESS_COMMAND_LINE_SIZE]);
 
 /* The CPU time of all its threads, including exited ones, as of the last scheduler update; or UNMEASURED. */

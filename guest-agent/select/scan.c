@@ -52,6 +52,7 @@ static void add_scanned(struct tracker *tracker, pid_t pid, const struct proc_st
 {
     struct tracked_process *process = NEW(struct tracked_process);
     process->pid = pid;
+    process->reader = tracker->command_lines;
     process->parent_pid = stat->parent;
     process->threads = (int32_t)stat->threads - (stat->state == 'Z');
     process->kernel_thread = stat->kernel_thread;

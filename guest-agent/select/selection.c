@@ -104,6 +104,14 @@ static void on_changed(void *context, struct tracked_process *process)
     schedule_recheck(selection, process);
 }
 
+static void on_arguments_read(void *context, struct tracked_process *process)
+{
+    struct selection *selection = context;
+    VEC_EACH(target, &selection->targets)
+        if (selection->started && !target->cgroup)
+            membership_update(selection, target, process);
+}
+
 static void on_ending(void *context, struct tracked_process *process)
 {
     struct selection *selection = context;
@@ -166,8 +174,10 @@ static void on_inotify(uv_poll_t *poll, int status, int events)
         membership_follow_cgroups(selection, false);
 }
 
-static void finish_start(struct selection *selection)
+static void finish_start(uv_idle_t *idle)
 {
+    struct selection *selection = idle->data;
+    uv_idle_stop(idle);
     VEC_EACH(target, &selection->targets)
         if (selection->takes_children && target->info.inherits && !target->cgroup)
             membership_take_descendants(selection, target);
@@ -196,7 +206,14 @@ static void on_slice(uv_idle_t *idle)
     uv_idle_stop(idle);
     VEC_FREE(&selection->unswept);
     if (!selection->ready)
-        finish_start(selection);
+        selection->reads_tag = tracker_await_reads(selection->tracker);
+}
+
+static void on_all_read(void *context, uint64_t tag)
+{
+    struct selection *selection = context;
+    if (tag == selection->reads_tag)
+        uv_idle_start(selection->slices, finish_start);
 }
 
 static void start_sweep(struct selection *selection)
@@ -262,6 +279,8 @@ static const struct tracker_listener tracker_listener = {.started = on_started,
                                                          .ending = on_ending,
                                                          .thread = on_thread,
                                                          .changed = on_changed,
+                                                         .arguments_read = on_arguments_read,
+                                                         .all_read = on_all_read,
                                                          .threads_changed = on_threads_changed,
                                                          .detached = on_detached,
                                                          .exited = on_exited,

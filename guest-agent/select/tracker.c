@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "io/loop.h"
 #include "select/hotplug.h"
+#include "select/proc_reader.h"
 #include "select/sideband.h"
 #include "select/tracker_state.h"
 
@@ -68,6 +69,7 @@ static void handle_fork(struct tracker *tracker, const struct task_event *event)
                                         .forked_by_main_thread = event->parent_tid == event->parent_pid,
                                         .unknown_origin_ns = parent->unknown_origin_ns,
                                         .changed_ns = event->time_ns,
+                                        .reader = tracker->command_lines,
                                         .names = parent->names};
     TEXT_COPY(process->comm, parent->comm);
     map_put(&tracker->processes, (uint64_t)process->pid, process);
@@ -155,6 +157,9 @@ void tracker_handle(struct tracker *tracker, const struct task_event *event)
         process->exec_ns = event->time_ns;
     }
     process->event = event;
+    /* An exec's event knows better than /proc, which may show a later program. */
+    process->arguments = event->kind == TASK_EVENT_EXEC ? event->text : NULL;
+    process->arguments_size = event->text_size;
     if (event->kind != TASK_EVENT_MOVE)
         TRACKER_NOTIFY(tracker, thread, process, event);
     if ((event->kind == TASK_EVENT_EXEC || event->kind == TASK_EVENT_COMM) && main_thread)
@@ -164,6 +169,7 @@ void tracker_handle(struct tracker *tracker, const struct task_event *event)
     else if (event->kind == TASK_EVENT_EXIT && (main_thread || process->leader_exited))
         handle_exit(tracker, process, event);
     process->event = NULL;
+    process->arguments = NULL;
 }
 
 static void handle_record(void *context, const struct task_event *event)
@@ -259,6 +265,29 @@ static void on_cpu_online(void *context, int cpu)
     scan_within(tracker, 0);
 }
 
+static void on_command_line(void *context, uint64_t tag, char *text, size_t size)
+{
+    struct tracker *tracker = context;
+    /* After an exec, the text may belong to either program. */
+    read_task_events(tracker);
+    struct tracked_process *process = tracker_find(tracker, (pid_t)(uint32_t)tag);
+    if ((uint32_t)tag == 0)
+        TRACKER_NOTIFY(tracker, all_read, tag);
+    if (!process || process->read_tag != tag)
+        return;
+    process->read_tag = 0;
+    process->arguments = text;
+    process->arguments_size = size;
+    process_names(process);
+    TRACKER_NOTIFY(tracker, arguments_read, process);
+    process->arguments = NULL;
+}
+
+uint64_t tracker_await_reads(struct tracker *tracker)
+{
+    return proc_reader_request_barrier(tracker->command_lines);
+}
+
 struct tracker *tracker_create(uv_loop_t *loop, const struct task_source *source)
 {
     struct tracker *tracker = NEW(struct tracker);
@@ -266,6 +295,9 @@ struct tracker *tracker_create(uv_loop_t *loop, const struct task_source *source
     tracker->scan_timer = loop_timer_create(loop, tracker);
     tracker->exit_timer = loop_timer_create(loop, tracker);
     tracker->scan_slices = loop_idle_create(loop, tracker);
+    tracker->command_lines =
+        proc_reader_create(loop, &(struct proc_reader_options){"cmdline", PROCESS_COMMAND_LINE_SIZE - 1,
+                                                               on_command_line, tracker});
     hotplug_init(&tracker->hotplug, loop, on_cpu_online, tracker);
     if (source)
         tracker->source = *source;
@@ -305,6 +337,7 @@ void tracker_destroy(struct tracker *tracker)
     loop_handle_destroy(tracker->scan_slices);
     VEC_FREE(&tracker->unscanned);
     sideband_destroy(tracker->sideband);
+    proc_reader_destroy(tracker->command_lines);
     hotplug_deinit(&tracker->hotplug);
     loop_handle_destroy(tracker->scan_timer);
     loop_handle_destroy(tracker->exit_timer);

@@ -22,6 +22,10 @@ struct tracker_listener {
     void (*thread)(void *context, struct tracked_process *process, const struct task_event *event);
     /* After an exec, a comm change or a move to another cgroup. */
     void (*changed)(void *context, struct tracked_process *process);
+    /* Its command line has been read, and is at hand during this call. */
+    void (*arguments_read)(void *context, struct tracked_process *process);
+    /* The answer to some listener's tracker_await_reads. */
+    void (*all_read)(void *context, uint64_t tag);
     /* Its number of threads has changed. */
     void (*threads_changed)(void *context, const struct tracked_process *process, int32_t before);
     void (*detached)(void *context, struct tracked_process *process, bool certain);
@@ -52,6 +56,8 @@ struct tracker *tracker_subscribe(uv_loop_t *loop, struct tracker *tracker,
                                   const struct tracker_listener *listener, void *context);
 /* While this is true, some processes are not known yet. The listener's `scanned` is called when that ends. */
 bool tracker_is_scanning(const struct tracker *tracker);
+/* Returns the tag for `all_read`, which comes when the command lines that were asked for so far are read. */
+uint64_t tracker_await_reads(struct tracker *tracker);
 void tracker_unsubscribe(struct tracker *tracker, const void *context);
 
 /* Without system-wide task events, requests them for this single-threaded process and its descendants. */

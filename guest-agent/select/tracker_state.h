@@ -18,6 +18,7 @@ struct tracker {
     uv_loop_t *loop;
     VEC(struct tracker_subscriber) subscribers;
     struct map processes;
+    struct proc_reader *command_lines;
     int_vec exiting;           /* pids whose main thread has exited */
     struct task_source source; /* all zeroes if it reads perf's records */
     struct sideband *sideband; /* or NULL */

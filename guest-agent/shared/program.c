@@ -14,6 +14,7 @@
 #include "perf/late_close.h"
 #include "perf/namespace.h"
 #include "shared/offsets.h"
+#include "system/available_memory.h"
 
 /* From embed.cmake. The size is 0 in a build without clang. */
 extern const char counting_object[];
@@ -62,12 +63,12 @@ static void choose_sizes(struct program *program, struct program_size size)
     file_read(load, sizeof load, "/proc/loadavg");
     const char *slash = strchr(load, '/');
     size_t threads = 2 * (slash ? strtoul(slash + 1, NULL, 10) : 0) + SPARE_THREADS;
-    program->thread_capacity = (uint32_t)MIN(threads, proc_kernel_memory_allowance() / 2 / THREAD_COST);
+    program->thread_capacity = (uint32_t)MIN(threads, available_kernel_memory() / 2 / THREAD_COST);
     program->cpu_count = (uint32_t)MAX(libbpf_num_possible_cpus(), 1);
     program->account_words =
         SHARED_COUNTERS + size.hardware_slots * SHARED_HARDWARE_WORDS + size.software_slots;
     program->account_count =
-        (uint32_t)MIN(size.accounts, proc_kernel_memory_allowance() / 4 / account_size(program));
+        (uint32_t)MIN(size.accounts, available_kernel_memory() / 4 / account_size(program));
     program->settings.hardware_slots = size.hardware_slots;
     program->settings.software_slots = size.software_slots;
     program->settings.ring_size = size.has_command_lines ? 4 * RING_SIZE : RING_SIZE;
@@ -194,6 +195,8 @@ static int start(struct program *program, struct program_size size, struct error
     if (counting_object_size == 0)
         return error_set(error, "this agent was built without clang, and so without its BPF programs");
     libbpf_set_print(getenv("VMPERF_DEBUG_BPF") ? libbpf_set_print(NULL) : NULL);
+    if (available_memory_check_for_bpf(error) < 0)
+        return -1;
     const struct kernel_layout *layout = offsets_find();
     program->settings.offsets = layout->offsets;
     struct stat namespace;

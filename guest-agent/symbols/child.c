@@ -135,11 +135,12 @@ static bool serve_one(struct map *dsos, byte_vec *reply)
     return write(STDIN_FILENO, reply->items, reply->count) > 0;
 }
 
-_Noreturn void symbol_child_run(void)
+_Noreturn void symbol_child_run(const char *heap_size)
 {
     prctl(PR_SET_NAME, "vmperf-symbols");
     struct error error = {0};
-    bool confined = sandbox_enter(&error) == 0;
+    memory_exhausted_status = CHILD_OUT_OF_MEMORY;
+    bool confined = sandbox_enter(strtoull(heap_size, NULL, 10), &error) == 0;
     bool serving = write(STDIN_FILENO, &error, sizeof error) > 0 && confined;
     struct map dsos = {0};
     byte_vec reply = {0};

@@ -22,6 +22,7 @@ struct child_request {
 };
 
 enum {
+    CHILD_OUT_OF_MEMORY = 3, /* an exit status */
     CHILD_REPLY_MAX = SYMBOLIZER_BATCH * (sizeof(struct symbol_result) + SYMBOL_NAME_SIZE)
 };
 

@@ -8,4 +8,4 @@
  * its parent exits. Afterwards, every system call that takes a path, creates a socket or affects another
  * process fails.
  */
-int sandbox_enter(struct error *error);
+int sandbox_enter(size_t heap_size, struct error *error);

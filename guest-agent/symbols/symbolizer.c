@@ -20,18 +20,21 @@ enum {
     WAIT_SECONDS_PER_CPU_SECOND = 4,
 };
 
-static void stop_child(struct symbolizer *symbolizer)
+/* Returns its wait status. */
+static int stop_child(struct symbolizer *symbolizer)
 {
+    int status = 0;
     if (!symbolizer->child)
-        return;
+        return status;
     close(symbolizer->socket);
     /*
      * Without CAP_KILL the agent cannot kill a process of the user nobody, and must not wait for a stuck one.
      */
     int flags = kill(symbolizer->child, SIGKILL) == 0 ? 0 : WNOHANG;
-    TEMP_FAILURE_RETRY(waitpid(symbolizer->child, NULL, flags));
+    TEMP_FAILURE_RETRY(waitpid(symbolizer->child, &status, flags));
     symbolizer->child = 0;
     symbolizer->generation++;
+    return status;
 }
 
 void symbolizer_deinit(struct symbolizer *symbolizer)
@@ -43,8 +46,12 @@ void symbolizer_deinit(struct symbolizer *symbolizer)
 
 static int give_up(struct symbolizer *symbolizer, int code, struct error *error)
 {
-    stop_child(symbolizer);
-    error_format(error, 0, code == ETIMEDOUT ? "parsing it takes too long" : "its parser crashed");
+    int status = stop_child(symbolizer);
+    if (WIFEXITED(status) && WEXITSTATUS(status) == CHILD_OUT_OF_MEMORY)
+        error_format(error, 0, "parsing it needs more than the %.0f MB of memory that can be spared",
+                     (double)symbolizer->heap_size / 1e6);
+    else
+        error_format(error, 0, code == ETIMEDOUT ? "parsing it takes too long" : "its parser crashed");
     error->code = code;
     return -1;
 }
@@ -75,7 +82,7 @@ static ssize_t receive(struct symbolizer *symbolizer, int cpu_allowed, struct er
 }
 
 /* The child gets the socket and nothing else: no other descriptor, and no environment. */
-static int spawn(pid_t *child, int socket)
+static int spawn(pid_t *child, int socket, size_t heap_size)
 {
     posix_spawn_file_actions_t actions;
     posix_spawn_file_actions_init(&actions);
@@ -89,7 +96,9 @@ static int spawn(pid_t *child, int socket)
     posix_spawnattr_t attributes;
     posix_spawnattr_init(&attributes);
     posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
-    char *arguments[] = {"vmperf-agent", SYMBOL_CHILD_ARGUMENT, NULL}, *environment[] = {NULL};
+    char limit[24];
+    TEXT_FORMAT(limit, "%zu", heap_size);
+    char *arguments[] = {"vmperf-agent", SYMBOL_CHILD_ARGUMENT, limit, NULL}, *environment[] = {NULL};
     int code = posix_spawn(child, "/proc/self/exe", &actions, &attributes, arguments, environment);
     posix_spawnattr_destroy(&attributes);
     posix_spawn_file_actions_destroy(&actions);
@@ -102,7 +111,7 @@ static int start_child(struct symbolizer *symbolizer, struct error *error)
     if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
         return error_errno(error, errno, "socketpair");
     pid_t child;
-    int code = spawn(&child, pair[1]);
+    int code = spawn(&child, pair[1], symbolizer->heap_size);
     close(pair[1]);
     if (code) {
         close(pair[0]);

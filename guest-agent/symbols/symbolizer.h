@@ -39,8 +39,9 @@ struct dso_info {
     char debug_link[NAME_MAX + 1]; /* the name of its debug file, with no "/"; or empty */
 };
 
-/* A zeroed struct has no child yet; the first call starts it. */
+/* With only `heap_size` set, it has no child yet; the first call starts it. */
 struct symbolizer {
+    size_t heap_size; /* the child's limit */
     pid_t child;
     int socket;
     /* Incremented when the child is lost, along with everything that it had loaded. */
@@ -51,8 +52,8 @@ struct symbolizer {
 void symbolizer_deinit(struct symbolizer *symbolizer);
 
 /*
- * Each fails with the code EPIPE if the child crashed or sent a malformed reply, ETIMEDOUT if it took too
- * long, and ECHILD if it cannot be started. `dso_id` is any number that the caller chooses.
+ * Each fails with the code EPIPE if the child crashed, ran out of memory or sent a malformed reply, ETIMEDOUT
+ * if it took too long, and ECHILD if it cannot be started. `dso_id` is any number that the caller chooses.
  */
 
 /* The kernel or a JIT's file may be loaded again under the same id when its file has changed. */

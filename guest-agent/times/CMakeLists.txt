@@ -1,1 +1,1 @@
-vmperf_library(LINKS base model select)
+vmperf_library(LINKS base model select system)

@@ -70,7 +70,7 @@ void target_times_read(struct target_times *times, struct watch_times *watch,
 {
     struct quota_span quota;
     struct share throttling = {.kind = SHARE_CGROUP, .amount = times->split.throttled_ns};
-    TEXT_COPY(throttling.name, quota_meter_read(&times->quota, cgroup_mounts_for_cpu(&watch->hierarchies),
+    TEXT_COPY(throttling.name, quota_meter_read(&times->quota, cgroup_mounts_find(&watch->hierarchies, "cpu"),
                                                 selection, target, &quota));
     time_split_advance(&times->split, threads, &watch->span, &quota, reading);
     throttling.amount = times->split.throttled_ns - throttling.amount;

@@ -1,28 +1,9 @@
 #include "analysis/own_exits.h"
 
-#include "analysis/derived.h"
 #include "base/text.h"
 
 /* In the order in which accesses are assigned to them: Intel's, AMD's, and arm64's. */
 static const char *const pmu_reasons[] = {"rdpmc", "msr_write", "msr_read", "msr", "sys64"};
-
-/* The first release's agent counted per task, where each switch reprograms each counter. */
-static uint64_t estimate_accesses(const struct vm_snapshot *vm)
-{
-    double accesses = 0;
-    VEC_EACH(target, &vm->targets) {
-        double switches = 0, counters = 0;
-        VEC_EACH(event, &target->events) {
-            if (event->count.value == UNMEASURED || target->kind == TARGET_ALL)
-                continue;
-            if (derived_event_is(event, "context-switches"))
-                switches = MAX(switches, (double)event->count.value);
-            counters += derived_event_is(event, "cycles") || derived_event_is(event, "instructions");
-        }
-        accesses += switches * counters * PMU_ACCESSES_PER_COUNTER_SWITCH;
-    }
-    return (uint64_t)MIN(accesses, 1e18);
-}
 
 /* The accesses that go to `wanted`, or to any reason if that is NULL. */
 static uint64_t assign(const struct exits *exits, uint64_t accesses, const struct exit_reason *wanted)
@@ -48,8 +29,7 @@ uint64_t own_exits_of(const struct vm_snapshot *vm, const struct exit_reason *re
 {
     if (reason && text_find(pmu_reasons, ARRAY_COUNT(pmu_reasons), reason->name) < 0)
         return 0;
-    bool is_reported = vm->has_guest && vm->guest.overhead_exits != UNMEASURED;
-    return assign(&vm->exits, is_reported ? vm->guest.overhead_exits : estimate_accesses(vm), reason);
+    return vm->has_guest ? assign(&vm->exits, quantity_or_zero(vm->guest.overhead_exits), reason) : 0;
 }
 
 uint64_t own_exits_total(const struct vm_snapshot *vm)

@@ -131,6 +131,13 @@ void suspect_mark(struct target_snapshot *interval, const struct vpmu_state *vpm
     }
 }
 
+void suspect_mark_all(struct target_snapshot *interval)
+{
+    VEC_EACH(event, &interval->events)
+        if (event->meaning.hardware && has_run(&event->count))
+            mark(interval, event);
+}
+
 bool suspect_doubts(const struct target_snapshot *interval)
 {
     VEC_EACH(event, &interval->events) {

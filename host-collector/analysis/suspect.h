@@ -15,6 +15,9 @@
  */
 void suspect_mark(struct target_snapshot *interval, const struct vpmu_state *vpmu);
 
+/* Marks each hardware event of a target that ran, for an interval in which the host took counters away. */
+void suspect_mark_all(struct target_snapshot *interval);
+
 /*
  * Whether the vPMU should be probed again: a count is suspect, or cycles or instructions of one mode are next
  * to 0, which is honest if the target ran in the other mode.

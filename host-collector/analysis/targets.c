@@ -186,6 +186,8 @@ static void add_read(struct vm_snapshot *interval, const struct guest_events *gu
         count_rows(target, &target->by_thread, guest, &before->by_thread, &now->by_thread);
     shares_between(&target->waited_for, &before->waited_for, &now->waited_for);
     suspect_mark(target, &interval->vpmu);
+    if (interval->has_guest && quantity_or_zero(interval->guest.counter_losses) > 0)
+        suspect_mark_all(target);
 }
 
 static const struct target_reading *earlier_target(const struct guest_reading *before,

@@ -6,6 +6,7 @@
 #include <unistd.h>
 #include <zlib.h>
 
+#include "attach/installed.h"
 #include "base/file.h"
 #include "base/text.h"
 
@@ -14,25 +15,6 @@ enum {
     GZIP_WINDOW_BITS = 16 + MAX_WBITS,
     DEFLATE_MEMORY_LEVEL = 8,
 };
-
-static int find_installed(char path[PATH_MAX], struct error *error)
-{
-    char own[PATH_MAX] = "";
-    char *slash = readlink("/proc/self/exe", own, sizeof own - 1) > 0 ? strrchr(own, '/') : NULL;
-    if (!slash)
-        return error_errno(error, errno, "/proc/self/exe");
-    *slash = '\0';
-    const char *parent = strrchr(own, '/');
-    int prefix = parent ? (int)(parent - own) : 0;
-    if (text_format(path, PATH_MAX, "%.*s/libexec/vmperf/vmperf-agent", prefix, own) &&
-        file_exists("%s", path))
-        return 0;
-    if (text_format(path, PATH_MAX, "%s/vmperf-agent", own) && file_exists("%s", path))
-        return 0;
-    return error_set(error,
-                     "there is no vmperf-agent in %s or %.*s/libexec/vmperf; name one with --agent-binary",
-                     own, prefix, own);
-}
 
 static int check_program(struct agent_binary *binary, Elf *elf, struct error *error)
 {
@@ -56,10 +38,12 @@ static int check_program(struct agent_binary *binary, Elf *elf, struct error *er
 
 int agent_binary_load(struct agent_binary *binary, const char *path, struct error *error)
 {
-    if (path)
+    if (path) {
         TEXT_COPY(binary->path, path);
-    else if (find_installed(binary->path, error) < 0)
+    } else if (installed_program("vmperf-agent", binary->path, error) < 0) {
+        TEXT_APPEND(error->text, "; name one with --agent-binary");
         return -1;
+    }
     if (file_read_all(&binary->bytes, BINARY_MAX, "%s", binary->path) < 0)
         return error_errno(error, errno, "%s", binary->path);
     elf_version(EV_CURRENT);

@@ -25,7 +25,7 @@ enum attach_step {
 
 struct attachment {
     struct chosen_vm *vm;
-    struct virsh *virsh;
+    struct libvirt *libvirt;
     const struct attach_options *options;
     const struct install_kind *kind;
 
@@ -40,12 +40,12 @@ static int plan_definition(struct attachment *run, struct error *error)
 {
     struct libvirt_domain definition;
     bool is_defined;
-    if (virsh_read_definition(run->virsh, &definition, &is_defined, error) < 0)
+    if (libvirt_read_definition(run->libvirt, &definition, &is_defined, error) < 0)
         return -1;
     run->needs[STEP_DEFINE] = !definition.has_vsock;
     if (is_defined && !run->live.openstack_name[0])
         return 0;
-    virsh_set_fix(run->virsh, "leave out --persistent, and attach again after each power cycle.");
+    libvirt_set_fix(run->libvirt, "leave out --persistent, and attach again after each power cycle.");
     return error_set(error, "--persistent cannot work: %s",
                      is_defined ? "OpenStack Nova writes the VM's definition afresh at each start"
                                 : "the domain is transient, so libvirt keeps no definition of it");
@@ -55,16 +55,22 @@ static int plan_agent(struct attachment *run, struct error *error)
 {
     const struct guest_state *guest = &run->guest;
     bool is_persistent = run->options->is_persistent;
-    if (qemu_ga_check_channel(run->virsh, &run->live, error) < 0 ||
-        qemu_ga_inspect(run->virsh, true, &run->guest, error) < 0)
+    if (qemu_ga_check_channel(run->libvirt, &run->live, error) < 0)
+        return -1;
+    /* Any command for the guest would taint the domain. */
+    if (run->options->is_dry_run) {
+        run->guest.has_systemd = run->needs[STEP_COPY] = run->needs[STEP_START] = true;
+        return 0;
+    }
+    if (qemu_ga_inspect(run->libvirt, true, &run->guest, error) < 0)
         return -1;
     if (guest->other_agent_runs || (guest->own_agent_runs && (!is_persistent || guest->is_persistent)))
         return 0;
-    if (guest_install_check(run->virsh, guest, &run->options->binary, error) < 0)
+    if (guest_install_check(run->libvirt, guest, &run->options->binary, error) < 0)
         return -1;
     if (is_persistent && !guest->has_systemd) {
-        virsh_set_fix(
-            run->virsh,
+        libvirt_set_fix(
+            run->libvirt,
             "leave out --persistent, or have the guest's own init system run \"vmperf-agent serve\".");
         return error_set(error, "--persistent needs systemd in the guest");
     }
@@ -75,8 +81,8 @@ static int plan_agent(struct attachment *run, struct error *error)
 
 static int plan(struct attachment *run, struct error *error)
 {
-    /* First, because it fixes the domain in the broker before anything is read from the guest. */
-    if (virsh_read_live(run->virsh, &run->live, error) < 0)
+    /* First, because it fixes the domain in the helper before anything is read from the guest. */
+    if (libvirt_read_live(run->libvirt, &run->live, error) < 0)
         return -1;
     run->is_connected = chosen_vm_agent_answers(run->vm);
     run->needs[STEP_PLUG] = !run->live.has_vsock && !run->is_connected;
@@ -125,9 +131,9 @@ static int wait_for_agent(struct attachment *run, struct error *error)
         return -1;
     char log[300] = "";
     if (run->needs[STEP_START])
-        guest_install_read_log(run->virsh, run->kind, log, sizeof log);
-    virsh_set_fix(
-        run->virsh,
+        guest_install_read_log(run->libvirt, run->kind, log, sizeof log);
+    libvirt_set_fix(
+        run->libvirt,
         "the guest needs Linux 5.10 or later, with PCI hot-plug and the module vmw_vsock_virtio_transport.\n"
         "If it is only slow, give it longer, as in --timeout 5m.%s%s",
         log[0] ? "\nThe agent's last messages: " : "", log);
@@ -140,19 +146,19 @@ static int take(struct attachment *run, enum attach_step step, struct error *err
     switch (step) {
     case STEP_PLUG:
         made[CHANGE_LIVE_DEVICE] = true;
-        return vsock_device_plug(run->virsh, &run->live, error);
+        return vsock_device_plug(run->libvirt, &run->live, error);
     case STEP_CLEAR:
-        return guest_install_remove(run->virsh, run->kind, error);
+        return guest_install_remove(run->libvirt, run->kind, error);
     case STEP_COPY:
         made[run->options->is_persistent ? CHANGE_PERSISTENT_AGENT : CHANGE_TRANSIENT_AGENT] = true;
-        return guest_install_copy(run->virsh, run->kind, &run->options->binary, error);
+        return guest_install_copy(run->libvirt, run->kind, &run->options->binary, error);
     case STEP_START:
-        return guest_install_start(run->virsh, run->kind, &run->options->binary, starts_now(run), error);
+        return guest_install_start(run->libvirt, run->kind, &run->options->binary, starts_now(run), error);
     case STEP_WAIT:
         return wait_for_agent(run, error);
     default:
         made[CHANGE_DEFINED_DEVICE] = true;
-        return vsock_device_define(run->virsh, error);
+        return vsock_device_define(run->libvirt, error);
     }
 }
 
@@ -179,23 +185,23 @@ static int go_through_steps(struct attachment *run, bool takes_them, struct erro
 
 static void say_how_to_measure(const struct attachment *run, const char *news)
 {
-    dialogue_say("%s: %s\n  vmperf stat --vm %s -n PROCESS", run->virsh->vm.identity.name, news,
-                 run->virsh->vm_word);
+    dialogue_say("%s: %s\n  vmperf stat --vm %s -n PROCESS", run->libvirt->vm.identity.name, news,
+                 run->libvirt->vm_word);
 }
 
 static int undo(struct attachment *run, const struct error *error)
 {
-    dialogue_fail(run->virsh, error);
+    dialogue_fail(run->libvirt, error);
     if (error->code == EINTR)
         log_message("undoing what was done; another Ctrl-C stops at once");
     /* A device that libvirt has refused was never there. */
     struct libvirt_domain live;
     struct error ignored;
     if (run->made.has[CHANGE_LIVE_DEVICE] && error->code != ETIMEDOUT &&
-        virsh_read_live(run->virsh, &live, &ignored) == 0)
+        libvirt_read_live(run->libvirt, &live, &ignored) == 0)
         run->made.has[CHANGE_LIVE_DEVICE] = live.vsock_is_own;
-    if (changes_remove(run->virsh, &run->made))
-        log_message("%s: nothing that this run added is left", run->virsh->vm.identity.name);
+    if (changes_remove(run->libvirt, &run->made))
+        log_message("%s: nothing that this run added is left", run->libvirt->vm.identity.name);
     return STATUS_FAILED;
 }
 
@@ -207,22 +213,22 @@ static int advise(struct attachment *run)
     }
     log_message("%s: the system's libvirt does not manage this VM, so vmperf cannot change it. Take these "
                 "steps by hand.",
-                run->virsh->vm.identity.name);
+                run->libvirt->vm.identity.name);
     platform_steps_print(stdout, run->vm->guest, run->options->binary.path);
     return STATUS_FAILED;
 }
 
 int attach_run(struct chosen_vm *vm, const struct attach_options *options)
 {
-    struct attachment run = {vm, &vm->virsh, options,
+    struct attachment run = {vm, &vm->libvirt, options,
                              .kind = options->is_persistent ? &install_persistent : &install_transient};
     struct error error;
-    if (dialogue_check_access(run.virsh, &error) < 0)
-        return dialogue_fail(run.virsh, &error);
+    if (dialogue_check_access(run.libvirt, &error) < 0)
+        return dialogue_fail(run.libvirt, &error);
     if (vm->guest->vm.manager != VM_MANAGER_LIBVIRT)
         return advise(&run);
     if (plan(&run, &error) < 0)
-        return dialogue_fail(run.virsh, &error);
+        return dialogue_fail(run.libvirt, &error);
     if (options->is_persistent && run.guest.other_agent_runs)
         dialogue_say("The guest has an agent of its own. Whether that starts at boot is left as it is.");
     if (!memchr(run.needs, true, sizeof run.needs)) {
@@ -231,7 +237,7 @@ int attach_run(struct chosen_vm *vm, const struct attach_options *options)
         return STATUS_OK;
     }
 
-    dialogue_say("To attach to %s, vmperf will:", run.virsh->vm.identity.name);
+    dialogue_say("To attach to %s, vmperf will:", run.libvirt->vm.identity.name);
     go_through_steps(&run, false, &error);
     int status;
     if (!dialogue_confirm(options, &status))
@@ -239,6 +245,6 @@ int attach_run(struct chosen_vm *vm, const struct attach_options *options)
     if (go_through_steps(&run, true, &error) < 0)
         return undo(&run, &error);
     say_how_to_measure(&run, "its agent is connected. To measure, and to undo this, run:");
-    dialogue_say("  vmperf detach %s", run.virsh->vm_word);
+    dialogue_say("  vmperf detach %s", run.libvirt->vm_word);
     return STATUS_OK;
 }

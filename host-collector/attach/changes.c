@@ -24,17 +24,17 @@ const char *change_describe(enum change change)
     return descriptions[change];
 }
 
-static int remove_change(struct virsh *virsh, enum change change, struct error *error)
+static int remove_change(struct libvirt *libvirt, enum change change, struct error *error)
 {
     if (change == CHANGE_DEFINED_DEVICE)
-        return vsock_device_undefine(virsh, error);
+        return vsock_device_undefine(libvirt, error);
     if (change == CHANGE_LIVE_DEVICE)
-        return vsock_device_unplug(virsh, error);
+        return vsock_device_unplug(libvirt, error);
     return guest_install_remove(
-        virsh, change == CHANGE_PERSISTENT_AGENT ? &install_persistent : &install_transient, error);
+        libvirt, change == CHANGE_PERSISTENT_AGENT ? &install_persistent : &install_transient, error);
 }
 
-bool changes_remove(struct virsh *virsh, const struct changes *changes)
+bool changes_remove(struct libvirt *libvirt, const struct changes *changes)
 {
     bool is_clean = true;
     for (enum change change = 0; change < CHANGE_COUNT; change++) {
@@ -44,14 +44,14 @@ bool changes_remove(struct virsh *virsh, const struct changes *changes)
         fflush(stdout);
         struct error error;
         bool ends_with_vm = change == CHANGE_TRANSIENT_AGENT || change == CHANGE_LIVE_DEVICE;
-        if (remove_change(virsh, change, &error) == 0 || (error.code == ESRCH && ends_with_vm))
+        if (remove_change(libvirt, change, &error) == 0 || (error.code == ESRCH && ends_with_vm))
             continue;
-        log_message("%s: this may be left: %s (%s)", virsh->vm.identity.name, change_describe(change),
+        log_message("%s: this may be left: %s (%s)", libvirt->vm.identity.name, change_describe(change),
                     error.text);
         is_clean = false;
     }
     if (!is_clean)
         log_message("to remove what is left, run this while the VM is running: vmperf detach %s",
-                    virsh->vm_word);
+                    libvirt->vm_word);
     return is_clean;
 }

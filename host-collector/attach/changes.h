@@ -1,7 +1,7 @@
 /* What `attach` can add to a VM. Both `detach` and a failed `attach` take it out again from here. */
 #pragma once
 
-#include "attach/virsh.h"
+#include "attach/libvirt_client.h"
 
 /* In the order in which they are removed. */
 enum change {
@@ -24,4 +24,4 @@ const char *change_describe(enum change change);
  * Removes them, and prints each as it starts. One failure does not stop the rest. If any may be left, it says
  * which and why on stderr, and returns false.
  */
-bool changes_remove(struct virsh *virsh, const struct changes *changes);
+bool changes_remove(struct libvirt *libvirt, const struct changes *changes);

@@ -1,7 +1,6 @@
 #include "attach/chosen_vm.h"
 
 #include <errno.h>
-#include <sys/mman.h>
 
 #include "attach/interrupt.h"
 #include "base/clock.h"
@@ -12,14 +11,11 @@ enum {
     RETRY_MS = 100,
 };
 
-int chosen_vm_plan(struct chosen_vm *vm, const char *pattern, struct broker_plan *plan, struct error *error)
+void chosen_vm_plan(struct chosen_vm *vm, const char *pattern, struct broker_plan *plan)
 {
     VEC_PUSH(&vm->filter.vms, pattern);
     fleet_plan(plan, &vm->filter);
-    plan->allows[REQUEST_START_VIRSH] = plan->allows[REQUEST_FINISH_VIRSH] = true;
-    plan->guest_commands =
-        mmap(NULL, sizeof *plan->guest_commands, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-    return plan->guest_commands == MAP_FAILED ? error_errno(error, errno, "mmap") : 0;
+    libvirt_start(&vm->libvirt);
 }
 
 static void on_scanned(void *context, const struct error *failure)
@@ -91,12 +87,11 @@ int chosen_vm_find(struct chosen_vm *vm, uv_loop_t *loop, struct broker *broker,
     if (check_match(vm, error) < 0)
         return -1;
     vm->guest = fleet_guest(vm->fleet, 0);
-    vm->virsh.broker = broker;
-    vm->virsh.vm = vm->guest->vm;
-    guest_shell_word(vm->guest, vm->virsh.vm_word);
+    vm->libvirt.vm = vm->guest->vm;
+    guest_shell_word(vm->guest, vm->libvirt.vm_word);
     const struct vm_identity *identity = &vm->guest->vm.identity;
-    TEXT_COPY(vm->virsh.domain_word,
-              text_equal(vm->virsh.vm_word, identity->name) ? identity->name : identity->uuid);
+    TEXT_COPY(vm->libvirt.domain_word,
+              text_equal(vm->libvirt.vm_word, identity->name) ? identity->name : identity->uuid);
     return 0;
 }
 
@@ -105,6 +100,7 @@ void chosen_vm_deinit(struct chosen_vm *vm)
     loop_handle_destroy(vm->timer);
     fleet_destroy(vm->fleet);
     vm_filter_deinit(&vm->filter);
+    libvirt_stop(&vm->libvirt);
 }
 
 bool chosen_vm_agent_answers(struct chosen_vm *vm)
@@ -117,7 +113,7 @@ bool chosen_vm_agent_answers(struct chosen_vm *vm)
 int chosen_vm_await_agent(struct chosen_vm *vm, struct error *error)
 {
     const struct guest *guest = vm->guest;
-    uint64_t deadline_ns = clock_monotonic_ns() + vm->virsh.timeout_ns;
+    uint64_t deadline_ns = clock_monotonic_ns() + vm->libvirt.timeout_ns;
     for (;;) {
         scan(vm); /* which finds the CID of a device that has just been plugged in */
         if (guest->link)

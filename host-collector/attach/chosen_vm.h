@@ -1,7 +1,7 @@
 /* The one VM that `attach` or `detach` is about: finding it, and watching for its agent. */
 #pragma once
 
-#include "attach/virsh.h"
+#include "attach/libvirt_client.h"
 #include "collect/agents/fleet.h"
 
 struct chosen_vm {
@@ -9,16 +9,16 @@ struct chosen_vm {
     struct vm_filter filter;
     struct fleet *fleet;
     struct guest *guest;
-    struct virsh virsh;
+    struct libvirt libvirt;
 
     uv_timer_t *timer;
     bool is_scanning;
     struct error scan_failure;
 };
 
-/* Allows what both commands need. `pattern` is as for --vm, and is borrowed. `vm` is all zeroes, and must not
- * move. */
-int chosen_vm_plan(struct chosen_vm *vm, const char *pattern, struct broker_plan *plan, struct error *error);
+/* Allows and starts what both commands need. `pattern` is as for --vm, and is borrowed. `vm` is all zeroes,
+ * and must not move. */
+void chosen_vm_plan(struct chosen_vm *vm, const char *pattern, struct broker_plan *plan);
 /* Fails with the code 0 if the pattern matches several VMs. It reads nothing from any guest. */
 int chosen_vm_find(struct chosen_vm *vm, uv_loop_t *loop, struct broker *broker, struct error *error);
 /* Its handles close when the loop next runs. */

@@ -7,13 +7,13 @@
 #include "base/command.h"
 #include "base/log.h"
 
-static int find_devices(struct virsh *virsh, struct libvirt_domain *live, struct changes *changes,
+static int find_devices(struct libvirt *libvirt, struct libvirt_domain *live, struct changes *changes,
                         struct error *error)
 {
     struct libvirt_domain definition;
     bool is_defined;
-    if (virsh_read_live(virsh, live, error) < 0 ||
-        virsh_read_definition(virsh, &definition, &is_defined, error) < 0)
+    if (libvirt_read_live(libvirt, live, error) < 0 ||
+        libvirt_read_definition(libvirt, &definition, &is_defined, error) < 0)
         return -1;
     changes->has[CHANGE_LIVE_DEVICE] = live->vsock_is_own;
     changes->has[CHANGE_DEFINED_DEVICE] = definition.vsock_is_own;
@@ -21,17 +21,18 @@ static int find_devices(struct virsh *virsh, struct libvirt_domain *live, struct
 }
 
 /* Returns false, having said why, if the guest could not be asked. */
-static bool find_agents(struct virsh *virsh, const struct libvirt_domain *live, struct changes *changes)
+static bool find_agents(struct libvirt *libvirt, const struct libvirt_domain *live, struct changes *changes)
 {
     if (!live->has_guest_agent_channel)
         return true; /* then nothing was ever copied in */
     struct guest_state guest;
     struct error error;
-    if (qemu_ga_check_channel(virsh, live, &error) < 0 || qemu_ga_inspect(virsh, false, &guest, &error) < 0) {
-        log_message("%s: %s", virsh->vm.identity.name, error.text);
+    if (qemu_ga_check_channel(libvirt, live, &error) < 0 ||
+        qemu_ga_inspect(libvirt, false, &guest, &error) < 0) {
+        log_message("%s: %s", libvirt->vm.identity.name, error.text);
         for (enum change change = CHANGE_PERSISTENT_AGENT; change <= CHANGE_TRANSIENT_AGENT; change++)
-            log_message("%s: this may be left: %s", virsh->vm.identity.name, change_describe(change));
-        log_message("when qemu-guest-agent works, run this again: vmperf detach %s", virsh->vm_word);
+            log_message("%s: this may be left: %s", libvirt->vm.identity.name, change_describe(change));
+        log_message("when qemu-guest-agent works, run this again: vmperf detach %s", libvirt->vm_word);
         return false;
     }
     changes->has[CHANGE_PERSISTENT_AGENT] = guest.has_persistent_files;
@@ -41,22 +42,25 @@ static bool find_agents(struct virsh *virsh, const struct libvirt_domain *live, 
 
 int detach_run(struct chosen_vm *vm, const struct attach_options *options)
 {
-    struct virsh *virsh = &vm->virsh;
-    const char *name = virsh->vm.identity.name;
+    struct libvirt *libvirt = &vm->libvirt;
+    const char *name = libvirt->vm.identity.name;
     struct libvirt_domain live;
     struct changes changes = {0};
     struct error error;
-    if (dialogue_check_access(virsh, &error) < 0)
-        return dialogue_fail(virsh, &error);
-    if (virsh->vm.manager != VM_MANAGER_LIBVIRT) {
+    if (dialogue_check_access(libvirt, &error) < 0)
+        return dialogue_fail(libvirt, &error);
+    if (libvirt->vm.manager != VM_MANAGER_LIBVIRT) {
         dialogue_say(
             "%s: the system's libvirt does not manage this VM, so vmperf attach has added nothing to it.",
             name);
         return STATUS_OK;
     }
-    if (find_devices(virsh, &live, &changes, &error) < 0)
-        return dialogue_fail(virsh, &error);
-    bool knows_guest = find_agents(virsh, &live, &changes);
+    if (find_devices(libvirt, &live, &changes, &error) < 0)
+        return dialogue_fail(libvirt, &error);
+    /* Any command for the guest would taint the domain. */
+    if (options->is_dry_run && live.has_guest_agent_channel)
+        changes.has[CHANGE_PERSISTENT_AGENT] = changes.has[CHANGE_TRANSIENT_AGENT] = true;
+    bool knows_guest = options->is_dry_run || find_agents(libvirt, &live, &changes);
     if (changes_are_empty(&changes)) {
         if (knows_guest)
             dialogue_say("%s: it has nothing that vmperf attach added.", name);
@@ -71,7 +75,7 @@ int detach_run(struct chosen_vm *vm, const struct attach_options *options)
     }
     if (!dialogue_confirm(options, &status))
         return status;
-    if (!changes_remove(virsh, &changes) || !knows_guest)
+    if (!changes_remove(libvirt, &changes) || !knows_guest)
         return STATUS_FAILED;
     dialogue_say("%s: all that vmperf attach added is removed.", name);
     return STATUS_OK;

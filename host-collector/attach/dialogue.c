@@ -19,25 +19,25 @@ void dialogue_say(const char *format, ...)
     fflush(stdout);
 }
 
-int dialogue_fail(const struct virsh *virsh, const struct error *error)
+int dialogue_fail(const struct libvirt *libvirt, const struct error *error)
 {
-    log_message("%s: %s", virsh->vm.identity.name, error->text);
-    for (const char *line = virsh->fix; *line;) {
+    log_message("%s: %s", libvirt->vm.identity.name, error->text);
+    for (const char *line = libvirt->fix; *line;) {
         int length = (int)strcspn(line, "\n");
-        fprintf(stderr, "%s%.*s\n", line == virsh->fix ? "  fix: " : "  ", length, line);
+        fprintf(stderr, "%s%.*s\n", line == libvirt->fix ? "  fix: " : "  ", length, line);
         line += length + (line[length] == '\n');
     }
     return STATUS_FAILED;
 }
 
-int dialogue_check_access(struct virsh *virsh, struct error *error)
+int dialogue_check_access(struct libvirt *libvirt, struct error *error)
 {
-    if (!virsh->vm.identity.exe[0]) {
-        virsh_set_fix(virsh, "run it with sudo.");
+    if (!libvirt->vm.identity.exe[0]) {
+        libvirt_set_fix(libvirt, "run it with sudo.");
         return error_set(error, "changing another user's VM takes root");
     }
-    if (virsh->vm.manager == VM_MANAGER_LIBVIRT && virsh->vm.identity.state == VM_STATE_PAUSED) {
-        virsh_set_fix(virsh, "let it run:\n  virsh resume %s", virsh->domain_word);
+    if (libvirt->vm.manager == VM_MANAGER_LIBVIRT && libvirt->vm.identity.state == VM_STATE_PAUSED) {
+        libvirt_set_fix(libvirt, "let it run:\n  virsh resume %s", libvirt->domain_word);
         return error_set(error, "the VM is paused");
     }
     return 0;
@@ -58,12 +58,13 @@ bool dialogue_confirm(const struct attach_options *options, int *status)
 {
     *status = STATUS_OK;
     if (options->is_dry_run) {
-        dialogue_say("This is a dry run: nothing was changed.");
+        dialogue_say("This is a dry run: nothing was changed. The guest was not asked, so a real run may "
+                     "need fewer steps.");
         return false;
     }
     if (!options->is_confirmed && !user_agrees()) {
         fflush(stdout);
-        log_message("nothing was changed; answer y, or pass --yes");
+        log_message("no step was taken; answer y, or pass --yes");
         *status = STATUS_FAILED;
         return false;
     }

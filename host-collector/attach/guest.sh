@@ -38,10 +38,13 @@ find_agents() {
 
 inspect() {
     names=$(uname -sm)
+    read -r release </proc/sys/kernel/osrelease 2>/dev/null && echo "release $release"
+    # The domain for guest-run-as-unconfined and the like has another name.
+    ! grep -qs :virt_qemu_ga_t: /proc/self/attr/current || grep -qsx 0 /sys/fs/selinux/enforce || echo confined
     echo "system ${names%% *}"
     echo "machine ${names##* }"
     [ ! -w /etc/passwd ] && [ ! -w /run ] || echo root
-    ! has_systemd || echo systemd
+    ! has_systemd || systemctl --version | { read -r _ version _ || true; echo "systemd $version"; }
     for tool in gzip sha256sum mount; do
         command -v $tool >/dev/null || echo "missing $tool"
     done

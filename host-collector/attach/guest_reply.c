@@ -6,21 +6,11 @@
 
 #include "base/text.h"
 
-json_t *guest_reply_results(const char *text, size_t size)
+json_t *guest_reply_result(const void *bytes, size_t size)
 {
-    json_t *results = json_array();
-    for (size_t length; size; text += length, size -= length) {
-        const char *end = memchr(text, '\n', size);
-        length = end ? (size_t)(end + 1 - text) : size;
-        if (*text == '\n')
-            continue;
-        json_t *reply = json_loadb(text, length, 0, NULL);
-        int result = json_array_append(results, json_object_get(reply, "return"));
-        json_decref(reply);
-        if (result < 0)
-            break;
-    }
-    return results;
+    json_t *reply = json_loadb(bytes, size, 0, NULL), *result = json_incref(json_object_get(reply, "return"));
+    json_decref(reply);
+    return result;
 }
 
 static bool is_enabled(const json_t *commands, const char *wanted)
@@ -93,13 +83,15 @@ int guest_reply_state(const char *output, struct guest_state *state, struct erro
 {
     *state = (struct guest_state){
         .is_root = find_line(output, "root", NULL),
-        .has_systemd = find_line(output, "systemd", NULL),
+        .is_confined = find_line(output, "confined", NULL),
         .has_transient_files = find_line(output, "transient-files", NULL),
         .has_persistent_files = find_line(output, "persistent-files", NULL),
         .is_persistent = find_line(output, "enabled", NULL),
         .own_agent_runs = find_line(output, "own-agent", NULL),
         .other_agent_runs = find_line(output, "other-agent", NULL),
     };
+    state->has_systemd = find_line(output, "systemd", state->systemd_version);
+    find_line(output, "release", state->release);
     find_line(output, "missing", state->missing_tool);
     if (!find_line(output, "system", state->system) || !find_line(output, "machine", state->machine))
         return error_set(error, "the guest's description of itself is malformed");

@@ -10,8 +10,8 @@ enum {
     GUEST_TEXT_SIZE = 2048,
 };
 
-/* An array with the value of "return" in each line of virsh's output, up to the first line that has none. */
-json_t *guest_reply_results(const char *text, size_t size);
+/* The value of "return" in an answer, for the caller to release; or NULL. */
+json_t *guest_reply_result(const void *bytes, size_t size);
 
 /* From the result of guest-info: the first command that we need and the agent lacks or forbids, or NULL. */
 const char *guest_reply_missing_command(const json_t *info, bool needs_files);
@@ -28,6 +28,8 @@ int guest_reply_process(const json_t *status, struct guest_process *process, str
 /* What `guest.sh inspect` has found. Text is cleaned. */
 struct guest_state {
     char system[32], machine[32];
+    char release[32], systemd_version[32]; /* as the guest gives them, or empty */
+    bool is_confined;      /* SELinux is enforcing, and confines what qemu-guest-agent starts */
     char missing_tool[32]; /* or empty */
     bool is_root;
     bool has_systemd;

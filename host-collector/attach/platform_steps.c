@@ -23,12 +23,10 @@ static void print_proxmox_device(FILE *out, const struct guest *guest)
     const char *number = word_or(guest->vm.own_id, "VMID");
     unsigned long vmid = strtoul(number, NULL, 10);
     fprintf(out,
-            "Plug in a vsock device. It lasts until the VM is powered off, and must be unplugged before a "
-            "live migration:\n"
-            "     pvesh create /nodes/localhost/qemu/%s/monitor --command 'device_add "
-            "vhost-vsock-pci,id=vsock0,bus=pci.0,guest-cid=%u'\n"
-            "   Do not put it in the VM's args: a clone copies them, and then cannot start. platforms.md "
-            "has a hook script.\n",
+            "Add a vsock device to the VM's args, beside any that it has, and power the VM off and on:\n"
+            "     qm set %s --args '-device vhost-vsock-pci,guest-cid=%u'\n"
+            "   Give each clone another CID in the same way. A device that is plugged in through the monitor "
+            "would break live migration.\n",
             number,
             free_cid(guest, vmid >= ADDRESS_FIRST_GUEST_CID && vmid <= INT32_MAX ? (uint32_t)vmid
                                                                                  : ADDRESS_FIRST_GUEST_CID));
@@ -41,13 +39,13 @@ static void print_device(FILE *out, const struct guest *guest)
     if (vm->manager == VM_MANAGER_PROXMOX)
         print_proxmox_device(out, guest);
     else if (vm->manager == VM_MANAGER_OTHER_LIBVIRT)
-        fprintf(
-            out,
-            "Plug in a vsock device, as the user whose libvirt runs the VM:\n"
-            "     echo \"<vsock model='virtio'><cid auto='yes'/></vsock>\" | virsh -c qemu:///session "
-            "attach-device %s /dev/stdin --live\n"
-            "   Under KubeVirt, set spec.domain.devices.autoattachVSOCK: true instead, and restart the VM.\n",
-            word_or(vm->identity.uuid, "DOMAIN"));
+        fprintf(out,
+                "Plug in a vsock device, as the user whose libvirt runs the VM:\n"
+                "     echo \"<vsock model='virtio'><cid auto='yes'/></vsock>\" | virsh -c qemu:///session "
+                "attach-device %s /dev/stdin --live\n"
+                "   Under KubeVirt, set spec.domain.devices.autoattachVSOCK: true instead, which needs the "
+                "feature gate VSOCK, and restart the VM.\n",
+                word_or(vm->identity.uuid, "DOMAIN"));
     else if (vm->manager == VM_MANAGER_MULTIPASS)
         fputs("Multipass has no setting for a vsock device. Inside the guest, \"vmperf stat --local\" needs "
               "none.\n",

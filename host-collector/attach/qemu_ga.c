@@ -3,109 +3,94 @@
 #include <netinet/in.h>
 #include <resolv.h>
 
+#include "attach/dialogue.h"
 #include "attach/interrupt.h"
 #include "base/clock.h"
+#include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
 
 extern const char attach_guest_script[];
 
 enum {
-    /* Two fit one run of virsh. qemu-guest-agent has been seen to hang on a write of 1 MiB. */
-    CHUNK_SIZE = 47 << 10,
-    CHUNKS_PER_RUN = 2,
+    CHUNK_SIZE = 192 << 10, /* qemu-guest-agent has been seen to hang on a write of 1 MiB */
 };
 
 #define INSTALL_BY_HAND                                                                                      \
     "Or install vmperf-agent in the guest yourself, and add the device:\n"                                   \
     "  echo \"<vsock model='virtio'><cid auto='yes'/></vsock>\" | virsh attach-device %s /dev/stdin --live"
 
-int qemu_ga_check_channel(struct virsh *virsh, const struct libvirt_domain *live, struct error *error)
+int qemu_ga_check_channel(struct libvirt *libvirt, const struct libvirt_domain *live, struct error *error)
 {
     if (!live->has_guest_agent_channel) {
-        virsh_set_fix(virsh,
-                      "add the channel, and install the package qemu-guest-agent in the guest:\n"
-                      "  echo \"<channel type='unix'><target type='virtio' "
-                      "name='org.qemu.guest_agent.0'/></channel>\" |"
-                      " virsh attach-device %s /dev/stdin --live --config\n"
-                      "If the VM has no virtio-serial controller, leave out --live, and power it off and "
-                      "on.\n" INSTALL_BY_HAND,
-                      virsh->domain_word, virsh->domain_word);
+        libvirt_set_fix(libvirt,
+                        "add the channel, and install the package qemu-guest-agent in the guest:\n"
+                        "  echo \"<channel type='unix'><target type='virtio' "
+                        "name='org.qemu.guest_agent.0'/></channel>\" |"
+                        " virsh attach-device %s /dev/stdin --live --config\n"
+                        "If the VM has no virtio-serial controller, leave out --live, and power it off and "
+                        "on.\n" INSTALL_BY_HAND,
+                        libvirt->domain_word, libvirt->domain_word);
         return error_set(error,
                          "the VM has no channel for qemu-guest-agent, through which vmperf-agent is copied");
     }
     if (live->guest_agent_is_disconnected) {
-        virsh_set_fix(virsh,
-                      "in the guest, install the package qemu-guest-agent, and run \"systemctl start "
-                      "qemu-guest-agent\".\n" INSTALL_BY_HAND,
-                      virsh->domain_word);
+        libvirt_set_fix(libvirt,
+                        "in the guest, install the package qemu-guest-agent, and run \"systemctl start "
+                        "qemu-guest-agent\".\n" INSTALL_BY_HAND,
+                        libvirt->domain_word);
         return error_set(error, "qemu-guest-agent is not running in the guest");
     }
     return 0;
 }
 
-static void suggest_patience(struct virsh *virsh)
+static void suggest_patience(struct libvirt *libvirt)
 {
-    virsh_set_fix(virsh, "if the guest is only slow, give it longer, as in --timeout 5m. Otherwise restart "
-                         "its qemu-guest-agent.");
+    libvirt_set_fix(libvirt,
+                    "if the guest is only slow, give it longer, as in --timeout 5m. Otherwise restart "
+                    "its qemu-guest-agent.");
 }
 
-static json_t *make_command(const char *name, json_t *arguments)
+/* Takes the arguments, which may be NULL. Gives the result, for the caller to release. */
+static json_t *execute(struct libvirt *libvirt, const char *name, json_t *arguments, struct error *error)
 {
-    return json_pack("{ss so*}", "execute", name, "arguments", arguments);
-}
-
-/* In JSON a single quote can only be inside a string, where it can be written as an escape. */
-static bool post_commands(struct guest_commands *mailbox, const json_t *commands)
-{
-    size_t size = 0;
-    for (size_t i = 0; i < json_array_size(commands); i++) {
-        AUTO_FREE char *text = json_dumps(json_array_get(commands, i), JSON_COMPACT | JSON_ENSURE_ASCII);
-        for (const char *next = text; next && *next; next++) {
-            if (size + sizeof "\\u0027\n" >= sizeof mailbox->text)
-                return false;
-            if (*next == '\'')
-                size = (size_t)(stpcpy(mailbox->text + size, "\\u0027") - mailbox->text);
-            else
-                mailbox->text[size++] = *next;
-        }
-        mailbox->text[size++] = '\n';
-    }
-    mailbox->text[size] = '\0';
-    return true;
-}
-
-/* Takes the array of commands. `*results` is an array for the caller to release, even after a failure. */
-static int execute(struct virsh *virsh, json_t *commands, json_t **results, struct error *error)
-{
-    byte_vec output = {0};
-    int result = post_commands(broker_get_plan(virsh->broker)->guest_commands, commands)
-                     ? virsh_run(virsh, VIRSH_GUEST_COMMANDS, &output, error)
-                     : error_set(error, "the command is too long");
-    *results = guest_reply_results((const char *)output.items, output.count);
-    if (result == 0 && json_array_size(*results) != json_array_size(commands))
-        result = error_set(error, "its answer is malformed");
-    VEC_FREE(&output);
-    json_decref(commands);
-    if (result == 0 || error->code == EINTR || error->code == ESRCH)
+    json_t *command = json_pack("{ss so*}", "execute", name, "arguments", arguments);
+    AUTO_FREE char *text = json_dumps(command, JSON_COMPACT);
+    json_decref(command);
+    byte_vec answer = {0};
+    json_t *result = NULL;
+    if (libvirt_ask(libvirt, LIBVIRT_GUEST_COMMAND, text, &answer, error) == 0 &&
+        !(result = guest_reply_result(answer.items, answer.count)))
+        error_format(error, 0, "its answer is malformed");
+    VEC_FREE(&answer);
+    if (result || error->code == EINTR || error->code == ESRCH)
         return result;
-    if (error->code == ETIMEDOUT || strstr(error->text, "not responding") || strstr(error->text, "imed out"))
-        suggest_patience(virsh);
-    return error_prefix(error, "qemu-guest-agent");
+    if (error->code == ETIMEDOUT || error->code == ETIME)
+        suggest_patience(libvirt);
+    error_prepend(error, "qemu-guest-agent");
+    return NULL;
+}
+
+/* The same, for a command whose result says nothing. */
+static int perform(struct libvirt *libvirt, const char *name, json_t *arguments, struct error *error)
+{
+    json_t *result = execute(libvirt, name, arguments, error);
+    json_decref(result);
+    return result ? 0 : -1;
 }
 
 /* Takes the arguments. */
-static json_t *script_command(json_t *arguments)
+static json_t *start_script(struct libvirt *libvirt, json_t *arguments, struct error *error)
 {
     json_t *words = json_pack("[sss]", "-c", attach_guest_script, "vmperf-attach");
     json_array_extend(words, arguments);
     json_decref(arguments);
-    return make_command("guest-exec",
-                        json_pack("{ss so sb}", "path", "/bin/sh", "arg", words, "capture-output", true));
+    return execute(libvirt, "guest-exec",
+                   json_pack("{ss so sb}", "path", "/bin/sh", "arg", words, "capture-output", true), error);
 }
 
 /* A first signal does not end the wait: what the script does cannot be undone while it runs. */
-static int await_script(struct virsh *virsh, const json_t *started, struct guest_process *process,
+static int await_script(struct libvirt *libvirt, const json_t *started, struct guest_process *process,
                         struct error *error)
 {
     json_t *pid = json_object_get(started, "pid");
@@ -113,18 +98,14 @@ static int await_script(struct virsh *virsh, const json_t *started, struct guest
         return error_set(error, "qemu-guest-agent's answer to guest-exec is malformed");
     uint64_t started_ns = clock_monotonic_ns();
     for (*process = (struct guest_process){0}; !process->has_exited;) {
-        if (virsh_wait(virsh, started_ns, "the end of a command in the guest", error) < 0) {
+        if (libvirt_wait(libvirt, started_ns, "the end of a command in the guest", error) < 0) {
             if (error->code == ETIMEDOUT)
-                suggest_patience(virsh);
+                suggest_patience(libvirt);
             return -1;
         }
-        json_t *results;
-        int result =
-            execute(virsh, json_pack("[o]", make_command("guest-exec-status", json_pack("{sO}", "pid", pid))),
-                    &results, error);
-        if (result == 0)
-            result = guest_reply_process(json_array_get(results, 0), process, error);
-        json_decref(results);
+        json_t *status = execute(libvirt, "guest-exec-status", json_pack("{sO}", "pid", pid), error);
+        int result = status ? guest_reply_process(status, process, error) : -1;
+        json_decref(status);
         if (result < 0)
             return -1;
     }
@@ -135,99 +116,92 @@ static int await_script(struct virsh *virsh, const json_t *started, struct guest
     return 0;
 }
 
-int qemu_ga_run_script(struct virsh *virsh, json_t *arguments, struct guest_process *process,
+int qemu_ga_run_script(struct libvirt *libvirt, json_t *arguments, struct guest_process *process,
                        struct error *error)
 {
-    json_t *results;
     struct guest_process unwanted;
-    int result = execute(virsh, json_pack("[o]", script_command(arguments)), &results, error);
-    if (result == 0)
-        result = await_script(virsh, json_array_get(results, 0), process ? process : &unwanted, error);
-    json_decref(results);
+    json_t *started = start_script(libvirt, arguments, error);
+    int result = started ? await_script(libvirt, started, process ? process : &unwanted, error) : -1;
+    json_decref(started);
     return result;
 }
 
-static int fail_as_forbidden(struct virsh *virsh, const char *command, struct error *error)
+/* While the file systems are frozen, qemu-guest-agent disables all commands that could write. */
+static int fail_as_forbidden(struct libvirt *libvirt, const char *command, struct error *error)
 {
-    virsh_set_fix(virsh,
-                  "that is the guest's security policy, which vmperf does not change. Its administrator can "
-                  "allow guest-exec,\n"
-                  "guest-exec-status, guest-file-open, guest-file-write and guest-file-close, and restart "
-                  "qemu-guest-agent. They are\n"
-                  "listed in /etc/sysconfig/qemu-ga on RHEL and SUSE, and as block-rpcs in "
-                  "/etc/qemu/qemu-ga.conf elsewhere.\n" INSTALL_BY_HAND,
-                  virsh->domain_word);
+    json_t *status = execute(libvirt, "guest-fsfreeze-status", NULL, error);
+    bool is_frozen = json_is_string(status) && text_equal(json_string_value(status), "frozen");
+    json_decref(status);
+    if (is_frozen) {
+        libvirt_set_fix(libvirt,
+                        "try again when the backup or snapshot has ended. If none is running:\n"
+                        "  virsh domfsthaw %s",
+                        libvirt->domain_word);
+        return error_set(error, "the guest's file systems are frozen");
+    }
+    libvirt_set_fix(
+        libvirt,
+        "that is the guest's security policy, which vmperf does not change. Its administrator can "
+        "allow guest-exec,\n"
+        "guest-exec-status, guest-file-open, guest-file-write and guest-file-close, and restart "
+        "qemu-guest-agent. They are\n"
+        "listed in /etc/sysconfig/qemu-ga on RHEL and SUSE, and as block-rpcs in "
+        "/etc/qemu/qemu-ga.conf elsewhere.\n" INSTALL_BY_HAND,
+        libvirt->domain_word);
     return error_set(error, "the guest's qemu-guest-agent forbids %s", command);
 }
 
-int qemu_ga_inspect(struct virsh *virsh, bool needs_files, struct guest_state *state, struct error *error)
+int qemu_ga_inspect(struct libvirt *libvirt, bool needs_files, struct guest_state *state, struct error *error)
 {
-    json_t *results;
-    struct guest_process process;
-    int result = execute(
-        virsh,
-        json_pack("[oo]", make_command("guest-info", NULL), script_command(json_pack("[s]", "inspect"))),
-        &results, error);
-    const json_t *info = json_array_get(results, 0);
+    dialogue_say("Asking the guest's qemu-guest-agent. For that, libvirt marks the VM as tainted "
+                 "(custom-ga-command) until it is powered off.");
+    json_t *info = execute(libvirt, "guest-info", NULL, error);
     const char *forbidden =
         json_object_get(info, "supported_commands") ? guest_reply_missing_command(info, needs_files) : NULL;
-    if (forbidden) {
-        result = fail_as_forbidden(virsh, forbidden, error);
-    } else if (result == 0) {
-        result = await_script(virsh, json_array_get(results, 1), &process, error);
-    } else if (strstr(error->text, "Failed to execute")) {
-        virsh_set_fix(virsh,
-                      "vmperf-agent needs a Linux guest with /bin/sh. If this is one, its SELinux or "
-                      "AppArmor policy may keep\n"
-                      "qemu-guest-agent from running programs.\n" INSTALL_BY_HAND,
-                      virsh->domain_word);
+    json_decref(info);
+    if (!info || forbidden)
+        return info ? fail_as_forbidden(libvirt, forbidden, error) : -1;
+    struct guest_process process;
+    int result = qemu_ga_run_script(libvirt, json_pack("[s]", "inspect"), &process, error);
+    /* These are the guest agent's words, which libvirt does not translate. */
+    if (result < 0 && strstr(error->text, "Failed to execute")) {
+        libvirt_set_fix(libvirt,
+                        "vmperf-agent needs a Linux guest with /bin/sh. If this is one, its SELinux or "
+                        "AppArmor policy may keep\n"
+                        "qemu-guest-agent from running programs.\n" INSTALL_BY_HAND,
+                        libvirt->domain_word);
     }
-    json_decref(results);
     return result < 0 ? -1 : guest_reply_state(process.output, state, error);
 }
 
-static json_t *close_command(json_t *handle)
+/* A short write shows when the hash is checked. */
+static int write_chunks(struct libvirt *libvirt, json_t *handle, const byte_vec *bytes, struct error *error)
 {
-    return make_command("guest-file-close", json_pack("{sO}", "handle", handle));
-}
-
-/* Writes the next chunks, and with the last of them closes the file. A short write shows when the hash is
- * checked. */
-static int write_chunks(struct virsh *virsh, json_t *handle, const byte_vec *bytes, size_t *offset,
-                        struct error *error)
-{
-    json_t *commands = json_array(), *results;
-    for (int i = 0; i < CHUNKS_PER_RUN && *offset < bytes->count; i++) {
-        char encoded[(CHUNK_SIZE + 2) / 3 * 4 + 1];
-        size_t size = MIN(bytes->count - *offset, CHUNK_SIZE);
-        b64_ntop(bytes->items + *offset, size, encoded, sizeof encoded);
-        json_array_append_new(
-            commands,
-            make_command("guest-file-write", json_pack("{sO ss}", "handle", handle, "buf-b64", encoded)));
-        *offset += size;
+    const size_t encoded_size = (CHUNK_SIZE + 2) / 3 * 4 + 1;
+    AUTO_FREE char *encoded = memory_allocate(encoded_size, 1);
+    for (size_t offset = 0; offset < bytes->count; offset += CHUNK_SIZE) {
+        b64_ntop(bytes->items + offset, MIN(bytes->count - offset, CHUNK_SIZE), encoded, encoded_size);
+        if (interrupt_check(error) < 0 ||
+            perform(libvirt, "guest-file-write", json_pack("{sO ss}", "handle", handle, "buf-b64", encoded),
+                    error) < 0)
+            return -1;
     }
-    if (*offset == bytes->count)
-        json_array_append_new(commands, close_command(handle));
-    int result = execute(virsh, commands, &results, error);
-    json_decref(results);
-    return result;
+    return 0;
 }
 
-int qemu_ga_write_file(struct virsh *virsh, const char *path, const byte_vec *bytes, struct error *error)
+int qemu_ga_write_file(struct libvirt *libvirt, const char *path, const byte_vec *bytes, struct error *error)
 {
-    json_t *opened, *closed = NULL;
-    json_t *open = make_command("guest-file-open", json_pack("{ss ss}", "path", path, "mode", "wb"));
-    int result = execute(virsh, json_pack("[o]", open), &opened, error);
-    json_t *handle = json_array_get(opened, 0);
-    if (result == 0 && !json_is_integer(handle))
-        result = error_set(error, "qemu-guest-agent's answer to guest-file-open is malformed");
-    size_t offset = 0;
-    while (result == 0 && offset < bytes->count)
-        result = interrupt_check(error) < 0 ? -1 : write_chunks(virsh, handle, bytes, &offset, error);
-    struct error ignored;
-    if (json_is_integer(handle) && offset < bytes->count)
-        execute(virsh, json_pack("[o]", close_command(handle)), &closed, &ignored);
-    json_decref(closed);
-    json_decref(opened);
+    json_t *handle =
+        execute(libvirt, "guest-file-open", json_pack("{ss ss}", "path", path, "mode", "wb"), error);
+    int result = -1;
+    if (json_is_integer(handle)) {
+        struct error ignored;
+        result = write_chunks(libvirt, handle, bytes, error);
+        result |= perform(libvirt, "guest-file-close", json_pack("{sO}", "handle", handle),
+                          result < 0 ? &ignored : error);
+    } else if (handle) {
+        error_format(error, 0, "qemu-guest-agent's answer to guest-file-open is malformed");
+    }
+    json_decref(handle);
     return result;
 }

@@ -50,10 +50,10 @@ static int apply_option(void *target, int id, const char *value, struct error *e
     run->agent_path = id == OPTION_AGENT_BINARY ? value : run->agent_path;
     if (id != OPTION_TIMEOUT)
         return 0;
-    if (parse_duration(value, &run->vm.virsh.timeout_ns, error) < 0)
+    if (parse_duration(value, &run->vm.libvirt.timeout_ns, error) < 0)
         return -1;
     bool is_in_range =
-        run->vm.virsh.timeout_ns >= NS_PER_SECOND && run->vm.virsh.timeout_ns <= 3600 * NS_PER_SECOND;
+        run->vm.libvirt.timeout_ns >= NS_PER_SECOND && run->vm.libvirt.timeout_ns <= 3600 * NS_PER_SECOND;
     return is_in_range ? 0 : error_set(error, "--timeout must be from 1s to 1h");
 }
 
@@ -61,8 +61,8 @@ static int change_vm(struct attach_invocation *run, const char *pattern, bool at
 {
     struct runtime *runtime = &run->runtime;
     struct error error;
+    chosen_vm_plan(&run->vm, pattern, &runtime->plan);
     if ((attaches && agent_binary_load(&run->options.binary, run->agent_path, &error) < 0) ||
-        chosen_vm_plan(&run->vm, pattern, &runtime->plan, &error) < 0 ||
         runtime_start(runtime, NULL, false, &error) < 0)
         return command_fail(STATUS_FAILED, &error);
     if (chosen_vm_find(&run->vm, &runtime->loop, runtime->broker, &error) < 0)
@@ -73,7 +73,7 @@ static int change_vm(struct attach_invocation *run, const char *pattern, bool at
 /* `options` has the command's own help. */
 static int run_command(struct options options, bool attaches, int argc, char **argv)
 {
-    struct attach_invocation run = {.vm.virsh.timeout_ns = DEFAULT_TIMEOUT_NS};
+    struct attach_invocation run = {.vm.libvirt.timeout_ns = DEFAULT_TIMEOUT_NS};
     const struct option_group groups[] = {
         {"Options", common_specs, apply_option, &run},
         {"The agent", attach_specs, apply_option, &run},

@@ -12,7 +12,6 @@
 #include "cmd/vm_flags.h"
 #include "collect/agents/verdict.h"
 #include "io/loop.h"
-#include "privsep/privileges.h"
 
 enum {
     POLL_MS = 250,
@@ -71,11 +70,7 @@ static enum vpmu_status conclude_unless_passing(struct check_run *run, const str
         tell_of_waiting(run, diagnosis.status == VPMU_BUSY ? "a free counter" : "the agent");
         return diagnosis.status;
     }
-    int status = check_conclude(&run->check, facts);
-    struct error error;
-    if (run->check.has_saved && runtime_output_step(&run->runtime, OUTPUT_PUBLISH, &error) < 0)
-        status = command_fail(STATUS_FAILED, &error);
-    finish(run, status);
+    finish(run, check_conclude(&run->check, facts));
     return VPMU_WORKING;
 }
 
@@ -249,6 +244,8 @@ static int probe_and_judge(struct check_run *run, bool of_guest)
     else
         probe_host(run->poll);
     uv_run(&runtime->loop, UV_RUN_DEFAULT);
+    if (run->check.has_saved && runtime_output_step(runtime, OUTPUT_PUBLISH, &error) < 0)
+        return command_fail(STATUS_FAILED, &error);
     return run->status;
 }
 
@@ -263,7 +260,7 @@ static int run_check(struct check_run *run)
     if (status != STATUS_OK)
         return status;
     if (run->check.facts_path)
-        return check_judge_file(&run->check, privileges_drop);
+        return check_judge_file(&run->check, runtime_drop_privileges);
     run->deadline_ns = quantity_add(clock_monotonic_ns(), run->wait_ns);
     return probe_and_judge(run, of_guest);
 }

@@ -103,7 +103,7 @@ static void on_verdict(void *context)
         guest_explain_agent(run->guest, explanation, sizeof explanation);
         fail(run, "", explanation);
     } else if (!link_offers(run->guest->link, METHOD_EVENTS)) {
-        fail(run, "", "the agent is too old to list events; upgrade it");
+        fail(run, "", "the agent is too old to list events; upgrade the agent");
     } else if (link_call(run->guest->link, METHOD_EVENTS, &request, on_list, run) < 0) {
         fail(run, "", "the connection to the agent has ended");
     }

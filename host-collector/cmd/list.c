@@ -99,7 +99,9 @@ static void on_scanned(void *context, const struct error *failure)
     struct listing *listing = context;
     if (failure)
         listing->failure = *failure;
-    loop_timer_start_at(listing->timer, on_deadline, listing->deadline_ns);
+    /* A VMM that hangs holds up the scan, and that must not make the other VMs' agents look unreachable. */
+    uint64_t earliest_ns = clock_monotonic_ns() + ANSWER_LIMIT_MS / 2 * NS_PER_MS;
+    loop_timer_start_at(listing->timer, on_deadline, MAX(listing->deadline_ns, earliest_ns));
     count_down(listing);
 }
 
@@ -225,7 +227,7 @@ int list_command(int argc, char **argv)
         .usage = "vmperf list [--json]",
         .about = "Lists every KVM VM on this host, with the state of its agent and its vPMU. It asks all "
                  "agents at\n"
-                 "once, and ends within two seconds.",
+                 "once, and waits two seconds at most for them.",
         .groups = &group,
         .group_count = 1,
     };

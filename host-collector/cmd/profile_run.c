@@ -260,7 +260,9 @@ static int conclude(struct profile_run *run, const struct report *report, int st
     if (written < 0)
         return command_fail(STATUS_FAILED, &error);
     if (run->format && cut_off)
-        log_message("wrote what there is to %s, and nothing to %s", run->partial_name, run->file.name);
+        log_message("wrote what there is to %s%s, and nothing to %s",
+                    run->file.place.is_linked ? basename(run->partial_name) : run->partial_name,
+                    run->file.place.is_linked ? " beside the link's target" : "", run->file.name);
     else if (run->format)
         log_message("wrote %s", run->file.name);
     /* Of every VM of the host, some may well have no agent; one that was asked for is missed. */
@@ -299,7 +301,8 @@ static int open_output(struct profile_run *run, const char *path, struct error *
     run->options.addresses = run->format->has_addresses;
     TEXT_FORMAT(run->partial_name, "%.*s.partial%s", (int)(strlen(path) - strlen(run->format->ending)), path,
                 run->format->ending);
-    const struct output_file_options file_options = {.needs_draft = true, .partial_name = run->partial_name};
+    const struct output_file_options file_options = {.needs_draft = true,
+                                                     .partial_name = basename(run->partial_name)};
     if (output_file_open(&run->file, path, &file_options, error) < 0)
         return -1;
     runtime_plan_output(&run->runtime, &run->file);

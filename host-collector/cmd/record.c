@@ -31,6 +31,8 @@ struct record {
     struct runtime runtime;
     struct recorder *recorder; /* from the first sample on */
     bool has_interval;
+    struct session *session;
+    bool is_published;
     struct recorder_progress progress;
     struct error failure; /* what stopped the recording; empty if nothing did */
 };
@@ -46,13 +48,16 @@ static int apply_option(void *target, int id, const char *value, struct error *e
     return 0;
 }
 
-/* By the descriptor, which needs no access to the folder. */
-static void locate(const struct record *record, char location[PATH_MAX])
+static void on_published(void *context, struct broker_message *reply, const struct error *failure)
 {
-    char link[32];
-    TEXT_FORMAT(link, "/proc/self/fd/%d", record->file.fd);
-    ssize_t length = readlink(link, location, PATH_MAX - 1);
-    location[MAX(length, 0)] = '\0';
+    struct record *record = context;
+    record->is_published = reply != NULL;
+    output_file_locate(&record->file, record->location);
+    if (reply)
+        return;
+    record->failure = *failure;
+    log_message("%s", failure->text);
+    session_fail(record->session);
 }
 
 static int take_sample(void *context, const struct sample *sample, struct error *error)
@@ -70,9 +75,7 @@ static int take_sample(void *context, const struct sample *sample, struct error 
     /* Not at the baseline, after which COMMAND may still fail to start. */
     if (is_baseline || record->has_interval)
         return 0;
-    if (runtime_output_step(&record->runtime, OUTPUT_PUBLISH, error) < 0)
-        return -1;
-    locate(record, record->location);
+    runtime_publish(&record->runtime, on_published, record);
     record->has_interval = true;
     return 0;
 }
@@ -98,7 +101,7 @@ static void finish(struct record *record)
         return;
     }
     char location[PATH_MAX];
-    locate(record, location);
+    output_file_locate(&record->file, location);
     bool has_moved = !text_equal(location, record->location);
     if (closed == 0 && !has_moved)
         closed = runtime_output_step(&record->runtime, OUTPUT_REMOVE_SIDE_FILES, &error);
@@ -120,12 +123,15 @@ static int measure_into(struct record *record, const struct measure_options *mea
     };
     int status;
     runtime_plan_output(&record->runtime, &record->file);
-    struct session *session = runtime_start_session(&record->runtime, options, &status);
+    struct session *session = record->session = runtime_start_session(&record->runtime, options, &status);
     if (session)
         session_run(session, &status);
     if (record->recorder)
         stop_recorder(record);
+    /* A step that is done already does nothing, so this only waits for the first one's answer. */
     if (record->has_interval)
+        runtime_output_step(&record->runtime, OUTPUT_PUBLISH, NULL);
+    if (record->is_published)
         finish(record);
     else
         writer_close(record->writer, "", NULL);
@@ -148,8 +154,10 @@ static int create_file(struct record *record, struct error *error)
         return error_set(error, "%s is not a regular file, which a recording has to be", record->path);
     if (exists && !record->force)
         return error_set(error, "%s exists: choose another name, or replace it with --force", record->path);
-    const struct output_file_options options = {
-        .needs_draft = true, .must_be_new = !exists, .side_suffixes = database_side_suffixes};
+    const struct output_file_options options = {.needs_draft = true,
+                                                .must_be_new = !exists,
+                                                .is_recording = true,
+                                                .side_suffixes = database_side_suffixes};
     return output_file_open(&record->file, record->path, &options, error);
 }
 
@@ -168,7 +176,8 @@ static int run(struct record *record, struct measure_options *measure, char **co
 
     struct about about;
     about_this_host(&about);
-    record->writer = writer_create(record->file.draft, record->file.fd, &about, &error);
+    output_file_locate(&record->file, record->location);
+    record->writer = writer_create(record->location, record->file.fd, &about, &error);
     int status;
     if (record->writer) {
         status = measure_into(record, measure);

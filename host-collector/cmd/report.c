@@ -68,7 +68,7 @@ static int check_usage(const struct report_run *report, struct error *error)
         return -1;
     if (report->html && text_equal(report->html, "-"))
         return error_set(error, "--html needs the name of a file; for standard output, give /dev/stdout");
-    if (report->html && recording_may_be_at(report->html))
+    if (report->html && output_file_may_be_recording(report->html))
         return error_set(error, "--html %s would overwrite a recording: give the page's name after --html",
                          report->html);
     return 0;

@@ -1,14 +1,26 @@
 #include "cmd/runtime.h"
 
 #include "base/command.h"
+#include "base/log.h"
 #include "io/loop.h"
 #include "privileged/broker_main.h"
-#include "privsep/privileges.h"
+#include "privileges/confine.h"
 
 void runtime_plan_output(struct runtime *runtime, struct output_file *output)
 {
     runtime->plan.output = output;
     runtime->plan.allows[REQUEST_OUTPUT_STEP] = true;
+}
+
+int runtime_drop_privileges(struct error *error)
+{
+    const char *kept;
+    int result = confine_user(&kept, error);
+    if (kept)
+        log_message("cannot become the user nobody without CAP_SETUID and CAP_SETGID; "
+                    "going on with no capabilities, but with root's %s",
+                    kept);
+    return result;
 }
 
 int runtime_start(struct runtime *runtime, char **command, bool with_local_agent, struct error *error)
@@ -24,7 +36,7 @@ int runtime_start(struct runtime *runtime, char **command, bool with_local_agent
         return -1;
     if (runtime->plan.output)
         output_file_hand_over(runtime->plan.output);
-    if (privileges_drop(error) < 0)
+    if (runtime_drop_privileges(error) < 0)
         return -1;
 
     int result = uv_loop_init(&runtime->loop);
@@ -83,6 +95,12 @@ struct fleet *runtime_create_fleet(struct runtime *runtime, struct fleet_options
     options.broker = runtime->broker;
     options.local_agent = &runtime->local_agent.fd;
     return fleet_create(&options);
+}
+
+void runtime_publish(struct runtime *runtime, broker_reply_fn *done, void *context)
+{
+    broker_send(runtime->broker, (struct broker_request){REQUEST_OUTPUT_STEP, .index = OUTPUT_PUBLISH}, done,
+                context);
 }
 
 int runtime_output_step(struct runtime *runtime, enum output_step step, struct error *error)

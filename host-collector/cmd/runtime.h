@@ -26,6 +26,9 @@ void runtime_plan_output(struct runtime *runtime, struct output_file *output);
  * and creates the loop.
  */
 int runtime_start(struct runtime *runtime, char **command, bool with_local_agent, struct error *error);
+/* The part of that which a command without a broker needs too. */
+int runtime_drop_privileges(struct error *error);
+
 /* Runs the loop until it is empty, so close every handle of your own before. Then it ends the other
  * processes. */
 void runtime_deinit(struct runtime *runtime);
@@ -42,5 +45,8 @@ struct session *runtime_next_session(struct runtime *runtime, struct session_opt
 /* Creates the fleet of a runtime that has started, filling in the runtime's part of `options`. */
 struct fleet *runtime_create_fleet(struct runtime *runtime, struct fleet_options options);
 
-/* Has the broker do a step for the planned output file. */
+/* Has the broker do a step for the planned output file, and waits for that. The loop must not be running. */
 int runtime_output_step(struct runtime *runtime, enum output_step step, struct error *error);
+
+/* Has the broker publish that file, while the loop runs. */
+void runtime_publish(struct runtime *runtime, broker_reply_fn *done, void *context);

@@ -1,6 +1,7 @@
 #include <errno.h>
 
 #include "base/command.h"
+#include "base/log.h"
 #include "cmd/commands.h"
 #include "cmd/measure_flags.h"
 #include "cmd/runtime.h"
@@ -25,6 +26,7 @@ struct stat_run {
     const char *path;
     struct output_file file; /* open if there is a path */
     struct runtime runtime;
+    struct session *session;
     bool totals_only;
 };
 
@@ -37,6 +39,16 @@ static int apply_option(void *target, int id, const char *value, struct error *e
     return 0;
 }
 
+static void on_published(void *context, struct broker_message *reply, const struct error *failure)
+{
+    struct stat_run *run = context;
+    if (!reply) {
+        log_message("%s", failure->text);
+        session_fail(run->session);
+    }
+    session_release(run->session);
+}
+
 /* The file is replaced only now, so that a mistyped VM costs no earlier result. It is then written as the run
  * goes. */
 static int on_starting(void *context, struct error *error)
@@ -45,7 +57,11 @@ static int on_starting(void *context, struct error *error)
     if (!run->path)
         return 0;
     run->output.file = output_file_stream(&run->file, error);
-    return run->output.file ? runtime_output_step(&run->runtime, OUTPUT_PUBLISH, error) : -1;
+    if (!run->output.file)
+        return -1;
+    session_hold(run->session);
+    runtime_publish(&run->runtime, on_published, run);
+    return 0;
 }
 
 static int on_interval(void *context, const struct snapshot *interval, struct error *error)
@@ -64,7 +80,7 @@ static int measure(struct stat_run *run)
         .hooks = {.context = run, .starting = on_starting, .interval = on_interval},
     };
     int status;
-    struct session *session = runtime_start_session(&run->runtime, options, &status);
+    struct session *session = run->session = runtime_start_session(&run->runtime, options, &status);
     if (session && session_run(session, &status)) {
         struct snapshot totals = {0};
         struct error error;

@@ -13,6 +13,8 @@
 
 enum {
     DEPTH_MAX = 8,
+    PCI_BUSES = 256,
+    SLOTS_PER_BUS = 32,
 };
 
 struct domain_reader {
@@ -20,6 +22,10 @@ struct domain_reader {
     struct libvirt_domain *domain;
     bool has_domain;
     bool in_apparmor_label;
+    /* For each PCI bus, a bit for each slot that takes a virtio device, and for each that is in use. */
+    uint32_t pci_slots[PCI_BUSES], used_pci_slots[PCI_BUSES];
+    uint32_t controller; /* the bus of the last PCI controller */
+    bool has_pci, has_pci_express;
 
     /* The open elements, as in "/domain/devices/vsock". The path is not kept below DEPTH_MAX. */
     size_t depth;
@@ -61,6 +67,27 @@ static enum vm_state state_named(const char *name)
     return text_equal(name, "paused") || text_equal(name, "pmsuspended") ? VM_STATE_PAUSED : VM_STATE_UNKNOWN;
 }
 
+/* On a machine with PCI Express, libvirt plugs a virtio device only into a port, which has one slot. */
+static void take_pci_controller(struct domain_reader *reader, const char **attributes)
+{
+    const char *model = attribute(attributes, "model");
+    reader->has_pci = true;
+    reader->has_pci_express |= text_equal(model, "pcie-root");
+    reader->controller = number_attribute(attributes, "index", 0) % PCI_BUSES;
+    if (text_equal(model, "pcie-root-port") || text_equal(model, "pcie-switch-downstream-port"))
+        reader->pci_slots[reader->controller] = 1;
+    else if (!reader->has_pci_express && (text_equal(model, "pci-root") || text_equal(model, "pci-bridge")))
+        reader->pci_slots[reader->controller] = UINT32_MAX << (reader->controller ? 1 : 2);
+}
+
+static bool has_free_pci_slot(const struct domain_reader *reader)
+{
+    for (size_t bus = 0; bus < PCI_BUSES; bus++)
+        if (reader->pci_slots[bus] & ~reader->used_pci_slots[bus])
+            return true;
+    return !reader->has_pci;
+}
+
 static void take_attributes(struct domain_reader *reader, const char **attributes)
 {
     struct libvirt_domain *domain = reader->domain;
@@ -71,6 +98,15 @@ static void take_attributes(struct domain_reader *reader, const char **attribute
         reader->has_domain = true;
     } else if (is_at(reader, "/seclabel")) {
         reader->in_apparmor_label = text_equal(attribute(attributes, "model"), "apparmor");
+    } else if (is_at(reader, "/devices/controller") && text_equal(attribute(attributes, "type"), "pci")) {
+        take_pci_controller(reader, attributes);
+    } else if (is_at(reader, "/devices/controller/target") &&
+               text_equal(attribute(attributes, "hotplug"), "off")) {
+        reader->pci_slots[reader->controller] = 0;
+    } else if (text_ends_with(reader->path, "/address") && text_equal(attribute(attributes, "type"), "pci") &&
+               !strstr(reader->path, "/source/")) {
+        reader->used_pci_slots[number_attribute(attributes, "bus", 0) % PCI_BUSES] |=
+            1U << number_attribute(attributes, "slot", 0) % SLOTS_PER_BUS;
     } else if (is_at(reader, "/devices/vsock")) {
         domain->has_vsock = true;
     } else if (is_at(reader, "/devices/vsock/cid")) {
@@ -146,6 +182,7 @@ int libvirt_domain_parse(const void *bytes, size_t size, struct libvirt_domain *
     else if (!reader.has_domain)
         result = error_set(error, "the XML does not describe a domain");
     XML_ParserFree(reader.parser);
+    domain->has_free_pci_slot = has_free_pci_slot(&reader);
     if (result < 0)
         memset(domain, 0, sizeof *domain);
     return result;

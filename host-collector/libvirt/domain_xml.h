@@ -23,6 +23,8 @@ struct libvirt_domain {
     char openstack_name[VM_NAME_SIZE];
     char apparmor_profile[96];
 
+    bool
+        has_free_pci_slot; /* for a device that is plugged in; also true if the XML lists no PCI controller */
     bool has_vsock;
     bool vsock_is_own; /* it has DOMAIN_OWN_VSOCK_ALIAS */
     uint32_t cid;      /* never below 3 */

@@ -59,7 +59,7 @@ set(CPACK_DEBIAN_HOST_PACKAGE_NAME vmperf)
 set(CPACK_DEBIAN_HOST_DESCRIPTION ${host_description})
 set(CPACK_DEBIAN_HOST_PACKAGE_SHLIBDEPS ON)
 set(CPACK_DEBIAN_HOST_PACKAGE_DEPENDS "init-system-helpers, procps")
-set(CPACK_DEBIAN_HOST_PACKAGE_SUGGESTS "libvirt-clients, vmperf-agent")
+set(CPACK_DEBIAN_HOST_PACKAGE_SUGGESTS "libvirt0, vmperf-agent")
 set(CPACK_DEBIAN_HOST_PACKAGE_CONTROL_EXTRA ${scripts} ${debian}/conffiles)
 
 set(CPACK_DEBIAN_AGENT_PACKAGE_NAME vmperf-agent)

@@ -11,6 +11,9 @@ function(install_beside_collector)
     install(FILES ${here}/vmperf.ini ${here}/alerts.yml ${here}/dashboard.json
             DESTINATION ${CMAKE_INSTALL_DATADIR}/vmperf ${ARGN})
     install(DIRECTORY ${PROJECT_SOURCE_DIR}/docs DESTINATION ${CMAKE_INSTALL_DOCDIR} ${ARGN})
+    if(TARGET vmperf-libvirt)
+        install(TARGETS vmperf-libvirt DESTINATION libexec/vmperf ${ARGN})
+    endif()
 endfunction()
 
 # install_agent_for_guests(INSTALL-OPTION...)
@@ -29,7 +32,7 @@ if(VMPERF_SANITIZE OR VMPERF_FUZZ)
     return()
 endif()
 
-# The linker warns of getaddrinfo, which views/prometheus/endpoint.c keeps from loading any module.
+# The linker warns of getaddrinfo and getpwnam_r, whose callers keep them from loading any module.
 add_executable(vmperf-static EXCLUDE_FROM_ALL main.c)
 target_link_libraries(vmperf-static PRIVATE cmd cmd.serve)
 target_link_options(vmperf-static PRIVATE -static)

@@ -2,23 +2,25 @@
 
 #include <fcntl.h>
 #include <signal.h>
+#include <sys/prctl.h>
+#include <sys/socket.h>
 
 #include "base/backoff.h"
 #include "base/file.h"
 #include "base/proc.h"
 #include "base/scope.h"
+#include "parser/parser.h"
 #include "privileged/handlers.h"
 #include "privileged/least_privilege.h"
 
-#define HANDLER_OF(name, handler, flags, capabilities) handler,
+#define HANDLER_OF(name, handler, lane, capabilities) handler,
 static int (*const handlers[REQUEST_KIND_COUNT])(struct broker_call *,
                                                  struct error *) = {BROKER_REQUESTS(HANDLER_OF)};
 
-/* One of the two threads. */
-struct broker_lane {
+struct lane {
     struct broker_state *state;
+    enum broker_lane id;
     int channel;
-    bool is_slow;
 };
 
 /* A terminal and systemd signal both processes, and the caller still needs this one for its totals. */
@@ -34,12 +36,15 @@ static void ignore_signals(void)
 }
 
 /* A pipe or socket that stayed open here would hide the caller's closing of it from the other end. */
-static void close_inherited(struct broker_channels channels)
+static void close_inherited(struct broker_channels channels, const struct output_file *output)
 {
     int_vec fds = {0};
     file_list_numbers(&fds, "/proc/self/fd");
     VEC_EACH(fd, &fds) {
-        if (*fd != channels.quick && *fd != channels.slow && *fd != STDERR_FILENO)
+        bool is_kept = *fd == STDERR_FILENO || (output && *fd == output->place.folder);
+        for (size_t lane = 0; lane < LANE_COUNT; lane++)
+            is_kept |= *fd == channels.fds[lane];
+        if (!is_kept)
             close(*fd);
     }
     VEC_FREE(&fds);
@@ -61,6 +66,15 @@ bool broker_state_find_vm(struct broker_state *state, uint32_t pid, struct vm_pr
     return found != NULL;
 }
 
+bool broker_state_has_vm(struct broker_state *state, uint32_t pid, uint64_t start_ticks)
+{
+    pthread_mutex_lock(&state->lock);
+    const struct vm_process *found = vm_process_find(&state->vms, pid);
+    bool is_same = found && found->start_ticks == start_ticks;
+    pthread_mutex_unlock(&state->lock);
+    return is_same;
+}
+
 /* The last scan may be old, and the pid another process's by now. */
 static int find_living_vmm(struct broker_call *call, struct error *error)
 {
@@ -76,18 +90,17 @@ static int find_living_vmm(struct broker_call *call, struct error *error)
     return 0;
 }
 
-static int answer(const struct broker_lane *lane, struct broker_call *call, struct error *error)
+static int answer(const struct lane *lane, struct broker_call *call, struct error *error)
 {
     uint32_t kind = call->request.kind;
-    if (kind >= REQUEST_KIND_COUNT || !lane->state->plan->allows[kind] ||
-        lane->is_slow != (bool)(request_flags(kind) & REQUEST_IS_SLOW))
+    if (kind >= REQUEST_KIND_COUNT || !lane->state->plan->allows[kind] || lane->id != request_lane(kind))
         return refuse_unplanned(error);
-    if (request_flags(kind) & REQUEST_NAMES_VMM && find_living_vmm(call, error) < 0)
+    if (request_names_vmm(kind) && find_living_vmm(call, error) < 0)
         return -1;
     return handlers[kind](call, error);
 }
 
-static bool serve_one(const struct broker_lane *lane)
+static bool serve_one(const struct lane *lane)
 {
     struct broker_message message = {0};
     struct broker_call call = {.state = lane->state};
@@ -104,45 +117,55 @@ static bool serve_one(const struct broker_lane *lane)
 
 static void *serve(void *argument)
 {
-    const struct broker_lane *lane = argument;
+    const struct lane *lane = argument;
     while (serve_one(lane))
         continue;
-    close(lane->channel);
     return NULL;
 }
 
-static int start(struct broker_state *state, struct broker_lane *slow, struct error *error)
+static int start(struct broker_state *state, struct lane lanes[LANE_COUNT], struct error *error)
 {
     const struct broker_plan *plan = state->plan;
     struct proc_stat stat;
     if (plan->command > 0 && proc_read_stat(plan->command, &stat))
         state->command_start_ticks = stat.start_ticks;
-    /* Capabilities belong to a thread, so this comes before there is a second one. */
-    if (least_privilege_apply(plan, error) < 0)
+    state->has_tickless_cpus = proc_has_tickless_cpus();
+    state->had_seccomp = prctl(PR_GET_SECCOMP) > 0;
+    /* The parser needs the privileges to change its user. Capabilities belong to a thread, so they are given
+     * up before there is a second one. */
+    if ((plan->allows[REQUEST_SCAN] && parser_start(error) < 0) || least_privilege_apply(plan, error) < 0)
         return -1;
     if (plan->allows[REQUEST_SCAN])
         state->discovery = discovery_create();
-    pthread_t thread;
-    int code = pthread_create(&thread, NULL, serve, slow);
-    return code ? error_errno(error, code, "cannot start a thread") : 0;
+    for (size_t i = LANE_READINGS + 1; i < LANE_COUNT; i++) {
+        pthread_t thread;
+        int code = pthread_create(&thread, NULL, serve, &lanes[i]);
+        if (code)
+            return error_errno(error, code, "cannot start a thread");
+    }
+    return 0;
 }
 
 int broker_main(const struct broker_plan *plan, struct broker_channels channels)
 {
-    /* Static, because the slow thread is not joined: it may be stuck in a VMM's file system. */
+    /* Static, because no thread is joined: one may be stuck in a file system. */
     static struct broker_state state = {.lock = PTHREAD_MUTEX_INITIALIZER};
-    static struct broker_lane slow;
+    static struct lane lanes[LANE_COUNT];
     state.plan = plan;
-    slow = (struct broker_lane){&state, channels.slow, true};
-
+    for (enum broker_lane id = 0; id < LANE_COUNT; id++)
+        lanes[id] = (struct lane){&state, id, channels.fds[id]};
     ignore_signals();
-    close_inherited(channels);
+    close_inherited(channels, plan->output);
     struct error error = {0};
-    bool has_started = start(&state, &slow, &error) == 0;
-    if (channel_reply(channels.quick, &(struct broker_message){0}, has_started ? NULL : &error) == 0 &&
-        has_started)
-        serve(&(struct broker_lane){&state, channels.quick, false});
+    bool has_started = start(&state, lanes, &error) == 0;
+    int channel = channels.fds[LANE_READINGS];
+    if (channel_reply(channel, &(struct broker_message){0}, has_started ? NULL : &error) == 0 && has_started)
+        serve(&lanes[LANE_READINGS]);
     if (plan->output)
         output_file_step(plan->output, OUTPUT_DISCARD, NULL);
+    parser_stop();
+    /* A stuck thread keeps the process's descriptors open, and a reader of stderr would wait for it. */
+    close(STDERR_FILENO);
+    shutdown(channel, SHUT_RDWR);
     return !has_started;
 }

@@ -4,15 +4,19 @@
 #include <fcntl.h>
 #include <signal.h>
 
+#include "base/file.h"
 #include "base/proc.h"
+#include "base/scope.h"
 #include "privileged/handlers.h"
 
-int handle_open_config(struct broker_call *call, struct error *error)
+int handle_read_config(struct broker_call *call, struct error *error)
 {
-    const char *path = call->state->plan->config_path;
-    /* Not blocking, or a FIFO with no writer would stop everything. */
-    int fd = open(path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
-    return fd < 0 ? error_errno(error, errno, "%s", path) : reply_with_fd(call, fd);
+    const struct broker_plan *plan = call->state->plan;
+    /* Not blocking, or a FIFO with no writer would hold this lane for good. */
+    AUTO_CLOSE int fd = open(plan->config_path, O_RDONLY | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
+    if (fd < 0 || file_read_fd(fd, plan->config_size_max, &call->reply.data) < 0)
+        return error_errno(error, errno, "cannot read %s", plan->config_path);
+    return 0;
 }
 
 int handle_output_step(struct broker_call *call, struct error *error)

@@ -11,7 +11,6 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "privileged/discover/vm_describe.h"
-#include "privileged/discover/vmm_root.h"
 #include "privileged/discover/vsock_namespace.h"
 #include "privileged/handlers.h"
 #include "privileged/vsock_guard.h"
@@ -127,7 +126,7 @@ static int dial_in_namespace_of(struct dialler *dialler, const found_vm_vec *vms
 
 static int dial_vm(struct dialler *dialler, const found_vm_vec *vms, uint32_t pid, struct error *error)
 {
-    const struct found_vm *vm = NULL;
+    struct found_vm *vm = NULL;
     VEC_EACH(each, vms) {
         if ((*each)->process.identity.pid == pid)
             vm = *each;
@@ -141,7 +140,7 @@ static int dial_vm(struct dialler *dialler, const found_vm_vec *vms, uint32_t pi
 
     enum vm_vsock vsock = vm->process.vsock;
     if (vsock == VM_VSOCK_HYBRID)
-        return vmm_root_connect((pid_t)pid, vm->arguments.socket_path, error);
+        return found_vm_dial_hybrid(vm, error);
     if (vsock == VM_VSOCK_VHOST || vsock == VM_VSOCK_CONTESTED)
         return dial_in_namespace_of(dialler, vms, vm, error);
     return error_set(error, "the VM has no vsock device with a known address");

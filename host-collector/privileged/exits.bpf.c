@@ -181,7 +181,7 @@ int vmperf_exit(void *record)
 }
 
 /* Raw, because it needs no field: the kernel then builds no record. */
-SEC("raw_tracepoint")
+SEC("raw_tp/kvm_entry")
 int vmperf_entry(void *arguments __attribute__((unused)))
 {
     __u64 thread = bpf_get_current_pid_tgid();
@@ -231,30 +231,30 @@ static __always_inline int note_access(__u32 kind, __u64 address)
     return 0;
 }
 
-SEC("raw_tracepoint/kvm_msr") int vmperf_msr(struct bpf_raw_tracepoint_args *context)
+SEC("raw_tp/kvm_msr") int vmperf_msr(struct bpf_raw_tracepoint_args *context)
 {
     return note_access(LAYOUT_MSR, (__u32)context->args[1]);
 }
 
-SEC("raw_tracepoint/kvm_pio") int vmperf_port(struct bpf_raw_tracepoint_args *context)
+SEC("raw_tp/kvm_pio") int vmperf_port(struct bpf_raw_tracepoint_args *context)
 {
     return note_access(LAYOUT_PORT, (__u32)context->args[1]);
 }
 
-SEC("raw_tracepoint/kvm_mmio") int vmperf_mmio(struct bpf_raw_tracepoint_args *context)
+SEC("raw_tp/kvm_mmio") int vmperf_mmio(struct bpf_raw_tracepoint_args *context)
 {
     if (settings.announces_reads && (__u32)context->args[0] == MMIO_READ_SERVED)
         return 0;
     return note_access(LAYOUT_MMIO, context->args[2]);
 }
 
-SEC("raw_tracepoint/kvm_fast_mmio") int vmperf_doorbell(struct bpf_raw_tracepoint_args *context)
+SEC("raw_tp/kvm_fast_mmio") int vmperf_doorbell(struct bpf_raw_tracepoint_args *context)
 {
     return note_access(LAYOUT_MMIO, context->args[0]);
 }
 
 /* From the syndrome's fields, to op0, op1, CRn, CRm and op2 as an MRS instruction has them. */
-SEC("raw_tracepoint/kvm_handle_sys_reg") int vmperf_register(struct bpf_raw_tracepoint_args *context)
+SEC("raw_tp/kvm_handle_sys_reg") int vmperf_register(struct bpf_raw_tracepoint_args *context)
 {
     __u64 syndrome = context->args[0];
     return note_access(LAYOUT_SYSTEM_REGISTER, (syndrome >> 20 & 3) << 14 | (syndrome >> 14 & 7) << 11 |

@@ -54,13 +54,13 @@ static void retire(struct exits_bpf *exits, struct bpf_slot *slot)
         if (BPF_MEMORY_READ(row->serial) == slot->serial)
             exits_program_forget_thread(&exits->program, slot->pid, row->tid);
     }
-    slot->pid = 0;
+    slot->is_retired = true;
 }
 
 static void remove_vm(struct exits_bpf *exits, uint32_t index)
 {
     struct bpf_slot *slot = &exits->slots.items[index];
-    if (slot->pid)
+    if (!slot->is_retired)
         retire(exits, slot);
     for (size_t i = 0; i < bpf_memory_row_count(&exits->memory); i++) {
         struct layout_row *row = bpf_memory_row(&exits->memory, i);
@@ -109,7 +109,7 @@ int handle_watch_exits(struct broker_call *call, struct error *error)
         return refuse_unplanned(error);
     /* A new VMM may have the pid of one that has ended and is still to be read. */
     VEC_EACH(slot, &exits->slots)
-        if (slot->pid == pid)
+        if (slot->pid == pid && !slot->is_retired)
             retire(exits, slot);
 
     uint32_t index = 0;
@@ -119,7 +119,8 @@ int handle_watch_exits(struct broker_call *call, struct error *error)
         return error_set(error, "the exits of at most %d VMs can be counted", LAYOUT_VMS);
     if (index == exits->slots.count)
         (void)VEC_ADD(&exits->slots);
-    exits->slots.items[index] = (struct bpf_slot){.pid = pid, .serial = ++exits->last_serial};
+    exits->slots.items[index] = (struct bpf_slot){
+        .pid = pid, .serial = ++exits->last_serial, .start_ticks = call->request.start_ticks};
     exits->memory.vms[index] = (struct layout_vm){.serial = exits->last_serial};
 
     int result = make_room(exits, index, call->vm.identity.vcpus, error);
@@ -146,6 +147,7 @@ int handle_grow_exit_banks(struct broker_call *call, struct error *error)
     uint32_t index = call->request.index;
     bool is_running = broker_state_find_vm(call->state, exits->slots.items[index].pid, &call->vm);
     int result = make_room(exits, index, is_running ? call->vm.identity.vcpus : 0, error);
+    byte_vec_append(&call->reply.data, &call->request.value, sizeof call->request.value);
     for (uint64_t bank = call->request.value; bank < exits->bank_fds.count && result == 0; bank++)
         result = reply_with_copy(&call->reply, exits->bank_fds.items[bank], error);
     return result;
@@ -153,8 +155,10 @@ int handle_grow_exit_banks(struct broker_call *call, struct error *error)
 
 int handle_unwatch_exits(struct broker_call *call, struct error *error)
 {
-    if (!names_a_slot(call))
-        return refuse_unplanned(error);
-    remove_vm(&call->state->exits, call->request.index);
+    (void)error;
+    struct exits_bpf *exits = &call->state->exits;
+    VEC_EACH(slot, &exits->slots)
+        if (slot->serial && slot->pid == call->request.pid && slot->start_ticks == call->request.start_ticks)
+            remove_vm(exits, (uint32_t)(slot - exits->slots.items));
     return 0;
 }

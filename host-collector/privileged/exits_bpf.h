@@ -6,6 +6,8 @@
 
 struct bpf_slot {
     uint32_t pid, serial, vcpus; /* the serial is 0 in a free slot */
+    uint64_t start_ticks;
+    bool is_retired; /* another VMM has its pid */
 };
 
 /* All zeroes is one whose program is not loaded. */

@@ -1,4 +1,4 @@
-/* Loading and attaching the embedded BPF program. The one user of libbpf; it runs in the broker. */
+/* Loading and attaching the embedded BPF program. It runs in the broker. */
 #pragma once
 
 #include "base/error.h"
@@ -7,8 +7,8 @@
 
 /* Its descriptors and its memory last as long as the process. */
 struct exits_program {
-    struct bpf_object *object;
-    int exit_fd, entry_fd; /* closing them detaches it */
+    struct ebpf *object;
+    int exit_fd; /* closing it detaches the program that counts */
     int watched_fd, vms_fd, threads_fd, free_rows_fd, banks_fd;
     size_t row_size;
 };

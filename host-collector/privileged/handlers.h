@@ -4,6 +4,7 @@
 #include <errno.h>
 #include <pthread.h>
 
+#include "privileged/cpu_counters.h"
 #include "privileged/dial.h"
 #include "privileged/discover/discovery.h"
 #include "privileged/exits_bpf.h"
@@ -13,44 +14,47 @@
 #include "privsep/channel.h"
 #include "privsep/plan.h"
 
-struct virsh_state {
-    char uuid[40]; /* of the one domain that may be changed; empty before the first request */
-    pid_t pid;     /* of the virsh that is running, or 0 */
-};
-
 struct broker_state {
     const struct broker_plan *plan;
 
-    /* Used only by the thread that serves slow requests. */
+    bool has_tickless_cpus;
+    bool had_seccomp; /* a filter was there before the broker's own */
+
+    /* Used only by LANE_DISCOVERY. */
     struct discovery *discovery; /* NULL unless the plan allows scans */
     struct dialler dialler;
     struct vhost_workers vhost_workers;
 
-    /* Used only by the thread that serves the other requests. */
+    /* Used only by LANE_READINGS. */
     struct exits_bpf exits;
     tap_ring_vec rings;
     uint64_t exit_tracepoint; /* its id, or 0 until it is needed */
     uint64_t command_start_ticks;
-    struct virsh_state virsh;
 
-    _Atomic(struct steal_program *) steal; /* set once, by the first of the two; or NULL */
+    pid_t last_guest_holder; /* used only by LANE_CLIENTS: the process of the last client that was refused */
+
+    /* Each is set once, by LANE_DISCOVERY; or NULL. */
+    _Atomic(struct steal_program *) steal;
+    _Atomic(struct cpu_counters *) counters;
 
     pthread_mutex_t lock; /* over `vms` */
-    vm_process_vec vms;   /* those of the last scan */
+    vm_process_vec vms;   /* those of the last scan, in the order of their pids */
 };
 
 /* Copies the VM of the last scan that has this pid, if there is one. */
 bool broker_state_find_vm(struct broker_state *state, uint32_t pid, struct vm_process *vm);
 
+bool broker_state_has_vm(struct broker_state *state, uint32_t pid, uint64_t start_ticks);
+
 /* One request that the plan allows. */
 struct broker_call {
     struct broker_state *state;
     struct broker_request request; /* untrusted */
-    struct vm_process vm;          /* with REQUEST_NAMES_VMM: checked to be a living VMM of the last scan */
+    struct vm_process vm;          /* with NAMES_VMM: checked to be a living VMM of the last scan */
     struct broker_message reply;
 };
 
-#define DECLARE_HANDLER(name, handler, flags, capabilities)                                                  \
+#define DECLARE_HANDLER(name, handler, lane, capabilities)                                                   \
     int handler(struct broker_call *call, struct error *error);
 BROKER_REQUESTS(DECLARE_HANDLER)
 

@@ -40,6 +40,7 @@ int handle_probe_host(struct broker_call *call, struct error *error)
     read_kvm_settings(host);
     if (probe_machine(&call->state->plan->host_probe, false, &host->machine, error) < 0)
         return -1;
+    host->machine.seccomp = call->state->had_seccomp;
     if (call->request.index == HOST_DEPTH_FULL) {
         host->vhost_vsock = has_vhost_vsock();
         host->tracepoints = has_tracepoints(&host->machine);

@@ -4,15 +4,8 @@
  * Each CPU keeps its last few holders. When a vCPU's wait on that CPU ends, they are gone through back to the
  * start of the wait. So a switch costs the same however many vCPUs are waiting.
  */
-#include <linux/bpf.h>
-
-#include <bpf/bpf_helpers.h>
-
+#include "ebpf/kernel.bpf.h"
 #include "privsep/steal_layout.h"
-
-#define PF_KTHREAD 0x00200000
-
-const volatile struct steal_settings settings;
 
 struct holder {
     __u64 since_ns, task;
@@ -46,19 +39,11 @@ struct {
     __type(value, struct steal_charge);
 } charges SEC(".maps");
 
-/* The kernel lets only programs that declare this read its memory. */
-char program_license[] SEC("license") = "Dual MIT/GPL";
+DECLARE_LICENSE;
 
-static __always_inline __u32 read_number(__u64 address)
+static __always_inline struct steal_vcpu *vcpu_of(const struct task_struct *task)
 {
-    __u32 value;
-    bpf_probe_read_kernel(&value, sizeof value, (void *)address);
-    return value;
-}
-
-static __always_inline struct steal_vcpu *vcpu_of(__u64 task)
-{
-    __u32 tid = read_number(task + settings.tid);
+    __u32 tid = task->pid;
     return bpf_map_lookup_elem(&vcpus, &tid);
 }
 
@@ -70,8 +55,9 @@ __attribute__((noinline)) int charge(__u32 vmm, __u32 cpu, __u64 index, __u64 wa
         return 0;
     const struct holder *holder = &history->holders[index % STEAL_HISTORY];
     struct steal_key key = {vmm, holder->pid, holder->kind};
-    int exists = !holder->comm[0] && read_number(holder->task + settings.pid) == holder->pid;
-    if (exists && key.kind == STEAL_PROCESS && read_number(holder->task + settings.flags) & PF_KTHREAD)
+    const struct task_struct *task = (const struct task_struct *)holder->task;
+    int exists = !holder->comm[0] && (__u32)BPF_CORE_READ(task, tgid) == holder->pid;
+    if (exists && key.kind == STEAL_PROCESS && BPF_CORE_READ(task, flags) & PF_KTHREAD)
         key.kind = STEAL_KERNEL;
 
     if (holder->pid == vmm)
@@ -84,7 +70,7 @@ __attribute__((noinline)) int charge(__u32 vmm, __u32 cpu, __u64 index, __u64 wa
         return 0;
     }
     if (exists)
-        bpf_probe_read_kernel(first.comm, sizeof first.comm, (void *)(holder->task + settings.comm));
+        bpf_core_read(first.comm, sizeof first.comm, &task->comm);
     else
         __builtin_memcpy(first.comm, holder->comm, sizeof first.comm);
     bpf_map_update_elem(&charges, &key, &first, BPF_NOEXIST);
@@ -109,23 +95,21 @@ static __always_inline void charge_wait(struct steal_vcpu *vcpu, __u32 cpu, __u6
     }
 }
 
-SEC("raw_tp/sched_switch") int vmperf_holder(struct bpf_raw_tracepoint_args *context)
+SEC("tp_btf/sched_switch") int vmperf_holder(struct task_struct **arguments)
 {
     __u32 cpu = bpf_get_smp_processor_id();
     struct history *history = bpf_map_lookup_elem(&histories, &cpu);
     if (!history)
         return 0;
-    __u64 next = context->args[2], now_ns = bpf_ktime_get_ns();
+    const struct task_struct *next = arguments[2];
+    __u64 now_ns = bpf_ktime_get_ns();
     struct holder *holder = &history->holders[history->newest % STEAL_HISTORY];
-    struct steal_vcpu *vcpu = holder->kind == STEAL_OWN_VCPU ? vcpu_of(context->args[1]) : 0;
+    struct steal_vcpu *vcpu = holder->kind == STEAL_OWN_VCPU ? vcpu_of(arguments[1]) : 0;
     if (vcpu)
         vcpu->since_ns = now_ns;
 
-    /* The process's id follows the thread's, so one read gives both. */
-    __u32 ids[2];
-    bpf_probe_read_kernel(ids, sizeof ids, (void *)(next + settings.tid));
-    __u32 pid = ids[1];
-    vcpu = pid ? bpf_map_lookup_elem(&vcpus, &ids[0]) : 0;
+    __u32 pid = next->tgid;
+    vcpu = pid ? vcpu_of(next) : 0;
     if (vcpu) {
         charge_wait(vcpu, cpu, now_ns);
         vcpu->since_ns = 0;
@@ -138,38 +122,38 @@ SEC("raw_tp/sched_switch") int vmperf_holder(struct bpf_raw_tracepoint_args *con
     holder->since_ns = now_ns;
     holder->pid = pid;
     holder->kind = kind;
-    holder->task = next;
+    holder->task = (__u64)next;
     holder->comm[0] = 0;
     history->newest++;
     return 0;
 }
 
 /* Until now it was asleep, and not waiting. */
-SEC("raw_tp/sched_wakeup") int vmperf_woken(struct bpf_raw_tracepoint_args *context)
+SEC("tp_btf/sched_wakeup") int vmperf_woken(struct task_struct **arguments)
 {
-    struct steal_vcpu *vcpu = vcpu_of(context->args[0]);
+    struct steal_vcpu *vcpu = vcpu_of(arguments[0]);
     if (vcpu)
         vcpu->since_ns = bpf_ktime_get_ns();
     return 0;
 }
 
 /* A sleeping vCPU is moved only as it wakes, when the kernel has marked it as waking. */
-SEC("raw_tp/sched_migrate_task") int vmperf_moved(struct bpf_raw_tracepoint_args *context)
+SEC("tp_btf/sched_migrate_task") int vmperf_moved(struct task_struct **arguments)
 {
-    struct steal_vcpu *vcpu = vcpu_of(context->args[0]);
+    struct steal_vcpu *vcpu = vcpu_of(arguments[0]);
     if (!vcpu)
         return 0;
     __u64 now_ns = bpf_ktime_get_ns();
-    if (vcpu->cpu && read_number(context->args[0] + settings.state) == 0)
+    if (vcpu->cpu && task_state(arguments[0]) == 0)
         charge_wait(vcpu, vcpu->cpu - 1, now_ns);
     vcpu->since_ns = now_ns;
-    vcpu->cpu = (__u32)context->args[1] + 1;
+    vcpu->cpu = (__u32)(__u64)arguments[1] + 1;
     return 0;
 }
 
-SEC("raw_tp/sched_process_exit") int vmperf_ended(struct bpf_raw_tracepoint_args *context)
+SEC("tp_btf/sched_process_exit") int vmperf_ended(struct task_struct **arguments)
 {
-    __u32 tid = read_number(context->args[0] + settings.tid);
+    __u32 tid = arguments[0]->pid;
     bpf_map_delete_elem(&vcpus, &tid);
     __u32 cpu = bpf_get_smp_processor_id();
     struct history *history = bpf_map_lookup_elem(&histories, &cpu);

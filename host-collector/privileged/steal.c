@@ -7,14 +7,12 @@
 #include "base/memory.h"
 #include "base/parse.h"
 #include "base/text.h"
-#include "perf/kernel_types.h"
+#include "ebpf/object.h"
 #include "perf/namespace.h"
 #include "privileged/handlers.h"
 #include "privsep/steal_layout.h"
 
-/* From embed.cmake. The size is 0 in a build without clang. */
-extern const char steal_object[];
-extern const size_t steal_object_size;
+EBPF_IMAGE(steal_object);
 
 enum {
     CHARGES_PER_BATCH = 256,
@@ -23,71 +21,33 @@ enum {
 
 /* Its descriptors last as long as the process. */
 struct steal_program {
-    struct bpf_object *object;
+    struct ebpf *object;
     int vcpus_fd, charges_fd;
 };
 
-static int find_settings(struct steal_settings *settings, struct error *error)
+static int load(struct ebpf *object, struct error *error)
 {
-    static const char *const names[] = {"pid", "tgid", "comm", "flags", "__state", "state"};
-    struct kernel_member members[ARRAY_COUNT(names)];
-    for (size_t i = 0; i < ARRAY_COUNT(names); i++)
-        members[i] = (struct kernel_member){.type = "task_struct", .name = names[i]};
-    kernel_types_find(KERNEL_TYPES_PATH, members, ARRAY_COUNT(members));
-    /* The state was renamed in Linux 5.14. */
-    members[4] = members[4].found ? members[4] : members[5];
-    __u32 *offsets[] = {&settings->tid, &settings->pid, &settings->comm, &settings->flags, &settings->state};
-    for (size_t i = 0; i < ARRAY_COUNT(offsets); i++) {
-        if (!members[i].found)
-            return error_set(error, "this kernel was built without CONFIG_DEBUG_INFO_BTF");
-        *offsets[i] = members[i].bit_offset / 8;
-    }
-    return settings->pid == settings->tid + sizeof(pid_t)
-               ? 0
-               : error_set(error, "this kernel's task_struct has an unknown layout");
-}
-
-static int load(struct bpf_object *object, const struct steal_settings *settings, struct error *error)
-{
-    bpf_map__set_max_entries(bpf_object__find_map_by_name(object, "histories"),
-                             (uint32_t)libbpf_num_possible_cpus());
-    if (bpf_map__set_initial_value(bpf_object__find_map_by_name(object, ".rodata"), settings,
-                                   sizeof *settings) < 0 ||
-        bpf_object__load(object) < 0)
-        return error_errno(error, errno, "cannot load the BPF program");
-    struct bpf_program *hook;
-    bpf_object__for_each_program(hook, object)
-    {
-        const char *tracepoint = text_after(bpf_program__section_name(hook), "raw_tp/");
-        if (bpf_raw_tracepoint_open(tracepoint, bpf_program__fd(hook)) < 0)
-            return error_errno(error, errno, "cannot attach to sched:%s", tracepoint);
-    }
-    return 0;
+    static const char *const hooks[] = {"vmperf_holder", "vmperf_woken", "vmperf_moved", "vmperf_ended"};
+    ebpf_set_entries(object, "histories", (size_t)libbpf_num_possible_cpus());
+    int result = ebpf_load(object, error);
+    for (size_t i = 0; i < ARRAY_COUNT(hooks) && result == 0; i++)
+        result = ebpf_attach(object, hooks[i], error);
+    return result;
 }
 
 int handle_load_steal_program(struct broker_call *call, struct error *error)
 {
-    struct steal_settings settings;
     if (call->state->steal)
         return 0;
-    if (steal_object_size == 0)
-        return error_set(error, "this vmperf was built without clang");
-    if (!perf_is_in_first_pid_namespace())
-        return error_set(error, "vmperf runs in a pid namespace");
-    if (find_settings(&settings, error) < 0)
+    if (perf_check_first_pid_namespace(error) < 0)
         return -1;
-    libbpf_set_print(NULL);
-    LIBBPF_OPTS(bpf_object_open_opts, options, .object_name = "vmperf");
-    struct steal_program program = {.object =
-                                        bpf_object__open_mem(steal_object, steal_object_size, &options)};
-    if (!program.object)
-        return error_errno(error, errno, "cannot open the embedded program");
-    if (load(program.object, &settings, error) < 0) {
-        bpf_object__close(program.object);
+    struct steal_program program = {.object = ebpf_open(steal_object, steal_object_size, NULL, 0, error)};
+    if (!program.object || load(program.object, error) < 0) {
+        ebpf_close(program.object);
         return -1;
     }
-    program.vcpus_fd = bpf_object__find_map_fd_by_name(program.object, "vcpus");
-    program.charges_fd = bpf_object__find_map_fd_by_name(program.object, "charges");
+    program.vcpus_fd = ebpf_map_fd(program.object, "vcpus");
+    program.charges_fd = ebpf_map_fd(program.object, "charges");
     call->state->steal = memory_copy(&program, sizeof program);
     return 0;
 }

@@ -2,6 +2,7 @@
 
 #include <sys/ioctl.h>
 
+#include "base/proc.h"
 #include "base/scope.h"
 #include "model/timeline.h"
 #include "perf/counter.h"
@@ -33,11 +34,15 @@ int handle_read_tap_format(struct broker_call *call, struct error *error)
 {
     if (!is_planned(call))
         return refuse_unplanned(error);
-    return perf_tracepoint_read("kvm", taps[call->request.index].event, "format", &call->reply.data, error);
+    if (perf_tracepoint_read("kvm", taps[call->request.index].event, "format", &call->reply.data, error) < 0)
+        return -1;
+    VEC_PUSH(&call->reply.data, '\0');
+    return 0;
 }
 
 /* Adds the event to the reply, and returns its descriptor. */
-static int open_event(struct broker_call *call, const char *name, uint64_t sample_type, struct error *error)
+static int open_event(struct broker_call *call, const char *name, uint64_t sample_type, int cpu,
+                      struct error *error)
 {
     uint64_t id;
     if (perf_tracepoint_id("kvm", name, &id, error) < 0)
@@ -53,7 +58,7 @@ static int open_event(struct broker_call *call, const char *name, uint64_t sampl
         .watermark = 1,
         .wakeup_watermark = (uint32_t)(call->state->plan->ring_sizes[call->request.index] / 4),
     };
-    int fd = perf_open(&attr, -1, (int)call->request.value, -1, 0);
+    int fd = perf_open(&attr, -1, cpu, -1, 0);
     return reply_with_fd(call, fd) < 0 ? error_errno(error, errno, "cannot open kvm:%s", name) : fd;
 }
 
@@ -67,15 +72,13 @@ static struct tap_ring *ring_of(tap_ring_vec *rings, enum tap_kind kind, int cpu
     return ring;
 }
 
-int handle_open_tap(struct broker_call *call, struct error *error)
+static int open_on_cpu(struct broker_call *call, int cpu, struct error *error)
 {
-    if (!is_planned(call))
-        return refuse_unplanned(error);
     enum tap_kind kind = call->request.index;
-    int fd = open_event(call, taps[kind].event, TAP_SAMPLE, error);
+    int fd = open_event(call, taps[kind].event, TAP_SAMPLE, cpu, error);
     if (fd < 0)
         return -1;
-    struct tap_ring *mapped = ring_of(&call->state->rings, kind, (int)call->request.value);
+    struct tap_ring *mapped = ring_of(&call->state->rings, kind, cpu);
     if (mapped->times_opened == OPENS_PER_CPU_MAX)
         return error_set(error, "kvm:%s has been opened too often on CPU %d", taps[kind].event, mapped->cpu);
     mapped->times_opened++;
@@ -86,8 +89,20 @@ int handle_open_tap(struct broker_call *call, struct error *error)
         return error_errno(error, errno, "cannot filter kvm:%s", taps[kind].event);
     if (!taps[kind].companion)
         return 0;
-    int companion = open_event(call, taps[kind].companion, TAP_COMPANION_SAMPLE, error);
+    int companion = open_event(call, taps[kind].companion, TAP_COMPANION_SAMPLE, cpu, error);
     if (companion >= 0 && ioctl(companion, PERF_EVENT_IOC_SET_OUTPUT, fd) < 0)
         return error_errno(error, errno, "cannot share a ring with kvm:%s", taps[kind].companion);
     return companion < 0 ? -1 : 0;
+}
+
+int handle_open_tap(struct broker_call *call, struct error *error)
+{
+    int_vec online = {0};
+    int result = handle_read_tap_format(call, error);
+    if (result == 0 && proc_online_cpus(&online) < 0)
+        result = error_errno(error, errno, "cannot list the CPUs");
+    for (size_t i = 0; i < online.count && result == 0; i++)
+        result = open_on_cpu(call, online.items[i], error);
+    VEC_FREE(&online);
+    return result;
 }

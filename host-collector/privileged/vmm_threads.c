@@ -1,124 +1,149 @@
-#include "privileged/vmm_threads.h"
-
-#include <errno.h>
+/* Surveys a VMM's threads, and opens the files from which the main process reads their times. */
 #include <fcntl.h>
 
 #include "base/backoff.h"
 #include "base/file.h"
+#include "base/proc.h"
+#include "base/scope.h"
 #include "base/text.h"
 #include "privileged/discover/vcpu_threads.h"
+#include "privileged/handlers.h"
+
+#define KVM_FOLDER "/sys/kernel/debug/kvm"
 
 enum {
     CGROUP_FILE_SIZE = 4096
 };
 
-/* A file that is missing from /proc means that its thread has ended. */
-static int proc_failure(const char *what, pid_t tid, struct error *error)
-{
-    return error_errno(error, errno == ENOENT ? ESRCH : errno, "cannot open the %s of process %d", what, tid);
-}
+struct survey {
+    struct broker_call *call;
+    pid_t pid;
+    struct survey_reply head;
+    VEC(struct surveyed_thread) threads;
+    byte_vec cgroups;
+    bool has_tickless_cpus;
+    int shortage; /* an errno value, or 0 */
+};
 
-static int list_threads(const struct broker_call *call, int_vec *tids, struct error *error)
-{
-    pid_t pid = (pid_t)call->request.pid;
-    return file_list_numbers(tids, "/proc/%d/task", pid) < 0 ? proc_failure("thread list", pid, error) : 0;
-}
-
-int vmm_threads_check_tid(const struct broker_call *call, struct error *error)
-{
-    pid_t pid = (pid_t)call->request.pid, tid = (pid_t)call->request.tid;
-    errno = 0;
-    if (file_exists("/proc/%d/task/%d", pid, tid) || vhost_worker_serves(tid, pid))
-        return 0;
-    return error_errno(error, errno_is_transient(errno) ? errno : ESRCH, "thread %d", tid);
-}
-
-/* Appends the thread's cgroup file with its terminator, unless `cgroups` has the same text already. */
-static int add_cgroup(pid_t pid, pid_t tid, byte_vec *cgroups, struct error *error)
+/* Appends the thread's cgroup file with its terminator, unless `cgroups` has the same text already. Returns
+ * the errno value of a shortage, or 0. */
+static int add_cgroup(pid_t pid, pid_t tid, byte_vec *cgroups)
 {
     char text[CGROUP_FILE_SIZE];
     ssize_t size = file_read(text, sizeof text, "/proc/%d/task/%d/cgroup", pid, tid);
-    if (size < 0 && errno_is_transient(errno))
-        return proc_failure("cgroup file", tid, error);
     if (size > 0 && !(cgroups->count && memmem(cgroups->items, cgroups->count, text, (size_t)size + 1)))
         byte_vec_append(cgroups, text, (size_t)size + 1);
+    return size < 0 && errno_is_transient(errno) ? errno : 0;
+}
+
+static reply_fd add_file(struct survey *survey, int folder, const char *path, int flags)
+{
+    if (reply_with_fd(survey->call, openat(folder, path, flags | O_CLOEXEC)) == 0)
+        return (reply_fd)survey->call->reply.fds.count;
+    if (errno_is_transient(errno))
+        survey->shortage = errno;
     return 0;
+}
+
+static reply_fd add_thread_file(struct survey *survey, pid_t pid, pid_t tid, const char *name)
+{
+    char path[64];
+    TEXT_FORMAT(path, "/proc/%d/task/%d/%s", pid, tid, name);
+    return add_file(survey, AT_FDCWD, path, O_RDONLY);
+}
+
+static void add_thread(struct survey *survey, struct surveyed_thread thread)
+{
+    struct broker_state *state = survey->call->state;
+    bool is_vcpu = thread.role == THREAD_VCPU, is_worker = thread.role == THREAD_VHOST_WORKER;
+    if (survey->call->request.value & SURVEY_OPENS_THREADS) {
+        if (is_vcpu || is_worker || !survey->head.vcpus_complete)
+            thread.schedstat =
+                add_thread_file(survey, is_worker ? thread.tid : survey->pid, thread.tid, "schedstat");
+        /* Reading the first thread's file can block while the process execs. */
+        if (is_vcpu && survey->has_tickless_cpus && thread.tid != survey->pid)
+            thread.stat = add_thread_file(survey, survey->pid, thread.tid, "stat");
+    }
+    if (is_vcpu && state->steal)
+        steal_follow_vcpu(state->steal, (uint32_t)survey->pid, (uint32_t)thread.tid);
+    if (state->counters && (is_worker || thread.tid == survey->pid) &&
+        !cpu_counters_follow(state->counters, &survey->call->vm, (uint32_t)thread.tid))
+        survey->head.counts_events = false;
+    if (!survey->shortage && (is_vcpu || thread.tid == survey->pid))
+        survey->shortage = add_cgroup(survey->pid, thread.tid, &survey->cgroups);
+    VEC_PUSH(&survey->threads, thread);
 }
 
 static struct surveyed_thread classify(pid_t tid, const vcpu_thread_vec *vcpus)
 {
     VEC_EACH(vcpu, vcpus)
         if (vcpu->tid == tid)
-            return (struct surveyed_thread){tid, THREAD_VCPU, vcpu->vcpu};
-    return (struct surveyed_thread){tid, THREAD_OTHER, VCPU_UNNUMBERED};
+            return (struct surveyed_thread){tid, THREAD_VCPU, .vcpu = vcpu->vcpu};
+    return (struct surveyed_thread){tid, THREAD_OTHER, .vcpu = VCPU_UNNUMBERED};
+}
+
+/* KVM names a VM's folder after the thread that created it, and its descriptor. */
+static void add_statistics(struct survey *survey, const int_vec *tids)
+{
+    AUTO_CLOSEDIR DIR *folder = opendir(KVM_FOLDER);
+    if (!folder && errno_is_transient(errno))
+        survey->shortage = errno;
+    for (const struct dirent *entry; folder && !survey->head.statistics && (entry = readdir(folder));) {
+        long creator = strtol(entry->d_name, NULL, 10);
+        VEC_EACH(tid, tids)
+            if (*tid == creator)
+                survey->head.statistics = add_file(survey, dirfd(folder), entry->d_name, O_PATH);
+    }
+}
+
+static void survey_threads(struct survey *survey, const int_vec *tids)
+{
+    struct broker_call *call = survey->call;
+    vcpu_thread_vec vcpus = {0};
+    survey->head.vcpus_complete = vcpu_threads_find(&call->vm, &vcpus);
+    survey->head.counts_events = call->state->counters != NULL;
+    vhost_workers_refresh(&call->state->vhost_workers);
+    VEC_EACH(tid, tids) {
+        add_thread(survey, classify(*tid, &vcpus));
+        VEC_EACH(worker, &call->state->vhost_workers.workers)
+            if (worker->owner == *tid && vhost_worker_serves(worker->pid, survey->pid))
+                add_thread(survey, (struct surveyed_thread){worker->pid, .role = THREAD_VHOST_WORKER});
+    }
+    VEC_FREE(&vcpus);
+    char tasks[32];
+    TEXT_FORMAT(tasks, "/proc/%d/task", survey->pid);
+    if (call->request.value & SURVEY_OPENS_THREADS)
+        survey->head.tasks = add_file(survey, AT_FDCWD, tasks, O_PATH);
+    if (call->request.value & SURVEY_OPENS_STATISTICS)
+        add_statistics(survey, tids);
 }
 
 int handle_survey_threads(struct broker_call *call, struct error *error)
 {
-    pid_t pid = (pid_t)call->request.pid;
-    struct vhost_workers *workers = &call->state->vhost_workers;
+    struct survey survey = {call, (pid_t)call->request.pid,
+                            .has_tickless_cpus = call->state->has_tickless_cpus};
     int_vec tids = {0};
-    vcpu_thread_vec vcpus = {0};
-    VEC(struct surveyed_thread) threads = {0};
-    byte_vec cgroups = {0};
-    bool vcpus_complete = vcpu_threads_find(&call->vm, &vcpus);
-    int result = list_threads(call, &tids, error);
-    vhost_workers_refresh(workers);
-    for (size_t i = 0; i < tids.count && result == 0; i++) {
-        struct surveyed_thread thread = classify(tids.items[i], &vcpus);
-        VEC_PUSH(&threads, thread);
-        if (thread.role == THREAD_VCPU && call->state->steal)
-            steal_follow_vcpu(call->state->steal, (uint32_t)pid, (uint32_t)thread.tid);
-        if (thread.role == THREAD_VCPU || thread.tid == pid)
-            result = add_cgroup(pid, thread.tid, &cgroups, error);
-        VEC_EACH(worker, &workers->workers)
-            if (worker->owner == thread.tid)
-                VEC_PUSH(&threads, ((struct surveyed_thread){worker->pid, THREAD_VHOST_WORKER, 0}));
+    int code = file_list_numbers(&tids, "/proc/%d/task", survey.pid) < 0 ? errno : 0;
+    if (!code) {
+        survey_threads(&survey, &tids);
+        code = survey.shortage;
     }
-
-    struct survey_reply head = {vcpus_complete, (uint32_t)threads.count};
-    byte_vec_append(&call->reply.data, &head, sizeof head);
-    VEC_EACH(thread, &threads)
+    survey.head.threads = (uint32_t)survey.threads.count;
+    byte_vec_append(&call->reply.data, &survey.head, sizeof survey.head);
+    VEC_EACH(thread, &survey.threads)
         byte_vec_append(&call->reply.data, thread, sizeof *thread);
-    if (cgroups.count)
-        byte_vec_append(&call->reply.data, cgroups.items, cgroups.count);
-    VEC_FREE(&cgroups);
-    VEC_FREE(&threads);
-    VEC_FREE(&vcpus);
+    if (survey.cgroups.count)
+        byte_vec_append(&call->reply.data, survey.cgroups.items, survey.cgroups.count);
+    VEC_FREE(&survey.cgroups);
+    VEC_FREE(&survey.threads);
     VEC_FREE(&tids);
-    return result;
-}
-
-int handle_list_threads(struct broker_call *call, struct error *error)
-{
-    int_vec tids = {0};
-    int result = list_threads(call, &tids, error);
-    VEC_EACH(tid, &tids)
-        byte_vec_append(&call->reply.data, tid, sizeof *tid);
-    VEC_FREE(&tids);
-    return result;
-}
-
-int handle_open_tasks(struct broker_call *call, struct error *error)
-{
-    char path[64];
-    TEXT_FORMAT(path, "/proc/%u/task", call->request.pid);
-    int fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    return fd < 0 ? proc_failure("thread list", (pid_t)call->request.pid, error) : reply_with_fd(call, fd);
-}
-
-int handle_open_schedstat(struct broker_call *call, struct error *error)
-{
-    pid_t tid = (pid_t)call->request.tid;
-    if (vmm_threads_check_tid(call, error) < 0)
-        return -1;
-    char path[64];
-    TEXT_FORMAT(path, "/proc/%d/task/%d/schedstat", tid, tid);
-    int fd = open(path, O_RDONLY | O_CLOEXEC);
-    return fd < 0 ? proc_failure("schedstat file", tid, error) : reply_with_fd(call, fd);
+    return code ? error_errno(error, code == ENOENT ? ESRCH : code, "cannot open the threads of process %d",
+                              survey.pid)
+                : 0;
 }
 
 int handle_read_cgroup(struct broker_call *call, struct error *error)
 {
-    return add_cgroup((pid_t)call->request.pid, (pid_t)call->request.tid, &call->reply.data, error);
+    int code = add_cgroup((pid_t)call->request.pid, (pid_t)call->request.tid, &call->reply.data);
+    return code ? error_errno(error, code, "cannot read the cgroup of thread %u", call->request.tid) : 0;
 }

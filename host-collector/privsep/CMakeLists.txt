@@ -1,1 +1,1 @@
-vmperf_library(LINKS base io model perf privileges system::uv)
+vmperf_library(LINKS base io model perf privileges probe system::uv)

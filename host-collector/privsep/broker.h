@@ -10,14 +10,15 @@
 #include "privsep/plan.h"
 #include "privsep/vm_process.h"
 
-/* The broker's ends of its two sockets. */
+/* One end of each lane's socket. */
 struct broker_channels {
-    int quick, slow;
+    int fds[LANE_COUNT];
 };
 
 /*
- * The whole life of the forked child, which starts with signals blocked. It sends one reply on the quick
- * channel when it is ready, and then answers requests until that channel closes. Returns its exit status.
+ * The whole life of the forked child, which starts with signals blocked. It sends one reply on LANE_READINGS
+ * when it is ready, and then answers requests until that channel closes. When it has cleaned up, it shuts
+ * that channel down. Returns its exit status.
  */
 typedef int broker_main_fn(const struct broker_plan *plan, struct broker_channels channels);
 
@@ -26,7 +27,7 @@ struct broker;
 /* Call it before any thread or event loop exists. The plan is borrowed. It raises the soft limit on
  * descriptors. */
 struct broker *broker_create(const struct broker_plan *plan, broker_main_fn *run, struct error *error);
-/* Waits for the broker to end. NULL is ignored. */
+/* Waits for the broker to end, for a few seconds at most. NULL is ignored. */
 void broker_destroy(struct broker *broker);
 const struct broker_plan *broker_get_plan(const struct broker *broker);
 
@@ -35,21 +36,24 @@ const struct broker_plan *broker_get_plan(const struct broker *broker);
 int broker_attach(struct broker *broker, uv_loop_t *loop, struct error *error);
 void broker_detach(struct broker *broker);
 
-/* Makes a request that is not slow, and waits for the answer. `reply` must be empty, or NULL to discard it.
+/*
+ * Makes a request, and waits for the answer. `reply` must be empty, or NULL to discard it. It must never be
+ * called from a running loop. Only for LANE_CLIENTS may it be called from another thread than the loop's.
  */
 int broker_call(struct broker *broker, struct broker_request request, struct broker_message *reply,
                 struct error *error);
-/* The same, for a reply that is one descriptor. Returns it, or -1. */
-int broker_open(struct broker *broker, struct broker_request request, struct error *error);
 
 /*
- * The end of a slow request. It comes once, from the loop. Either `reply` is valid during the callback, which
+ * The end of a request. It comes once, from the loop. Either `reply` is valid during the callback, which
  * may take descriptors from it, or it is NULL and `failure` says why.
  */
 typedef void broker_reply_fn(void *context, struct broker_message *reply, const struct error *failure);
-/* Queues a slow request. They are answered in order. */
+/* Queues a request. Those of one lane are answered in order. `done` may be NULL. */
 void broker_send(struct broker *broker, struct broker_request request, broker_reply_fn *done, void *context);
-/* Cancels the callbacks of the requests that have this context. */
+/* Makes every request of that lane fail from now on, also one for which another thread is waiting. */
+void broker_close_lane(struct broker *broker, enum broker_lane lane);
+
+/* Cancels the requests that have this context, or their callbacks if they have been sent. */
 void broker_forget(struct broker *broker, const void *context);
 
 /* A request about a VMM, without its further arguments. */

@@ -10,7 +10,6 @@
 #include "model/facts.h"
 #include "perf/event.h"
 #include "privsep/requests.h"
-#include "privsep/virsh_request.h"
 
 struct host_event {
     char name[EVENT_NAME_SIZE];
@@ -29,10 +28,9 @@ struct broker_plan {
     size_t ring_sizes[TAP_KIND_COUNT]; /* in bytes, for each CPU; 0 for a tap that is not allowed */
     enum exits_mode exits_mode;
     const char *config_path;
+    size_t config_size_max;
     struct output_file *output; /* the broker discards it at the end, unless it has been published */
     pid_t command;
-    struct guest_commands
-        *guest_commands; /* shared memory: the only part that the main process can still change */
 };
 
 static inline void broker_plan_deinit(struct broker_plan *plan)

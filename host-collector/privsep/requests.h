@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <sys/types.h>
 
 #include "model/shares.h"
@@ -21,86 +22,80 @@
 /* Before Linux 5.11 BPF maps are charged to RLIMIT_MEMLOCK, which libbpf raises. */
 #define NEEDS_BPF (NEEDS_PERF | CAPABILITY(CAP_BPF) | CAPABILITY(CAP_SYS_RESOURCE))
 
-enum request_flag {
-    /*
-     * It can take long, because its work grows with the host or touches a VMM's files. It is served by a
-     * thread of its own and can only be made with broker_send, so it holds up neither the tick nor the other
-     * requests.
-     */
-    REQUEST_IS_SLOW = 1,
-    /* `pid` and `start_ticks` must name a living VMM of the last scan. */
-    REQUEST_NAMES_VMM = 2,
+/* Each lane has a channel, and a thread in the broker, so a request waits only for those of its own lane. */
+enum broker_lane {
+    LANE_READINGS,     /* what a tick waits for */
+    LANE_DISCOVERY,    /* what grows with the host, or touches a VMM's files */
+    LANE_COMMAND_LINE, /* the files that the user has named, which can be on a slow disk */
+    LANE_CLIENTS,      /* for the thread that serves HTTP */
+    LANE_COUNT,
 };
 
-/* REQUEST(name, handler in privileged/, flags, capabilities). Each comment gives the arguments, then the
+enum {
+    /* Added to a lane: `pid` and `start_ticks` must name a living VMM of the last scan. */
+    NAMES_VMM = 0x100,
+};
+
+/* REQUEST(name, handler in privileged/, lane, capabilities). Each comment gives the arguments, then the
  * reply. */
 /* clang-format off */
 #define BROKER_REQUESTS(REQUEST) \
     /* value: the generation that the caller has. A struct scan_reply. */ \
-    REQUEST(SCAN, handle_scan, REQUEST_IS_SLOW, NEEDS_PROCESSES) \
+    REQUEST(SCAN, handle_scan, LANE_DISCOVERY, NEEDS_PROCESSES) \
     /* A socket to the VM's agent, connected or connecting. Agents require a source port below 1024. */ \
-    REQUEST(DIAL_VM, handle_dial_vm, REQUEST_IS_SLOW | REQUEST_NAMES_VMM, \
+    REQUEST(DIAL_VM, handle_dial_vm, LANE_DISCOVERY | NAMES_VMM, \
             NEEDS_PROCESSES | CAPABILITY(CAP_NET_BIND_SERVICE)) \
     /* index: one of the plan's addresses. A socket. A plan with a vsock address allows DIAL_VM too. */ \
-    REQUEST(DIAL_ADDRESS, handle_dial_address, REQUEST_IS_SLOW, NEEDS_FILES) \
+    REQUEST(DIAL_ADDRESS, handle_dial_address, LANE_DISCOVERY, NEEDS_FILES) \
     /* index: an enum host_depth. A struct host_facts, with the PMU driver's line from the kernel log. */ \
-    REQUEST(PROBE_HOST, handle_probe_host, REQUEST_IS_SLOW, \
+    REQUEST(PROBE_HOST, handle_probe_host, LANE_DISCOVERY, \
             NEEDS_PROCESSES | NEEDS_RINGS | CAPABILITY(CAP_SYSLOG)) \
     \
-    /* A struct survey_reply: the role of each of the VMM's threads, and their cgroups. */ \
-    REQUEST(SURVEY_THREADS, handle_survey_threads, REQUEST_IS_SLOW | REQUEST_NAMES_VMM, NEEDS_PROCESSES) \
-    /* The ids of its threads, as pid_t. */ \
-    REQUEST(LIST_THREADS, handle_list_threads, REQUEST_NAMES_VMM, NEEDS_PROCESSES) \
-    /* /proc/PID/task, as an O_PATH descriptor. */ \
-    REQUEST(OPEN_TASKS, handle_open_tasks, REQUEST_NAMES_VMM, NEEDS_PROCESSES) \
-    /* tid. A descriptor of that thread's schedstat file. */ \
-    REQUEST(OPEN_SCHEDSTAT, handle_open_schedstat, REQUEST_NAMES_VMM, NEEDS_PROCESSES) \
-    /* tid. A task-clock event on that thread alone. */ \
-    REQUEST(OPEN_TASK_CLOCK, handle_open_task_clock, REQUEST_NAMES_VMM, NEEDS_PROCESSES | NEEDS_PERF) \
+    /* value: enum survey_flag. A struct survey_reply: the role of each of the VMM's threads, and their cgroups. */ \
+    REQUEST(SURVEY_THREADS, handle_survey_threads, LANE_DISCOVERY | NAMES_VMM, NEEDS_PROCESSES) \
     /* tid. The text of that thread's cgroup file, with its terminator. */ \
-    REQUEST(READ_CGROUP, handle_read_cgroup, REQUEST_NAMES_VMM, NEEDS_PROCESSES) \
-    /* tid, index: those of an earlier reply, or 0. A struct halt_polling, from debugfs. */ \
-    REQUEST(READ_HALT_POLLING, handle_read_halt_polling, REQUEST_NAMES_VMM, NEEDS_PROCESSES) \
+    REQUEST(READ_CGROUP, handle_read_cgroup, LANE_READINGS | NAMES_VMM, NEEDS_PROCESSES) \
     /* Nothing. From then on, each survey tells the program of the VM's vCPUs. */ \
-    REQUEST(LOAD_STEAL_PROGRAM, handle_load_steal_program, REQUEST_IS_SLOW, NEEDS_BPF) \
+    REQUEST(LOAD_STEAL_PROGRAM, handle_load_steal_program, LANE_DISCOVERY, NEEDS_BPF) \
     /* A struct vcpu_wait for each charge since the last such request. */ \
-    REQUEST(TAKE_VCPU_WAITS, handle_take_vcpu_waits, 0, NEEDS_BPF) \
-    /* A struct host_counters. It takes a few milliseconds, once in a run. */ \
-    REQUEST(PROBE_HOST_COUNTERS, handle_probe_host_counters, 0, NEEDS_PERF) \
-    /* tid; index: one of the plan's host events; value: 1 to count both modes as one. The descriptors for each */ \
-    /* core PMU, and a uint32_t that is 1 unless each PMU's are one perf group. */ \
-    REQUEST(OPEN_HOST_EVENT, handle_open_host_event, REQUEST_NAMES_VMM, NEEDS_PROCESSES | NEEDS_PERF) \
+    REQUEST(TAKE_VCPU_WAITS, handle_take_vcpu_waits, LANE_READINGS, NEEDS_BPF) \
+    /* A struct host_events_reply. From then on, the plan's host events count each VM that is surveyed. */ \
+    REQUEST(START_HOST_EVENTS, handle_start_host_events, LANE_DISCOVERY, NEEDS_BPF) \
+    /* index: one of the plan's host events, whose counters are given up. */ \
+    REQUEST(STOP_HOST_EVENT, handle_stop_host_event, LANE_READINGS, NEEDS_BPF) \
+    /* For each VM, a struct host_events_row and then a struct group_total for each group of counters. */ \
+    REQUEST(READ_HOST_EVENTS, handle_read_host_events, LANE_READINGS, NEEDS_BPF) \
     \
-    /* tid. A perf event that counts kvm:kvm_exit in that thread and in the threads that it creates. */ \
-    REQUEST(OPEN_EXIT_COUNTER, handle_open_exit_counter, REQUEST_NAMES_VMM, NEEDS_PROCESSES | NEEDS_PERF) \
-    /* index: an enum tap_kind. The text of the tracepoint's format file. */ \
-    REQUEST(READ_TAP_FORMAT, handle_read_tap_format, 0, NEEDS_PERF) \
-    /* index: an enum tap_kind; value: a CPU. The sampling event, and its companion's if the tap has one. */ \
-    REQUEST(OPEN_TAP, handle_open_tap, 0, NEEDS_RINGS) \
+    /* For each of the VMM's threads, a perf event that counts kvm:kvm_exit in it and in those that it creates. */ \
+    REQUEST(OPEN_EXIT_COUNTERS, handle_open_exit_counters, LANE_READINGS | NAMES_VMM, \
+            NEEDS_PROCESSES | NEEDS_PERF) \
+    /* index: an enum tap_kind. The text of the tracepoint's format file, with a terminator. */ \
+    REQUEST(READ_TAP_FORMAT, handle_read_tap_format, LANE_READINGS, NEEDS_PERF) \
+    /* The same, and for each CPU the sampling event, followed by its companion if the tap has one. */ \
+    REQUEST(OPEN_TAP, handle_open_tap, LANE_READINGS, NEEDS_RINGS) \
     /* index, value: the offsets of an exit's kind and code in the tracepoint. The descriptor of the `vms` map. */ \
-    REQUEST(LOAD_EXITS_PROGRAM, handle_load_exits_program, 0, NEEDS_BPF) \
+    REQUEST(LOAD_EXITS_PROGRAM, handle_load_exits_program, LANE_READINGS, NEEDS_BPF) \
     /* The VM's slot in that map, as a uint32_t. */ \
-    REQUEST(WATCH_EXITS, handle_watch_exits, REQUEST_NAMES_VMM, NEEDS_BPF) \
-    /* index: a slot, to make room for; value: a number of banks. The descriptors of the banks after those. */ \
-    REQUEST(GROW_EXIT_BANKS, handle_grow_exit_banks, 0, NEEDS_BPF) \
-    /* index: a slot. */ \
-    REQUEST(UNWATCH_EXITS, handle_unwatch_exits, 0, NEEDS_BPF) \
+    REQUEST(WATCH_EXITS, handle_watch_exits, LANE_READINGS | NAMES_VMM, NEEDS_BPF) \
+    /* index: a slot, to make room for; value: a number of banks. The descriptors of the banks after those, and */ \
+    /* that number again. */ \
+    REQUEST(GROW_EXIT_BANKS, handle_grow_exit_banks, LANE_READINGS, NEEDS_BPF) \
+    /* pid, start_ticks: a VMM, which may have ended. */ \
+    REQUEST(UNWATCH_EXITS, handle_unwatch_exits, LANE_READINGS, NEEDS_BPF) \
     \
-    /* index: an enum virsh_action; value: the guest agent's timeout in seconds. The stdout and stderr of virsh. */ \
-    REQUEST(START_VIRSH, handle_start_virsh, REQUEST_NAMES_VMM, NEEDS_FILES) \
-    /* index: whether to kill it. One byte, which is 1 if it has succeeded. */ \
-    REQUEST(FINISH_VIRSH, handle_finish_virsh, 0, 0) \
-    \
-    /* A descriptor of the plan's settings file. */ \
-    REQUEST(OPEN_CONFIG, handle_open_config, 0, NEEDS_FILES) \
+    /* The contents of the plan's settings file. */ \
+    REQUEST(READ_CONFIG, handle_read_config, LANE_COMMAND_LINE, NEEDS_FILES) \
     /* index: an enum output_step for the plan's output file. The old file may be in a sticky folder. */ \
-    REQUEST(OUTPUT_STEP, handle_output_step, 0, NEEDS_FILES | CAPABILITY(CAP_FOWNER)) \
+    REQUEST(OUTPUT_STEP, handle_output_step, LANE_COMMAND_LINE, NEEDS_FILES | CAPABILITY(CAP_FOWNER)) \
     /* Sends SIGTERM to the plan's COMMAND. */ \
-    REQUEST(STOP_COMMAND, handle_stop_command, 0, CAPABILITY(CAP_KILL))
+    REQUEST(STOP_COMMAND, handle_stop_command, LANE_READINGS, CAPABILITY(CAP_KILL)) \
+    \
+    /* index: a user id; value: the inode of a socket of that user's. It fails if that may carry a guest's bytes. */ \
+    REQUEST(CHECK_CLIENT, handle_check_client, LANE_CLIENTS, NEEDS_PROCESSES)
 /* clang-format on */
 
 enum request_kind {
-#define REQUEST_KIND(name, handler, flags, capabilities) REQUEST_##name,
+#define REQUEST_KIND(name, handler, lane, capabilities) REQUEST_##name,
     BROKER_REQUESTS(REQUEST_KIND)
 #undef REQUEST_KIND
     REQUEST_KIND_COUNT
@@ -115,7 +110,8 @@ struct broker_request {
     uint64_t value;
 };
 
-unsigned request_flags(enum request_kind kind);
+enum broker_lane request_lane(enum request_kind kind);
+bool request_names_vmm(enum request_kind kind);
 uint64_t request_capabilities(enum request_kind kind);
 
 /* The VMs follow it, as struct vm_process, unless the caller has this generation already. */
@@ -130,10 +126,22 @@ enum host_depth {
     HOST_DEPTH_FULL, /* also who holds counters, vhost-vsock and the tracepoints */
 };
 
+/* What a survey is to open, besides listing the threads. */
+enum survey_flag {
+    SURVEY_OPENS_THREADS = 1, /* `tasks`, and the files of each thread that is or may be a vCPU or a worker */
+    SURVEY_OPENS_STATISTICS = 2,
+};
+
+/* A position among the descriptors of a reply, counted from 1; or 0 for a file that was not opened. */
+typedef uint32_t reply_fd;
+
 /* The threads follow it, and then the distinct texts of their cgroup files, each with its terminator. */
 struct survey_reply {
     uint32_t vcpus_complete; /* every vCPU's thread is known */
     uint32_t threads;
+    uint32_t counts_events; /* the host events count the VMM and its workers */
+    reply_fd tasks;         /* /proc/PID/task, with O_PATH */
+    reply_fd statistics;    /* the VM's folder in KVM's debugfs, with O_PATH */
 };
 
 enum thread_role {
@@ -152,12 +160,8 @@ struct surveyed_thread {
      * own vcpu_id, which on x86 is an APIC id and may have gaps.
      */
     uint32_t vcpu;
-};
-
-/* KVM names a VM's folder after the thread that created it, and its descriptor. */
-struct halt_polling {
-    uint32_t tid, fd;
-    uint64_t poll_ns;
+    reply_fd schedstat;
+    reply_fd stat; /* only of a vCPU, on a host with nohz_full */
 };
 
 /* The share's name is untrusted. A CPU that was idle is a SHARE_KERNEL without a name. */

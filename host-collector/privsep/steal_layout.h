@@ -9,11 +9,6 @@ enum {
     STEAL_HISTORY = 32 /* a power of two */
 };
 
-/* Byte offsets in task_struct. */
-struct steal_settings {
-    __u32 tid, pid, comm, flags, state;
-};
-
 struct steal_vcpu {
     __u32 vmm;      /* its process */
     __u32 cpu;      /* on whose run queue it is, plus one; 0 until it has been seen */

@@ -22,13 +22,15 @@ enum vm_manager {
     VM_MANAGER_INCUS, /* or LXD */
     VM_MANAGER_KATA,
     VM_MANAGER_MULTIPASS,
+    VM_MANAGER_COUNT,
 };
 
 /* All text is from a command line, which any user of /dev/kvm can fake. It has been through text_clean. */
 struct vm_process {
     struct vm_identity identity;
-    uint64_t start_ticks; /* with the pid, names the process for good */
-    char vmm[24];         /* "qemu", "firecracker", "cloud-hypervisor", "crosvm", "kvmtool" or "unknown" */
+    uint64_t start_ticks;     /* with the pid, names the process for good */
+    uint32_t unplugged_vcpus; /* KVM cannot destroy a vCPU, so the VMM still has their descriptors */
+    char vmm[24]; /* "qemu", "firecracker", "cloud-hypervisor", "crosvm", "kvmtool" or "unknown" */
     enum vm_manager manager;
     char own_id[VM_ID_SIZE]; /* the VMM's own id for it (Proxmox's -id, Firecracker's --id), or empty */
     enum vm_vsock vsock;
@@ -39,12 +41,17 @@ struct vm_process {
 
 typedef VEC(struct vm_process) vm_process_vec;
 
-/* The VM of that pid, or NULL. */
+/* The VM of that pid, or NULL. They must be in the order of their pids, as a scan gives them. */
 static inline const struct vm_process *vm_process_find(const vm_process_vec *vms, uint32_t pid)
 {
-    VEC_EACH(vm, vms) {
-        if (vm->identity.pid == pid)
-            return vm;
+    for (size_t low = 0, high = vms->count; low < high;) {
+        size_t middle = (low + high) / 2;
+        if (vms->items[middle].identity.pid == pid)
+            return &vms->items[middle];
+        if (vms->items[middle].identity.pid < pid)
+            low = middle + 1;
+        else
+            high = middle;
     }
     return NULL;
 }

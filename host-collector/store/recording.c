@@ -34,7 +34,6 @@ enum {
 };
 
 static const char magic[] = "SQLite format 3";
-static const char log_magic[] = {0x37, 0x7f, 0x06};
 
 struct recording {
     struct recording_facts facts;
@@ -52,15 +51,6 @@ static uint32_t big_endian(const uint8_t *bytes, size_t size)
     for (size_t i = 0; i < size; i++)
         value = value << 8 | bytes[i];
     return value;
-}
-
-bool recording_may_be_at(const char *path)
-{
-    struct stat status;
-    char start[sizeof magic + 1] = "";
-    if (stat(path, &status) == 0 && S_ISREG(status.st_mode))
-        file_read(start, sizeof start, "%s", path);
-    return memcmp(start, magic, sizeof magic) == 0 || memcmp(start, log_magic, sizeof log_magic) == 0;
 }
 
 /* Done by hand, so that SQLite never touches a file that is not ours. */

@@ -25,9 +25,6 @@ struct recording_tick {
 
 struct recording;
 
-/* Whether `path` is an SQLite database or its log, which no output should replace. */
-bool recording_may_be_at(const char *path);
-
 struct recording *recording_open(const char *path, struct error *error);
 void recording_close(struct recording *recording);
 

@@ -80,7 +80,7 @@ struct writer *writer_create(const char *path, int fd, const struct about *about
     if (deflateInit2(&writer->deflater, 1, Z_DEFLATED, MAX_WBITS, MAX_MEM_LEVEL, Z_HUFFMAN_ONLY) != Z_OK)
         error_format(error, ENOMEM, "cannot start zlib");
     else
-        writer->database = database_open(path, "", SQLITE_OPEN_READWRITE, error);
+        writer->database = database_open(path, "", SQLITE_OPEN_READWRITE | SQLITE_OPEN_NOFOLLOW, error);
     if (writer->database && lay_out(writer, error) == 0)
         writer->insert =
             database_prepare(writer->database, "INSERT INTO sample VALUES (?, ?, ?, ?, ?, ?, ?, ?)", error);

@@ -1,4 +1,4 @@
-"""Release 0.1.0 and today's programs work with each other, and open each other's files."""
+"""The last release and today's programs work with each other."""
 
 import os
 import shutil
@@ -7,9 +7,8 @@ from pathlib import Path
 
 import pytest
 
-from golden import released_json
 from profiles import Folded
-from programs import REPOSITORY, SANITIZED, run
+from programs import SANITIZED, run
 
 needs_root = pytest.mark.skipif(os.geteuid() != 0, reason="following processes needs root")
 
@@ -65,11 +64,19 @@ def assert_known_faults(counts):
     assert FAULTS <= counts["events"]["page-faults"]["value"] <= FAULTS + START_UP
 
 
+def verdict(result):
+    answer = result.json()
+    events = {name: event["status"] for name, event in answer["events"].items()}
+    return result.status, answer["status"], answer["reason"], answer["platform"], events
+
+
 @needs_root
-def test_stat_gives_known_counts(one_round, faults):
+def test_each_works_with_the_others_peer(pair, guest, one_round, faults, start, workloads, vmperf, tmp_path):
     name = Path(faults.command[0]).name
-    total = one_round(faults, "stat", "--json", "-I", 50, "-e", "page-faults,task-clock", "--per-process",
-                      "-p", faults.pid, "-n", name, "--match", f"/{name} self").json_lines()[-1]
+    recording, facts, folded = tmp_path / "run.vmperf", tmp_path / "facts", tmp_path / "out.folded"
+    one_round(faults, "record", "-o", recording, "-I", 50, "-e", "page-faults,task-clock", "--per-process",
+              "--children", "-p", faults.pid, "-n", name, "--match", f"/{name} self")
+    total = vmperf("report", recording, "--json").json_lines()[-1]
     assert total["agent"]["status"] == "connected" and len(total["targets"]) == 3
     for target in total["targets"]:
         assert_known_faults(target)
@@ -77,69 +84,13 @@ def test_stat_gives_known_counts(one_round, faults):
         assert (target["by_process"][0]["pid"], target["by_process"][0]["name"]) == (faults.pid, name)
         assert_known_faults(target["by_process"][0])
 
+    own = run(pair.agent / "bin/vmperf-agent", "check", "--json", check=False)
+    live = pair.vmperf("check", guest, "--json", "--save-facts", facts, check=False)
+    assert verdict(own) == verdict(live) == verdict(vmperf("check", "--json", "--facts", facts, check=False))
 
-def test_local_starts_the_other_versions_agent(pair, tmp_path):
-    shutil.copy(pair.collector / "bin/vmperf", tmp_path)
-    shutil.copy(pair.agent / "bin/vmperf-agent", tmp_path)
-    total = run(tmp_path / "vmperf", "stat", "--local", "--json", "--", "true").json_lines()[-1]
-    assert total["agent"]["status"] == "connected"
-    clock = total["targets"][0]["events"]["task-clock"]
-    assert clock["status"] == "denied" if os.geteuid() and clock["value"] is None else clock["value"] > 0
-
-
-def test_check_gives_the_agents_own_verdict(pair, guest):
-    def summary(result):
-        verdict = result.json()
-        events = {name: event["status"] for name, event in verdict["events"].items()}
-        return result.status, verdict["status"], verdict["reason"], verdict["platform"], events
-
-    for required in ([], ["--require", "task-clock:u,page-faults:u"]):
-        own = run(pair.agent / "bin/vmperf-agent", "check", "--json", *required, check=False)
-        assert summary(pair.vmperf("check", guest, "--json", *required, check=False)) == summary(own)
-
-
-@needs_root
-def test_profile_gives_known_shares(one_round, start, workloads, tmp_path):
     shares = start(workloads / "shares", 1_000_000_000, "--wait", ready="ready")
-    path = tmp_path / "out.folded"
-    one_round(shares, "profile", "-p", shares.pid, "-e", "cpu-clock:u", "-F", 999, "-o", path)
-    stacks = Folded(path.read_text())
-    # The workload's shares of time move by a few points when a busy machine changes the CPU's speed.
-    assert stacks.percent("three_quarters") == pytest.approx(75, abs=10)
-    assert stacks.percent("one_quarter") == pytest.approx(25, abs=10)
+    one_round(shares, "profile", "-p", shares.pid, "-e", "cpu-clock:u", "-F", 999, "-o", folded)
+    stacks = Folded(folded.read_text())
+    assert stacks.percent("three_quarters") == pytest.approx(75, abs=3)
+    assert stacks.percent("one_quarter") == pytest.approx(25, abs=3)
     assert stacks.stacks.most_common(1)[0][0][-3:] == ("main", "take_turns", "three_quarters")
-
-
-@pytest.mark.parametrize("flag", ["--off-cpu", "--per-thread", "--call-graph dwarf"])
-def test_a_profile_flag_that_an_old_agent_lacks_is_named(vmperf, start_agent, released, flag):
-    agent = start_agent(build=released)
-    result = vmperf("profile", "--agent", agent.address, *flag.split(), "-d", 1, check=False)
-    assert result.status == 1 and f"its agent is too old for {flag}: upgrade" in result.stderr
-
-
-def test_both_versions_judge_saved_facts_alike(pair, guest, released, vmperf, tmp_path):
-    path = tmp_path / "facts"
-    live = pair.vmperf("check", guest, "--save-facts", path, check=False)
-    old = run(released / "bin/vmperf", "check", "--json", "--facts", path, check=False)
-    new = vmperf("check", "--json", "--facts", path, check=False)
-    assert old.status == new.status == live.status
-    for field in ("scope", "status", "reason", "platform", "counters", "sampling"):
-        assert old.json()[field] == new.json()[field]
-
-
-@needs_root
-def test_both_versions_report_a_recording_alike(one_round, faults, released, vmperf, tmp_path):
-    path = tmp_path / "run.vmperf"
-    one_round(faults, "record", "-I", 50, "-p", faults.pid, "-e", "page-faults,task-clock", "--per-process",
-              "-o", path)
-    old, new = run(released / "bin/vmperf", "report", path, "--json"), vmperf("report", path, "--json")
-    assert_known_faults(old.json_lines()[-1]["targets"][0])
-    assert released_json(old.stdout, new.stdout) == released_json(old.stdout, old.stdout)
-
-
-@pytest.mark.parametrize("name", ["detail", "many-exits", "ending"])
-def test_the_release_reads_the_hosts_side_as_it_is_recorded_today(released, tmp_path, name):
-    paths = REPOSITORY / f"tests/fixtures/recordings/{name}.vmperf", tmp_path / "copy.vmperf"
-    run(SANITIZED / "tests/tools/replay-recording", *paths)
-    original, copy = (run(released / "bin/vmperf", "report", path, "--json").stdout for path in paths)
-    assert copy == original

@@ -260,9 +260,10 @@ def test_events_takes_a_pattern_and_tries_few_tracepoints(vmperf):
                      re.M) and "sched:sched_switch" not in text
 
 
-def test_events_says_why_it_has_no_list(vmperf, released, start_agent, socket_folder):
-    old = vmperf("events", "--agent", start_agent(build=released).address, check=False)
-    assert old.status == 1 and "too old" in old.stderr
+def test_events_says_why_it_has_no_list(vmperf, socket_folder):
+    with FakeAgent(socket_folder / "old") as agent:
+        old = vmperf("events", "--agent", agent.address, check=False)
+    assert old.status == 1 and "upgrade the agent" in old.stderr
     assert vmperf("events", "--agent", f"unix:{socket_folder}/nobody", check=False).status == 1
 
 

@@ -54,10 +54,10 @@ class ProfilingAgent(FakeAgent):
 
     def converse(self, connection):
         receive(connection)
-        connection.sendall(frame(hello(methods=["ping", "profile-start", "profile-fetch"])))
+        connection.sendall(frame(hello(methods=["ping", "profile-start-2", "profile-fetch"])))
         while envelope := receive(connection):
             reply = envelope_pb2.Reply(id=envelope.call.id)
-            if envelope.call.method == "profile-start":
+            if envelope.call.method == "profile-start-2":
                 reply.body = self.started.SerializeToString()
             elif envelope.call.method == "profile-fetch":
                 if (page := self.pages.pop(0) if len(self.pages) > 1 else self.pages[0]) is None:

@@ -6,6 +6,7 @@ import re
 import signal
 import socket
 import subprocess
+import sys
 from pathlib import Path
 from urllib.parse import urlencode
 
@@ -165,19 +166,49 @@ def test_it_serves_a_host_with_no_vm_and_only_its_own_paths(serve):
 
 
 @pytest.mark.parametrize("request_bytes, start, end", [
-    (b"GET /metrics?a=b HTTP/1.0\r\n\r\n", b"HTTP/1.1 200", b"\n"),
+    (b"GET /metrics?a=b HTTP/1.0\r\nConnection: keep-alive\r\n\r\n", b"HTTP/1.0 200", b"\n"),
     (b"GET /metrics HTTP/1.1\r\nHost: h\r\n\r\n", b"HTTP/1.1 200", b"\n\r\n0\r\n\r\n"),
     (b"GET /metrics2 HTTP/1.1\r\n\r\n", b"HTTP/1.1 404", b"/metrics.\n"),
     (b"POST /metrics HTTP/1.1\r\nContent-Length: 9000\r\n\r\n" + bytes(9000), b"HTTP/1.1 405", b"Use GET.\n"),
-    (b"\x16\x03\x01\x02", b"HTTP/1.1 400", b"request.\n"),
+    (b"\x16\x03\x01\x02\r\n", b"HTTP/1.1 400", b"\n"),
 ], ids=["HTTP/1.0", "chunks", "a longer path", "a body", "TLS"])
 def test_each_kind_of_request_gets_a_whole_answer(serve, request_bytes, start, end):
     host, port = serve("--vm", "none-such").address.split(":")
     with socket.create_connection((host, int(port))) as client:
         client.sendall(request_bytes)
+        client.shutdown(socket.SHUT_WR)
         answer = client.makefile("rb").read()
     assert answer.startswith(start) and answer.endswith(end)
     assert (b"chunked" in answer) == end.endswith(b"0\r\n\r\n")
+
+
+def get_as(user, address, program="python3"):
+    """The status and the start of the body, for a client of that user and with that name."""
+    script = (f"import http.client, os; open('/proc/self/comm', 'w').write('{program}'); os.setuid({user}); "
+              f"client = http.client.HTTPConnection('{address}'); client.request('GET', '/metrics'); "
+              "answer = client.getresponse(); print(answer.status, answer.read(300).decode())")
+    status, body = run(sys.executable, "-c", f"import encodings.idna; {script}").stdout.split(" ", 1)
+    return int(status), body
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root can connect as other users")
+@pytest.mark.parametrize("host", ["127.0.0.1", "[::1]"])
+def test_only_admitted_users_can_read_it(start, vmperf_path, tmp_path, host):
+    if host == "[::1]" and not Path("/proc/net/if_inet6").read_text():
+        pytest.skip("this machine has no IPv6 loopback address")
+    config = tmp_path / "vmperf.ini"
+    config.write_text("[serve]\nallow-user = 4001, 'daemon'\n")
+    service = start("env", "SUDO_UID=4000", "SUDO_GID=4000", vmperf_path, "serve", "--vm", "none-such",
+                    "--listen", f"{host}:0", "--config", config, "--allow-user", "4002,4003")
+    address = service.wait_for_line("serving http://", "stderr").split("/")[2]
+    for user in (0, 1, 4000, 4001, 4003):
+        assert get_as(user, address)[0] == 200
+    for user in (4004, 65534):
+        status, body = get_as(user, address)
+        assert status == 403 and "allow-user" in body and "vmperf_" not in body
+    for helper in ("passt.avx2", "slirp4netns", "qemu-system-x86"):
+        assert get_as(0, address, helper) == (403, "vmperf does not answer: this connection may be a guest's\n\n")
+    assert service.stop().status == 0
 
 
 def test_it_can_be_scraped_when_it_is_out_of_descriptors(serve):
@@ -210,6 +241,7 @@ def test_check_config_checks_and_starts_nothing(vmperf, tmp_path):
 @pytest.mark.parametrize("arguments, status, message", [
     (["--top", "5"], 2, "not for serve"),
     (["-n", "a", "--per-process"], 2, "not for serve"),
+    (["--allow-user", "root,no-such-user"], 2, 'this host has no user "no-such-user"'),
     (["--listen", "9817"], 2, "write it like 127.0.0.1:9817"),
     (["--config", "/none/such.ini"], 1, "/none/such.ini: No such file"),
     (["--config", __file__], 2, f"{__file__}:1: "),

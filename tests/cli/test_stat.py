@@ -83,7 +83,7 @@ def test_json_has_the_agreed_shape(known):
             "method": None, "waited_for": None, "time": dict.fromkeys(TIMES), "unsampled_ns": None,
             "stolen_estimate_ns": None,
         }],
-        "overhead": {"busy_ns": None, "guest_ns": None, "exits": None},
+        "overhead": {"busy_ns": None, "guest_ns": None, "exits": None, "counter_losses": None},
         "host": None,
         "exits": None,
     }

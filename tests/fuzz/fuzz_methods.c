@@ -42,7 +42,7 @@ static void run_small_messages(struct wire_bytes input)
 static void seed_small_messages(struct seeds *seeds)
 {
     byte_vec bytes = {0};
-    facts_encode_request(&(struct probe_request){2, {"cycles", "r01c4"}, true}, true, &bytes);
+    facts_encode_request(&(struct probe_request){2, {"cycles", "r01c4"}, true, false}, true, &bytes);
     seeds_take(seeds, &bytes);
     struct watch watch = make_watch();
     VEC_REMOVE(&watch.selectors, 1);

@@ -6,10 +6,10 @@
 #include "collect/vmm/cgroup_paths.h"
 #include "driver.h"
 #include "libvirt/domain_xml.h"
+#include "parser/qemu_config.h"
+#include "parser/vmm_dialogue.h"
 #include "privileged/discover/kvm_events.h"
-#include "privileged/discover/qemu_config.h"
 #include "privileged/discover/vcpu_clues.h"
-#include "privileged/discover/vmm_dialogue.h"
 
 #define ASSERT_TERMINATED(array) assert(memchr(array, 0, sizeof(array)))
 
@@ -136,15 +136,15 @@ static void seed_domain(struct seeds *seeds)
 
 static void run_guest_replies(struct wire_bytes input)
 {
-    json_t *results = guest_reply_results((const char *)input.data, input.size);
-    guest_reply_missing_command(json_array_get(results, 0), true);
+    json_t *result = guest_reply_result(input.data, input.size);
+    guest_reply_missing_command(result, true);
     struct guest_process process;
     struct guest_state state;
-    if (guest_reply_process(json_array_get(results, 1), &process, NULL) == 0) {
+    if (guest_reply_process(result, &process, NULL) == 0) {
         fuzz_assert_inert(process.complaint);
         guest_reply_state(process.output, &state, NULL);
     }
-    json_decref(results);
+    json_decref(result);
 
     AUTO_FREE char *output = fuzz_text(input);
     guest_reply_state(output, &state, NULL);
@@ -156,7 +156,8 @@ static void run_guest_replies(struct wire_bytes input)
 static void seed_guest_replies(struct seeds *seeds)
 {
     SEEDS_ADD_TEXT(seeds,
-                   "{\"return\":{\"supported_commands\":[{\"name\":\"guest-exec\",\"enabled\":true}]}}\n\n"
+                   "{\"return\":{\"supported_commands\":[{\"name\":\"guest-exec\",\"enabled\":true}]}}");
+    SEEDS_ADD_TEXT(seeds,
                    "{\"return\":{\"exited\":true,\"exitcode\":0,\"out-data\":\"cm9vdAo=\",\"err-data\":"
                    "\"YQpiCg==\"}}\n");
     SEEDS_ADD_TEXT(seeds, "system Linux\nmachine x86_64\nroot\nmissing gzip\nown-agent\n");

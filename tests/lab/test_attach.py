@@ -3,19 +3,20 @@
 import base64
 import gzip
 import json
-import shlex
 import signal
 import subprocess
 
 import pytest
 
-from harness.fake_libvirt import FakeLibvirt, Script, VirshError
+from harness.fake_libvirt import (AGENT_UNRESPONSIVE, CONFIG_UNSUPPORTED, LIBRARY, FakeLibvirt, Hang,
+                                  LibvirtError)
 from programs import REPOSITORY
 
 # Far smaller than the agent, and it never answers.
 SILENT = "--agent-binary /usr/local/bin/idle"
 STEPS = ["plug", "prepare", "guest-file-open", "guest-file-write", "guest-file-close", "install"]
 APPARMOR = "<seclabel model='apparmor'><label>libvirt-x</label></seclabel>"
+NO_PORT = "<controller type='pci' index='0' model='pcie-root'/>"
 NOVA = ("<metadata><nova:instance xmlns:nova='http://openstack.org/xmlns/libvirt/nova/1.1'>"
         "<nova:name>shop</nova:name></nova:instance></metadata>")
 
@@ -56,9 +57,9 @@ def at(libvirt, step, action):
     libvirt.before = lambda now: action() if now == step and libvirt.steps.count(step) == 1 else None
 
 
-def failing(message):
+def failing(*error):
     def fail():
-        raise VirshError(message)
+        raise LibvirtError(*error)
     return fail
 
 
@@ -74,6 +75,8 @@ def test_attach_measure_and_detach(x86, guest, libvirt, real_agent):
         result = libvirt.run(f"attach bare {real_agent} {flags}", stdin=answer)
         assert result.status == status and "1. plug a vsock device" in result.stdout, result
         assert not set(STEPS) & set(libvirt.steps)
+        # Any command for the guest taints the domain.
+        assert ("guest-info" in libvirt.steps) == ("tainted" in result.stdout) == (flags != "--dry-run")
 
     result = libvirt.run(f"attach bare {real_agent}", stdin="y\n")
     assert result.status == 0, result
@@ -83,7 +86,7 @@ def test_attach_measure_and_detach(x86, guest, libvirt, real_agent):
     assert guest.run("stat -c %a /run/vmperf-attach").stdout == "700\n"
 
     assert libvirt.run(f"attach bare --yes {real_agent}").status == 0 and libvirt.steps == ["dumpxml"]
-    assert libvirt.run("detach bare --dry-run").status == 0
+    assert libvirt.run("detach bare --dry-run").status == 0 and "guest-info" not in libvirt.steps
     assert traces(x86, guest) == {"vmperf-attach", "process", "device"}
     assert libvirt.run("detach bare --yes").status == 0
     assert traces(x86, guest) == set()
@@ -128,9 +131,8 @@ def test_a_second_ctrl_c_says_what_is_left_and_detach_removes_it(x86, guest, lib
             interrupt(libvirt)
         if step != "remove":
             return None
-        # This one ends virsh, so it must not come before virsh has taken its answer.
-        x86.host.start(f"until pidof idle; do usleep 20000; done; kill -INT -{libvirt.vmperf.pid}")
-        return Script("/usr/local/bin/idle")
+        interrupt(libvirt)
+        raise Hang()
 
     libvirt.before = twice
     result = libvirt.run(f"attach bare --yes {SILENT}")
@@ -150,33 +152,37 @@ def test_a_copy_that_was_changed_is_not_run(x86, guest, libvirt):
 
 
 def reply(value):
-    return Script(f"echo {shlex.quote(json.dumps({'return': value}))}")
+    return json.dumps({"return": value})
 
 
-@pytest.mark.parametrize("step, script, message", [
-    ("guest-info", Script("sleep 100"), "virsh has not finished after 6.00 s"),
-    ("guest-info", Script("yes"), "larger than the limit"),
-    ("guest-exec-status", Script("yes >&2"), "larger than the limit"),
+@pytest.mark.parametrize("step, answer, message", [
+    ("guest-info", None, "libvirt has not answered after 6.00 s"),
+    ("guest-info", "y" * 300_000, "larger than the limit"),
     ("guest-exec-status", reply({"exited": False}), "has not happened after 1.00 s"),
     ("guest-exec-status", reply({"exited": True, "exitcode": 0, "out-data": "?"}), "malformed"),
-    ("inspect", Script("printf '%9000s\\n' '' | tr ' ' '['"), "malformed"),
-], ids=["hangs", "floods", "floods stderr", "never ends", "bad base64", "deep JSON"])
-def test_a_hostile_guest_agent_is_bounded(x86, guest, libvirt, step, script, message):
-    libvirt.before = lambda now: script if now == step else None
+    ("inspect", "[" * 9000, "malformed"),
+], ids=["hangs", "floods", "never ends", "bad base64", "deep JSON"])
+def test_a_hostile_guest_agent_is_bounded(x86, guest, libvirt, step, answer, message):
+    def misbehave(now):
+        if now == step and answer is None:
+            raise Hang()
+        return answer if now == step else None
+
+    libvirt.before = misbehave
     result = libvirt.run(f"attach bare --yes --timeout 1s {SILENT}")
     assert result.status == 1 and message in result.stderr, result
-    assert "plug" not in libvirt.steps and x86.host.run("pidof virsh yes", check=False).stdout == ""
+    assert "plug" not in libvirt.steps and x86.host.run("pidof vmperf-libvirt", check=False).stdout == ""
 
 
 def test_a_guest_agent_that_stops_half_way_leaves_a_list(x86, guest, libvirt):
     def silent_from_the_copy_on(step):
         if "guest-file-open" in libvirt.steps and step not in ("dumpxml", "unplug"):
-            raise VirshError("Guest agent is not responding: Guest agent not available for now")
+            raise LibvirtError("Gastagent antwortet nicht", AGENT_UNRESPONSIVE)
 
     libvirt.before = silent_from_the_copy_on
     result = libvirt.run(f"attach bare --yes {SILENT}")
     assert "this may be left: the agent in the guest's /run/vmperf-attach" in result.stderr, result
-    assert traces(x86, guest) == {"vmperf-attach"}
+    assert "--timeout 5m" in result.stderr and traces(x86, guest) == {"vmperf-attach"}
     # The next run starts by clearing that.
     at(libvirt, "prepare", lambda: interrupt(libvirt))
     assert "remove what an earlier run has left" in libvirt.run(f"attach bare --yes {SILENT}").stdout
@@ -187,29 +193,34 @@ def test_replies_are_parsed_without_privileges_and_one_run_has_the_vm(x86, libvi
     seen = {}
 
     def look():
-        pids = x86.host.run("pidof vmperf").stdout.split()
-        pipe = x86.host.run("readlink /proc/$(pidof virsh)/fd/1").stdout.strip()
-        seen["readers"] = [x86.host.run(f"grep -E '^(Uid|CapPrm)' /proc/{pid}/status").stdout.split()
-                           for pid in pids if pipe in x86.host.run(f"ls -l /proc/{pid}/fd").stdout]
+        parent = "/proc/$(cut -d' ' -f4 /proc/$(pidof vmperf-libvirt)/stat)"
+        seen["reader"] = x86.host.run(f"grep -E '^(Uid|CapPrm)' {parent}/status").stdout.split()
         seen["second"] = x86.host.run("vmperf detach bare --yes", check=False).stderr
 
     at(libvirt, "guest-info", look)
-    libvirt.run(f"attach bare --dry-run {SILENT}")
-    assert seen["readers"] == [["Uid:", *["65534"] * 4, "CapPrm:", "0" * 16]]
+    libvirt.run(f"attach bare {SILENT}", stdin="n\n")
+    assert seen["reader"] == ["Uid:", *["65534"] * 4, "CapPrm:", "0" * 16]
     assert "another vmperf attach or detach" in seen["second"]
 
 
 @pytest.mark.parametrize("setting, flags, cause, fix", [
-    ({"other_xml": APPARMOR, "plug_error": "No file descriptor supplied via SCM_RIGHTS"}, "",
+    ({"other_xml": APPARMOR, "plug_error": ["No file descriptor supplied via SCM_RIGHTS"]}, "",
      "AppArmor keeps", "apparmor_parser -r"),
-    ({"plug_error": "No more available PCI slots"}, "", "no free PCI port", "--config"),
-    ({"plug_error": "unable to open vhost-vsock device"}, "", "cannot plug in", "modprobe vhost_vsock"),
+    # libvirt's daemon words its errors in its own language.
+    ({"other_devices": NO_PORT, "plug_error": ["Keine weiteren PCI-Slots"]}, "", "no free PCI port",
+     "--config"),
+    ({"plug_error": ["vhost-vsock-Gerät kann nicht geöffnet werden", CONFIG_UNSUPPORTED]}, "",
+     "cannot plug in", "modprobe vhost_vsock"),
+    ({"forbidden": {"guest-exec"}, "is_frozen": True}, "", "file systems are frozen", "virsh domfsthaw bare"),
+    ({"guest_says": ("root", "root\nconfined")}, "", "SELinux policy confines", "Install vmperf-agent"),
+    ({"guest_says": (r"release \d+\.\d+", "release 5.4")}, "", "runs Linux 5.4", "vmperf stat --vm bare"),
+    ({"guest_says": ("root", "root\nsystemd 239")}, "", "has systemd 239", "install vmperf-agent"),
     ({"channel_state": None}, "", "no channel for qemu-guest-agent", "org.qemu.guest_agent.0"),
     ({"channel_state": "disconnected"}, "", "is not running in the guest", "systemctl start"),
     ({"forbidden": {"guest-exec"}}, "", "forbids guest-exec", "/etc/sysconfig/qemu-ga"),
     ({"forbidden": {"guest-file-write"}}, "", "forbids guest-file-write", "/etc/sysconfig/qemu-ga"),
-    ({"machine_name": "aarch64"}, "", "architecture is aarch64", "linux-arm64.tar.gz"),
-    ({"machine_name": "i686"}, "", "runs Linux on i686", "vmperf stat --vm bare"),
+    ({"guest_says": ("x86_64", "aarch64")}, "", "architecture is aarch64", "linux-arm64.tar.gz"),
+    ({"guest_says": ("x86_64", "i686")}, "", "runs Linux on i686", "vmperf stat --vm bare"),
     ({}, "--persistent", "needs systemd", "leave out --persistent"),
     ({"is_defined": False}, "--persistent", "is transient", "leave out --persistent"),
     ({"other_xml": NOVA}, "--persistent", "OpenStack Nova", "leave out --persistent"),
@@ -217,11 +228,12 @@ def test_replies_are_parsed_without_privileges_and_one_run_has_the_vm(x86, libvi
 def test_each_obstacle_gets_its_cause_and_its_fix(x86, guest, libvirt, setting, flags, cause, fix):
     vars(libvirt).update(setting)
     if "plug_error" in setting:
-        at(libvirt, "plug", failing(setting["plug_error"]))
+        at(libvirt, "plug", failing(*setting["plug_error"]))
     result = libvirt.run(f"attach bare --yes {SILENT} {flags}")
     said, _, advice = result.stderr.partition("  fix: ")
     assert result.status == 1 and cause in said and fix in advice, result
     assert "prepare" not in libvirt.steps and "unplug" not in libvirt.steps
+    assert ("plug" in libvirt.steps) == ("plug_error" in setting)
 
 
 def test_what_stops_it_before_libvirt_is_asked(x86, libvirt):
@@ -234,9 +246,8 @@ def test_what_stops_it_before_libvirt_is_asked(x86, libvirt):
     assert "takes root" in refusal(f"bare {SILENT}", "user")[1]
     assert "linked dynamically" in refusal("bare --agent-binary /usr/local/bin/vmperf")[1]
     assert "not a program" in refusal("bare --agent-binary /etc/passwd")[1]
-    x86.host.run("mv /usr/bin/virsh /tmp/")
-    x86.host.run_afterwards("mv /tmp/virsh /usr/bin/")
-    assert "libvirt-clients" in refusal(f"bare {SILENT}")[1]
+    x86.host.run(f"rm {LIBRARY}")
+    assert "libvirt0" in refusal(f"bare {SILENT}")[1]
     libvirt.publish("paused")
     assert "virsh resume bare" in refusal(f"bare {SILENT}")[1]
     x86.host.start("exec tiny-vm -accel kvm -name bare", ready="ready")

@@ -1,5 +1,6 @@
 """More events than counters, on a host that holds some of them. The lab's PMU has seven."""
 
+import signal
 from pathlib import Path
 
 import pytest
@@ -58,6 +59,34 @@ def test_collectors_together_stay_within_the_counters_that_work(arm64, method):
             for measurement in (first, second, third)} == {"working"}
 
 
+@pytest.mark.parametrize("event", ["instructions", "instructions:u"])
+def test_counters_that_the_host_takes_in_mid_run_are_marked(arm64, method, event):
+    guest_counting_by(arm64, method).start("loop forever", ready="ready")
+    run = arm64.host.start(f"vmperf stat --json --vm web1 -n loop -e {event} --host-events none -I 300")
+    run.wait_for_line('"type":"interval"')
+    arm64.host.run("sleep 0.45")
+    arm64.host.start("hold-counters 1 6", ready="ready")
+    arm64.host.run("sleep 0.7")
+    run.signal(signal.SIGINT)
+    counts = [(line["targets"][0]["events"][event], line["targets"][0]["cpu_ns"])
+              for line in run.wait().json_lines()]
+    assert [counts[index][0]["status"] for index in (0, -2, -1)] == ["counted", "suspect", "suspect"]
+    for count, cpu_ns in counts:
+        assert count["status"] == "suspect" or count["value"] == pytest.approx(cpu_ns, rel=0.1), counts
+
+
+def test_a_profile_leaves_the_working_counters_to_a_count(arm64, method):
+    loop = guest_counting_by(arm64, method).start(f"loop {INSTRUCTIONS} --wait", ready="ready")
+    arm64.host.start("hold-counters 0 3", ready="ready")
+    with stat(arm64, SIX_EVENTS[:4]) as count:
+        refused = arm64.host.run("vmperf profile --vm web1 -n loop -e cycles -d 1", check=False)
+        with Measurement(arm64.host, "vmperf profile --vm web1 -n loop") as profile:
+            loop.trigger()
+    assert_right(count, {"counted", "scaled"})
+    assert refused.status == 1 and "counts are using all" in refused.stderr
+    assert "sampling cpu-clock" in profile.result.stderr and "counts are using all" in profile.result.stderr
+
+
 @pytest.mark.parametrize("held", [0, 2])
 def test_serve_top_and_stat_together_give_no_finding(arm64, held):
     """With two counters held, five are left, as on an x86 host with its NMI watchdog."""
@@ -68,7 +97,7 @@ def test_serve_top_and_stat_together_give_no_finding(arm64, held):
     arm64.host.run("mkdir -p /run/terminfo/v && mv /run/vt100 /run/terminfo/v")
     top = arm64.host.start(
         "exec env TERM=vt100 TERMINFO=/run/terminfo vmperf top --vm web1 <>/dev/console >&0")
-    arm64.host.wait_until(f"ls -l /proc/{top.pid}/fd | grep -q perf_event")
+    arm64.host.wait_until(f"ls -l /proc/$(cat /proc/{top.pid}/task/{top.pid}/children | tr -d ' ')/fd | grep -q perf_event")
     total = arm64.host.run("vmperf stat --vm web1 -d 1500ms --json").json_lines()[-1]
     assert top.running and total["findings"] == [] and total["vpmu"]["status"] == "working"
     (target,) = (target for target in total["targets"] if target["name"] == "loop")

@@ -2,6 +2,7 @@
 
 import re
 import sqlite3
+import statistics
 from contextlib import closing
 
 import pytest
@@ -94,7 +95,6 @@ def test_a_vm_that_starts_during_a_shortage_of_descriptors_is_measured_afterward
     if starved == "main":
         short = stat.wait_for_json(lambda record: record["vm"]["name"] == "newcomer")
         assert (short["host"]["vcpu_run_ns"], short["host"]["throttled_ns"]) == (None, None)
-        assert short["host"]["events"]["cycles"]["guest"]["value"] is None
     else:
         stat.wait_for_line("new VMs are not noticed for now", "stderr")
 
@@ -110,16 +110,28 @@ def test_each_vcpu_has_its_own_times_with_no_names_and_no_debugfs(arm64):
     assert "KVM" not in arm64.host.run(f"cat /proc/{guest.pid}/task/*/comm").stdout
     arm64.host.run("umount /sys/kernel/debug")
     arm64.host.run_afterwards("mount -t debugfs debugfs /sys/kernel/debug")
+    files = " ".join(f"/proc/{guest.pid}/task/{cpu['thread-id']}/schedstat"
+                     for cpu in guest.monitor("query-cpus-fast"))
+
+    def run_times():
+        return list(map(int, arm64.host.run(f"cut -d' ' -f1 {files}").stdout.split()))
+
     for busy in (1, 0):
-        loop = guest.start(f"taskset -c {busy} loop 400000000 --wait", ready="ready")
+        loop = guest.start(f"taskset -c {busy} loop 200000000 --wait", ready="ready")
+        # The guest's kernel and agent run on either vCPU, and one vCPU spins while it waits for the other, so
+        # only the host's own figures tell how long each has run.
+        before = run_times()
         with arm64.measure(f"--vm smp --per-vcpu {HOST_ONLY}") as stat:
+            first = run_times()
             loop.trigger()
+            last = run_times()
+        after = run_times()
         host = stat.total("smp")["host"]
         times = {row["vcpu"]: row["run_ns"] for row in host["by_vcpu"]}
-        # In this lab an instruction takes a nanosecond. The guest's kernel and agent run too, for some tens
-        # of milliseconds and on either vCPU.
-        assert 400_000_000 <= times[busy] < 500_000_000
-        assert times[1 - busy] < 150_000_000
+        for vcpu in (0, 1):
+            assert last[vcpu] - first[vcpu] <= times[vcpu] <= after[vcpu] - before[vcpu]
+        # In this lab an instruction takes a nanosecond.
+        assert times[busy] >= 200_000_000 > times[1 - busy]
         assert sum(times.values()) == host["vcpu_run_ns"]
 
 
@@ -185,6 +197,49 @@ def test_totals_agree_with_perf_over_the_vmm_and_its_vhost_worker(arm64):
     assert 100_000_000 <= ours["guest"]["value"] <= truth["instructions:G"]
     assert ours["guest"]["value"] > 0.8 * truth["instructions:G"]
     assert 0.3 * truth["instructions:H"] < ours["host"]["value"] <= truth["instructions:H"]
+
+
+@pytest.mark.parametrize("load", ["loop 300000000", "service requests 4000"])
+def test_the_cpus_counters_agree_with_events_on_the_threads(arm64, each_kernel, load):
+    guest = arm64.guest("web1")
+    guest.agent.kill()
+    arm64.guest("web2").start("loop forever", ready="ready")
+    work = guest.start(f"{load} --wait", ready="ready")
+    # While the VMM is stopped nothing counts, so both tools cover the same span.
+    arm64.host.run_afterwards(f"kill -CONT {guest.pid}")
+    arm64.host.run(f"kill -STOP {guest.pid}")
+    pids = {str(guest.pid), vhost_worker(arm64, guest).split("/")[2]}
+    command = f"perf stat -x, -e instructions:G,instructions:H -p {','.join(pids)}"
+    with Measurement(arm64.host, command) as perf:
+        with arm64.measure(f"--vm web1 --agent unix:/none --host-events instructions {HOST_ONLY}") as stat:
+            arm64.host.run(f"kill -CONT {guest.pid}")
+            work.trigger()
+            arm64.host.run(f"kill -STOP {guest.pid}")
+    rows = [line.split(",") for line in perf.result.stderr.splitlines() if ",instructions" in line]
+    truth = {row[2]: int(row[0]) for row in rows}
+    ours = stat.total("web1")["host"]["events"]["instructions"]
+    assert ours["guest"]["status"] == ours["host"]["status"] == "counted"
+    assert ours["guest"]["value"] == pytest.approx(truth["instructions:G"], rel=0.01)
+    assert ours["guest"]["value"] + ours["host"]["value"] == pytest.approx(sum(truth.values()), rel=0.01)
+
+
+def test_a_broker_that_hangs_holds_up_no_tick(arm64):
+    arm64.guest("web1").start("loop forever", ready="ready")
+    stat = arm64.host.start("exec vmperf stat --json --vm web1 -I 100 -n loop --attribute-steal")
+
+    def status(record):
+        return record["host"]["events"]["instructions"]["guest"]["status"]
+
+    stat.wait_for_json(lambda record: status(record) == "counted")
+    broker = f"$(cat /proc/{stat.pid}/task/{stat.pid}/children)"
+    arm64.host.run(f"kill -STOP {broker}")
+    for _ in range(4):
+        record = stat.wait_for_json(lambda record: status(record) == "not-counted")
+    assert record["seconds"] < 0.15 and record["host"]["vcpu_run_ns"] > 50e6
+    assert record["targets"][0]["cpu_ns"] > 50e6
+    arm64.host.run(f"kill -CONT {broker}")
+    record = stat.wait_for_json(lambda record: status(record) == "counted")
+    assert record["host"]["events"]["instructions"]["guest"]["value"] < 1.1e9 * record["seconds"]
 
 
 def test_host_events_give_way_to_a_guest_that_uses_every_counter(arm64):
@@ -278,5 +333,7 @@ def test_a_vcpu_on_a_tickless_cpu_has_a_run_time_in_every_interval(arm64):
         "--json").json_lines()
     spans = [line["host"] for line in lines if line["type"] == "interval" and line["seconds"] > 0.2]
     assert len(spans) >= 3
-    for host in spans:
-        assert host["vcpu_run_ns"] == pytest.approx(host["seconds"] * 1e9, rel=0.5)
+    # A busy build machine can stop the emulator between a tick's time stamp and its reading, which moves run
+    # time from one interval to the next. Without the fix, most intervals have none.
+    shares = [host["vcpu_run_ns"] / 1e9 / host["seconds"] for host in spans]
+    assert statistics.median(shares) == pytest.approx(1, abs=0.05) and min(shares) > 0

@@ -11,6 +11,7 @@ EXITS_A_ROUND = {
     "cpuid": 6, "io_instruction": 5, "ept_misconfig": 4, "vmcall": 3, "exception_nmi": 2, "vmoff": 1}
 KNOWN_EXITS = {reason: count * ROUNDS for reason, count in EXITS_A_ROUND.items()}
 ONE_INTERVAL = "-I 600000"
+HARDWARE, TRACEPOINT = 0, 2
 
 
 def counts_of(exits):
@@ -109,6 +110,27 @@ def test_events_open_within_intels_constraints(intel):
     assert {count["status"]
             for count in result.json()["host"]["events"]["ref-cycles"].values()} == {"not-counted"}
     assert "rejects" not in result.stderr
+
+
+def test_no_event_is_opened_on_a_vcpu_thread(intel):
+    """On this kernel that can deadlock the host: see privileged/cpu_counters.h."""
+    guest = intel.guest("web1")
+    threads = set(intel.host.run(f"ls /proc/{guest.pid}/task").stdout.split())
+
+    def types_on_threads(command):
+        intel.host.run(f"perf-tasks /tmp/opened {command} >/dev/null", check=False)
+        opened = [line.split() for line in intel.host.read("/tmp/opened").decode().splitlines()]
+        return {int(kind) for kind, tid in opened if tid in threads}
+
+    assert types_on_threads(f"perf stat -e cycles -t {guest.pid} true") == {HARDWARE}
+    everything = ("--vm web1 -a -e cs --host-events cycles,ref-cycles,r08,page-faults,kvm:kvm_exit "
+                  "--per-vcpu --attribute-exits --attribute-steal --exits detail -d 10ms")
+    for command in ("stat --vm web1 -a -d 10ms", f"record -o /tmp/run --force {everything}",
+                    "why --vm web1 -d 10ms", "check --vm web1"):
+        assert types_on_threads(f"vmperf {command}") == set(), command
+    # In Linux 6.1, tracepoints have a context of their own.
+    ring = "env VMPERF_EXITS_SOURCE=ring vmperf stat --vm web1 -a -e cs -d 10ms"
+    assert types_on_threads(ring) == {TRACEPOINT}
 
 
 def test_events_lists_intels_names_and_trusts_none(intel):

@@ -201,7 +201,7 @@ IN_A_CHILD = f"({HOLD_VHOST} exec sleep 1000) & until [ -e /proc/$!/fd/5 ]; do :
      "vmperf-agent serve"),
     ("crosvm", "run --cid 66 kernel", "", ("crosvm", "tiny-vm", None), "add --vsock"),
     ("lkvm", "run --name tool --vsock 67", HOLD_VHOST, ("kvmtool", "tool", 67), "vmperf-agent serve"),
-    ("kvm", f"-id 104 -name mail -smbios type=1,uuid={UUID}", "", ("qemu", "mail", None), "qemu/104/monitor"),
+    ("kvm", f"-id 104 -name mail -smbios type=1,uuid={UUID}", "", ("qemu", "mail", None), "qm set 104"),
     ("qemu-system-x86_64", "-drive file=/var/snap/multipass/common/data/multipassd/vault/instances/dev/a.img",
      "",
      ("qemu", "dev", None), "Multipass has no"),
@@ -303,3 +303,23 @@ def test_the_agent_takes_a_high_port_only_under_a_vmm_that_guards_its_socket(x86
     frame = client.read(int.from_bytes(client.read(4), "big"))
     assert ("hello" if frame[0] == 0x0a else "refusal") == answer
     assert (b"/etc/default/vmperf-agent" in frame) == (answer == "refusal")
+
+
+@pytest.mark.parametrize("stuck_on", ["-accel kvm -name stuck -readconfig /mnt/qemu.conf",
+                                      "--api-socket /mnt/api.sock", "--vsock cid=3,socket=/mnt/v.sock"],
+                         ids=["its configuration", "its API", "its vsock socket"])
+def test_a_vmm_on_a_hung_file_system_stops_no_discovery(x86, stuck_on):
+    x86.guest("web1")
+    x86.host.run("grep -qw fuse /proc/filesystems || insmod /lib/modules/fuse.ko")
+    x86.host.run_afterwards("umount -l /mnt")
+    x86.host.start("exec hung-fs /mnt", ready="ready")
+    stuck = x86.host.start(f"exec tiny-vm {stuck_on}", ready="ready")
+    rows = {row["pid"]: row for row in x86.host.run("vmperf list --json | cat").json_lines()}
+    assert rows[x86.guest("web1").pid]["agent"]["status"] == "connected"
+    assert rows[stuck.pid]["name"] == ("stuck" if "-name" in stuck_on else "tiny-vm")
+
+    stat = x86.host.start("exec vmperf stat --json -I 200 --exits off --host-events none")
+    stat.wait_for_line()
+    x86.host.start("exec tiny-vm -accel kvm -name newcomer", ready="ready")
+    stat.wait_for_json(lambda record: record["vm"]["name"] == "newcomer")
+    assert stat.stop().status == 0

@@ -22,6 +22,8 @@ def test_two_guests_are_reported_by_name_outside_the_lab(arm64, tmp_path):
     def report(*arguments):
         return run(OPTIMISED / "bin/vmperf", "report", tmp_path / "two.vmperf", "--json", *arguments)
 
+    assert arm64.host.run("vmperf report /tmp/two.vmperf", user="user", check=False).status == 1
+    arm64.host.run("chown user /tmp/two.vmperf")
     assert report().stdout == arm64.host.run("vmperf report /tmp/two.vmperf --json", user="user").stdout
     instructions = {}
     for name, guest in guests.items():

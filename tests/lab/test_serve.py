@@ -70,3 +70,23 @@ def test_it_picks_up_a_libvirt_guest_and_drops_it_when_it_is_killed(x86):
     for server in (usual, detailed):
         server.wait_for(lambda page: UUID not in page.text)
         assert server.process.stop().status == 0
+
+
+def test_a_guest_and_a_stranger_get_nothing(x86):
+    guest = x86.start_guest("nosy", agent=False, extra_arguments=(
+        "-netdev", "user,id=net", "-device", "virtio-net-pci,netdev=net,romfile="))
+    server = Server(x86, "")
+    assert server.wait_for(lambda page: "nosy" in page.text)
+    guest.run("ip link set eth0 up && ip address add 10.0.2.15/24 dev eth0")
+    request = r"printf 'GET /metrics HTTP/1.0\r\n\r\n' | nc %s 9817"
+
+    # Its QEMU runs as root, which may read the metrics.
+    answer = guest.run(request % "10.0.2.2").stdout
+    assert answer.startswith("HTTP/1.0 403") and "a guest's" in answer and "nosy" not in answer
+    answer = x86.host.run(request % "127.0.0.1", user="user").stdout
+    assert answer.startswith("HTTP/1.0 403") and "allow-user" in answer and "nosy" not in answer
+
+    # Prometheus is installed while the service runs.
+    x86.host.run_afterwards("sed -i s/^prometheus:/user:/ /etc/passwd")
+    x86.host.run("sed -i s/^user:/prometheus:/ /etc/passwd; sleep 1")
+    assert "nosy" in x86.host.run(request % "127.0.0.1", user="user").stdout

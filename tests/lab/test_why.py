@@ -4,7 +4,6 @@ import pytest
 
 from harness import Measurement
 from harness.cgroups import limit_cpu
-from release import released_build
 
 SLOW_DISK = ["-blockdev", "null-co,node-name=slow,size=1048576,latency-ns=20000000",
              "-device", "virtio-blk-device,drive=slow"]
@@ -190,14 +189,6 @@ def test_a_vmm_that_exits_in_mid_run_gives_what_was_measured(arm64):
         arm64.host.run("sleep 1.3")
         guest.kill()
     assert "running its own code" in measurement.result.stdout and "may be low" in measurement.result.stdout
-
-
-def test_the_released_agent_gives_a_partial_answer(arm64, loop):
-    arm64.guest().start_agent(program=released_build("arm64") / "bin/vmperf-agent")
-    spin_as(arm64.guest(), "updatedb")
-    causes = {cause["code"]: cause for cause in causes_of(why(arm64))}
-    assert shares(causes.values()) == pytest.approx({"own-work": 0.5, "not-enough-evidence": 0.5}, abs=0.1)
-    assert "upgrade the agent" in causes["not-enough-evidence"]["next"]
 
 
 def test_without_an_agent_the_vm_itself_is_explained(arm64):

@@ -23,7 +23,7 @@ build_options() {
         ;;
     *)
         local root cpu=${1/amd64/x86_64}
-        root=$(tests/support/unpack "$1" "${libraries[@]}" "${release_libraries[@]}") || return
+        root=$(tests/support/unpack "$1" "${libraries[@]}") || return
         printf '%s\n' -DCMAKE_BUILD_TYPE=RelWithDebInfo -DVMPERF_UNIT_TESTS=OFF \
             "-DCMAKE_TOOLCHAIN_FILE=$PWD/tests/support/cross.cmake" "-DCROSS_CPU=${cpu/arm64/aarch64}" \
             "-DCROSS_ROOT=$root"

@@ -20,8 +20,9 @@ LAYERS: dict[str, set[str]] = {
     "views": {"analysis"},
     "analysis": set(),
     "attach": {"collect", "libvirt", "privsep"},
-    "privileged": {"libvirt", "privsep"},
-    "libvirt": set(),
+    "privileged": {"libvirt", "parser", "privsep"},
+    "parser": {"libvirt", "privsep"},
+    "libvirt": {"privsep"},
     "privsep": set(),
 }
 
@@ -29,7 +30,7 @@ LAYERS: dict[str, set[str]] = {
 LIBRARIES = {
     "bpf/": "bpf", "curses.h": "ncursesw", "demangle.h": "iberty", "gelf.h": "elf",
     "elfutils/": "dw", "lzma.h": "lzma", "jansson.h": "jansson", "expat.h": "expat", "sha2.h": "md",
-    "libelf.h": "elf", "libiberty/": "iberty", "http_parser.h": "http_parser", "perfmon/": "pfm",
+    "libelf.h": "elf", "libiberty/": "iberty", "event2/": "event", "seccomp.h": "seccomp", "perfmon/": "pfm",
     "protobuf-c/": "protobuf-c", "sqlite3.h": "sqlite", "uv.h": "uv", "zlib.h": "z",
 }
 

@@ -31,7 +31,7 @@ clang_tidy() {
     matching '\.c$' "$@" | { grep -v '\.bpf\.c$' || true; } |
         on_files -n 1 -P "$(nproc)" "${tidy[@]}" -p build/clang || status=1
     matching '\.bpf\.c$' "$@" | on_files -I{} "${tidy[@]}" {} -- -target bpf -O2 -Wall -Wextra -Ihost-collector \
-        -Iguest-agent -idirafter "/usr/include/$(gcc -print-multiarch)" || status=1
+        -Iguest-agent -Icommon -idirafter "/usr/include/$(gcc -print-multiarch)" || status=1
     return $status
 }
 

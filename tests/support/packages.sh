@@ -6,26 +6,25 @@ native_arch=$(dpkg --print-architecture)
 # What the product links. A native build installs them; a cross build unpacks them into the cache.
 libraries=(libc6-dev libprotobuf-c-dev libuv1-dev libpfm4-dev libjansson-dev libelf-dev libdw-dev
     zlib1g-dev liblzma-dev libbz2-dev libiberty-dev libbpf-dev libsqlite3-dev libncurses-dev
-    libexpat1-dev libhttp-parser-dev libmd-dev)
-# What release 0.1.0 links besides, for build-release.
-release_libraries=(libmicrohttpd-dev libinih-dev)
+libexpat1-dev libevent-dev libseccomp-dev libmd-dev)
+# What the last release links besides, for build-release.
+release_libraries=(libhttp-parser-dev)
 
 packages_for() {
     local tools=(cmake ninja-build pkgconf gcc libc6-dev clang protobuf-compiler protobuf-c-compiler)
     case $1 in
-    "build-$native_arch") echo "${tools[@]}" "${libraries[@]}" ;;
+    "build-$native_arch") echo "${tools[@]}" "${libraries[@]}" libvirt-dev ;;
     build-amd64) echo "${tools[@]}" gcc-x86-64-linux-gnu libc6-dev-amd64-cross ;;
     build-arm64) echo "${tools[@]}" gcc-aarch64-linux-gnu libc6-dev-arm64-cross ;;
     lab-amd64) echo python3 qemu-system-x86 ;;
     lab-arm64) echo python3 qemu-system-arm ;;
     lab-intel) echo bochs bochsbios bochs-term vgabios isolinux syslinux-common xorriso lz4 zstd xz-utils ;;
     lab-tests)
-        echo git sqlite3 python3-pytest python3-protobuf libvirt-clients libvirt-daemon-driver-qemu \
-            "${release_libraries[@]}"
+        echo sqlite3 python3-pytest python3-protobuf libvirt-clients libvirt-daemon-driver-qemu
         ;;
     package) echo dpkg-dev file rpm ;;
     debian13) echo mmdebstrap ;;
-    lab-libvirt) echo mmdebstrap e2fsprogs ;;
+    lab-libvirt) echo mmdebstrap e2fsprogs git "${release_libraries[@]}" ;;
     unit) echo libcmocka-dev ;;
     cli)
         echo python3-pytest python3-protobuf linux-perf g++ git tmux chromium golang-go \

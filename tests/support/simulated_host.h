@@ -35,12 +35,14 @@ static struct simulated_host {
     uint64_t start_ns;
 
     struct broker_plan plan;
-    uint64_t takes_ms[REQUEST_KIND_COUNT];       /* how long each slow request takes */
+    uint64_t takes_ms[REQUEST_KIND_COUNT];       /* how long each request takes */
     int fails_with[REQUEST_KIND_COUNT];          /* an errno value, or 0 */
     uint64_t fails_until_ms[REQUEST_KIND_COUNT]; /* if that is not 0 */
     time_vec asked_ms[REQUEST_KIND_COUNT];
-    VEC(struct pending_request) queue;
-    uv_timer_t *broker_timer;
+    struct simulated_lane {
+        VEC(struct pending_request) queue;
+        uv_timer_t *timer;
+    } lanes[LANE_COUNT];
     int schedstat; /* of the one vCPU, which runs for 60% of the time */
 
     struct stream *agent;
@@ -164,12 +166,11 @@ static inline int serve_request(struct broker_request request, struct broker_mes
     } else if (kind == REQUEST_PROBE_HOST) {
         byte_vec_append(&reply->data, &host.facts.host, sizeof host.facts.host);
     } else if (kind == REQUEST_SURVEY_THREADS) {
-        byte_vec_append(&reply->data, &(struct survey_reply){true, 1}, sizeof(struct survey_reply));
-        byte_vec_append(&reply->data, &(struct surveyed_thread){getpid(), THREAD_VCPU, 0},
+        byte_vec_append(&reply->data, &(struct survey_reply){true, 1, .tasks = 1},
+                        sizeof(struct survey_reply));
+        byte_vec_append(&reply->data, &(struct surveyed_thread){getpid(), THREAD_VCPU, .schedstat = 2},
                         sizeof(struct surveyed_thread));
-    } else if (kind == REQUEST_OPEN_TASKS) {
         VEC_PUSH(&reply->fds, open("/proc/self/task", O_PATH));
-    } else if (kind == REQUEST_OPEN_SCHEDSTAT) {
         VEC_PUSH(&reply->fds, dup(host.schedstat));
     } else {
         return error_errno(error, ENOENT, "not simulated");
@@ -193,31 +194,13 @@ const struct broker_plan *broker_get_plan(const struct broker *broker)
     return &host.plan;
 }
 
-int broker_call(struct broker *broker, struct broker_request request, struct broker_message *reply,
-                struct error *error)
+static inline void finish_request(uv_timer_t *timer)
 {
-    (void)broker;
-    assert_false(request_flags(request.kind) & REQUEST_IS_SLOW);
-    VEC_PUSH(&host.asked_ms[request.kind], now_ms());
-    return serve_request(request, reply, error);
-}
-
-int broker_open(struct broker *broker, struct broker_request request, struct error *error)
-{
-    struct broker_message reply = {0};
-    int fd = broker_call(broker, request, &reply, error) < 0 || !reply.fds.count
-                 ? -1
-                 : scope_take_fd(&reply.fds.items[0]);
-    broker_message_deinit(&reply);
-    return fd;
-}
-
-static inline void finish_slow_request(uv_timer_t *timer)
-{
-    struct pending_request first = host.queue.items[0];
-    VEC_REMOVE(&host.queue, 0);
-    if (host.queue.count)
-        uv_timer_start(timer, finish_slow_request, host.takes_ms[host.queue.items[0].request.kind], 0);
+    struct simulated_lane *lane = timer->data;
+    struct pending_request first = lane->queue.items[0];
+    VEC_REMOVE(&lane->queue, 0);
+    if (lane->queue.count)
+        uv_timer_start(timer, finish_request, host.takes_ms[lane->queue.items[0].request.kind], 0);
     struct broker_message reply = {0};
     struct error error;
     bool failed = serve_request(first.request, &reply, &error) < 0;
@@ -226,22 +209,24 @@ static inline void finish_slow_request(uv_timer_t *timer)
     broker_message_deinit(&reply);
 }
 
+/* There is no broker_call here: a session that waited for the broker would not link. */
 void broker_send(struct broker *broker, struct broker_request request, broker_reply_fn *done, void *context)
 {
     (void)broker;
-    assert_true(request_flags(request.kind) & REQUEST_IS_SLOW);
+    struct simulated_lane *lane = &host.lanes[request_lane(request.kind)];
     VEC_PUSH(&host.asked_ms[request.kind], now_ms());
-    VEC_PUSH(&host.queue, ((struct pending_request){request, done, context}));
-    if (host.queue.count == 1)
-        uv_timer_start(host.broker_timer, finish_slow_request, host.takes_ms[request.kind], 0);
+    VEC_PUSH(&lane->queue, ((struct pending_request){request, done, context}));
+    if (lane->queue.count == 1)
+        uv_timer_start(lane->timer, finish_request, host.takes_ms[request.kind], 0);
 }
 
 void broker_forget(struct broker *broker, const void *context)
 {
     (void)broker;
-    VEC_EACH(pending, &host.queue)
-        if (pending->context == context)
-            pending->done = NULL;
+    for (size_t lane = 0; lane < LANE_COUNT; lane++)
+        VEC_EACH(pending, &host.lanes[lane].queue)
+            if (pending->context == context)
+                pending->done = NULL;
 }
 
 /* `name` is that of a file in tests/fixtures/facts. */
@@ -259,19 +244,22 @@ static inline void simulated_host_init(const char *facts)
                                    .schedstat = memfd_create("schedstat", MFD_ALLOW_SEALING)};
     signal(SIGPIPE, SIG_IGN);
     uv_loop_init(&host.loop);
-    host.broker_timer = loop_timer_create(&host.loop, NULL);
+    for (size_t lane = 0; lane < LANE_COUNT; lane++)
+        host.lanes[lane].timer = loop_timer_create(&host.loop, &host.lanes[lane]);
     simulated_host_set_facts(facts);
 }
 
 static inline void simulated_host_deinit(void)
 {
     stop_agent();
-    loop_handle_destroy(host.broker_timer);
+    for (size_t lane = 0; lane < LANE_COUNT; lane++) {
+        loop_handle_destroy(host.lanes[lane].timer);
+        VEC_FREE(&host.lanes[lane].queue);
+    }
     loop_finish(&host.loop);
     close(host.schedstat);
     for (size_t kind = 0; kind < REQUEST_KIND_COUNT; kind++)
         VEC_FREE(&host.asked_ms[kind]);
     VEC_FREE(&host.probed_ms);
-    VEC_FREE(&host.queue);
     broker_plan_deinit(&host.plan);
 }

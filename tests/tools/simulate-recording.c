@@ -89,7 +89,9 @@ static int simulate(const struct settings *settings, struct recorder *recorder, 
 static int record(const struct settings *settings, struct output_file *file, struct error *error)
 {
     static const struct about about = {"0.1.0", "simulated", "6.1.0", "x86_64", "no real CPU", "64", ""};
-    struct writer *writer = writer_create(file->draft, file->fd, &about, error);
+    char path[PATH_MAX];
+    output_file_locate(file, path);
+    struct writer *writer = writer_create(path, file->fd, &about, error);
     if (!writer)
         return -1;
     /* No bound on the queue, which this fills much faster than any host does. */

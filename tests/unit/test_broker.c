@@ -4,6 +4,7 @@
 #include <grp.h>
 #include <signal.h>
 #include <sys/prctl.h>
+#include <sys/ptrace.h>
 #include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
@@ -17,6 +18,7 @@
 #include "base/text.h"
 #include "cmd/runtime.h"
 #include "privileged/discover/vmm_root.h"
+#include "privileged/least_privilege.h"
 #include "privileged/vsock_guard.h"
 #include "privileges/capability.h"
 #include "support/scratch.h"
@@ -26,6 +28,7 @@
 
 enum {
     SERVICE_USER = 54321,
+    MANY_FDS = 700,
 };
 
 static char folder[] = "/tmp/vmperf-broker-XXXXXX";
@@ -75,15 +78,19 @@ static void start(void)
     CHECK(runtime_start(&runtime, NULL, false, NULL) == 0);
 }
 
-/* The broker is the newest child. */
-static pid_t broker_pid(void)
+static pid_t newest_child(pid_t parent)
 {
     char text[256];
-    file_read(text, sizeof text, "/proc/self/task/%d/children", getpid());
+    file_read(text, sizeof text, "/proc/%d/task/%d/children", parent, parent);
     long pid = 0;
     for (char *next = text; *next > ' '; next += strspn(next, " "))
         pid = strtol(next, &next, 10);
     return (pid_t)pid;
+}
+
+static pid_t broker_pid(void)
+{
+    return newest_child(getpid());
 }
 
 /* Returns the error's code, or 0. */
@@ -116,6 +123,12 @@ static void split_privileges(void)
     const uint64_t for_scans =
         CAPABILITY(CAP_DAC_OVERRIDE) | CAPABILITY(CAP_DAC_READ_SEARCH) | CAPABILITY(CAP_SYS_PTRACE);
     CHECK(status_field(broker_pid(), "CapPrm:") == (had & for_scans));
+    pid_t parser = newest_child(broker_pid());
+    CHECK(status_field(broker_pid(), "Seccomp:") == 2 && status_field(parser, "CapPrm:") == 0);
+    uint64_t filters = status_field(getpid(), "Seccomp_filters:");
+    CHECK(status_field(broker_pid(), "Seccomp_filters:") > filters &&
+          status_field(parser, "Seccomp_filters:") > filters);
+    CHECK(!was_root || status_field(parser, "Uid:") == 0x65534);
     static const char *const sets[] = {"CapPrm:", "CapEff:", "CapInh:", "CapAmb:"};
     for (size_t i = 0; i < ARRAY_COUNT(sets); i++)
         CHECK(status_field(getpid(), sets[i]) == 0);
@@ -179,7 +192,7 @@ static void pass_messages(void)
         for (int round = 0; round < 3; round++) {
             struct broker_message reply = {0};
             byte_vec_append(&reply.data, large, sizeof large);
-            for (int i = 0; i < BROKER_FDS_MAX; i++)
+            for (int i = 0; i < MANY_FDS; i++)
                 VEC_PUSH(&reply.fds, open("/dev/null", O_RDONLY));
             channel_reply(ends[1], &reply, round == 1 ? &(struct error){.code = EDOM} : NULL);
         }
@@ -190,7 +203,7 @@ static void pass_messages(void)
     bool fds_lost;
     CHECK(channel_receive(ends[0], sizeof large, &reply, &fds_lost) == 0 && !fds_lost && !reply.is_error);
     CHECK(reply.data.count == sizeof large && memcmp(reply.data.items, large, sizeof large) == 0);
-    CHECK(reply.fds.count == BROKER_FDS_MAX && fcntl(reply.fds.items[0], F_GETFD) == FD_CLOEXEC);
+    CHECK(reply.fds.count == MANY_FDS && fcntl(reply.fds.items[0], F_GETFD) == FD_CLOEXEC);
     broker_message_deinit(&reply);
     CHECK(channel_receive(ends[0], sizeof large, &reply, &fds_lost) == 0 && reply.is_error &&
           !reply.fds.count);
@@ -212,21 +225,18 @@ static void ask_for_the_unplanned(void)
 {
     bool *allows = runtime.plan.allows;
     allows[REQUEST_DIAL_ADDRESS] = allows[REQUEST_OPEN_TAP] = allows[REQUEST_GROW_EXIT_BANKS] = true;
-    allows[REQUEST_SCAN] = allows[REQUEST_OPEN_TASKS] = true;
+    allows[REQUEST_SCAN] = allows[REQUEST_SURVEY_THREADS] = true;
     start();
-    for (enum request_kind kind = 0; kind <= REQUEST_KIND_COUNT; kind++) {
-        if (kind != REQUEST_OPEN_TASKS)
+    for (enum request_kind kind = 0; kind < REQUEST_KIND_COUNT; kind++)
+        if (kind != REQUEST_SCAN && kind != REQUEST_SURVEY_THREADS)
             CHECK(ask(kind, 0) == EPERM && ask(kind, UINT32_MAX) == EPERM);
-        if (kind != REQUEST_SCAN)
-            CHECK(ask_slowly((struct broker_request){.kind = kind}) == EPERM);
-    }
     /* A process that is no VMM. */
     struct proc_stat stat;
     struct error error;
     CHECK(ask_slowly((struct broker_request){.kind = REQUEST_SCAN}) == 0 && proc_read_stat(getpid(), &stat));
-    const struct broker_request own = {REQUEST_OPEN_TASKS, .pid = (uint32_t)getpid(),
+    const struct broker_request own = {REQUEST_SURVEY_THREADS, .pid = (uint32_t)getpid(),
                                        .start_ticks = stat.start_ticks};
-    CHECK(broker_open(runtime.broker, own, &error) < 0 && error.code == ESRCH);
+    CHECK(broker_call(runtime.broker, own, NULL, &error) < 0 && error.code == ESRCH);
     runtime_deinit(&runtime);
 }
 
@@ -242,12 +252,12 @@ static void use_files_and_command(void)
     CHECK(output_file_open(&output, "final", NULL, NULL) == 0);
     runtime_plan_output(&runtime, &output);
     runtime.plan.config_path = "final";
-    runtime.plan.allows[REQUEST_OPEN_CONFIG] = true;
+    runtime.plan.allows[REQUEST_READ_CONFIG] = true;
     CHECK(runtime_start(&runtime, (char *[]){"sleep", "60", NULL}, false, NULL) == 0);
 
-    CHECK(ask(REQUEST_OPEN_CONFIG, 0) == ENOENT && ask(REQUEST_OUTPUT_STEP, OUTPUT_STEP_COUNT) == EPERM);
+    CHECK(ask(REQUEST_READ_CONFIG, 0) == ENOENT && ask(REQUEST_OUTPUT_STEP, OUTPUT_STEP_COUNT) == EPERM);
     CHECK(ask(REQUEST_OUTPUT_STEP, OUTPUT_PUBLISH) == 0 && ask(REQUEST_OUTPUT_STEP, OUTPUT_DISCARD) == 0);
-    CHECK(ask(REQUEST_OPEN_CONFIG, 0) == 0);
+    CHECK(ask(REQUEST_READ_CONFIG, 0) == 0);
     int status;
     CHECK(child_launch(&runtime.command, NULL) == 0 && ask(REQUEST_STOP_COMMAND, 0) == 0);
     CHECK(waitpid(runtime.command.pid, &status, 0) > 0 && WTERMSIG(status) == SIGTERM);
@@ -273,9 +283,9 @@ static void signal_the_privileged_part(void)
     pid_t privileged = broker_pid();
     static const int harmless[] = {SIGINT, SIGQUIT, SIGHUP, SIGTERM, SIGTSTP};
     for (size_t i = 0; i < ARRAY_COUNT(harmless); i++)
-        CHECK(kill(privileged, harmless[i]) == 0 && ask(REQUEST_OPEN_CONFIG, 0) == EPERM);
+        CHECK(kill(privileged, harmless[i]) == 0 && ask(REQUEST_READ_CONFIG, 0) == EPERM);
     CHECK(kill(privileged, SIGKILL) == 0 && waitpid(privileged, NULL, 0) == privileged);
-    CHECK(ask(REQUEST_OPEN_CONFIG, 0) == EPIPE &&
+    CHECK(ask(REQUEST_READ_CONFIG, 0) == EPIPE &&
           ask_slowly((struct broker_request){.kind = REQUEST_SCAN}) == EPIPE);
     runtime_deinit(&runtime);
 }
@@ -284,6 +294,23 @@ static void the_privileged_part_ignores_signals_and_holds_no_pipe(void **state)
 {
     (void)state;
     in_child(signal_the_privileged_part);
+}
+
+static void try_what_the_filter_forbids(void)
+{
+    const struct broker_plan plan = {.allows[REQUEST_SCAN] = true};
+    CHECK(least_privilege_apply(&plan, NULL) == 0);
+    CHECK(execl("/bin/false", "false", NULL) < 0 && errno == EPERM);
+    CHECK(ptrace(PTRACE_ATTACH, getppid(), 0, 0) < 0 && errno == EPERM);
+    CHECK(kill(getppid(), 0) < 0 && errno == EPERM);
+    CHECK(unlinkat(AT_FDCWD, "none", 0) < 0 && errno == EPERM);
+    _exit(0);
+}
+
+static void the_broker_starts_no_program_and_does_only_what_its_plan_needs(void **state)
+{
+    (void)state;
+    in_child(try_what_the_filter_forbids);
 }
 
 static void vsock_is_guarded(void **state)
@@ -380,15 +407,12 @@ static void paths_stay_in_the_vmms_root(void **state)
 static void only_regular_files_are_read(void **state)
 {
     (void)state;
-    byte_vec bytes = {0};
     assert_int_equal(mkfifo("pipe", 0600), 0);
-    const char *config = FIXTURES "/vmm/firecracker.json";
-    assert_int_equal(vmm_root_read(getpid(), config, "", 4096, &bytes, NULL), 0);
-    assert_int_equal(vmm_root_read(getpid(), config, "", 16, &bytes, NULL), -1);
+    AUTO_CLOSE int config = vmm_root_open(getpid(), FIXTURES "/vmm/firecracker.json", "", NULL);
+    assert_true(config >= 0);
     const char *refused[] = {"pipe", "/dev/zero", "/proc/version", "."};
     for (size_t i = 0; i < ARRAY_COUNT(refused); i++)
-        assert_int_equal(vmm_root_read(getpid(), refused[i], "", 4096, &bytes, NULL), -1);
-    VEC_FREE(&bytes);
+        assert_int_equal(vmm_root_open(getpid(), refused[i], "", NULL), -1);
 }
 
 static int enter_folder(void **state)
@@ -412,6 +436,7 @@ int main(void)
         cmocka_unit_test(only_the_plan_is_done),
         cmocka_unit_test(planned_files_and_signals_work),
         cmocka_unit_test(the_privileged_part_ignores_signals_and_holds_no_pipe),
+        cmocka_unit_test(the_broker_starts_no_program_and_does_only_what_its_plan_needs),
         cmocka_unit_test(vsock_is_guarded),
         cmocka_unit_test(a_hybrid_socket_must_be_the_vmms),
         cmocka_unit_test(paths_stay_in_the_vmms_root),

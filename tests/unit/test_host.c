@@ -7,9 +7,10 @@
 #include "collect/vmm/mode_split.h"
 #include "collect/vmm/throttle.h"
 #include "collect/vmm/vmm_requests.h"
+#include "privileged/cpu_groups.h"
 #include "privileged/discover/vcpu_clues.h"
+#include "privileged/exit_counters.h"
 #include "privileged/mediated.h"
-#include "privileged/vmm_counters.h"
 #include "support/scratch.h"
 #include "support/unit.h"
 
@@ -102,7 +103,6 @@ static void no_counter_is_pinned_and_none_counts_a_mediated_guest(void **state)
     assert_int_equal(host_counter_attributes(&event, true, false, members), 2);
     for (size_t i = 0; i < 2; i++) {
         assert_false(members[i].pinned || members[i].exclusive || members[i].exclude_guest);
-        assert_true(members[i].inherit);
         assert_int_equal(members[i].exclude_host, i);
     }
     assert_int_equal(host_counter_attributes(&event, true, true, members), 1);
@@ -114,8 +114,7 @@ static void host_mode_is_the_rest_and_turns_are_scaled(void **state)
     (void)state;
     struct mode_split step = {0}, total = {0};
     struct mode_split_last last = {0};
-    mode_split_add_thread(&step, &last, (struct perf_value){100, 80, 40}, (struct perf_value){90, 80, 40},
-                          false);
+    mode_split_add(&step, &last, (struct perf_value){100, 80, 40}, (struct perf_value){90, 80, 40}, false);
     assert_true(mode_split_add_step(&total, &step, 2));
     assert_int_equal(total.guest.scaled, 180);
     assert_int_equal(total.host.scaled, 20);
@@ -125,8 +124,8 @@ static void counters_that_take_turns_are_scaled_before_they_are_subtracted(void 
 {
     (void)state;
     struct mode_split step = {0}, total = {0};
-    mode_split_add_thread_apart(&step, &(struct mode_split_last){0}, (struct perf_value){450, 100, 45},
-                                (struct perf_value){495, 100, 55});
+    mode_split_add_apart(&step, &(struct mode_split_last){0}, (struct perf_value){450, 100, 45},
+                         (struct perf_value){495, 100, 55});
     assert_true(mode_split_add_step(&total, &step, 2));
     assert_true(total.guest.scaled == 900 && total.host.scaled == 100 && total.host.running_ns == 45);
 }
@@ -137,32 +136,57 @@ static void what_a_guest_left_of_the_counters_is_no_sample(void **state)
     for (size_t sharers = 2; sharers <= 4; sharers += 2) {
         struct mode_split step = {0}, total = {0};
         struct mode_split_last last = {0};
-        mode_split_add_thread(&step, &last, (struct perf_value){100, 1000, 250},
-                              (struct perf_value){10, 1000, 250}, false);
+        mode_split_add(&step, &last, (struct perf_value){100, 1000, 250}, (struct perf_value){10, 1000, 250},
+                       false);
         assert_int_equal(mode_split_add_step(&total, &step, sharers), sharers == 4);
         assert_int_equal(total.host.scaled, sharers == 4 ? 360 : 0);
     }
 }
 
-static void an_idle_thread_does_not_stand_in_for_an_unseen_vcpu(void **state)
+static void a_moment_between_two_clocks_is_not_multiplexing(void **state)
+{
+    (void)state;
+    for (uint64_t missed = 50; missed <= 500; missed *= 10) {
+        struct mode_split step = {0};
+        mode_split_add(&step, &(struct mode_split_last){0},
+                       (struct perf_value){9000, 100000, 100000 - missed},
+                       (struct perf_value){4000, 100000, 100000 - missed}, false);
+        assert_int_equal(step.guest.enabled_ns - step.guest.running_ns, missed == 50 ? 0 : 500);
+        assert_int_equal(step.guest.scaled, missed == 50 ? 4000 : 4020);
+    }
+}
+
+static void only_known_kernels_get_events_on_vcpu_threads(void **state)
+{
+    (void)state;
+    static const char *const safe[] = {"5.10.0-35-amd64", "6.1.0-59-amd64", "6.12.3", "6.14.8-2-pve",
+                                       "7.0.0"};
+    static const char *const unknown[] = {"5.14.0-503.el9.x86_64", "5.15.0", "6.2.16",
+                                          "6.8.12-4-pve",          "6.11.0", ""};
+    for (size_t i = 0; i < ARRAY_COUNT(safe); i++)
+        assert_true(exit_counters_are_safe("x86_64", safe[i]));
+    for (size_t i = 0; i < ARRAY_COUNT(unknown); i++)
+        assert_true(!exit_counters_are_safe("x86_64", unknown[i]) &&
+                    exit_counters_are_safe("aarch64", unknown[i]));
+}
+
+static void a_span_that_was_unseen_is_left_out_whole(void **state)
 {
     (void)state;
     for (uint64_t running = 0; running <= 500; running += 500) {
         struct mode_split step = {0}, total = {0};
-        struct mode_split_last vcpu = {0}, other = {0};
+        struct mode_split_last vcpu = {0};
         struct perf_value both = {running, 1000, running}, guest = {running / 10, 1000, running};
-        mode_split_add_thread(&step, &vcpu, both, guest, running > 0);
-        mode_split_add_thread(&step, &other, (struct perf_value){5, 5, 5}, (struct perf_value){0, 5, 5},
-                              true);
+        mode_split_add(&step, &vcpu, both, guest, running > 0);
         assert_false(mode_split_add_step(&total, &step, 2));
         assert_int_equal(total.guest.running_ns + total.host.raw, 0);
-        assert_int_equal(total.guest.unscheduled_ns, 1005);
+        assert_int_equal(total.guest.unscheduled_ns, 1000);
 
         /* Once it has counters to itself again, it is exact. */
         step = (struct mode_split){0};
         both = (struct perf_value){both.raw + 70, 1100, running + 100};
         guest = (struct perf_value){guest.raw + 60, 1100, running + 100};
-        mode_split_add_thread(&step, &vcpu, both, guest, true);
+        mode_split_add(&step, &vcpu, both, guest, true);
         assert_true(mode_split_add_step(&total, &step, 2));
         assert_int_equal(total.guest.raw, 60);
         assert_int_equal(total.host.raw, 10);
@@ -195,7 +219,7 @@ static void events_that_mislead_or_harm_are_refused(void **state)
         struct error error;
         assert_int_equal(host_source_plan(&plan, &(event_spec_vec){&event, 1, 1}, false, &error), -1);
         assert_non_null(strstr(error.text, cases[i][1]));
-        assert_false(plan.allows[REQUEST_OPEN_HOST_EVENT]);
+        assert_false(plan.allows[REQUEST_START_HOST_EVENTS]);
         broker_plan_deinit(&plan);
     }
 }
@@ -336,7 +360,9 @@ int main(void)
         cmocka_unit_test(host_mode_is_the_rest_and_turns_are_scaled),
         cmocka_unit_test(counters_that_take_turns_are_scaled_before_they_are_subtracted),
         cmocka_unit_test(what_a_guest_left_of_the_counters_is_no_sample),
-        cmocka_unit_test(an_idle_thread_does_not_stand_in_for_an_unseen_vcpu),
+        cmocka_unit_test(a_moment_between_two_clocks_is_not_multiplexing),
+        cmocka_unit_test(only_known_kernels_get_events_on_vcpu_threads),
+        cmocka_unit_test(a_span_that_was_unseen_is_left_out_whole),
         cmocka_unit_test(the_mediated_vpmu_is_seen),
         cmocka_unit_test(events_that_mislead_or_harm_are_refused),
         cmocka_unit_test(cgroups_are_found),

@@ -104,7 +104,7 @@ static void test_sampled_sleeps_keep_the_total_and_estimate_the_shares(void **st
 {
     (void)state;
     struct random random = random_seeded(1);
-    struct stack_counter counter = {0};
+    struct stack_counter counter = {.limit_divisor = 1};
     struct calltree *tree = &counter.tree;
     calltree_init(tree, 1);
     struct sleep_ledger ledger = {.counter = &counter};
@@ -146,7 +146,7 @@ static void test_a_sampling_event_leaves_guest_mode_out(void **state)
     struct notices notes = {0};
     notices_hold(&notes);
     /* The attributes are filled in even where this user may not sample. */
-    sampling_choose(&sampling, "cycles", &(struct profile_options){.frequency = 99}, &notes, NULL);
+    sampling_choose(&sampling, "cycles", &(struct profile_options){.frequency = 99}, SIZE_MAX, &notes, NULL);
     assert_true(sampling.encoding.count > 0);
     for (size_t i = 0; i < sampling.encoding.count; i++)
         assert_true(sampling.encoding.attrs[i].exclude_guest);

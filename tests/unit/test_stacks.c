@@ -14,7 +14,7 @@ static void test_a_new_mapping_takes_the_place_of_what_it_overlaps(void **state)
     (void)state;
     struct random random = random_seeded(1);
     struct maps_table table;
-    maps_table_init(&table, true);
+    maps_table_init(&table, true, NULL, 1);
     struct perf_record record = {
         .type = PERF_RECORD_COMM, .misc = PERF_RECORD_MISC_COMM_EXEC, .pid = 7, .tid = 7, .name = "/file"};
     maps_table_apply(&table, &record);
@@ -94,7 +94,9 @@ static void test_a_full_tree_keeps_every_sample_and_its_function(void **state)
     file->path[0] = 'f';
     struct random random = random_seeded(2);
     struct sample_batch batch = {.number = 1};
-    uint32_t process = batch_add_process(&batch, 7, 1, &(struct code_mapping){0, 1024, 0, file}, 1, NULL);
+    VEC_PUSH(&batch.processes, ((struct batch_process){.pid = 7, .parent = 1}));
+    batch_set_mappings(&batch, batch.processes.items, &(struct code_mapping){0, 1024, 0, file}, 1, NULL);
+    uint32_t process = 1;
     for (uint32_t i = 0; i < SAMPLES; i++) {
         uint64_t chain[DEPTH];
         for (int depth = 0; depth < DEPTH; depth++)
@@ -103,7 +105,8 @@ static void test_a_full_tree_keeps_every_sample_and_its_function(void **state)
                          &(struct sample_stack){.user = {chain, .chain_count = DEPTH}});
     }
     struct stack_aggregate aggregate;
-    aggregate_init(&aggregate, 1, &(struct profile_options){.call_graph = CALL_GRAPH_FP}, false);
+    aggregate_init(&aggregate, 1, &(struct profile_options){.call_graph = CALL_GRAPH_FP},
+                   &(struct memory_limits){.table_divisor = 1}, false);
     aggregate_add(&aggregate, &batch);
     assert_true(aggregate.counter.abridged > 0 && aggregate.counter.tree.nodes.count <= PROFILE_NODES_MAX);
 
@@ -131,7 +134,8 @@ static void test_the_most_names_that_an_agent_keeps_are_accepted(void **state)
 {
     (void)state;
     struct stack_aggregate aggregate;
-    aggregate_init(&aggregate, 1, &(struct profile_options){.call_graph = CALL_GRAPH_FP}, false);
+    aggregate_init(&aggregate, 1, &(struct profile_options){.call_graph = CALL_GRAPH_FP},
+                   &(struct memory_limits){.table_divisor = 1}, false);
     char text[FRAME_TEXT_SIZE];
     uint32_t last = 0;
     for (int i = 0; i < 9000; i++) {

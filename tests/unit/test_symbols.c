@@ -175,7 +175,7 @@ static void test_the_sandbox_leaves_no_way_out(void **state)
     (void)state;
     pid_t parent = getpid(), child = fork();
     if (child == 0) {
-        bool held = sandbox_enter(NULL) == 0 && open("/dev/null", O_RDONLY) < 0 &&
+        bool held = sandbox_enter(64 << 20, NULL) == 0 && open("/dev/null", O_RDONLY) < 0 &&
                     socket(AF_UNIX, SOCK_STREAM, 0) < 0 && kill(parent, 0) < 0 && access("/", F_OK) < 0;
         _exit(held ? 42 : 1);
     }
@@ -190,7 +190,7 @@ static void test_a_child_that_dies_is_replaced(void **state)
     byte_vec bytes = read_vdso();
     uint64_t offset = search_elf(bytes.items, bytes.count, "clock_getres");
     VEC_FREE(&bytes);
-    struct symbolizer symbolizer = {0};
+    struct symbolizer symbolizer = {.heap_size = 64 << 20};
     for (uint32_t life = 0; life < 2; life++) {
         AUTO_CLOSE int fd = dso_open_vdso();
         struct dso_info facts;
@@ -211,8 +211,8 @@ static void test_a_child_that_dies_is_replaced(void **state)
 
 int main(int argc, char **argv)
 {
-    if (argc == 2 && text_equal(argv[1], SYMBOL_CHILD_ARGUMENT))
-        symbol_child_run();
+    if (argc == 3 && text_equal(argv[1], SYMBOL_CHILD_ARGUMENT))
+        symbol_child_run(argv[2]);
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(test_the_latest_of_overlapping_ranges_wins),
         cmocka_unit_test(test_kallsyms_gives_functions_and_modules),

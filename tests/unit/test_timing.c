@@ -185,13 +185,15 @@ static void a_shortage_in_a_scan_does_not_end_the_run(void **state)
     assert_string_equal(seen.messages, "new VMs are not noticed for now: simulated: Too many open files\n");
 }
 
-static void times_are_null_during_a_shortage_and_come_back(enum request_kind kind)
+static void times_are_null_during_a_shortage_and_come_back(void **state)
 {
+    (void)state;
+    const enum request_kind kind = REQUEST_SURVEY_THREADS;
     host.fails_with[kind] = ENOMEM;
     host.fails_until_ms[kind] = 8500;
     measure_for(20000, NULL);
     /* The delay doubles from 100 ms, and each attempt is made at the next tick. */
-    ASSERT_TIMES(&host.asked_ms[kind], 0, 1000, 2000, 3000, 4000, 6000, 10000);
+    ASSERT_TIMES(&host.asked_ms[kind], 0, 1000, 2000, 3000, 4000, 6000, 10000, 11000, 12000, 14000, 18000);
     for (size_t i = 0; i < 20; i++) {
         assert_true(interval(i)->has_host);
         assert_int_equal(interval(i)->host.vcpu_run_ns, i < 10 ? UNMEASURED : 600 * NS_PER_MS);
@@ -200,18 +202,6 @@ static void times_are_null_during_a_shortage_and_come_back(enum request_kind kin
     assert_int_equal(vm_snapshot_timed_ns(seen.totals.vms.items), 10000 * NS_PER_MS);
     assert_non_null(strstr(seen.messages, "will be tried again"));
     assert_int_equal(strchr(seen.messages, '\n')[1], '\0');
-}
-
-static void the_thread_list_is_opened_again(void **state)
-{
-    (void)state;
-    times_are_null_during_a_shortage_and_come_back(REQUEST_OPEN_TASKS);
-}
-
-static void a_schedstat_file_is_opened_again(void **state)
-{
-    (void)state;
-    times_are_null_during_a_shortage_and_come_back(REQUEST_OPEN_SCHEDSTAT);
 }
 
 static void an_absent_agent_is_dialled_ever_less_often(void **state)
@@ -312,8 +302,7 @@ int main(void)
         SIMULATED(a_slow_probe_of_the_host_holds_up_no_tick),
         SIMULATED(a_scan_that_hangs_holds_up_no_tick),
         SIMULATED(a_shortage_in_a_scan_does_not_end_the_run),
-        SIMULATED(the_thread_list_is_opened_again),
-        SIMULATED(a_schedstat_file_is_opened_again),
+        SIMULATED(times_are_null_during_a_shortage_and_come_back),
         SIMULATED(an_absent_agent_is_dialled_ever_less_often),
         SIMULATED(an_agent_that_refuses_is_left_alone_for_longer),
         SIMULATED(a_silent_agent_is_lost_and_then_found),

@@ -1,7 +1,7 @@
 #include "base/file.h"
 #include "base/text.h"
+#include "parser/qemu_options.h"
 #include "privileged/discover/kvm_events.h"
-#include "privileged/discover/qemu_options.h"
 #include "privileged/discover/vm_names.h"
 #include "support/random.h"
 #include "support/unit.h"
@@ -57,6 +57,17 @@ static void proxmox_is_understood(void **state)
     assert_int_equal(vm.cid, 104);
     assert_string_equal(vm.alias, "104");
     assert_string_equal(vm.control_path, "/var/run/qemu-server/104.qmp");
+}
+
+static void kubevirt_is_understood(void **state)
+{
+    (void)state;
+    assert_string_equal(
+        parse("qemu-kvm -name guest=shop_db-0 -chardev socket,id=s,path=/var/run/kubevirt-private/"
+              "7/virt-serial0,server=on")
+            .alias,
+        "shop/db-0");
+    assert_string_equal(parse("qemu-kvm -name guest=shop_db-0").alias, "");
 }
 
 static void qemu_names(void **state)
@@ -212,6 +223,12 @@ static void only_a_declared_control_socket_is_taken(void **state)
         {"qemu -qmp unix:/q", ""},
         {"qemu -qmp tcp:localhost:4444,server=on", ""},
         {"qemu -monitor unix:/human,server=on", ""},
+        {"qemu -chardev socket,id=a,path=/a,server=on -object monitor-qmp,id=m,chardev=a", "/a"},
+        {"qemu -object {\"qom-type\":\"monitor-qmp\",\"chardev\":\"a\"} -chardev "
+         "socket,id=a,path=/a,server=on",
+         "/a"},
+        {"qemu -chardev socket,id=a,path=/human,server=on -object monitor-hmp,id=m,chardev=a", ""},
+        {"qemu -chardev socket,id=charmonitor,path=/m,server=on -object monitor-qmp,chardev=charmonitor", ""},
         {"qemu -chardev socket,id=a,path=/serial,server=on -serial chardev:a", ""},
         {"qemu -chardev socket,id=a,path=/human,server=on -mon a,mode=readline", ""},
         {"qemu -mon b,mode=control -chardev socket,id=a,path=/a,server=on -chardev "
@@ -373,13 +390,13 @@ static void a_cid_is_contested_only_in_one_namespace_and_not_against_libvirt(voi
     }
 }
 
-static void a_uuid_that_releases_did_not_see_changes_no_id(void **state)
+static void cloud_hypervisors_system_uuid_is_the_id(void **state)
 {
     (void)state;
     struct found_vm vm = found(1, 1, "cloud-hypervisor --platform system_uuid=" UUID, false);
     settle(&vm, 1);
     assert_string_equal(vm.process.identity.uuid, UUID);
-    assert_int_equal(strlen(vm.process.identity.id), 16);
+    assert_string_equal(vm.process.identity.id, UUID);
 }
 
 static void kvm_announces_the_thread(void **state)
@@ -399,6 +416,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(libvirt_is_understood),
         cmocka_unit_test(proxmox_is_understood),
+        cmocka_unit_test(kubevirt_is_understood),
         cmocka_unit_test(qemu_names),
         cmocka_unit_test(qemu_cids),
         cmocka_unit_test(only_kvm_is_asked_for),
@@ -410,7 +428,7 @@ int main(void)
         cmocka_unit_test(only_a_declared_control_socket_is_taken),
         cmocka_unit_test(crosvm_and_kvmtool_have_cids),
         cmocka_unit_test(a_cid_is_contested_only_in_one_namespace_and_not_against_libvirt),
-        cmocka_unit_test(a_uuid_that_releases_did_not_see_changes_no_id),
+        cmocka_unit_test(cloud_hypervisors_system_uuid_is_the_id),
         cmocka_unit_test(any_escaped_value_comes_back),
         cmocka_unit_test(any_bytes_give_a_sound_answer),
         cmocka_unit_test(ids_are_unique_and_stay),

@@ -4,8 +4,8 @@
 #include "base/file.h"
 #include "base/text.h"
 #include "libvirt/domain_xml.h"
-#include "privileged/discover/qemu_config.h"
-#include "privileged/discover/vmm_dialogue.h"
+#include "parser/qemu_config.h"
+#include "parser/vmm_dialogue.h"
 #include "support/random.h"
 #include "support/unit.h"
 
@@ -37,6 +37,34 @@ static void a_status_file_is_understood(void **state)
     for (size_t i = 0; i < ARRAY_COUNT(refused); i++)
         assert_int_equal(libvirt_domain_parse(refused[i], strlen(refused[i]), &domain, NULL), -1);
     VEC_FREE(&xml);
+}
+
+#define CONTROLLER(index, model) "<controller type='pci' index='" #index "' model='" model "'>"
+#define Q35 CONTROLLER(0, "pcie-root") "</controller>" CONTROLLER(1, "pcie-root-port")
+#define AT_BUS_1 "<address type='pci' bus='0x01' slot='0x00'/>"
+
+static void a_free_pci_slot_is_seen(void **state)
+{
+    (void)state;
+    static const struct {
+        const char *devices;
+        bool is_free;
+    } cases[] = {
+        {"", true},
+        {CONTROLLER(0, "pci-root") "</controller><disk><address type='pci' bus='0x00' slot='0x04'/></disk>",
+         true},
+        {Q35 "</controller>", true},
+        {Q35 "</controller><disk>" AT_BUS_1 "</disk>", false},
+        {Q35 "</controller><hostdev><source>" AT_BUS_1 "</source></hostdev>", true},
+        {Q35 "<target hotplug='off'/></controller>", false},
+    };
+    for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
+        char xml[1024];
+        struct libvirt_domain domain;
+        TEXT_FORMAT(xml, "<domain><devices>%s</devices></domain>", cases[i].devices);
+        assert_int_equal(libvirt_domain_parse(xml, strlen(xml), &domain, NULL), 0);
+        assert_int_equal(domain.has_free_pci_slot, cases[i].is_free);
+    }
 }
 
 static void only_a_vsock_device_gives_a_cid(void **state)
@@ -129,6 +157,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_status_file_is_understood),
+        cmocka_unit_test(a_free_pci_slot_is_seen),
         cmocka_unit_test(only_a_vsock_device_gives_a_cid),
         cmocka_unit_test(answers_are_understood_however_they_arrive),
         cmocka_unit_test(an_alias_matches_as_a_name_does),

@@ -2,8 +2,8 @@
 #include "rounds.h"
 
 enum {
-    /* The two take turns, so that a machine whose speed drifts slows both alike. */
-    TURNS = 32,
+    /* The two take short turns, so that a change in the machine's speed hits both alike. */
+    TURNS = 256,
     FOREVER_SLICE = 3000000,
 };
 
@@ -33,9 +33,11 @@ static __attribute__((noinline)) void take_turns(uint64_t count)
 {
     bool forever = count == UINT64_MAX;
     uint64_t slice = forever ? FOREVER_SLICE : count / TURNS / 4;
-    for (int turn = 0; forever || turn < TURNS; turn += !forever) {
-        three_quarters(3 * slice);
-        one_quarter(slice);
+    for (uint64_t turn = 0; forever || turn < TURNS; turn++) {
+        /* From a half to one and a half of the mean, so that no sampling period can fall in step. */
+        uint64_t length = slice / 2 + slice * (turn * 97 % TURNS) / (TURNS - 1);
+        three_quarters(3 * length);
+        one_quarter(length);
     }
 }
 

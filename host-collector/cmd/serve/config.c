@@ -82,6 +82,17 @@ static int take_listen(struct config_parser *parser, const char *key, char *valu
     return value ? endpoint_parse(value, &parser->config->listen, error) : -1;
 }
 
+static int take_users(struct config_parser *parser, const char *key, char *value, struct error *error)
+{
+    (void)key;
+    for (char *rest = value; rest && *rest;) {
+        const char *name = ini_file_unquote(ini_file_next_item(&rest), error);
+        if (!name || user_names_parse(&parser->config->allowed_users, name, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
 static int take_interval(struct config_parser *parser, const char *key, char *value, struct error *error)
 {
     if (!(value = ini_file_unquote(value, error)))
@@ -235,6 +246,7 @@ static int take_overhead(struct config_parser *parser, const char *key, char *va
 
 static const struct config_key keys[] = {
     {"listen", IN_SERVE, false, take_listen},
+    {"allow-user", IN_SERVE, true, take_users},
     {"interval", IN_SERVE, false, take_interval},
     {"exits", IN_SERVE, false, take_exits},
     {"attribute-steal", IN_SERVE, false, take_attribute_steal},
@@ -374,6 +386,7 @@ void config_deinit(struct config *config)
     VEC_EACH(section, &config->sections)
         watch_deinit(&section->watch);
     VEC_FREE(&config->sections);
+    VEC_FREE(&config->allowed_users);
     *config = (struct config){0};
 }
 
@@ -394,12 +407,10 @@ int config_parse(struct config *config, const char *path, const char *text, size
     return error_set(error, "%s:%d: %s", path, parser.fault_line ? parser.fault_line : line, clean);
 }
 
-int config_read(struct config *config, const char *path, int fd, const event_spec_vec *events,
-                struct error *error)
+int config_read(struct config *config, const char *path, const event_spec_vec *events, struct error *error)
 {
-    AUTO_CLOSE int file = fd;
     byte_vec bytes = {0};
-    int result = file_read_fd(file, CONFIG_SIZE_MAX, &bytes) < 0
+    int result = file_read_all(&bytes, CONFIG_SIZE_MAX, "%s", path) < 0
                      ? error_errno(error, errno, "cannot read %s", path)
                      : config_parse(config, path, (const char *)bytes.items, bytes.count, events, error);
     VEC_FREE(&bytes);

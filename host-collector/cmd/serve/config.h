@@ -1,6 +1,7 @@
 /* The settings file of `vmperf serve`. docs/metrics.md describes it, and users rely on every key. */
 #pragma once
 
+#include "cmd/serve/readers.h"
 #include "collect/session/measure_options.h"
 #include "views/prometheus/endpoint.h"
 
@@ -22,6 +23,7 @@ struct config {
     struct measure_options serve;
     bool has_listen;
     struct endpoint listen;
+    user_name_vec allowed_users;
     uint64_t serve_hash; /* changes when that section's entries do */
 
     VEC(struct config_section) sections;
@@ -35,9 +37,8 @@ void config_deinit(struct config *config);
  */
 int config_parse(struct config *config, const char *path, const char *text, size_t size,
                  const event_spec_vec *events, struct error *error);
-/* The same from a descriptor, which it closes. */
-int config_read(struct config *config, const char *path, int fd, const event_spec_vec *events,
-                struct error *error);
+/* The same from the file. */
+int config_read(struct config *config, const char *path, const event_spec_vec *events, struct error *error);
 
 /*
  * A service cannot ask its guests first, as stat does. So this fails for a name that this host does not know,

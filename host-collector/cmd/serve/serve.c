@@ -24,8 +24,11 @@ struct serve_run {
     bool listen_given;
     struct endpoint listen;
 
+    user_name_vec allowed_users;
+    struct readers readers;
     struct config config;
-    uint64_t serve_hash; /* of the [serve] section that is in force */
+    uint64_t serve_hash;  /* of the [serve] section that is in force */
+    pthread_mutex_t lock; /* over these two, which the HTTP thread reads */
     struct metrics metrics;
     struct health health;
     struct notices log; /* of the session's messages, some of which guests cause */
@@ -41,12 +44,15 @@ enum {
 
 enum {
     OPTION_LISTEN,
+    OPTION_ALLOW_USER,
     OPTION_CONFIG,
     OPTION_CHECK_CONFIG,
 };
 
 static const struct option_spec specs[] = {
     {OPTION_LISTEN, 0, "listen", "HOST:PORT", "where to serve /metrics (default " ENDPOINT_DEFAULT ")"},
+    {OPTION_ALLOW_USER, 0, "allow-user", "USER,...",
+     "further users who may read /metrics on a loopback address,\nbesides root, the caller and prometheus"},
     {OPTION_CONFIG, 0, "config", "FILE",
      "targets and events for each VM, read again on SIGHUP;\nthe flags hold for the VMs that it does not "
      "match"},
@@ -66,6 +72,8 @@ static int apply_option(void *target, int id, const char *value, struct error *e
         server->config_path = server->config_path ? server->config_path : PACKAGED_CONFIG;
         return 0;
     }
+    if (id == OPTION_ALLOW_USER)
+        return user_names_parse(&server->allowed_users, value, error);
     if (id == OPTION_CONFIG) {
         server->config_path = value;
         return 0;
@@ -87,7 +95,8 @@ static bool parse_arguments(struct serve_run *server, int argc, char **argv, int
         measure_interval_options(measure),
     };
     struct options options = {
-        .usage = "vmperf serve [WHERE] [WHAT] [-I MS] [--listen HOST:PORT] [--config FILE] [--check-config]",
+        .usage = "vmperf serve [WHERE] [WHAT] [-I MS] [--listen HOST:PORT] [--allow-user USER,...] [--config "
+                 "FILE]",
         .about =
             "Serves Prometheus metrics for the VMs of this host as they come and go. Here the defaults are\n"
             "no target, --host-events none and --exits count. It refuses --top, --per-process and "
@@ -122,21 +131,27 @@ static int settle(struct serve_run *server)
     if (config_check_events(&measure->watch.events, &error) < 0)
         return command_fail(STATUS_USAGE, &error);
     if (server->config_path) {
-        int fd = open(server->config_path, O_RDONLY | O_CLOEXEC);
-        if (fd < 0)
-            error_format(&error, errno, "cannot read %s", server->config_path);
-        if (fd < 0 ||
-            config_read(&server->config, server->config_path, fd, &measure->watch.events, &error) < 0)
+        if (config_read(&server->config, server->config_path, &measure->watch.events, &error) < 0)
             return command_fail(error.code ? STATUS_FAILED : STATUS_USAGE, &error);
         config_complete_measure(&server->config, measure);
         if (server->config.has_listen && !server->listen_given)
             server->listen = server->config.listen;
         server->serve_hash = server->config.serve_hash;
+        VEC_EACH(user, &server->config.allowed_users)
+            VEC_PUSH(&server->allowed_users, *user);
     }
-    if (measure_finish(measure, &defaults, NULL, &error) < 0 ||
+    if (user_names_check(&server->allowed_users, &error) < 0 ||
+        measure_finish(measure, &defaults, NULL, &error) < 0 ||
         metrics_check_watch(&measure->watch, &error) < 0)
         return command_fail(STATUS_USAGE, &error);
     return STATUS_OK;
+}
+
+static void count_dropped(struct serve_run *server, uint64_t messages)
+{
+    pthread_mutex_lock(&server->lock);
+    server->health.messages_dropped += messages;
+    pthread_mutex_unlock(&server->lock);
 }
 
 /* A service must never wait for stderr. O_NONBLOCK would affect all who share it, but a writable pipe takes a
@@ -148,7 +163,7 @@ static void log_without_waiting(void *context, const char *text)
     if (poll(&output, 1, 0) == 1 && output.revents == POLLOUT)
         log_message("%.*s", text_fit(text, NOTICE_TEXT_SIZE), text);
     else
-        server->health.messages_dropped++;
+        count_dropped(server, 1);
 }
 
 /* An answer to the operator is not subject to the rate limit. */
@@ -164,39 +179,51 @@ static void answer(struct serve_run *server, const char *format, ...)
     log_without_waiting(server, text);
 }
 
-static void on_hangup(uv_signal_t *handle, int signal)
+static void on_config(void *context, struct broker_message *reply, const struct error *failure)
 {
-    (void)signal;
-    struct serve_run *server = CONTAINER_OF(handle, struct serve_run, hangup);
+    struct serve_run *server = context;
     const char *path = server->config_path;
-    if (!path) {
-        answer(server, "SIGHUP: there is no --config file to reload");
-        return;
-    }
     struct config config = {0};
     struct error error;
-    int fd =
-        broker_open(server->runtime.broker, (struct broker_request){.kind = REQUEST_OPEN_CONFIG}, &error);
+    if (reply && config_parse(&config, path, reply->data.count ? (const char *)reply->data.items : "",
+                              reply->data.count, &server->measure.watch.events, &error) < 0)
+        failure = &error;
+    pthread_mutex_lock(&server->lock);
     server->health.reloads++;
-    server->health.reload_failed =
-        fd < 0 || config_read(&config, path, fd, &server->measure.watch.events, &error) < 0;
-    if (server->health.reload_failed) {
-        answer(server, "%s\n  The old settings stay in force.", error.text);
+    server->health.reload_failed = failure != NULL;
+    if (!failure) {
+        config_deinit(&server->config);
+        server->config = config;
+        metrics_rewatch(&server->metrics);
+    }
+    pthread_mutex_unlock(&server->lock);
+    if (failure) {
+        answer(server, "%s\n  The old settings stay in force.", failure->text);
         return;
     }
-    config_deinit(&server->config);
-    server->config = config;
-    metrics_rewatch(&server->metrics);
     session_rewatch(server->session);
     answer(server, "reloaded %s, with %zu [vm] section%s%s", path, config.sections.count,
            config.sections.count == 1 ? "" : "s",
            config.serve_hash == server->serve_hash ? "" : "; the changes under [serve] take a restart");
 }
 
+static void on_hangup(uv_signal_t *handle, int signal)
+{
+    (void)signal;
+    struct serve_run *server = CONTAINER_OF(handle, struct serve_run, hangup);
+    if (server->config_path)
+        broker_send(server->runtime.broker, (struct broker_request){.kind = REQUEST_READ_CONFIG}, on_config,
+                    server);
+    else
+        answer(server, "SIGHUP: there is no --config file to reload");
+}
+
 static int on_sample(void *context, const struct sample *sample, struct error *error)
 {
     struct serve_run *server = context;
+    pthread_mutex_lock(&server->lock);
     metrics_take_sample(&server->metrics, sample);
+    pthread_mutex_unlock(&server->lock);
     VEC_EACH(vm, &sample->vms)
         server->local_agent_absences += server->measure.filter.local && vm->agent == AGENT_LOST;
     /* Not at the first, since a signal that ends the whole service may reach the agent first. */
@@ -209,7 +236,10 @@ static int on_sample(void *context, const struct sample *sample, struct error *e
 static int on_interval(void *context, const struct snapshot *interval, struct error *error)
 {
     (void)error;
-    metrics_take_interval(&((struct serve_run *)context)->metrics, interval);
+    struct serve_run *server = context;
+    pthread_mutex_lock(&server->lock);
+    metrics_take_interval(&server->metrics, interval);
+    pthread_mutex_unlock(&server->lock);
     return 0;
 }
 
@@ -218,14 +248,18 @@ static void on_message(void *context, const char *text)
     struct serve_run *server = context;
     server->log.dropped = 0;
     notices_say(&server->log, "%s", text);
-    server->health.messages_dropped += server->log.dropped;
+    count_dropped(server, server->log.dropped);
 }
 
 static int run_session(struct serve_run *server, int listener, const char *address)
 {
     uv_loop_t *loop = &server->runtime.loop;
     struct error error;
-    struct http *http = http_create(loop, listener, &server->metrics, &server->health, &error);
+    server->readers.broker = server->runtime.broker;
+    const struct http_options options = {&server->metrics, &server->health, &server->lock,
+                                         endpoint_is_loopback(listener) ? readers_admit : NULL,
+                                         &server->readers};
+    struct http *http = http_create(listener, &options, &error);
     if (!http)
         return command_fail(STATUS_FAILED, &error);
     uv_signal_init(loop, &server->hangup);
@@ -236,6 +270,8 @@ static int run_session(struct serve_run *server, int listener, const char *addre
     session_run(server->session, &status);
     uv_close((uv_handle_t *)&server->hangup, NULL);
     signal(SIGHUP, SIG_IGN);
+    broker_forget(server->runtime.broker, server);
+    broker_close_lane(server->runtime.broker, LANE_CLIENTS);
     http_destroy(http);
     return status;
 }
@@ -247,6 +283,13 @@ static int serve(struct serve_run *server)
     AUTO_CLOSE int listener = endpoint_listen(&server->listen, address, &error);
     if (listener < 0)
         return command_fail(STATUS_FAILED, &error);
+    if (server->allowed_users.count && !endpoint_is_loopback(listener)) {
+        error_format(&error, 0, "allow-user needs a loopback address: on %s, anybody can read /metrics",
+                     address);
+        return command_fail(STATUS_USAGE, &error);
+    }
+    if (readers_init(&server->readers, &server->allowed_users, &server->runtime.plan, &error) < 0)
+        return command_fail(STATUS_FAILED, &error);
 
     server->metrics = (struct metrics){.watch_for = watch_for, .context = server};
     server->health = (struct health){.started_wall_ns = clock_wall_ns(),
@@ -257,7 +300,8 @@ static int serve(struct serve_run *server)
                                    .burst = MESSAGES_PER_MINUTE,
                                    .period_ns = 60 * NS_PER_SECOND / MESSAGES_PER_MINUTE};
     server->runtime.plan.config_path = server->config_path;
-    server->runtime.plan.allows[REQUEST_OPEN_CONFIG] = server->config_path != NULL;
+    server->runtime.plan.config_size_max = CONFIG_SIZE_MAX;
+    server->runtime.plan.allows[REQUEST_READ_CONFIG] = server->config_path != NULL;
     struct session_options options = {
         .measure = &server->measure,
         .hooks = {server, .sample = on_sample, .interval = on_interval, .message = on_message,
@@ -291,10 +335,12 @@ static int finish_check(const struct serve_run *server)
 
 int serve_command(int argc, char **argv)
 {
-    struct serve_run server = {0};
+    struct serve_run server = {.lock = PTHREAD_MUTEX_INITIALIZER, .readers.sockets = -1};
     int status;
     if (parse_arguments(&server, argc, argv, &status) && (status = settle(&server)) == STATUS_OK)
         status = server.only_checks ? finish_check(&server) : serve(&server);
+    readers_deinit(&server.readers);
+    VEC_FREE(&server.allowed_users);
     metrics_deinit(&server.metrics);
     config_deinit(&server.config);
     measure_options_deinit(&server.measure);

@@ -17,6 +17,8 @@ struct beacons {
     struct trace_tap *tap; /* NULL unless beacons can be seen */
     struct trace_field token;
     bool has_tried, keeps_watching;
+    void (*tried)(void *context);
+    void *context;
     struct backoff retry;
     VEC(struct beacon_probe *) probes;
 };
@@ -37,26 +39,39 @@ void beacons_destroy(struct beacons *beacons)
 {
     if (!beacons)
         return;
+    broker_forget(beacons->broker, beacons);
     trace_tap_destroy(beacons->tap);
     VEC_FREE(&beacons->probes);
     free(beacons);
 }
 
-bool beacons_are_visible(struct beacons *beacons)
+static void on_tap(void *context, struct broker_message *reply, const struct error *failure)
 {
-    if (beacons->has_tried && !backoff_is_due(&beacons->retry))
-        return beacons->tap != NULL;
-    beacons->has_tried = true;
-    byte_vec format = {0};
-    struct error error = {0};
-    if (trace_tap_format(beacons->broker, TAP_BEACONS, &format, &error) == 0 &&
-        trace_format_field((const char *)format.items, "index", &beacons->token))
-        beacons->tap = trace_tap_open(beacons->broker, TAP_BEACONS, &error);
-    VEC_FREE(&format);
+    struct beacons *beacons = context;
+    struct error error = failure ? *failure : (struct error){0};
+    if (reply && trace_format_field((const char *)reply->data.items, "index", &beacons->token))
+        beacons->tap = trace_tap_create(broker_get_plan(beacons->broker), TAP_BEACONS, reply, &error);
     if (errno_is_transient(error.code))
         backoff_note_failure(&beacons->retry);
     else
         backoff_reset(&beacons->retry);
+    beacons->tried(beacons->context);
+}
+
+bool beacons_open(struct beacons *beacons, void (*tried)(void *context), void *context)
+{
+    if (beacons->has_tried && !backoff_is_due(&beacons->retry))
+        return false;
+    beacons->has_tried = true;
+    beacons->tried = tried;
+    beacons->context = context;
+    broker_send(beacons->broker, (struct broker_request){REQUEST_OPEN_TAP, .index = TAP_BEACONS}, on_tap,
+                beacons);
+    return true;
+}
+
+bool beacons_are_visible(const struct beacons *beacons)
+{
     return beacons->tap != NULL;
 }
 

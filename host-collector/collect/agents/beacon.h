@@ -17,8 +17,12 @@ struct beacons *beacons_create(struct broker *broker);
 /* No probe may be under way. */
 void beacons_destroy(struct beacons *beacons);
 
-/* Whether this host can see beacons. The first call finds out. */
-bool beacons_are_visible(struct beacons *beacons);
+/* Has the broker open the tracepoint, and calls `tried` afterwards. Returns false if there is nothing to try.
+ */
+bool beacons_open(struct beacons *beacons, void (*tried)(void *context), void *context);
+
+/* Whether this host can see beacons. */
+bool beacons_are_visible(const struct beacons *beacons);
 /* Keeps watching between probes, for a user that sends many. */
 void beacons_keep_watching(struct beacons *beacons);
 

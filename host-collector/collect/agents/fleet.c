@@ -220,15 +220,35 @@ static void take_scan(struct fleet *fleet, const byte_vec *reply)
         memcpy(VEC_ADD(&fleet->host_vms), reply->items + at, sizeof(struct vm_process));
 }
 
-static void on_scanned(void *context, struct broker_message *reply, const struct error *failure)
+static void finish_scan(struct fleet *fleet, const struct error *failure)
 {
-    struct fleet *fleet = context;
     fleet->is_scanning = false;
-    if (reply)
-        take_scan(fleet, &reply->data);
     if (!failure)
         follow_host_vms(fleet);
     fleet->options.hooks.scanned(fleet->options.hooks.context, failure);
+}
+
+static void on_beacons_tried(void *context)
+{
+    finish_scan(context, NULL);
+}
+
+static bool may_reach_an_agent(const struct fleet *fleet)
+{
+    VEC_EACH(vm, &fleet->host_vms)
+        if ((vm->vsock != VM_VSOCK_NONE && vm->vsock != VM_VSOCK_HIDDEN) || fleet->filter->agents.count)
+            return true;
+    return false;
+}
+
+/* Beacons prove which VM an agent is in, so they must be visible before the first one is dialled. */
+static void on_scanned(void *context, struct broker_message *reply, const struct error *failure)
+{
+    struct fleet *fleet = context;
+    if (reply)
+        take_scan(fleet, &reply->data);
+    if (!reply || !may_reach_an_agent(fleet) || !beacons_open(fleet->beacons, on_beacons_tried, fleet))
+        finish_scan(fleet, failure);
 }
 
 void fleet_scan(struct fleet *fleet)

@@ -28,6 +28,7 @@ void host_probe_plan(struct broker_plan *plan, const struct probe_request *reque
     plan->allows[REQUEST_PROBE_HOST] = true;
     if (request)
         plan->host_probe = *request;
+    plan->host_probe.is_for_guests = true;
 }
 
 struct host_probe *host_probe_create(struct broker *broker)

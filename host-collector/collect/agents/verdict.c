@@ -230,7 +230,8 @@ static void call(struct guest_verdict *verdict, bool fresh)
     verdict->has_deferred_probe = false;
     verdict->failure = AGENT_CONNECTED;
     if (is_connected(verdict) && !link_offers(link, METHOD_FACTS))
-        note_failure(verdict, AGENT_INCOMPATIBLE, "the agent is too old to probe the vPMU", NULL);
+        note_failure(verdict, AGENT_INCOMPATIBLE, "the agent is too old to probe the vPMU; upgrade the agent",
+                     NULL);
     else if (is_connected(verdict))
         verdict->calling = link_call(link, METHOD_FACTS, &request, on_reply, verdict) == 0;
     VEC_FREE(&request);

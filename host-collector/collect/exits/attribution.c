@@ -221,7 +221,7 @@ void attribution_start(struct attribution *attribution, struct link *link, const
     const struct attribution_options *options = &attribution->options;
     stop(attribution);
     if (!link_offers(link, METHOD_TIMELINE) || !link_offers(link, METHOD_BEACON)) {
-        options->declined(options->context, "its agent is too old to send a timeline");
+        options->declined(options->context, "the agent is too old to send a timeline; upgrade the agent");
         return;
     }
     watch_deinit(&attribution->watch);

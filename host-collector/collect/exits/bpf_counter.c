@@ -3,7 +3,6 @@
 #include "base/scope.h"
 
 _Static_assert((int)LAYOUT_BUCKETS == (int)EXIT_BUCKETS, "the program's histogram is the model's");
-_Static_assert((int)LAYOUT_BANKS <= (int)BROKER_FDS_MAX, "one reply holds every bank");
 
 static bool is_readable(struct trace_field field)
 {
@@ -11,17 +10,21 @@ static bool is_readable(struct trace_field field)
            field.offset < LAYOUT_OFFSET_LIMIT;
 }
 
-int bpf_source_load(struct bpf_source *source, struct broker *broker, const struct exit_format *format,
-                    struct error *error)
+int bpf_source_request(const struct exit_format *format, struct broker_request *request, struct error *error)
 {
     if (!is_readable(format->kind) || !is_readable(format->code))
         return error_set(error, "the program cannot read this kernel's layout of kvm:kvm_exit");
+    *request = (struct broker_request){REQUEST_LOAD_EXITS_PROGRAM, .index = format->kind.offset,
+                                       .value = format->code.offset};
+    return 0;
+}
+
+int bpf_source_init(struct bpf_source *source, struct broker *broker, const struct broker_message *reply,
+                    struct error *error)
+{
     source->broker = broker;
     source->memory.row_size = layout_row_size(broker_get_plan(broker)->exits_mode);
-    const struct broker_request request = {REQUEST_LOAD_EXITS_PROGRAM, .index = format->kind.offset,
-                                           .value = format->code.offset};
-    AUTO_CLOSE int vms = broker_open(broker, request, error);
-    return vms < 0 ? -1 : bpf_memory_map_vms(&source->memory, vms, error);
+    return bpf_memory_map_vms(&source->memory, reply->fds.items[0], error);
 }
 
 void bpf_source_deinit(struct bpf_source *source)
@@ -29,43 +32,70 @@ void bpf_source_deinit(struct bpf_source *source)
     bpf_memory_deinit(&source->memory);
 }
 
-/* Has the broker make room for the VM's threads, and maps the banks that are new to this process. */
-static int grow(const struct bpf_counter *counter, struct error *error)
+static void finish_opening(struct bpf_counter *counter, const struct error *failure)
 {
-    struct bpf_source *source = counter->source;
-    const struct broker_request request = {REQUEST_GROW_EXIT_BANKS, .index = counter->index,
-                                           .value = source->memory.banks.count};
-    struct broker_message reply = {0};
-    int result = broker_call(source->broker, request, &reply, error);
-    for (size_t i = 0; i < reply.fds.count && result == 0; i++)
-        result = bpf_memory_map_bank(&source->memory, reply.fds.items[i], error);
-    broker_message_deinit(&reply);
-    return result;
+    void (*opened)(void *, const struct error *) = counter->opened;
+    counter->opened = NULL;
+    if (opened)
+        opened(counter->context, failure);
 }
 
-int bpf_counter_init(struct bpf_counter *counter, struct bpf_source *source, const struct host_vmm *vmm,
-                     struct error *error)
+/* Another VM's reply may have brought some of the banks since this one was asked for. */
+static void on_banks(void *context, struct broker_message *reply, const struct error *failure)
 {
-    *counter = (struct bpf_counter){0};
-    struct broker_message reply = {0};
-    if (broker_call(source->broker, host_vmm_request(vmm, REQUEST_WATCH_EXITS, 0), &reply, error) < 0)
-        return -1;
-    memcpy(&counter->index, reply.data.items, sizeof counter->index);
-    broker_message_deinit(&reply);
-    counter->source = source;
-    counter->serial = source->memory.vms[counter->index].serial;
-    return grow(counter, error);
+    struct bpf_counter *counter = context;
+    struct bpf_memory *memory = &counter->source->memory;
+    struct error error;
+    uint64_t first = 0;
+    if (reply)
+        memcpy(&first, reply->data.items, sizeof first);
+    while (!failure && memory->banks.count - first < reply->fds.count)
+        if (bpf_memory_map_bank(memory, reply->fds.items[memory->banks.count - first], &error) < 0)
+            failure = &error;
+    counter->is_growing = false;
+    finish_opening(counter, failure);
+}
+
+/* Has the broker make room for the VM's threads, and maps the banks that are new to this process. */
+static void grow(struct bpf_counter *counter)
+{
+    const struct broker_request request = {REQUEST_GROW_EXIT_BANKS, .index = counter->index,
+                                           .value = counter->source->memory.banks.count};
+    if (!counter->is_growing)
+        broker_send(counter->vmm.broker, request, on_banks, counter);
+    counter->is_growing = true;
+}
+
+static void on_watched(void *context, struct broker_message *reply, const struct error *failure)
+{
+    struct bpf_counter *counter = context;
+    if (!reply) {
+        finish_opening(counter, failure);
+        return;
+    }
+    memcpy(&counter->index, reply->data.items, sizeof counter->index);
+    counter->serial = counter->source->memory.vms[counter->index].serial;
+    grow(counter);
+}
+
+void bpf_counter_open(struct bpf_counter *counter, struct bpf_source *source, const struct host_vmm *vmm,
+                      void (*opened)(void *context, const struct error *failure), void *context)
+{
+    *counter = (struct bpf_counter){source, *vmm, opened, .context = context};
+    broker_send(vmm->broker, host_vmm_request(vmm, REQUEST_WATCH_EXITS), on_watched, counter);
 }
 
 void bpf_counter_deinit(struct bpf_counter *counter)
 {
-    if (counter->source)
-        broker_call(counter->source->broker,
-                    (struct broker_request){REQUEST_UNWATCH_EXITS, .index = counter->index}, NULL, NULL);
+    if (!counter->source)
+        return;
+    broker_forget(counter->vmm.broker, counter);
+    broker_send(counter->vmm.broker, host_vmm_request(&counter->vmm, REQUEST_UNWATCH_EXITS), NULL, NULL);
     VEC_EACH(thread, &counter->threads)
         for (size_t cell = 0; cell < LAYOUT_CELLS; cell++)
             free(thread->times[cell]);
     VEC_FREE(&counter->threads);
+    *counter = (struct bpf_counter){0};
 }
 
 static bool has_row(const struct bpf_counter *counter, size_t row)
@@ -143,7 +173,7 @@ bool bpf_counter_read(struct bpf_counter *counter, struct exit_tally *tally)
     bool has_grown = rows > counter->threads.count;
 
     if (has_grown || lost > counter->lost)
-        grow(counter, NULL);
+        grow(counter);
     if (has_grown)
         find_new_rows(counter);
     exit_tally_lose(tally, lost - counter->lost);

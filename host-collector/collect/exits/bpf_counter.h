@@ -11,7 +11,11 @@ struct bpf_source {
     struct bpf_memory memory;
 };
 
-int bpf_source_load(struct bpf_source *source, struct broker *broker, const struct exit_format *format,
+/* The request that loads the program. It fails if the program cannot read this format. */
+int bpf_source_request(const struct exit_format *format, struct broker_request *request, struct error *error);
+
+/* From the reply to that request. */
+int bpf_source_init(struct bpf_source *source, struct broker *broker, const struct broker_message *reply,
                     struct error *error);
 void bpf_source_deinit(struct bpf_source *source);
 
@@ -24,14 +28,20 @@ struct bpf_thread {
 };
 
 struct bpf_counter {
-    struct bpf_source *source;
+    struct bpf_source *source; /* NULL until it is opened */
+    struct host_vmm vmm;
+    void (*opened)(void *context, const struct error *failure); /* NULL once it has been called */
+    void *context;
+    bool is_growing;
     uint32_t index, serial;
     uint64_t lost;
     VEC(struct bpf_thread) threads;
 };
 
-int bpf_counter_init(struct bpf_counter *counter, struct bpf_source *source, const struct host_vmm *vmm,
-                     struct error *error);
+/* `opened` is called once, from the loop; `failure` is NULL if it counts. The counter must not move. */
+void bpf_counter_open(struct bpf_counter *counter, struct bpf_source *source, const struct host_vmm *vmm,
+                      void (*opened)(void *context, const struct error *failure), void *context);
+/* Leaves all zeroes. */
 void bpf_counter_deinit(struct bpf_counter *counter);
 
 /*

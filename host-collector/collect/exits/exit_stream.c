@@ -58,15 +58,11 @@ static void on_filling(void *context)
     exit_stream_drain(context);
 }
 
-int exit_stream_start(struct exit_stream *stream, uv_loop_t *loop, struct broker *broker, enum tap_kind kind,
-                      struct error *error)
+void exit_stream_start(struct exit_stream *stream, uv_loop_t *loop, struct trace_tap *tap)
 {
-    stream->tap = trace_tap_open(broker, kind, error);
-    if (!stream->tap)
-        return -1;
-    trace_tap_watch(stream->tap, loop, on_filling, stream);
-    trace_tap_switch(stream->tap, true);
-    return 0;
+    stream->tap = tap;
+    trace_tap_watch(tap, loop, on_filling, stream);
+    trace_tap_switch(tap, true);
 }
 
 void exit_stream_deinit(struct exit_stream *stream)

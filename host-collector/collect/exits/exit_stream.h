@@ -28,8 +28,8 @@ struct exit_stream {
     uint64_t drained_ns;
 };
 
-int exit_stream_start(struct exit_stream *stream, uv_loop_t *loop, struct broker *broker, enum tap_kind kind,
-                      struct error *error);
+/* Takes the tap. */
+void exit_stream_start(struct exit_stream *stream, uv_loop_t *loop, struct trace_tap *tap);
 void exit_stream_deinit(struct exit_stream *stream);
 
 /* Hands over the events up to now, which becomes `drained_ns`. It also happens whenever a ring fills. */

@@ -39,19 +39,32 @@ struct exits_source {
     struct broker *broker;
     struct notices *notices;
     enum exits_method method;
+    bool is_starting;
     struct backoff retry;
     unsigned bpf_shortages;
+    struct error bpf_error; /* why the present attempt cannot use BPF */
 
     struct exit_format format;
     struct bpf_source bpf;
     uv_timer_t *wrap_guard;
     struct exit_stream stream;
     VEC(struct exits_vm *) vms;
-    struct map by_pid;
+    struct map by_pid; /* those that are counting */
+};
+
+enum counter_stage {
+    COUNTER_AWAITS_SOURCE,
+    COUNTER_OPENING,
+    COUNTER_OPEN,
+    COUNTER_FAILED, /* for good, unless a retry is pending */
 };
 
 struct exits_vm {
     struct exits_source *source;
+    enum counter_stage stage;
+    struct backoff retry;
+    void (*settled)(void *context);
+    void *context;
     struct vm_identity identity;
     struct bpf_counter bpf;
     struct ring_counter ring;
@@ -118,7 +131,7 @@ void exits_source_plan(struct broker_plan *plan, const struct exits_options *opt
     plan->exits_mode = options->mode;
     plan->allows[REQUEST_LOAD_EXITS_PROGRAM] = plan->allows[REQUEST_WATCH_EXITS] = allows_bpf;
     plan->allows[REQUEST_GROW_EXIT_BANKS] = plan->allows[REQUEST_UNWATCH_EXITS] = allows_bpf;
-    plan->allows[REQUEST_OPEN_EXIT_COUNTER] = allows_ring;
+    plan->allows[REQUEST_OPEN_EXIT_COUNTERS] = allows_ring;
     broker_plan_allow_tap(plan, TAP_EXITS, ring_size);
     broker_plan_allow_tap(plan, counting_tap(options), ring_size);
 }
@@ -137,6 +150,7 @@ void exits_source_destroy(struct exits_source *source)
     if (!source)
         return;
 
+    broker_forget(source->broker, source);
     exit_stream_deinit(&source->stream);
     bpf_source_deinit(&source->bpf);
     exit_format_deinit(&source->format);
@@ -151,134 +165,241 @@ static void on_wrap_guard(uv_timer_t *timer)
 {
     struct exits_source *source = timer->data;
     VEC_EACH(vm, &source->vms)
-        bpf_counter_read(&(*vm)->bpf, &(*vm)->tally);
+        if ((*vm)->stage == COUNTER_OPEN)
+            bpf_counter_read(&(*vm)->bpf, &(*vm)->tally);
 }
 
-static int start_bpf(struct exits_source *source, struct error *error)
+static void fail_vm(struct exits_vm *vm, bool may_retry)
 {
-    if (source->wrap_guard)
-        return 0;
-    if (bpf_source_load(&source->bpf, source->broker, &source->format, error) < 0)
-        return -1;
-    source->wrap_guard = loop_timer_create(source->loop, source);
-    uv_timer_start(source->wrap_guard, on_wrap_guard, WRAP_GUARD_MS, WRAP_GUARD_MS);
-    return 0;
+    vm->stage = COUNTER_FAILED;
+    if (may_retry)
+        backoff_note_failure(&vm->retry);
+    else
+        backoff_reset(&vm->retry);
+    vm->settled(vm->context);
 }
 
-static int read_format(struct exits_source *source, struct error *error)
+static void on_opened(void *context, const struct error *failure)
 {
-    byte_vec text = {0};
-    exit_format_deinit(&source->format);
-    int result = trace_tap_format(source->broker, TAP_EXITS, &text, error);
-    if (result == 0)
-        result = exit_format_parse(&source->format, text.items, text.count, error);
-    VEC_FREE(&text);
-    return result;
+    struct exits_vm *vm = context;
+    struct exits_source *source = vm->source;
+    if (failure) {
+        bool may_retry = errno_is_transient(failure->code);
+        if (failure->code != ESRCH)
+            notices_say_first(source->notices, "%s: exits are not counted%s: %s", vm->identity.name,
+                              may_retry ? " for now, and will be tried again" : "", failure->text);
+        bpf_counter_deinit(&vm->bpf);
+        fail_vm(vm, may_retry);
+        return;
+    }
+    /* In this order, each exit past the baseline is one whose record is taken. */
+    exits_vm_flush(vm);
+    map_put(&source->by_pid, vm->identity.pid, vm);
+    vm->ring.baseline = ring_counter_total(&vm->ring);
+    vm->stage = COUNTER_OPEN;
+    vm->settled(vm->context);
 }
 
-static enum exits_method fail_to_start(struct exits_source *source, const struct error *error)
+static void on_ring_counters(void *context, struct broker_message *reply, const struct error *failure)
+{
+    struct exits_vm *vm = context;
+    if (reply) {
+        vm->ring.fds = reply->fds;
+        reply->fds = (int_vec){0};
+    }
+    on_opened(vm, failure);
+}
+
+static void open_counter(struct exits_vm *vm)
+{
+    struct exits_source *source = vm->source;
+    const struct host_vmm *vmm = &vm->vcpus.vmm;
+    vm->stage = COUNTER_OPENING;
+    if (source->method == METHOD_BPF)
+        bpf_counter_open(&vm->bpf, &source->bpf, vmm, on_opened, vm);
+    else
+        broker_send(vmm->broker, host_vmm_request(vmm, REQUEST_OPEN_EXIT_COUNTERS), on_ring_counters, vm);
+}
+
+/* Ends an attempt to start the source. One attempt serves all the VMs that ask at about the same time. */
+static void decide(struct exits_source *source, enum exits_method method)
+{
+    source->method = method;
+    source->is_starting = false;
+    backoff_note_failure(&source->retry); /* it matters only if the method is still undecided */
+    VEC_EACH(vm, &source->vms) {
+        if ((*vm)->stage != COUNTER_AWAITS_SOURCE)
+            continue;
+        if (method == METHOD_BPF || method == METHOD_RING)
+            open_counter(*vm);
+        else
+            fail_vm(*vm, method == METHOD_UNDECIDED);
+    }
+}
+
+static void fail_to_start(struct exits_source *source, const struct error *error)
 {
     bool is_denied = error->code == EACCES || error->code == EPERM;
-    if (errno_is_transient(error->code)) {
+    if (errno_is_transient(error->code))
         notices_say_first(source->notices, "exits are not counted for now, and will be tried again: %s",
                           error->text);
-        return METHOD_UNDECIDED;
-    }
-    notices_say_once(
-        source->notices, "exits are not counted: %s%s", error->text,
-        is_denied ? ". That requires root, or CAP_PERFMON and CAP_BPF (on Debian and Ubuntu, CAP_SYS_ADMIN)"
-                  : "");
-    return METHOD_NONE;
+    else
+        notices_say_once(
+            source->notices, "exits are not counted: %s%s", error->text,
+            is_denied
+                ? ". That requires root, or CAP_PERFMON and CAP_BPF (on Debian and Ubuntu, CAP_SYS_ADMIN)"
+                : "");
+    decide(source, errno_is_transient(error->code) ? METHOD_UNDECIDED : METHOD_NONE);
 }
 
-static enum exits_method start_attribution(struct exits_source *source)
+static bool is_worth_waiting(struct exits_source *source, const struct error *error)
 {
+    return errno_is_transient(error->code) && ++source->bpf_shortages < BPF_ATTEMPTS;
+}
+
+/* Returns why it has failed, which is `failure` or `error`; or NULL. */
+static const struct error *start_stream(struct exits_source *source, enum tap_kind kind,
+                                        struct broker_message *reply, const struct error *failure,
+                                        struct error *error)
+{
+    struct trace_tap *tap =
+        reply ? trace_tap_create(broker_get_plan(source->broker), kind, reply, error) : NULL;
+    if (!tap)
+        return failure ? failure : error;
+    exit_stream_start(&source->stream, source->loop, tap);
+    return NULL;
+}
+
+static void on_attribution_tap(void *context, struct broker_message *reply, const struct error *failure)
+{
+    struct exits_source *source = context;
     struct error error;
-    if (!source->options.attribute ||
-        exit_stream_start(&source->stream, source->loop, source->broker, TAP_EXITS, &error) == 0)
-        return METHOD_BPF;
-    if (errno_is_transient(error.code) && ++source->bpf_shortages < BPF_ATTEMPTS)
-        return fail_to_start(source, &error);
-    notices_say_once(source->notices, "exits are not attributed: %s", error.text);
-    return METHOD_BPF;
+    failure = start_stream(source, TAP_EXITS, reply, failure, &error);
+    if (failure && is_worth_waiting(source, failure)) {
+        fail_to_start(source, failure);
+        return;
+    }
+    if (failure)
+        notices_say_once(source->notices, "exits are not attributed: %s", failure->text);
+    decide(source, METHOD_BPF);
 }
 
-static enum exits_method start(struct exits_source *source)
+static void on_counting_tap(void *context, struct broker_message *reply, const struct error *failure)
 {
-    const bool *allows = broker_get_plan(source->broker)->allows;
-    struct error error = {0}, bpf_error = {0};
-    if (read_format(source, &error) < 0)
-        return fail_to_start(source, &error);
-    if (allows[REQUEST_LOAD_EXITS_PROGRAM] && start_bpf(source, &bpf_error) == 0)
-        return start_attribution(source);
-    if (!allows[REQUEST_OPEN_EXIT_COUNTER] ||
-        (errno_is_transient(bpf_error.code) && ++source->bpf_shortages < BPF_ATTEMPTS))
-        return fail_to_start(source, &bpf_error);
-
-    if (exit_stream_start(&source->stream, source->loop, source->broker, counting_tap(&source->options),
-                          &error) < 0)
-        return fail_to_start(source, &error);
-    if (allows[REQUEST_LOAD_EXITS_PROGRAM])
+    struct exits_source *source = context;
+    struct error error;
+    failure = start_stream(source, counting_tap(&source->options), reply, failure, &error);
+    if (failure) {
+        fail_to_start(source, failure);
+        return;
+    }
+    if (source->bpf_error.text[0])
         notices_say_once(
             source->notices,
             "exits are counted from perf's ring, which costs guests more, because BPF cannot be used: %s",
-            bpf_error.text);
+            source->bpf_error.text);
     if (source->options.mode == EXITS_DETAIL)
         notices_say_once(source->notices, "exits have no details: that needs BPF");
-    return METHOD_RING;
+    decide(source, METHOD_RING);
 }
 
-/* One attempt serves all the VMs that ask at about the same time. */
-static void start_if_due(struct exits_source *source)
+static void go_on_without_bpf(struct exits_source *source)
 {
-    if (source->method != METHOD_UNDECIDED || backoff_is_waiting(&source->retry))
+    const struct broker_request request = {REQUEST_OPEN_TAP, .index = counting_tap(&source->options)};
+    if (!broker_get_plan(source->broker)->allows[REQUEST_OPEN_EXIT_COUNTERS] ||
+        is_worth_waiting(source, &source->bpf_error))
+        fail_to_start(source, &source->bpf_error);
+    else
+        broker_send(source->broker, request, on_counting_tap, source);
+}
+
+static void go_on_with_bpf(struct exits_source *source)
+{
+    if (source->options.attribute)
+        broker_send(source->broker, (struct broker_request){REQUEST_OPEN_TAP, .index = TAP_EXITS},
+                    on_attribution_tap, source);
+    else
+        decide(source, METHOD_BPF);
+}
+
+static void on_program(void *context, struct broker_message *reply, const struct error *failure)
+{
+    struct exits_source *source = context;
+    if (failure)
+        source->bpf_error = *failure;
+    if (failure || bpf_source_init(&source->bpf, source->broker, reply, &source->bpf_error) < 0) {
+        go_on_without_bpf(source);
         return;
-    source->method = start(source);
-    backoff_note_failure(&source->retry); /* it matters only if the method is still undecided */
-}
-
-static int open_counter(struct exits_vm *vm, struct error *error)
-{
-    if (vm->source->method == METHOD_BPF)
-        return bpf_counter_init(&vm->bpf, &vm->source->bpf, &vm->vcpus.vmm, error);
-    return ring_counter_open(&vm->ring, &vm->vcpus.vmm, error);
-}
-
-struct exits_vm *exits_vm_create(struct exits_source *source, const struct vm_process *vm, bool *may_retry)
-{
-    start_if_due(source);
-    *may_retry = source->method == METHOD_UNDECIDED;
-    if (source->method == METHOD_UNDECIDED || source->method == METHOD_NONE)
-        return NULL;
-
-    struct exits_vm *self = NEW(struct exits_vm);
-    struct error error;
-    self->source = source;
-    self->identity = vm->identity;
-    self->vcpus.vmm = host_vmm_of(source->broker, vm);
-    exit_tally_init(&self->tally, &source->format, source->options.mode >= EXITS_TIME);
-    if (open_counter(self, &error) < 0) {
-        *may_retry = errno_is_transient(error.code);
-        if (error.code != ESRCH)
-            notices_say_first(source->notices, "%s: exits are not counted%s: %s", vm->identity.name,
-                              *may_retry ? " for now, and will be tried again" : "", error.text);
-        exits_vm_destroy(self);
-        return NULL;
     }
+    source->wrap_guard = loop_timer_create(source->loop, source);
+    uv_timer_start(source->wrap_guard, on_wrap_guard, WRAP_GUARD_MS, WRAP_GUARD_MS);
+    go_on_with_bpf(source);
+}
+
+static void on_format(void *context, struct broker_message *reply, const struct error *failure)
+{
+    struct exits_source *source = context;
+    struct error error;
+    struct broker_request load;
+    source->bpf_error = (struct error){0};
+    exit_format_deinit(&source->format);
+    if (failure || exit_format_parse(&source->format, reply->data.items, reply->data.count - 1, &error) < 0)
+        fail_to_start(source, failure ? failure : &error);
+    else if (source->wrap_guard)
+        go_on_with_bpf(source);
+    else if (broker_get_plan(source->broker)->allows[REQUEST_LOAD_EXITS_PROGRAM] &&
+             bpf_source_request(&source->format, &load, &source->bpf_error) == 0)
+        broker_send(source->broker, load, on_program, source);
+    else
+        go_on_without_bpf(source);
+}
+
+static void start_vm(struct exits_vm *vm)
+{
+    struct exits_source *source = vm->source;
+    vm->stage = COUNTER_AWAITS_SOURCE;
+    if (source->method == METHOD_BPF || source->method == METHOD_RING) {
+        open_counter(vm);
+    } else if (source->method == METHOD_NONE ||
+               (!source->is_starting && backoff_is_waiting(&source->retry))) {
+        vm->stage = COUNTER_FAILED;
+        vm->retry = source->method == METHOD_NONE ? (struct backoff){0} : source->retry;
+    } else if (!source->is_starting) {
+        source->is_starting = true;
+        broker_send(source->broker, (struct broker_request){REQUEST_READ_TAP_FORMAT, .index = TAP_EXITS},
+                    on_format, source);
+    }
+}
+
+struct exits_vm *exits_vm_create(struct exits_source *source, const struct vm_process *vm,
+                                 void (*settled)(void *context), void *context)
+{
+    struct exits_vm *self = NEW(struct exits_vm);
+    *self = (struct exits_vm){source, .settled = settled, .context = context, .identity = vm->identity,
+                              .vcpus.vmm = host_vmm_of(source->broker, vm)};
+    exit_tally_init(&self->tally, &source->format, source->options.mode >= EXITS_TIME);
     if (source->options.per_vcpu || source->options.attribute)
         vcpu_map_update(&self->vcpus, &self->tally);
-    /* In this order, each exit past the baseline is one whose record is taken. */
-    exits_vm_flush(self);
     VEC_PUSH(&source->vms, self);
-    map_put(&source->by_pid, vm->identity.pid, self);
-    self->ring.baseline = ring_counter_total(&self->ring);
+    start_vm(self);
     return self;
+}
+
+bool exits_vm_is_settled(const struct exits_vm *vm)
+{
+    return vm->stage >= COUNTER_OPEN || backoff_is_pending(&vm->retry);
+}
+
+bool exits_vm_is_counting(const struct exits_vm *vm)
+{
+    return vm->stage == COUNTER_OPEN;
 }
 
 void exits_vm_destroy(struct exits_vm *vm)
 {
     if (!vm)
         return;
+    broker_forget(vm->source->broker, vm);
     struct exits_source *source = vm->source;
     if (map_get(&source->by_pid, vm->identity.pid) == vm)
         map_remove(&source->by_pid, vm->identity.pid);
@@ -310,6 +431,10 @@ static void read_ring(struct exits_vm *vm)
 
 const struct exits *exits_vm_read(struct exits_vm *vm)
 {
+    if (vm->stage == COUNTER_FAILED && backoff_is_due(&vm->retry))
+        start_vm(vm);
+    if (vm->stage != COUNTER_OPEN)
+        return NULL;
     if (vm->source->method == METHOD_RING)
         read_ring(vm);
     else if (!bpf_counter_read(&vm->bpf, &vm->tally))

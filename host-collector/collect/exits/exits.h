@@ -27,10 +27,17 @@ struct exits_source *exits_source_create(const struct exits_options *options, uv
 /* Destroy its VMs first. Its handles close when the loop next runs. NULL is ignored. */
 void exits_source_destroy(struct exits_source *source);
 
-/* Starts counting, or returns NULL with a notice. Then `*may_retry` says that the cause was a shortage that
- * can pass. */
-struct exits_vm *exits_vm_create(struct exits_source *source, const struct vm_process *vm, bool *may_retry);
+/*
+ * Has the broker start counting. A failure gets a notice, and after a shortage the next reads try again.
+ * `settled` is called from the loop at the end of each attempt.
+ */
+struct exits_vm *exits_vm_create(struct exits_source *source, const struct vm_process *vm,
+                                 void (*settled)(void *context), void *context);
 void exits_vm_destroy(struct exits_vm *vm);
+
+/* False during the first attempt. */
+bool exits_vm_is_settled(const struct exits_vm *vm);
+bool exits_vm_is_counting(const struct exits_vm *vm);
 
 /*
  * Cumulative, and valid until the next call; or NULL if they cannot be read right now. After the VMM has

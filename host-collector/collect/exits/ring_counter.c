@@ -3,22 +3,6 @@
 #include "base/scope.h"
 #include "perf/counter.h"
 
-/* The threads are listed once, before any is opened: one that comes later inherits, and would count twice. */
-int ring_counter_open(struct ring_counter *counter, const struct host_vmm *vmm, struct error *error)
-{
-    int_vec tids = {0};
-    int result = host_vmm_list_threads(vmm, &tids, error);
-    for (size_t i = 0; i < tids.count && result == 0; i++) {
-        int fd = host_vmm_open(vmm, REQUEST_OPEN_EXIT_COUNTER, tids.items[i], error);
-        if (fd >= 0)
-            VEC_PUSH(&counter->fds, fd);
-        else if (error->code != ESRCH)
-            result = -1;
-    }
-    VEC_FREE(&tids);
-    return result;
-}
-
 void ring_counter_deinit(struct ring_counter *counter)
 {
     VEC_EACH(fd, &counter->fds)

@@ -10,7 +10,7 @@
 
 /* All zeroes is one that has counted nothing. */
 struct ring_counter {
-    int_vec fds;
+    int_vec fds; /* from REQUEST_OPEN_EXIT_COUNTERS */
     uint64_t baseline;
     VEC(struct open_exit {
         uint64_t time_ns; /* 0 if the thread is in the guest */
@@ -20,7 +20,6 @@ struct ring_counter {
     uint64_t gap_ns;
 };
 
-int ring_counter_open(struct ring_counter *counter, const struct host_vmm *vmm, struct error *error);
 void ring_counter_deinit(struct ring_counter *counter);
 
 /* The exits since `baseline`, by the counting events. */

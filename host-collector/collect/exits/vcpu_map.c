@@ -29,7 +29,7 @@ static void on_survey(void *context, struct broker_message *reply, const struct 
     struct host_survey survey = {0};
     map->is_asking = false;
     if (reply)
-        host_survey_init(&survey, &reply->data);
+        host_survey_init(&survey, reply);
     VEC_EACH(thread, &survey.threads)
         if (thread->role == THREAD_VCPU && thread->vcpu != VCPU_UNNUMBERED &&
             vcpu_map_find(map, (uint32_t)thread->tid) == VCPU_UNNUMBERED)
@@ -44,7 +44,7 @@ void vcpu_map_update(struct vcpu_map *map, const struct exit_tally *tally)
     } else if (!map->is_asking && !backoff_is_waiting(&map->retry)) {
         map->is_asking = true;
         backoff_note_failure(&map->retry); /* until the answer is seen to cover every thread */
-        broker_send(map->vmm.broker, host_vmm_request(&map->vmm, REQUEST_SURVEY_THREADS, 0), on_survey, map);
+        broker_send(map->vmm.broker, host_vmm_request(&map->vmm, REQUEST_SURVEY_THREADS), on_survey, map);
     }
 }
 

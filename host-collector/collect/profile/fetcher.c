@@ -139,29 +139,6 @@ static void on_started(void *context, const struct wire_bytes *body, const struc
     fetcher->changed(fetcher->context);
 }
 
-/* An agent of version 0.1.0 ignores all options but the frequency, and follows only frame pointers. */
-static void start_old_agent(struct fetcher *fetcher, byte_vec *request, const struct watch *watch,
-                            const struct profile_options *options)
-{
-    const char *needed = watch->children                           ? "--children"
-                         : options->off_cpu                        ? "--off-cpu"
-                         : options->per_thread                     ? "--per-thread"
-                         : options->call_graph == CALL_GRAPH_DWARF ? "--call-graph dwarf"
-                                                                   : NULL;
-    char text[PROFILE_NOTE_SIZE];
-    if (needed) {
-        TEXT_FORMAT(text, "its agent is too old for %s: upgrade vmperf-agent in the guest", needed);
-        fetcher_abandon(fetcher, text);
-        return;
-    }
-    if (options->call_graph == CALL_GRAPH_AUTO)
-        TEXT_COPY(
-            VEC_ADD(&fetcher->gathered.notes)->text,
-            "its agent is too old to unwind stacks, and follows only frame pointers: upgrade vmperf-agent in "
-            "the guest");
-    call(fetcher, METHOD_PROFILE_START, request, on_started);
-}
-
 void fetcher_start(struct fetcher *fetcher, struct link *link, const struct watch *watch,
                    const struct profile_options *options)
 {
@@ -177,15 +154,14 @@ void fetcher_start(struct fetcher *fetcher, struct link *link, const struct watc
             TEXT_APPEND(why,
                         ". Without one, \"perf kvm --guest record\" on its host samples the guest's kernel");
         fetcher_abandon(fetcher, why);
-    } else if (!link_offers(link, METHOD_PROFILE_START)) {
+    } else if (!link_offers(link, METHOD_PROFILE_FETCH)) {
         fetcher_abandon(fetcher, "the agent does not profile: it was started with --no-profile");
+    } else if (!link_offers(link, METHOD_PROFILE_START_2)) {
+        fetcher_abandon(fetcher, "the agent is too old to profile; upgrade the agent");
     } else {
         byte_vec request = {0};
         profile_encode_start(watch, options, &request);
-        if (link_offers(link, METHOD_PROFILE_START_2))
-            call(fetcher, METHOD_PROFILE_START_2, &request, on_started);
-        else
-            start_old_agent(fetcher, &request, watch, options);
+        call(fetcher, METHOD_PROFILE_START_2, &request, on_started);
         VEC_FREE(&request);
     }
 }

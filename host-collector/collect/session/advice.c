@@ -117,8 +117,6 @@ void advice_on_events(struct measured_vm *vm)
     }
     advise_on_metric_sets(vm);
     advise_on_cpu_model(vm);
-    if (vm->stage == STAGE_COUNTING && vm->watch.per_thread && !vm->support.follows_threads)
-        notices_say_once(&vm->notices, "the agent is too old to split a target by thread; upgrade it");
     if (uses_vpmu && guest_verdict_state(vm->verdict)->status == VPMU_BUSY) {
         guest_verdict_explain(vm->verdict, explanation, sizeof explanation);
         notices_say_once(&vm->notices, "hardware events may not be counted: %s", explanation);

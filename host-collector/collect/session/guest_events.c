@@ -26,7 +26,7 @@ void guest_events_adopt(struct measured_vm *vm)
             support->unknown = false;
     }
     if (vm->host_vm && vm->watch.selectors.count)
-        host_vm_leave_counters(vm->host_vm, counters);
+        host_source_leave_counters(vm->shared->host, counters);
 }
 
 void guest_events_add_command_times(const struct measured_vm *vm, struct guest_reading *reading)

@@ -85,7 +85,7 @@ static void on_reading(void *context, const struct wire_bytes *body, const struc
         drop_reading(vm);
         vm->reading = reading;
         vm->reading.epoch = vm->epoch;
-        vm->reading.per_thread = vm->watch.per_thread && vm->support.follows_threads;
+        vm->reading.per_thread = vm->watch.per_thread;
         vm->reading.first = !vm->epoch_sampled;
         vm->has_reading = vm->ever_read = true;
         VEC_EACH(target, &reading.targets) {
@@ -107,10 +107,6 @@ static void on_watching(void *context, const struct wire_bytes *body, const stru
         notices_say_once(&vm->notices, "the agent will not count that: %s", failure->text);
     } else if (count_decode_watch_reply(*body, &vm->watch, &vm->support, &error) < 0) {
         reject_answer(vm, &error);
-    } else if (vm->watch.children && !vm->support.follows_threads) {
-        vm->stage = STAGE_DECLINED;
-        notices_say_once(&vm->notices,
-                         "the agent will not count that: it is too old for --children; upgrade it");
     } else {
         guest_events_adopt(vm);
         if (!vm->pids_as_of_ns)
@@ -228,7 +224,8 @@ void measured_vm_rewatch(struct measured_vm *vm)
 
 bool measured_vm_host_is_ready(const struct measured_vm *vm)
 {
-    return !vm->host_vm || host_vm_is_settled(vm->host_vm);
+    return (!vm->host_vm || host_vm_is_settled(vm->host_vm)) &&
+           (!vm->exits_vm || exits_vm_is_settled(vm->exits_vm));
 }
 
 bool measured_vm_agent_is_ready(const struct measured_vm *vm)
@@ -264,18 +261,14 @@ static struct attribution *create_attribution(struct measured_vm *vm)
     });
 }
 
-static void start_counting_exits(struct measured_vm *vm)
+static void on_exits_settled(void *context)
 {
-    bool may_retry;
-    vm->exits_vm = exits_vm_create(vm->shared->exits, &vm->guest->vm, &may_retry);
-    if (!vm->exits_vm && may_retry)
-        backoff_note_failure(&vm->exits_retry);
-    else
-        backoff_reset(&vm->exits_retry);
-    if (vm->exits_vm && vm->shared->options->measure->attribute_exits)
+    struct measured_vm *vm = context;
+    if (exits_vm_is_counting(vm->exits_vm) && vm->shared->options->measure->attribute_exits)
         vm->attribution = create_attribution(vm);
     if (vm->attribution && vm->stage == STAGE_COUNTING)
         attribution_start(vm->attribution, vm->guest->link, &vm->watch);
+    report_progress(vm);
 }
 
 struct measured_vm *measured_vm_create(struct session_shared *shared, struct guest *guest)
@@ -294,8 +287,8 @@ struct measured_vm *measured_vm_create(struct session_shared *shared, struct gue
     /* Exits first: the broker answers in order, so their vCPUs are known by the time that the host side is
      * ready. */
     if (shared->exits)
-        start_counting_exits(vm);
-    vm->host_vm = host_vm_create(shared->host, &guest->vm, report_progress, vm);
+        vm->exits_vm = exits_vm_create(shared->exits, &guest->vm, on_exits_settled, vm);
+    vm->host_vm = host_vm_create(shared->host, &guest->vm);
     return vm;
 }
 
@@ -321,8 +314,6 @@ void measured_vm_begin_tick(struct measured_vm *vm, bool last)
 {
     if (vm->host_vm)
         host_vm_read(vm->host_vm, last);
-    if (backoff_is_due(&vm->exits_retry))
-        start_counting_exits(vm);
     vm->exits = vm->exits_vm ? exits_vm_read(vm->exits_vm) : NULL;
     bool has_asked_for_timeline = vm->exits && vm->attribution && attribution_ask(vm->attribution);
     /* A guest that still owes a reading is not asked again, nor waited for, until the end. */
@@ -340,7 +331,7 @@ static void assume_first_reading(struct measured_vm *vm)
     *reading = (struct guest_reading){.epoch = vm->epoch,
                                       .first = true,
                                       .per_process = vm->watch.per_process,
-                                      .per_thread = vm->watch.per_thread && vm->support.follows_threads,
+                                      .per_thread = vm->watch.per_thread,
                                       .events = vm->watch.events};
     VEC_UNSHARE(&reading->events);
     VEC_EACH(selector, &vm->watch.selectors) {
@@ -368,7 +359,7 @@ struct vm_sample measured_vm_sample(struct measured_vm *vm)
         .agent = guest_agent_status(vm->guest),
         .vpmu = *guest_verdict_state(vm->verdict),
         .guest = guest,
-        .host = vm->host_vm ? host_vm_reading(vm->host_vm) : NULL,
+        .host = vm->host_vm ? host_vm_finish_reading(vm->host_vm) : NULL,
         .exits =
             vm->exits && vm->attribution ? attribution_finish(vm->attribution, vm->exits, guest) : vm->exits,
     };

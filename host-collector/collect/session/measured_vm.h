@@ -40,10 +40,9 @@ struct measured_vm {
     struct session_shared *shared;
     struct guest *guest;
     struct host_vm *host_vm;         /* NULL without a host side */
-    struct exits_vm *exits_vm;       /* NULL where exits are not measured */
+    struct exits_vm *exits_vm;       /* NULL without a host side, and with --exits off */
     struct attribution *attribution; /* NULL where they are not attributed */
     struct guest_verdict *verdict;
-    struct backoff exits_retry;
     struct notices notices; /* each gets the VM's name before it */
 
     enum measured_vm_stage stage;

@@ -17,6 +17,8 @@ enum {
     /* How long a tick waits for readings; longer at the two ends, where no later reading makes up for one. */
     GRACE_MS = 500,
     GRACE_AT_ENDS_MS = 3000,
+    /* How much longer it waits for the broker, whose part no later reading makes up for either. */
+    BROKER_GRACE_MS = 1000,
     COMMAND_END_LIMIT_MS = 2000,
     /* An endless run does not wait for agents, only for the host side. */
     ATTACH_ENDLESS_LIMIT_MS = 1000,
@@ -28,6 +30,7 @@ enum session_phase {
     PHASE_ATTACHING,  /* for the guests to settle */
     PHASE_STARTING,   /* for the command's holds */
     PHASE_COLLECTING, /* in a tick, for the readings */
+    PHASE_CLOSING,    /* in a tick, for the broker alone */
     PHASE_RESTING,    /* between ticks */
     PHASE_EXPLAINING, /* for the host's facts, to explain suspect counts */
     PHASE_ENDING,     /* for the command's holds */
@@ -100,7 +103,7 @@ static void reap(struct session *session)
     if (child_is_running(session->options.command)) {
         notices_say(&session->shared.messages, "stopping %s, which is still running",
                     session->options.command->program);
-        broker_call(session->options.broker, (struct broker_request){.kind = REQUEST_STOP_COMMAND}, NULL,
+        broker_send(session->options.broker, (struct broker_request){.kind = REQUEST_STOP_COMMAND}, NULL,
                     NULL);
     }
     enter(session, PHASE_REAPING, in_ms(COMMAND_END_LIMIT_MS));
@@ -259,7 +262,15 @@ static void advance(struct session *session)
             begin_tick(session);
         break;
     case PHASE_COLLECTING:
-        if (session->wait_is_over || session->is_abandoned || tick_is_complete(session->fleet))
+        if (!session->wait_is_over && !session->is_abandoned && !tick_is_complete(session->fleet))
+            break;
+        if (host_source_is_read(session->shared.host))
+            end_tick(session);
+        else
+            enter(session, PHASE_CLOSING, in_ms(BROKER_GRACE_MS));
+        break;
+    case PHASE_CLOSING:
+        if (session->wait_is_over || session->is_abandoned || host_source_is_read(session->shared.host))
             end_tick(session);
         break;
     case PHASE_RESTING:
@@ -419,7 +430,8 @@ static void create_sources(struct session *session)
     const struct session_options *options = &session->options;
     const struct exits_options exits = exits_options_of(options->measure);
     struct session_shared *shared = &session->shared;
-    shared->host = host_source_create(options->broker, &shared->host_notices, options->measure->per_vcpu);
+    shared->host = session->tick.host = host_source_create(
+        options->broker, &shared->host_notices, options->measure->per_vcpu, schedule_step, session);
     if (exits.mode != EXITS_OFF)
         shared->exits = exits_source_create(&exits, options->loop, options->broker, &shared->host_notices);
     shared->host_probe = host_probe_create(options->broker);

@@ -36,6 +36,7 @@ void tick_begin(struct tick *tick, const struct fleet *fleet, bool last)
         if (vm->in_tick)
             measured_vm_begin_tick(vm, last);
     }
+    host_source_read(tick->host);
 }
 
 bool tick_is_complete(const struct fleet *fleet)

@@ -5,6 +5,7 @@
 #include "collect/session/measured_vm.h"
 
 struct tick {
+    struct host_source *host; /* borrowed */
     struct merge *merge;
     uint64_t first_ns; /* the baseline's time, by CLOCK_MONOTONIC; 0 before it */
     struct sample sample;

@@ -2,7 +2,6 @@
 
 #include <sys/ioctl.h>
 
-#include "base/proc.h"
 #include "base/scope.h"
 #include "io/loop.h"
 #include "perf/ring.h"
@@ -24,42 +23,17 @@ struct trace_tap {
     void *context;
 };
 
-int trace_tap_format(struct broker *broker, enum tap_kind kind, byte_vec *text, struct error *error)
-{
-    struct broker_message reply = {0};
-    if (broker_call(broker, (struct broker_request){REQUEST_READ_TAP_FORMAT, .index = kind}, &reply, error) <
-        0)
-        return -1;
-    text->count = 0;
-    byte_vec_append(text, reply.data.items, reply.data.count);
-    VEC_PUSH(text, 0);
-    text->count--;
-    broker_message_deinit(&reply);
-    return 0;
-}
-
-static int open_cpu(struct trace_tap *tap, struct broker *broker, enum tap_kind kind, int number,
-                    struct error *error)
-{
-    struct broker_message reply = {0};
-    const struct broker_request request = {REQUEST_OPEN_TAP, .index = kind, .value = (uint64_t)number};
-    if (broker_call(broker, request, &reply, error) < 0)
-        return -1;
-    struct tap_cpu *cpu = VEC_ADD(&tap->cpus);
-    cpu->fd = scope_take_fd(&reply.fds.items[0]);
-    cpu->companion_fd = reply.fds.count > 1 ? scope_take_fd(&reply.fds.items[1]) : -1;
-    broker_message_deinit(&reply);
-    return perf_ring_init(&cpu->ring, cpu->fd, broker_get_plan(broker)->ring_sizes[kind], error);
-}
-
-struct trace_tap *trace_tap_open(struct broker *broker, enum tap_kind kind, struct error *error)
+struct trace_tap *trace_tap_create(const struct broker_plan *plan, enum tap_kind kind,
+                                   struct broker_message *reply, struct error *error)
 {
     struct trace_tap *tap = NEW(struct trace_tap);
-    int_vec online = {0};
-    int result = proc_online_cpus(&online) < 0 ? error_errno(error, errno, "cannot list the CPUs") : 0;
-    for (size_t i = 0; i < online.count && result == 0; i++)
-        result = open_cpu(tap, broker, kind, online.items[i], error);
-    VEC_FREE(&online);
+    int result = 0;
+    for (size_t next = 0; next < reply->fds.count && result == 0;) {
+        struct tap_cpu *cpu = VEC_ADD(&tap->cpus);
+        cpu->fd = scope_take_fd(&reply->fds.items[next++]);
+        cpu->companion_fd = kind == TAP_EXITS_AND_ENTRIES ? scope_take_fd(&reply->fds.items[next++]) : -1;
+        result = perf_ring_init(&cpu->ring, cpu->fd, plan->ring_sizes[kind], error);
+    }
     if (result == 0)
         return tap;
     trace_tap_destroy(tap);

@@ -9,11 +9,9 @@
 
 struct trace_tap;
 
-/* Replaces `text` with the tracepoint's `format` file, terminated just past its count. */
-int trace_tap_format(struct broker *broker, enum tap_kind kind, byte_vec *text, struct error *error);
-
-/* The plan must allow it. The tap starts switched off. */
-struct trace_tap *trace_tap_open(struct broker *broker, enum tap_kind kind, struct error *error);
+/* From the reply to REQUEST_OPEN_TAP, whose descriptors it takes. The tap starts switched off. */
+struct trace_tap *trace_tap_create(const struct broker_plan *plan, enum tap_kind kind,
+                                   struct broker_message *reply, struct error *error);
 /* NULL is ignored. */
 void trace_tap_destroy(struct trace_tap *tap);
 

@@ -30,7 +30,8 @@
 /* The scheduler counts a throttled thread as waiting. After this much waiting, a new quota is looked for. */
 #define UNEXPLAINED_WAIT_NS (10 * NS_PER_MS)
 
-#define CHARGES_FRESH_NS (2 * NS_PER_MS)
+/* While a VM goes on waiting as much as it did at the last look, the next look is this much later. */
+#define STEADY_WAIT_NS (30 * NS_PER_SECOND)
 
 enum {
     MOUNTINFO_MAX = 1 << 24,
@@ -41,22 +42,23 @@ struct host_source {
     struct broker *broker;
     struct notices *notices;
     bool per_vcpu;
+    void (*progress)(void *context);
+    void *context;
     bool has_read_mounts;
     struct cgroup_mount cgroups;
-    bool has_probed;
-    struct host_counters counters;
+    struct host_events *events;
     bool has_asked_for_steal, attributes_steal;
-    uint64_t charges_ns; /* when they were last taken */
-    struct map splits;   /* a VMM's pid to its struct steal_split */
+    struct map splits; /* a VMM's pid to its struct steal_split */
+    size_t awaited;    /* the requests of ticks that the broker has not answered */
+    bool is_late;      /* some of them are of an earlier tick, so this one asks for nothing */
+    bool is_in_tick;
 };
 
 struct host_vm {
     struct host_source *source;
     struct host_vmm vmm;
     char name[VM_NAME_SIZE];
-    bool is_hidden; /* it is another user's, and not even its executable can be seen */
-    void (*surveyed)(void *context);
-    void *context;
+    bool is_hidden;       /* it is another user's, and not even its executable can be seen */
     int tasks;            /* /proc/PID/task, which stays this process's whoever gets the pid later; or -1 */
     struct backoff retry; /* pending while a shortage keeps something from being measured */
 
@@ -70,11 +72,15 @@ struct host_vm {
     pid_t cgroup_tid;               /* a vCPU's thread if one is known, and else the VMM's first */
 
     struct host_times *times;
-    struct host_events *events;
+    struct vm_events events;
     struct throttle throttle;
     struct polling polling;
     struct steal_split steal;
     uint64_t explained_wait_ns; /* of the vCPUs' wait time, the part for which quotas have been looked for */
+    uint64_t unexplained_ns;    /* the rest, while a look is under way */
+    bool is_looking;
+    uint64_t last_wait_ns;                     /* at the tick before */
+    uint64_t looked_ns, waited_before_look_ns; /* when the last look was, and the waiting in its interval */
     struct host_reading reading;
 };
 
@@ -109,24 +115,19 @@ int host_source_plan(struct broker_plan *plan, const event_spec_vec *events, boo
     VEC_UNSHARE(&expanded);
     perf_expand_patterns(&machine, &expanded);
     int result = 0;
-    bool needs_pmu = false;
     for (size_t i = 0; result == 0 && i < expanded.count; i++) {
         struct host_event *event = VEC_ADD(&plan->host_events);
         event->is_default = are_default;
         result = encode_event(expanded.items[i].name, event, error);
-        needs_pmu |= event->encoding.hardware;
     }
     VEC_FREE(&expanded);
     if (result < 0)
         return -1;
     /* Without discovery no guest has a host side. */
     bool has_vms = plan->allows[REQUEST_SCAN];
-    plan->allows[REQUEST_SURVEY_THREADS] = plan->allows[REQUEST_LIST_THREADS] = has_vms;
-    plan->allows[REQUEST_OPEN_TASKS] = plan->allows[REQUEST_OPEN_SCHEDSTAT] = has_vms;
-    plan->allows[REQUEST_READ_CGROUP] = plan->allows[REQUEST_READ_HALT_POLLING] = has_vms;
-    plan->allows[REQUEST_OPEN_TASK_CLOCK] = has_vms && proc_has_tickless_cpus();
-    plan->allows[REQUEST_OPEN_HOST_EVENT] = has_vms && events->count;
-    plan->allows[REQUEST_PROBE_HOST_COUNTERS] = has_vms && needs_pmu;
+    plan->allows[REQUEST_SURVEY_THREADS] = plan->allows[REQUEST_READ_CGROUP] = has_vms;
+    plan->allows[REQUEST_START_HOST_EVENTS] = plan->allows[REQUEST_STOP_HOST_EVENT] =
+        plan->allows[REQUEST_READ_HOST_EVENTS] = has_vms && events->count;
     return 0;
 }
 
@@ -136,16 +137,19 @@ void host_source_plan_steal(struct broker_plan *plan)
         plan->allows[REQUEST_SCAN];
 }
 
-struct host_source *host_source_create(struct broker *broker, struct notices *notices, bool per_vcpu)
+struct host_source *host_source_create(struct broker *broker, struct notices *notices, bool per_vcpu,
+                                       void (*progress)(void *context), void *context)
 {
     struct host_source *source = NEW(struct host_source);
-    *source = (struct host_source){.broker = broker, .notices = notices, .per_vcpu = per_vcpu};
+    *source = (struct host_source){broker,   notices, per_vcpu,
+                                   progress, context, .events = host_events_create(broker, notices)};
     return source;
 }
 
 void host_source_destroy(struct host_source *source)
 {
     broker_forget(source->broker, source);
+    host_events_destroy(source->events);
     map_deinit(&source->splits);
     free(source);
 }
@@ -212,16 +216,21 @@ static void report_unknown_vcpus(const struct host_vm *vm)
 static void follow_survey(struct host_vm *vm, const struct host_survey *survey)
 {
     struct host_source *source = vm->source;
-    vm->lacks_vcpus = !survey->vcpus_complete || (source->per_vcpu && has_unnumbered_vcpu(survey));
+    vm->lacks_vcpus = !survey->head.vcpus_complete || (source->per_vcpu && has_unnumbered_vcpu(survey));
     VEC_EACH(thread, &survey->threads)
         if (thread->role == THREAD_VCPU)
             vm->cgroup_tid = thread->tid;
 
-    bool is_complete = host_events_follow(vm->events, survey);
+    if (vm->tasks < 0) {
+        vm->tasks = host_survey_take(survey, survey->head.tasks);
+        vm->threads = vm->peak_threads = count_threads(vm);
+        polling_init(&vm->polling, host_survey_take(survey, survey->head.statistics));
+    }
+    bool is_complete = !host_events_await_survey(source->events, survey);
     is_complete &=
         read_mounts(source) && throttle_follow(&vm->throttle, &source->cgroups,
                                                (const char *)survey->cgroups.items, survey->cgroups.count);
-    is_complete &= host_times_follow(vm->times, survey);
+    host_times_follow(vm->times, survey);
     if (is_complete)
         backoff_reset(&vm->retry);
     else
@@ -237,13 +246,13 @@ static void on_survey(void *context, struct broker_message *reply, const struct 
     vm->is_surveying = vm->may_have_new_vcpus = false;
     if (reply) {
         struct host_survey survey = {0};
-        host_survey_init(&survey, &reply->data);
+        host_survey_init(&survey, reply);
         follow_survey(vm, &survey);
         host_survey_deinit(&survey);
     } else {
         note_failure(vm, failure);
     }
-    vm->surveyed(vm->context);
+    vm->source->progress(vm->source->context);
 }
 
 static bool may_hide_a_vcpu(const struct host_vm *vm, uint64_t threads)
@@ -256,18 +265,24 @@ static bool may_hide_a_vcpu(const struct host_vm *vm, uint64_t threads)
 static void start_survey(struct host_vm *vm, uint64_t threads)
 {
     vm->surveyed_ns = clock_monotonic_ns();
-    vm->may_have_new_vcpus = threads > vm->peak_threads || vm->lacks_vcpus || may_hide_a_vcpu(vm, threads);
-    if (threads > vm->peak_threads)
+    bool has_grown = vm->tasks < 0 || threads > vm->peak_threads;
+    vm->may_have_new_vcpus = has_grown || vm->lacks_vcpus || may_hide_a_vcpu(vm, threads);
+    if (has_grown)
         vm->changed_ns = vm->surveyed_ns;
     vm->threads = threads;
     vm->peak_threads = MAX(vm->peak_threads, threads);
     vm->has_moved = false;
     vm->is_surveying = true;
-    broker_send(vm->vmm.broker, host_vmm_request(&vm->vmm, REQUEST_SURVEY_THREADS, 0), on_survey, vm);
+    host_events_start(vm->source->events);
+    struct broker_request request = host_vmm_request(&vm->vmm, REQUEST_SURVEY_THREADS);
+    request.value = SURVEY_OPENS_THREADS | (vm->tasks < 0 ? SURVEY_OPENS_STATISTICS : 0);
+    broker_send(vm->vmm.broker, request, on_survey, vm);
 }
 
 static bool survey_is_due(const struct host_vm *vm, uint64_t threads)
 {
+    if (vm->tasks < 0)
+        return !vm->is_surveying && backoff_is_due(&vm->retry);
     if (vm->is_surveying || !threads || (backoff_is_waiting(&vm->retry) && threads <= vm->peak_threads))
         return false;
     uint64_t longest = vm->lacks_vcpus || threads != vm->threads ? SURVEY_CHANGING_NS : SURVEY_STEADY_NS;
@@ -279,35 +294,9 @@ static bool survey_is_due(const struct host_vm *vm, uint64_t threads)
            clock_monotonic_ns() - vm->surveyed_ns >= MAX(pause, SURVEY_SOONEST_NS);
 }
 
-static void open_tasks(struct host_vm *vm)
+void host_source_leave_counters(struct host_source *source, size_t for_guest)
 {
-    struct error error;
-    vm->tasks = host_vmm_open(&vm->vmm, REQUEST_OPEN_TASKS, 0, &error);
-    if (vm->tasks < 0)
-        note_failure(vm, &error);
-    else
-        start_survey(vm, count_threads(vm));
-}
-
-static const struct host_counters *probe_counters(struct host_source *source)
-{
-    if (source->has_probed)
-        return &source->counters;
-    source->has_probed = true;
-    source->counters.free = -1;
-    struct broker_message reply = {0};
-    if (broker_get_plan(source->broker)->allows[REQUEST_PROBE_HOST_COUNTERS] &&
-        broker_call(source->broker, (struct broker_request){.kind = REQUEST_PROBE_HOST_COUNTERS}, &reply,
-                    NULL) == 0 &&
-        reply.data.count == sizeof source->counters)
-        memcpy(&source->counters, reply.data.items, sizeof source->counters);
-    broker_message_deinit(&reply);
-    return &source->counters;
-}
-
-void host_vm_leave_counters(struct host_vm *vm, size_t for_guest)
-{
-    host_events_leave_counters(vm->events, for_guest);
+    host_events_leave_counters(source->events, for_guest);
 }
 
 static void on_steal_program(void *context, struct broker_message *reply, const struct error *failure)
@@ -318,7 +307,7 @@ static void on_steal_program(void *context, struct broker_message *reply, const 
         notices_say_once(source->notices, "steal is not attributed: %s", failure->text);
 }
 
-/* Slow requests are answered in order, so the program is there for the VM's first survey. */
+/* A lane's requests are answered in order, so the program is there for the VM's first survey. */
 static void follow_steal(struct host_vm *vm)
 {
     struct host_source *source = vm->source;
@@ -331,22 +320,20 @@ static void follow_steal(struct host_vm *vm)
     source->has_asked_for_steal = true;
 }
 
-struct host_vm *host_vm_create(struct host_source *source, const struct vm_process *process,
-                               void (*surveyed)(void *context), void *context)
+struct host_vm *host_vm_create(struct host_source *source, const struct vm_process *process)
 {
     struct host_vm *vm = NEW(struct host_vm);
     vm->source = source;
     vm->vmm = host_vmm_of(source->broker, process);
     TEXT_COPY(vm->name, process->identity.name);
     vm->is_hidden = !process->identity.exe[0];
-    vm->surveyed = surveyed;
-    vm->context = context;
+    vm->tasks = -1;
+    polling_init(&vm->polling, -1);
     vm->cgroup_tid = (pid_t)vm->vmm.pid;
     figures_clear_named(SOURCE_HOST, &vm->reading);
     vm->times = host_times_create(&vm->vmm, source->notices);
-    vm->events = host_events_create(&vm->vmm, probe_counters(source), source->notices);
     follow_steal(vm);
-    open_tasks(vm);
+    start_survey(vm, 0);
     return vm;
 }
 
@@ -357,7 +344,9 @@ void host_vm_destroy(struct host_vm *vm)
     broker_forget(vm->vmm.broker, vm);
     scope_close(&vm->tasks);
     host_times_destroy(vm->times);
-    host_events_destroy(vm->events);
+    vm->source->awaited -= vm->is_looking;
+    vm_events_deinit(&vm->events);
+    polling_deinit(&vm->polling);
     throttle_deinit(&vm->throttle);
     if (map_get(&vm->source->splits, vm->vmm.pid) == &vm->steal)
         map_remove(&vm->source->splits, vm->vmm.pid);
@@ -373,78 +362,127 @@ bool host_vm_is_settled(const struct host_vm *vm)
     return !vm->may_have_new_vcpus;
 }
 
-/* The VM may have been given a quota, or been moved to a cgroup that has one. */
-static void look_for_quotas(struct host_vm *vm, uint64_t unexplained_ns)
+static void ask(struct host_source *source, struct broker_request request, broker_reply_fn *done,
+                void *context)
 {
-    struct broker_message reply = {0};
-    broker_call(vm->vmm.broker, host_vmm_request(&vm->vmm, REQUEST_READ_CGROUP, vm->cgroup_tid), &reply,
-                NULL);
-    const char *cgroup = reply.data.count ? (const char *)reply.data.items : "";
-    if (throttle_look_for_quotas(&vm->throttle, &vm->source->cgroups, cgroup, unexplained_ns))
+    source->awaited++;
+    broker_send(source->broker, request, done, context);
+}
+
+static void note_answer(struct host_source *source)
+{
+    source->awaited--;
+    source->progress(source->context);
+}
+
+/* The VM may have been given a quota, or been moved to a cgroup that has one. */
+static void on_cgroup(void *context, struct broker_message *reply, const struct error *failure)
+{
+    (void)failure;
+    struct host_vm *vm = context;
+    const char *cgroup = reply && reply->data.count ? (const char *)reply->data.items : "";
+    if (throttle_look_for_quotas(&vm->throttle, &vm->source->cgroups, cgroup, vm->unexplained_ns))
         vm->has_moved = true;
-    broker_message_deinit(&reply);
+    vm->is_looking = false;
+    note_answer(vm->source);
 }
 
 /* Reading every cgroup above every VM at each tick would cost more than all the rest. */
 static void read_throttling(struct host_vm *vm, bool is_last)
 {
-    struct host_reading *reading = &vm->reading;
-
+    uint64_t wait_ns = quantity_or_zero(vm->reading.vcpu_wait_ns), now_ns = clock_monotonic_ns();
     throttle_sample(&vm->throttle);
     /* A known quota explains waiting, but throttling beyond the waiting must not hide a later quota. */
-    vm->explained_wait_ns =
-        MIN(vm->explained_wait_ns + throttle_pending_ns(&vm->throttle), reading->vcpu_wait_ns);
-    uint64_t unexplained_ns = quantity_rise(vm->explained_wait_ns, reading->vcpu_wait_ns);
-    if (is_last || unexplained_ns >= UNEXPLAINED_WAIT_NS) {
-        look_for_quotas(vm, unexplained_ns == UNMEASURED ? 0 : unexplained_ns);
-        vm->explained_wait_ns = reading->vcpu_wait_ns == UNMEASURED ? 0 : reading->vcpu_wait_ns;
-    }
-    reading->throttled_ns = throttle_total(&vm->throttle);
-    /* A VM that lives on has only moved to another cgroup. */
-    if (vm->throttle.vanished && reading->vcpu_run_ns == UNMEASURED)
-        reading->throttled_ns = UNMEASURED;
+    uint64_t throttled_ns = throttle_pending_ns(&vm->throttle);
+    uint64_t waited_ns = quantity_rise(vm->last_wait_ns + throttled_ns, wait_ns);
+    vm->last_wait_ns = wait_ns;
+    vm->waited_before_look_ns = MIN(vm->waited_before_look_ns, 2 * waited_ns);
+    vm->explained_wait_ns = MIN(vm->explained_wait_ns + throttled_ns, wait_ns);
+    bool is_due = wait_ns - vm->explained_wait_ns >= UNEXPLAINED_WAIT_NS &&
+                  (waited_ns >= vm->waited_before_look_ns * 5 / 4 + UNEXPLAINED_WAIT_NS ||
+                   now_ns - vm->looked_ns >= STEADY_WAIT_NS);
+    if (vm->tasks < 0 || vm->is_looking || (!is_last && !is_due))
+        return;
+    vm->unexplained_ns = wait_ns - vm->explained_wait_ns;
+    vm->explained_wait_ns = wait_ns;
+    vm->waited_before_look_ns = waited_ns;
+    vm->looked_ns = now_ns;
+    vm->is_looking = true;
+    struct broker_request request = host_vmm_request(&vm->vmm, REQUEST_READ_CGROUP);
+    request.tid = (uint32_t)vm->cgroup_tid;
+    ask(vm->source, request, on_cgroup, vm);
 }
 
-/* One request takes the charges of all VMs. */
-static void read_steal(struct host_vm *vm)
+/* A broker that still owes an answer is not waited for again. */
+static void begin_tick(struct host_source *source)
 {
-    struct host_source *source = vm->source;
-    struct broker_message reply = {0};
-    vm->reading.attributes_steal = source->attributes_steal;
-    if (!source->attributes_steal)
-        return;
-    if (steal_split_lacks_charges(&vm->steal, &vm->reading) &&
-        clock_monotonic_ns() >= source->charges_ns + CHARGES_FRESH_NS) {
-        broker_call(source->broker, (struct broker_request){.kind = REQUEST_TAKE_VCPU_WAITS}, &reply, NULL);
-        source->charges_ns = clock_monotonic_ns();
-    }
-    for (size_t at = 0; at < reply.data.count; at += sizeof(struct vcpu_wait)) {
-        struct vcpu_wait wait;
-        memcpy(&wait, reply.data.items + at, sizeof wait);
-        struct steal_split *split = map_get(&source->splits, wait.vmm);
-        if (split)
-            steal_split_charge(split, wait.share);
-    }
-    broker_message_deinit(&reply);
-    steal_split_advance(&vm->steal, &vm->reading);
+    if (!source->is_in_tick)
+        source->is_late = source->awaited > 0;
+    source->is_in_tick = true;
 }
 
 void host_vm_read(struct host_vm *vm, bool is_last)
 {
-    if (vm->tasks < 0 && backoff_is_due(&vm->retry))
-        open_tasks(vm);
-    uint64_t threads = count_threads(vm);
+    begin_tick(vm->source);
+    uint64_t threads = vm->tasks < 0 ? 0 : count_threads(vm);
     host_times_sample(vm->times, threads > 0);
     host_times_report(vm->times, vm->source->per_vcpu, &vm->reading);
-    host_events_read(vm->events, &vm->reading);
     read_throttling(vm, is_last);
-    read_steal(vm);
-    polling_read(&vm->polling, &vm->vmm, is_last, &vm->reading);
+    polling_read(&vm->polling, is_last, &vm->reading);
     if (survey_is_due(vm, threads))
         start_survey(vm, threads);
 }
 
-const struct host_reading *host_vm_reading(const struct host_vm *vm)
+static void on_events(void *context, struct broker_message *reply, const struct error *failure)
 {
-    return vm->tasks >= 0 || backoff_is_pending(&vm->retry) ? &vm->reading : NULL;
+    (void)failure;
+    struct host_source *source = context;
+    host_events_take(source->events, reply && !source->is_late ? &reply->data : NULL);
+    note_answer(source);
+}
+
+static void on_waits(void *context, struct broker_message *reply, const struct error *failure)
+{
+    (void)failure;
+    struct host_source *source = context;
+    for (size_t at = 0; reply && at < reply->data.count; at += sizeof(struct vcpu_wait)) {
+        struct vcpu_wait wait;
+        memcpy(&wait, reply->data.items + at, sizeof wait);
+        struct steal_split *split = map_get(&source->splits, wait.vmm);
+        if (split)
+            steal_split_charge(split, wait.share);
+    }
+    note_answer(source);
+}
+
+void host_source_read(struct host_source *source)
+{
+    begin_tick(source);
+    source->is_in_tick = false;
+    host_events_take(source->events, NULL);
+    if (source->is_late)
+        return;
+    if (host_events_are_counted(source->events))
+        ask(source, (struct broker_request){.kind = REQUEST_READ_HOST_EVENTS}, on_events, source);
+    if (source->attributes_steal)
+        ask(source, (struct broker_request){.kind = REQUEST_TAKE_VCPU_WAITS}, on_waits, source);
+}
+
+bool host_source_is_read(const struct host_source *source)
+{
+    return !source->awaited || source->is_late;
+}
+
+const struct host_reading *host_vm_finish_reading(struct host_vm *vm)
+{
+    struct host_reading *reading = &vm->reading;
+    vm_events_read(&vm->events, vm->source->events, &vm->vmm, reading);
+    reading->throttled_ns = throttle_total(&vm->throttle);
+    /* A VM that lives on has only moved to another cgroup. */
+    if (vm->throttle.vanished && reading->vcpu_run_ns == UNMEASURED)
+        reading->throttled_ns = UNMEASURED;
+    reading->attributes_steal = vm->source->attributes_steal;
+    if (reading->attributes_steal)
+        steal_split_advance(&vm->steal, reading);
+    return vm->tasks >= 0 || backoff_is_pending(&vm->retry) ? reading : NULL;
 }

@@ -8,8 +8,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/pressure.h"
+#include "base/scope.h"
 #include "base/text.h"
-#include "perf/counter.h"
 
 struct schedstat {
     uint64_t run_ns, wait_ns, timeslices;
@@ -21,17 +21,13 @@ struct timed_thread {
     struct schedstat start; /* when measuring began; zeroes for a thread made later */
     struct schedstat last;
     uint64_t false_wait_ns; /* sleep that the kernel has counted as waiting */
-    /* With nohz_full, a vCPU's run time comes from a task-clock event, which is never behind. */
-    bool has_clock;
-    int clock_fd;
-    uint64_t before_clock_ns, clock_ns; /* what it ran from `start` until the event was opened, and since */
-    bool needs_start;                   /* it was there when measuring began, and has not been read yet */
-    bool is_unread; /* its schedstat could not be opened, or the last read of it met a shortage */
+    int stat_fd;            /* with nohz_full, a vCPU's stat file; or -1 */
+    bool needs_start;       /* it was there when measuring began, and has not been read yet */
+    bool is_unread;         /* the last read of its schedstat met a shortage */
 };
 
 struct host_times {
     const struct host_vmm *vmm;
-    struct notices *notices;
     bool started;
     bool vcpus_known; /* all of them have been, at one time */
     bool is_unsupported;
@@ -58,7 +54,7 @@ static uint64_t read_clock(clockid_t clock)
 struct host_times *host_times_create(const struct host_vmm *vmm, struct notices *notices)
 {
     struct host_times *times = NEW(struct host_times);
-    *times = (struct host_times){.vmm = vmm, .notices = notices, .process_start_ns = UNMEASURED};
+    *times = (struct host_times){.vmm = vmm, .process_start_ns = UNMEASURED};
     /* A kernel that keeps no such times shows zeroes. This process has at least been given a CPU. */
     char own[96];
     bool is_readable = file_read_line(own, sizeof own, "/proc/self/schedstat");
@@ -71,11 +67,9 @@ struct host_times *host_times_create(const struct host_vmm *vmm, struct notices 
 
 static void close_thread(struct timed_thread *thread)
 {
-    if (thread->fd >= 0)
-        close(thread->fd);
-    if (thread->fd >= 0 && thread->has_clock)
-        close(thread->clock_fd);
-    thread->fd = -1;
+    scope_close(&thread->fd);
+    scope_close(&thread->stat_fd);
+    thread->fd = thread->stat_fd = -1;
 }
 
 void host_times_destroy(struct host_times *times)
@@ -92,10 +86,11 @@ static void sample(struct timed_thread *thread)
 {
     if (thread->fd < 0)
         return;
-    struct perf_value clock;
-    if (thread->has_clock && perf_read(thread->clock_fd, &clock) == 0)
-        thread->clock_ns = clock.raw;
     char text[96], *next;
+    /* On a tickless CPU, schedstat can be a second behind. Reading stat brings it up to date
+     * (task_cputime_adjusted). */
+    if (thread->stat_fd >= 0)
+        (void)!pread(thread->stat_fd, text, sizeof text, 0);
     ssize_t size = pread(thread->fd, text, sizeof text - 1, 0);
     thread->is_unread = size < 0 && errno_is_transient(errno);
     if (size <= 0) {
@@ -112,63 +107,37 @@ static void sample(struct timed_thread *thread)
     thread->needs_start = false;
 }
 
-static void open_thread(struct host_times *times, struct timed_thread *thread)
-{
-    struct error error;
-    thread->fd = host_vmm_open(times->vmm, REQUEST_OPEN_SCHEDSTAT, thread->is.tid, &error);
-    thread->is_unread = thread->fd < 0 && error.code != ESRCH;
-    if (thread->is_unread && thread->is.role != THREAD_OTHER)
-        notices_say_once(
-            times->notices,
-            "vCPU times are not measured for now, and will be tried again: a thread's schedstat: %s",
-            strerror(error.code));
-    sample(thread);
-}
-
-static void open_clock(struct host_times *times, struct timed_thread *thread)
-{
-    if (thread->has_clock || thread->fd < 0 ||
-        !broker_get_plan(times->vmm->broker)->allows[REQUEST_OPEN_TASK_CLOCK])
-        return;
-    struct error error;
-    thread->clock_fd = host_vmm_open(times->vmm, REQUEST_OPEN_TASK_CLOCK, thread->is.tid, &error);
-    thread->has_clock = thread->clock_fd >= 0;
-    thread->before_clock_ns = quantity_rise(thread->start.run_ns, thread->last.run_ns);
-    if (!thread->has_clock && error.code != ESRCH)
-        notices_say_once(times->notices,
-                         "this host has nohz_full, so vCPU run times can be a second behind: %s", error.text);
-}
-
 static struct timed_thread *find_thread(const struct host_times *times, pid_t tid)
 {
     VEC_EACH(thread, &times->threads) {
-        if (thread->is.tid == tid &&
-            (thread->fd >= 0 || thread->is_unread || thread->is.role == THREAD_OTHER))
+        if (thread->is.tid == tid && (thread->fd >= 0 || thread->is.role == THREAD_OTHER))
             return thread;
     }
     return NULL;
 }
 
 /* Only the start of any other thread is kept, in case it turns out to be a vCPU's. */
-static void follow_thread(struct host_times *times, const struct surveyed_thread *seen, bool vcpus_complete)
+static void follow_thread(struct host_times *times, const struct surveyed_thread *seen,
+                          const struct host_survey *survey)
 {
     struct timed_thread *thread = find_thread(times, seen->tid);
-    if (seen->role == THREAD_OTHER && (thread || times->started || vcpus_complete))
+    if (!seen->schedstat || (seen->role == THREAD_OTHER && (thread || times->started)))
         return;
     if (!thread) {
         thread = VEC_ADD(&times->threads);
-        *thread = (struct timed_thread){.is = *seen, .fd = -1, .needs_start = !times->started};
+        *thread = (struct timed_thread){.is = *seen, .fd = -1, .stat_fd = -1, .needs_start = !times->started};
     }
-    bool was_retried = thread->is_unread && thread->is.role != THREAD_OTHER;
     thread->is.role = seen->role;
     if (seen->vcpu != VCPU_UNNUMBERED)
         thread->is.vcpu = seen->vcpu;
-    if (thread->fd < 0 && !was_retried)
-        open_thread(times, thread);
+    if (thread->stat_fd < 0)
+        thread->stat_fd = host_survey_take(survey, seen->stat);
+    if (thread->fd < 0) {
+        thread->fd = host_survey_take(survey, seen->schedstat);
+        sample(thread);
+    }
     if (seen->role == THREAD_OTHER)
         close_thread(thread);
-    else if (seen->role == THREAD_VCPU)
-        open_clock(times, thread);
 }
 
 static bool has_unread_thread(const struct host_times *times)
@@ -179,24 +148,19 @@ static bool has_unread_thread(const struct host_times *times)
     return false;
 }
 
-bool host_times_follow(struct host_times *times, const struct host_survey *survey)
+void host_times_follow(struct host_times *times, const struct host_survey *survey)
 {
     if (times->is_unsupported)
-        return true;
-    /* First, so that a thread that has ended before it could be opened is no longer waited for. */
-    VEC_EACH(thread, &times->threads)
-        if (thread->is_unread && thread->fd < 0 && thread->is.role != THREAD_OTHER)
-            open_thread(times, thread);
+        return;
     VEC_EACH(thread, &survey->threads)
-        follow_thread(times, thread, survey->vcpus_complete);
-    times->vcpus_known |= survey->vcpus_complete;
+        follow_thread(times, thread, survey);
+    times->vcpus_known |= survey->head.vcpus_complete;
     /* Last here and first in a read, so that what a vCPU runs in between is never taken for the VMM's. */
     if (!times->started && clock_getcpuclockid((pid_t)times->vmm->pid, &times->clock) == 0)
         times->process_ns = times->process_start_ns = read_clock(times->clock);
     if (!times->started)
         pressure_longest_wait(&times->pressure);
     times->started = true;
-    return !has_unread_thread(times);
 }
 
 static int compare_vcpus(const void *left, const void *right)
@@ -288,7 +252,7 @@ void host_times_report(struct host_times *times, bool per_vcpu, struct host_read
     if (!times->vcpus_known || has_unread_thread(times))
         return;
 
-    uint64_t workers_ns = 0, scheduled_ns = 0; /* the second is the vCPUs' part of the process's clock */
+    uint64_t workers_ns = 0;
     size_t unnumbered = 0;
     bool vcpu_left = false;
     reading->vcpu_run_ns = reading->vcpu_wait_ns = reading->vcpu_timeslices = 0;
@@ -300,9 +264,6 @@ void host_times_report(struct host_times *times, bool per_vcpu, struct host_read
         if (thread->is.role != THREAD_VCPU)
             continue;
         vcpu_left |= thread->fd >= 0;
-        scheduled_ns += risen.run_ns;
-        if (thread->has_clock)
-            risen.run_ns = thread->before_clock_ns + thread->clock_ns;
         reading->vcpu_run_ns += risen.run_ns;
         reading->vcpu_wait_ns += risen.wait_ns;
         reading->vcpu_timeslices += risen.timeslices;
@@ -315,7 +276,7 @@ void host_times_report(struct host_times *times, bool per_vcpu, struct host_read
     VEC_SORT(&reading->by_vcpu, compare_vcpus);
 
     if (times->process_start_ns != UNMEASURED) {
-        times->reported_vmm_ns = other_threads_ns(times, scheduled_ns);
+        times->reported_vmm_ns = other_threads_ns(times, reading->vcpu_run_ns);
         reading->vmm_run_ns = times->reported_vmm_ns + workers_ns;
     }
     /* A thread takes its times with it, so what an ended VM did since the last read is not known. */

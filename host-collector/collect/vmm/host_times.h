@@ -12,9 +12,8 @@ struct host_times;
 struct host_times *host_times_create(const struct host_vmm *vmm, struct notices *notices);
 void host_times_destroy(struct host_times *times);
 
-/* Returns false if a thread's times could not be opened. The next call tries again, and the times are unknown
- * until then. */
-bool host_times_follow(struct host_times *times, const struct host_survey *survey);
+/* Takes the descriptors that it needs from the survey. */
+void host_times_follow(struct host_times *times, const struct host_survey *survey);
 
 /* Reads the times. `alive` says that the pid is still the VMM's. */
 void host_times_sample(struct host_times *times, bool alive);

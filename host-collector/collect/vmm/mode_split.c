@@ -8,7 +8,7 @@
 
 enum {
     UNSEEN_PARTS = 50, /* a step may have one part in so many unseen */
-    SKEW_PARTS = 1000, /* the times of several core PMUs do not add up exactly */
+    SKEW_PARTS = 1000, /* an interrupt between the reads of two clocks looks like time that was missed */
 };
 
 /* There, only loading a vCPU sets a counter's filter for the guest's user mode, and each turn resets it. */
@@ -19,14 +19,16 @@ bool mode_split_breaks_when_multiplexed(const char *machine, const char *release
     return text_equal(machine, "aarch64") && (major < 6 || (major == 6 && minor < 6));
 }
 
-void mode_split_add_thread(struct mode_split *step, struct mode_split_last *last, struct perf_value both,
-                           struct perf_value guest, bool exact_only)
+void mode_split_add(struct mode_split *step, struct mode_split_last *last, struct perf_value both,
+                    struct perf_value guest, bool exact_only)
 {
     struct perf_value host = both;
     host.raw = quantity_rise(guest.raw, both.raw);
     uint64_t enabled_ns = quantity_rise(last->host.enabled_ns, host.enabled_ns);
     uint64_t running_ns = quantity_rise(last->host.running_ns, host.running_ns);
-    if (exact_only && running_ns < enabled_ns - enabled_ns / SKEW_PARTS) {
+    if (running_ns >= enabled_ns - enabled_ns / SKEW_PARTS) {
+        last->host.enabled_ns = last->guest.enabled_ns = host.enabled_ns - MIN(running_ns, enabled_ns);
+    } else if (exact_only) {
         last->host = (struct perf_value){host.raw, last->host.enabled_ns, host.running_ns};
         last->guest = (struct perf_value){guest.raw, last->guest.enabled_ns, guest.running_ns};
     }
@@ -45,8 +47,8 @@ static void add_reading(struct reading *total, struct reading step, bool unseen)
     total->unscheduled_ns = quantity_add(total->unscheduled_ns, step.unscheduled_ns);
 }
 
-void mode_split_add_thread_apart(struct mode_split *step, struct mode_split_last *last,
-                                 struct perf_value both, struct perf_value guest)
+void mode_split_add_apart(struct mode_split *step, struct mode_split_last *last, struct perf_value both,
+                          struct perf_value guest)
 {
     struct reading whole = {0}, part = {0};
     perf_fold(&whole, &last->host, both);

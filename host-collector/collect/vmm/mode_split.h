@@ -1,4 +1,5 @@
-/* From the counters of a VMM's threads to one event's totals in guest mode and in host mode. No I/O. */
+/* From what the counters have counted for a VM to one event's totals in guest mode and in host mode. No I/O.
+ */
 #pragma once
 
 #include "perf/counter.h"
@@ -8,7 +9,7 @@ struct mode_split {
     struct reading guest, host;
 };
 
-/* What one thread's counters showed at their last read. */
+/* What the counters showed at their last read. */
 struct mode_split_last {
     struct perf_value guest, host;
 };
@@ -19,17 +20,17 @@ struct mode_split_last {
  */
 bool mode_split_breaks_when_multiplexed(const char *machine, const char *release);
 
-/* Adds to `step` what a thread counted since `*last`. With `exact_only`, a span of turns counts as unseen. */
-void mode_split_add_thread(struct mode_split *step, struct mode_split_last *last, struct perf_value both,
-                           struct perf_value guest, bool exact_only);
+/* Adds to `step` what was counted since `*last`. With `exact_only`, a span of turns counts as unseen. */
+void mode_split_add(struct mode_split *step, struct mode_split_last *last, struct perf_value both,
+                    struct perf_value guest, bool exact_only);
 
 /* The same for two counters that ran at different times. Each is scaled before they are subtracted. */
-void mode_split_add_thread_apart(struct mode_split *step, struct mode_split_last *last,
-                                 struct perf_value both, struct perf_value guest);
+void mode_split_add_apart(struct mode_split *step, struct mode_split_last *last, struct perf_value both,
+                          struct perf_value guest);
 
 /*
- * Adds one read of all the threads to the total. What one thread did says nothing about another, so a step
- * with more than a little unseen time is unseen as a whole. Returns false if, with it, most of the total is.
- * `sharers` is the number of host events, this one among them, that may take turns.
+ * Adds one read to the total. A step with more than a little unseen time is unseen as a whole. Returns false
+ * if, with it, most of the total is. `sharers` is the number of host events, this one among them, that may
+ * take turns.
  */
 bool mode_split_add_step(struct mode_split *total, const struct mode_split *step, size_t sharers);

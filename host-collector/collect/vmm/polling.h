@@ -1,16 +1,16 @@
-/* For how long KVM has polled for a VM's idle vCPUs. */
+/* For how long KVM has polled for a VM's idle vCPUs, from the VM's folder in debugfs. */
 #pragma once
 
-#include "collect/vmm/vmm_requests.h"
 #include "model/sample.h"
 
-/* All zeroes to start. */
 struct polling {
-    struct halt_polling last; /* its `tid` is 0 until it has been read */
-    uint64_t first_ns, asked_run_ns;
-    bool is_unavailable;
+    int folder; /* or -1 */
+    uint64_t first_ns, last_ns, read_at_run_ns;
 };
 
+/* Takes the descriptor of the folder, which may be -1. */
+void polling_init(struct polling *polling, int folder);
+void polling_deinit(struct polling *polling);
+
 /* Sets the reading's `halt_poll_ns`. Its other times must be up to date. */
-void polling_read(struct polling *polling, const struct host_vmm *vmm, bool is_last,
-                  struct host_reading *reading);
+void polling_read(struct polling *polling, bool is_last, struct host_reading *reading);

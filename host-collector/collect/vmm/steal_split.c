@@ -45,12 +45,6 @@ static uint64_t sum(const share_vec *shares, bool only_idle)
     return total;
 }
 
-bool steal_split_lacks_charges(const struct steal_split *split, const struct host_reading *reading)
-{
-    return reading->vcpu_wait_ns != UNMEASURED &&
-           reading->vcpu_wait_ns > split->wait_ns + sum(&split->charged, false);
-}
-
 /*
  * While a quota holds a vCPU back, its CPU is idle or runs something that is not to blame. So the quota takes
  * the idle time first, and the rest of its part from everyone alike.

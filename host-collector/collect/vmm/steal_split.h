@@ -15,7 +15,5 @@ struct steal_split {
 void steal_split_deinit(struct steal_split *split);
 /* Adds a part of a wait, as the broker gives it. Processes of one name count as one. */
 void steal_split_charge(struct steal_split *split, struct share share);
-/* Whether the reading has waits that have not been charged yet. */
-bool steal_split_lacks_charges(const struct steal_split *split, const struct host_reading *reading);
 /* Adds the reading's new waiting to its `waited_for`. */
 void steal_split_advance(struct steal_split *split, struct host_reading *reading);

@@ -1,4 +1,4 @@
-/* Asking the broker about a VMM's threads. An error's code is ESRCH once the VMM or the thread has ended. */
+/* Asking the broker about a VMM's threads. An error's code is ESRCH once the VMM has ended. */
 #pragma once
 
 #include "privsep/broker.h"
@@ -15,19 +15,19 @@ static inline struct host_vmm host_vmm_of(struct broker *broker, const struct vm
     return (struct host_vmm){broker, vm->identity.pid, vm->start_ticks};
 }
 
-/* `tid` is 0 in a request about the whole VMM. */
-struct broker_request host_vmm_request(const struct host_vmm *vmm, enum request_kind kind, pid_t tid);
-/* Makes a request whose reply is one descriptor. */
-int host_vmm_open(const struct host_vmm *vmm, enum request_kind kind, pid_t tid, struct error *error);
-/* Replaces `tids`. */
-int host_vmm_list_threads(const struct host_vmm *vmm, int_vec *tids, struct error *error);
+/* A request about the VMM, without its further arguments. */
+struct broker_request host_vmm_request(const struct host_vmm *vmm, enum request_kind kind);
 
 struct host_survey {
-    bool vcpus_complete;
+    struct survey_reply head;
     VEC(struct surveyed_thread) threads;
-    byte_vec cgroups; /* as throttle_follow takes them */
+    byte_vec cgroups;             /* as throttle_follow takes them */
+    struct broker_message *reply; /* borrowed */
 };
 
 /* Fills an empty survey from the reply to REQUEST_SURVEY_THREADS. */
-void host_survey_init(struct host_survey *survey, const byte_vec *reply);
+void host_survey_init(struct host_survey *survey, struct broker_message *reply);
 void host_survey_deinit(struct host_survey *survey);
+
+/* Takes one of the reply's descriptors, or gives -1. */
+int host_survey_take(const struct host_survey *survey, reply_fd position);

@@ -1,1 +1,1 @@
-vmperf_library(LINKS base io libvirt privsep system::http_parser system::jansson)
+vmperf_library(LINKS base io libvirt parser privsep Threads::Threads)

@@ -25,6 +25,9 @@
 #define ANNOUNCED_LIST_PERIOD_NS (15 * NS_PER_SECOND)
 #define ANNOUNCED_SWEEP_FACTOR 10
 #define NEVER UINT64_MAX
+/* How long a scan waits for a VMM whose memory or file system does not answer. */
+#define FIRST_PATIENCE_NS (3 * NS_PER_SECOND)
+#define PATIENCE_NS (500 * NS_PER_MS)
 
 enum {
     LINKS_PER_LOOK = 8, /* what the rest of a look costs, in links */
@@ -58,6 +61,7 @@ struct discovery {
     uint64_t now_ns;              /* CLOCK_BOOTTIME, which processes' start times use */
     process_vec processes;        /* by pid */
     size_t vms_cost, others_cost; /* of a look at each, in links */
+    struct patience patience;
     size_t hidden;
     bool changed;
     uint64_t generation;
@@ -218,8 +222,8 @@ static bool update_vm(struct discovery *discovery, struct process *process, cons
                       const struct vm_descriptors *descriptors)
 {
     bool proven = descriptors && descriptors->vm_fd >= 0;
-    if (process->vm &&
-        (process->vm->process.start_ticks != stat->start_ticks || process->vm->proven != proven))
+    if (process->vm && (process->vm->process.start_ticks != stat->start_ticks ||
+                        process->vm->proven != proven || found_vm_is_readable_again(process->vm)))
         forget_vm(discovery, process);
     if (descriptors && !proven) {
         forget_vm(discovery, process);
@@ -227,13 +231,14 @@ static bool update_vm(struct discovery *discovery, struct process *process, cons
     }
 
     bool is_new = !process->vm;
-    struct found_vm *vm = process->vm = is_new ? found_vm_create(process->pid, stat, proven) : process->vm;
+    struct found_vm *vm = process->vm =
+        is_new ? found_vm_create(process->pid, stat, proven, &discovery->patience) : process->vm;
     discovery->changed |= is_new && vm;
     if (!vm)
         return !errno_is_transient(errno);
     if (!proven)
         return true;
-    if (found_vm_take_descriptors(vm, descriptors)) {
+    if (found_vm_take_descriptors(vm, descriptors, &discovery->patience)) {
         discovery->changed = true;
         if (discovery->generation) /* more may follow; but in the first scan all is new, however old */
             process->changed_ns = discovery->now_ns;
@@ -349,8 +354,10 @@ int discovery_scan(struct discovery *discovery, struct error *error)
     gather_hotplugs(discovery);
 
     discovery->hidden = discovery->found.count = 0;
+    discovery->patience.left_ns = discovery->generation ? PATIENCE_NS : FIRST_PATIENCE_NS;
     VEC_EACH(process, &discovery->processes) {
-        if (process->due_ns <= discovery->now_ns) {
+        if (process->due_ns <= discovery->now_ns ||
+            (process->vm && found_vm_is_readable_again(process->vm))) {
             look(discovery, process);
             if (process->vm)
                 found_vm_watch_state(process->vm, &discovery->changed);

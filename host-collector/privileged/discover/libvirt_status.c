@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "parser/parser.h"
 
 struct status_file {
     char *name;
@@ -105,13 +106,12 @@ static int read_domain(const char *folder, const char *name, struct libvirt_doma
         return -1;
     if (!S_ISREG(file.st_mode) || file.st_uid != 0 || file.st_mode & (S_IWGRP | S_IWOTH))
         return 0;
-    byte_vec bytes = {0};
-    int result = file_read_fd(fd, DOMAIN_XML_MAX, &bytes), code = errno;
-    if (result == 0)
-        libvirt_domain_parse(bytes.items, bytes.count, domain, NULL);
-    VEC_FREE(&bytes);
-    errno = code;
-    return result;
+    struct parsed parsed = {0};
+    struct error error;
+    int result = parser_run(PARSE_DOMAIN, scope_take_fd(&fd), &parsed, &error);
+    *domain = parsed.domain;
+    errno = result < 0 ? error.code : 0;
+    return errno ? -1 : 0;
 }
 
 /* Returns false if the file has gone. */

@@ -81,8 +81,7 @@ static bool find_by_behaviour(const struct vm_process *vm, const int_vec *tids, 
     }
     size_t vcpus = descriptors.vcpus.count;
     vcpu_clues_deduce(threads, vcpus, text_equal(vm->vmm, "qemu"));
-    if (threads->count && threads->count < vcpus && text_equal(vm->vmm, "qemu"))
-        vcpus = vm_descriptors_plugged_vcpus(pid, &descriptors);
+    vcpus = quantity_rise(vm->unplugged_vcpus, vcpus);
     VEC_FREE(&owners);
     vm_descriptors_deinit(&descriptors);
     return vcpus && threads->count >= vcpus;

@@ -7,40 +7,58 @@
 #include "base/file.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "privileged/discover/qemu_config.h"
-#include "privileged/discover/vmm_query.h"
 #include "privileged/discover/vmm_root.h"
-#include "privileged/discover/vmm_user.h"
 #include "privileged/discover/vsock_namespace.h"
+#include <fcntl.h>
 
-enum {
-    COMMAND_LINE_MAX = 1 << 20,
-    CONFIG_MAX = 1 << 18,
-};
+#define DIAL_WAIT_NS (200 * NS_PER_MS)
 
-/* Fails, with errno set, only for a shortage: a VM that is described from nothing would keep its wrong name.
- */
-static int read_arguments(pid_t pid, bool proven, struct vmm_arguments *arguments)
+static int parse_proc_file(struct job_work *work, const char *name, enum parse_kind kind, struct error *error)
 {
-    byte_vec bytes = {0};
-    struct error error = {0};
-    /* Of one that is too long, the start is still there. */
-    if (file_read_all(&bytes, COMMAND_LINE_MAX, "/proc/%d/cmdline", pid) < 0)
-        error.code = errno;
-    struct vmm_files files;
-    vmm_arguments_parse(bytes.items, bytes.count, arguments, &files);
-    for (size_t i = 0;
-         proven && i < VMM_CONFIGS_MAX && files.configs[i][0] && !errno_is_transient(error.code); i++) {
-        if (vmm_root_read(pid, files.configs[i], files.pid_file, CONFIG_MAX, &bytes, &error) < 0)
-            continue;
-        if (arguments->kind == VMM_QEMU)
-            qemu_config_parse(bytes.items, bytes.count, arguments);
-        else
-            vmm_arguments_add_firecracker_config(bytes.items, bytes.count, arguments);
+    char path[64];
+    TEXT_FORMAT(path, "/proc/%d/%s", work->pid, name);
+    int fd = open(path, O_RDONLY | O_CLOEXEC);
+    return fd < 0 ? error_errno(error, errno, "%s", path) : parser_run(kind, fd, &work->parsed, error);
+}
+
+static int read_command_line(struct job_work *work, struct error *error)
+{
+    return parse_proc_file(work, "cmdline", PARSE_COMMAND_LINE, error);
+}
+
+static int read_maps(struct job_work *work, struct error *error)
+{
+    return parse_proc_file(work, "maps", PARSE_MAPS, error);
+}
+
+static int read_configs(struct job_work *work, struct error *error)
+{
+    const struct vmm_files files = work->parsed.files;
+    for (size_t i = 0; i < VMM_CONFIGS_MAX && files.configs[i][0]; i++) {
+        int fd = vmm_root_open(work->pid, files.configs[i], files.pid_file, error);
+        if ((fd < 0 || parser_run(PARSE_CONFIG, fd, &work->parsed, error) < 0) &&
+            errno_is_transient(error->code))
+            return -1;
     }
-    VEC_FREE(&bytes);
-    errno = error.code;
-    return errno_is_transient(errno) ? -1 : 0;
+    return 0;
+}
+
+/*
+ * Leaves the job in `*stuck` if it is not done in time. Fails, with errno set, only for a shortage: a VM that
+ * is described from nothing would keep its wrong name.
+ */
+static int read_step(job_fn *step, pid_t pid, struct parsed *parsed, struct job **stuck,
+                     struct patience *patience)
+{
+    *stuck = job_start(step, pid, parsed);
+    const struct job_work *work = job_wait_patiently(*stuck, patience);
+    if (!work)
+        return 0;
+    *parsed = work->parsed;
+    int code = work->result < 0 ? work->error.code : 0;
+    job_release(stuck);
+    errno = code;
+    return errno_is_transient(code) ? -1 : 0;
 }
 
 static void read_executable(pid_t pid, char path[PATH_MAX])
@@ -79,23 +97,42 @@ static void describe(pid_t pid, const struct proc_stat *stat, const struct vmm_a
     TEXT_CLEAN(process->cpu_option, arguments->cpu_option);
 }
 
+static bool is_named_like_qemu(const char *name)
+{
+    return text_after(name, "qemu") || text_equal(name, "kvm");
+}
+
 /* A wrapper such as sudo or timeout has QEMU's arguments too, so here the program's name must agree. */
 static bool looks_like_vm(const struct vmm_arguments *arguments)
 {
-    return arguments->asks_for_kvm &&
-           (text_after(arguments->program, "qemu") || text_equal(arguments->program, "kvm"));
+    return arguments->asks_for_kvm && is_named_like_qemu(arguments->program);
 }
 
-struct found_vm *found_vm_create(pid_t pid, const struct proc_stat *stat, bool proven)
+bool found_vm_is_readable_again(const struct found_vm *vm)
 {
-    struct vmm_arguments arguments;
-    if (read_arguments(pid, proven, &arguments) < 0 || (!proven && !looks_like_vm(&arguments)))
-        return NULL;
-    int directory = proven ? vm_descriptors_open(pid) : -1;
-    if (proven && directory < 0 && errno_is_transient(errno))
-        return NULL;
+    return vm->describing && job_wait(vm->describing, 0);
+}
 
+struct found_vm *found_vm_create(pid_t pid, const struct proc_stat *stat, bool proven,
+                                 struct patience *patience)
+{
+    struct parsed parsed = {0};
+    struct job *stuck = NULL;
+    errno = 0;
+    if ((!proven && !is_named_like_qemu(stat->comm)) ||
+        read_step(read_command_line, pid, &parsed, &stuck, patience) < 0 ||
+        (proven && parsed.files.configs[0][0] && read_step(read_configs, pid, &parsed, &stuck, patience) < 0))
+        return NULL;
+    const struct vmm_arguments arguments = parsed.arguments;
+    int directory = proven ? vm_descriptors_open(pid) : -1;
+    if (proven ? directory < 0 && errno_is_transient(errno) : !looks_like_vm(&arguments)) {
+        int code = proven ? errno : 0;
+        job_release(&stuck);
+        errno = code;
+        return NULL;
+    }
     struct found_vm *vm = NEW(struct found_vm);
+    vm->describing = stuck;
     vm->arguments = arguments;
     vm->proven = proven;
     vm->directory = directory;
@@ -113,7 +150,10 @@ void found_vm_destroy(struct found_vm *vm)
         return;
     scope_close(&vm->directory);
     scope_close(&vm->vsock_holder);
-    vmm_query_cancel(&vm->query);
+    job_release(&vm->query.job);
+    job_release(&vm->describing);
+    job_release(&vm->counting_vcpus);
+    job_release(&vm->dialling);
     pause_watch_deinit(&vm->pause);
     free(vm);
 }
@@ -163,16 +203,29 @@ static void follow_qemu_device(struct found_vm *vm, int fd)
         vm->arguments.vsock = VM_VSOCK_NONE;
         vm->arguments.cid = 0;
     }
-    vmm_query_cancel(&vm->query);
-    vm->query = (struct vmm_query){.is_wanted = fd >= 0 && !vm->arguments.cid && can_ask_for_cid(vm)};
+    vm->query = (struct vmm_query){.is_wanted = fd >= 0 && !vm->arguments.cid && can_ask_for_cid(vm),
+                                   .job = vm->query.job,
+                                   .is_outdated = true};
 }
 
-bool found_vm_take_descriptors(struct found_vm *vm, const struct vm_descriptors *descriptors)
+/* QEMU keeps the descriptor of a vCPU that was unplugged, but not its mapping. */
+static void count_unplugged_vcpus(struct found_vm *vm, uint32_t descriptors, struct patience *patience)
 {
-    uint32_t vcpus =
-        (uint32_t)(vm->arguments.kind == VMM_QEMU
-                       ? vm_descriptors_plugged_vcpus((pid_t)vm->process.identity.pid, descriptors)
-                       : descriptors->vcpus.count);
+    if (vm->arguments.kind != VMM_QEMU || descriptors < 2 ||
+        (vm->counting_vcpus && !job_wait(vm->counting_vcpus, 0)))
+        return;
+    job_release(&vm->counting_vcpus);
+    struct parsed parsed = {0};
+    read_step(read_maps, (pid_t)vm->process.identity.pid, &parsed, &vm->counting_vcpus, patience);
+    if (parsed.mapped_vcpus)
+        vm->process.unplugged_vcpus = (uint32_t)quantity_rise(parsed.mapped_vcpus, descriptors);
+}
+
+bool found_vm_take_descriptors(struct found_vm *vm, const struct vm_descriptors *descriptors,
+                               struct patience *patience)
+{
+    count_unplugged_vcpus(vm, (uint32_t)descriptors->vcpus.count, patience);
+    uint32_t vcpus = (uint32_t)quantity_rise(vm->process.unplugged_vcpus, descriptors->vcpus.count);
     bool changed = vm->process.identity.vcpus != vcpus;
     if (changed)
         pause_watch_deinit(&vm->pause);
@@ -210,23 +263,25 @@ bool found_vm_take_domain(struct found_vm *vm, const struct libvirt_domain *doma
     return changed;
 }
 
-bool found_vm_read_session_status(struct found_vm *vm)
+static int connect_hybrid(struct job_work *work, struct error *error)
 {
-    pid_t pid = (pid_t)vm->process.identity.pid;
-    struct vmm_user user;
-    vmm_user_read(pid, &user);
-    char path[VMM_PATH_SIZE];
-    TEXT_FORMAT(path, "/run/user/%u/libvirt/qemu/run/%s.xml", user.real, vm->arguments.name);
-    vmm_user_deinit(&user);
+    work->fd = vmm_root_connect(work->pid, work->parsed.arguments.socket_path, error);
+    return work->fd < 0 ? -1 : 0;
+}
 
-    byte_vec bytes = {0};
-    struct libvirt_domain domain;
-    bool has_cid = vmm_root_read(pid, path, "", CONFIG_MAX, &bytes, NULL) == 0 &&
-                   libvirt_domain_parse(bytes.items, bytes.count, &domain, NULL) == 0 &&
-                   domain.pid == vm->process.identity.pid &&
-                   vmm_arguments_set_vhost_cid(&vm->arguments, domain.cid);
-    VEC_FREE(&bytes);
-    return has_cid;
+int found_vm_dial_hybrid(struct found_vm *vm, struct error *error)
+{
+    bool was_stuck = vm->dialling;
+    if (!was_stuck)
+        vm->dialling = job_start(connect_hybrid, (pid_t)vm->process.identity.pid,
+                                 &(struct parsed){.arguments = vm->arguments});
+    struct job_work *work = job_wait(vm->dialling, was_stuck ? 0 : DIAL_WAIT_NS);
+    if (!work)
+        return error_set(error, "the file system of the VMM's socket does not answer");
+    int fd = scope_take_fd(&work->fd);
+    *error = work->error;
+    job_release(&vm->dialling);
+    return fd;
 }
 
 bool found_vm_watch_state(struct found_vm *vm, bool *changed)

@@ -13,7 +13,6 @@
 
 enum {
     LINK_SIZE = 256,
-    MAPS_MAX = 4 << 20,
     MISC_DEVICE_MAJOR = 10,
     VHOST_VSOCK_DEVICE_MINOR = 241,
 };
@@ -109,20 +108,6 @@ int vm_descriptors_read(pid_t pid, pid_t parent, struct vm_descriptors *descript
     }
     order_vcpus(descriptors);
     return 0;
-}
-
-/* A VMM maps the shared page of each vCPU that it runs. */
-size_t vm_descriptors_plugged_vcpus(pid_t pid, const struct vm_descriptors *descriptors)
-{
-    byte_vec maps = {0};
-    size_t mapped = 0;
-    if (descriptors->vcpus.count > 1 && file_read_all(&maps, MAPS_MAX, "/proc/%d/maps", pid) == 0) {
-        for (const char *next = (const char *)maps.items; (next = strstr(next, " anon_inode:kvm-vcpu:"));
-             next++)
-            mapped++;
-    }
-    VEC_FREE(&maps);
-    return mapped ? MIN(mapped, descriptors->vcpus.count) : descriptors->vcpus.count;
 }
 
 void vm_descriptors_deinit(struct vm_descriptors *descriptors)

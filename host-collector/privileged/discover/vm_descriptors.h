@@ -25,10 +25,6 @@ struct vm_descriptors {
 int vm_descriptors_read(pid_t pid, pid_t parent, struct vm_descriptors *descriptors);
 void vm_descriptors_deinit(struct vm_descriptors *descriptors);
 
-/* KVM cannot destroy a vCPU, so QEMU keeps the descriptor of one that was unplugged. This counts the others.
- */
-size_t vm_descriptors_plugged_vcpus(pid_t pid, const struct vm_descriptors *descriptors);
-
 /* `directory` is the process's /proc/PID/fd. It stays tied to that process, whoever gets the pid later. */
 int vm_descriptors_open(pid_t pid);
 bool vm_descriptor_is_vm(int directory, int fd);

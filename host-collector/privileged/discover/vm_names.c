@@ -23,8 +23,7 @@ static void give_id(struct map *ids, struct found_vm *vm)
     struct vm_identity *identity = &vm->process.identity;
     char hash[17], base[sizeof vm->arguments.own_id], id[VM_ID_SIZE];
     TEXT_FORMAT(hash, "%016" PRIx64, vm->arguments.hash);
-    const char *given =
-        identity->uuid[0] && !vm->arguments.uuid_is_not_id ? identity->uuid : vm->process.own_id;
+    const char *given = identity->uuid[0] ? identity->uuid : vm->process.own_id;
     TEXT_COPY(base, given[0] ? given : hash);
 
     TEXT_COPY(id, base);

@@ -2,16 +2,15 @@
 #pragma once
 
 #include "base/backoff.h"
+#include "privileged/discover/job.h"
 #include "privileged/discover/pause_watch.h"
-#include "privileged/discover/vmm_arguments.h"
 
 /* Asking a VMM where its vsock device is. All zeroes is none. */
 struct vmm_query {
     bool is_wanted;
     struct backoff retry;
-    struct vmm_dialogue *dialogue; /* NULL unless one is under way */
-    int fd;
-    uint64_t deadline_ns, last_heard_ns;
+    struct job *job;  /* NULL unless one is under way */
+    bool is_outdated; /* the device has changed since that began */
 };
 
 /* A VM with what discovery keeps to itself. */
@@ -30,6 +29,8 @@ struct found_vm {
     uint32_t libvirt_cid;     /* from libvirt's status file, or 0 */
     uint32_t threads;
     struct vmm_query query;
+    /* Each is NULL unless it is stuck. */
+    struct job *describing, *counting_vcpus, *dialling;
     struct pause_watch pause; /* unless libvirt gives the state */
 };
 

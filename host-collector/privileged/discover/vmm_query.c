@@ -1,117 +1,90 @@
 #include "privileged/discover/vmm_query.h"
 
-#include <poll.h>
-#include <sys/socket.h>
+#include <fcntl.h>
 
-#include "base/scope.h"
-#include "privileged/discover/vm_describe.h"
-#include "privileged/discover/vmm_dialogue.h"
+#include "base/clock.h"
+#include "base/text.h"
 #include "privileged/discover/vmm_root.h"
+#include "privileged/discover/vmm_user.h"
 
-/* QMP serves one client at a time, so a connection must not be held for long. */
-#define QUERY_LIMIT_NS (3 * NS_PER_SECOND)
+/* Most answer within this time, so that few parsers run at once. */
+#define START_PAUSE_NS (10 * NS_PER_MS)
 
-void vmm_query_cancel(struct vmm_query *query)
+static int ask_vmm(struct job_work *work, struct error *error)
 {
-    if (query->dialogue)
-        close(query->fd);
-    vmm_dialogue_destroy(query->dialogue);
-    query->dialogue = NULL;
+    int fd = vmm_root_connect(work->pid, work->parsed.arguments.control_path, error);
+    if (fd < 0)
+        return -1;
+    fcntl(fd, F_SETFL, 0);
+    return parser_run(PARSE_ANSWER, fd, &work->parsed, error);
+}
+
+/* A user's own libvirt keeps its monitor to itself. Its status file is believed no more than a command line.
+ */
+static int read_session_status(struct job_work *work, struct error *error)
+{
+    struct vmm_user user;
+    vmm_user_read(work->pid, &user);
+    char path[VMM_PATH_SIZE];
+    TEXT_FORMAT(path, "/run/user/%u/libvirt/qemu/run/%s.xml", user.real, work->parsed.arguments.name);
+    vmm_user_deinit(&user);
+    int fd = vmm_root_open(work->pid, path, "", error);
+    if (fd < 0 || parser_run(PARSE_DOMAIN, fd, &work->parsed, error) < 0)
+        return -1;
+    const struct libvirt_domain *domain = &work->parsed.domain;
+    return domain->pid == (uint32_t)work->pid &&
+                   vmm_arguments_set_vhost_cid(&work->parsed.arguments, domain->cid)
+               ? 0
+               : error_set(error, "the status file has no CID of that VM");
+}
+
+static void start(struct found_vm *vm)
+{
+    vm->query.is_outdated = false;
+    vm->query.job =
+        job_start(vm->arguments.manager == VM_MANAGER_OTHER_LIBVIRT ? read_session_status : ask_vmm,
+                  (pid_t)vm->process.identity.pid, &(struct parsed){.arguments = vm->arguments});
+    job_wait(vm->query.job, START_PAUSE_NS);
 }
 
 /* Returns whether it was answered. */
-static bool finish(struct vmm_query *query, bool is_answered)
+static bool finish(struct found_vm *vm, const struct job_work *work)
 {
-    vmm_query_cancel(query);
-    query->is_wanted = !is_answered;
-    if (is_answered)
+    struct vmm_query *query = &vm->query;
+    bool is_answered = work->result == 0 && !query->is_outdated;
+    if (is_answered) {
+        vm->arguments.vsock = work->parsed.arguments.vsock;
+        vm->arguments.cid = work->parsed.arguments.cid;
+        TEXT_COPY(vm->arguments.socket_path, work->parsed.arguments.socket_path);
+        query->is_wanted = false;
         backoff_reset(&query->retry);
-    else
+    } else if (!query->is_outdated) {
         backoff_note_failure(&query->retry);
-    return is_answered;
-}
-
-/* Empties the request. It is far smaller than a socket's buffer. */
-static bool send_request(const struct vmm_query *query, byte_vec *request)
-{
-    bool is_sent = !request->count || send(query->fd, request->items, request->count,
-                                           MSG_DONTWAIT | MSG_NOSIGNAL) == (ssize_t)request->count;
-    VEC_FREE(request);
-    return is_sent;
-}
-
-/* Returns true if the answer is there at once. */
-static bool start(struct found_vm *vm)
-{
-    struct vmm_query *query = &vm->query;
-    if (vm->arguments.manager == VM_MANAGER_OTHER_LIBVIRT)
-        return finish(query, found_vm_read_session_status(vm));
-    query->fd = vmm_root_connect((pid_t)vm->process.identity.pid, vm->arguments.control_path, NULL);
-    if (query->fd < 0)
-        return finish(query, false);
-    byte_vec request = {0};
-    query->dialogue = vmm_dialogue_create(vm->arguments.kind, &request);
-    query->deadline_ns = clock_monotonic_ns() + QUERY_LIMIT_NS;
-    return !send_request(query, &request) && finish(query, false);
-}
-
-/* Returns true if that completes the answer. */
-static bool receive(struct found_vm *vm)
-{
-    struct vmm_query *query = &vm->query;
-    char bytes[1 << 14];
-    ssize_t size = recv(query->fd, bytes, sizeof bytes, MSG_DONTWAIT);
-    if (size < 0 && errno == EAGAIN)
-        return false;
-    byte_vec request = {0};
-    enum dialogue_status status =
-        size > 0 ? vmm_dialogue_feed(query->dialogue, bytes, (size_t)size, &request, &vm->arguments)
-                 : DIALOGUE_FAILED;
-    if (!send_request(query, &request) || status != DIALOGUE_GOES_ON)
-        return finish(query, status == DIALOGUE_ANSWERED);
-    query->last_heard_ns = clock_monotonic_ns();
-    return false;
-}
-
-/* One round of waiting and reading. Returns false when there is nothing more to wait for. */
-static bool serve(const found_vm_vec *asked, uint64_t until_ns, bool *changed)
-{
-    AUTO_FREE struct pollfd *waits = memory_allocate(asked->count, sizeof *waits);
-    uint64_t now_ns = clock_monotonic_ns();
-    bool is_worth_waiting = false;
-    for (size_t i = 0; i < asked->count; i++) {
-        const struct vmm_query *query = &asked->items[i]->query;
-        waits[i] = (struct pollfd){.fd = query->dialogue ? query->fd : -1, .events = POLLIN};
-        /* A VMM that has failed before is waited for only once it has begun to answer. */
-        is_worth_waiting |= query->dialogue && (!backoff_is_pending(&query->retry) ||
-                                                query->last_heard_ns + QUERY_LIMIT_NS > now_ns);
     }
-    int wait_ms = is_worth_waiting ? (int)(quantity_rise(now_ns, until_ns) / NS_PER_MS) : 0;
-    if (poll(waits, asked->count, wait_ms) <= 0)
-        return false;
-    for (size_t i = 0; i < asked->count; i++)
-        *changed |= waits[i].revents && receive(asked->items[i]);
-    return now_ns < until_ns;
+    job_release(&query->job);
+    return is_answered;
 }
 
 bool vmm_queries_run(const found_vm_vec *vms, int wait_ms)
 {
-    bool changed = false;
-    found_vm_vec asked = {0};
-    VEC_EACH(each, vms) {
-        struct vmm_query *query = &(*each)->query;
-        if (query->is_wanted && !query->dialogue && !backoff_is_waiting(&query->retry))
-            changed |= start(*each);
-        if (query->dialogue)
-            VEC_PUSH(&asked, *each);
+    found_vm_vec first_asked = {0};
+    VEC_EACH(vm, vms) {
+        struct vmm_query *query = &(*vm)->query;
+        if (!query->is_wanted || query->job || backoff_is_waiting(&query->retry))
+            continue;
+        start(*vm);
+        if (!backoff_is_pending(&query->retry))
+            VEC_PUSH(&first_asked, *vm);
     }
     uint64_t until_ns = clock_monotonic_ns() + (uint64_t)wait_ms * NS_PER_MS;
-    while (asked.count && serve(&asked, until_ns, &changed))
-        continue;
-    VEC_EACH(each, &asked) {
-        if ((*each)->query.dialogue && (*each)->query.deadline_ns <= clock_monotonic_ns())
-            finish(&(*each)->query, false);
+    VEC_EACH(vm, &first_asked)
+        job_wait((*vm)->query.job, quantity_rise(clock_monotonic_ns(), until_ns));
+    VEC_FREE(&first_asked);
+
+    bool changed = false;
+    VEC_EACH(vm, vms) {
+        const struct job_work *work = (*vm)->query.job ? job_wait((*vm)->query.job, 0) : NULL;
+        changed |= work && finish(*vm, work);
     }
-    VEC_FREE(&asked);
     return changed;
 }

@@ -11,4 +11,3 @@
  * VMMs that are asked for the first time. Returns whether a VM's `arguments` have changed.
  */
 bool vmm_queries_run(const found_vm_vec *vms, int wait_ms);
-void vmm_query_cancel(struct vmm_query *query);

@@ -139,8 +139,7 @@ static bool root_started_it_beside(pid_t pid, const char *pid_path, int file, co
     return fd >= 0 && fcntl(fd, F_GETLK, &lock) == 0 && lock.l_type == F_WRLCK && lock.l_pid == pid;
 }
 
-int vmm_root_read(pid_t pid, const char *path, const char *pid_path, size_t limit, byte_vec *bytes,
-                  struct error *error)
+int vmm_root_open(pid_t pid, const char *path, const char *pid_path, struct error *error)
 {
     struct stat status;
     AUTO_CLOSE int found = resolve(pid, path, &status, error);
@@ -159,10 +158,8 @@ int vmm_root_read(pid_t pid, const char *path, const char *pid_path, size_t limi
     if (!is_allowed)
         return error_errno(error, code, "the VMM's user may not read it");
 
-    AUTO_CLOSE int fd = open_for_reading(found);
-    if (fd < 0 || file_read_fd(fd, limit, bytes) < 0)
-        return error_errno(error, errno, "cannot read it");
-    return 0;
+    int fd = open_for_reading(found);
+    return fd < 0 ? error_errno(error, errno, "cannot open it") : fd;
 }
 
 int vmm_root_connect(pid_t pid, const char *path, struct error *error)

@@ -1,1 +1,2 @@
-vmperf_library(LINKS base io model analysis system::http_parser system::uv)
+vmperf_import(event HEADER event2/event.h LIBRARY event ARCHIVE libevent.a PACKAGE libevent-dev)
+vmperf_library(LINKS base model analysis system::event Threads::Threads)

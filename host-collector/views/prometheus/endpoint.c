@@ -28,6 +28,21 @@ int endpoint_parse(const char *text, struct endpoint *address, struct error *err
     return 0;
 }
 
+bool endpoint_is_loopback(int listener)
+{
+    union {
+        struct sockaddr any;
+        struct sockaddr_in four;
+        struct sockaddr_in6 six;
+    } address = {.six = {0}};
+    if (getsockname(listener, &address.any, &(socklen_t){sizeof address}) < 0)
+        return true;
+    if (address.any.sa_family == AF_INET)
+        return ntohl(address.four.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
+    const struct in6_addr *six = &address.six.sin6_addr;
+    return IN6_IS_ADDR_LOOPBACK(six) || (IN6_IS_ADDR_V4MAPPED(six) && six->s6_addr[12] == IN_LOOPBACKNET);
+}
+
 static void format_address(const char *host, const char *port, char text[ENDPOINT_TEXT_SIZE])
 {
     text_format(text, ENDPOINT_TEXT_SIZE, strchr(host, ':') ? "[%s]:%s" : "%s:%s", host, port);

@@ -1,284 +1,259 @@
 #include "views/prometheus/http.h"
 
+#include <event2/buffer.h>
+#include <event2/bufferevent.h>
+#include <event2/event.h>
+#include <event2/http.h>
+#include <event2/listener.h>
 #include <fcntl.h>
-#include <http_parser.h>
-#include <sys/socket.h>
+#include <signal.h>
+#include <sys/eventfd.h>
 
+#include "base/memory.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "io/loop.h"
 #include "views/prometheus/exposition.h"
 
 enum {
     BLOCK_SIZE = 32 << 10,
     REQUEST_MAX = 32 << 10,
     ACCEPT_RETRY_MS = 200,
-};
-
-enum client_stage {
-    READING_REQUEST,
-    SENDING_RESPONSE,
-    AWAITING_CLOSE, /* closing a socket that has unread input could lose the end of the response */
-};
-
-struct http_client {
-    struct http *http;
-    int fd;
-    uv_poll_t *poll;
-    uv_timer_t *idle;
-    enum client_stage stage;
-
-    http_parser parser;
-    size_t received;
-    char url[256];
-    bool has_request;
-
-    byte_vec output;
-    size_t sent;
-    bool has_more_page;
-    bool is_chunked; /* HTTP/1.0 has no chunks: there the page ends with the connection */
-    struct exposition page;
+    STATUS_FORBIDDEN = 403,
 };
 
 struct http {
-    const struct metrics *metrics;
-    const struct health *health;
-    int listener;
+    struct http_options options;
+    pthread_t thread;
+    struct event_base *base;
+    struct evhttp *server;
+    struct evconnlistener *listener;
+    struct event *stop, *pause;
+    int stop_fd;
     int spare; /* keeps one descriptor for a scrape when VMs have taken all others; -1 while that is in use */
-    uv_poll_t *accepting;
-    uv_timer_t *pause;
-    VEC(struct http_client *) clients; /* oldest first */
+    struct bufferevent *clients[HTTP_CONNECTIONS_MAX]; /* the latest ones, which may have ended */
+    size_t accepted;
 };
+
+struct scrape {
+    struct http *http;
+    struct evhttp_request *request;
+    struct exposition page;
+};
+
+/* libevent's listener passes its own argument to the callback for errors. A process has one server. */
+static struct http *listening;
+
+/*
+ * Each write turns reading on again, and libevent would then drop a client that has only closed its sending
+ * side. A write can also free the connection, but `clients` keeps its socket's object.
+ */
+static void stop_reading(struct bufferevent *client)
+{
+    bufferevent_disable(client, EV_READ);
+}
+
+static void on_scrape_closed(struct evhttp_connection *connection, void *context)
+{
+    (void)connection;
+    struct scrape *scrape = context;
+    /* When a connection fails, libevent leaves its request to us. */
+    if (scrape->request && !evhttp_request_get_connection(scrape->request))
+        evhttp_request_free(scrape->request);
+    exposition_deinit(&scrape->page);
+    free(scrape);
+}
+
+/* The next block is made only when the client has taken the last, so one that stalls holds no page. */
+static void send_block(struct evhttp_connection *connection, void *context)
+{
+    struct scrape *scrape = context;
+    struct evhttp_request *request = scrape->request;
+    struct bufferevent *client = evhttp_connection_get_bufferevent(connection);
+    char block[BLOCK_SIZE];
+    pthread_mutex_lock(scrape->http->options.lock);
+    size_t size = exposition_read(&scrape->page, block, sizeof block);
+    pthread_mutex_unlock(scrape->http->options.lock);
+    if (size == 0) {
+        scrape->request = NULL;
+        evhttp_send_reply_end(request);
+    } else {
+        struct evbuffer *output = evhttp_request_get_output_buffer(request);
+        evbuffer_add(output, block, size);
+        evhttp_send_reply_chunk_with_cb(request, output, send_block, scrape);
+    }
+    stop_reading(client);
+}
+
+static void send_text(struct evhttp_request *request, int status, const char *text)
+{
+    if (evhttp_request_get_command(request) != EVHTTP_REQ_HEAD)
+        evbuffer_add_printf(evhttp_request_get_output_buffer(request), "%s\n", text);
+    evhttp_send_reply(request, status, NULL, NULL);
+}
+
+static void send_page(struct http *http, struct evhttp_request *request)
+{
+    struct scrape *scrape = NEW(struct scrape);
+    *scrape =
+        (struct scrape){http, request, {.metrics = http->options.metrics, .health = http->options.health}};
+    evhttp_connection_set_closecb(evhttp_request_get_connection(request), on_scrape_closed, scrape);
+    evhttp_send_reply_start(request, HTTP_OK, NULL);
+    send_block(evhttp_request_get_connection(request), scrape);
+}
+
+static void on_request(struct evhttp_request *request, void *context)
+{
+    struct http *http = context;
+    struct evkeyvalq *headers = evhttp_request_get_output_headers(request);
+    evhttp_add_header(headers, "Content-Type", "text/plain; version=0.0.4; charset=utf-8");
+    evhttp_add_header(headers, "Allow", "GET, HEAD");
+    /* An idle connection would be dropped between scrapes anyway, perhaps just as the next one starts. */
+    evhttp_add_header(headers, "Connection", "close");
+    /* Otherwise libevent would agree to an HTTP/1.0 client's keep-alive, and send it an empty page. */
+    while (evhttp_remove_header(evhttp_request_get_input_headers(request), "Connection") == 0)
+        continue;
+    struct bufferevent *client = evhttp_connection_get_bufferevent(evhttp_request_get_connection(request));
+    enum evhttp_cmd_type method = evhttp_request_get_command(request);
+    const char *path = evhttp_uri_get_path(evhttp_request_get_evhttp_uri(request));
+    struct error refusal;
+    if (http->options.admit &&
+        http->options.admit(http->options.context, bufferevent_getfd(client), &refusal) < 0)
+        send_text(request, STATUS_FORBIDDEN, refusal.text);
+    else if (method != EVHTTP_REQ_GET && method != EVHTTP_REQ_HEAD)
+        send_text(request, HTTP_BADMETHOD, "Use GET.");
+    else if (!path || !text_equal(path, "/metrics"))
+        send_text(request, path && text_equal(path, "/") ? HTTP_OK : HTTP_NOTFOUND,
+                  "This is vmperf. Its metrics are at /metrics.");
+    else if (method == EVHTTP_REQ_HEAD)
+        send_text(request, HTTP_OK, "");
+    else
+        send_page(http, request);
+    stop_reading(client);
+}
+
+/* The oldest client makes way for each one too many, so that holding connections keeps no scrape out. */
+static struct bufferevent *on_connection(struct event_base *base, void *context)
+{
+    struct http *http = context;
+    struct bufferevent **slot = &http->clients[http->accepted++ % HTTP_CONNECTIONS_MAX];
+    if (*slot) {
+        bufferevent_trigger_event(*slot, BEV_EVENT_READING | BEV_EVENT_ERROR, 0);
+        bufferevent_decref(*slot);
+    }
+    *slot = bufferevent_socket_new(base, -1, 0);
+    if (*slot)
+        bufferevent_incref(*slot);
+    return *slot;
+}
 
 static void keep_spare(struct http *http)
 {
     if (http->spare < 0)
-        http->spare = fcntl(http->listener, F_DUPFD_CLOEXEC, 0);
+        http->spare = fcntl(http->stop_fd, F_DUPFD_CLOEXEC, 0);
 }
 
-static void drop(struct http_client *client)
+static void on_pause_over(int fd, short events, void *context)
 {
-    struct http *http = client->http;
-    for (size_t i = http->clients.count; i-- > 0;)
-        if (http->clients.items[i] == client)
-            VEC_REMOVE(&http->clients, i);
-    loop_handle_destroy(client->poll);
-    loop_handle_destroy(client->idle);
-    close(client->fd);
+    (void)fd, (void)events;
+    struct http *http = context;
     keep_spare(http);
-    exposition_deinit(&client->page);
-    VEC_FREE(&client->output);
-    free(client);
+    evconnlistener_enable(http->listener);
 }
 
-static void put(struct http_client *client, const char *text)
+static void on_accept_failed(struct evconnlistener *listener, void *server)
 {
-    byte_vec_append(&client->output, text, strlen(text));
-}
-
-/* `body` is NULL for the page of metrics. */
-static void respond(struct http_client *client, enum http_status status, const char *body)
-{
-    const http_parser *request = &client->parser;
-    client->is_chunked = !body && request->http_major == 1 && request->http_minor > 0;
-    /* An idle connection would be dropped between scrapes anyway, perhaps just as the next one starts. */
-    char head[256];
-    TEXT_FORMAT(head,
-                "HTTP/1.1 %d %s\r\nContent-Type: text/plain; version=0.0.4; charset=utf-8\r\n"
-                "Allow: GET, HEAD\r\nConnection: close\r\n",
-                status, http_status_str(status));
-    if (body)
-        TEXT_APPEND(head, "Content-Length: %zu\r\n", strlen(body));
-    put(client, head);
-    put(client, client->is_chunked ? "Transfer-Encoding: chunked\r\n\r\n" : "\r\n");
-    if (body && request->method != HTTP_HEAD)
-        put(client, body);
-    client->has_more_page = !body && request->method != HTTP_HEAD;
-    client->stage = SENDING_RESPONSE;
-}
-
-static bool has_path(const struct http_client *client, const char *path)
-{
-    struct http_parser_url url;
-    http_parser_url_init(&url);
-    return http_parser_parse_url(client->url, strlen(client->url), false, &url) == 0 &&
-           url.field_data[UF_PATH].len == strlen(path) &&
-           text_after(client->url + url.field_data[UF_PATH].off, path);
-}
-
-static void answer(struct http_client *client)
-{
-    if (client->parser.method != HTTP_GET && client->parser.method != HTTP_HEAD)
-        respond(client, HTTP_STATUS_METHOD_NOT_ALLOWED, "Use GET.\n");
-    else if (has_path(client, "/metrics"))
-        respond(client, HTTP_STATUS_OK, NULL);
-    else
-        respond(client, has_path(client, "/") ? HTTP_STATUS_OK : HTTP_STATUS_NOT_FOUND,
-                "This is vmperf. Its metrics are at /metrics.\n");
-}
-
-static int on_url(http_parser *parser, const char *text, size_t length)
-{
-    struct http_client *client = parser->data;
-    TEXT_APPEND(client->url, "%.*s", (int)length, text);
-    return 0;
-}
-
-static int on_headers_complete(http_parser *parser)
-{
-    ((struct http_client *)parser->data)->has_request = true;
-    return -1; /* stops the parser: no body is wanted */
-}
-
-/* Each of the two returns false when the connection is over. */
-static bool receive(struct http_client *client)
-{
-    static const http_parser_settings settings = {.on_url = on_url,
-                                                  .on_headers_complete = on_headers_complete};
-    char bytes[4096];
-    ssize_t size = recv(client->fd, bytes, sizeof bytes, 0);
-    if (size <= 0)
-        return size < 0 && errno == EAGAIN;
-    client->received += (size_t)size;
-    if (client->stage == AWAITING_CLOSE || client->received > REQUEST_MAX)
-        return client->received <= REQUEST_MAX;
-    http_parser_execute(&client->parser, &settings, bytes, (size_t)size);
-    if (client->has_request)
-        answer(client);
-    else if (HTTP_PARSER_ERRNO(&client->parser) != HPE_OK)
-        respond(client, HTTP_STATUS_BAD_REQUEST, "That is not an HTTP request.\n");
-    return true;
-}
-
-static void add_block(struct http_client *client)
-{
-    char block[BLOCK_SIZE], size_line[16];
-    size_t size = exposition_read(&client->page, block, sizeof block);
-    TEXT_FORMAT(size_line, "%zx\r\n", size);
-    put(client, client->is_chunked ? size_line : "");
-    byte_vec_append(&client->output, block, size);
-    put(client, client->is_chunked ? "\r\n" : "");
-    client->has_more_page = size > 0;
-}
-
-/* One block at each turn of the loop, so that agents never wait for a scrape. */
-static bool send_more(struct http_client *client)
-{
-    if (client->sent == client->output.count && client->has_more_page) {
-        client->sent = client->output.count = 0;
-        add_block(client);
-    }
-    ssize_t size = send(client->fd, client->output.items + client->sent, client->output.count - client->sent,
-                        MSG_NOSIGNAL);
-    if (size < 0)
-        return errno == EAGAIN;
-    client->sent += (size_t)size;
-    if (client->sent == client->output.count && !client->has_more_page) {
-        client->stage = AWAITING_CLOSE;
-        shutdown(client->fd, SHUT_WR);
-    }
-    return true;
-}
-
-static void on_idle(uv_timer_t *timer)
-{
-    drop(timer->data);
-}
-
-static void restart_idle_timer(struct http_client *client)
-{
-    uv_timer_start(client->idle, on_idle, HTTP_IDLE_SECONDS_MAX * UINT64_C(1000), 0);
-}
-
-static void on_ready(uv_poll_t *poll, int status, int events)
-{
-    (void)events;
-    struct http_client *client = poll->data;
-    enum client_stage stage = client->stage;
-    if (status < 0 || !(stage == SENDING_RESPONSE ? send_more(client) : receive(client))) {
-        drop(client);
+    (void)server;
+    if (errno == EMFILE && listening->spare >= 0) {
+        close(scope_take_fd(&listening->spare));
         return;
     }
-    restart_idle_timer(client);
-    if (client->stage != stage)
-        uv_poll_start(poll, client->stage == SENDING_RESPONSE ? UV_WRITABLE : UV_READABLE, on_ready);
+    evconnlistener_disable(listener);
+    evtimer_add(listening->pause, &(struct timeval){.tv_usec = ACCEPT_RETRY_MS * 1000L});
 }
 
-static void add_client(struct http *http, int fd)
+static void on_stop(int fd, short events, void *base)
 {
-    struct http_client *client = NEW(struct http_client);
-    uv_loop_t *loop = http->accepting->loop;
-    *client = (struct http_client){
-        .http = http,
-        .fd = fd,
-        .poll = loop_poll_create(loop, fd, UV_READABLE, on_ready, client),
-        .idle = loop_timer_create(loop, client),
-        .page = {.metrics = http->metrics, .health = http->health},
-    };
-    http_parser_init(&client->parser, HTTP_REQUEST);
-    client->parser.data = client;
-    restart_idle_timer(client);
-    VEC_PUSH(&http->clients, client);
-    /* The oldest client makes way for each one too many, so that holding connections keeps no scrape out. */
-    if (http->clients.count >= HTTP_CONNECTIONS_MAX)
-        drop(http->clients.items[0]);
+    (void)fd, (void)events;
+    event_base_loopbreak(base);
 }
 
-static void on_connection(uv_poll_t *poll, int status, int events);
-
-static void on_pause_over(uv_timer_t *timer)
+static void *serve(void *base)
 {
-    uv_poll_start(((struct http *)timer->data)->accepting, UV_READABLE, on_connection);
+    event_base_dispatch(base);
+    return NULL;
 }
 
-static void on_connection(uv_poll_t *poll, int status, int events)
+static void ignore_message(int severity, const char *message)
 {
-    (void)events;
-    struct http *http = poll->data;
-    int fd = accept4(http->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    if (fd < 0 && errno == EMFILE && http->spare >= 0) {
-        close(scope_take_fd(&http->spare));
-        fd = accept4(http->listener, NULL, NULL, SOCK_NONBLOCK | SOCK_CLOEXEC);
-    }
-    bool is_short = fd < 0 && errno != EAGAIN && errno != ECONNABORTED;
-    if (fd >= 0)
-        add_client(http, fd);
-    else
-        keep_spare(http);
-    if (is_short || status < 0) {
-        uv_poll_stop(poll);
-        uv_timer_start(http->pause, on_pause_over, ACCEPT_RETRY_MS, 0);
-    }
+    (void)severity, (void)message;
 }
 
-struct http *http_create(uv_loop_t *loop, int listener, const struct metrics *metrics,
-                         const struct health *health, struct error *error)
+static bool set_up(struct http *http, int *listener)
 {
-    struct http *http = NEW(struct http);
-    *http = (struct http){
-        .metrics = metrics,
-        .health = health,
-        .listener = listener,
-        .spare = -1,
-        .accepting = loop_poll_create(loop, listener, UV_READABLE, on_connection, http),
-        .pause = loop_timer_create(loop, http),
-    };
+    event_set_log_callback(ignore_message);
+    if ((http->stop_fd = eventfd(0, EFD_CLOEXEC)) < 0 || !(http->base = event_base_new()) ||
+        !(http->server = evhttp_new(http->base)) ||
+        !(http->pause = evtimer_new(http->base, on_pause_over, http)) ||
+        !(http->stop = event_new(http->base, http->stop_fd, EV_READ, on_stop, http->base)) ||
+        !(http->listener = evconnlistener_new(http->base, NULL, NULL,
+                                              LEV_OPT_CLOSE_ON_FREE | LEV_OPT_CLOSE_ON_EXEC, 0, *listener)))
+        return false;
+    scope_take_fd(listener);
+    evhttp_set_gencb(http->server, on_request, http);
+    evhttp_set_bevcb(http->server, on_connection, http);
+    evhttp_set_timeout(http->server, HTTP_IDLE_SECONDS_MAX);
+    evhttp_set_max_headers_size(http->server, REQUEST_MAX);
+    evhttp_set_max_body_size(http->server, REQUEST_MAX);
+    evconnlistener_set_error_cb(http->listener, on_accept_failed);
     keep_spare(http);
-    if (http->accepting)
+    return evhttp_bind_listener(http->server, http->listener) && event_add(http->stop, NULL) == 0;
+}
+
+static void release(struct http *http)
+{
+    if (http->server)
+        evhttp_free(http->server);
+    for (size_t i = 0; i < HTTP_CONNECTIONS_MAX && http->clients[i]; i++)
+        bufferevent_decref(http->clients[i]);
+    if (http->stop)
+        event_free(http->stop);
+    if (http->pause)
+        event_free(http->pause);
+    if (http->base)
+        event_base_free(http->base);
+    scope_close(&http->stop_fd);
+    scope_close(&http->spare);
+    free(http);
+}
+
+/* The thread inherits the mask, which leaves signals to the main one. */
+static int start_thread(struct http *http)
+{
+    sigset_t all, before;
+    sigfillset(&all);
+    pthread_sigmask(SIG_SETMASK, &all, &before);
+    int code = pthread_create(&http->thread, NULL, serve, http->base);
+    pthread_sigmask(SIG_SETMASK, &before, NULL);
+    return code;
+}
+
+struct http *http_create(int listener, const struct http_options *options, struct error *error)
+{
+    AUTO_CLOSE int fd = listener;
+    struct http *http = listening = NEW(struct http);
+    http->options = *options;
+    http->spare = -1;
+    int code = set_up(http, &fd) ? start_thread(http) : errno;
+    if (!code)
         return http;
-    http_destroy(http);
-    error_format(error, 0, "the listening socket cannot be polled");
+    error_format(error, code, "cannot start the HTTP server");
+    release(http);
     return NULL;
 }
 
 void http_destroy(struct http *http)
 {
-    while (http->clients.count)
-        drop(http->clients.items[http->clients.count - 1]);
-    loop_handle_destroy(http->accepting);
-    loop_handle_destroy(http->pause);
-    close(http->listener);
-    scope_close(&http->spare);
-    VEC_FREE(&http->clients);
-    free(http);
+    eventfd_write(http->stop_fd, 1);
+    pthread_join(http->thread, NULL);
+    release(http);
 }

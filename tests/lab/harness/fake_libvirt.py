@@ -1,39 +1,39 @@
 """A stand-in for libvirt and qemu-guest-agent, in front of a real guest of the x86 lab.
 
-The host's `virsh` hands each call to the test, which plugs a real device through QEMU's monitor and runs the
-commands for the guest agent in the real guest. A test can step in at any call.
+The host's libvirt, which is fake-libvirt.c, hands each call to the test. That plugs a real device through
+QEMU's monitor, and runs the commands for the guest agent in the real guest. A test can step in at any call.
 tests/libvirt/ has the real things.
 """
 
 import base64
 import json
+import re
 import shlex
-from dataclasses import dataclass
+from contextlib import suppress
 from typing import Any, Callable
 from xml.sax.saxutils import escape
 
 from .channel import Process, Result
 from .guest import Guest
+from .image import REPOSITORY
 from .machine import Machine
 
 STATUS_FOLDER = "/run/libvirt/qemu"
-VIRSH = """#!/bin/sh
-printf '%s\\n' "$4" >/run/virsh/call
-cp /run/virsh/reply /run/virsh/$$ && . /run/virsh/$$
-"""
+LIBRARY = "/lib/libvirt-qemu.so.0"
+FOLDER = "/run/fake-libvirt"
+INTERNAL_ERROR, CONFIG_UNSUPPORTED, AGENT_UNRESPONSIVE = 1, 67, 86
 GUEST_COMMANDS = ("guest-info", "guest-exec", "guest-exec-status", "guest-file-open", "guest-file-write",
                   "guest-file-close")
 
 
-class VirshError(Exception):
-    """virsh prints it, and fails."""
+class LibvirtError(Exception):
+    def __init__(self, message: str, code: int = INTERNAL_ERROR):
+        super().__init__(message)
+        self.code = code
 
 
-@dataclass(frozen=True)
-class Script:
-    """What virsh does in place of answering, as lines for sh."""
-
-    text: str
+class Hang(Exception):
+    """libvirt never answers."""
 
 
 def write_status(host: Machine, name: str, pid: int, domain: str, state: str = "running") -> None:
@@ -60,28 +60,31 @@ class FakeLibvirt:
         self.channel_state: str | None = "connected"
         self.other_xml = ""
         self.forbidden: set[str] = set()
-        self.machine_name: str | None = None  # in place of the guest's own
+        self.is_frozen = False
+        self.other_devices = ""
+        self.guest_says: tuple[str, str] = ("", "")  # a pattern in the output of a script, and its replacement
         self.is_defined = True
         self.steps: list[str] = []
-        # Called before each step. It may raise a VirshError, or return a Script.
-        self.before: Callable[[str], Script | None] = lambda step: None
+        # Called before each step. It may raise a LibvirtError or Hang, or return the answer.
+        self.before: Callable[[str], str | None] = lambda step: None
         self.vmperf: Process
         self._host, self._guest, self._cid = host, guest, cid
         self._alias: str | None = None
         self._processes: list[Process] = []
         self._file = ("", bytearray())
-        host.write("/usr/bin/virsh", VIRSH, 0o755)
-        host.run("mkdir /run/virsh && mkfifo /run/virsh/call /run/virsh/reply")
-        host.run_afterwards("rm -r /run/virsh /usr/bin/virsh")
+        host.copy_in(REPOSITORY / "build/amd64/tests/libfake-libvirt.so", LIBRARY)
+        host.run(f"mkdir {FOLDER} && mkfifo {FOLDER}/call {FOLDER}/reply")
+        host.run_afterwards(f"rm -rf {FOLDER} {LIBRARY}")
         self.publish()
 
     def run(self, arguments: str, stdin: str = "") -> Result:
         """Runs vmperf to its end, and answers its calls meanwhile."""
         self.steps.clear()
         self.vmperf = self._host.start(f"trap : INT; printf %s {shlex.quote(stdin)} | vmperf {arguments}; "
-                                       "s=$?; : >/run/virsh/call; exit $s")
-        while line := self._host.read("/run/virsh/call").decode():
-            self._host.run("cat >/run/virsh/reply", stdin=self._answer(line))
+                                       f"s=$?; : >{FOLDER}/call; exit $s")
+        while line := self._host.read(f"{FOLDER}/call").decode():
+            with suppress(Hang):
+                self._host.run(f"cat >{FOLDER}/reply", stdin=self._answer(line))
         return self.vmperf.wait()
 
     def publish(self, state: str = "running") -> None:
@@ -102,58 +105,53 @@ class FakeLibvirt:
     def _xml(self, live: bool = True) -> str:
         target = f"<target type='virtio' name='org.qemu.guest_agent.0' state='{self.channel_state}'/>"
         devices = f"<channel type='unix'>{target}</channel>" if self.channel_state else ""
+        devices += self.other_devices
         devices += vsock_xml(self._cid, self._alias) if self._alias and live else ""
         return domain_xml(self._guest.name, str(self._guest.options.uuid), devices, self.other_xml)
 
     def _answer(self, line: str) -> str:
-        script = ""
-        # JSON for the guest agent has no single quote, so only these end a command.
-        for command in filter(None, line.strip().split("';")):
-            start, _, request = command.partition("'")
-            try:
-                output = self._guest_command(json.loads(request)) if request else self._command(start.split())
-            except VirshError as error:
-                script += f"echo {shlex.quote(f'error: {error}')} >&2; false\n"
-                continue
-            script += f"{output.text}\n" if isinstance(output, Script) else f"echo {shlex.quote(output)}\n"
-        return script
-
-    def _begin(self, step: str) -> Script | None:
+        uuid, name, argument = line.rstrip("\n").split(" ", 2)
+        assert uuid == self._guest.options.uuid
+        request = json.loads(argument) if name == "guest" else {"execute": name}
+        step = request["arguments"]["arg"][3] if request["execute"] == "guest-exec" else request["execute"]
         self.steps.append(step)
-        return self.before(step)
+        try:
+            answer = self.before(step)
+            if answer is None:
+                answer = self._guest_command(request) if name == "guest" else self._command(name, argument)
+        except LibvirtError as error:
+            return f"{error.code} {error}"
+        return f"0 {answer}"
 
-    def _command(self, words: list[str]) -> str | Script:
-        step = {"attach-device": "plug", "detach-device-alias": "unplug"}.get(words[0], words[0])
-        assert words[0] == "list" or words[1] == self._guest.options.uuid
-        if script := self._begin(step):
-            return script
-        if step == "plug":
+    def _command(self, name: str, argument: str) -> str:
+        if name == "plug":
+            assert "ua-vmperf" in argument
             self.plug("ua-vmperf")
-        elif step == "unplug":
-            assert words[2] == self._alias
+        elif name == "unplug":
+            assert argument == self._alias
             self.unplug()
-        elif step == "list":
-            return str(self._guest.options.uuid) if self.is_defined else ""
-        return self._xml("--inactive" not in words) if step == "dumpxml" else ""
+        elif name == "is-defined":
+            return str(int(self.is_defined))
+        return self._xml(argument == "live") if name == "dumpxml" else "0"
 
-    def _guest_command(self, request: dict[str, Any]) -> str | Script:
-        name, arguments = request["execute"], request.get("arguments", {})
-        if script := self._begin(arguments["arg"][3] if name == "guest-exec" else name):
-            return script
+    def _guest_command(self, request: dict[str, Any]) -> str:
+        name = request["execute"]
         if name in self.forbidden:
-            raise VirshError(f"internal error: Command {name} has been disabled")
-        return json.dumps({"return": self._execute(name, arguments)})
+            raise LibvirtError(f"internal error: Command {name} has been disabled")
+        return json.dumps({"return": self._execute(name, request.get("arguments", {}))})
 
     def _execute(self, name: str, arguments: dict[str, Any]) -> Any:
         if name == "guest-info":
             return {"supported_commands": [{"name": command, "enabled": command not in self.forbidden}
                                            for command in GUEST_COMMANDS]}
+        if name == "guest-fsfreeze-status":
+            return "frozen" if self.is_frozen else "thawed"
         if name == "guest-exec":
             self._processes.append(self._guest.start(shlex.join([arguments["path"], *arguments["arg"]])))
             return {"pid": len(self._processes) - 1}
         if name == "guest-exec-status":
             result = self._processes[arguments["pid"]].wait()
-            stdout = result.stdout.replace("x86_64", self.machine_name or "x86_64")
+            stdout = re.sub(*self.guest_says, result.stdout, count=1)
             return {"exited": True, "exitcode": result.status, "out-data": _encode(stdout),
                     "err-data": _encode(result.stderr)}
         if name == "guest-file-open":

@@ -14,6 +14,10 @@ from .machine import Machine
 from .platforms import Platform, boot_arguments
 
 
+# perf and its libraries are unpacked into the guest's memory.
+PROGRAMS_MB = 256
+
+
 @dataclass(frozen=True)
 class GuestOptions:
     name: str
@@ -36,7 +40,7 @@ class GuestOptions:
             return [*self.arguments, *self.extra_arguments]
         arguments = ["-name", self.name, *platform.guest_machine, "-accel", "kvm",
                      "-cpu", f"host,pmu={'on' if self.pmu else 'off'}",
-                     "-smp", str(self.vcpus), "-m", str(self.memory_mb)]
+                     "-smp", str(self.vcpus), "-m", str(self.memory_mb + PROGRAMS_MB * bool(self.programs))]
         if self.uuid:
             arguments += ["-uuid", self.uuid]
         if self.cid is not None:

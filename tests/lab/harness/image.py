@@ -77,11 +77,11 @@ class Image:
 
     def write_initramfs(self, path: Path) -> None:
         guest = self._common_files()
-        self._add_modules(guest, "guest", ("vmw_vsock_virtio_transport", "virtio_blk"))
+        self._add_modules(guest, "guest", ("vmw_vsock_virtio_transport", "virtio_blk", "virtio_net"))
         guest.add_file("/lib/modules/vsock_loopback.ko", self._module("vsock_loopback"))
 
         host = self._common_files()
-        self._add_modules(host, "host", (*self._platform.host_modules, "vhost_vsock"))
+        self._add_modules(host, "host", (*self._platform.host_modules, "vhost_vsock", "tcp_diag"))
         unpack = self._platform.unpacks_guest_kernel
         host.add_file(GUEST_KERNEL, _unpacked_kernel(self.kernel) if unpack else self.kernel.read_bytes())
         host.add_file(GUEST_INITRAMFS, guest.to_bytes())
@@ -89,8 +89,10 @@ class Image:
             host.add_copy(f"/usr/share/qemu/{Path(name).name}", self._tree / "usr/share" / name)
         for name in (self._platform.qemu, "perf"):
             self._add_program(host, f"/usr/bin/{name}", self._tree / "usr/bin" / name)
-        for program in self._build.glob("bin/vmperf"):
-            self._add_program(host, "/usr/local/bin/vmperf", program)
+        for program in (*self._build.glob("bin/vmperf"), *self._build.glob("bin/vmperf-libvirt")):
+            self._add_program(host, f"/usr/local/bin/{program.name}", program)
+        if "fuse" not in self._built_in:
+            host.add_file("/lib/modules/fuse.ko", self._module("fuse"))
         path.write_bytes(host.to_bytes())
 
     def agent_initramfs(self) -> bytes:

@@ -1,0 +1,2 @@
+vmperf_import_bpf()
+vmperf_library(LINKS base system::bpf)

@@ -1,0 +1,10 @@
+# libvirt is loaded at run time, so that vmperf's package does not depend on it.
+find_path(libvirt_INCLUDE_DIR libvirt/libvirt-qemu.h)
+if(NOT libvirt_INCLUDE_DIR)
+    message(STATUS "libvirt's headers are missing, so `vmperf attach` will not work (Debian: libvirt-dev)")
+    return()
+endif()
+vmperf_library(LINKS base libvirt privsep Threads::Threads ${CMAKE_DL_LIBS})
+target_include_directories(${library} PRIVATE ${libvirt_INCLUDE_DIR})
+add_executable(vmperf-libvirt main.c)
+target_link_libraries(vmperf-libvirt PRIVATE ${library})
