@@ -9,7 +9,7 @@
 
 /* Declares what vmperf_embed_bpf defines. The size is 0 in a build without clang. */
 #define EBPF_IMAGE(name)                                                                                     \
-    extern const char name[];                                                                                \
+    extern const char(name)[];                                                                               \
     extern const size_t name##_size
 
 struct ebpf;

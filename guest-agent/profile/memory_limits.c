@@ -15,8 +15,8 @@ enum {
 int memory_limits_choose(struct memory_limits *limits, size_t available, struct error *error)
 {
     if (available < AVAILABLE_MIN)
-        return error_set(error, "the agent has only %.1f MB of memory available, and a profile needs %.1f MB",
-                         (double)available / 1e6, AVAILABLE_MIN / 1e6);
+        return error_set(error, "the agent has only %zu kB of memory available, and a profile needs %d kB",
+                         available / 1024, AVAILABLE_MIN / 1024);
     size_t for_tables = available / 4;
     *limits = (struct memory_limits){
         .available = available,

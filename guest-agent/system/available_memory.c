@@ -11,6 +11,9 @@
 #include "system/cgroup_mounts.h"
 
 enum {
+    /* MemAvailable includes slab that cannot always be freed, and the kernel can raise its watermarks. */
+    GUEST_RESERVE = 8 << 20,
+    KERNEL_MEMORY_MIN = 256 * 1000,
     KERNEL_MEMORY_MAX = 40 * 1000 * 1000,
     /* The kernel's index of its types, the verifier, and the smallest maps. */
     BPF_KERNEL_SIZE = 3 << 20,
@@ -71,7 +74,7 @@ size_t available_memory(void)
     size_t in_guest = meminfo[0] ? value_after(meminfo, "\nMemAvailable:") * 1024
                                  : (size_t)get_avphys_pages() * (size_t)getpagesize();
     size_t in_cgroups = room_in_cgroups();
-    return MIN(in_guest, in_cgroups);
+    return MIN(in_guest - MIN(in_guest, (size_t)GUEST_RESERVE), in_cgroups);
 }
 
 int available_memory_check_for_bpf(struct error *error)
@@ -89,5 +92,5 @@ int available_memory_check_for_bpf(struct error *error)
 size_t available_kernel_memory(void)
 {
     size_t available = available_memory(), total = total_memory();
-    return MIN(MIN(total / 32, available / 4), (size_t)KERNEL_MEMORY_MAX);
+    return MIN(MIN(total / 32, MAX(available / 4, (size_t)KERNEL_MEMORY_MIN)), (size_t)KERNEL_MEMORY_MAX);
 }

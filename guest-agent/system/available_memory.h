@@ -5,7 +5,8 @@
 
 #include "base/error.h"
 
-/* The guest's MemAvailable, or what is left below a limit of the agent's cgroups if that is less. */
+/* The guest's MemAvailable less a reserve, or what is left below a limit of the agent's cgroups if that is
+ * less. */
 size_t available_memory(void);
 
 /* What counting may take of the kernel's memory: 1/32 of all memory, a quarter of what is available, or 40

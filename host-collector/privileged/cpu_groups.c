@@ -38,8 +38,12 @@ int cpu_groups_open_clock(int cpu, int leader)
 
 void cpu_group_close(struct cpu_group *group)
 {
-    VEC_EACH(fd, &group->fds)
+    VEC_EACH(fd, &group->fds) {
+        /* A BPF map lets go of an event only after a grace period. */
+        if (*fd >= 0)
+            ioctl(*fd, PERF_EVENT_IOC_DISABLE, 0);
         scope_close(fd);
+    }
     VEC_FREE(&group->fds);
 }
 
@@ -74,6 +78,7 @@ static int add_group(cpu_group_vec *groups, struct group_request request, size_t
                               .has_clock = request.encoding->hardware && !request.is_mediated};
     int failure = groups->count < HOST_EVENT_GROUPS_MAX ? 0 : E2BIG;
     size_t opened = 0;
+    VEC_RESERVE(&group.fds, cpus->count * GROUP_COUNTERS);
     for (size_t i = 0; i < cpus->count * GROUP_COUNTERS; i++)
         VEC_PUSH(&group.fds, -1);
     for (size_t i = 0; i < cpus->count && !failure; i++) {

@@ -1,8 +1,8 @@
 #!/usr/bin/python3
-"""Usage: attach_by_hand.py DOMAIN virsh|library
+"""Usage: attach_by_hand.py DOMAIN
 
 The peer of bench_attach.py: what an operator would script in place of `vmperf attach`, with no checks
-and no undoing. It sends each chunk of the agent through a run of virsh, or through libvirt's library.
+and no undoing. It talks to the guest through libvirt's library, and sends pieces of the same size.
 """
 
 import base64
@@ -17,15 +17,10 @@ from pathlib import Path
 from typing import Any, Callable
 
 FOLDER = "/run/vmperf-attach"
-CHUNK_SIZE = 48 << 10
+CHUNK_SIZE = 192 << 10
 DEVICE = "<vsock model='virtio'><cid auto='yes'/><alias name='ua-vmperf'/></vsock>"
 
 Sender = Callable[[str], bytes]
-
-
-def through_virsh(domain: str) -> Sender:
-    command = ["virsh", "qemu-agent-command", domain, "--timeout=300"]
-    return lambda request: subprocess.check_output([*command, request])
 
 
 def through_library(name: str) -> Sender:
@@ -49,22 +44,21 @@ def run_in_guest(send: Sender, script: str) -> None:
         sys.exit(f"failed in the guest: {script}")
 
 
-def main(domain: str, way: str) -> None:
-    virsh = through_virsh(domain)
+def main(domain: str) -> None:
+    send = through_library(domain)
     subprocess.run(["virsh", "attach-device", domain, "/dev/stdin", "--live"], input=DEVICE, text=True,
                    check=True)
-    run_in_guest(virsh, f"mkdir {FOLDER}; mount -t tmpfs -o mode=700 vmperf-attach {FOLDER}")
+    run_in_guest(send, f"mkdir {FOLDER}; mount -t tmpfs -o mode=700 vmperf-attach {FOLDER}")
 
     agent = Path("/usr/libexec/vmperf/vmperf-agent").read_bytes()
     packed = gzip.compress(agent, compresslevel=6)
-    handle = ask(virsh, "guest-file-open", path=f"{FOLDER}/vmperf-agent.gz", mode="wb")
-    send = through_library(domain) if way == "library" else virsh
+    handle = ask(send, "guest-file-open", path=f"{FOLDER}/vmperf-agent.gz", mode="wb")
     for offset in range(0, len(packed), CHUNK_SIZE):
         chunk = base64.b64encode(packed[offset:offset + CHUNK_SIZE]).decode()
         ask(send, "guest-file-write", handle=handle, **{"buf-b64": chunk})
-    ask(virsh, "guest-file-close", handle=handle)
+    ask(send, "guest-file-close", handle=handle)
 
-    run_in_guest(virsh, f"cd {FOLDER}; gzip -d vmperf-agent.gz; "
+    run_in_guest(send, f"cd {FOLDER}; gzip -d vmperf-agent.gz; "
                  f"echo '{hashlib.sha256(agent).hexdigest()}  vmperf-agent' | sha256sum -c; "
                  "chmod 755 vmperf-agent; "
                  f"systemd-run --collect --unit=vmperf-attach {FOLDER}/vmperf-agent serve")

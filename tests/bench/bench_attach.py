@@ -12,8 +12,7 @@ ROUNDS = 3
 # The script uses the same alias, folder and unit as vmperf, so `vmperf detach` undoes each way.
 WAYS = {
     "vmperf": "vmperf attach web1 --yes --timeout 5m",
-    "a script that runs virsh": "attach-by-hand web1 virsh",
-    "a script on libvirt's library": "attach-by-hand web1 library",
+    "a script on libvirt's library": "attach-by-hand web1",
 }
 
 

@@ -1,4 +1,4 @@
-"""What the host side of `vmperf serve` costs for each VM, on up to 1,000 KVM VMs that have one halted vCPU.
+"""What the host side of `vmperf serve` costs for each VM, on up to 1,000 KVM VMs whose one vCPU wakes.
 
 It runs in the arm64 lab, where a nanosecond of CPU time is one instruction, the kernel's included. The
 service starts from systemd's default limits on descriptors: 1,024, which it may raise to 524,288.
@@ -28,7 +28,7 @@ class Cost:
 
 
 def add_vms(lab: Lab, first: int, count: int) -> None:
-    loop = f"for i in $(seq {first} {count - 1}); do (exec tiny-vm -name vm$i &) | head -n 1; done"
+    loop = f"for i in $(seq {first} {count - 1}); do (exec tiny-vm -name vm$i --wakes &) | head -n 1; done"
     lab.host.start(f"{loop}; echo started; exec idle").wait_for_line("^started$", timeout=600)
 
 
@@ -51,7 +51,7 @@ def check_is_measuring(lab: Lab, port: int, vms: int, command: str) -> None:
 
 
 def costs_at(lab: Lab, vms: int) -> dict[str, Cost]:
-    """The services run side by side. Each is its main process and its broker."""
+    """The services run side by side. Each is its main process, its broker and the broker's parser."""
     ports, pids, costs = {name: 9000 + number for number, name in enumerate(SETTINGS)}, {}, {}
     with lab.scope():
         for name, command in SETTINGS.items():
@@ -59,7 +59,8 @@ def costs_at(lab: Lab, vms: int) -> dict[str, Cost]:
                                      f"exec {command} --listen 127.0.0.1:{ports[name]}")
             service.wait_for_line("serving http://", "stderr")
             (broker,) = lab.host.run(f"cat /proc/{service.pid}/task/*/children").stdout.split()
-            pids[name] = [str(service.pid), broker]
+            parser = lab.host.run(f"cat /proc/{broker}/task/*/children").stdout.split()
+            pids[name] = [str(service.pid), broker, *parser]
         lab.host.run(f"sleep {FROM_SECONDS}", timeout=600)
         before = read_clocks(lab, pids)
         lab.host.run(f"sleep {TO_SECONDS - FROM_SECONDS}", timeout=600)
@@ -87,6 +88,6 @@ def measure() -> Iterator[Figure]:
                      f"{FEW} VMs",
                      few.instructions / 1e6, at_most=MANY / FEW)
         yield Figure(f"{title}: each further VM, a second", (many.instructions - few.instructions) / added,
-                     "instructions")
+                     "instructions", at_most=30_000 if name == "defaults" else None)
         yield Figure(f"{title}: its memory", (many.memory_kb - few.memory_kb) / added, "KiB")
         yield Figure(f"{title}: its descriptors", (many.fds - few.fds) / added, "fds")

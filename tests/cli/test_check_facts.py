@@ -59,6 +59,7 @@ VERDICTS = [
     ("format-1-local", "working", None, None),
     ("format-1-host", "busy", "host-counters-taken", "hold-counters"),
     ("format-1-vm", "miscounting", "host-counters-taken", "hold-counters"),
+    ("format-1-vm-working", "working", None, None),
     ("format-1-vm-pretended", "miscounting", "host-no-pmu", "no setting of a VM"),
 ]
 

@@ -48,6 +48,7 @@ def lean_agent(socket_folder):
     agent.kill()
 
 
+@pytest.mark.slow
 def test_bad_agents_cost_only_their_own_rows(start_bad, lean_agent, serve, start, own_copy, vmperf_path):
     steady = own_copy("steady")
     start(steady, 1000, ready="ready")
@@ -106,6 +107,7 @@ def many_names(start_bad, start):
     return start_stat
 
 
+@pytest.mark.slow
 def test_a_million_names_leave_memory_flat(many_names):
     """Memory has a ceiling, but when it is reached depends on timing.
 
@@ -127,6 +129,7 @@ def test_new_names_and_late_readings_leak_nothing(many_names):
     assert stat.stop().status == 0
 
 
+@pytest.mark.slow
 def test_stalled_clients_hold_no_page(serve, lean_agent):
     guests = [f"--agent=g{i}={lean_agent.address}" for i in range(30)]
     service = serve(*guests, *(f"--name={i}{'n' * 100}" for i in range(128)), "-I", 200, build=OPTIMISED)
@@ -240,6 +243,7 @@ def assert_flat(programs, work):
         assert fds_later <= fds and memory_later - memory < FLAT_KB
 
 
+@pytest.mark.slow
 def test_a_thousand_reconnects_leave_fds_and_memory_flat(serve, lean_agent, start, own_copy, socket_folder):
     idle = own_copy("idle")
     start(idle, ready="ready")
@@ -263,6 +267,7 @@ def test_a_thousand_reconnects_leave_fds_and_memory_flat(serve, lean_agent, star
     assert_flat([service, lean_agent], reconnect)
 
 
+@pytest.mark.slow
 def test_ten_thousand_process_starts_leave_fds_and_memory_flat(serve, lean_agent, start, own_copy):
     idle = own_copy("idle")
     service = serve("--agent", f"web={lean_agent.address}", "-n", idle.name, "-I", 10, build=OPTIMISED)

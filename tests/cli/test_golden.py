@@ -1,4 +1,4 @@
-"""Every output of release 0.1.0 is still given, for recordings that the release wrote. See golden.py."""
+"""Every output of the releases is still given, for recordings that they wrote. See golden.py."""
 
 import functools
 import re
@@ -14,6 +14,9 @@ from programs import REPOSITORY, SANITIZED, run
 FOLDER = REPOSITORY / "tests/fixtures/recordings"
 # These files are never made anew.
 RECORDINGS = [
+    # By commit f7c7b1e, with named sections, in the arm64 lab. All the others are by commit 263bbad.
+    "holders",  # two guests and rivals on both sides, with --per-thread, --attribute-steal and --exits detail
+    "guest-quota",  # a loop under a quota in the guest, and a service that sleeps, with --per-vcpu
     # From the arm64 lab, whose guests have a vPMU.
     "format-1",  # two guests, one of them without a vPMU
     "quiet",  # a guest that runs a loop

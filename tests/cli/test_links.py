@@ -141,6 +141,7 @@ def test_pids_are_not_looked_for_in_another_boot(vmperf_path, start, socket_fold
 
 
 @pytest.mark.parametrize("blow", [signal.SIGKILL, signal.SIGSTOP], ids=["killed", "silent"])
+@pytest.mark.slow
 def test_a_link_heals_without_a_spike(vmperf_path, start, start_agent, workloads, blow):
     loop = start(workloads / "loop", "forever", ready="ready")
     agent = start_agent()

@@ -66,7 +66,8 @@ def test_a_link_of_another_user_is_not_followed(write, tmp_path, link, target, n
     (tmp_path / link).symlink_to(target)
     os.lchown(tmp_path / link, 777, 777)
     assert re.search("link of another user|not a regular file", write(tmp_path / name, check=False))
-    assert [(path.name, path.read_text()) for path in (tmp_path / "secret").iterdir()] == [("out.svg", "root's")]
+    secrets = [(path.name, path.read_text()) for path in (tmp_path / "secret").iterdir()]
+    assert secrets == [("out.svg", "root's")]
 
 
 @as_root

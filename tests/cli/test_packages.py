@@ -9,6 +9,8 @@ import pytest
 from programs import OPTIMISED, REPOSITORY, run, unpacked, unpacked_command
 from service import http_get
 
+pytestmark = pytest.mark.slow
+
 CHECK_VERDICTS = (0, 10, 11, 12, 13, 14)
 
 

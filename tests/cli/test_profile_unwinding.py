@@ -60,7 +60,7 @@ def stacks_of_perf(data):
 @needs_root
 @pytest.mark.parametrize("language, start_of_program, callers", [
     ("c++", "main", ["write_log", "answer"]),
-    ("perl", "main", ["Perl_pp_sort", "Perl_pp_match"]),
+    ("perl", "main", ["Perl_sv_cmp_flags", "Perl_regexec_flags"]),
     # Debian's python3 is stripped, and its main jumps to this.
     ("python", "Py_BytesMain", ["PyOS_double_to_string", "PyLong_FromString"]),
 ])

@@ -38,6 +38,11 @@ def test_more_events_than_counters_are_right_or_marked(method):
     pmu_checks.check_more_events_than_counters(shell, method)
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_the_default_budget_gives_right_counts_or_good_estimates(method):
+    pmu_checks.check_default_budget(shell, method)
+
+
 def test_a_profile_on_cycles_has_the_known_shares(tmp_path):
     pmu_checks.check_profile(shell, tmp_path)
 

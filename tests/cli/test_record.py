@@ -171,6 +171,7 @@ def test_a_reader_that_stays_costs_only_the_single_file(vmperf, record, tmp_path
     assert vmperf("report", tmp_path / "run", "--json").stdout == whole
 
 
+@pytest.mark.slow
 def test_kill_9_at_20_moments_loses_under_two_seconds(vmperf, vmperf_path, record, socket_folder):
     choices = random.Random(9)
     moments = [2.2 + choices.random() for _ in range(20)]

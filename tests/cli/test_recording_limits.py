@@ -105,6 +105,7 @@ class EverNewNames(FakeAgent):
                                      cpu_measured=True, events=[counter(ns, ns)]) for index in range(64)])
 
 
+@pytest.mark.slow
 def test_diff_takes_bounded_memory_however_many_names_a_guest_makes_up(start, socket_folder, tmp_path):
     path = tmp_path / "names"
     with EverNewNames(socket_folder / "agent") as agent:

@@ -32,6 +32,7 @@ def metric_names(text):
     return set(re.findall(r"\b(?:vmperf|process)_[a-z_]+", text))
 
 
+@pytest.mark.slow
 def test_prometheus_gives_a_known_rate_and_answers_the_dashboard(serve, agent, start, own_copy, tmp_path):
     steady = own_copy("steady")
     start(steady, 2000, ready="ready")
@@ -207,7 +208,8 @@ def test_only_admitted_users_can_read_it(start, vmperf_path, tmp_path, host):
         status, body = get_as(user, address)
         assert status == 403 and "allow-user" in body and "vmperf_" not in body
     for helper in ("passt.avx2", "slirp4netns", "qemu-system-x86"):
-        assert get_as(0, address, helper) == (403, "vmperf does not answer: this connection may be a guest's\n\n")
+        refusal = "vmperf does not answer: this connection may be a guest's\n\n"
+        assert get_as(0, address, helper) == (403, refusal)
     assert service.stop().status == 0
 
 

@@ -141,6 +141,7 @@ def test_short_lived_tasks_are_counted_once_as_perf_counts_them(measure, start, 
         assert stat.target(name)["threads"] >= 2
 
 
+@pytest.mark.slow
 def test_attaching_to_a_storm_of_threads_never_overcounts(measure, start, faults):
     workload = start(faults, "storm", 5000, "--wait", ready="ready")
     workload.trigger()
@@ -330,6 +331,7 @@ def test_all_holds_every_process_and_no_idle_time(measure, start, faults):
     assert own - 0.05 <= busy <= everything["seconds"] * os.cpu_count() - idle + 0.05
 
 
+@pytest.mark.slow
 def test_ten_thousand_starts_leave_no_descriptor_and_no_silent_gap(measure, start, agent, faults, method):
     with measure("-n", faults.name) as stat:
         before = descriptors(agent)

@@ -97,7 +97,8 @@ def test_serve_top_and_stat_together_give_no_finding(arm64, held):
     arm64.host.run("mkdir -p /run/terminfo/v && mv /run/vt100 /run/terminfo/v")
     top = arm64.host.start(
         "exec env TERM=vt100 TERMINFO=/run/terminfo vmperf top --vm web1 <>/dev/console >&0")
-    arm64.host.wait_until(f"ls -l /proc/$(cat /proc/{top.pid}/task/{top.pid}/children | tr -d ' ')/fd | grep -q perf_event")
+    broker = f"$(tr -d ' ' </proc/{top.pid}/task/{top.pid}/children)"
+    arm64.host.wait_until(f"ls -l /proc/{broker}/fd | grep -q perf_event")
     total = arm64.host.run("vmperf stat --vm web1 -d 1500ms --json").json_lines()[-1]
     assert top.running and total["findings"] == [] and total["vpmu"]["status"] == "working"
     (target,) = (target for target in total["targets"] if target["name"] == "loop")
@@ -141,6 +142,7 @@ def on_host(arm64):
 
 def test_the_checks_for_a_real_pmu_hold_for_counting(on_host, method):
     pmu_checks.check_stat(on_host, method)
+    pmu_checks.check_default_budget(on_host, method)
     pmu_checks.check_more_events_than_counters(on_host, method)
 
 

@@ -1,5 +1,7 @@
 """Finding VMs, whatever they lack and whatever their VMM is called."""
 
+import pytest
+
 
 def list_vms(lab):
     return {vm["name"]: vm for vm in lab.host.run("vmperf list --json").json_lines()}
@@ -27,6 +29,7 @@ def test_a_renamed_vmm_without_vsock_gets_its_host_side_and_a_hint(arm64):
     assert "vhost-vsock" in stat.result.stderr and "<vsock" in stat.result.stderr
 
 
+@pytest.mark.main_job
 def test_a_vm_without_an_agent_gets_its_host_side_and_a_hint(arm64):
     guest = arm64.guest("web1")
     guest.agent.kill()

@@ -24,6 +24,7 @@ def assert_shares(stacks, hot="three_quarters", cold="one_quarter"):
     assert stacks.percent(cold) == pytest.approx(25, abs=3), stacks.own()
 
 
+@pytest.mark.main_job
 def test_shares_on_cycles_headed_by_steal_and_exits(arm64):
     shares = arm64.guest("web1").start(f"shares {TURNS} --wait", ready="ready")
     stacks, result = profile(arm64, "--vm web1 -n shares -F 999", shares)

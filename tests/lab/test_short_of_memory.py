@@ -10,8 +10,8 @@ from profiles import Folded
 
 def leave_available(guest, megabytes):
     available = int(re.search(rb"MemAvailable: +(\d+)", guest.read("/proc/meminfo"))[1])
-    guest.run("mkdir -p /fill && mount -t tmpfs -o size=100% fill /fill")
-    guest.run(f"head -c {available * 1024 - (megabytes << 20)} /dev/zero >/fill/file")
+    guest.run("[ -d /fill ] || { mkdir /fill && mount -t tmpfs -o size=100% fill /fill; }")
+    guest.run(f"head -c {available * 1024 - (megabytes << 20)} /dev/zero >>/fill/file")
 
 
 def killed_for_memory(guest):
@@ -26,7 +26,7 @@ def profile(lab, arguments):
 def test_profiles_do_less_in_a_guest_that_is_nearly_full(arm64):
     guest = arm64.start_guest("small", cid=51, memory_mb=128)
     guest.start("crowd 1 500 0", ready="ready")
-    leave_available(guest, 20)
+    leave_available(guest, 26)
     asleep, _ = profile(arm64, "--vm small -n crowd --off-cpu")
     assert asleep.percent("live") >= 98
     assert asleep.total == pytest.approx(501 * 1.5e6, rel=0.25)
@@ -36,9 +36,9 @@ def test_profiles_do_less_in_a_guest_that_is_nearly_full(arm64):
     assert running.percent("main") >= 90, result.stdout
     assert "its buffers were smaller than usual" in result.stderr
 
-    guest.run("head -c 15000000 /dev/zero >/fill/more")
+    leave_available(guest, 11)
     refused = arm64.host.run("vmperf profile --vm small -n loop -d 1", check=False)
-    assert refused.status == 1 and "MB of memory available" in refused.stderr
+    assert refused.status == 1 and "kB of memory available" in refused.stderr
     target = arm64.host.run("vmperf stat --vm small -n loop -d 300ms --json").json_lines()[-1]["targets"][0]
     assert target["cpu_ns"] > 0 and target["method"] == "per-task"
     assert killed_for_memory(guest) == []
@@ -60,7 +60,8 @@ def test_a_process_whose_memory_does_not_answer_holds_up_nothing(arm64, method):
     guest = arm64.start_guest("stuck", cid=53)
     guest.start_agent(counting=method)
     stuck = guest.start("idle swapping", ready="ready")
-    guest.run(f"mkfifo /fifo; for file in cmdline maps mem; do mount --bind /fifo /proc/{stuck.pid}/$file; done")
+    guest.run(f"mkfifo /fifo; cd /proc/{stuck.pid}; for file in cmdline maps mem; do "
+              "mount --bind /fifo $file; done")
     guest.start("loop forever", ready="ready")
     waiting = arm64.host.start("vmperf profile --vm stuck -n idle --off-cpu")
     waiting.wait_for_line("tracing", "stderr")

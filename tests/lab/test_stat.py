@@ -17,6 +17,7 @@ def guest_mode_instructions(total):
     return counted(total["host"]["events"]["instructions"]["guest"])
 
 
+@pytest.mark.main_job
 def test_a_known_loop_is_counted_within_a_thousandth(arm64):
     guest = arm64.guest("web1")
     loop = guest.start(f"loop {LOOP} --wait", ready="ready")
@@ -34,6 +35,7 @@ def test_a_known_loop_is_counted_within_a_thousandth(arm64):
     assert (total["agent"]["status"], total["vpmu"]["status"]) == ("connected", "working")
 
 
+@pytest.mark.main_job
 def test_without_a_vpmu_all_else_is_still_measured(arm64):
     loop = arm64.guest("web2").start(f"loop {LOOP} --wait", ready="ready")
     with arm64.measure("--vm web2 -n loop") as stat:
@@ -51,6 +53,7 @@ def test_without_a_vpmu_all_else_is_still_measured(arm64):
     assert total["exits"]["total"] > 0
 
 
+@pytest.mark.main_job
 def test_host_totals_follow_the_guests_load(arm64):
     arm64.guest("web2")
     arm64.guest("web1").start("loop forever", ready="ready")

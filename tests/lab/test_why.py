@@ -36,6 +36,7 @@ def loop(arm64):
     return arm64.guest().start("exec loop forever", ready="ready")
 
 
+@pytest.mark.main_job
 def test_nothing_wrong(arm64, loop):
     answer = why(arm64)
     assert shares(causes_of(answer)) == {"own-work": pytest.approx(1, abs=0.05)}
@@ -73,6 +74,7 @@ def test_a_quota_in_the_guest(arm64, loop, method):
     assert causes[0]["share"] == pytest.approx(0.8, abs=0.08)
 
 
+@pytest.mark.main_job
 def test_a_slow_disk(arm64):
     guest = arm64.start_guest("disk", cid=50, extra_arguments=SLOW_DISK)
     guest.start("SERVICE_FILE=/dev/vda service syncs forever", ready="ready")
@@ -102,6 +104,7 @@ def favour(lab, guest):
     lab.host.run_afterwards(f"renice -n 5 -p {tasks}")
 
 
+@pytest.mark.main_job
 def test_a_busy_neighbour(arm64, loop):
     neighbour = arm64.guest("web2")
     favour(arm64, neighbour)

@@ -2,7 +2,8 @@
 
 import pytest
 
-from harness.system_lab import SystemLab
+from harness.system_lab import BOOT_TIMEOUT, SystemLab
+from release import released_build
 
 
 @pytest.hookimpl(hookwrapper=True)
@@ -15,8 +16,12 @@ def pytest_runtest_makereport(item):
 
 @pytest.fixture(scope="module")
 def system(request):
-    """The host that the module's ROLE names, with vmperf's package installed."""
+    """The host that the module's ROLE names, with vmperf's package. Under libvirt, that is an upgrade."""
     with SystemLab(request.module.ROLE) as lab:
+        if request.module.ROLE == "libvirt":
+            (package,) = released_build("packages").glob("packages/vmperf_*.deb")
+            lab.host.copy_in(package, "/tmp/released.deb")
+            lab.host.run("dpkg --install /tmp/released.deb", timeout=BOOT_TIMEOUT)
         lab.install_vmperf()
         yield lab
 

@@ -60,6 +60,22 @@ def wait_for_metric(host, pattern):
     host.run(f"until {scrape} | grep -q '{pattern}'; do sleep 2; done", timeout=BOOT_TIMEOUT)
 
 
+def test_apt_has_upgraded_the_release_and_restarted_its_service(host):
+    assert re.search(r"upgrade vmperf:amd64 0\.1\.0 0\.2\.0", host.read("/var/log/dpkg.log").decode())
+    wait_for_metric(host, 'vmperf_build_info{version="0.2.0"')
+
+
+def test_debians_prometheus_is_admitted_and_a_stranger_is_not(host):
+    host.write("/etc/prometheus/prometheus.yml", "scrape_configs: [{job_name: vmperf, scrape_interval: 5s, "
+               "static_configs: [{targets: ['localhost:9817']}]}]\n")
+    host.run_afterwards("systemctl stop prometheus")
+    host.run("systemctl start prometheus", timeout=BOOT_TIMEOUT)
+    query = "busybox wget -q -O - 'http://127.0.0.1:9090/api/v1/query?query=vmperf_build_info'"
+    host.run(f"until {query} | grep -q 0.2.0; do sleep 3; done", timeout=BOOT_TIMEOUT)
+    stranger = host.run("setpriv --reuid 1234 busybox wget -q -O - http://127.0.0.1:9817/metrics", check=False)
+    assert "403" in stranger.stderr and stranger.stdout == ""
+
+
 def test_apparmor_is_named_and_the_printed_commands_cure_it(host, web1):
     assert "(enforce)" in host.run(f"cat /proc/{listed(host)['pid']}/attr/current").stdout
     before, rules = definitions(web1), host.run(f"cat {RULE_FILE}", check=False).stdout
@@ -110,7 +126,9 @@ def test_ctrl_c_during_the_copy_leaves_nothing(host, allowed):
     before = state(allowed)
     attach = host.start(f"exec vmperf attach web1 --yes {PATIENCE}")
     attach.wait_for_line(r"\] copy")
-    host.run("until grep -qs guest-file-write /proc/$(pgrep -x virsh)/cmdline; do sleep 0.2; done")
+    # The helper has been given more than one piece of the file.
+    host.run("until [ 0$(sed -n 's/^rchar: //p' /proc/$(pgrep -x vmperf-libvirt)/io) -gt 400000 ]; do "
+             "sleep 0.1; done")
     attach.signal(2, group=True)
     result = attach.wait(BOOT_TIMEOUT)
     assert result.status == 1 and "nothing that this run added is left" in result.stderr, result.stderr

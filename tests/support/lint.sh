@@ -39,23 +39,32 @@ clang_tidy() {
 lint_files() {
     local failed=()
     /usr/bin/python3 tests/support/check_layout.py || failed+=(layout)
-    matching '\.[ch]$' "$@" | on_files clang-format --dry-run --Werror || failed+=(clang-format)
+    matching '\.[ch]$' "$@" | on_files clang-format-19 --dry-run --Werror || failed+=(clang-format)
     shell_scripts "$@" | on_files shellcheck -x || failed+=(shellcheck)
     matching '\.py$' "$@" | on_files /usr/bin/python3 -m flake8 || failed+=(flake8)
     matching '\.py$' "$@" | { grep -Ev '^tests/cli/|/(test_[^/]*|conftest)\.py$' || true; } |
         on_files /usr/bin/python3 -m mypy --config-file .mypy.ini || failed+=(mypy)
-    if [ -n "$(matching '\.c$' "$@")" ]; then
+    if [ -z "${without_tidy:-}" ] && [ -n "$(matching '\.c$' "$@")" ]; then
         clang_tidy "$@" 2>&1 | { grep -Ev '^[0-9]+ warnings? generated' || true; } || failed+=(clang-tidy)
     fi
     [ ${#failed[@]} -eq 0 ] || echo "lint failed: ${failed[*]}" >&2
     [ ${#failed[@]} -eq 0 ]
 }
 
-lint_everything() {
+lint_all_files() {
     local files
-    build sanitize all
-    build clang all
     mapfile -t files < <(find . \( -name .git -o -path ./build -o -name '.*cache' -o -name __pycache__ \) -prune \
         -o -type f -printf '%P\n' | sort)
     lint_files "${files[@]}"
+}
+
+# clang-tidy takes nine tenths of the time.
+lint_quickly() {
+    without_tidy=yes lint_all_files
+}
+
+lint_everything() {
+    build sanitize all
+    build clang all
+    lint_all_files
 }

@@ -6,7 +6,7 @@ native_arch=$(dpkg --print-architecture)
 # What the product links. A native build installs them; a cross build unpacks them into the cache.
 libraries=(libc6-dev libprotobuf-c-dev libuv1-dev libpfm4-dev libjansson-dev libelf-dev libdw-dev
     zlib1g-dev liblzma-dev libbz2-dev libiberty-dev libbpf-dev libsqlite3-dev libncurses-dev
-libexpat1-dev libevent-dev libseccomp-dev libmd-dev)
+    libexpat1-dev libevent-dev libseccomp-dev libmd-dev)
 # What the last release links besides, for build-release.
 release_libraries=(libhttp-parser-dev)
 
@@ -30,7 +30,9 @@ packages_for() {
         echo python3-pytest python3-protobuf linux-perf g++ git tmux chromium golang-go \
             man-db groff-base procps libc6-dbg nodejs xz-utils sqlite3 time rpm "${release_libraries[@]}"
         ;;
-    lint) echo clang-format clang-tidy libclang-rt-dev shellcheck flake8 mypy python3-pytest ;;
+    # The one version of clang-format that both releases have.
+    quick-lint) echo clang-format-19 shellcheck flake8 mypy python3-pytest ;;
+    lint) echo "$(packages_for quick-lint)" clang-tidy libclang-rt-dev ;;
     bench) echo time linux-perf python3-protobuf ;;
     esac
 }

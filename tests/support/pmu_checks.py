@@ -24,9 +24,10 @@ def perf_count(run: Run, event: str) -> int | None:
     return int(line.split(",")[0]) if line[:1].isdigit() else None
 
 
-def our_counts(run: Run, method: str, events: str) -> Any:
-    total = run(f"VMPERF_COUNTING={method} vmperf stat --local --json --overhead none -e {events} -- "
-                f"loop {INSTRUCTIONS} | tail -n 1")
+def our_counts(run: Run, method: str, events: str, budget: str = "--overhead none",
+               work: str = f"loop {INSTRUCTIONS}") -> Any:
+    total = run(f"VMPERF_COUNTING={method} vmperf stat --local --json {budget} -e {events} -- {work} "
+                "| tail -n 1")
     (target,) = json.loads(total)["targets"]
     assert target["method"] == method
     return target["events"]
@@ -39,6 +40,18 @@ def check_stat(run: Run, method: str) -> None:
     assert events["instructions:u"]["value"] == pytest.approx(perf_count(run, "instructions:u"), abs=STARTING)
     # Another thread on the same core can double the cycles of one run and not of the next.
     assert 0.3 < events["cycles:u"]["value"] / (perf_count(run, "cycles:u") or 1) < 3
+
+
+def check_default_budget(run: Run, method: str) -> None:
+    """Work that never sleeps is within any budget. Work that switches often may be an estimate."""
+    count = our_counts(run, method, "instructions:u", "")["instructions:u"]
+    assert count["status"] == "counted" and INSTRUCTIONS <= count["value"] <= INSTRUCTIONS + STARTING
+
+    work = "service requests 60000"
+    line = run(f"perf stat -x, -e instructions:u {work} 2>&1 >/dev/null | tail -n 1")
+    count = our_counts(run, method, "instructions:u", "", work)["instructions:u"]
+    tolerance = {"counted": 0.001, "scaled": 0.03}[count["status"]]
+    assert count["value"] == pytest.approx(int(line.split(",")[0]), rel=tolerance), count
 
 
 def check_more_events_than_counters(run: Run, method: str) -> None:

@@ -3,10 +3,12 @@
  *
  * The smallest KVM VM: one page of memory and one vCPU that halts for ever. Prints "ready" as the vCPU
  * starts. The arguments are there to be seen in /proc, so a test can give it any VMM's command line.
+ * If the last is --wakes, a signal wakes the vCPU four times a second.
  */
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/kvm.h>
+#include <signal.h>
 #include <stdint.h>
 #include <stdio.h>
 #include <string.h>
@@ -67,13 +69,22 @@ static int create_vm(void)
     return ioctl(vm, KVM_SET_USER_MEMORY_REGION, &memory) < 0 ? -1 : vm;
 }
 
-int main(void)
+static void do_nothing(int signal)
+{
+    (void)signal;
+}
+
+int main(int argc, char **argv)
 {
     int vm = create_vm();
     int vcpu = vm < 0 ? -1 : create_vcpu(vm);
     if (vcpu < 0) {
         perror("tiny-vm: cannot create the VM");
         return 1;
+    }
+    if (strcmp(argv[argc - 1], "--wakes") == 0) {
+        signal(SIGALRM, do_nothing);
+        ualarm(250000, 250000);
     }
     puts("ready");
     fflush(stdout);

@@ -86,13 +86,15 @@ void readers_deinit(struct readers *readers)
 
 static void describe_end(const struct sockaddr_storage *address, uint16_t *port, uint32_t host[4])
 {
-    const struct sockaddr_in *four = (const void *)address;
-    const struct sockaddr_in6 *six = (const void *)address;
-    *port = address->ss_family == AF_INET ? four->sin_port : six->sin6_port;
+    struct sockaddr_in four;
+    struct sockaddr_in6 six;
+    memcpy(&four, address, sizeof four);
+    memcpy(&six, address, sizeof six);
+    *port = address->ss_family == AF_INET ? four.sin_port : six.sin6_port;
     if (address->ss_family == AF_INET)
-        host[0] = four->sin_addr.s_addr;
+        host[0] = four.sin_addr.s_addr;
     else
-        memcpy(host, &six->sin6_addr, sizeof six->sin6_addr);
+        memcpy(host, &six.sin6_addr, sizeof six.sin6_addr);
 }
 
 /* The socket at the other end. The kernel calls one that has been closed root's, but gives it no inode. */

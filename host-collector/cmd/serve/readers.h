@@ -31,4 +31,4 @@ int readers_init(struct readers *readers, const user_name_vec *named, struct bro
 void readers_deinit(struct readers *readers);
 
 /* For struct http_options. It waits for the broker, and for the name service. */
-int readers_admit(void *readers, int client, struct error *error);
+int readers_admit(void *context, int client, struct error *error);

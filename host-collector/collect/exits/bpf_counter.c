@@ -49,7 +49,7 @@ static void on_banks(void *context, struct broker_message *reply, const struct e
     uint64_t first = 0;
     if (reply)
         memcpy(&first, reply->data.items, sizeof first);
-    while (!failure && memory->banks.count - first < reply->fds.count)
+    while (reply && !failure && memory->banks.count - first < reply->fds.count)
         if (bpf_memory_map_bank(memory, reply->fds.items[memory->banks.count - first], &error) < 0)
             failure = &error;
     counter->is_growing = false;

@@ -262,10 +262,11 @@ static const struct error *start_stream(struct exits_source *source, enum tap_ki
                                         struct broker_message *reply, const struct error *failure,
                                         struct error *error)
 {
-    struct trace_tap *tap =
-        reply ? trace_tap_create(broker_get_plan(source->broker), kind, reply, error) : NULL;
+    if (!reply)
+        return failure;
+    struct trace_tap *tap = trace_tap_create(broker_get_plan(source->broker), kind, reply, error);
     if (!tap)
-        return failure ? failure : error;
+        return error;
     exit_stream_start(&source->stream, source->loop, tap);
     return NULL;
 }

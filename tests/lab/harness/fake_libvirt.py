@@ -62,7 +62,7 @@ class FakeLibvirt:
         self.forbidden: set[str] = set()
         self.is_frozen = False
         self.other_devices = ""
-        self.guest_says: tuple[str, str] = ("", "")  # a pattern in the output of a script, and its replacement
+        self.guest_says: tuple[str, str] = ("", "")  # a pattern in a script's output, and its replacement
         self.is_defined = True
         self.steps: list[str] = []
         # Called before each step. It may raise a LibvirtError or Hang, or return the answer.

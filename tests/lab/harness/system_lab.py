@@ -58,7 +58,7 @@ class SystemLab(Lab):
         self._role = role
 
     def install_vmperf(self) -> None:
-        self.host.run("dpkg --install /root/vmperf_*.deb", timeout=BOOT_TIMEOUT)
+        self.host.run("apt-get install --yes /root/vmperf_*.deb", timeout=BOOT_TIMEOUT)
 
     def logs(self) -> str:
         if not self.host.running:
