@@ -27,7 +27,7 @@ int command_dispatch(const struct program *program, int argc, char **argv);
 /* Prints the error and returns `status`. */
 int command_fail(enum exit_status status, const struct error *error);
 
-/* "0.1.0". */
+/* Such as "1.2.3". */
 const char *command_version(void);
 
 /* Flushes standard output. If that fails, so does the command, when it ends. */

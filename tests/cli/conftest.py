@@ -30,7 +30,7 @@ def agent_path():
 
 @pytest.fixture(scope="session")
 def released():
-    """A folder with release 0.1.0's bin/vmperf and bin/vmperf-agent."""
+    """A folder with the last release's bin/vmperf and bin/vmperf-agent."""
     return released_build()
 
 

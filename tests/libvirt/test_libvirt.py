@@ -72,7 +72,7 @@ def test_debians_prometheus_is_admitted_and_a_stranger_is_not(host):
     host.run("systemctl start prometheus", timeout=BOOT_TIMEOUT)
     query = "busybox wget -q -O - 'http://127.0.0.1:9090/api/v1/query?query=vmperf_build_info'"
     host.run(f"until {query} | grep -q 0.2.0; do sleep 3; done", timeout=BOOT_TIMEOUT)
-    stranger = host.run("setpriv --reuid 1234 busybox wget -q -O - http://127.0.0.1:9817/metrics", check=False)
+    stranger = host.run("setpriv --reuid 1234 busybox wget -q -O - http://localhost:9817/", check=False)
     assert "403" in stranger.stderr and stranger.stdout == ""
 
 
