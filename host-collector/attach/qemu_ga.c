@@ -13,7 +13,7 @@
 extern const char attach_guest_script[];
 
 enum {
-    CHUNK_SIZE = 192 << 10, /* qemu-guest-agent has been seen to hang on a write of 1 MiB */
+    CHUNK_SIZE = 48 << 10, /* a write of 192 KiB has been seen to get no answer, with libvirt 9.0 */
 };
 
 #define INSTALL_BY_HAND                                                                                      \

@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any, Callable
 
 FOLDER = "/run/vmperf-attach"
-CHUNK_SIZE = 192 << 10
+CHUNK_SIZE = 48 << 10
 DEVICE = "<vsock model='virtio'><cid auto='yes'/><alias name='ua-vmperf'/></vsock>"
 
 Sender = Callable[[str], bytes]

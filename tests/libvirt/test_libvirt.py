@@ -127,7 +127,7 @@ def test_ctrl_c_during_the_copy_leaves_nothing(host, allowed):
     attach = host.start(f"exec vmperf attach web1 --yes {PATIENCE}")
     attach.wait_for_line(r"\] copy")
     # The helper has been given more than one piece of the file.
-    host.run("until [ 0$(sed -n 's/^rchar: //p' /proc/$(pgrep -x vmperf-libvirt)/io) -gt 400000 ]; do "
+    host.run("until [ 0$(sed -n 's/^rchar: //p' /proc/$(pgrep -x vmperf-libvirt)/io) -gt 800000 ]; do "
              "sleep 0.1; done")
     attach.signal(2, group=True)
     result = attach.wait(BOOT_TIMEOUT)
