@@ -11,7 +11,7 @@ from figure import Figure
 from harness import Lab, LabOptions
 from service import Page
 
-# The service looks at a new VM's threads again after about 8, 16, 32 and 64 s. The span ends far from those.
+# After the start. In this span, the service looks at the threads of each VM once more.
 FROM_SECONDS, TO_SECONDS = 12, 48
 FEW, MANY = 100, 1000
 SETTINGS = {
@@ -59,7 +59,7 @@ def costs_at(lab: Lab, vms: int) -> dict[str, Cost]:
                                      f"exec {command} --listen 127.0.0.1:{ports[name]}")
             service.wait_for_line("serving http://", "stderr")
             (broker,) = lab.host.run(f"cat /proc/{service.pid}/task/*/children").stdout.split()
-            parser = lab.host.run(f"cat /proc/{broker}/task/*/children").stdout.split()
+            parser = lab.host.run(f"cat /proc/{broker}/task/{broker}/children").stdout.split()
             pids[name] = [str(service.pid), broker, *parser]
         lab.host.run(f"sleep {FROM_SECONDS}", timeout=600)
         before = read_clocks(lab, pids)

@@ -20,6 +20,7 @@
 #define SURVEY_SOONEST_NS (50 * NS_PER_MS)
 #define SURVEY_CHANGING_NS (10 * NS_PER_SECOND)
 #define SURVEY_STEADY_NS (60 * NS_PER_SECOND)
+#define SURVEY_SLOWING 5 /* the next survey comes after this many times the age of the last change */
 /*
  * A vCPU that is plugged in counts among the VMM's other threads until a survey finds it. So there is one at
  * once when those have run this long since the last: with a changed number of threads, and with the same
@@ -289,7 +290,7 @@ static bool survey_is_due(const struct host_vm *vm, uint64_t threads)
     longest += longest / 64 * (vm->vmm.pid % 32); /* so that VMs found together do not fall due together */
     uint64_t pause = threads > vm->peak_threads || may_hide_a_vcpu(vm, threads)
                          ? 0
-                         : MIN(vm->surveyed_ns - vm->changed_ns, longest);
+                         : MIN(SURVEY_SLOWING * (vm->surveyed_ns - vm->changed_ns), longest);
     return vm->has_moved || backoff_is_due(&vm->retry) ||
            clock_monotonic_ns() - vm->surveyed_ns >= MAX(pause, SURVEY_SOONEST_NS);
 }
