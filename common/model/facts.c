@@ -6,9 +6,7 @@
 #include "base/text.h"
 
 #define FIELD(owner, type, member)                                                                           \
-    {                                                                                                        \
-#member, type, offsetof(struct owner, member), sizeof(((struct owner *)0)->member)                   \
-    }
+    {#member, type, offsetof(struct owner, member), sizeof(((struct owner *)0)->member)}
 #define MACHINE(type, member) FIELD(machine_facts, type, member)
 
 /* Saved files and the wire hold these names: a member cannot be renamed. */

@@ -3,28 +3,14 @@
 #include "base/text.h"
 
 /* AMD's event numbers have twelve bits, of which the top four are apart from the others. */
-#define RAW(event, umask) (((event)&0xffULL) | (umask) << 8 | ((event)&0xf00ULL) << 24)
+#define RAW(event, umask) (((event) & 0xffULL) | (umask) << 8 | ((event) & 0xf00ULL) << 24)
 
-#define TOTAL(config, scale)                                                                                 \
-    {                                                                                                        \
-        "topdown-total-slots", config, scale, "pipeline slots"                                               \
-    }
-#define RETIRED(config)                                                                                      \
-    {                                                                                                        \
-        "topdown-slots-retired", config, 1, "slots whose operation retired"                                  \
-    }
-#define FETCH(config)                                                                                        \
-    {                                                                                                        \
-        "topdown-fetch-bubbles", config, 1, "slots for which the front end had no operation"                 \
-    }
+#define TOTAL(config, scale) {"topdown-total-slots", config, scale, "pipeline slots"}
+#define RETIRED(config) {"topdown-slots-retired", config, 1, "slots whose operation retired"}
+#define FETCH(config) {"topdown-fetch-bubbles", config, 1, "slots for which the front end had no operation"}
 #define BACKEND(config)                                                                                      \
-    {                                                                                                        \
-        "topdown-backend-bubbles", config, 1, "slots in which the back end took no operation"                \
-    }
-#define DISPATCHED(config)                                                                                   \
-    {                                                                                                        \
-        "topdown-slots-dispatched", config, 1, "slots that were given an operation"                          \
-    }
+    {"topdown-backend-bubbles", config, 1, "slots in which the back end took no operation"}
+#define DISPATCHED(config) {"topdown-slots-dispatched", config, 1, "slots that were given an operation"}
 
 /* TOPDOWN.SLOTS_P, UOPS_RETIRED.SLOTS, IDQ_UOPS_NOT_DELIVERED.CORE and TOPDOWN.BACKEND_BOUND_SLOTS. */
 static const struct topdown_event ice_lake[] = {

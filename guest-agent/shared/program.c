@@ -203,7 +203,7 @@ static int start(struct program *program, struct program_size size, struct error
     if (!perf_is_in_first_pid_namespace()) {
         if (!layout->offsets.thread_pid || stat("/proc/self/ns/pid", &namespace) < 0)
             return error_set(error, "the agent runs in a pid namespace, and the kernel has no BTF");
-        program->settings.namespace_inode = (uint32_t) namespace.st_ino;
+        program->settings.namespace_inode = (uint32_t)namespace.st_ino;
     }
     if (load_either_way(program, size) < 0 || open_maps(program) < 0)
         return errno == EPERM ? error_set(error, "the agent may not load BPF programs")

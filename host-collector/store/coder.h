@@ -36,7 +36,7 @@ static inline uint64_t coder_number(struct coder *coder, uint64_t given)
         coder->zeros--;
         return 0;
     }
-    bool is_one_byte = coder->next<coder->end && * coder->next> 0 && *coder->next < 0x80;
+    bool is_one_byte = coder->next < coder->end && *coder->next > 0 && *coder->next < 0x80;
     return is_one_byte ? *coder->next++ : coder_transfer(coder, given);
 }
 

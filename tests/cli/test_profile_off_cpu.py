@@ -17,6 +17,7 @@ pytestmark = [needs_root, pytest.mark.skipif(not Path("/sys/kernel/btf/vmlinux")
                                              reason="this kernel has no BTF")]
 
 CONVOY = """
+#define _GNU_SOURCE
 #include <pthread.h>
 #include <unistd.h>
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
@@ -117,7 +118,7 @@ def test_the_picture_and_the_page_have_the_time_asleep(start, workloads, tmp_pat
         selection = browser.evaluate("document.querySelector('#selection').innerText")
         assert re.search(r"[\d.]+ m?s asleep", selection)
         table = browser.evaluate("document.querySelector('#ranking').innerText")
-        assert re.search(r"Asleep.*\n100.0%\s+100.0%\s+[\d.]+ m?s\s+\w*pause", table), table
+        assert re.search(r"Asleep.*\n100.0%\s+100.0%\s+[\d.]+ m?s\s+\w*(pause|syscall_cancel)", table), table
 
 
 def test_it_says_that_it_needs_root(vmperf_path, agent_path, socket_folder):

@@ -53,7 +53,9 @@ def stacks_of_perf(data):
     stacks = Folded("")
     script = run("perf", "script", "-i", data, "--no-inline", "-F", "ip,sym", timeout=300).stdout
     for sample in script.strip().split("\n\n"):
-        stacks.stacks[tuple(line.split(None, 1)[1] for line in reversed(sample.splitlines()) if line)] += 1
+        # Newer versions of perf print a C++ function's parameters.
+        lines = [line.removesuffix("()") for line in reversed(sample.splitlines()) if line]
+        stacks.stacks[tuple(line.split(None, 1)[1] for line in lines)] += 1
     return stacks
 
 

@@ -100,8 +100,9 @@ def test_a_busy_host_process(arm64, loop):
 
 def favour(lab, guest):
     tasks = f"$(ls /proc/{guest.pid}/task)"
-    lab.host.run(f"renice -n -5 -p {tasks}")
-    lab.host.run_afterwards(f"renice -n 5 -p {tasks}")
+    # Newer kernels put each session in a group of its own.
+    lab.host.run(f"renice -n -5 -p {tasks}; echo -5 >/proc/{guest.pid}/autogroup || true")
+    lab.host.run_afterwards(f"renice -n 5 -p {tasks}; echo 0 >/proc/{guest.pid}/autogroup || true")
 
 
 @pytest.mark.main_job

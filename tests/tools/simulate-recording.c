@@ -21,10 +21,7 @@ struct settings {
     double seconds, live;
 };
 
-#define OF_HOST(name)                                                                                        \
-    {                                                                                                        \
-#name "=", &settings->host.name                                                                      \
-    }
+#define OF_HOST(name) {#name "=", &settings->host.name}
 
 static bool parse_setting(struct settings *settings, const char *argument)
 {

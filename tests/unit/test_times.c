@@ -145,10 +145,7 @@ static const char *parts(struct thread_times times, struct machine_span machine,
     assert_string_equal(                                                                                     \
         parts((struct thread_times)times, (struct machine_span)machine, (struct quota_span)quota), expected)
 /* NOLINTEND(bugprone-macro-parentheses) */
-#define OF(...)                                                                                              \
-    {                                                                                                        \
-        __VA_ARGS__                                                                                          \
-    }
+#define OF(...) {__VA_ARGS__}
 
 static void known_situations_are_split_rightly(void **state)
 {

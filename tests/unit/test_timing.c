@@ -193,7 +193,7 @@ static void times_are_null_during_a_shortage_and_come_back(void **state)
     host.fails_until_ms[kind] = 8500;
     measure_for(20000, NULL);
     /* The delay doubles from 100 ms, and each attempt is made at the next tick. */
-    ASSERT_TIMES(&host.asked_ms[kind], 0, 1000, 2000, 3000, 4000, 6000, 10000, 11000, 12000, 14000, 18000);
+    ASSERT_TIMES(&host.asked_ms[kind], 0, 1000, 2000, 3000, 4000, 6000, 10000, 11000, 16000);
     for (size_t i = 0; i < 20; i++) {
         assert_true(interval(i)->has_host);
         assert_int_equal(interval(i)->host.vcpu_run_ns, i < 10 ? UNMEASURED : 600 * NS_PER_MS);

@@ -122,8 +122,8 @@ static void write_names(struct writer *writer, const struct report *report)
         const struct frame_name *name = report_name(report, number);
         if (name->kind == FRAME_FILE && number != first)
             write_mapping(writer, report, number);
-        if (!name->function)
-            pprof_encode_function(number, number, next_part(writer));
+        /* Even for an address: pprof numbers the functions that it adds from the count of these. */
+        pprof_encode_function(number, number, next_part(writer));
         pprof_encode_location(number, calltree_function_of(&report->tree, number), name->file, name->address,
                               next_part(writer));
     }
