@@ -63,7 +63,7 @@ def test_collectors_together_stay_within_the_counters_that_work(arm64, method):
 def test_counters_that_the_host_takes_in_mid_run_are_marked(arm64, method, event):
     guest_counting_by(arm64, method).start("loop forever", ready="ready")
     run = arm64.host.start(f"vmperf stat --json --vm web1 -n loop -e {event} --host-events none -I 300")
-    run.wait_for_line('"type":"interval"')
+    run.wait_for_line('"type": "interval"')
     arm64.host.run("sleep 0.45")
     arm64.host.start("hold-counters 1 6", ready="ready")
     arm64.host.run("sleep 0.7")
