@@ -9,6 +9,8 @@
 #define LEAST_SHARE_OF_ACTIVE 0.20
 #define LEAST_SHARE_OF_SPAN 0.05
 #define LEAST_WAIT_NS (20 * NS_PER_MS)
+/* A process or cgroup is named when it is behind this share of the wait. */
+#define LEAST_SHARE_OF_CULPRIT 0.5
 
 /* In a guest that is nearly idle, anything is a large share of its busy time. */
 #define OBSERVER_SHARE 0.05
@@ -52,13 +54,14 @@ static void judge_wait(struct vm_snapshot *vm, const char *code, enum figure_id 
     const struct target_snapshot *target = find_worst(vm, id);
     if (!target)
         return;
+    uint64_t wait_ns = figure_value(&figure_table[id], vm, target);
     char waited[TEXT_NUMBER_SIZE], ran[TEXT_NUMBER_SIZE];
     struct finding *finding = vm_snapshot_add_finding(vm, code);
     TEXT_FORMAT(finding->message, "the threads of %.*s ran for %s and %s for %s",
                 text_fit(target->name, NAME_SHOWN), target->name, text_duration(target->cpu_ns, ran), what,
-                text_duration(figure_value(&figure_table[id], vm, target), waited));
+                text_duration(wait_ns, waited));
     const struct share *culprit = target_worst_wait(target, kind);
-    if (culprit && culprit->name[0])
+    if (culprit && culprit->name[0] && derived_ratio(culprit->amount, wait_ns) >= LEAST_SHARE_OF_CULPRIT)
         TEXT_APPEND(finding->message, "%s %s", culprit_is, culprit->name);
 }
 

@@ -171,6 +171,19 @@ static void host_events_that_nobody_asked_for_give_no_finding(void **state)
     expect_only(vm, "multiplexed", "cycles of the host side");
 }
 
+static void a_process_is_blamed_only_for_most_of_a_wait(void **state)
+{
+    struct vm_snapshot *vm = *state;
+    struct target_snapshot *target = vm->targets.items;
+    target->span_ns = vm->span_ns;
+    target->queued_ns = 400 * MS;
+    VEC_PUSH(&target->waited_for, ((struct share){SHARE_GUEST_PROCESS, 7, "cron", 300 * MS}));
+    expect_only(vm, "guest-contention", "mostly behind cron");
+    target->waited_for.items[0].amount = 20 * MS;
+    expect_only(vm, "guest-contention", "run queue");
+    assert_null(strstr(vm->findings.items[0].message, "cron"));
+}
+
 static void no_numbers_give_nonsense(void **state)
 {
     static const uint64_t edges[] = {0, 1, 5000, 500 * MS, QUANTITY_MAX, UNMEASURED};
@@ -196,6 +209,7 @@ int main(void)
         CASE(a_healthy_vm_has_none),
         CASE(what_was_not_measured_gives_none),
         CASE(waiting_is_contention),
+        CASE(a_process_is_blamed_only_for_most_of_a_wait),
         CASE(a_quota_is_not_contention),
         CASE(heavy_exits_name_reason_and_target),
         CASE(untimed_exits_are_judged_by_rate),

@@ -26,6 +26,7 @@ enum {
     CHURNED = 40,
     AT_ONCE = 4,
     THREADS = 16,
+    NAP_US = 20000,
     BLOCK = 4096
 };
 
@@ -128,10 +129,13 @@ static void hot(uint64_t count)
 
 static void *nap(void *number)
 {
-    usleep((useconds_t)(intptr_t)number * 1000);
+    /* Each keeps its place in the period. Threads that drift end up waking together, and then do queue. */
     for (uint64_t left = units; left > 0; left--) {
+        struct timespec now;
         execute_instructions(100000);
-        usleep(20000);
+        clock_gettime(CLOCK_MONOTONIC, &now);
+        long place_us = (now.tv_nsec / 1000 + (intptr_t)number * NAP_US / THREADS) % NAP_US;
+        usleep((useconds_t)(NAP_US - place_us));
     }
     return NULL;
 }
