@@ -1,1 +1,1 @@
-vmperf_library(LINKS base budget diagnose probe vpmu_check wire server)
+vmperf_library(LINKS base diagnose probe vpmu_check wire server system)

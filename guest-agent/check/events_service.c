@@ -1,7 +1,7 @@
 /* Answers "events" calls in a pool thread, one at a time for each collector. */
-#include "budget/counter_budget.h"
 #include "check/check.h"
 #include "probe/survey.h"
+#include "system/pmu_counters.h"
 #include "wire/events_codec.h"
 
 struct events_peer {
@@ -48,7 +48,7 @@ static void handle_events(void *state, struct call call, struct wire_bytes reque
         call_reject(call, &error);
     } else {
         client->call = call;
-        client->is_crowded = counter_budget_is_crowded(1);
+        client->is_crowded = pmu_counters_are_crowded(1);
         client->is_running = true;
         client->work.data = client;
         uv_queue_work(peer_loop(call.peer), &client->work, survey_in_thread, after_survey);

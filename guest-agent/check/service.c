@@ -1,10 +1,10 @@
 /* Answers "facts" calls in a pool thread, one at a time, so that no two probes overlap. */
 #include "base/clock.h"
 #include "base/text.h"
-#include "budget/counter_budget.h"
 #include "check/check.h"
 #include "diagnose/outcome.h"
 #include "probe/probe.h"
+#include "system/pmu_counters.h"
 #include "wire/facts_codec.h"
 
 enum {
@@ -125,7 +125,7 @@ static void start_next(struct probe_queue *queue)
     VEC_REMOVE(&queue->waiting, 0);
     const struct probe_request *request = &queue->running->request;
     queue->running->is_crowded =
-        counter_budget_is_crowded(request->thorough ? COUNTER_BUDGET_ALL : (int)request->required_count);
+        pmu_counters_are_crowded(request->thorough ? PMU_COUNTERS_ALL : (int)request->required_count);
     queue->work.data = queue;
     uv_queue_work(queue->loop, &queue->work, probe_in_thread, after_probe);
 }

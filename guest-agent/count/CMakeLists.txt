@@ -1,1 +1,1 @@
-vmperf_library(LINKS base budget io model perf wire select server shared system times)
+vmperf_library(LINKS base io model perf wire count/bpf count/perf count/target count/times server system tasks)

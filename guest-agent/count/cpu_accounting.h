@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "select/selection.h"
+#include "tasks/selection.h"
 
 struct cpu_times {
     uint64_t user_ns, system_ns;

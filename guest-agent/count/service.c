@@ -4,15 +4,15 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "budget/counter_budget.h"
-#include "budget/counter_canary.h"
-#include "count/counted_target.h"
-#include "count/counter_turns.h"
-#include "count/own_cost.h"
-#include "count/task_counting.h"
+#include "count/counter_canary.h"
+#include "count/perf/own_cost.h"
+#include "count/perf/task_counting.h"
+#include "count/target/counted_target.h"
+#include "count/target/counter_turns.h"
 #include "count/tool_events.h"
 #include "io/loop.h"
 #include "perf/catalog.h"
+#include "system/pmu_counters.h"
 #include "wire/count_codec.h"
 
 enum {
@@ -237,7 +237,7 @@ static void take_own_counters(struct event_plan *plan, const struct watch *watch
     VEC_EACH(selector, &watch->selectors)
         overlap += MIN(selector_target_count(selector), 2) * (1U + watch->per_process + watch->per_thread);
     plan->counters_taken = counter_turns_arrange(plan, (int)(overlap * plan->hardware_count), false);
-    counter_budget_take(plan->counters_taken);
+    pmu_counters_take(plan->counters_taken);
 }
 
 /* Shared counters wherever they work, unless VMPERF_COUNTING asks for one method. */

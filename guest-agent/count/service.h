@@ -1,8 +1,8 @@
 /* The counting service: the methods of proto/count.proto. */
 #pragma once
 
-#include "select/selection.h"
 #include "server/service.h"
+#include "tasks/selection.h"
 
 extern const struct service count_service;
 

@@ -1,7 +1,7 @@
 /* Counts a target with the shared counters. The caller has called sharing_collect before each `collect`. */
 #include "base/memory.h"
-#include "count/counted_target.h"
-#include "count/task_counting.h"
+#include "count/perf/task_counting.h"
+#include "count/target/counted_target.h"
 
 struct shared_target {
     struct counted_target *target;

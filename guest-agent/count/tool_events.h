@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "count/event_plan.h"
-#include "select/selection.h"
+#include "count/target/event_plan.h"
+#include "tasks/selection.h"
 
 struct tool_events;
 

@@ -7,7 +7,7 @@
 #include "base/map.h"
 #include "perf/record.h"
 #include "profile/batch.h"
-#include "select/proc_reader.h"
+#include "tasks/proc_reader.h"
 
 struct process_maps {
     pid_t pid, parent;

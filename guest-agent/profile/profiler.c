@@ -4,12 +4,12 @@
 
 #include "base/clock.h"
 #include "base/text.h"
-#include "budget/counter_budget.h"
 #include "io/loop.h"
 #include "profile/aggregate.h"
 #include "profile/sample_decoder.h"
 #include "profile/sleep_decoder.h"
 #include "system/available_memory.h"
+#include "system/pmu_counters.h"
 
 enum {
     TICK_MS = 100,
@@ -92,7 +92,7 @@ void profiler_destroy(struct profiler *profiler)
     profiler->aggregate.resolver.cancelled = true;
     loop_handle_destroy(profiler->rings_poll);
     sample_decoder_close(&profiler->decoder);
-    counter_budget_take(-profiler->sampling.encoding.hardware);
+    pmu_counters_take(-profiler->sampling.encoding.hardware);
     if (profiler->selection)
         selection_destroy(profiler->selection);
     uv_close((uv_handle_t *)&profiler->timer, on_closed);
@@ -372,7 +372,7 @@ struct profiler *profiler_create(uv_loop_t *loop, const struct watch *watch,
     profiler->timer.data = profiler->work.data = profiler;
     const char *event = watch->events.count ? watch->events.items[0].name : NULL;
     int chosen = sampling_choose(&profiler->sampling, event, options, limits.rings, &profiler->notes, error);
-    counter_budget_take(profiler->sampling.encoding.hardware);
+    pmu_counters_take(profiler->sampling.encoding.hardware);
     sample_decoder_init(&profiler->decoder, loop, &limits, !watch->no_inherit, options->per_thread,
                         &profiler->notes);
     /* A clock event also fires on an idle CPU. Other events fire only where there is work. */

@@ -5,7 +5,7 @@
 #include "profile/process_maps.h"
 #include "profile/sampler.h"
 #include "profile/thread_names.h"
-#include "select/selection.h"
+#include "tasks/selection.h"
 
 struct joined_process {
     pid_t pid;

@@ -8,10 +8,10 @@
 #include "base/file.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "budget/counter_budget.h"
 #include "perf/counter.h"
 #include "profile/cycles_probe.h"
 #include "profile/registers.h"
+#include "system/pmu_counters.h"
 
 enum {
     RECORD_SIZE_WITHOUT_STACK = 1536,
@@ -193,7 +193,7 @@ int sampling_choose(struct sampling_config *sampling, const char *name, const st
     if (options->off_cpu)
         return choose_off_cpu(sampling, error);
     /* A hardware event could take the place of one that is counting, and the guest would not be told. */
-    bool has_counter = !counter_budget_limits().general || !counter_budget_is_crowded(1);
+    bool has_counter = !pmu_counters_limits().general || !pmu_counters_are_crowded(1);
     if (!name && !has_counter)
         notices_say(notes,
                     "cycles cannot be sampled, because counts are using all of the vPMU's working counters");

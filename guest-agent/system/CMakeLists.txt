@@ -1,1 +1,1 @@
-vmperf_library(LINKS base)
+vmperf_library(LINKS base perf probe)

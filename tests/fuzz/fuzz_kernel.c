@@ -2,9 +2,9 @@
 #include "base/proc.h"
 #include "base/scope.h"
 #include "collect/exits/exit_format.h"
+#include "count/times/busy.h"
 #include "driver.h"
 #include "perf/record.h"
-#include "times/busy.h"
 
 static void check_names(const struct exit_format *format, const trace_symbol_vec *symbols)
 {

@@ -1,11 +1,11 @@
 /* The agent's judgements in counting: groups, who has inherited, and the busy time of -a. */
 #include "base/clock.h"
 #include "base/text.h"
-#include "count/attached_process.h"
-#include "count/grouping.h"
+#include "count/perf/attached_process.h"
+#include "count/target/grouping.h"
+#include "count/times/busy.h"
 #include "support/random.h"
 #include "support/unit.h"
-#include "times/busy.h"
 
 /* `expected` has the indices of each group's events. */
 static void expect_groups(const char *list, const char *expected)

@@ -7,11 +7,11 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "pattern/pattern.h"
-#include "select/cgroup.h"
-#include "select/top.h"
 #include "support/random.h"
 #include "support/scratch.h"
 #include "support/unit.h"
+#include "tasks/cgroup.h"
+#include "tasks/top.h"
 
 static void ordinary_patterns_match(void **state)
 {

@@ -6,11 +6,11 @@
 #include "base/memory.h"
 #include "base/pressure.h"
 #include "base/text.h"
+#include "count/bpf/tally.h"
+#include "count/times/split.h"
 #include "perf/kernel_types.h"
-#include "shared/tally.h"
 #include "support/random.h"
 #include "support/unit.h"
-#include "times/split.h"
 
 #define MS NS_PER_MS
 

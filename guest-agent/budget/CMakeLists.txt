@@ -1,1 +1,0 @@
-vmperf_library(LINKS base perf probe)

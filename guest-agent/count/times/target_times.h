@@ -1,0 +1,37 @@
+/* Turns what a counting method knows of a target's threads into the parts of its time, with who is behind
+ * them. */
+#pragma once
+
+#include "count/times/busy.h"
+#include "count/times/quota.h"
+#include "count/times/rivals.h"
+
+/* What all targets of a watch share. */
+struct watch_times {
+    struct busy_meter busy;
+    struct machine_span span;   /* up to the latest reading */
+    uint64_t busy_ns, steal_ns; /* since the start */
+    bool is_measured;
+    cgroup_hierarchy_vec hierarchies;
+    struct rivals rivals;
+};
+
+void watch_times_init(struct watch_times *times, const struct selection *selection);
+void watch_times_deinit(struct watch_times *times);
+/* Call it once for each reading, before the targets are read. */
+void watch_times_advance(struct watch_times *times);
+
+/* All zeroes is a target that has done nothing. */
+struct target_times {
+    struct time_split split;
+    struct quota_meter quota;
+    share_vec waited_for, reported;
+    /* As of when the queued time was last blamed on someone. */
+    uint64_t blamed_ns, blamed_queued_ns, blamed_cpu_ns;
+};
+
+void target_times_deinit(struct target_times *times);
+/* Sets the reading's parts of time and `waited_for`. */
+void target_times_read(struct target_times *times, struct watch_times *watch,
+                       const struct selection *selection, size_t target, const struct thread_times *threads,
+                       struct target_reading *reading);
