@@ -60,6 +60,7 @@ struct target_reading {
     reading_vec events; /* in the order of the watch's events */
     process_reading_vec by_process, by_thread;
     enum counting_method method;
+    char method_reason[160]; /* why the method is not shared; or empty */
     share_vec waited_for; /* who is behind `queued_ns` and `guest_throttled_ns`, as far as that is known */
 };
 
