@@ -17,9 +17,14 @@ struct mapping {
     size_t size;
 };
 
+struct link {
+    const struct bpf_program *program;
+    int fd;
+};
+
 struct ebpf {
     struct bpf_object *object;
-    int_vec links;
+    VEC(struct link) links;
     VEC(struct mapping) mappings;
 };
 
@@ -58,7 +63,7 @@ void ebpf_close(struct ebpf *object)
     if (!object)
         return;
     VEC_EACH(link, &object->links)
-        close(*link);
+        close(link->fd);
     VEC_EACH(mapping, &object->mappings)
         munmap(mapping->start, mapping->size);
     bpf_object__close(object->object);
@@ -125,8 +130,46 @@ int ebpf_attach(struct ebpf *object, const char *program, struct error *error)
     int link = bpf_raw_tracepoint_open(text_after(section, "raw_tp/"), bpf_program__fd(found));
     if (link < 0)
         return error_errno(error, errno, "cannot attach to the tracepoint %s", strchr(section, '/') + 1);
-    VEC_PUSH(&object->links, link);
+    VEC_PUSH(&object->links, ((struct link){found, link}));
     return 0;
+}
+
+static struct link *find_link(const struct ebpf *object, const struct bpf_program *program)
+{
+    VEC_EACH(link, &object->links)
+        if (link->program == program)
+            return link;
+    return NULL;
+}
+
+void ebpf_detach(struct ebpf *object, const char *program)
+{
+    const struct link *link = find_link(object, find_program(object, program));
+    if (!link)
+        return;
+    close(link->fd);
+    VEC_REMOVE(&object->links, (size_t)(link - object->links.items));
+}
+
+int ebpf_iterate(struct ebpf *object, const char *program)
+{
+    const struct bpf_program *found = find_program(object, program);
+    const struct link *link = find_link(object, found);
+    int fd = link ? link->fd : bpf_link_create(bpf_program__fd(found), 0, BPF_TRACE_ITER, NULL);
+    if (fd < 0)
+        return -1;
+    if (!link)
+        VEC_PUSH(&object->links, ((struct link){found, fd}));
+    int output = bpf_iter_create(fd);
+    return output < 0 ? -1 : output;
+}
+
+uint64_t ebpf_skipped_runs(const struct ebpf *object, const char *program)
+{
+    struct bpf_prog_info info = {0};
+    uint32_t size = sizeof info;
+    bpf_obj_get_info_by_fd(ebpf_program_fd(object, program), &info, &size);
+    return info.recursion_misses;
 }
 
 int ebpf_run_on_cpu(int program_fd, int cpu)

@@ -38,5 +38,14 @@ void *ebpf_map_array(struct ebpf *object, const char *map, struct error *error);
 /* Attaches a program to the tracepoint that its section names. The error is ENOENT if there is none such. */
 int ebpf_attach(struct ebpf *object, const char *program, struct error *error);
 
+/* A program that is not attached is let be. */
+void ebpf_detach(struct ebpf *object, const char *program);
+
+/* Starts a pass of an iterator program. Returns a descriptor to read its output from, or -1. */
+int ebpf_iterate(struct ebpf *object, const char *program);
+
+/* How often the kernel has skipped the program, because it was running on that CPU already. */
+uint64_t ebpf_skipped_runs(const struct ebpf *object, const char *program);
+
 /* Runs a raw_tp program on a CPU, by an interrupt unless that is the caller's, and waits for it. */
 int ebpf_run_on_cpu(int program_fd, int cpu);
