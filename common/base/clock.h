@@ -11,6 +11,7 @@ uint64_t clock_monotonic_ns(void);
 uint64_t clock_wall_ns(void);
 /* The CPU time of this process. */
 uint64_t clock_own_cpu_ns(void);
+uint64_t clock_thread_cpu_ns(void);
 
 #define CLOCK_TEXT_SIZE 40
 /* A wall time as RFC 3339 in UTC, to the millisecond. Returns `text`. */

@@ -28,6 +28,7 @@ struct signal_struct {
 
 struct rq {
     struct task_struct *curr;
+    int cpu;
     __u64 clock;
     __u64 clock_task;         /* without the time that the scheduler charges to no task */
     __u64 prev_steal_time_rq; /* the steal that is left out of `clock_task`, with PARAVIRT_TIME_ACCOUNTING */

@@ -36,6 +36,17 @@ void shares_add(share_vec *shares, const struct share *part, size_t most)
         TEXT_COPY(share->name, part->name);
 }
 
+void shares_add_by_name(share_vec *shares, const struct share *part)
+{
+    VEC_EACH(known, shares) {
+        if (known->kind == part->kind && text_equal(known->name, part->name)) {
+            known->amount = quantity_add(known->amount, part->amount);
+            return;
+        }
+    }
+    shares_add(shares, part, SHARES_MAX);
+}
+
 void shares_add_all(share_vec *sums, const share_vec *parts)
 {
     VEC_EACH(part, parts)

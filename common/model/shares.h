@@ -49,6 +49,8 @@ const char *share_kind_name(enum share_kind kind);
 /* Adds `part` to the share that is the same part. If that takes more than `most` shares, it goes to the
  * unknown one. */
 void shares_add(share_vec *shares, const struct share *part, size_t most);
+/* The same up to SHARES_MAX, but parts of one kind and name are one part, which keeps its first id. */
+void shares_add_by_name(share_vec *shares, const struct share *part);
 void shares_add_all(share_vec *sums, const share_vec *parts);
 /* Overwrites `rise`, which holds nothing, with the parts that rose, the largest first. */
 void shares_between(share_vec *rise, const share_vec *before, const share_vec *now);

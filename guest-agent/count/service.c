@@ -4,15 +4,15 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "count/bpf/method.h"
+#include "count/budget/own_cost.h"
 #include "count/counter_canary.h"
-#include "count/perf/own_cost.h"
-#include "count/perf/task_counting.h"
+#include "count/perf/method.h"
 #include "count/target/counted_target.h"
 #include "count/target/counter_turns.h"
 #include "count/tool_events.h"
 #include "io/loop.h"
 #include "perf/catalog.h"
-#include "system/pmu_counters.h"
 #include "wire/count_codec.h"
 
 enum {
@@ -44,10 +44,10 @@ struct count_peer {
     struct active_watch *active; /* or NULL */
 };
 
-static void collect_shared_counters(const struct active_watch *active)
+static void prepare_reading(const struct active_watch *active)
 {
-    if (active->counting.shared.sharing)
-        sharing_collect(active->counting.shared.sharing);
+    if (active->counting.method->prepare_reading)
+        active->counting.method->prepare_reading(active->counting.method_state);
 }
 
 static void add_hints(struct active_watch *active)
@@ -68,7 +68,7 @@ static void add_hints(struct active_watch *active)
 static void start_canary(struct active_watch *active)
 {
     const struct counting_context *counting = &active->counting;
-    bool per_task = !counting->shared.sharing;
+    bool per_task = !counting->shares_counters;
     for (size_t i = 0; i < active->target_count; i++)
         per_task &= !selection_target(counting->selection, i)->everything;
     size_t counters = counting->plan.hardware_count;
@@ -81,8 +81,8 @@ static void reply_to_watch(struct active_watch *active)
 {
     start_canary(active);
     add_hints(active);
-    watch_times_init(&active->counting.times, active->counting.selection);
-    collect_shared_counters(active);
+    watch_times_init(&active->counting.times);
+    prepare_reading(active);
     for (size_t i = 0; i < active->target_count; i++)
         counted_target_start(&active->targets[i]);
     tool_events_start(active->tools);
@@ -111,7 +111,7 @@ static void on_slice(uv_idle_t *idle)
 {
     struct active_watch *active = idle->data;
     selection_sync(active->counting.selection);
-    uint64_t now = clock_monotonic_ns(), due_ns = TASK_COUNTING_IDLE;
+    uint64_t now = clock_monotonic_ns(), due_ns = COUNTING_IDLE;
     /* Rotate which target goes first, so that a large target does not hold up the others. */
     active->next_target++;
     for (size_t i = 0; i < active->target_count; i++) {
@@ -120,13 +120,13 @@ static void on_slice(uv_idle_t *idle)
         due_ns = MIN(due_ns, target_due_ns);
         /* A slot of --top that has a new name. */
         if (active->replied && !target->is_started && target_due_ns != 0) {
-            collect_shared_counters(active);
+            prepare_reading(active);
             counted_target_start(target);
         }
     }
     if (due_ns != 0)
         uv_idle_stop(idle);
-    if (due_ns != 0 && due_ns != TASK_COUNTING_IDLE)
+    if (due_ns != 0 && due_ns != COUNTING_IDLE)
         loop_timer_start_within(active->timer, on_timer, quantity_rise(now, due_ns) / NS_PER_MS + 1);
     if (!active->replied && (due_ns != 0 || now > active->called_ns + ATTACH_TIMEOUT_MS * NS_PER_MS))
         reply_to_watch(active);
@@ -139,47 +139,58 @@ static void on_ready(void *context)
     schedule_slice(active);
 }
 
-/* Returns a target and schedules a slice, since any change to it may require attaching. */
-static struct counted_target *touch_target(void *context, size_t index)
+static void pass_on(void *context, size_t target, struct target_change change)
 {
     struct active_watch *active = context;
-    schedule_slice(active);
-    return &active->targets[index];
+    counted_target_change(&active->targets[target], &change);
+    if (active->counting.method->work)
+        schedule_slice(active);
+}
+
+static void pass_on_to_all(void *context, struct target_change change)
+{
+    for (size_t i = 0; i < ((struct active_watch *)context)->target_count; i++)
+        pass_on(context, i, change);
 }
 
 static void on_joined(void *context, size_t target, struct tracked_process *process,
                       const struct tracked_process *parent)
 {
-    counted_target_join(touch_target(context, target), process, parent);
+    pass_on(context, target,
+            (struct target_change){.kind = TARGET_JOINED, .process = process, .parent = parent});
 }
 
 static void on_left(void *context, size_t target, struct tracked_process *process)
 {
-    counted_target_leave(touch_target(context, target), process);
+    pass_on(context, target, (struct target_change){.kind = TARGET_LEFT, .process = process});
 }
 
 static void on_detached(void *context, size_t target, struct tracked_process *process, bool certain)
 {
-    counted_target_detach(touch_target(context, target), process, certain);
+    pass_on(context, target,
+            (struct target_change){.kind = TARGET_DETACHED, .process = process, .certain = certain});
 }
 
 static void on_replaced(void *context, size_t target)
 {
-    counted_target_replace(touch_target(context, target));
+    struct active_watch *active = context;
+    if (selection_target(active->counting.selection, target)->cgroup) {
+        pass_on(context, target, (struct target_change){.kind = TARGET_CGROUPS_REPLACED});
+        return;
+    }
+    counted_target_deinit(&active->targets[target]);
+    counted_target_init(&active->targets[target], &active->counting, target);
+    schedule_slice(active);
 }
 
 static void on_cpu_online(void *context, int cpu)
 {
-    struct active_watch *active = context;
-    for (size_t i = 0; i < active->target_count; i++)
-        counted_target_cpu_online(&active->targets[i], cpu);
+    pass_on_to_all(context, (struct target_change){.kind = TARGET_CPU_ONLINE, .cpu = cpu});
 }
 
 static void on_overrun(void *context)
 {
-    struct active_watch *active = context;
-    for (size_t i = 0; i < active->target_count; i++)
-        counted_target_overrun(&active->targets[i]);
+    pass_on_to_all(context, (struct target_change){.kind = TARGET_EVENTS_LOST});
 }
 
 static void on_undecided(void *context, size_t target)
@@ -190,7 +201,8 @@ static void on_undecided(void *context, size_t target)
 static void on_thread(void *context, size_t target, struct tracked_process *process,
                       const struct task_event *event)
 {
-    counted_target_thread(touch_target(context, target), process, event);
+    pass_on(context, target,
+            (struct target_change){.kind = TARGET_THREAD_EVENT, .process = process, .event = event});
 }
 
 static const struct selection_listener listener = {.ready = on_ready,
@@ -202,13 +214,6 @@ static const struct selection_listener listener = {.ready = on_ready,
                                                    .overrun = on_overrun,
                                                    .undecided = on_undecided,
                                                    .thread = on_thread};
-
-/* An empty watch only ends an earlier one. */
-static bool may_share(const struct watch *watch)
-{
-    const char *wanted = getenv("VMPERF_COUNTING");
-    return watch->selectors.count > 0 && !(wanted && text_equal(wanted, "per-task"));
-}
 
 static void active_watch_destroy(struct active_watch *active)
 {
@@ -222,7 +227,8 @@ static void active_watch_destroy(struct active_watch *active)
     free(active->targets);
     selection_destroy(active->counting.selection);
     watch_times_deinit(&active->counting.times);
-    shared_plan_deinit(&active->counting.shared);
+    if (active->counting.method)
+        active->counting.method->close(active->counting.method_state);
     event_plan_deinit(&active->counting.plan);
     tool_events_destroy(active->tools);
     watch_reply_deinit(&active->reply);
@@ -230,41 +236,36 @@ static void active_watch_destroy(struct active_watch *active)
     free(active);
 }
 
-/* Each target and each row has events of its own, and one thread can be in several of them. */
-static void take_own_counters(struct event_plan *plan, const struct watch *watch)
+static bool is_asked_for(const char *method)
 {
-    size_t overlap = 0;
-    VEC_EACH(selector, &watch->selectors)
-        overlap += MIN(selector_target_count(selector), 2) * (1U + watch->per_process + watch->per_thread);
-    plan->counters_taken = counter_turns_arrange(plan, (int)(overlap * plan->hardware_count), false);
-    pmu_counters_take(plan->counters_taken);
+    const char *wanted = getenv("VMPERF_COUNTING");
+    return text_equal(wanted ? wanted : "", method);
+}
+
+/* Sets the reason if the watch may not. An empty watch only ends an earlier one. */
+static bool may_share(struct active_watch *active)
+{
+    struct error *reason = &active->counting.method_reason;
+    if (is_asked_for("per-task"))
+        return error_set(reason, "VMPERF_COUNTING is per-task in the agent's environment") == 0;
+    return active->watch.selectors.count > 0 &&
+           bpf_method_check(&active->counting, &active->watch, reason) == 0;
 }
 
 /* Shared counters wherever they work, unless VMPERF_COUNTING asks for one method. */
-static int choose_method(struct counting_context *counting, uv_loop_t *loop, const struct watch *watch,
-                         struct loader *loader, struct error *error)
+static int open_method(struct active_watch *active, struct loader *loader, struct error *error)
 {
-    const char *wanted = getenv("VMPERF_COUNTING");
-    bool must_share = wanted && text_equal(wanted, "shared");
-    if (wanted && wanted[0] && !must_share && !text_equal(wanted, "per-task"))
-        return error_set(error, "VMPERF_COUNTING must be shared or per-task, not \"%.40s\"", wanted);
-    counting->row_limit = process_rows_limit(watch->events.count);
-    if (may_share(watch)) {
-        if (shared_plan_init(&counting->shared, loop, watch, &counting->plan, loader, error) == 0) {
-            counting->method = &shared_method;
-            counting->row_limit =
-                MIN(counting->row_limit, sharing_state(counting->shared.sharing).row_capacity);
-            return 0;
-        }
-        if (must_share)
-            return error_prefix(error, "VMPERF_COUNTING is shared");
-    }
-    counting->method = &perf_method;
-    take_own_counters(&counting->plan, watch);
-    event_plan_time_access(&counting->plan);
-    if (watch->no_inherit && !counting->plan.can_exclude_children)
-        return error_set(error, "--no-inherit needs Linux 5.13 or later in the guest, or shared counting");
-    return 0;
+    struct counting_context *counting = &active->counting;
+    uv_loop_t *loop = peer_loop(active->call.peer);
+    if (!is_asked_for("") && !is_asked_for("shared") && !is_asked_for("per-task"))
+        return error_set(error, "VMPERF_COUNTING must be shared or per-task, not \"%.40s\"",
+                         getenv("VMPERF_COUNTING"));
+    if (may_share(active) &&
+        bpf_method_open(counting, loop, &active->watch, loader, &counting->method_reason) == 0)
+        return 0;
+    if (is_asked_for("shared") && active->watch.selectors.count > 0)
+        return error_set(error, "VMPERF_COUNTING is shared: %s", counting->method_reason.text);
+    return perf_method_open(counting, loop, &active->watch, error);
 }
 
 /* Takes over what `taken` holds. */
@@ -295,12 +296,12 @@ static void start_counting(void *context)
     struct error error;
     struct loader *loader = active->loader;
     active->loader = NULL;
-    if (choose_method(counting, loop, watch, loader, &error) == 0) {
-        struct sharing *sharing = counting->shared.sharing;
-        counting->free_rows = counting->row_limit;
-        counting->selection = selection_create_with(sharing ? sharing_tracker(sharing) : NULL, loop, watch,
-                                                    !sharing && !counting->plan.can_exclude_children,
-                                                    &listener, active, &error);
+    if (open_method(active, loader, &error) == 0) {
+        counting->free_rows = counting->row_limit = process_rows_limit(watch->events.count);
+        enum selection_mode mode = counting->shares_counters             ? SELECTION_BY_RECORDS
+                                   : counting->plan.can_exclude_children ? SELECTION_PLAIN
+                                                                         : SELECTION_ALWAYS_INHERITS;
+        counting->selection = selection_create(loop, watch, mode, &listener, active, &error);
     }
     if (!counting->selection) {
         call_decline(active->call, error.text);
@@ -338,9 +339,8 @@ static void handle_watch(void *state, struct call call, struct wire_bytes reques
         return;
     }
     struct active_watch *active = collector->active = active_watch_create(call, &watch);
-    if (may_share(&active->watch))
-        active->loader = shared_plan_prepare(peer_loop(call.peer), &active->watch, &active->counting.plan,
-                                             start_counting, collector);
+    if (may_share(active))
+        active->loader = bpf_method_prepare(peer_loop(call.peer), start_counting, collector);
     if (!active->loader)
         start_counting(collector);
 }
@@ -355,7 +355,7 @@ static void handle_read(void *state, struct call call, struct wire_bytes request
     }
     struct selection *selection = active->counting.selection;
     selection_sync(selection);
-    collect_shared_counters(active);
+    prepare_reading(active);
     struct guest_reading reading = {.time_ns = clock_monotonic_ns()};
     watch_times_advance(&active->counting.times);
     for (size_t i = 0; i < active->target_count; i++)
@@ -366,6 +366,7 @@ static void handle_read(void *state, struct call call, struct wire_bytes request
     struct own_cost cost = own_cost_read();
     reading.guest_busy_ns = active->counting.times.is_measured ? active->counting.times.busy_ns : UNMEASURED;
     reading.overhead_guest_ns = cost.ns - active->first_cost.ns;
+    reading.overhead_budgeted_ns = cost.budgeted_ns - active->first_cost.budgeted_ns;
     reading.overhead_exits = cost.pmu_accesses - active->first_cost.pmu_accesses;
     byte_vec body = {0};
     count_encode_reading(&reading, &body);

@@ -345,7 +345,7 @@ static struct selection *select_targets(struct profiler *profiler, const struct 
         if (selector->kind == TARGET_TOP)
             *selector = (struct selector){.kind = TARGET_ALL};
     struct selection *selection =
-        selection_create(profiler->timer.loop, &plain, false, &listener, profiler, error);
+        selection_create(profiler->timer.loop, &plain, SELECTION_PLAIN, &listener, profiler, error);
     watch_deinit(&plain);
     return selection;
 }

@@ -79,6 +79,7 @@ static void forget_matches(struct cgroup *cgroup)
 void cgroup_deinit(struct cgroup *cgroup)
 {
     forget_matches(cgroup);
+    map_deinit(&cgroup->ids);
     VEC_FREE(&cgroup->hierarchies);
 }
 
@@ -210,26 +211,47 @@ int cgroup_open(const struct cgroup *cgroup, const struct cgroup_match *match)
     return open_path(cgroup->hierarchy, match->path);
 }
 
-static void list_below(int fd, int depth, byte_vec *text, int_vec *pids)
+struct listing {
+    byte_vec text;
+    int_vec *pids;
+    struct map ids;
+    bool is_threaded;
+};
+
+static void list_below(int fd, int depth, struct listing *listing)
 {
     AUTO_CLOSEDIR DIR *directory = list_directory(fd);
-    if (!directory)
+    struct stat status;
+    if (!directory || fstat(dirfd(directory), &status) < 0)
         return;
+    map_put(&listing->ids, status.st_ino, listing);
     AUTO_CLOSE int list = openat(dirfd(directory), "cgroup.procs", O_RDONLY | O_CLOEXEC);
-    if (list >= 0 && file_read_fd(list, PROCESS_LIST_SIZE_MAX, text) == 0)
-        for (char *rest = (char *)text->items, *line; (line = strsep(&rest, "\n")) && *line;)
-            VEC_PUSH(pids, (int)strtol(line, NULL, 10));
+    if (list >= 0 && file_read_fd(list, PROCESS_LIST_SIZE_MAX, &listing->text) == 0)
+        for (char *rest = (char *)listing->text.items, *line; (line = strsep(&rest, "\n")) && *line;)
+            VEC_PUSH(listing->pids, (int)strtol(line, NULL, 10));
+    else
+        listing->is_threaded |= depth == 0 && errno == EOPNOTSUPP;
     for (const char *name; depth < DEPTH_MAX && (name = next_child(directory));)
-        list_below(open_directory(dirfd(directory), name), depth + 1, text, pids);
+        list_below(open_directory(dirfd(directory), name), depth + 1, listing);
 }
 
-void cgroup_list(const struct cgroup *cgroup, int_vec *pids)
+bool cgroup_list(struct cgroup *cgroup, int_vec *pids)
 {
-    byte_vec text = {0};
+    struct listing listing = {.pids = pids};
     pids->count = 0;
     VEC_EACH(match, &cgroup->matches)
-        list_below(cgroup_open(cgroup, match), 0, &text, pids);
-    VEC_FREE(&text);
+        list_below(cgroup_open(cgroup, match), 0, &listing);
+    VEC_FREE(&listing.text);
+    if (!listing.is_threaded)
+        map_deinit(&listing.ids);
+    bool changed = listing.ids.count != cgroup->ids.count;
+    size_t cursor = 0;
+    for (const struct map_entry *entry; (entry = map_next(&listing.ids, &cursor));)
+        changed |= !cgroup_has_id(cgroup, entry->key);
+    map_deinit(&cgroup->ids);
+    cgroup->ids = listing.ids;
+    cgroup->is_threaded = listing.is_threaded;
+    return changed;
 }
 
 static bool takes_path(const struct cgroup *cgroup, const char *path)

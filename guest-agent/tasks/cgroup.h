@@ -1,6 +1,7 @@
 /* The cgroups that --cgroup or --unit names, on cgroup v1 or v2. They may be removed and created again. */
 #pragma once
 
+#include "base/map.h"
 #include "base/text.h"
 #include "model/watch.h"
 #include "system/cgroup_mounts.h"
@@ -27,6 +28,9 @@ struct cgroup {
     const struct cgroup_hierarchy *hierarchy; /* or NULL */
     VEC(struct cgroup_match) matches;
     bool is_root; /* the machine's root cgroup, not just a container's */
+    /* A match is a threaded cgroup of v2, which can have some threads of a process without the rest. */
+    bool is_threaded;
+    struct map ids; /* then the set of the ids of all matches and their descendants */
 };
 
 /* The selector must have been validated by watch_add_selector. `mounts` is as for cgroup_mounts_read. */
@@ -41,8 +45,17 @@ bool cgroup_locate(struct cgroup *cgroup, int inotify_fd);
 /* Returns a descriptor of a match's directory, or -1. */
 int cgroup_open(const struct cgroup *cgroup, const struct cgroup_match *match);
 
-/* Replaces `pids` with the processes in the cgroups and their descendants. */
-void cgroup_list(const struct cgroup *cgroup, int_vec *pids);
+/*
+ * Replaces `pids` with the processes in the cgroups and their descendants. Returns whether `is_threaded` or
+ * `ids` has changed.
+ */
+bool cgroup_list(struct cgroup *cgroup, int_vec *pids);
+
+static inline bool cgroup_has_id(const struct cgroup *cgroup, uint64_t id)
+{
+    return map_get(&cgroup->ids, id) != NULL;
+}
+
 /* `moved_to` is the path that the process is moving to, in one of the hierarchies; or NULL. */
 bool cgroup_contains(const struct cgroup *cgroup, pid_t pid, const char *moved_to);
 

@@ -145,7 +145,8 @@ static void list_cgroup(struct selection *selection, struct target_state *target
 {
     int_vec pids = {0};
     struct map inside = {0};
-    cgroup_list(target->cgroup, &pids);
+    if (cgroup_list(target->cgroup, &pids) && selection->reports_moves)
+        NOTIFY(selection, replaced, membership_target_index(selection, target));
     tracker_sync(selection->tracker);
     VEC_EACH(pid, &pids) {
         struct tracked_process *process = membership_find_process(selection, *pid);

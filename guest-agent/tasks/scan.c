@@ -103,7 +103,8 @@ static bool needs_rereading(const struct tracker *tracker, const struct tracked_
 static void add_with_ancestors(struct tracker *tracker, pid_t pid, int depth)
 {
     struct proc_stat stat;
-    if (!proc_read_stat(pid, &stat) || is_dead(&stat))
+    /* Its exit may have been reported already. */
+    if (!proc_read_stat(pid, &stat) || is_dead(&stat) || (stat.exiting && stat.threads <= 1))
         return;
     if (stat.parent > 0 && !tracker_find(tracker, stat.parent) && depth < UNKNOWN_ANCESTORS_MAX)
         add_with_ancestors(tracker, stat.parent, depth + 1);

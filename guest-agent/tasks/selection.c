@@ -312,34 +312,27 @@ static int add_target(struct selection *selection, const struct watch *watch, si
     return matcher_init(&target->matcher, selector, error);
 }
 
-struct selection *selection_create(uv_loop_t *loop, const struct watch *watch, bool must_inherit,
+struct selection *selection_create(uv_loop_t *loop, const struct watch *watch, enum selection_mode mode,
                                    const struct selection_listener *listener, void *context,
                                    struct error *error)
-{
-    return selection_create_with(NULL, loop, watch, must_inherit, listener, context, error);
-}
-
-struct selection *selection_create_with(struct tracker *tracker, uv_loop_t *loop, const struct watch *watch,
-                                        bool must_inherit, const struct selection_listener *listener,
-                                        void *context, struct error *error)
 {
     static const struct selection_listener no_listener;
     struct selection *selection = NEW(struct selection);
     *selection = (struct selection){.listener = listener ? listener : &no_listener,
                                     .context = context,
-                                    .reports_moves = tracker != NULL,
+                                    .reports_moves = mode == SELECTION_BY_RECORDS,
                                     .takes_children = watch->children,
                                     .pids_as_of_ns = watch->pids_as_of_ns,
                                     .inotify_fd = -1};
     int result = watch_check_targets(watch, error);
     for (size_t i = 0; result == 0 && i < watch->selectors.count; i++)
         for (size_t left = selector_target_count(&watch->selectors.items[i]); result == 0 && left > 0; left--)
-            result = add_target(selection, watch, i, must_inherit, error);
+            result = add_target(selection, watch, i, mode == SELECTION_ALWAYS_INHERITS, error);
     if (result < 0) {
         selection_destroy(selection);
         return NULL;
     }
-    selection->tracker = tracker_subscribe(loop, tracker, &tracker_listener, selection);
+    selection->tracker = tracker_subscribe(loop, mode != SELECTION_BY_RECORDS, &tracker_listener, selection);
     if (selection->inotify_fd >= 0)
         selection->inotify_poll =
             loop_poll_create(loop, selection->inotify_fd, UV_READABLE, on_inotify, selection);

@@ -44,7 +44,7 @@ struct selection_listener {
     void (*detached)(void *context, size_t target, struct tracked_process *process, bool certain);
     /*
      * A --top slot was reassigned, or its cgroups have changed. Called after the old processes have left and
-     * before the new ones join. With a tracker that reports moves, processes stay in a cgroup target.
+     * before the new ones join. With SELECTION_BY_RECORDS, processes stay in a cgroup target.
      */
     void (*replaced)(void *context, size_t target);
     /* A CPU has come online. Events that were opened on it earlier no longer count. */
@@ -58,18 +58,24 @@ struct selection_listener {
                    const struct task_event *event);
 };
 
-/*
- * Fails for an invalid selector, such as a bad pattern. Keeps a pointer to `listener`, but not to `watch`.
- * Set `must_inherit` if the kernel cannot keep children from inheriting counters: children then belong to
- * their parent's target, whatever its kind.
- */
-struct selection *selection_create(uv_loop_t *loop, const struct watch *watch, bool must_inherit,
+enum selection_mode {
+    SELECTION_PLAIN,
+    /*
+     * For a kernel that cannot keep children from inheriting counters: children belong to their parent's
+     * target, whatever its kind.
+     */
+    SELECTION_ALWAYS_INHERITS,
+    /*
+     * For the BPF method, which keeps the tracker supplied with moves between cgroups, and does not need to
+     * hear of each new thread.
+     */
+    SELECTION_BY_RECORDS,
+};
+
+/* Fails for an invalid selector, such as a bad pattern. Keeps a pointer to `listener`, but not to `watch`. */
+struct selection *selection_create(uv_loop_t *loop, const struct watch *watch, enum selection_mode mode,
                                    const struct selection_listener *listener, void *context,
                                    struct error *error);
-/* The same, with a tracker that also reports moves between cgroups. */
-struct selection *selection_create_with(struct tracker *tracker, uv_loop_t *loop, const struct watch *watch,
-                                        bool must_inherit, const struct selection_listener *listener,
-                                        void *context, struct error *error);
 /* Does not call the listener, and must not be called from it. */
 void selection_destroy(struct selection *selection);
 

@@ -25,4 +25,8 @@ struct task_event {
      */
     const char *text, *executable;
     size_t text_size;
+    /* These are only from the BPF program too. */
+    bool has_threads;
+    int32_t threads; /* of the process, after the event */
+    bool may_detach; /* the exec may have made the kernel drop the task's perf events */
 };

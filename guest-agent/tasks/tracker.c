@@ -39,7 +39,15 @@ void tracker_set_threads(struct tracker *tracker, struct tracked_process *proces
         TRACKER_NOTIFY(tracker, threads_changed, process, before);
 }
 
-void tracker_make_way(struct tracker *tracker, const struct task_event *fork)
+void tracker_note_threads(struct tracker *tracker, pid_t pid, int32_t threads)
+{
+    struct tracked_process *process = tracker_find(tracker, pid);
+    if (process)
+        tracker_set_threads(tracker, process, threads);
+}
+
+/* Removes an earlier process that had the pid of this fork. */
+static void make_way(struct tracker *tracker, const struct task_event *fork)
 {
     struct tracked_process *old = tracker_find(tracker, fork->pid);
     bool is_the_same =
@@ -51,7 +59,7 @@ void tracker_make_way(struct tracker *tracker, const struct task_event *fork)
 
 static void handle_fork(struct tracker *tracker, const struct task_event *event)
 {
-    tracker_make_way(tracker, event);
+    make_way(tracker, event);
     if (tracker_find(tracker, event->pid))
         return; /* a scan found it first */
     const struct tracked_process *parent = tracker_find(tracker, event->parent_pid);
@@ -104,6 +112,12 @@ void tracker_cancel_exit(struct tracker *tracker, struct tracked_process *proces
 static void handle_exit(struct tracker *tracker, struct tracked_process *process,
                         const struct task_event *event)
 {
+    /* With the number of threads at hand, there is no need to ask /proc whether the process has gone. */
+    if (event->has_threads) {
+        process->leader_exited = true;
+        process->changed_ns = event->time_ns;
+        return;
+    }
     if (!process->leader_exited || process->threads <= 0)
         VEC_PUSH(&tracker->exiting, process->pid);
     bool follows_exec = event->time_ns - process->exec_ns < DETACH_US * 1000;
@@ -121,6 +135,13 @@ static void handle_exit(struct tracker *tracker, struct tracked_process *process
 static void count_threads(struct tracker *tracker, struct tracked_process *process,
                           const struct task_event *event)
 {
+    if (event->has_threads) {
+        /* A thread that was not reported when it started still counts towards the peak. */
+        if (event->kind == TASK_EVENT_EXIT && process->threads <= event->threads)
+            tracker_set_threads(tracker, process, event->threads + 1);
+        tracker_set_threads(tracker, process, event->threads);
+        return;
+    }
     int32_t threads = process->threads + (event->kind == TASK_EVENT_FORK) - (event->kind == TASK_EVENT_EXIT);
     bool leader_lives =
         !process->leader_exited && !(event->kind == TASK_EVENT_EXIT && event->tid == event->pid);
@@ -138,6 +159,8 @@ void tracker_handle(struct tracker *tracker, const struct task_event *event)
         scan_within(tracker, EXIT_POLL_MS);
         return;
     }
+    if (event->time_ns < tracker->switched_ns)
+        return;
     struct tracked_process *actor =
         tracker_find(tracker, event->kind == TASK_EVENT_FORK ? event->parent_tid : event->tid);
     if (actor && actor->leader_exited && event->kind != TASK_EVENT_COMM && event->kind != TASK_EVENT_MOVE)
@@ -168,8 +191,12 @@ void tracker_handle(struct tracker *tracker, const struct task_event *event)
         TRACKER_NOTIFY(tracker, changed, process);
     else if (event->kind == TASK_EVENT_EXIT && (main_thread || process->leader_exited))
         handle_exit(tracker, process, event);
+    if (event->may_detach)
+        TRACKER_NOTIFY(tracker, detached, process, false);
     process->event = NULL;
     process->arguments = NULL;
+    if (event->has_threads && event->kind == TASK_EVENT_EXIT && event->threads == 0)
+        remove_process(tracker, process);
 }
 
 static void handle_record(void *context, const struct task_event *event)
@@ -288,9 +315,9 @@ uint64_t tracker_await_reads(struct tracker *tracker)
     return proc_reader_request_barrier(tracker->command_lines);
 }
 
-struct tracker *tracker_create(uv_loop_t *loop, const struct task_source *source)
+static struct tracker *create(uv_loop_t *loop)
 {
-    struct tracker *tracker = NEW(struct tracker);
+    struct tracker *tracker = loop->data = NEW(struct tracker);
     tracker->loop = loop;
     tracker->scan_timer = loop_timer_create(loop, tracker);
     tracker->exit_timer = loop_timer_create(loop, tracker);
@@ -299,41 +326,18 @@ struct tracker *tracker_create(uv_loop_t *loop, const struct task_source *source
         proc_reader_create(loop, &(struct proc_reader_options){"cmdline", PROCESS_COMMAND_LINE_SIZE - 1,
                                                                on_command_line, tracker});
     hotplug_init(&tracker->hotplug, loop, on_cpu_online, tracker);
-    if (source)
-        tracker->source = *source;
-    else
-        tracker->sideband = sideband_create(loop, &tracker->hotplug.online, -1, on_task_events, tracker);
-    tracker->has_task_events = source || tracker->sideband;
     return tracker;
 }
 
-struct tracker *tracker_subscribe(uv_loop_t *loop, struct tracker *tracker,
-                                  const struct tracker_listener *listener, void *context)
+static void open_sideband(struct tracker *tracker)
 {
-    if (!tracker && !loop->data)
-        loop->data = tracker_create(loop, NULL);
-    tracker = tracker ? tracker : loop->data;
-    if (!tracker->has_task_events || tracker->scans == 0)
-        scan_start(tracker);
-    VEC_PUSH(&tracker->subscribers, ((struct tracker_subscriber){listener, context}));
-    return tracker;
+    tracker->sideband = sideband_create(tracker->loop, &tracker->hotplug.online, -1, on_task_events, tracker);
+    tracker->has_task_events = tracker->sideband != NULL;
 }
 
-void tracker_unsubscribe(struct tracker *tracker, const void *context)
+static void destroy(struct tracker *tracker)
 {
-    for (size_t i = tracker->subscribers.count; i > 0; i--)
-        if (tracker->subscribers.items[i - 1].context == context)
-            VEC_REMOVE(&tracker->subscribers, i - 1);
-    if (tracker->subscribers.count > 0 || tracker != tracker->loop->data)
-        return;
     tracker->loop->data = NULL;
-    tracker_destroy(tracker);
-}
-
-void tracker_destroy(struct tracker *tracker)
-{
-    if (!tracker)
-        return;
     loop_handle_destroy(tracker->scan_slices);
     VEC_FREE(&tracker->unscanned);
     sideband_destroy(tracker->sideband);
@@ -348,6 +352,65 @@ void tracker_destroy(struct tracker *tracker)
     VEC_FREE(&tracker->exiting);
     VEC_FREE(&tracker->subscribers);
     free(tracker);
+}
+
+static void update_source(const struct tracker *tracker)
+{
+    bool needs_threads = false;
+    VEC_EACH(subscriber, &tracker->subscribers)
+        needs_threads |= subscriber->needs_threads;
+    if (tracker->source.read)
+        tracker->source.report_threads(tracker->source.context, needs_threads);
+}
+
+struct tracker *tracker_add_source(uv_loop_t *loop, const struct task_source *source)
+{
+    struct tracker *tracker = loop->data ? loop->data : create(loop);
+    tracker->source = *source;
+    update_source(tracker);
+    if (tracker->sideband) {
+        sideband_read(tracker->sideband, handle_record);
+        tracker->switched_ns = clock_monotonic_ns();
+        sideband_destroy(tracker->sideband);
+        tracker->sideband = NULL;
+    }
+    tracker->has_task_events = true;
+    return tracker;
+}
+
+void tracker_remove_source(struct tracker *tracker)
+{
+    if (tracker->subscribers.count == 0) {
+        destroy(tracker);
+        return;
+    }
+    open_sideband(tracker);
+    read_task_events(tracker);
+    tracker->switched_ns = clock_monotonic_ns();
+    tracker->source = (struct task_source){0};
+}
+
+struct tracker *tracker_subscribe(uv_loop_t *loop, bool needs_threads,
+                                  const struct tracker_listener *listener, void *context)
+{
+    if (!loop->data)
+        open_sideband(create(loop));
+    struct tracker *tracker = loop->data;
+    if (!tracker->has_task_events || tracker->scans == 0)
+        scan_start(tracker);
+    VEC_PUSH(&tracker->subscribers, ((struct tracker_subscriber){listener, context, needs_threads}));
+    update_source(tracker);
+    return tracker;
+}
+
+void tracker_unsubscribe(struct tracker *tracker, const void *context)
+{
+    for (size_t i = tracker->subscribers.count; i > 0; i--)
+        if (tracker->subscribers.items[i - 1].context == context)
+            VEC_REMOVE(&tracker->subscribers, i - 1);
+    update_source(tracker);
+    if (tracker->subscribers.count == 0 && !tracker->source.read)
+        destroy(tracker);
 }
 
 const struct map *tracker_processes(const struct tracker *tracker)

@@ -1,7 +1,7 @@
 /*
  * Tracks all processes on this machine from task events, and corrects itself with an infrequent scan of
- * /proc. The tracker that reads perf's records is stored in the loop's `data`, and exists only while it has
- * subscribers. Shared counting has a tracker of its own, and feeds it.
+ * /proc. There is one, in the loop's `data`, and it exists only while it has subscribers or a source. Without
+ * a source it reads perf's records.
  */
 #pragma once
 
@@ -40,19 +40,20 @@ struct tracker_listener {
 struct task_source {
     void (*read)(void *context); /* calls tracker_handle for each pending event */
     void (*cpu_online)(void *context, int cpu);
+    /* Whether it has to report that threads start, and to report their exits without delay. */
+    void (*report_threads)(void *context, bool wanted);
     void *context;
 };
 
-struct tracker *tracker_create(uv_loop_t *loop, const struct task_source *source);
-void tracker_destroy(struct tracker *tracker);
+/* There can be one at a time. It is read once more when it is removed. */
+struct tracker *tracker_add_source(uv_loop_t *loop, const struct task_source *source);
+void tracker_remove_source(struct tracker *tracker);
 void tracker_handle(struct tracker *tracker, const struct task_event *event);
-/* Removes an earlier process that had the pid of this fork. tracker_handle does that too, if it was not
- * called. */
-void tracker_make_way(struct tracker *tracker, const struct task_event *fork);
+/* For a source that has counted a process's threads. */
+void tracker_note_threads(struct tracker *tracker, pid_t pid, int32_t threads);
 
-/* The listener is called for everything from now until the same context unsubscribes. `tracker` may be NULL.
- */
-struct tracker *tracker_subscribe(uv_loop_t *loop, struct tracker *tracker,
+/* The listener is called for everything from now until the same context unsubscribes. */
+struct tracker *tracker_subscribe(uv_loop_t *loop, bool needs_threads,
                                   const struct tracker_listener *listener, void *context);
 /* While this is true, some processes are not known yet. The listener's `scanned` is called when that ends. */
 bool tracker_is_scanning(const struct tracker *tracker);

@@ -12,6 +12,7 @@
 struct tracker_subscriber {
     const struct tracker_listener *listener;
     void *context;
+    bool needs_threads;
 };
 
 struct tracker {
@@ -22,6 +23,7 @@ struct tracker {
     int_vec exiting;           /* pids whose main thread has exited */
     struct task_source source; /* all zeroes if it reads perf's records */
     struct sideband *sideband; /* or NULL */
+    uint64_t switched_ns;      /* earlier events have come from the other of those two */
     bool has_task_events;      /* for every process */
     struct hotplug hotplug;
     uv_timer_t *scan_timer, *exit_timer;

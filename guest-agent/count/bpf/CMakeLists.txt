@@ -1,4 +1,3 @@
 vmperf_import_bpf()
-vmperf_library(LINKS base io model perf tasks system system::bpf system::uv)
-# The program takes the kernel's layout as data, so one object serves every kernel and architecture.
+vmperf_library(LINKS base ebpf io model perf count/budget count/target count/times system tasks system::bpf system::uv)
 vmperf_embed_bpf(counting_object counting.bpf.c "the agent will count with per-task events, which cost more")

@@ -1,295 +1,548 @@
 /*
- * Charges a CPU's time and counters to the account of the thread that runs on it. layout.h has the model.
+ * The programs behind shared counting. records.h says what they report.
  *
- * It attaches to raw tracepoints, which cost a fraction of what a formatted trace record does.
+ * The iterator and the hooks on a task's life are always in use. The scheduler program, which is the three
+ * programs at the end, is attached only while the budget allows.
  */
-#include <linux/bpf.h>
-#include <linux/sched.h>
-
-#include <bpf/bpf_helpers.h>
-
-#include "count/bpf/layout.h"
+#include "count/bpf/records.h"
+#include "ebpf/kernel.bpf.h"
 
 #define INLINE static __always_inline
 #define FUNCTION static __attribute__((noinline))
 /* The verifier checks such a function once and by itself, not on every path to it. It takes only numbers. */
 #define GLOBAL __attribute__((noinline))
-#define TASK_CONTEXT struct bpf_raw_tracepoint_args *context
+
+#define CLONE_THREAD 0x10000
+#define CLONE_INTO_CGROUP 0x200000000ULL
+#define BINPRM_FLAGS_ENFORCE_NONDUMP 1
 
 enum {
-    BURST_NS = 50 * 1000 * 1000, /* the busy time whose budget can be saved up */
-    LEAST_BUSY_DIVISOR = 20,     /* an idle CPU gets the budget of one that is 5% busy */
-    BLOCK_SIZE_MAX = 1024,
-    TIMED_RUNS =
-        61, /* one run in so many is timed; a prime, so that it does not follow a pattern in the load */
-    TIMED_RUN_NS_MAX = 50 * 1000, /* a longer run was interrupted by the host */
+    PID_BITS = 22,
+    COUNTERS_AT_ONCE = 8,
+    CGROUP_DEPTH_MAX = 16,
+    PATH_MASK = 2047,
+    /* A program can interrupt another, so each has its own space. These follow the kinds of record. */
+    SPACE_ITERATOR = RECORD_KINDS,
+    SPACE_MOVE_CUT,
+    SPACE_ARRIVAL,
+    SPACES,
 };
 
-const volatile struct shared_settings settings;
+enum {
+    TEXT_SPACE_EXEC,
+    TEXT_SPACE_MOVE,
+    TEXT_SPACE_FORK,
+    TEXT_SPACES
+};
 
-#define MAP(name, map_type, key_bytes, value_bytes, flags)                                                   \
+DECLARE_LICENSE;
+
+const volatile struct counting_settings settings;
+
+#define MAP(name, map_type, value_bytes, entries, flags)                                                     \
     struct {                                                                                                 \
         __uint(type, map_type);                                                                              \
-        __uint(key_size, key_bytes);                                                                         \
+        __uint(key_size, 4);                                                                                 \
         __uint(value_size, value_bytes);                                                                     \
+        __uint(max_entries, entries);                                                                        \
         __uint(map_flags, flags);                                                                            \
-        __uint(max_entries, 1);                                                                              \
     } name SEC(".maps")
 
-/* The agent sets their sizes. */
-MAP(controls, BPF_MAP_TYPE_ARRAY, 4, sizeof(struct shared_control), BPF_F_MMAPABLE);
-MAP(cpus, BPF_MAP_TYPE_ARRAY, 4, sizeof(struct shared_cpu), BPF_F_MMAPABLE);
-MAP(accounts, BPF_MAP_TYPE_ARRAY, 4, sizeof(struct shared_account), BPF_F_MMAPABLE);
-MAP(free_accounts, BPF_MAP_TYPE_QUEUE, 0, 4, 0);
-MAP(owners, BPF_MAP_TYPE_HASH, 4, sizeof(struct shared_owner), 0);
-MAP(threads, BPF_MAP_TYPE_HASH, 8, sizeof(struct shared_thread), 0);
-MAP(counters, BPF_MAP_TYPE_PERF_EVENT_ARRAY, 4, 4, 0);
-MAP(events, BPF_MAP_TYPE_RINGBUF, 0, 0, 0);
+MAP(controls, BPF_MAP_TYPE_ARRAY, sizeof(struct counting_control), 1, BPF_F_MMAPABLE);
+MAP(spaces, BPF_MAP_TYPE_PERCPU_ARRAY, sizeof(struct record) + RECORD_COUNTERS_MAX * sizeof(__u64), SPACES,
+    0);
+MAP(text_spaces, BPF_MAP_TYPE_PERCPU_ARRAY, sizeof(struct record) + sizeof(struct record_text), TEXT_SPACES,
+    0);
+/* The agent sets the sizes of the rest. */
+MAP(cpus, BPF_MAP_TYPE_ARRAY, sizeof(struct counting_cpu), 1, BPF_F_MMAPABLE);
+MAP(counters, BPF_MAP_TYPE_PERF_EVENT_ARRAY, 4, 1, 0);
 
-/* The kernel lets only programs that declare this read counters and its own memory. */
-char program_license[] SEC("license") = "Dual MIT/GPL";
-
-#define ADD(word, amount) __sync_fetch_and_add(&(word), amount)
-#define WITH_STATE                                                                                           \
-    struct shared_control *control = element(&controls, 0);                                                  \
-    struct shared_cpu *cpu = element(&cpus, bpf_get_smp_processor_id());                                     \
-    if (!control || !cpu)                                                                                    \
-    return 0
+/* An array of maps would be shorter, but the kernel waits for an RCU grace period at each of its updates. */
+#define EACH_RING(DO)                                                                                        \
+    DO(0) DO(1) DO(2) DO(3) DO(4) DO(5) DO(6) DO(7) DO(8) DO(9) DO(10) DO(11) DO(12) DO(13) DO(14) DO(15)
+#define DECLARE_RING(number)                                                                                 \
+    struct {                                                                                                 \
+        __uint(type, BPF_MAP_TYPE_RINGBUF);                                                                  \
+        __uint(max_entries, 1);                                                                              \
+    } ring_##number SEC(".maps");
+EACH_RING(DECLARE_RING)
 
 INLINE void *element(void *map, __u32 key)
 {
     return bpf_map_lookup_elem(map, &key);
 }
 
-/* These give 0 if the address cannot be read. */
-INLINE __u64 read_word(__u64 address)
-{
-    __u64 value;
-    bpf_probe_read_kernel(&value, sizeof value, (void *)address);
-    return value;
-}
+/* What one run of a program works with. */
+struct run {
+    struct counting_control *control;
+    struct counting_cpu *cpu;
+    struct record *record;
+    __u32 space, sequence;
+};
 
-INLINE __u32 read_number(__u64 address)
+INLINE int begin(struct run *run, void *map, __u32 space, __u32 kind)
 {
-    __u32 value;
-    bpf_probe_read_kernel(&value, sizeof value, (void *)address);
-    return value;
-}
-
-/* A task's id in the agent's pid namespace, or 0 if it is outside. */
-FUNCTION __u32 id_in_namespace(const struct shared_control *control, __u64 task)
-{
-    __u64 pid = read_word(task + settings.offsets.thread_pid);
-    __u64 number =
-        pid + settings.offsets.pid_numbers + (__u64)control->namespace_level * settings.offsets.upid_size;
-    if (read_number(pid + settings.offsets.pid_level) < control->namespace_level)
+    __u32 number = bpf_get_smp_processor_id();
+    run->control = element(&controls, 0);
+    run->cpu = element(&cpus, number);
+    run->record = element(map, space);
+    if (!run->control || !run->cpu || !run->record)
         return 0;
-    __u64 space = read_word(number + settings.offsets.upid_namespace);
-    return read_number(space + settings.offsets.namespace_inode) == settings.namespace_inode
-               ? read_number(number)
-               : 0;
-}
-
-INLINE __u32 tid_of(const struct shared_control *control, __u64 task)
-{
-    return settings.namespace_inode ? id_in_namespace(control, task)
-                                    : read_number(task + control->tid_offset);
-}
-
-INLINE __u32 pid_of(const struct shared_control *control, __u64 task)
-{
-    if (settings.namespace_inode)
-        return id_in_namespace(control, read_word(task + settings.offsets.group_leader));
-    return read_number(task + control->pid_offset);
-}
-
-INLINE struct shared_account *account_at(__u32 reference)
-{
-    struct shared_account *account = reference ? element(&accounts, reference & SHARED_INDEX_MASK) : 0;
-    return account && account->reference == reference ? account : 0;
-}
-
-INLINE int is_open(__u32 reference)
-{
-    const struct shared_account *account = account_at(reference);
-    return account && account->open;
-}
-
-INLINE __u32 account_of_owner(const struct shared_owner *owner)
-{
-    __u32 provisional = owner->provisional;
-    return is_open(provisional) ? provisional : owner->account;
-}
-
-/* The reference to the account that a key of `owners` has, or 0. */
-GLOBAL __u32 account_of_key(__u32 key)
-{
-    const struct shared_owner *owner = element(&owners, key);
-    return owner ? account_of_owner(owner) : 0;
-}
-
-INLINE __u32 account_of_task(const struct shared_control *control, const struct shared_owner *process,
-                             __u64 task)
-{
-    if (!process)
-        return 0;
-    __u32 reference = process->split ? account_of_key(tid_of(control, task) | SHARED_THREAD_KEY) : 0;
-    return reference ? reference : account_of_owner(process);
-}
-
-#include "count/bpf/stretches.bpf.h"
-#include "count/bpf/waits.bpf.h"
-
-/* Returns the start time if this run of a program is one of those that are timed, and otherwise 0. */
-INLINE __u64 begin_run(struct shared_cpu *cpu)
-{
-    return ++cpu->runs % TIMED_RUNS ? 0 : bpf_ktime_get_ns();
-}
-
-/* `reading_ns` is the part that went to hardware counters, which is added up in every run. */
-INLINE int end_run(struct shared_cpu *cpu, __u64 start_ns, __u64 reading_ns)
-{
-    __u64 taken_ns = start_ns ? bpf_ktime_get_ns() - start_ns - reading_ns : 0;
-    if (taken_ns && taken_ns < TIMED_RUN_NS_MAX)
-        cpu->own_ns += taken_ns * TIMED_RUNS;
-    return 0;
-}
-
-/* `task` came onto the CPU unseen, so its counts went to the account of the thread before it. */
-GLOBAL int note_missed_switch(__u64 task)
-{
-    WITH_STATE;
-    if (cpu->current.account || account_of_key(pid_of(control, task)))
-        ADD(control->lost_events, 1);
-    cpu->runtime_ns = ~0ULL;
-    return 0;
-}
-
-SEC("raw_tp/sched_switch") int vmperf_switch(TASK_CONTEXT)
-{
-    WITH_STATE;
-    __u64 start_ns = begin_run(cpu), previous = context->args[1], next = context->args[2];
-    __u32 pid = read_number(next + control->pid_offset);
-    if (previous != cpu->task)
-        note_missed_switch(previous);
-    cpu->task = next;
-    cpu->switches++;
-    note_idle(control, cpu, pid == 0);
-    const struct shared_owner *process =
-        pid ? element(&owners, settings.namespace_inode ? pid_of(control, next) : pid) : 0;
-    __u32 reference = account_of_task(control, process, next);
-    if (!reference && !cpu->current.account)
-        return end_run(cpu, start_ns, 0);
-
-    __u64 now_ns = bpf_ktime_get_ns();
-    if (cpu->current.account)
-        leave_cpu(previous, context->args[0] & 1, now_ns);
-    if (reference && process)
-        arrive_on_cpu(next, reference, process->since_ns, now_ns);
-    if (reference == cpu->current.account)
-        return end_run(cpu, start_ns, 0);
-    next_stretch(CURRENT, reference, now_ns);
-    return end_run(cpu, start_ns, cpu->current.since_ns - now_ns);
-}
-
-SEC("raw_tp/sched_wakeup") int vmperf_wakeup(TASK_CONTEXT)
-{
-    WITH_STATE;
-    __u64 start_ns = begin_run(cpu), task = context->args[0];
-    const struct shared_owner *process = element(&owners, pid_of(control, task));
-    __u32 reference = account_of_task(control, process, task);
-    if (reference && process)
-        wake_thread(control, task, reference, process->since_ns);
-    return end_run(cpu, start_ns, 0);
-}
-
-SEC("raw_tp/sched_process_free") int vmperf_free(TASK_CONTEXT)
-{
-    __u64 task = context->args[0];
-    bpf_map_delete_elem(&threads, &task);
-    return 0;
-}
-
-/* Ends the running task's stretch, and starts one under the account that it has now. */
-GLOBAL int restart_stretch(void)
-{
-    WITH_STATE;
-    __u64 task = bpf_get_current_task();
-    __u32 pid = pid_of(control, task);
-    const struct shared_owner *process = pid ? element(&owners, pid) : 0;
-    __u32 reference = account_of_task(control, process, task);
-    cpu->changing = 1;
-    __u64 now_ns = bpf_ktime_get_ns();
-    if (task == cpu->task) {
-        charge_runtime(cpu, task);
-    } else {
-        cpu->task = task;
-        cpu->switches++;
-        note_idle(control, cpu, read_number(task + control->pid_offset) == 0);
-        arrive_on_cpu(task, reference, process ? process->since_ns : 0, now_ns);
-    }
-    next_stretch(CURRENT, reference, now_ns);
-    cpu->changing = 0;
-    return 0;
-}
-
-/* Some kernels leave out sched_switch for some tasks. From Linux 6.16, the thread that follows can make up
- * for it. */
-SEC("raw_tp/sched_exit_tp") int vmperf_arrival(TASK_CONTEXT)
-{
-    (void)context;
-    const struct shared_cpu *cpu = element(&cpus, bpf_get_smp_processor_id());
-    return cpu && cpu->task != bpf_get_current_task() ? restart_stretch() : 0;
-}
-
-#include "count/bpf/lifecycle.bpf.h"
-
-/* The agent runs this on a CPU to bring the accounts up to date. Returns 0 if it has to try again. */
-SEC("raw_tp") int vmperf_flush(TASK_CONTEXT)
-{
-    (void)context;
-    WITH_STATE;
-    if (cpu->changing)
-        return 0;
-    /* A stretch that lasts from one reading to the next is always read. */
-    cpu->block_size = 1;
-    cpu->block_position = cpu->block_choice = 0;
-    restart_stretch();
-    if (control->counts_machine || cpu->machine.account) {
-        ADD(cpu->machine.switches, cpu->switches);
-        next_stretch(MACHINE, control->counts_machine ? SHARED_MACHINE_ACCOUNT : 0, bpf_ktime_get_ns());
-        cpu->machine.switches = -cpu->switches;
-    }
+    run->space = space;
+    run->sequence = *(volatile __u32 *)&run->cpu->sequence;
+    run->record->time_ns = bpf_ktime_get_ns();
+    run->record->cpu_number = number;
+    run->record->kind = kind;
+    run->record->flags = run->record->cpu.counter_count = 0;
     return 1;
 }
 
 /*
- * The agent runs this to bind a key to an account, since an update of the whole entry could undo a
- * provisional account that it has not heard of yet. Returns 0 if the map is full.
+ * Slices leave a quarter of the ring to the other records, which cannot be made up for. The agent is woken
+ * each time that another eighth is full.
  */
-SEC("raw_tp") int vmperf_bind(TASK_CONTEXT)
+INLINE long send_to(void *ring, struct record *record, __u64 size, int is_urgent)
 {
-    __u32 key = context->args[0], reference = context->args[1], split = context->args[2];
-    struct shared_owner *owner = reference || split ? find_or_add_owner(key) : element(&owners, key);
-    if (!owner)
-        return !reference && !split;
-    owner->account = reference;
-    owner->split = split;
-    if (!reference && !split && !is_open(owner->provisional))
-        bpf_map_delete_elem(&owners, &key);
+    __u64 used = bpf_ringbuf_query(ring, BPF_RB_AVAIL_DATA), eighth = settings.ring_shift - 3;
+    if (record->kind <= RECORD_SNAPSHOT && used >> eighth >= 6)
+        return -1;
+    is_urgent |= used >> eighth != (used + size + BPF_RINGBUF_HDR_SZ) >> eighth;
+    return bpf_ringbuf_output(ring, record, size, is_urgent ? BPF_RB_FORCE_WAKEUP : BPF_RB_NO_WAKEUP);
+}
+
+FUNCTION long send(struct record *record, __u64 size, int is_urgent)
+{
+    __u32 ring = record->cpu_number & settings.ring_mask;
+    record->size = size;
+#define SEND_IF_OURS(number)                                                                                 \
+    if (settings.ring_mask >= (number) && ring == (number))                                                  \
+        return send_to(&ring_##number, record, size, is_urgent);
+    EACH_RING(SEND_IF_OURS)
+    return -1;
+}
+
+/* Clang would otherwise pass on a copy of the value from before it was checked against a bound. */
+INLINE __u64 at_most(__u64 value, __u64 bound)
+{
+    asm volatile("" : "+r"(value));
+    return value < bound ? value : bound;
+}
+
+GLOBAL __u32 id_in_namespace(__u64 address)
+{
+    const struct counting_control *control = element(&controls, 0);
+    const struct pid *pid = (void *)address;
+    if (!control || BPF_CORE_READ(pid, level) < control->namespace_level)
+        return RECORD_FOREIGN_PID;
+    const struct upid *number =
+        (void *)pid->numbers + (__u64)control->namespace_level * bpf_core_type_size(struct upid);
+    return BPF_CORE_READ(number, ns, ns.inum) == settings.namespace_inode ? BPF_CORE_READ(number, nr)
+                                                                          : RECORD_FOREIGN_PID;
+}
+
+/* For a task that is only an address to the verifier. */
+INLINE __u32 pid_at(const struct task_struct *task)
+{
+    __u32 pid = BPF_CORE_READ(task, tgid);
+    return pid && settings.namespace_inode
+               ? id_in_namespace((__u64)BPF_CORE_READ(task, group_leader, thread_pid))
+               : pid;
+}
+
+INLINE __u32 pid_of(const struct task_struct *task)
+{
+    return settings.namespace_inode ? pid_at(task) : (__u32)task->tgid;
+}
+
+INLINE __u32 tid_at(const struct task_struct *task)
+{
+    return settings.namespace_inode ? id_in_namespace((__u64)BPF_CORE_READ(task, thread_pid))
+                                    : (__u32)BPF_CORE_READ(task, pid);
+}
+
+INLINE __u32 tag_of(const struct task_struct *task, __u32 pid)
+{
+    return pid | (__u32)task->self_exec_id << PID_BITS;
+}
+
+INLINE int may_be_wanted(const struct counting_control *control, const struct task_struct *task, __u32 pid)
+{
+    return pid && pid != RECORD_FOREIGN_PID && control->tags[pid % RECORD_TAGS] != tag_of(task, pid);
+}
+
+INLINE void clear_tag(struct counting_control *control, __u32 pid)
+{
+    if (control->tags[pid % RECORD_TAGS])
+        control->tags[pid % RECORD_TAGS] = 0;
+}
+
+INLINE __u64 steal_of(const struct rq *queue)
+{
+    return bpf_core_field_exists(queue->prev_steal_time_rq) ? queue->prev_steal_time_rq : 0;
+}
+
+/*
+ * Each sum is read before the time since which it has not been updated. So a race with the thread's CPU can
+ * only leave something to the next snapshot.
+ */
+FUNCTION void take_snapshot(struct record *record, const struct task_struct *task)
+{
+    struct record_thread *thread = &record->thread;
+    const struct rq *queue = task->se.cfs_rq->rq;
+    record->flags |= RECORD_HAS_THREAD | (task->flags & PF_EXITING ? RECORD_EXITING : 0);
+    thread->usage.run_ns = task->se.sum_exec_runtime;
+    thread->usage.wait_ns = task->sched_info.run_delay;
+    thread->usage.sleeps = task->nvcsw;
+    thread->usage.preemptions = task->nivcsw;
+    thread->usage.minor_faults = task->min_flt;
+    thread->usage.major_faults = task->maj_flt;
+    thread->usage.migrations = task->se.nr_migrations;
+    thread->start_ns = task->start_time;
+    thread->cgroup_id = task->cgroups->dfl_cgrp->kn->id;
+    thread->tid = settings.namespace_inode ? tid_at(task) : (__u32)task->pid;
+    thread->threads = task->signal->live.counter;
+    thread->tag = tag_of(task, record->pid);
+    thread->comm[0] = ((const __u64 *)task->comm)[0];
+    thread->comm[1] = ((const __u64 *)task->comm)[1];
+    asm volatile("" ::: "memory");
+
+    __u64 queued = task->sched_info.last_queued, updated = task->se.exec_start;
+    thread->since = updated ? updated + queue->clock - queue->clock_task : 0;
+    thread->has_false_wait = 0;
+    if (queue->curr == task) {
+        thread->state = THREAD_RUNNING;
+    } else if (task_state(task) == 0) {
+        thread->state = THREAD_QUEUED;
+        thread->since = queued;
+    } else {
+        thread->state = BPF_CORE_READ_BITFIELD(task, in_iowait) ? THREAD_IN_IO : THREAD_ASLEEP;
+        thread->has_false_wait = queued && bpf_core_field_exists(task->se.sched_delayed);
+        thread->since = thread->has_false_wait ? queued : thread->since;
+    }
+}
+
+/* Returns 0 for a task that the agent cannot see. */
+INLINE int describe(struct record *record, const struct task_struct *task)
+{
+    record->task = (__u64)task;
+    record->pid = pid_of(task);
+    if (!record->pid || record->pid == RECORD_FOREIGN_PID)
+        return 0;
+    take_snapshot(record, task);
     return 1;
 }
 
-/* Without BTF, the agent finds the ids in task_struct by asking whether its own are at each offset. */
-SEC("raw_tp") int vmperf_locate(TASK_CONTEXT)
+/* The loop over the counters has two levels, which takes the verifier a fifth of the time. */
+GLOBAL int read_some_counters(__u32 space, __u64 first, __u64 end)
 {
-    __u64 ids = bpf_get_current_pid_tgid();
-    return read_word(bpf_get_current_task() + context->args[0]) == ids;
+    struct record *record = element(&spaces, space);
+    if (!record || first > RECORD_COUNTERS_MAX - COUNTERS_AT_ONCE)
+        return 0;
+    __u64 index = (__u64)record->cpu_number * RECORD_COUNTERS_MAX + first;
+    for (__u64 i = 0; i < COUNTERS_AT_ONCE && first + i < end; i++)
+        record->counters[first + i] = bpf_perf_event_read(&counters, index + i);
+    return 0;
 }
 
-SEC("raw_tp") int vmperf_identify(TASK_CONTEXT)
+GLOBAL int read_counters(__u32 space, __u64 count)
+{
+    for (__u64 first = 0; first < RECORD_COUNTERS_MAX && first < count; first += COUNTERS_AT_ONCE)
+        read_some_counters(space, first, count);
+    return 0;
+}
+
+/* The caller has set the next task. This fails if the program was preempted, since that ended the slice. */
+INLINE int end_slice(struct run *run, int with_counters)
+{
+    struct record *record = run->record;
+    __u32 count = with_counters ? run->control->counter_count : 0;
+    if (count)
+        read_counters(run->space, count);
+    if (*(volatile __u32 *)&run->cpu->sequence != run->sequence)
+        return 0;
+    record->cpu.sequence = run->cpu->sequence = run->sequence + 1;
+    record->cpu.probe_ns = run->cpu->probe_ns;
+    record->cpu.counter_count = count;
+    record->flags |= RECORD_HAS_CPU;
+    return 1;
+}
+
+INLINE __u64 size_of(const struct record *record)
+{
+    __u64 count = at_most(record->cpu.counter_count, RECORD_COUNTERS_MAX);
+    return count || record->flags & RECORD_HAS_THREAD ? sizeof *record + count * sizeof(__u64)
+                                                      : __builtin_offsetof(struct record, thread);
+}
+
+INLINE int send_slice(struct run *run)
+{
+    if (send(run->record, size_of(run->record), 0))
+        run->cpu->lost_slices++;
+    run->cpu->probe_ns = bpf_ktime_get_ns() - run->record->time_ns;
+    return 0;
+}
+
+INLINE int send_event(struct run *run, __u64 size, int wakes)
+{
+    int is_urgent = wakes && run->control->wants_wakeup;
+    if (is_urgent)
+        run->control->wants_wakeup = 0;
+    if (send(run->record, size, is_urgent))
+        run->cpu->lost_events++;
+    __u64 taken_ns = bpf_ktime_get_ns() - run->record->time_ns;
+    if (run->record->flags & RECORD_HAS_CPU)
+        run->cpu->probe_ns = taken_ns;
+    else
+        run->cpu->hook_ns += taken_ns;
+    return 0;
+}
+
+/* Where a thread's targets may change, its slice ends, so that each part can be charged by itself. */
+INLINE void cut_own_slice(struct run *run, const struct task_struct *task)
+{
+    struct record *record = run->record;
+    if (!run->control->is_tracing || (__u64)task != bpf_get_current_task())
+        return;
+    record->cpu = (struct record_cpu){
+        .next_task = (__u64)task, .next_pid = record->pid, .steal_ns = steal_of(task->se.cfs_rq->rq)};
+    end_slice(run, 1);
+}
+
+/* The same for whichever task runs. If it came onto the CPU unseen, the slice before it is nobody's. */
+GLOBAL int cut_slice(__u32 space, int came_unseen)
+{
+    struct run run;
+    const struct task_struct *task = (void *)bpf_get_current_task();
+    if (!begin(&run, &spaces, space, RECORD_CUT))
+        return 0;
+    const struct rq *queue = BPF_CORE_READ(task, se.cfs_rq, rq);
+    run.record->task = came_unseen ? 0 : (__u64)task;
+    run.record->pid = came_unseen ? RECORD_FOREIGN_PID : pid_at(task);
+    run.record->cpu = (struct record_cpu){.next_task = (__u64)task, .next_pid = pid_at(task)};
+    if (bpf_core_field_exists(queue->prev_steal_time_rq))
+        run.record->cpu.steal_ns = BPF_CORE_READ(queue, prev_steal_time_rq);
+    run.cpu->task = (__u64)task;
+    return end_slice(&run, 1) ? send_slice(&run) : 0;
+}
+
+SEC("raw_tp") int vmperf_cut(void *context)
 {
     (void)context;
-    WITH_STATE;
-    return (int)pid_of(control, bpf_get_current_task());
+    return cut_slice(RECORD_CUT, 0);
+}
+
+/* The agent runs this just after it has made the kernel update the clock of its own run queue. */
+SEC("raw_tp") int vmperf_calibrate(void *context)
+{
+    (void)context;
+    struct counting_control *control = element(&controls, 0);
+    const struct task_struct *task = (void *)bpf_get_current_task();
+    const struct rq *queue = BPF_CORE_READ(task, se.cfs_rq, rq);
+    if (!control)
+        return 0;
+    __u64 clock = BPF_CORE_READ(queue, clock);
+    control->clock_offset_ns = bpf_ktime_get_ns() - clock;
+    control->namespace_level = BPF_CORE_READ(task, thread_pid, level);
+    control->has_false_waits = bpf_core_field_exists(task->se.sched_delayed);
+    if (bpf_core_field_exists(queue->prev_steal_time_rq) && BPF_CORE_READ(queue, prev_steal_time_rq))
+        control->excludes_steal = 1;
+    return 0;
+}
+
+SEC("iter/task") int vmperf_tasks(struct bpf_iter__task *iterator)
+{
+    const struct task_struct *task = iterator->task;
+    struct record *record = element(&spaces, SPACE_ITERATOR);
+    if (!task || !record)
+        return 0;
+    record->time_ns = bpf_ktime_get_ns();
+    record->kind = RECORD_SNAPSHOT;
+    record->flags = 0;
+    record->cpu_number = BPF_CORE_READ(task, se.cfs_rq, rq, cpu);
+    if (describe(record, task))
+        bpf_seq_write(iterator->meta->seq, record, sizeof *record);
+    return 0;
+}
+
+INLINE struct record_text *text_of(struct record *record)
+{
+    return (struct record_text *)record->counters;
+}
+
+INLINE int send_text(struct run *run, __u64 length)
+{
+    return send_event(run, sizeof(struct record) + RECORD_NAME_SIZE + at_most(length, RECORD_LONG_TEXT), 1);
+}
+
+/* Returns the new length of the text. */
+GLOBAL __u64 append_name(__u64 length, __u64 name)
+{
+    struct record *record = element(&text_spaces, TEXT_SPACE_FORK);
+    long size = record ? bpf_probe_read_kernel_str(text_of(record)->text + (length & PATH_MASK),
+                                                   RECORD_SHORT_TEXT, (void *)name)
+                       : 0;
+    return size > 0 ? length + size : length;
+}
+
+INLINE const struct kernfs_node *parent_of(const struct kernfs_node *node)
+{
+    if (bpf_core_field_exists(node->parent))
+        return BPF_CORE_READ(node, parent);
+    return BPF_CORE_READ((const struct kernfs_node___from_6_15 *)node, __parent);
+}
+
+/* No tracepoint gives the path of a cgroup that a process is born into. */
+GLOBAL __u64 list_cgroup_names(__u64 task)
+{
+    const struct kernfs_node *node = BPF_CORE_READ((const struct task_struct *)task, cgroups, dfl_cgrp, kn);
+    __u64 length = 0;
+    for (int depth = 0; depth < CGROUP_DEPTH_MAX && node; depth++, node = parent_of(node))
+        length = append_name(length, (__u64)BPF_CORE_READ(node, name));
+    return length;
+}
+
+SEC("tp_btf/task_newtask") int vmperf_fork(__u64 *arguments)
+{
+    const struct counting_control *control = element(&controls, 0);
+    const struct task_struct *child = (void *)arguments[0], *parent = (void *)bpf_get_current_task();
+    __u64 flags = arguments[1];
+    struct run run;
+    if (!control || (flags & CLONE_THREAD && !control->wants_threads) ||
+        !begin(&run, &text_spaces, TEXT_SPACE_FORK, RECORD_FORK) || !describe(run.record, child))
+        return 0;
+    *(struct record_fork *)run.record->counters = (struct record_fork){pid_at(parent), tid_at(parent)};
+    if (!(flags & CLONE_THREAD))
+        clear_tag(run.control, run.record->pid);
+    send_event(&run, sizeof(struct record) + sizeof(struct record_fork), 1);
+    if (flags & CLONE_THREAD || !(flags & CLONE_INTO_CGROUP))
+        return 0;
+    run.record->kind = RECORD_MOVE;
+    run.record->flags |= RECORD_PATH_REVERSED;
+    return send_text(&run, list_cgroup_names(run.record->task));
+}
+
+/* An exec passes through here as well, at the point from which perf counts the new program. */
+SEC("tp_btf/task_rename") int vmperf_rename(__u64 *arguments)
+{
+    const struct task_struct *task = (void *)arguments[0];
+    struct run run;
+    if (!begin(&run, &spaces, RECORD_RENAME, RECORD_RENAME) || !describe(run.record, task))
+        return 0;
+    struct record_thread *thread = &run.record->thread;
+    thread->comm[0] = thread->comm[1] = 0;
+    bpf_probe_read_kernel_str(thread->comm, sizeof thread->comm, (void *)arguments[1]);
+    int renames_process = thread->tid == run.record->pid;
+    if (renames_process) {
+        clear_tag(run.control, run.record->pid);
+        cut_own_slice(&run, task);
+    }
+    return send_event(&run, size_of(run.record), renames_process || run.control->wants_threads);
+}
+
+SEC("tp_btf/sched_process_exec") int vmperf_exec(__u64 *arguments)
+{
+    const struct task_struct *task = (void *)arguments[0];
+    const struct linux_binprm *program = (void *)arguments[2];
+    struct run run;
+    if (!begin(&run, &text_spaces, TEXT_SPACE_EXEC, RECORD_EXEC) || !describe(run.record, task))
+        return 0;
+    /* begin_new_exec drops the events of a process that is not dumpable. */
+    if (program->per_clear || program->interp_flags & BINPRM_FLAGS_ENFORCE_NONDUMP ||
+        task->cred->uid.val != task->cred->euid.val)
+        run.record->flags |= RECORD_MAY_DETACH;
+    struct record_text *text = text_of(run.record);
+    const struct mm_struct *memory = task->mm;
+    bpf_probe_read_kernel_str(text->executable, sizeof text->executable,
+                              BPF_CORE_READ(memory, exe_file, f_path.dentry, d_name.name));
+    __u64 size = memory->arg_end - memory->arg_start;
+    size = at_most(run.control->wants_long_text ? size : at_most(size, RECORD_SHORT_TEXT), RECORD_LONG_TEXT);
+    return send_text(&run, bpf_probe_read_user(text->text, size, (void *)memory->arg_start) ? 0 : size);
+}
+
+SEC("tp_btf/cgroup_attach_task") int vmperf_move(__u64 *arguments)
+{
+    const struct counting_control *control = element(&controls, 0);
+    const struct task_struct *task = (void *)arguments[2];
+    if (control && control->is_tracing && (__u64)task == bpf_get_current_task())
+        cut_slice(SPACE_MOVE_CUT, 0);
+    struct run run;
+    if (!begin(&run, &text_spaces, TEXT_SPACE_MOVE, RECORD_MOVE) || !describe(run.record, task))
+        return 0;
+    clear_tag(run.control, run.record->pid);
+    long size = bpf_probe_read_kernel_str(text_of(run.record)->text, RECORD_LONG_TEXT, (void *)arguments[1]);
+    return send_text(&run, size > 0 ? size : 0);
+}
+
+SEC("tp_btf/sched_process_exit") int vmperf_exit(__u64 *arguments)
+{
+    const struct task_struct *task = (void *)arguments[0];
+    struct run run;
+    if (!begin(&run, &spaces, RECORD_EXIT, RECORD_EXIT) || !describe(run.record, task))
+        return 0;
+    if (may_be_wanted(run.control, task, run.record->pid))
+        cut_own_slice(&run, task);
+    return send_event(&run, size_of(run.record), run.control->wants_threads);
+}
+
+SEC("tp_btf/sched_process_free") int vmperf_free(__u64 *arguments)
+{
+    const struct task_struct *task = (void *)arguments[0];
+    struct run run;
+    if (task->pid != task->tgid || !begin(&run, &spaces, RECORD_FREE, RECORD_FREE))
+        return 0;
+    /* It has no ids any more, and its cgroup may be gone, which makes those parts of the snapshot 0. */
+    run.record->task = (__u64)task;
+    take_snapshot(run.record, task);
+    return send_event(&run, sizeof(struct record), 0);
+}
+
+SEC("tp_btf/sched_switch") int vmperf_switch(__u64 *arguments)
+{
+    const struct task_struct *previous = (void *)arguments[1], *next = (void *)arguments[2];
+    struct run run;
+    if (!begin(&run, &spaces, RECORD_SWITCH, RECORD_SWITCH))
+        return 0;
+    struct record *record = run.record;
+    const struct rq *queue = next->se.cfs_rq->rq;
+    record->task = (__u64)previous;
+    record->pid = pid_of(previous);
+    record->cpu =
+        (struct record_cpu){.next_task = (__u64)next, .next_pid = pid_of(next), .steal_ns = steal_of(queue)};
+    int wants_previous = may_be_wanted(run.control, previous, record->pid);
+    int wants_next = may_be_wanted(run.control, next, record->cpu.next_pid);
+    run.cpu->task = (__u64)next;
+    end_slice(&run, wants_previous | wants_next);
+    if (wants_previous) {
+        take_snapshot(record, previous);
+        record->thread.since = record->thread.has_false_wait = 0;
+        if (arguments[0] & 1)
+            record->thread.state = THREAD_QUEUED; /* preempted, even if it was about to sleep */
+    }
+    __u64 queued = next->sched_info.last_queued;
+    if (wants_next && queued) {
+        record->cpu.waited_ns = queue->clock - queued;
+        record->cpu.away_ns = queued - next->sched_info.last_arrival;
+        record->flags |= BPF_CORE_READ_BITFIELD(next, in_iowait) ? RECORD_NEXT_WAS_IN_IO : 0;
+    }
+    return send_slice(&run);
+}
+
+/* Reports where a false wait ends. It is attached only on kernels that have them. */
+SEC("tp_btf/sched_waking") int vmperf_waking(__u64 *arguments)
+{
+    const struct task_struct *task = (void *)arguments[0];
+    struct run run;
+    if (task->sched_info.last_queued && begin(&run, &spaces, RECORD_SNAPSHOT, RECORD_SNAPSHOT) &&
+        describe(run.record, task) && send(run.record, sizeof(struct record), 0))
+        run.cpu->lost_slices++;
+    return 0;
+}
+
+/* Some kernels leave out sched_switch for some tasks. From Linux 6.16, the task that follows can make up for
+ * it. */
+SEC("raw_tp/sched_exit_tp") int vmperf_arrival(void *context)
+{
+    (void)context;
+    const struct counting_cpu *cpu = element(&cpus, bpf_get_smp_processor_id());
+    return cpu && cpu->task != bpf_get_current_task() ? cut_slice(SPACE_ARRIVAL, 1) : 0;
 }

@@ -1,46 +1,140 @@
 #include "count/bpf/tally.h"
 
-void tally_fold_exact(const struct tally *tally, uint64_t count, struct reading *total)
+#include "base/memory.h"
+
+enum {
+    /* A clock counts as exact if less than one part in this many is an estimate. */
+    EXACT_PARTS = 100,
+    /* A group's clock and CLOCK_MONOTONIC can differ by NTP's adjustment, and by their resolution. */
+    CLOCK_DRIFT_DIVISOR = 1000,
+    CLOCK_SLACK_NS = 1000,
+};
+
+struct tally *tally_create(const struct event_origins *origins)
 {
-    total->raw = quantity_add(total->raw, count);
-    total->scaled = quantity_add(total->scaled, count);
-    total->enabled_ns = quantity_add(total->enabled_ns, tally->words[SHARED_CPU_NS]);
-    total->running_ns = quantity_add(total->running_ns, tally->words[SHARED_CPU_NS]);
+    struct tally *tally =
+        memory_allocate(1, sizeof *tally + origins->counter_count * sizeof *tally->counters);
+    tally->references = 1;
+    tally->origins = origins;
+    tally->takes_slices = true;
+    return tally;
+}
+
+void tally_close(struct tally *tally)
+{
+    tally->origins = NULL;
+    tally->takes_slices = tally->takes_holders = false;
+    tally_release(tally);
+}
+
+void tally_release(struct tally *tally)
+{
+    if (--tally->references > 0)
+        return;
+    VEC_FREE(&tally->holders);
+    free(tally);
+}
+
+static uint64_t count_in(const struct slice *slice, int slot)
+{
+    return (uint32_t)slot < slice->counter_count ? slice->counts[slot] : UNMEASURED;
+}
+
+/* The part of the slice for which the counter was on the PMU. */
+static double running_share(const struct slice *slice, const struct event_counter *counter)
+{
+    if (count_in(slice, counter->slot) == UNMEASURED)
+        return 0;
+    if (counter->clock < 0)
+        return 1;
+    uint64_t running_ns = quantity_or_zero(count_in(slice, counter->clock));
+    bool is_whole = running_ns + running_ns / CLOCK_DRIFT_DIVISOR + CLOCK_SLACK_NS >= slice->counted_ns;
+    return !running_ns ? 0 : is_whole ? 1 : (double)running_ns / (double)slice->counted_ns;
 }
 
 /*
- * What the skipped stretches counted. Their number and their total length are known, so a line is fitted to
- * the sampled stretches: so much for each stretch, and so much for each nanosecond. Neither part can be
- * negative.
+ * The scheduler program makes the slices that it sees longer than those that it does not. So a slice stands
+ * for its gross time, at the rate that it had in its net time.
  */
-static double estimate_skipped(const uint64_t *words, const uint64_t *counter, uint64_t read_ns)
+void tally_add_slice(struct tally *tally, const struct slice *slice, double weight)
 {
-    double sampled = (double)words[SHARED_EXTRA_STRETCHES], skipped_ns = (double)words[SHARED_SKIPPED_NS];
-    if (!words[SHARED_EXTRA_STRETCHES] || !words[SHARED_EXTRA_NS])
-        return (double)counter[SHARED_RAW] / (double)read_ns * skipped_ns;
-    double length = (double)words[SHARED_EXTRA_NS] / sampled, count = (double)counter[SHARED_EXTRA] / sampled;
-    double variance = (double)words[SHARED_EXTRA_SQUARES] * SHARED_PRODUCT_UNIT / sampled - length * length;
-    double covariance =
-        (double)counter[SHARED_EXTRA_PRODUCTS] * SHARED_PRODUCT_UNIT / sampled - length * count;
-    double per_ns = variance > 0 ? MAX(MIN(covariance / variance, count / length), 0) : count / length;
-    return (count - per_ns * length) * (double)words[SHARED_SKIPPED] + per_ns * skipped_ns;
+    double stretch = weight > 0 ? weight * (double)slice->gross_ns / (double)slice->net_ns : 0;
+    for (size_t i = 0; i < tally->origins->counter_count; i++) {
+        const struct event_counter *counter = &tally->origins->counters[i];
+        struct counter_sums *sums = &tally->counters[i];
+        double share = running_share(slice, counter);
+        uint64_t count = share > 0 ? slice->counts[counter->slot] : 0;
+        sums->raw += count;
+        if (weight > 0) {
+            sums->sampled_ns += (uint64_t)(share * (double)slice->gross_ns);
+            estimate_add_sample(&sums->sampled, stretch * (double)count,
+                                weight * share * (double)slice->gross_ns);
+        } else {
+            sums->lost_ns += (uint64_t)((1 - share) * (double)slice->gross_ns);
+            estimate_add_sample(&sums->traced, (double)count, share * (double)slice->net_ns);
+        }
+    }
 }
 
-void tally_fold_hardware(const struct tally *tally, size_t first_word, struct reading *total)
+static void add_exact(struct reading *total, uint64_t count, uint64_t ns)
 {
-    const uint64_t *words = tally->words, *counter = words + first_word;
-    uint64_t cpu_ns = words[SHARED_CPU_NS], read_ns = quantity_rise(words[SHARED_SKIPPED_NS], cpu_ns);
-    uint64_t running_ns = quantity_rise(counter[SHARED_LOST_NS], read_ns), scaled = counter[SHARED_RAW];
-    if (running_ns == 0) {
-        total->unscheduled_ns = quantity_add(total->unscheduled_ns, cpu_ns);
-    } else if (running_ns < cpu_ns) {
-        /* The last factor is for the kernel's multiplexing. */
-        double estimate = ((double)scaled + estimate_skipped(words, counter, read_ns)) * (double)read_ns /
-                          (double)running_ns;
-        scaled = estimate >= (double)QUANTITY_MAX ? QUANTITY_MAX : MAX(scaled, (uint64_t)(estimate + 0.5));
+    total->raw = quantity_add(total->raw, count);
+    total->scaled = quantity_add(total->scaled, count);
+    total->enabled_ns = quantity_add(total->enabled_ns, ns);
+    total->running_ns = quantity_add(total->running_ns, ns);
+}
+
+static void fold_counter(const struct tally *tally, struct counter_sums *sums, struct reading *total)
+{
+    /* Multiplexing scales by the slices' own times. A slice's run time may be in the next reading. */
+    uint64_t lost_ns = sums->lost_ns, counted_ns = quantity_rise(lost_ns, tally->traced_ns);
+    if (lost_ns && (sums->traced.is_used || sums->traced.ns <= 0))
+        counted_ns = 0;
+    uint64_t untraced_ns = tally->usage.run_ns - tally->traced_ns;
+    uint64_t gap_ns = quantity_rise(sums->sampled_ns, untraced_ns);
+    add_exact(total, sums->raw, counted_ns + untraced_ns - gap_ns + (sums->raw && !counted_ns));
+    bool has_sample = sums->sampled.ns > 0 && (!sums->sampled.is_used || sums->traced.is_used);
+    estimate_fill_gap(has_sample ? &sums->sampled : &sums->traced, gap_ns, total);
+    estimate_fill_gap(&sums->traced, lost_ns, total);
+    sums->sampled.is_used = true;
+    sums->raw = sums->lost_ns = sums->sampled_ns = 0;
+}
+
+static uint64_t accounted_count(const struct thread_usage *usage, enum event_origin origin)
+{
+    switch (origin) {
+    case FROM_SWITCHES:
+        return usage->sleeps + usage->preemptions;
+    case FROM_FAULTS:
+        return usage->minor_faults + usage->major_faults;
+    case FROM_MINOR_FAULTS:
+        return usage->minor_faults;
+    case FROM_MAJOR_FAULTS:
+        return usage->major_faults;
+    default:
+        return usage->migrations;
     }
-    total->raw = quantity_add(total->raw, counter[SHARED_RAW]);
-    total->scaled = quantity_add(total->scaled, scaled);
-    total->enabled_ns = quantity_add(total->enabled_ns, cpu_ns);
-    total->running_ns = quantity_add(total->running_ns, running_ns);
+}
+
+void tally_fold(struct tally *tally, struct tally_clock clock, struct event_counts *counts)
+{
+    struct counter_sums *sums = tally->counters;
+    counts->cpu_ns = quantity_add(counts->cpu_ns, clock.cpu_ns);
+    for (size_t i = 0; i < counts->events.count; i++) {
+        struct reading *total = &counts->events.items[i];
+        enum event_origin origin = tally->origins->of_event[i];
+        if (origin == FROM_CLOCK) {
+            uint64_t estimated_ns = clock.estimated_ns > clock.cpu_ns / EXACT_PARTS ? clock.estimated_ns : 0;
+            add_exact(total, clock.cpu_ns - estimated_ns, clock.cpu_ns - estimated_ns);
+            estimate_fill_gap(&(struct estimate){.count = 1, .ns = 1}, estimated_ns, total);
+        } else if (origin == FROM_COUNTER && tally->takes_slices) {
+            fold_counter(tally, sums++, total);
+        } else if (origin != FROM_COUNTER && origin != FROM_NOWHERE) {
+            add_exact(total, accounted_count(&tally->usage, origin), clock.cpu_ns);
+        }
+    }
+    tally->usage = (struct thread_usage){0};
+    tally->io_ns = tally->sleep_estimate_ns = tally->queued_estimate_ns = tally->traced_ns =
+        tally->stolen_ns = 0;
+    tally->is_late = false;
 }

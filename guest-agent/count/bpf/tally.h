@@ -1,20 +1,68 @@
-/* What a target or one of its rows has been charged, and how that becomes counts. It does no I/O. */
+/* What the threads of a target, or of one of its rows, have done since the last reading. It does no I/O. */
 #pragma once
 
-#include "count/bpf/layout.h"
-#include "model/reading.h"
+#include "count/bpf/slices.h"
+#include "count/bpf/thread_account.h"
+#include "count/budget/estimate.h"
+#include "count/target/process_rows.h"
 
-struct tally {
-    uint64_t *words; /* as in an account; the owner clears them when it has used them */
-    uint16_t reads;  /* SHARED_READ_* */
-    bool is_row;     /* it belongs to one process or thread */
-    bool overflowed; /* something could not be charged to it, for want of an account or of room in a map */
-    /* Waits that have not ended yet, as of the last look. */
-    uint64_t open_wait_ns, open_io_ns;
+/* Where an event's count comes from. All but the last are the kernel's own accounting. */
+enum event_origin {
+    FROM_NOWHERE, /* it cannot be opened */
+    FROM_CLOCK,
+    FROM_SWITCHES,
+    FROM_FAULTS,
+    FROM_MINOR_FAULTS,
+    FROM_MAJOR_FAULTS,
+    FROM_MIGRATIONS,
+    FROM_COUNTER,
 };
 
-/* Adds a count that is exact. */
-void tally_fold_exact(const struct tally *tally, uint64_t count, struct reading *total);
-/* Adds the hardware counter whose words start at `first_word`, scaled up for the time that it was not read.
- */
-void tally_fold_hardware(const struct tally *tally, size_t first_word, struct reading *total);
+struct event_counter {
+    int slot, clock; /* as in struct shared_counter */
+};
+
+struct event_origins {
+    enum event_origin of_event[PLAN_EVENTS_MAX];
+    struct event_counter counters[PLAN_EVENTS_MAX]; /* of the events that are FROM_COUNTER, in their order */
+    size_t counter_count;
+};
+
+struct counter_sums {
+    uint64_t raw;
+    uint64_t lost_ns;    /* of `traced_ns`, when the counter was not on the PMU */
+    uint64_t sampled_ns; /* for how long it counted in windows */
+    struct estimate traced, sampled;
+};
+
+struct tally {
+    unsigned references;
+    unsigned threads; /* that belong to it and have not exited */
+    /* NULL once its owner has let go of it. Threads may still refer to it for a while. */
+    const struct event_origins *origins;
+    bool takes_slices, takes_holders;
+    bool is_late; /* a thread ran for a while before it was found to belong here */
+
+    struct thread_usage usage;
+    uint64_t io_ns, sleep_estimate_ns, queued_estimate_ns;
+    /* The part of the run time of which every slice was seen, and the steal in those slices. */
+    uint64_t traced_ns, stolen_ns;
+    share_vec holders; /* who held the CPU while its threads waited */
+    struct counter_sums counters[];
+};
+
+/* The caller has the one reference. */
+struct tally *tally_create(const struct event_origins *origins);
+/* The owner's way to let go. */
+void tally_close(struct tally *tally);
+void tally_release(struct tally *tally);
+
+/* `weight` is as in struct window_calls. */
+void tally_add_slice(struct tally *tally, const struct slice *slice, double weight);
+
+struct tally_clock {
+    uint64_t cpu_ns, estimated_ns; /* the second is a part of the first */
+};
+
+/* Adds the events to `counts`, and clears all but the holders. Without slices, it leaves out the counters. */
+void tally_fold(struct tally *tally, struct tally_clock clock, struct event_counts *counts);

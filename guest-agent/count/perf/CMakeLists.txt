@@ -1,1 +1,1 @@
-vmperf_library(LINKS base model perf count/bpf count/target count/times system tasks)
+vmperf_library(LINKS base model perf count/budget count/target count/times system tasks system::uv)

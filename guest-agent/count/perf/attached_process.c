@@ -17,11 +17,13 @@ enum {
     FORK_MS = 20,
 };
 
-struct attached_process *attached_process_create(pid_t pid, enum inherit_mode inherit, bool enable_on_exec)
+struct attached_process *attached_process_create(pid_t pid, enum plan_part part, enum inherit_mode inherit,
+                                                 bool enable_on_exec)
 {
     struct attached_process *attached = NEW(struct attached_process);
     attached->pid = pid;
-    attached->scope = (struct counter_scope){.cpu = -1, .inherit = inherit, .enable_on_exec = enable_on_exec};
+    attached->scope =
+        (struct counter_scope){.cpu = -1, .part = part, .inherit = inherit, .enable_on_exec = enable_on_exec};
     attached->cpu_before_ns = UNMEASURED;
     return attached;
 }

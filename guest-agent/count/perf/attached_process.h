@@ -40,7 +40,8 @@ struct attached_process {
     unsigned busy_readings; /* consecutive readings in which it had run */
 };
 
-struct attached_process *attached_process_create(pid_t pid, enum inherit_mode inherit, bool enable_on_exec);
+struct attached_process *attached_process_create(pid_t pid, enum plan_part part, enum inherit_mode inherit,
+                                                 bool enable_on_exec);
 void attached_process_destroy(struct attached_process *attached);
 
 /* Opens counters on threads until all have them, attaching fails, or the deadline passes. */

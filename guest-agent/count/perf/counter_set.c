@@ -19,6 +19,7 @@ enum {
 /* One allocation. The descriptors are ordered by group, then by core PMU, then by event. */
 struct counter_set {
     const plan_group_vec *groups;
+    enum plan_part part;
     size_t descriptor_count;
     int *descriptors;         /* -1 for a group that is not open on that PMU */
     struct perf_value last[]; /* for each of the plan's events */
@@ -88,6 +89,7 @@ static struct counter_set *allocate(const struct event_plan *plan, const plan_gr
 struct counter_set *counter_set_open(const struct event_plan *plan, const struct counter_scope *scope)
 {
     struct counter_set *counters = allocate(plan, scope->cpu < 0 ? &plan->task_groups : &plan->groups);
+    counters->part = scope->part;
     int *next = counters->descriptors + counters->descriptor_count, code = EACCES;
     bool any = false, fatal = false;
     /*
@@ -99,6 +101,8 @@ struct counter_set *counter_set_open(const struct event_plan *plan, const struct
         const struct plan_group *group = &counters->groups->items[i];
         for (size_t pmu = plan_encoding(plan, group, 0)->count; !fatal && pmu-- > 0;) {
             next -= group->count;
+            if (plan_part_of(plan, group) != scope->part)
+                continue;
             bool opened = open_group(plan, group, pmu, scope, next) == 0;
             code = opened ? code : errno;
             fatal = !opened && is_fatal(code);
@@ -164,12 +168,14 @@ bool counter_set_collect(struct counter_set *counters, const struct event_plan *
                          struct event_counts *counts)
 {
     const int *next = counters->descriptors;
-    bool complete = true, has_time = false;
+    bool complete = true, has_time = counters->part == PART_WINDOWED;
     VEC_EACH(group, counters->groups) {
         const struct perf_encoding *leader = plan_encoding(plan, group, 0);
         struct perf_value values[PERF_GROUP_MAX];
         int open = read_group(next, leader->count, group->count, values);
         next += leader->count * group->count;
+        if (plan_part_of(plan, group) != counters->part)
+            continue;
         /* A pinned event that could not get a counter stays in the error state permanently. */
         bool lost = open == 0 || (open < 0 && leader->pinned && errno == ENODATA);
         complete &= open > 0 || lost;

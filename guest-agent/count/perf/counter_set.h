@@ -13,6 +13,7 @@ struct counter_scope {
     pid_t task; /* a thread id; for a per-CPU event, -1 or a cgroup's descriptor */
     int cpu;    /* or -1 */
     bool cgroup;
+    enum plan_part part;
     enum inherit_mode inherit;
     bool enable_on_exec; /* start counting at the task's next exec instead of now */
 };
@@ -27,7 +28,7 @@ struct counter_set *counter_set_open(const struct event_plan *plan, const struct
 void counter_set_close(struct counter_set *counters);
 
 /*
- * Adds the counts since the last call to `counts`. An event that has no counter in this set becomes "not
+ * Adds the counts since the last call to `counts`. An event of its part that has no counter becomes "not
  * counted". Returns false if a group could not be read; a later call that succeeds includes its counts.
  */
 bool counter_set_collect(struct counter_set *counters, const struct event_plan *plan,

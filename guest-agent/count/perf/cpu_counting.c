@@ -18,6 +18,7 @@ struct cpu_counters {
 
 struct cpu_counting {
     const struct event_plan *plan;
+    enum plan_part part;
     int cgroup_fd;
     VEC(struct cpu_counters) per_cpu;
     struct busy_meter busy;
@@ -26,8 +27,10 @@ struct cpu_counting {
 
 static bool add_cpu(struct cpu_counting *counting, int number)
 {
-    struct counter_scope scope = {
-        .task = counting->cgroup_fd, .cpu = number, .cgroup = counting->cgroup_fd >= 0};
+    struct counter_scope scope = {.task = counting->cgroup_fd,
+                                  .cpu = number,
+                                  .part = counting->part,
+                                  .cgroup = counting->cgroup_fd >= 0};
     struct counter_set *counters = counter_set_open(counting->plan, &scope);
     if (!counters && errno == ENODEV)
         return true; /* it has gone offline again */
@@ -35,11 +38,11 @@ static bool add_cpu(struct cpu_counting *counting, int number)
     return counters != NULL;
 }
 
-struct cpu_counting *cpu_counting_open(const struct event_plan *plan, int cgroup_fd,
+struct cpu_counting *cpu_counting_open(const struct event_plan *plan, enum plan_part part, int cgroup_fd,
                                        struct event_counts *total)
 {
     struct cpu_counting *counting = NEW(struct cpu_counting);
-    *counting = (struct cpu_counting){.plan = plan, .cgroup_fd = cgroup_fd, .total = total};
+    *counting = (struct cpu_counting){.plan = plan, .part = part, .cgroup_fd = cgroup_fd, .total = total};
     event_counts_init(&counting->delta, plan);
     int_vec online = {0};
     bool works = proc_online_cpus(&online) == 0;
@@ -118,10 +121,10 @@ void cpu_counting_collect(struct cpu_counting *counting)
         VEC_REMOVE(&counting->per_cpu, i - 1);
         add_cpu(counting, number);
     }
-    if (counting->cgroup_fd < 0)
-        exclude_idle_time(counting);
-    else
+    if (counting->cgroup_fd >= 0)
         ignore_cgroup_switch_gaps(counting);
+    else if (counting->part == PART_ALWAYS)
+        exclude_idle_time(counting);
     event_counts_add(counting->total, &counting->delta);
 }
 

@@ -9,7 +9,7 @@
 struct cpu_counting;
 
 /* Takes `cgroup_fd`; -1 counts the whole machine. On failure, returns NULL with errno set. */
-struct cpu_counting *cpu_counting_open(const struct event_plan *plan, int cgroup_fd,
+struct cpu_counting *cpu_counting_open(const struct event_plan *plan, enum plan_part part, int cgroup_fd,
                                        struct event_counts *total);
 /* Discards counts that have not been collected. */
 void cpu_counting_close(struct cpu_counting *counting);

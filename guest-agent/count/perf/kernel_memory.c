@@ -8,14 +8,15 @@ enum {
     EVENT_BYTES = 1400
 };
 
-bool kernel_memory_reserve(const struct event_plan *plan, ssize_t threads)
+bool kernel_memory_reserve(const struct event_plan *plan, enum plan_part part, ssize_t threads)
 {
     static ssize_t used, allowance;
     if (!used)
         allowance = (ssize_t)available_kernel_memory();
     ssize_t events = 0;
     VEC_EACH(group, &plan->task_groups)
-        events += (ssize_t)(group->count * plan_encoding(plan, group, 0)->count);
+        if (plan_part_of(plan, group) == part)
+            events += (ssize_t)(group->count * plan_encoding(plan, group, 0)->count);
     if (threads > 0 && used + threads * events * EVENT_BYTES > allowance)
         return false;
     used += threads * events * EVENT_BYTES;

@@ -1,31 +1,51 @@
-/* Counts a target with perf events of its own: per CPU for cgroups and the whole machine, and otherwise per
- * task. */
-#include <errno.h>
+#include "count/perf/method.h"
 
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
-#include "base/scope.h"
-#include "count/perf/counter_set.h"
-#include "count/perf/cpu_counting.h"
-#include "count/perf/kernel_memory.h"
-#include "count/perf/own_cost.h"
-#include "count/perf/task_counting.h"
-#include "count/target/counted_target.h"
-#include "count/times/schedstat.h"
+#include "base/text.h"
+#include "count/budget/own_cost.h"
+#include "count/budget/windows.h"
+#include "count/perf/counted_threads.h"
+#include "count/perf/rivals.h"
+#include "count/perf/schedstat.h"
+#include "count/perf/target_events.h"
+#include "count/perf/window_sample.h"
+#include "count/target/counter_turns.h"
+#include "system/pmu_counters.h"
+
+enum {
+    OPENING_SLICE_MS = 4,
+    SHORTEST_WINDOW_MS = 3,
+    REVIEW_MS = 50,
+};
+
+/* See struct budget. */
+#define PLANNED_PART 0.8
+
+struct perf_watch {
+    VEC(struct perf_target *) targets;
+    struct switch_cost cost;
+    struct windows *windows; /* NULL if all events are always open */
+    struct window_state state;
+    struct rivals rivals;
+};
 
 struct perf_target {
     struct counted_target *target;
-    /* At most one of these two fills the total. */
-    VEC(struct cpu_counting *) by_cpu;
-    struct task_counting *by_task;
-    /* Inherited counts cannot be split by process, so the rows of such a target need separate counters. */
-    struct task_counting *for_rows;
-    struct event_counts delta;
+    struct perf_watch *watch;
+    struct target_events parts[PART_COUNT];
+    struct counted_threads threads;
+
+    /* What goes wrong in a window only makes the sample smaller, so that part counts into these first. */
+    struct event_counts windowed;
+    struct window_sample *sample;
+    struct spending spending;
+    uint64_t unsampled_ns;
+
     struct schedstat_meter schedstat;
+    struct rivals_mark blamed;
     uint64_t first_steal_ns;
-    enum event_status status; /* of all its events, if nothing could be opened */
-    bool new_cgroup;          /* processes ran in the cgroup before its counters were opened */
     long last_pid; /* The machine's newest pid at the last reading. Only used without task events. */
 };
 
@@ -34,56 +54,29 @@ static const struct selection_target *info_of(const struct perf_target *perf)
     return counted_target_info(perf->target);
 }
 
-static bool has_fixed_pids(const struct perf_target *perf)
+/* Whether new processes may match, and are found only by scanning /proc. */
+static bool depends_on_scans(const struct perf_target *perf)
 {
-    return target_kind_has_ids(info_of(perf)->kind);
+    return perf->parts[PART_ALWAYS].by_task && !target_kind_has_ids(info_of(perf)->kind) &&
+           !selection_has_task_events(perf->target->counting->selection);
 }
 
-static bool has_task_events(const struct perf_target *perf)
+/* The events of the whole machine cost nothing at a switch, and so are never closed. */
+static struct window_state state_of(const struct perf_target *perf)
 {
-    return selection_has_task_events(perf->target->counting->selection);
+    return info_of(perf)->kind == TARGET_ALL ? (struct window_state){true, 0} : perf->watch->state;
 }
 
-static struct task_counting *create_task_counting(struct perf_target *perf, enum inherit_mode inherit,
-                                                  struct event_counts *total)
+static void open_windowed_part(struct perf_target *perf)
 {
-    const struct counting_context *counting = perf->target->counting;
-    return task_counting_create(&(struct task_counting_options){
-        .plan = &counting->plan,
-        .inherit = inherit,
-        .has_task_events = has_task_events(perf) && info_of(perf)->inherits,
-        .keep_initial_open = has_fixed_pids(perf) && inherit == INHERIT_CHILDREN,
-        .enable_on_exec = info_of(perf)->kind == TARGET_COMMAND,
-        .total = total,
-        .rows = counting->per_process && inherit == INHERIT_THREADS ? &perf->target->rows : NULL,
-    });
+    target_events_open(&perf->parts[PART_WINDOWED], perf->target, PART_WINDOWED, &perf->windowed);
+    counted_threads_set_windowed(&perf->threads, true);
 }
 
-static void close_by_cpu(struct perf_target *perf)
+static void release_row(void *context, struct process_row *row)
 {
-    VEC_EACH(counting, &perf->by_cpu)
-        cpu_counting_close(*counting);
-    VEC_FREE(&perf->by_cpu);
-}
-
-/* Takes the descriptor. */
-static bool open_by_cpu(struct perf_target *perf, int cgroup_fd)
-{
-    struct cpu_counting *counting =
-        cpu_counting_open(&perf->target->counting->plan, cgroup_fd, &perf->target->total);
-    if (counting)
-        VEC_PUSH(&perf->by_cpu, counting);
-    return counting != NULL;
-}
-
-static void open_everything(struct perf_target *perf)
-{
-    if (open_by_cpu(perf, -1))
-        return;
-    perf->status = perf_status_of_errno(errno);
-    TEXT_FORMAT(perf->target->total.note, "counting every CPU %s%s",
-                perf->status == EVENT_DENIED ? "needs root" : "failed: ",
-                perf->status == EVENT_DENIED ? "" : perf_explain_errno(errno));
+    (void)context;
+    free(row->method_state);
 }
 
 static void *create(struct counted_target *target)
@@ -91,21 +84,20 @@ static void *create(struct counted_target *target)
     const struct counting_context *counting = target->counting;
     struct perf_target *perf = NEW(struct perf_target);
     perf->target = target;
+    perf->watch = counting->method_state;
     perf->first_steal_ns = counting->times.steal_ns;
-    event_counts_init(&perf->delta, &counting->plan);
-    bool can_split = counting->plan.can_exclude_children, inherits = info_of(perf)->inherits;
-    if (info_of(perf)->kind == TARGET_ALL)
-        open_everything(perf);
-    else
-        perf->by_task =
-            create_task_counting(perf, inherits ? INHERIT_CHILDREN : INHERIT_THREADS, &target->total);
-    if (counting->per_process && inherits && can_split)
-        perf->for_rows = create_task_counting(perf, INHERIT_THREADS, NULL);
-
-    if (!can_split && (counting->per_process || info_of(perf)->kind == TARGET_TOP))
+    perf->sample = window_sample_create(&counting->plan);
+    target->rows.release = target->thread_rows.release = release_row;
+    VEC_PUSH(&perf->watch->targets, perf);
+    event_counts_init(&perf->windowed, &counting->plan);
+    counted_threads_init(&perf->threads, target);
+    target_events_open(&perf->parts[PART_ALWAYS], target, PART_ALWAYS, &target->total);
+    if (counting->plan.has_windows && state_of(perf).is_open)
+        open_windowed_part(perf);
+    if (!counting->plan.can_exclude_children && (counting->per_process || info_of(perf)->kind == TARGET_TOP))
         TEXT_FORMAT(target->total.note, "before Linux 5.13, a process's children are counted with it%s",
                     counting->per_process ? ", so no process has a row of its own" : "");
-    else if (!has_task_events(perf) && !has_fixed_pids(perf) && perf->by_task)
+    else if (depends_on_scans(perf))
         TEXT_COPY(target->total.note, "without root, new processes are found by scanning /proc four times a "
                                       "second, so short-lived ones are missed");
     return perf;
@@ -114,116 +106,107 @@ static void *create(struct counted_target *target)
 static void destroy(void *state)
 {
     struct perf_target *perf = state;
-    close_by_cpu(perf);
-    task_counting_destroy(perf->by_task);
-    task_counting_destroy(perf->for_rows);
-    event_counts_deinit(&perf->delta);
+    for (size_t i = perf->watch->targets.count; i > 0; i--)
+        if (perf->watch->targets.items[i - 1] == perf)
+            VEC_REMOVE(&perf->watch->targets, i - 1);
+    counted_threads_deinit(&perf->threads);
+    target_events_close(&perf->parts[PART_WINDOWED]);
+    target_events_close(&perf->parts[PART_ALWAYS]);
+    event_counts_deinit(&perf->windowed);
     schedstat_meter_deinit(&perf->schedstat);
+    free(perf->sample);
     free(perf);
 }
 
-static void join(void *state, struct tracked_process *process, const struct tracked_process *parent)
+static void change(void *state, const struct target_change *change)
 {
     struct perf_target *perf = state;
-    struct counted_target *target = perf->target;
-    if (perf->by_task)
-        task_counting_join(perf->by_task, process, parent,
-                           target->starting ? 0 : MAX(process->changed_ns, target->started_ns));
-    if (perf->by_task && info_of(perf)->cgroup && !target->total.note[0])
-        TEXT_COPY(target->total.note,
-                  "cgroup events are not available for this cgroup (they need root and the perf_event "
-                  "controller), so its processes are counted one by one, and short-lived ones may be missed");
-    if (perf->for_rows)
-        task_counting_join(perf->for_rows, process, parent, target->starting ? 0 : process->changed_ns);
+    counted_threads_change(&perf->threads, change);
+    target_events_change(&perf->parts[PART_ALWAYS], change);
+    target_events_change(&perf->parts[PART_WINDOWED], change);
 }
 
-static void leave(void *state, struct tracked_process *process)
+static uint64_t work(void *state, uint64_t deadline_ns)
 {
     struct perf_target *perf = state;
-    if (perf->by_task)
-        task_counting_leave(perf->by_task, process);
-    if (perf->for_rows)
-        task_counting_leave(perf->for_rows, process);
+    uint64_t due_ns = target_events_work(&perf->parts[PART_ALWAYS], deadline_ns);
+    uint64_t windowed_due_ns = target_events_work(&perf->parts[PART_WINDOWED], deadline_ns);
+    return MIN(due_ns, windowed_due_ns);
 }
 
-static void detach(void *state, struct tracked_process *process, bool certain)
+static uint64_t copies_of_events(const struct perf_target *perf)
 {
-    struct perf_target *perf = state;
-    if (perf->by_task)
-        task_counting_detach(perf->by_task, process, certain);
-    if (perf->for_rows)
-        task_counting_detach(perf->for_rows, process, certain);
+    return 1U + (perf->parts[PART_ALWAYS].for_rows != NULL) + perf->target->counting->per_thread;
 }
 
-static void add_thread(void *state, struct counted_thread *thread)
+/* Returns the time. */
+static uint64_t add_hardware_cost(const struct perf_target *perf, uint64_t switches)
 {
-    struct perf_target *perf = state;
-    struct counted_target *target = perf->target;
-    const struct event_plan *plan = &target->counting->plan;
-    errno = EMFILE;
-    if (kernel_memory_reserve(plan, 1) &&
-        !(thread->method_state =
-              counter_set_open(plan, &(struct counter_scope){.task = thread->tid, .cpu = -1})))
-        kernel_memory_reserve(plan, -1);
-    if (thread->method_state) {
-        target->thread_rows.late |= thread->is_new;
-        return;
-    }
-    if (thread->in_total)
-        perf->status = perf_status_of_errno(errno);
-    else if (errno != ESRCH)
-        TEXT_FORMAT(target->total.note, "some threads have no row (%s); their counts are in the last row",
-                    perf_explain_errno(errno));
-    if (thread->row)
-        thread->row->dropped = true;
+    const struct switch_cost *cost = &perf->watch->cost;
+    uint64_t turns = switches * copies_of_events(perf), ns = turns * cost->hardware_ns;
+    own_cost_add((struct own_cost){ns, ns, turns * cost->pmu_accesses});
+    return ns;
 }
 
-static void collect_thread(struct perf_target *perf, struct counted_thread *thread)
-{
-    if (!thread->method_state)
-        return;
-    event_counts_clear(&perf->delta);
-    if (!counter_set_collect(thread->method_state, &perf->target->counting->plan, &perf->delta) &&
-        thread->in_total)
-        perf->target->total.cause = INCOMPLETE_READ_FAILED;
-    if (thread->in_total)
-        event_counts_add(&perf->target->total, &perf->delta);
-    if (thread->row)
-        event_counts_add(&thread->row->counts, &perf->delta);
-}
-
-static void remove_thread(void *state, struct counted_thread *thread, bool from_event)
-{
-    (void)from_event;
-    struct perf_target *perf = state;
-    collect_thread(perf, thread);
-    if (thread->method_state)
-        kernel_memory_reserve(&perf->target->counting->plan, -1);
-    counter_set_close(thread->method_state);
-}
-
-/* Rows are read first, so that their sum does not exceed the total. */
 static void collect_counts(struct perf_target *perf)
 {
-    size_t cursor = 0;
-    for (struct map_entry *entry; (entry = map_next(&perf->target->threads, &cursor));)
-        collect_thread(perf, entry->value);
-    if (perf->for_rows && !task_counting_collect(perf->for_rows))
-        TEXT_COPY(perf->target->total.note,
-                  "some processes have no row, because the agent is at its limit of descriptors or "
-                  "kernel memory; their counts are in the last row");
-    if (perf->by_task)
-        task_counting_collect(perf->by_task);
-    VEC_EACH(counting, &perf->by_cpu)
-        cpu_counting_collect(*counting);
+    struct event_counts *total = &perf->target->total;
+    counted_threads_collect(&perf->threads);
+    target_events_collect(&perf->parts[PART_ALWAYS]);
+    target_events_collect(&perf->parts[PART_WINDOWED]);
+    event_counts_add(total, &perf->windowed);
+    if (state_of(perf).is_open && !(state_of(perf).weight > 0)) {
+        total->cause = total->cause ? total->cause : perf->windowed.cause;
+        total->missed_ns += perf->windowed.missed_ns;
+        if (!total->note[0])
+            TEXT_COPY(total->note, perf->windowed.note);
+    }
+    event_counts_clear(&perf->windowed);
+}
+
+static void end_span_of_rows(const struct perf_target *perf, struct process_rows *rows, bool for_reading)
+{
+    const struct event_plan *plan = &perf->target->counting->plan;
+    VEC_EACH(each, &rows->list) {
+        struct process_row *row = *each;
+        row->method_state = row->method_state ? row->method_state : window_sample_create(plan);
+        window_sample_end_span(row->method_state, &row->counts, plan, &perf->watch->cost, state_of(perf));
+        if (for_reading)
+            window_sample_fill_gaps(row->method_state, &row->counts);
+        if (for_reading && !perf->target->is_started)
+            window_sample_clear(row->method_state, plan);
+    }
+}
+
+/* Collects what was counted while the hardware events were in their present state. */
+static void end_span(struct perf_target *perf, bool for_reading)
+{
+    struct counted_target *target = perf->target;
+    const struct event_plan *plan = &target->counting->plan;
+    const struct switch_cost *cost = &perf->watch->cost;
+    collect_counts(perf);
+    if (!plan->has_windows || info_of(perf)->kind == TARGET_ALL)
+        return;
+    end_span_of_rows(perf, &target->rows, for_reading);
+    end_span_of_rows(perf, &target->thread_rows, for_reading);
+    uint64_t cpu_ns = quantity_rise(perf->sample->cpu_ns, target->total.cpu_ns);
+    uint64_t switches = window_sample_end_span(perf->sample, &target->total, plan, cost, state_of(perf));
+    if (state_of(perf).is_open) {
+        uint64_t cost_ns = add_hardware_cost(perf, switches);
+        perf->spending.cost_ns += cost_ns;
+        perf->spending.busy_ns += quantity_rise(switches * cost->clocked_ns, cpu_ns) + cost_ns;
+    }
+    uint64_t gap_ns = for_reading ? window_sample_fill_gaps(perf->sample, &target->total) : 0;
+    perf->unsampled_ns += target->is_started ? gap_ns : 0;
+    if (for_reading && !target->is_started)
+        window_sample_clear(perf->sample, plan);
 }
 
 /* Whether any task was created since the last call, in which case a scan may have missed a matching one. */
 static bool may_have_missed_a_start(struct perf_target *perf)
 {
     char load[128];
-    if (!perf->by_task || has_fixed_pids(perf) || has_task_events(perf) ||
-        !file_read_line(load, sizeof load, "/proc/loadavg"))
+    if (!depends_on_scans(perf) || !file_read_line(load, sizeof load, "/proc/loadavg"))
         return false;
     const char *space = strrchr(load, ' ');
     long before = perf->last_pid;
@@ -231,119 +214,132 @@ static bool may_have_missed_a_start(struct perf_target *perf)
     return before && perf->last_pid != before;
 }
 
-static void collect(void *state, struct thread_times *times)
+static void collect_times(struct perf_target *perf, struct target_usage *usage)
 {
-    struct perf_target *perf = state;
-    struct counted_target *target = perf->target;
+    const struct counted_target *target = perf->target;
     const struct counting_context *counting = target->counting;
-    collect_counts(perf);
-    target->total.missed_ns += may_have_missed_a_start(perf);
-    *times = (struct thread_times){target->total.cpu_ns, UNMEASURED, UNMEASURED, UNMEASURED};
-    if (info_of(perf)->everything || !target->is_started)
-        return;
     uint64_t switches = perf->schedstat.switches;
+    usage->times.cpu_ns = target->is_started ? target->total.cpu_ns : 0;
     schedstat_meter_read(&perf->schedstat, counting->selection, target->index,
-                         counting->times.steal_ns - perf->first_steal_ns, times);
-    own_cost_add_switches(&counting->plan, (perf->schedstat.switches - switches) *
-                                               (1U + (perf->for_rows != NULL) + counting->per_thread));
+                         counting->times.steal_ns - perf->first_steal_ns, &usage->times);
+    switches = perf->schedstat.switches - switches;
+    own_cost_add((struct own_cost){.ns = switches * copies_of_events(perf) * perf->watch->cost.software_ns});
+    if (!counting->plan.has_windows)
+        add_hardware_cost(perf, switches);
+    rivals_find_holders(&perf->watch->rivals, counting->selection, target->index, &usage->times,
+                        &perf->blamed, &usage->holders);
 }
 
-static void start(void *state)
+static void collect(void *state, struct target_usage *usage)
 {
     struct perf_target *perf = state;
-    struct thread_times unused = {0};
+    const struct target_events *always = &perf->parts[PART_ALWAYS];
+    if (!selection_has_task_events(perf->target->counting->selection))
+        counted_threads_refresh(&perf->threads);
+    end_span(perf, true);
+    perf->target->total.missed_ns += may_have_missed_a_start(perf);
+    usage->method = always->by_task ? COUNTING_PER_TASK : COUNTING_PER_CPU;
+    usage->status = perf->threads.status ? perf->threads.status : target_events_status(always);
+    usage->unsampled_ns = perf->unsampled_ns;
+    usage->threads = counted_threads_in_target(&perf->threads);
     if (!info_of(perf)->everything)
-        schedstat_meter_read(&perf->schedstat, perf->target->counting->selection, perf->target->index, 0,
-                             &unused);
+        collect_times(perf, usage);
 }
 
-static bool open_cgroups(struct perf_target *perf)
+static bool open_window(void *context, double weight)
 {
-    const struct cgroup *cgroup = info_of(perf)->cgroup;
-    if (cgroup->is_root)
-        return open_by_cpu(perf, -1);
-    bool works = cgroup->hierarchy && cgroup->hierarchy->has_perf_event;
-    for (size_t i = 0; works && i < cgroup->matches.count; i++) {
-        int fd = cgroup_open(cgroup, &cgroup->matches.items[i]);
-        works = fd >= 0 && open_by_cpu(perf, fd);
+    struct perf_watch *watch = context;
+    uint64_t deadline_ns = clock_monotonic_ns() + OPENING_SLICE_MS * NS_PER_MS;
+    bool is_open = true;
+    VEC_EACH(each, &watch->targets) {
+        struct target_events *part = &(*each)->parts[PART_WINDOWED];
+        if (!part->target) {
+            open_windowed_part(*each);
+            target_events_catch_up(part);
+        }
+        is_open &= target_events_work(part, deadline_ns) != 0;
     }
-    return works;
+    if (!is_open)
+        return false;
+    VEC_EACH(perf, &watch->targets)
+        end_span(*perf, false);
+    watch->state = (struct window_state){true, weight};
+    return true;
 }
 
-static void replace_cgroups(void *state)
+static void close_window(void *context)
 {
-    struct perf_target *perf = state;
-    collect_counts(perf);
-    close_by_cpu(perf);
-    task_counting_destroy(perf->by_task);
-    perf->by_task = NULL;
-    bool works = open_cgroups(perf);
-    perf->new_cgroup = works && !perf->target->starting;
-    if (works)
-        return;
-    close_by_cpu(perf);
-    perf->by_task = create_task_counting(perf, INHERIT_CHILDREN, &perf->target->total);
+    struct perf_watch *watch = context;
+    VEC_EACH(perf, &watch->targets) {
+        if (info_of(*perf)->kind == TARGET_ALL)
+            continue;
+        end_span(*perf, false);
+        target_events_close(&(*perf)->parts[PART_WINDOWED]);
+        counted_threads_set_windowed(&(*perf)->threads, false);
+    }
+    watch->state.is_open = false;
 }
 
-static void threads_changed(void *state, const struct tracked_process *process)
+/* Each target stands for a CPU. */
+static void measure_window(void *context, spending_vec *cpus)
 {
-    struct perf_target *perf = state;
-    if (perf->by_task)
-        task_counting_grow(perf->by_task, process);
-    if (perf->for_rows)
-        task_counting_grow(perf->for_rows, process);
+    struct perf_watch *watch = context;
+    for (size_t i = 0; i < watch->targets.count; i++) {
+        struct perf_target *perf = watch->targets.items[i];
+        struct spending *sum = i < cpus->count ? &cpus->items[i] : VEC_ADD(cpus);
+        if (watch->state.is_open && info_of(perf)->kind != TARGET_ALL)
+            end_span(perf, false);
+        sum->busy_ns += perf->spending.busy_ns;
+        sum->cost_ns += perf->spending.cost_ns;
+        perf->spending = (struct spending){0};
+    }
 }
 
-static void cpu_online(void *state, int cpu)
+static void close_watch(void *state)
 {
-    VEC_EACH(counting, &((struct perf_target *)state)->by_cpu)
-        cpu_counting_reopen(*counting, cpu);
+    struct perf_watch *watch = state;
+    windows_destroy(watch->windows);
+    rivals_deinit(&watch->rivals);
+    VEC_FREE(&watch->targets);
+    free(watch);
 }
 
-static void overrun(void *state)
+/* Each target and each row has events of its own, and one thread can be in several of them. */
+static void take_counters(struct event_plan *plan, const struct watch *watch)
 {
-    struct perf_target *perf = state;
-    if (perf->by_task)
-        task_counting_overrun(perf->by_task);
+    size_t overlap = 0;
+    VEC_EACH(selector, &watch->selectors)
+        overlap += MIN(selector_target_count(selector), 2) * (1U + watch->per_process + watch->per_thread);
+    plan->counters_taken = counter_turns_arrange(plan, (int)(overlap * plan->hardware_count), false);
+    pmu_counters_take(plan->counters_taken);
 }
 
-static uint64_t work(void *state, uint64_t deadline_ns)
+int perf_method_open(struct counting_context *counting, uv_loop_t *loop, const struct watch *watch,
+                     struct error *error)
 {
-    struct perf_target *perf = state;
-    struct counted_target *target = perf->target;
-    size_t cursor = 0;
-    if (perf->new_cgroup && selection_next_process(target->counting->selection, target->index, &cursor))
-        target->total.cause = INCOMPLETE_MISSED;
-    perf->new_cgroup = false;
-    uint64_t due_ns = perf->by_task ? task_counting_work(perf->by_task, deadline_ns) : TASK_COUNTING_IDLE;
-    uint64_t rows_due_ns =
-        perf->for_rows ? task_counting_work(perf->for_rows, deadline_ns) : TASK_COUNTING_IDLE;
-    return MIN(due_ns, rows_due_ns);
+    static const struct counting_method_calls calls = {.close = close_watch,
+                                                       .create = create,
+                                                       .destroy = destroy,
+                                                       .change = change,
+                                                       .work = work,
+                                                       .collect = collect};
+    static const struct window_calls window_calls = {open_window, close_window, measure_window};
+    struct event_plan *plan = &counting->plan;
+    if (watch->no_inherit && !plan->can_exclude_children)
+        return error_set(error, "--no-inherit needs Linux 5.13 or later in the guest, or shared counting");
+    take_counters(plan, watch);
+    /* What the hardware events cost is known only from the number of switches. */
+    plan->has_windows = watch->overhead_ppm && plan->hardware_count && event_plan_count_switches(plan);
+    struct perf_watch *perf = NEW(struct perf_watch);
+    *perf = (struct perf_watch){.state.is_open = true};
+    if (watch->selectors.count > 0)
+        perf->cost = switch_cost_measure(plan);
+    if (plan->has_windows) {
+        perf->windows = windows_create(loop, &(struct windows_options){&window_calls, perf, PLANNED_PART,
+                                                                       SHORTEST_WINDOW_MS, REVIEW_MS});
+        windows_set_overhead(perf->windows, watch->overhead_ppm);
+    }
+    counting->method = &calls;
+    counting->method_state = perf;
+    return 0;
 }
-
-static enum event_status describe(void *state, struct target_reading *reading)
-{
-    const struct perf_target *perf = state;
-    reading->method = perf->by_task ? COUNTING_PER_TASK : COUNTING_PER_CPU;
-    reading->unsampled_ns = 0;
-    return perf->by_task && perf->status == EVENT_COUNTED ? task_counting_status(perf->by_task)
-                                                          : perf->status;
-}
-
-const struct counting_method_calls perf_method = {
-    .create = create,
-    .destroy = destroy,
-    .join = join,
-    .leave = leave,
-    .add_thread = add_thread,
-    .remove_thread = remove_thread,
-    .work = work,
-    .collect = collect,
-    .start = start,
-    .describe = describe,
-    .detach = detach,
-    .threads_changed = threads_changed,
-    .replace_cgroups = replace_cgroups,
-    .cpu_online = cpu_online,
-    .overrun = overrun,
-};

@@ -63,7 +63,8 @@ static struct event_counts *total_of(struct task_counting *tasks)
 /* Returns false, and changes nothing, if the kernel memory for so many threads is not left. */
 static bool reserve(const struct task_counting *tasks, struct counted_process *counted, ssize_t threads)
 {
-    bool granted = kernel_memory_reserve(tasks->options.plan, threads - counted->reserved_threads);
+    bool granted =
+        kernel_memory_reserve(tasks->options.plan, tasks->options.part, threads - counted->reserved_threads);
     counted->reserved_threads = granted ? threads : counted->reserved_threads;
     return granted;
 }
@@ -317,7 +318,8 @@ void task_counting_overrun(struct task_counting *tasks)
 static bool attach(struct task_counting *tasks, struct counted_process *counted, uint64_t deadline_ns)
 {
     const struct task_counting_options *options = &tasks->options;
-    if (!counted->attached && !options->total && !counted->row && *options->rows->free_rows == 0) {
+    if (!counted->attached && !options->total && !counted->row && *options->rows->free_rows == 0 &&
+        !process_rows_find(options->rows, counted->process)) {
         options->rows->full = true;
         counted->failure = ATTACH_NO_RESOURCES;
         return true;
@@ -328,7 +330,7 @@ static bool attach(struct task_counting *tasks, struct counted_process *counted,
     }
     if (!counted->attached) {
         set_attached(tasks, counted,
-                     attached_process_create(counted->process->pid, options->inherit,
+                     attached_process_create(counted->process->pid, options->part, options->inherit,
                                              counted->initial && options->enable_on_exec),
                      false);
         VEC_PUSH(&tasks->attached_processes, counted->attached);
@@ -388,7 +390,7 @@ uint64_t task_counting_work(struct task_counting *tasks, uint64_t deadline_ns)
     }
     tasks->attach_queue.count -= done;
     if (tasks->attach_queue.count == 0)
-        return tasks->reattach_due_ns ? tasks->reattach_due_ns : TASK_COUNTING_IDLE;
+        return tasks->reattach_due_ns ? tasks->reattach_due_ns : COUNTING_IDLE;
     memmove(tasks->attach_queue.items, tasks->attach_queue.items + done,
             tasks->attach_queue.count * sizeof(int));
     return 0;
@@ -402,7 +404,9 @@ static bool may_have_run(struct task_counting *tasks, struct attached_process *a
     uint64_t before = attached->cpu_before_ns;
     bool alone = owner && attached->process_count == 1 &&
                  ((options->has_task_events && !tasks->lost_track) || options->inherit == INHERIT_THREADS);
-    bool check_clock = alone && !options->plan->clocks_lag && attached->busy_readings < BUSY_READINGS;
+    /* That clock moves only at a tick, which is too coarse for windows. */
+    bool check_clock = alone && !options->plan->clocks_lag && !options->plan->has_windows &&
+                       attached->busy_readings < BUSY_READINGS;
     attached->cpu_before_ns = check_clock ? process_cpu_ns(owner->process) : UNMEASURED;
     bool dirty = attached->dirty || attached->failures > 0 || attached->racing_threads.count > 0;
     attached->dirty = false;

@@ -7,12 +7,14 @@
 #pragma once
 
 #include "count/perf/attached_process.h"
+#include "count/target/method.h"
 #include "count/target/process_rows.h"
 
 struct task_counting;
 
 struct task_counting_options {
     const struct event_plan *plan;
+    enum plan_part part;
     enum inherit_mode inherit;
     bool has_task_events; /* every new child is reported as soon as it is forked */
     /* The initial processes are few and no others will match, so their counters stay open. */
@@ -36,11 +38,9 @@ void task_counting_leave(struct task_counting *tasks, struct tracked_process *pr
 void task_counting_detach(struct task_counting *tasks, struct tracked_process *process, bool certain);
 void task_counting_overrun(struct task_counting *tasks);
 
-#define TASK_COUNTING_IDLE UINT64_MAX
-
 /*
  * Attaches to queued processes until the deadline. Returns the time at which to call it again: 0 for
- * immediately, or TASK_COUNTING_IDLE if nothing is pending.
+ * immediately, or COUNTING_IDLE if nothing is pending.
  */
 uint64_t task_counting_work(struct task_counting *tasks, uint64_t deadline_ns);
 

@@ -1,1 +1,1 @@
-vmperf_library(LINKS base model perf count/bpf count/times system tasks)
+vmperf_library(LINKS base model perf count/times system tasks)

@@ -2,15 +2,17 @@
 #pragma once
 
 #include "count/target/method.h"
-#include "count/target/shared_plan.h"
+#include "count/target/process_rows.h"
 #include "count/times/target_times.h"
 #include "tasks/selection.h"
 
 /* State that all targets of a watch share. */
 struct counting_context {
     struct event_plan plan;
-    struct shared_plan shared; /* its `sharing` is NULL if the watch does not use shared counters */
     const struct counting_method_calls *method;
+    void *method_state;
+    bool shares_counters;
+    struct error method_reason; /* why it does not */
     struct selection *selection;
     struct watch_times times;
     bool per_process, per_thread;
@@ -24,8 +26,6 @@ struct counted_target {
 
     struct event_counts total;
     struct process_rows rows, thread_rows;
-    struct map threads;      /* tid to struct counted_thread */
-    bool has_chosen_threads; /* it has had only some threads of a process */
     struct target_times times;
 
     bool starting;   /* processes that join now existed before the target did */
@@ -45,18 +45,11 @@ static inline const struct selection_target *counted_target_info(const struct co
 void counted_target_init(struct counted_target *target, struct counting_context *counting, size_t index);
 void counted_target_deinit(struct counted_target *target);
 
-/* These pass on the selection's callbacks. */
-void counted_target_join(struct counted_target *target, struct tracked_process *process,
-                         const struct tracked_process *parent);
-void counted_target_leave(struct counted_target *target, struct tracked_process *process);
-void counted_target_detach(struct counted_target *target, struct tracked_process *process, bool certain);
-void counted_target_thread(struct counted_target *target, struct tracked_process *process,
-                           const struct task_event *event);
-void counted_target_replace(struct counted_target *target);
-void counted_target_cpu_online(struct counted_target *target, int cpu);
-void counted_target_overrun(struct counted_target *target);
+void counted_target_change(struct counted_target *target, const struct target_change *change);
+/* For a method that has found the target to have this thread without the rest of its process. */
+void counted_target_note_thread(struct counted_target *target, pid_t pid, pid_t tid);
 
-/* See task_counting_work. */
+/* See struct counting_method_calls. */
 uint64_t counted_target_work(struct counted_target *target, uint64_t deadline_ns);
 
 /* Resets the counts and the start time, so that both cover the same span however long attaching took. */

@@ -20,18 +20,20 @@ void event_counts_clear(struct event_counts *counts)
     counts->cause = INCOMPLETE_NONE;
 }
 
+void event_counts_add_rise(struct reading *sum, const struct reading *before, const struct reading *now)
+{
+    sum->status = MAX(sum->status, now->status);
+    sum->raw = quantity_add(sum->raw, now->raw - before->raw);
+    sum->enabled_ns = quantity_add(sum->enabled_ns, now->enabled_ns - before->enabled_ns);
+    sum->running_ns = quantity_add(sum->running_ns, now->running_ns - before->running_ns);
+    sum->scaled = quantity_add(sum->scaled, now->scaled - before->scaled);
+    sum->unscheduled_ns = quantity_add(sum->unscheduled_ns, now->unscheduled_ns - before->unscheduled_ns);
+}
+
 void event_counts_add(struct event_counts *counts, const struct event_counts *part)
 {
-    for (size_t i = 0; i < counts->events.count; i++) {
-        struct reading *sum = &counts->events.items[i];
-        const struct reading *more = &part->events.items[i];
-        sum->status = MAX(sum->status, more->status);
-        sum->raw = quantity_add(sum->raw, more->raw);
-        sum->enabled_ns = quantity_add(sum->enabled_ns, more->enabled_ns);
-        sum->running_ns = quantity_add(sum->running_ns, more->running_ns);
-        sum->scaled = quantity_add(sum->scaled, more->scaled);
-        sum->unscheduled_ns = quantity_add(sum->unscheduled_ns, more->unscheduled_ns);
-    }
+    for (size_t i = 0; i < counts->events.count; i++)
+        event_counts_add_rise(&counts->events.items[i], &(struct reading){0}, &part->events.items[i]);
     counts->cpu_ns = quantity_add(counts->cpu_ns, part->cpu_ns);
 }
 

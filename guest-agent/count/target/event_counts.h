@@ -20,6 +20,8 @@ void event_counts_deinit(struct event_counts *counts);
 /* Resets the counts to zero. Keeps each event's status and the note. */
 void event_counts_clear(struct event_counts *counts);
 void event_counts_add(struct event_counts *counts, const struct event_counts *part);
+/* Adds to `sum` what one event has counted between two of its readings. */
+void event_counts_add_rise(struct reading *sum, const struct reading *before, const struct reading *now);
 /* Sets this status on every event whose status is EVENT_COUNTED. */
 void event_counts_set_status(reading_vec *events, enum event_status status);
 /* Appends the events that the watch requested. */

@@ -253,29 +253,27 @@ void event_plan_deinit(struct event_plan *plan)
     VEC_FREE(&plan->derived_clocks);
 }
 
-static uint64_t shortest_read_ns(int fd)
+bool event_plan_count_switches(struct event_plan *plan)
 {
-    uint64_t shortest_ns = UINT64_MAX;
-    for (int i = 0; i < 8; i++) {
-        struct perf_value value;
-        uint64_t start_ns = clock_monotonic_ns();
-        perf_read(fd, &value);
-        uint64_t taken_ns = clock_monotonic_ns() - start_ns;
-        shortest_ns = MIN(shortest_ns, taken_ns);
+    for (size_t i = 0; i < plan->events.count; i++) {
+        const struct perf_event_attr *attr = &plan->events.items[i].encoding.attrs[0];
+        plan->switches_event = i;
+        if (plan->events.items[i].status == EVENT_COUNTED && attr->type == PERF_TYPE_SOFTWARE &&
+            attr->config == PERF_COUNT_SW_CONTEXT_SWITCHES && !attr->exclude_kernel)
+            return true;
     }
-    return shortest_ns;
-}
-
-/* Reading a disabled event does all the same, except that it leaves the counter alone. */
-void event_plan_time_access(struct event_plan *plan)
-{
-    VEC_EACH(event, &plan->events) {
-        if (event->status != EVENT_COUNTED || !event->encoding.hardware)
-            continue;
-        AUTO_CLOSE int fd = try_open(event->encoding.attrs[0], -1);
-        uint64_t disabled_ns = shortest_read_ns(fd);
-        if (ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) == 0)
-            plan->pmu_access_ns = quantity_rise(disabled_ns, shortest_read_ns(fd));
-        return;
-    }
+    struct event_support support = {0};
+    plan->switches_event = plan->events.count;
+    add_event(plan, &(struct event_spec){.name = "context-switches"}, &support);
+    if (support.status != EVENT_COUNTED)
+        return false;
+    /* The software events are the first group, if there are any. */
+    plan_group_vec groups = {0};
+    if (plan_encoding(plan, plan->groups.items, 0)->attrs[0].type != PERF_TYPE_SOFTWARE)
+        VEC_ADD(&groups);
+    VEC_EACH(group, &plan->groups)
+        VEC_PUSH(&groups, *group);
+    groups.items[0].events[groups.items[0].count++] = (uint8_t)plan->switches_event;
+    event_plan_regroup(plan, groups);
+    return true;
 }

@@ -5,6 +5,10 @@
 #include "perf/counter.h"
 #include "perf/event.h"
 
+enum {
+    PLAN_EVENTS_MAX = PERF_GROUP_MAX
+};
+
 struct plan_event {
     struct perf_encoding encoding; /* one attribute for each core PMU that counts it */
     enum event_status status;      /* EVENT_COUNTED if it can be opened */
@@ -19,6 +23,13 @@ struct plan_group {
 
 typedef VEC(struct plan_event) plan_event_vec;
 typedef VEC(struct plan_group) plan_group_vec;
+
+/* Without `has_windows`, all groups are in the first. */
+enum plan_part {
+    PART_ALWAYS,
+    PART_WINDOWED,
+    PART_COUNT
+};
 
 struct event_plan {
     /*
@@ -35,7 +46,8 @@ struct event_plan {
     bool clocks_lag;           /* with nohz_full, a running task's CPU clock can be far behind */
     int descriptor_limit;      /* counters only use descriptors below this number */
     size_t hardware_count;     /* the hardware events that can be opened */
-    uint64_t pmu_access_ns;    /* set by event_plan_time_access */
+    bool has_windows;          /* its own hardware events are opened and closed apart from the rest */
+    size_t switches_event;     /* set by event_plan_count_switches */
     int working_counters;      /* set by counter_turns_arrange, if the vPMU has some that do not work */
     size_t turns;              /* likewise: the groups of hardware events that take turns */
     int counters_taken;        /* from the budget, for events of its own */
@@ -50,11 +62,16 @@ void event_plan_deinit(struct event_plan *plan);
 bool event_plan_group_works(const struct event_plan *plan, const struct plan_group *group);
 /* Replaces the groups, and takes the vector. */
 void event_plan_regroup(struct event_plan *plan, plan_group_vec groups);
-/* Measures what one access to a hardware counter takes in this guest. */
-void event_plan_time_access(struct event_plan *plan);
+/* Adds context-switches, unless the watch has that event. Returns false if it cannot be opened. */
+bool event_plan_count_switches(struct event_plan *plan);
 
 static inline const struct perf_encoding *plan_encoding(const struct event_plan *plan,
                                                         const struct plan_group *group, size_t position)
 {
     return &plan->events.items[group->events[position]].encoding;
+}
+
+static inline enum plan_part plan_part_of(const struct event_plan *plan, const struct plan_group *group)
+{
+    return plan->has_windows && plan_encoding(plan, group, 0)->hardware ? PART_WINDOWED : PART_ALWAYS;
 }

@@ -67,20 +67,25 @@ void process_row_update_name(struct process_row *row, struct tracked_process *pr
         TEXT_COPY(row->name, process_name(process));
 }
 
+struct process_row *process_rows_find(const struct process_rows *rows, const struct tracked_process *process)
+{
+    VEC_EACH(row, &rows->list)
+        if ((*row)->pid == (uint32_t)process->pid && (*row)->start_ticks == process->start_ns / START_TICK_NS)
+            return *row;
+    return NULL;
+}
+
 struct process_row *process_rows_add(struct process_rows *rows, const struct event_plan *plan,
                                      struct tracked_process *process)
 {
     /* A process that has left the target can come back before the next reading. */
-    VEC_EACH(row, &rows->list) {
-        if ((*row)->pid == (uint32_t)process->pid &&
-            (*row)->start_ticks == process->start_ns / START_TICK_NS) {
-            (*row)->exited = false;
-            (*row)->reports_since_exit = 0;
-            return *row;
-        }
+    struct process_row *row = process_rows_find(rows, process);
+    if (row) {
+        row->exited = false;
+        row->reports_since_exit = 0;
+        return row;
     }
-    struct process_row *row = add_row(rows, plan, process->pid, 0, process->start_ns);
-    if (row)
+    if ((row = add_row(rows, plan, process->pid, 0, process->start_ns)))
         TEXT_COPY(row->name, process_name(process));
     return row;
 }

@@ -39,6 +39,8 @@ struct process_row *process_rows_add(struct process_rows *rows, const struct eve
 struct process_row *process_rows_add_thread(struct process_rows *rows, const struct event_plan *plan,
                                             pid_t pid, pid_t tid);
 
+/* Returns NULL if the process has no row. */
+struct process_row *process_rows_find(const struct process_rows *rows, const struct tracked_process *process);
 void process_row_update_name(struct process_row *row, struct tracked_process *process);
 
 void process_rows_report(struct process_rows *rows, const struct event_plan *plan,

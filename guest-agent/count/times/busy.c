@@ -38,6 +38,8 @@ bool busy_parse(const char *text, uint64_t tick_ns, struct busy_sample *sample)
     *sample = (struct busy_sample){.time_ns = sample->time_ns};
     if (!next || !parse_times(next, tick_ns, &sample->idle_ns, &sample->steal_ns))
         return false;
+    const char *switches = strstr(next, "\nctxt ");
+    sample->switches = switches ? strtoull(switches + strlen("\nctxt "), NULL, 10) : 0;
     for (; (next = strstr(next, "\ncpu")); next++) {
         char *fields;
         uint64_t cpu = strtoull(next + strlen("\ncpu"), &fields, 10), idle_ns, steal_ns;

@@ -12,6 +12,7 @@ struct busy_sample {
     uint64_t idle_ns;  /* summed over all CPUs; the resolution is one clock tick */
     size_t cpus;       /* online */
     uint64_t steal_ns; /* summed over all CPUs */
+    uint64_t switches;
     /* By CPU number, as far as they go. */
     struct {
         uint32_t idle_ms, steal_ms;

@@ -65,8 +65,15 @@ void time_split_advance(struct time_split *split, const struct thread_times *tim
              ran_ns = advance(&split->last.ran_ns, times->ran_ns);
     uint64_t wait_ns = advance(&split->last.wait_ns, times->wait_ns),
              io_ns = advance(&split->last.io_ns, times->io_ns);
-    if (machine->steal_ns != UNMEASURED)
+    if (times->knows_steal) {
+        uint64_t stolen_ns = quantity_rise(ran_ns, cpu_ns);
+        uint64_t estimate_ns = advance(&split->last.stolen_estimate_ns, times->stolen_estimate_ns);
+        split->stolen_ns += stolen_ns;
+        split->stolen_estimate_ns += MIN(estimate_ns, stolen_ns);
+    } else if (machine->steal_ns != UNMEASURED) {
         split->stolen_ns += find_stolen(split, cpu_ns, ran_ns, machine);
+    }
+    bool has_steal = times->knows_steal || machine->steal_ns != UNMEASURED;
     if (wait_ns != UNMEASURED) {
         uint64_t throttled_ns = quota->throttled_ns == UNMEASURED
                                     ? 0
@@ -75,8 +82,10 @@ void time_split_advance(struct time_split *split, const struct thread_times *tim
         split->queued_ns += wait_ns - throttled_ns;
     }
     reading->running_ns = split->last.cpu_ns - split->stolen_ns;
-    reading->stolen_ns = machine->steal_ns == UNMEASURED ? UNMEASURED : split->stolen_ns;
-    reading->stolen_estimate_ns = machine->steal_ns == UNMEASURED ? UNMEASURED : split->stolen_estimate_ns;
+    reading->stolen_ns = has_steal ? split->stolen_ns : UNMEASURED;
+    reading->stolen_estimate_ns = has_steal ? split->stolen_estimate_ns : UNMEASURED;
+    reading->queued_estimate_ns = wait_ns == UNMEASURED ? UNMEASURED : times->wait_estimate_ns;
+    reading->sleep_estimate_ns = io_ns == UNMEASURED ? UNMEASURED : times->sleep_estimate_ns;
     reading->queued_ns = wait_ns == UNMEASURED ? UNMEASURED : split->queued_ns;
     reading->guest_throttled_ns =
         wait_ns == UNMEASURED || quota->throttled_ns == UNMEASURED ? UNMEASURED : split->throttled_ns;

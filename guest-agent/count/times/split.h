@@ -9,11 +9,15 @@ struct thread_times {
     uint64_t ran_ns;  /* the same by the scheduler, which on most kernels leaves out stolen time */
     uint64_t wait_ns; /* runnable and not on a CPU, whether queued or throttled */
     uint64_t io_ns;
+    /* The first two differ by the stolen time and by nothing else, and this part of it is an estimate. */
+    bool knows_steal;
+    uint64_t stolen_estimate_ns;
+    uint64_t wait_estimate_ns, sleep_estimate_ns; /* see figures.def */
 };
 
 /* What the whole guest did between two readings. */
 struct machine_span {
-    uint64_t span_ns, busy_ns;
+    uint64_t span_ns, busy_ns, switches;
     uint64_t steal_ns;               /* UNMEASURED if the hypervisor does not tell the guest */
     uint64_t least_running_steal_ns; /* see busy_least_running_steal */
 };
@@ -34,7 +38,7 @@ struct time_split {
     bool scheduler_excludes_steal;
 };
 
-/* Sets the reading's five parts, and how much of the stolen time is an estimate. */
+/* Sets the reading's five parts, and how much of them is an estimate. */
 void time_split_advance(struct time_split *split, const struct thread_times *times,
                         const struct machine_span *machine, const struct quota_span *quota,
                         struct target_reading *reading);

@@ -3,25 +3,22 @@
 #include "base/clock.h"
 #include "base/memory.h"
 
-/* Looking at every process is worth it when a target is queued for this share of its runnable time, and of a
- * CPU. */
 enum {
-    QUEUED_DIVISOR = 20,
-    SPAN_DIVISOR = 200
+    /* A holder is not blamed for more than so many times the wait that it was seen to cause. */
+    EXTRAPOLATION_MAX = 3,
+    UNBLAMED_MS_MAX = 3000,
 };
 
-void watch_times_init(struct watch_times *times, const struct selection *selection)
+void watch_times_init(struct watch_times *times)
 {
     *times = (struct watch_times){0};
     times->is_measured = busy_read(&times->busy.last);
     cgroup_mounts_read(&times->hierarchies, "/proc/self/mounts");
-    rivals_measure(&times->rivals, selection);
 }
 
 void watch_times_deinit(struct watch_times *times)
 {
     VEC_FREE(&times->hierarchies);
-    rivals_deinit(&times->rivals);
 }
 
 void watch_times_advance(struct watch_times *times)
@@ -32,6 +29,7 @@ void watch_times_advance(struct watch_times *times)
     if (!times->is_measured || !busy_read(&now))
         return;
     times->span.span_ns = now.time_ns - before->time_ns;
+    times->span.switches = quantity_rise(before->switches, now.switches);
     times->span.least_running_steal_ns = busy_least_running_steal(before, &now);
     /* A guest that has had no steal at all since it booted is not being told of any. */
     times->span.steal_ns = now.steal_ns ? quantity_rise(before->steal_ns, now.steal_ns) : UNMEASURED;
@@ -47,26 +45,27 @@ void target_times_deinit(struct target_times *times)
     VEC_FREE(&times->reported);
 }
 
-static void blame_queued_time(struct target_times *times, struct watch_times *watch,
-                              const struct selection *selection, size_t target)
+static void blame_queued_time(struct target_times *times, const share_vec *holders)
 {
-    uint64_t now_ns = clock_monotonic_ns(), span_ns = now_ns - times->blamed_ns;
-    uint64_t queued_ns = times->split.queued_ns - times->blamed_queued_ns;
-    uint64_t runnable_ns = queued_ns + times->split.last.cpu_ns - times->blamed_cpu_ns;
-    if (times->blamed_ns && queued_ns > runnable_ns / QUEUED_DIVISOR && queued_ns > span_ns / SPAN_DIVISOR) {
-        if (!rivals_measure(&watch->rivals, selection))
-            return;
-        rivals_blame(&watch->rivals, selection, target, queued_ns, (double)runnable_ns / (double)span_ns,
-                     &times->waited_for);
+    uint64_t now_ns = clock_monotonic_ns(), seen_ns = 0;
+    VEC_EACH(holder, holders)
+        seen_ns += holder->amount;
+    if (!seen_ns && now_ns < times->blamed_ns + UNBLAMED_MS_MAX * NS_PER_MS)
+        return;
+    double factor = (double)(times->split.queued_ns - times->blamed_queued_ns) / (double)MAX(seen_ns, 1);
+    VEC_EACH(holder, holders) {
+        struct share share = *holder;
+        share.amount = (uint64_t)(MIN(factor, EXTRAPOLATION_MAX) * (double)share.amount);
+        if (share.kind != SHARE_UNKNOWN && share.amount > 0)
+            shares_add_by_name(&times->waited_for, &share);
     }
     times->blamed_ns = now_ns;
     times->blamed_queued_ns = times->split.queued_ns;
-    times->blamed_cpu_ns = times->split.last.cpu_ns;
 }
 
 void target_times_read(struct target_times *times, struct watch_times *watch,
                        const struct selection *selection, size_t target, const struct thread_times *threads,
-                       struct target_reading *reading)
+                       const share_vec *holders, struct target_reading *reading)
 {
     struct quota_span quota;
     struct share throttling = {.kind = SHARE_CGROUP, .amount = times->split.throttled_ns};
@@ -76,7 +75,7 @@ void target_times_read(struct target_times *times, struct watch_times *watch,
     throttling.amount = times->split.throttled_ns - throttling.amount;
     if (throttling.amount > 0)
         shares_add(&times->waited_for, &throttling, SHARES_MAX);
-    blame_queued_time(times, watch, selection, target);
+    blame_queued_time(times, holders);
     shares_drop_idle(&times->waited_for, &times->reported);
     reading->waited_for = times->waited_for;
     VEC_UNSHARE(&reading->waited_for);

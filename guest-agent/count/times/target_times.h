@@ -4,7 +4,6 @@
 
 #include "count/times/busy.h"
 #include "count/times/quota.h"
-#include "count/times/rivals.h"
 
 /* What all targets of a watch share. */
 struct watch_times {
@@ -13,10 +12,9 @@ struct watch_times {
     uint64_t busy_ns, steal_ns; /* since the start */
     bool is_measured;
     cgroup_hierarchy_vec hierarchies;
-    struct rivals rivals;
 };
 
-void watch_times_init(struct watch_times *times, const struct selection *selection);
+void watch_times_init(struct watch_times *times);
 void watch_times_deinit(struct watch_times *times);
 /* Call it once for each reading, before the targets are read. */
 void watch_times_advance(struct watch_times *times);
@@ -26,12 +24,15 @@ struct target_times {
     struct time_split split;
     struct quota_meter quota;
     share_vec waited_for, reported;
-    /* As of when the queued time was last blamed on someone. */
-    uint64_t blamed_ns, blamed_queued_ns, blamed_cpu_ns;
+    /* As of when the queued time was last divided among holders. */
+    uint64_t blamed_ns, blamed_queued_ns;
 };
 
 void target_times_deinit(struct target_times *times);
-/* Sets the reading's parts of time and `waited_for`. */
+/*
+ * Sets the reading's parts of time and `waited_for`. `holders` estimates for how long each process held the
+ * CPU while the target waited. If it is empty, the wait is left to the holders of the next reading.
+ */
 void target_times_read(struct target_times *times, struct watch_times *watch,
                        const struct selection *selection, size_t target, const struct thread_times *threads,
-                       struct target_reading *reading);
+                       const share_vec *holders, struct target_reading *reading);
