@@ -1,4 +1,7 @@
-"""What being counted adds to a service's requests, in the arm64 lab, where a nanosecond is an instruction."""
+"""What being counted costs a guest's programs, in the arm64 lab, where a nanosecond is an instruction.
+
+The guest has one vCPU, so the agent's own work and its exits delay the program too.
+"""
 
 from contextlib import AbstractContextManager, nullcontext
 from typing import Iterator
@@ -7,41 +10,52 @@ from figure import Figure
 from harness import Lab, LabOptions, Measurement
 from harness.channel import Process
 
-COUNT = 4000
+# Each is about a second of work for one round.
+REQUESTS, SWITCHES, EXECS, THREADS = 24000, 80000, 1000, 8000
+ROUNDS = 3
 EVENTS = "task-clock,context-switches,page-faults,cycles,instructions"
 
 
-def instructions_each(workload: Process, watcher: AbstractContextManager[object]) -> float:
+def round_ns(workload: Process, watcher: AbstractContextManager[object], rounds: int = ROUNDS) -> float:
     """The mean over the whole of a measurement, so that its start and its readings are included."""
-    rounds = []
+    times = []
     with watcher:
-        for _ in range(3):
+        for _ in range(rounds):
             workload.signal(10)
-            rounds.append(int(workload.wait_for_line("elapsed_ns").split()[1]))
-    return sum(rounds) / len(rounds) / COUNT
+            times.append(int(workload.wait_for_line("elapsed_ns").split()[1]))
+    return sum(times) / rounds
 
 
 def measure() -> Iterator[Figure]:
     with Lab(LabOptions("arm64")) as lab:
         guest = lab.start_guest("bench", cid=50, programs=["perf"])
-        service = guest.start(f"service requests {COUNT} --wait", ready="ready")
-        others = guest.start(f"switches {COUNT} --wait", ready="ready")
-        alone = instructions_each(service, nullcontext())
-        by_perf = instructions_each(service,
-                                    Measurement(guest, f"perf stat -e {EVENTS} -p {service.pid}")) - alone
+        service, others, execs, threads = (
+            guest.start(f"exec {command} --wait", ready="ready")
+            for command in (f"service requests {REQUESTS}", f"switches {SWITCHES}", f"service execs {EXECS}",
+                            f"service threads {THREADS}"))
+        alone = {workload: round_ns(workload, nullcontext(), 1) for workload in (service, others, execs, threads)}
 
-        def figure(name: str, added: float, goal: float | None) -> Figure:
-            return Figure(name, added, "instructions", "perf stat", by_perf, at_most=goal)
+        def slowdown(workload: Process, watcher: AbstractContextManager[object], rounds: int = ROUNDS) -> float:
+            return 100 * (round_ns(workload, watcher, rounds) / alone[workload] - 1)
 
-        def watcher(flags: str = "") -> Measurement:
-            return lab.measure(f"--vm bench -n server {flags}")
+        def by_perf(workload: Process) -> float:
+            return slowdown(workload, Measurement(guest, f"perf stat -e {EVENTS} -p {workload.pid}"), 1)
 
-        yield Figure("a request and its sleep, not measured", alone, "instructions")
-        yield figure("added to a request, default flags", instructions_each(service, watcher()) - alone, 0.1)
-        yield figure("added to a request, --overhead none",
-                     instructions_each(service, watcher("--overhead none")) - alone, 0.3)
-        yield figure("added to a switch between unwatched processes and back",
-                     instructions_each(others, watcher()) - instructions_each(others, nullcontext()), 0.06)
+        def stat(flags: str = "-n server") -> Measurement:
+            return lab.measure(f"--vm bench {flags}")
+
+        perf = by_perf(service)
+        yield Figure("a request and its sleep, not measured", alone[service] / REQUESTS, "instructions")
+        yield Figure("a request is slower by, under perf stat", perf, "%")
+        yield Figure("  under vmperf stat", slowdown(service, stat()), "%", at_most=2)
+        yield Figure("  under vmperf why", slowdown(service, Measurement(lab.host, "vmperf why --vm bench -n server")),
+                     "%", at_most=5)
+        yield Figure("  with --overhead none", slowdown(service, stat("-n server --overhead none"), 1), "%",
+                     "perf stat", perf, at_most=0.26)
+        yield Figure("a switch-heavy process that is not watched is slower by", slowdown(others, stat()), "%",
+                     at_most=1)
+        for name, workload in (("a loop of execs", execs), ("thread churn", threads)):
+            yield Figure(f"{name} is slower by, under perf stat", by_perf(workload), "%")
+            yield Figure("  under vmperf stat", slowdown(workload, stat("-n service")), "%", at_most=3)
         guest.start_agent(counting="per-task")
-        yield figure("added to a request, per-task counting", instructions_each(service, watcher()) - alone,
-                     None)
+        yield Figure("a request is slower by, with per-task counting", slowdown(service, stat()), "%", at_most=15)

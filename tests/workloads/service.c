@@ -5,6 +5,10 @@
  *   sleeping between them, and prints "elapsed_ns N".
  * - waves: the same, but every fourth request is twenty times as long and spent in system calls, and after
  *   every 500 the client pauses.
+ * - tides: as "server", serves requests in the first half of each second, and computes in the second half. A
+ *   unit is 30,000 instructions in both.
+ * - execs: runs a program that exits at once, and prints "elapsed_ns N".
+ * - threads: starts a thread that executes 30,000 instructions, waits for it, and prints "elapsed_ns N".
  * - churn: executes COUNT instructions in 40 threads that come and go, each moving from CPU to CPU.
  * - hot: of 16 threads, the one named "hot" executes COUNT instructions and each other a hundredth of that.
  * - naps: sleeps 20 ms in each of 16 threads, between bursts of 100,000 instructions.
@@ -15,6 +19,7 @@
 #include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
+#include <sys/wait.h>
 #include <time.h>
 #include <unistd.h>
 
@@ -31,7 +36,7 @@ enum {
 };
 
 static int there[2], back[2];
-static bool in_waves;
+static bool in_waves, in_tides;
 static uint64_t units;
 
 static long long now_ns(void)
@@ -74,6 +79,8 @@ static void serve(uint64_t count)
     long long start = now_ns();
     for (char byte = 0; count > 0; count--) {
         execute_instructions(REQUEST);
+        if (in_tides && now_ns() % 1000000000 >= 500000000)
+            continue;
         for (int i = 0; in_waves && count % 4 == 0 && i < 2000; i++)
             syscall(SYS_getppid);
         if (write(there[1], &byte, 1) != 1 || read(back[0], &byte, 1) != 1)
@@ -84,12 +91,39 @@ static void serve(uint64_t count)
 
 static void run_threads(int count, void *(*work)(void *))
 {
-    pthread_t threads[THREADS];
+    pthread_t started[THREADS];
     for (int i = 0; i < count; i++)
-        if (pthread_create(&threads[i], NULL, work, (void *)(intptr_t)i) != 0)
+        if (pthread_create(&started[i], NULL, work, (void *)(intptr_t)i) != 0)
             abort();
     for (int i = 0; i < count; i++)
-        pthread_join(threads[i], NULL);
+        pthread_join(started[i], NULL);
+}
+
+static void *do_request(void *unused)
+{
+    execute_instructions(REQUEST);
+    return unused;
+}
+
+static void threads(uint64_t count)
+{
+    long long start = now_ns();
+    for (; count > 0; count--)
+        run_threads(1, do_request);
+    printf("elapsed_ns %lld\n", now_ns() - start);
+}
+
+static void execs(uint64_t count)
+{
+    long long start = now_ns();
+    for (; count > 0; count--) {
+        pid_t child = fork();
+        if (child == 0)
+            _exit(execl("/proc/self/exe", "service", "exit", NULL));
+        if (waitpid(child, NULL, 0) != child)
+            abort();
+    }
+    printf("elapsed_ns %lld\n", now_ns() - start);
 }
 
 static int cpus;
@@ -106,7 +140,7 @@ static void *wander(void *number)
 static void churn(uint64_t count)
 {
     units = count;
-    for (int started = 0; started < CHURNED; started += AT_ONCE)
+    for (int done = 0; done < CHURNED; done += AT_ONCE)
         run_threads(AT_ONCE, wander);
 }
 
@@ -162,17 +196,23 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*work)(uint64_t count);
-    } ways[] = {{"requests", serve}, {"waves", serve}, {"churn", churn},
-                {"hot", hot},        {"naps", naps},   {"syncs", syncs}};
+    } ways[] = {{"requests", serve}, {"waves", serve},     {"tides", serve},
+                {"execs", execs},    {"threads", threads}, {"churn", churn},
+                {"hot", hot},        {"naps", naps},       {"syncs", syncs}};
+    if (argc == 2 && strcmp(argv[1], "exit") == 0)
+        return 0;
     cpus = (int)sysconf(_SC_NPROCESSORS_ONLN);
     for (size_t i = 0; argc > 1 && i < sizeof ways / sizeof *ways; i++) {
         if (strcmp(argv[1], ways[i].name) != 0)
             continue;
         in_waves = strcmp(argv[1], "waves") == 0;
+        in_tides = strcmp(argv[1], "tides") == 0;
         if (ways[i].work == serve)
             start_client();
         return rounds_main(argc - 1, argv + 1, ways[i].work);
     }
-    fprintf(stderr, "usage: %s requests|waves|churn|hot|naps|syncs COUNT|forever [--wait]\n", argv[0]);
+    fprintf(stderr,
+            "usage: %s requests|waves|tides|execs|threads|churn|hot|naps|syncs COUNT|forever [--wait]\n",
+            argv[0]);
     return 2;
 }

@@ -17,9 +17,10 @@ struct thread_times {
 
 /* What the whole guest did between two readings. */
 struct machine_span {
-    uint64_t span_ns, busy_ns, switches;
+    uint64_t span_ns, busy_ns;
     uint64_t steal_ns;               /* UNMEASURED if the hypervisor does not tell the guest */
     uint64_t least_running_steal_ns; /* see busy_least_running_steal */
+    uint64_t switches;
 };
 
 /* What the most throttled of the target's cgroups did between two readings. */
