@@ -24,6 +24,9 @@ typedef struct {
 
 struct signal_struct {
     atomic_t live; /* the threads that have not begun to exit */
+    /* The sums of the threads that have been released. */
+    unsigned long nvcsw, nivcsw, min_flt, maj_flt;
+    unsigned long long sum_sched_runtime;
 };
 
 struct rq {

@@ -147,12 +147,11 @@ def test_more_events_than_counters_are_scaled(arm64, method):
     # Events with equal attributes would share a counter. This PMU ignores config2.
     pmu = arm64.guest().run("ls /sys/bus/event_source/devices | grep armv8").stdout.strip()
     spellings = [f"{pmu}/config=8,config2={number}/u" for number in range(9)]
-    guest = counting(arm64, "" if method == "shared" else method)
+    guest = counting(arm64, method)
     workload = guest.start(f"loop {2 * LOOP} --wait", ready="ready")
     with arm64.measure(f"--vm web1 -n loop -e {','.join(spellings)},task-clock") as stat:
         workload.trigger()
-    # Debian's 6.12 cannot share so many, and the agent falls back by itself.
-    assert stat.target("web1", "loop")["method"] == method or arm64.options.kernel == "6.12"
+    assert stat.target("web1", "loop")["method"] == method
     events = stat.target("web1", "loop")["events"]
     for spelling in spellings:
         assert events[spelling]["status"] == "scaled"

@@ -68,7 +68,7 @@ def test_our_own_exits_are_reported_and_not_held_against_the_guest(arm64, method
     assert total["overhead"]["exits"] == pytest.approx(caused, rel=0.15)
     assert "exit-heavy" not in codes(total)
     (finding,) = (finding for finding in total["findings"] if finding["code"] == "observer-effect")
-    assert ("--overhead" if method == "shared" else "-e task-clock") in finding["message"]
+    assert "--overhead" in finding["message"]
 
 
 def test_all_collectors_open_each_counter_once(arm64):
@@ -76,7 +76,8 @@ def test_all_collectors_open_each_counter_once(arm64):
     guest.wait_until("! ls -l /proc/[0-9]*/fd 2>/dev/null | grep -q perf_event")
     with arm64.measure("--vm web1 -n loop -e cycles,instructions"):
         with arm64.measure("--vm web1 --top 5 -a --unit web -e cycles,instructions"):
-            assert open_descriptors(guest, "perf_event") == 2
+            # The third is the clock of their group.
+            assert open_descriptors(guest, "perf_event") == 3
 
 
 def test_short_processes_in_a_cgroup_that_is_gone_again_are_counted(arm64):
@@ -91,16 +92,17 @@ def test_short_processes_in_a_cgroup_that_is_gone_again_are_counted(arm64):
     assert target["incomplete"] is None
 
 
-def test_a_kernel_without_btf_still_shares_counters(arm64):
+def test_a_kernel_without_btf_gets_the_fallback_and_the_reason(arm64):
     guest = arm64.guest()
     guest.run("mount -t tmpfs none /sys/kernel/btf")
     guest.run_afterwards("umount /sys/kernel/btf")
-    guest.start_agent(counting="shared")
-    with arm64.measure("--vm web1 -n loop -e instructions:u --overhead none") as stat:
-        guest.run(f"for i in $(seq 20); do loop {LOOP // 20}; done")
+    guest.start_agent(counting="")
+    loop = guest.start(f"loop {LOOP} --wait", ready="ready")
+    with arm64.measure("--vm web1 -n loop -e instructions:u") as stat:
+        loop.trigger()
     target = stat.target("web1", "loop")
-    assert target["events"]["instructions:u"]["value"] == pytest.approx(LOOP, rel=0.005)
-    assert (target["incomplete"], target["time"]["io_wait_ns"]) == (None, None)
+    assert target["events"]["instructions:u"]["value"] == pytest.approx(LOOP, rel=0.001)
+    assert target["method"] == "per-task" and "no BTF" in target["method_reason"]
 
 
 def test_a_killed_agent_leaves_no_program_and_no_counter(arm64):

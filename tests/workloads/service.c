@@ -9,15 +9,21 @@
  *   unit is 30,000 instructions in both.
  * - execs: runs a program that exits at once, and prints "elapsed_ns N".
  * - threads: starts a thread that executes 30,000 instructions, waits for it, and prints "elapsed_ns N".
+ * - spawns: starts processes that execute 1,000,000 instructions, straight into the cgroup $SERVICE_FILE.
+ * - visits: starts threads, four at a time, that work, fault and sleep. Prints "usage CPU_NS SWITCHES FAULTS
+ *   WAIT_NS", from getrusage and the threads' schedstat.
  * - churn: executes COUNT instructions in 40 threads that come and go, each moving from CPU to CPU.
  * - hot: of 16 threads, the one named "hot" executes COUNT instructions and each other a hundredth of that.
  * - naps: sleeps 20 ms in each of 16 threads, between bursts of 100,000 instructions.
  * - syncs: writes a block to the file or device in $SERVICE_FILE, past the page cache.
  */
 #include <fcntl.h>
+#include <linux/sched.h>
 #include <pthread.h>
 #include <sched.h>
+#include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -126,6 +132,71 @@ static void execs(uint64_t count)
     printf("elapsed_ns %lld\n", now_ns() - start);
 }
 
+static void spawns(uint64_t count)
+{
+    const char *path = getenv("SERVICE_FILE");
+    struct clone_args arguments = {.flags = CLONE_INTO_CGROUP,
+                                   .exit_signal = SIGCHLD,
+                                   .cgroup = (uint64_t)open(path ? path : "", O_RDONLY)};
+    for (; count > 0; count--) {
+        pid_t child = (pid_t)syscall(SYS_clone3, &arguments, sizeof arguments);
+        if (child == 0) {
+            execute_instructions(1000000);
+            _exit(0);
+        }
+        if (waitpid(child, NULL, 0) != child)
+            abort();
+    }
+}
+
+static _Atomic long long visitors_wait_ns;
+
+static long long own_wait_ns(void)
+{
+    char text[64] = "", *next;
+    int fd = open("/proc/thread-self/schedstat", O_RDONLY);
+    if (read(fd, text, sizeof text - 1) <= 0)
+        abort();
+    close(fd);
+    strtoll(text, &next, 10);
+    return strtoll(next, NULL, 10);
+}
+
+static void *visit(void *unused)
+{
+    for (int i = 0; i < 5; i++) {
+        char *page = mmap(NULL, BLOCK, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        *page = 1;
+        munmap(page, BLOCK);
+        execute_instructions(400000);
+        usleep(300);
+    }
+    visitors_wait_ns += own_wait_ns();
+    return unused;
+}
+
+static void read_usage(long long figures[4])
+{
+    struct rusage usage;
+    getrusage(RUSAGE_SELF, &usage);
+    figures[0] = (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000000LL +
+                 (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000LL;
+    figures[1] = usage.ru_nvcsw + usage.ru_nivcsw;
+    figures[2] = usage.ru_minflt + usage.ru_majflt;
+    figures[3] = visitors_wait_ns + own_wait_ns();
+}
+
+static void visits(uint64_t count)
+{
+    long long before[4], after[4];
+    read_usage(before);
+    for (uint64_t done = 0; done < count; done += AT_ONCE)
+        run_threads(AT_ONCE, visit);
+    read_usage(after);
+    printf("usage %lld %lld %lld %lld\n", after[0] - before[0], after[1] - before[1], after[2] - before[2],
+           after[3] - before[3]);
+}
+
 static int cpus;
 
 static void *wander(void *number)
@@ -196,9 +267,9 @@ int main(int argc, char **argv)
     static const struct {
         const char *name;
         void (*work)(uint64_t count);
-    } ways[] = {{"requests", serve}, {"waves", serve},     {"tides", serve},
-                {"execs", execs},    {"threads", threads}, {"churn", churn},
-                {"hot", hot},        {"naps", naps},       {"syncs", syncs}};
+    } ways[] = {{"requests", serve}, {"waves", serve},   {"tides", serve},     {"execs", execs},
+                {"spawns", spawns},  {"visits", visits}, {"threads", threads}, {"churn", churn},
+                {"hot", hot},        {"naps", naps},     {"syncs", syncs}};
     if (argc == 2 && strcmp(argv[1], "exit") == 0)
         return 0;
     cpus = (int)sysconf(_SC_NPROCESSORS_ONLN);
@@ -211,8 +282,6 @@ int main(int argc, char **argv)
             start_client();
         return rounds_main(argc - 1, argv + 1, ways[i].work);
     }
-    fprintf(stderr,
-            "usage: %s requests|waves|tides|execs|threads|churn|hot|naps|syncs COUNT|forever [--wait]\n",
-            argv[0]);
+    fprintf(stderr, "usage: %s HOW COUNT|forever [--wait]\n", argv[0]);
     return 2;
 }

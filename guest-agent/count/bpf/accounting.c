@@ -38,6 +38,7 @@ struct accounting {
     uv_poll_t *poll;
     uv_timer_t *batch_timer, *listing_timer;
     struct program_totals totals;
+    bool has_lost_events; /* since the last listing */
     uint64_t skipped_events, calibrated_ns, next_listing_ns;
 };
 
@@ -47,6 +48,7 @@ static void on_batch(uv_timer_t *timer);
 
 static void note_lost_events(struct accounting *accounting, uint64_t now_ns)
 {
+    accounting->has_lost_events = true;
     tracker_handle(accounting->dispatch.tracker,
                    &(struct task_event){.kind = TASK_EVENT_LOST, .time_ns = now_ns});
 }
@@ -140,14 +142,13 @@ static void list_threads(struct accounting *accounting)
     uint64_t start_ns = clock_monotonic_ns();
     AUTO_CLOSE int fd = programs_list_threads(accounting->programs);
     struct record *records = memory_allocate(LISTED_AT_ONCE, sizeof *records);
-    size_t listed = 0;
     ssize_t size;
     threads->listing++;
     /* The kernel returns whole records, since the buffer holds a whole number of them. */
     while ((size = read(fd, records, LISTED_AT_ONCE * sizeof *records)) > 0 ||
            (size < 0 && errno == EAGAIN)) {
         record_queue_fetch(&accounting->queue);
-        for (ssize_t i = 0; i < size / (ssize_t)sizeof *records; i++, listed++) {
+        for (ssize_t i = 0; i < size / (ssize_t)sizeof *records; i++) {
             const struct record *record =
                 (const void *)((const char *)records + i * (ssize_t)sizeof *records);
             dispatch_until(accounting, record->time_ns);
@@ -157,10 +158,11 @@ static void list_threads(struct accounting *accounting)
     free(records);
     read_records(accounting);
     uint64_t end_ns = clock_monotonic_ns();
+    if (size == 0)
+        threads_end_listing(threads, start_ns, accounting->has_lost_events);
+    accounting->has_lost_events = false;
     if (size < 0)
         note_lost_events(accounting, end_ns);
-    else if (threads->by_task.count > listed)
-        threads_drop_unlisted(threads, start_ns);
     accounting->next_listing_ns = end_ns + MIN((end_ns - start_ns) * LISTING_DIVISOR, NS_PER_SECOND);
     uv_timer_stop(accounting->listing_timer);
 }

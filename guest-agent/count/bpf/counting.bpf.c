@@ -198,6 +198,7 @@ FUNCTION void take_snapshot(struct record *record, const struct task_struct *tas
     thread->usage.major_faults = task->maj_flt;
     thread->usage.migrations = task->se.nr_migrations;
     thread->start_ns = task->start_time;
+    thread->leader = (__u64)task->group_leader;
     thread->cgroup_id = task->cgroups->dfl_cgrp->kn->id;
     thread->tid = settings.namespace_inode ? tid_at(task) : (__u32)task->pid;
     thread->threads = task->signal->live.counter;
@@ -358,7 +359,11 @@ SEC("iter/task") int vmperf_tasks(struct bpf_iter__task *iterator)
     record->time_ns = bpf_ktime_get_ns();
     record->kind = RECORD_SNAPSHOT;
     record->flags = 0;
-    record->cpu_number = BPF_CORE_READ(task, se.cfs_rq, rq, cpu);
+    record->cpu_number = task->se.cfs_rq->rq->cpu;
+    const struct signal_struct *process = task->signal;
+    if (task->pid == task->tgid)
+        record->ended = (struct record_ended){process->sum_sched_runtime, process->nvcsw, process->nivcsw,
+                                              process->min_flt, process->maj_flt};
     if (describe(record, task))
         bpf_seq_write(iterator->meta->seq, record, sizeof *record);
     return 0;

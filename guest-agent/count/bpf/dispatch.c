@@ -130,6 +130,8 @@ void dispatch_listed(struct dispatch *dispatch, const struct record *record)
     struct thread *thread = threads_find_or_add(threads, record);
     if (!thread)
         return;
+    if (record->thread.tid == record->pid)
+        threads_note_ended(threads, thread, &record->ended);
     thread->listing = threads->listing;
     if (thread->takes_holders && record->thread.state == THREAD_QUEUED && record->thread.since)
         add_wait(dispatch, thread, record->cpu_number, record->time_ns,

@@ -13,7 +13,6 @@ struct bpf_target {
     struct tally *total;
     struct map rows_by_pid, rows_by_tid;
     pid_t before_exec;   /* a COMMAND's process, until it starts the program */
-    bool takes_part;     /* it has had only some threads of a process */
     bool counts_machine; /* its counters are those of the CPUs as a whole */
     reading_vec machine; /* for each counter, at the last reading */
     struct thread_times times;
@@ -32,8 +31,10 @@ static bool is_threaded(const struct bpf_target *bpf)
 
 static struct tally *tally_of(struct bpf_target *bpf, struct process_row *row)
 {
-    if (!row->method_state)
-        row->method_state = tally_create(&bpf->shared->origins);
+    if (!row->method_state) {
+        struct tally *tally = row->method_state = tally_create(&bpf->shared->origins);
+        tally->takes_part = row->tid != 0;
+    }
     return row->method_state;
 }
 
@@ -89,7 +90,7 @@ static bool classify(void *context, const struct thread *thread, const char *com
                        : selection_takes_thread(counting->selection, target->index, thread->pid, thread->tid);
     if (!belongs || thread->pid == bpf->before_exec)
         return true;
-    bpf->takes_part |= !is_whole;
+    bpf->total->takes_part |= !is_whole;
     if (!is_whole)
         counted_target_note_thread(target, thread->pid, thread->tid);
     VEC_PUSH(tallies, bpf->total);
@@ -189,7 +190,7 @@ static void change(void *state, const struct target_change *change)
         break;
     case TARGET_CGROUPS_REPLACED:
         count_machine_if_due(bpf);
-        if (is_threaded(bpf) || bpf->takes_part || bpf->counts_machine)
+        if (is_threaded(bpf) || bpf->total->takes_part || bpf->counts_machine)
             classify_all(bpf);
         break;
     case TARGET_CPU_ONLINE:
@@ -304,7 +305,7 @@ static void collect(void *state, struct target_usage *usage)
     usage->unsampled_ns = bpf->unsampled_ns;
     usage->holders = bpf->total->holders;
     bpf->total->holders = (share_vec){0};
-    usage->threads = bpf->takes_part ? bpf->total->threads : UNMEASURED;
+    usage->threads = bpf->total->takes_part ? bpf->total->threads : UNMEASURED;
     usage->processes = is_threaded(bpf) ? count_processes(bpf) : UNMEASURED;
 }
 

@@ -57,7 +57,7 @@ struct record_thread {
     struct thread_usage usage;
     /* By the scheduler's clock, the start of the time in `state` that `usage` does not have yet; or 0. */
     __u64 since;
-    __u64 start_ns, cgroup_id;
+    __u64 start_ns, cgroup_id, leader;
     __u32 tid, threads; /* those of its process that have not begun to exit */
     __u32 tag;          /* see struct counting_control */
     __u16 state;
@@ -80,6 +80,11 @@ struct record_cpu {
     __u32 counter_count;
 };
 
+/* Of those threads of a process that have ended. */
+struct record_ended {
+    __u64 run_ns, sleeps, preemptions, minor_faults, major_faults;
+};
+
 struct record_fork {
     __u32 parent_pid, parent_tid;
 };
@@ -96,7 +101,10 @@ struct record {
     __u32 pid;
     __u16 size, cpu_number;
     __u32 kind, flags;
-    struct record_cpu cpu;
+    union {
+        struct record_cpu cpu;
+        struct record_ended ended; /* in a listing, for the main thread */
+    };
     struct record_thread thread;
     /* Counters that could not be read have an errno value, negated. A fork or a text takes their place. */
     __u64 counters[];

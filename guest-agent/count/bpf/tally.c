@@ -86,13 +86,14 @@ static void add_exact(struct reading *total, uint64_t count, uint64_t ns)
 
 static void fold_counter(const struct tally *tally, struct counter_sums *sums, struct reading *total)
 {
-    /* Multiplexing scales by the slices' own times. A slice's run time may be in the next reading. */
+    /* A slice and its run time can fall into different readings, so the times need not match the counts. */
     uint64_t lost_ns = sums->lost_ns, counted_ns = quantity_rise(lost_ns, tally->traced_ns);
     if (lost_ns && (sums->traced.is_used || sums->traced.ns <= 0))
         counted_ns = 0;
     uint64_t untraced_ns = tally->usage.run_ns - tally->traced_ns;
     uint64_t gap_ns = quantity_rise(sums->sampled_ns, untraced_ns);
-    add_exact(total, sums->raw, counted_ns + untraced_ns - gap_ns + (sums->raw && !counted_ns));
+    counted_ns += untraced_ns - gap_ns;
+    add_exact(total, sums->raw, sums->raw ? MAX(counted_ns, 1) : counted_ns);
     bool has_sample = sums->sampled.ns > 0 && (!sums->sampled.is_used || sums->traced.is_used);
     estimate_fill_gap(has_sample ? &sums->sampled : &sums->traced, gap_ns, total);
     estimate_fill_gap(&sums->traced, lost_ns, total);

@@ -41,7 +41,8 @@ struct tally {
     /* NULL once its owner has let go of it. Threads may still refer to it for a while. */
     const struct event_origins *origins;
     bool takes_slices, takes_holders;
-    bool is_late; /* a thread ran for a while before it was found to belong here */
+    bool takes_part; /* it may have a thread without the rest of its process */
+    bool is_late;    /* a thread ran for a while before it was found to belong here */
 
     struct thread_usage usage;
     uint64_t io_ns, sleep_estimate_ns, queued_estimate_ns;

@@ -21,7 +21,21 @@ static void destroy_thread(struct thread *thread)
 {
     leave_tallies(thread);
     VEC_FREE(&thread->tallies);
+    free(thread->ended);
     free(thread);
+}
+
+static struct ended_threads *ended_of(struct thread *leader)
+{
+    return leader->ended ? leader->ended : (leader->ended = NEW(struct ended_threads));
+}
+
+static void remove_thread(struct threads *threads, struct thread *thread)
+{
+    struct thread *leader = thread->leader == thread->task ? NULL : threads_find(threads, thread->leader);
+    if (leader)
+        thread_usage_add(&ended_of(leader)->accounted, &thread->account.last.usage);
+    destroy_thread(map_remove(&threads->by_task, thread->task));
 }
 
 void threads_deinit(struct threads *threads)
@@ -78,6 +92,7 @@ static void classify(struct threads *threads, struct thread *thread, const struc
     char comm[sizeof record->thread.comm + 1] = "";
     memcpy(comm, record->thread.comm, sizeof record->thread.comm);
     thread->tid = (pid_t)record->thread.tid;
+    thread->leader = record->thread.leader;
     thread->start_ns = record->thread.start_ns;
     thread->cgroup_id = record->thread.cgroup_id;
     thread->generation = threads->generation;
@@ -145,7 +160,7 @@ struct thread *threads_find_or_add(struct threads *threads, const struct record 
     if (record->flags & RECORD_EXITING && record->kind != RECORD_EXIT)
         return NULL;
     if (thread)
-        destroy_thread(thread);
+        remove_thread(threads, thread);
     thread = NEW(struct thread);
     thread->task = record->task;
     thread->pid = (pid_t)record->pid;
@@ -201,7 +216,7 @@ uint64_t threads_charge(const struct threads *threads, struct thread *thread, co
 void threads_end(struct threads *threads, struct thread *thread, const struct record *record)
 {
     if (record->kind == RECORD_FREE || record->thread.tid != record->pid) {
-        destroy_thread(map_remove(&threads->by_task, thread->task));
+        remove_thread(threads, thread);
         return;
     }
     VEC_EACH(tally, &thread->tallies)
@@ -210,7 +225,44 @@ void threads_end(struct threads *threads, struct thread *thread, const struct re
     thread->takes_slices = false;
 }
 
-void threads_drop_unlisted(struct threads *threads, uint64_t listed_ns)
+static struct thread_usage settle(struct ended_threads *ended)
+{
+    const struct thread_usage *kernel = &ended->by_kernel, *ours = &ended->accounted;
+    struct thread_usage rest = {.run_ns = quantity_rise(ours->run_ns, kernel->run_ns),
+                                .sleeps = quantity_rise(ours->sleeps, kernel->sleeps),
+                                .preemptions = quantity_rise(ours->preemptions, kernel->preemptions),
+                                .minor_faults = quantity_rise(ours->minor_faults, kernel->minor_faults),
+                                .major_faults = quantity_rise(ours->major_faults, kernel->major_faults)};
+    thread_usage_add(&ended->accounted, &rest);
+    return rest;
+}
+
+void threads_note_ended(struct threads *threads, struct thread *thread, const struct record_ended *ended)
+{
+    if (!ended->run_ns && !ended->minor_faults)
+        return;
+    ended_of(thread)->by_kernel = (struct thread_usage){
+        ended->run_ns, 0, ended->sleeps, ended->preemptions, ended->minor_faults, ended->major_faults, 0};
+    /* What ended before the first look at the process is history. */
+    if (!thread->listing && thread->start_ns < threads->known_since_ns)
+        settle(thread->ended);
+}
+
+static void settle_all(const struct threads *threads, bool charges)
+{
+    size_t cursor = 0;
+    for (struct map_entry *entry; (entry = map_next(&threads->by_task, &cursor));) {
+        const struct thread *thread = entry->value;
+        if (!thread->ended)
+            continue;
+        struct thread_usage rest = settle(thread->ended);
+        VEC_EACH(tally, &thread->tallies)
+            if (charges && !(*tally)->takes_part)
+                thread_usage_add(&(*tally)->usage, &rest);
+    }
+}
+
+void threads_end_listing(struct threads *threads, uint64_t listed_ns, bool lost_records)
 {
     VEC(struct thread *) gone = {0};
     size_t cursor = 0;
@@ -221,6 +273,7 @@ void threads_drop_unlisted(struct threads *threads, uint64_t listed_ns)
             VEC_PUSH(&gone, thread);
     }
     VEC_EACH(thread, &gone)
-        destroy_thread(map_remove(&threads->by_task, (*thread)->task));
+        remove_thread(threads, *thread);
     VEC_FREE(&gone);
+    settle_all(threads, lost_records);
 }

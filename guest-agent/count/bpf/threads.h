@@ -7,8 +7,14 @@
 
 typedef VEC(struct tally *) tally_vec;
 
+/* The sums of a process's threads that have ended. */
+struct ended_threads {
+    struct thread_usage by_kernel; /* at the last listing */
+    struct thread_usage accounted;
+};
+
 struct thread {
-    uint64_t task, start_ns, cgroup_id;
+    uint64_t task, leader, start_ns, cgroup_id;
     pid_t pid, tid;
     struct thread_account account;
     tally_vec tallies;
@@ -18,6 +24,7 @@ struct thread {
     bool takes_slices, takes_holders; /* one of its tallies does */
     bool is_process_wanted;           /* another thread of its process may have such a tally */
     bool has_exited;
+    struct ended_threads *ended; /* only in a main thread, and only once others have ended */
     /* Since its last snapshot. */
     bool missed_slice;
     uint64_t traced_ns, stolen_ns;
@@ -72,5 +79,10 @@ void threads_refresh(struct threads *threads, struct thread *thread, const struc
 /* At its exit, and when it is freed. */
 void threads_end(struct threads *threads, struct thread *thread, const struct record *record);
 
-/* Forgets the threads whose end was not reported. All that exist were listed after `listed_ns`. */
-void threads_drop_unlisted(struct threads *threads, uint64_t listed_ns);
+/* For a main thread in a listing. */
+void threads_note_ended(struct threads *threads, struct thread *thread, const struct record_ended *ended);
+/*
+ * Forgets the threads whose end was not reported. All that exist were listed after `listed_ns`. If records
+ * were lost, it charges what the kernel's sums of ended threads have beyond ours.
+ */
+void threads_end_listing(struct threads *threads, uint64_t listed_ns, bool lost_records);

@@ -1,0 +1,85 @@
+"""What stays exact within --overhead, how good the estimates are beyond it, and what measuring costs."""
+
+import pytest
+
+from harness import Measurement
+
+REQUEST = 30_000
+
+pytestmark = pytest.mark.usefixtures("each_kernel")
+
+
+def elapsed_ns(workload):
+    workload.signal(10)
+    return int(workload.wait_for_line("elapsed_ns").split()[1])
+
+
+def test_a_load_whose_period_is_the_interval_is_estimated_within_3_percent(arm64):
+    """The service switches in half of each second and computes in the other half, for ten seconds."""
+    units = 280_000
+    service = arm64.guest("smp").start(f"exec service tides {units} --wait", ready="ready")
+    with arm64.measure("--vm smp -n server -e instructions:u,task-clock --host-events none") as stat:
+        assert elapsed_ns(service) > 9e9
+    count = stat.target("smp", "server")["events"]["instructions:u"]
+    assert count["status"] == "scaled" and count["coverage"] < 0.3
+    assert count["value"] == pytest.approx(units * REQUEST, rel=0.03)
+
+
+def test_a_switching_service_is_hardly_slowed_and_the_cost_is_reported(arm64, method):
+    """An instruction takes a nanosecond here, so this is a count and not a race against the clock."""
+    requests = 20_000
+    guest = arm64.guest()
+    guest.start_agent(counting=method)
+    service = guest.start(f"exec service requests {requests} --wait", ready="ready")
+    alone_ns = elapsed_ns(service)
+    with arm64.measure("--vm web1 -n server -e instructions:u,cycles,cs --host-events none") as stat:
+        added_ns = elapsed_ns(service) - alone_ns
+    total = stat.total("web1")
+    events = total["targets"][0]["events"]
+    assert added_ns < (0.02 if method == "shared" else 0.2) * alone_ns
+    assert 0.5 * added_ns < total["overhead"]["guest_ns"] < 2 * added_ns
+    assert (events["instructions:u"]["status"], events["cs"]["status"]) == ("scaled", "counted")
+    assert events["instructions:u"]["value"] == pytest.approx(requests * REQUEST, rel=0.03 if method == "shared" else 0.1)
+
+
+def test_counts_are_exact_again_when_the_switching_has_stopped(arm64):
+    guest = arm64.guest()
+    loop = guest.start("exec loop 100000000 --wait", ready="ready")
+    switches = guest.start("exec switches 5000 --wait", ready="ready")
+    with arm64.measure("--vm web1 -n switches -e instructions:u") as first:
+        switches.trigger()
+        guest.run("sleep 4")
+        with arm64.measure("--vm web1 -n loop -e instructions:u") as second:
+            loop.trigger()
+    assert first.target("web1", "switches")["events"]["instructions:u"]["status"] == "scaled"
+    count = second.target("web1", "loop")["events"]["instructions:u"]
+    assert (count["status"], count["value"]) == ("counted", pytest.approx(100_000_000, rel=0.001))
+
+
+@pytest.mark.parametrize("name, overhead", [("web1", "none"), ("web1", "2"), ("smp", "none"), ("smp", "0.1")])
+def test_times_switches_and_faults_agree_with_the_kernel_under_churn(arm64, name, overhead):
+    service = arm64.guest(name).start("exec service visits 120 --wait", ready="ready")
+    flags = f"--vm {name} -p {service.pid} --as it -e instructions:u,cs,page-faults --overhead {overhead} -I 100"
+    with arm64.measure(flags) as stat:
+        service.signal(10)
+        cpu_ns, switches, faults, wait_ns = map(int, service.wait_for_line("usage").split()[1:])
+    target = stat.target(name, "it")
+    events, time = target["events"], target["time"]
+    assert events["instructions:u"]["status"] == ("counted" if overhead == "none" else "scaled")
+    assert (events["cs"]["status"], events["page-faults"]["status"], target["incomplete"]) == ("counted", "counted", None)
+    # The service reads its figures a moment after it wakes and a moment before it sleeps.
+    assert events["cs"]["value"] == pytest.approx(switches, rel=0.01)
+    assert events["page-faults"]["value"] == pytest.approx(faults, abs=10)
+    # Only some kernels leave steal out of a thread's run time.
+    assert cpu_ns in (pytest.approx(time["running_ns"], rel=0.01), pytest.approx(target["cpu_ns"], rel=0.01))
+    assert time["queued_ns"] == pytest.approx(wait_ns, rel=0.03)
+
+
+def test_an_ordinary_metric_set_shares_counters(arm64):
+    loop = arm64.guest().start("exec loop 100000000 --wait", ready="ready")
+    with Measurement(arm64.host, "vmperf stat --json --vm web1 -n loop --host-events none "
+                                 "-e cycles,instructions,cycles:u,instructions:u") as stat:
+        loop.trigger()
+    target = stat.target("web1", "loop")
+    assert (target["method"], target["method_reason"]) == ("shared", None)
+    assert {event["status"] for event in target["events"].values()} == {"counted"}
