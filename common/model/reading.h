@@ -10,6 +10,7 @@
 
 enum {
     PROCESS_NAME_SIZE = 64,
+    METHOD_REASON_SIZE = 160,
     /* In one guest_reading: the rows of processes and threads, and those rows times the events. */
     READING_PROCESSES_MAX = 2048,
     READING_PROCESS_EVENTS_MAX = 12288,
@@ -60,7 +61,7 @@ struct target_reading {
     reading_vec events; /* in the order of the watch's events */
     process_reading_vec by_process, by_thread;
     enum counting_method method;
-    char method_reason[160]; /* why the method is not shared; or empty */
+    char method_reason[METHOD_REASON_SIZE]; /* why the method is not shared; or empty */
     share_vec waited_for; /* who is behind `queued_ns` and `guest_throttled_ns`, as far as that is known */
 };
 

@@ -74,6 +74,7 @@ static void encode_target(struct wire_arena *arena, const struct target_reading 
     message->by_process = encode_rows(arena, &target->by_process, &message->n_by_process);
     message->by_thread = encode_rows(arena, &target->by_thread, &message->n_by_thread);
     message->method = (Vmperf__Reading__Target__Method)target->method;
+    message->method_reason = wire_text(target->method_reason);
     message->waited_for =
         wire_allocate_messages(arena, &vmperf__reading__share__descriptor, target->waited_for.count);
     VEC_EACH(share, &target->waited_for) {
@@ -253,6 +254,7 @@ static int decode_target(struct reading_decoder *decoder, const Vmperf__Reading_
         return -1;
     target->method = (uint32_t)message->method < COUNTING_METHOD_COUNT ? (enum counting_method)message->method
                                                                        : COUNTING_UNKNOWN;
+    wire_clean_text(target->method_reason, sizeof target->method_reason, message->method_reason);
     decode_waits(message, &target->waited_for);
     if (decode_rows(decoder, message->by_process, message->n_by_process, false, &target->by_process) < 0)
         return -1;

@@ -43,7 +43,8 @@ struct target_snapshot {
     event_count_vec events;
     process_snapshot_vec by_process, by_thread; /* empty without --per-process and --per-thread */
     enum counting_method method;
-    share_vec waited_for; /* the largest first */
+    char method_reason[METHOD_REASON_SIZE]; /* or empty */
+    share_vec waited_for;                   /* the largest first */
 };
 
 struct host_event_count {

@@ -130,6 +130,7 @@ static struct target_snapshot *add_target(struct vm_snapshot *interval, const st
     TEXT_COPY(target->name, reading->name);
     target->kind = reading->kind;
     target->method = reading->method;
+    TEXT_COPY(target->method_reason, reading->method_reason);
     return target;
 }
 

@@ -122,7 +122,10 @@ static void add_target(struct totals *totals, const struct target_snapshot *part
     VEC_EACH(row, &part->by_thread)
         add_row(totals, &sum->by_thread, row);
     shares_add_all(&sum->waited_for, &part->waited_for);
-    sum->method = part->method ? part->method : sum->method;
+    if (part->method) {
+        sum->method = part->method;
+        TEXT_COPY(sum->method_reason, part->method_reason);
+    }
 }
 
 static void add_guest(struct vm_snapshot *sum, const struct guest_snapshot *part)

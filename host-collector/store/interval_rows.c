@@ -31,8 +31,9 @@ static const char insert_vm[] = "INSERT INTO vm_row (sample, identity, span_ns, 
                                 " VALUES (:sample, :identity, :span, :agent, :vpmu, :vpmu_reason, :exits, "
                                 ":lost, :event_names, :counts, :state, :reasons%s)";
 static const char insert_target[] =
-    "INSERT INTO target_row (vm_row, name, kind, extra_ns, incomplete, method, event_names, counts%s)"
-    " VALUES (:vm_row, :name, :kind, :span, :incomplete, :method, :event_names, :counts%s)";
+    "INSERT INTO target_row (vm_row, name, kind, extra_ns, incomplete, method, method_reason, event_names, "
+    "counts%s)"
+    " VALUES (:vm_row, :name, :kind, :span, :incomplete, :method, :method_reason, :event_names, :counts%s)";
 
 struct interval_rows {
     sqlite3 *database;
@@ -230,6 +231,8 @@ static void add_target(struct interval_rows *rows, uint64_t vm_row, const struct
                            (int64_t)(target->span_ns - vm->span_ns));
     bind_number(row, ":incomplete", word_id(rows, incomplete_name(target->incomplete)));
     bind_number(row, ":method", word_id(rows, counting_method_name(target->method)));
+    bind_number(row, ":method_reason",
+                word_id(rows, target->method_reason[0] ? target->method_reason : NULL));
     json_t *names = json_array(), *counts = json_array();
     VEC_EACH(event, &target->events) {
         json_array_append_new(names, json_string(event->name));

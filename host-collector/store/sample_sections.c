@@ -61,6 +61,16 @@ static void code_methods(struct sample_codec *codec, struct kept_vm *vm, const s
     }
 }
 
+static void code_method_reasons(struct sample_codec *codec, struct kept_vm *vm,
+                                const struct vm_sample *sample)
+{
+    for (size_t i = 0; sample->guest && i < vm->guest.targets.count; i++) {
+        struct target_reading *kept = &vm->guest.targets.items[i];
+        const struct target_reading *given = &sample->guest->targets.items[i];
+        CODE_TEXT(method_reason);
+    }
+}
+
 static void code_threads(struct sample_codec *codec, struct kept_vm *vm, const struct vm_sample *sample)
 {
     struct guest_reading *kept = &vm->guest;
@@ -128,6 +138,7 @@ static const struct section sections[] = {
     {"target.waited_for", code_target_waits, NULL},
     {"host.waited_for", code_host_waits, NULL},
     {"exits.details", code_exit_details, NULL},
+    {"target.method_reason", code_method_reasons, NULL},
     {0},
 };
 

@@ -43,7 +43,7 @@ CREATE TABLE vm_row (
 CREATE TABLE target_row (
     vm_row INTEGER NOT NULL, name INTEGER NOT NULL, kind INTEGER NOT NULL,
     extra_ns INTEGER,           -- by how much its span is longer than its VM's
-    incomplete INTEGER, method INTEGER $fixed_target_figures $named_target_figures,
+    incomplete INTEGER, method INTEGER, method_reason INTEGER $fixed_target_figures $named_target_figures,
     event_names INTEGER,
     counts TEXT                 -- count, ...
 );
@@ -84,7 +84,8 @@ SELECT time, elapsed, (v.span_ns + t.extra_ns) / 1e9 AS seconds, vm, vm_id,
        (SELECT text FROM word WHERE id = t.kind) AS kind
        $fixed_target_figures,
        (SELECT text FROM word WHERE id = t.incomplete) AS incomplete,
-       (SELECT text FROM word WHERE id = t.method) AS method $named_target_figures
+       (SELECT text FROM word WHERE id = t.method) AS method $named_target_figures,
+       (SELECT text FROM word WHERE id = t.method_reason) AS method_reason
 FROM target_row t JOIN (SELECT id, time, elapsed, span_ns, vm, vm_id FROM vm_span) v ON v.id = t.vm_row;
 
 CREATE VIEW target_events AS

@@ -113,6 +113,7 @@ static void any_target(struct random *random, struct target_reading *target, siz
     ANY_TEXT(target->note);
     any_named_figures(SOURCE_TARGET, target);
     target->method = random_below(&later, COUNTING_METHOD_COUNT);
+    any_text(&later, target->method_reason, sizeof target->method_reason);
     any_shares(&later, &target->waited_for);
     any_readings(random, &target->events, events);
     SOME(2)
@@ -326,7 +327,7 @@ static void same_target(const struct target_reading *a, const struct target_read
     SAME_LIST(events, SAME_ITEM_BYTES);
     SAME_LIST(by_process, same_process);
     SAME_LIST(by_thread, same_process);
-    SAME(method);
+    SAME(method), SAME_TEXT(method_reason);
     SAME_LIST(waited_for, same_share);
 }
 

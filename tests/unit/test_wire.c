@@ -160,6 +160,18 @@ static void a_guest_names_only_top_targets_and_never_two_alike(void **state)
     guest_reading_deinit(&received);
 }
 
+static void the_reason_for_a_method_is_cleaned(void **state)
+{
+    (void)state;
+    struct guest_reading sent = {0}, received = {0};
+    TEXT_COPY(add_target(&sent, 0, "")->method_reason, "no BTF\x1b[2J");
+    add_target(&sent, 1, "sshd");
+    assert_int_equal(pass_over(&sent, &received), 0);
+    assert_string_equal(received.targets.items[0].method_reason, "no BTF\\x1b[2J");
+    assert_string_equal(received.targets.items[1].method_reason, "");
+    guest_reading_deinit(&received);
+}
+
 static void a_reading_must_answer_its_watch(void **state)
 {
     (void)state;
@@ -196,6 +208,7 @@ static void the_largest_reading_that_the_limits_allow_fits(void **state)
         VEC_ADD(&watch.selectors);
         struct target_reading *target = VEC_ADD(&sent.targets);
         target->selector = i;
+        memset(target->method_reason, 'x', sizeof target->method_reason - 1);
         for (size_t k = 0; k < WATCH_EVENTS_MAX; k++)
             VEC_PUSH(&target->events, event);
     }
@@ -222,6 +235,7 @@ int main(void)
         cmocka_unit_test(unpacking_stays_within_its_budget),
         cmocka_unit_test(protocol_1_keeps_its_bytes),
         cmocka_unit_test(a_guest_names_only_top_targets_and_never_two_alike),
+        cmocka_unit_test(the_reason_for_a_method_is_cleaned),
         cmocka_unit_test(a_reading_must_answer_its_watch),
         cmocka_unit_test(the_largest_reading_that_the_limits_allow_fits),
     };

@@ -145,6 +145,8 @@ static void write_target(FILE *file, const struct vm_snapshot *vm, const struct 
     write_events(&rows, &target->events);
     if (target->method)
         write_judged(&rows, "method", 1, "flag", counting_method_name(target->method), NAN);
+    if (target->method_reason[0])
+        write_judged(&rows, "method_reason", 1, "flag", target->method_reason, NAN);
     write_waits(&rows, &target->waited_for);
     write_rows(rows, &target->by_process, "process");
     write_rows(rows, &target->by_thread, "thread");

@@ -175,6 +175,7 @@ static json_t *json_of_target(const struct vm_snapshot *vm, const struct target_
     json_object_set_new(object, "events", json_of_events(&target->events));
     json_object_set_new(object, "derived", json_of_derived(&target->events));
     json_object_set_new(object, "method", json_of_text(counting_method_name(target->method)));
+    json_object_set_new(object, "method_reason", json_of_text(target->method_reason));
     json_object_set_new(object, "waited_for",
                         target->queued_ns == UNMEASURED ? json_null() : json_of_waits(&target->waited_for));
     if (target->by_process.count)

@@ -191,6 +191,8 @@ static void write_target(FILE *file, const struct vm_snapshot *vm, const struct 
             fprintf(file, ", over %.3f s", (double)target->span_ns / (double)NS_PER_SECOND);
     }
     fputc('\n', file);
+    if (target->span_ns != UNMEASURED && target->method == COUNTING_PER_TASK && target->method_reason[0])
+        text_write_wrapped(file, fprintf(file, "    no shared counters:"), 6, target->method_reason);
     if (target->incomplete != INCOMPLETE_NONE)
         fprintf(file, "    incomplete (%s): %s\n", incomplete_name(target->incomplete),
                 incomplete_explanation(target->incomplete));
