@@ -6,7 +6,8 @@
 #include "analysis/derived.h"
 
 #define TOTAL_IS_PEAK(field) .total = TOTAL_PEAK, .peak_offset = offsetof(struct target_snapshot, field)
-#define UNCERTAIN_BY(field) .uncertainty_offset = offsetof(struct target_snapshot, field)
+#define UNCERTAIN_BY(field) .uncertainty_offsets[0] = offsetof(struct target_snapshot, field)
+#define ALSO_UNCERTAIN_BY(field) .uncertainty_offsets[1] = offsetof(struct target_snapshot, field)
 
 /* A figure counts as an estimate if more than one part in this many is uncertain. */
 enum {
@@ -93,12 +94,19 @@ double figure_rate(enum figure_id id, const struct vm_snapshot *vm, const struct
     }
 }
 
+static uint64_t uncertain_part(const struct figure *figure, const struct target_snapshot *target)
+{
+    uint64_t sum = 0;
+    for (size_t i = 0; i < ARRAY_COUNT(figure->uncertainty_offsets) && figure->uncertainty_offsets[i]; i++)
+        sum = quantity_add(sum, *(const uint64_t *)((const char *)target + figure->uncertainty_offsets[i]));
+    return sum;
+}
+
 bool figure_is_estimate(enum figure_id id, const struct vm_snapshot *vm, const struct target_snapshot *target)
 {
-    if (figure_table[id].uncertainty_offset) {
-        uint64_t uncertain = *(const uint64_t *)((const char *)target + figure_table[id].uncertainty_offset);
+    if (figure_table[id].uncertainty_offsets[0]) {
         uint64_t value = figure_value(&figure_table[id], vm, target);
-        return value != UNMEASURED && quantity_or_zero(uncertain) > value / CERTAIN_PARTS;
+        return value != UNMEASURED && uncertain_part(&figure_table[id], target) > value / CERTAIN_PARTS;
     }
     if (!figure_table[id].rate.compute)
         return figure_table[id].is_estimate && !isnan(figure_rate(id, vm, target));

@@ -64,8 +64,8 @@ struct figure {
         const char *key;    /* its key there, if that differs again */
     } json;
     bool is_estimate;
-    size_t uncertainty_offset; /* of a target's quantity that is an estimate, and was added to this or taken
-                                  from it */
+    /* Of a target's quantities that are estimates, and were added to this or taken from it; or 0. */
+    size_t uncertainty_offsets[2];
     enum quantity_unit unit;
     enum figure_total total;
     size_t peak_offset; /* for TOTAL_PEAK: of the highest level during an interval */

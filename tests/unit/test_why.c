@@ -87,6 +87,32 @@ static void a_share_of_the_guests_steal_is_an_estimate(void **state)
     assert_true(scene->answer.causes.items[1].is_estimate);
 }
 
+static void a_wait_that_may_be_sleep_is_an_estimate(void **state)
+{
+    struct scene *scene = *state;
+    set_times(scene, 300, 0, 700);
+    assert_false(expect_first(scene, WHY_GUEST_CONTENTION, "")->is_estimate);
+    scene->target->queued_estimate_ns = 20 * MS;
+    assert_false(expect_first(scene, WHY_GUEST_CONTENTION, "")->is_estimate);
+    scene->target->guest_throttled_ns = 20 * MS;
+    assert_true(expect_first(scene, WHY_GUEST_CONTENTION, "")->is_estimate);
+    scene->target->guest_throttled_ns = 0;
+    scene->target->queued_estimate_ns = 40 * MS;
+    assert_true(expect_first(scene, WHY_GUEST_CONTENTION, "")->is_estimate);
+}
+
+static void a_sampled_wait_for_io_is_an_estimate(void **state)
+{
+    struct scene *scene = *state;
+    set_times(scene, 300, 0, 0);
+    scene->target->io_wait_ns = 700 * MS;
+    assert_false(expect_first(scene, WHY_IO_WAIT, "")->is_estimate);
+    scene->target->sleep_estimate_ns = 10 * MS;
+    assert_false(expect_first(scene, WHY_IO_WAIT, "")->is_estimate);
+    scene->target->sleep_estimate_ns = 700 * MS;
+    assert_true(expect_first(scene, WHY_IO_WAIT, "")->is_estimate);
+}
+
 static void sleep_does_not_hide_a_real_wait(void **state)
 {
     struct scene *scene = *state;
@@ -182,6 +208,8 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_neighbour_is_named_with_its_busiest_process),
         TEST(a_share_of_the_guests_steal_is_an_estimate),
+        TEST(a_wait_that_may_be_sleep_is_an_estimate),
+        TEST(a_sampled_wait_for_io_is_an_estimate),
         TEST(sleep_does_not_hide_a_real_wait),
         TEST(a_guest_that_lies_is_not_believed),
         TEST(what_was_not_measured_is_not_guessed),

@@ -178,6 +178,7 @@ static double add_guest_waits(struct why_parts *parts, const struct vm_snapshot 
     parts->is_estimate[WHY_GUEST_CONTENTION] = figure_is_estimate(FIGURE_queued_ns, vm, target);
     parts->is_estimate[WHY_GUEST_THROTTLED] = true;
     parts->cpus[WHY_IO_WAIT] = or_zero(figure_rate(FIGURE_io_wait_ns, vm, target));
+    parts->is_estimate[WHY_IO_WAIT] = figure_is_estimate(FIGURE_io_wait_ns, vm, target);
     return waking;
 }
 
