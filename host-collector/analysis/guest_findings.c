@@ -15,6 +15,8 @@
 /* In a guest that is nearly idle, anything is a large share of its busy time. */
 #define OBSERVER_SHARE 0.05
 #define OBSERVER_LEAST_CPUS 0.02
+/* Lowering --overhead is advised when it bounds this share of the cost. */
+#define LEAST_SHARE_BUDGETED 0.5
 
 #define NAME_SHOWN 100
 
@@ -65,19 +67,38 @@ static void judge_wait(struct vm_snapshot *vm, const char *code, enum figure_id 
         TEXT_APPEND(finding->message, "%s %s", culprit_is, culprit->name);
 }
 
-static const char *find_remedy(const struct vm_snapshot *vm)
+static bool counts_per_task(const struct vm_snapshot *vm)
 {
-    bool per_task = false, hardware = false;
-    VEC_EACH(target, &vm->targets) {
-        per_task |= target->method == COUNTING_PER_TASK;
+    VEC_EACH(target, &vm->targets)
+        if (target->method == COUNTING_PER_TASK)
+            return true;
+    return false;
+}
+
+/* For an agent that reports no budgeted part. Its --overhead bounds only the reads of shared counters. */
+static const char *find_remedy_by_events(const struct vm_snapshot *vm)
+{
+    bool hardware = false;
+    VEC_EACH(target, &vm->targets)
         VEC_EACH(event, &target->events)
             hardware |= event->count.value != UNMEASURED && event->meaning.hardware;
-    }
     if (!hardware)
         return "a longer -I, or fewer targets and events, costs less";
-    return per_task ? "with per-task counting, hardware events are expensive: leave them out with -e "
-                      "task-clock,context-switches,page-faults"
-                    : "a lower --overhead costs less";
+    return counts_per_task(vm)
+               ? "with per-task counting, hardware events are expensive: leave them out with -e "
+                 "task-clock,context-switches,page-faults"
+               : "a lower --overhead costs less";
+}
+
+static const char *find_remedy(const struct vm_snapshot *vm)
+{
+    if (vm->guest.overhead_budgeted_ns == UNMEASURED)
+        return find_remedy_by_events(vm);
+    if (derived_ratio(vm->guest.overhead_budgeted_ns, vm->guest.overhead_guest_ns) >= LEAST_SHARE_BUDGETED)
+        return "a lower --overhead costs less";
+    if (counts_per_task(vm))
+        return "per-task counting costs at every context switch, and method_reason says why it is in use";
+    return "a longer -I, or fewer targets, costs less";
 }
 
 static void judge_observer(struct vm_snapshot *vm)

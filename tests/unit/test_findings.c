@@ -75,6 +75,42 @@ static void waiting_is_contention(void **state)
     expect_none(vm);
 }
 
+static struct target_snapshot *make_costly(struct vm_snapshot *vm, uint64_t budgeted_ns)
+{
+    vm->has_guest = true;
+    vm->guest = (struct guest_snapshot){.span_ns = 1000 * MS,
+                                        .guest_busy_ns = 500 * MS,
+                                        .overhead_guest_ns = 100 * MS,
+                                        .overhead_budgeted_ns = budgeted_ns};
+    vm->targets.items[0].method = COUNTING_SHARED;
+    return &vm->targets.items[0];
+}
+
+static void the_advice_on_our_own_cost_follows_its_larger_part(void **state)
+{
+    struct vm_snapshot *vm = *state;
+    struct target_snapshot *target = make_costly(vm, 50 * MS);
+    expect_only(vm, "observer-effect", "a lower --overhead");
+    target->method = COUNTING_PER_TASK;
+    expect_only(vm, "observer-effect", "a lower --overhead");
+    vm->guest.overhead_budgeted_ns = 49 * MS;
+    expect_only(vm, "observer-effect", "at every context switch, and method_reason says why it is in use");
+    target->method = COUNTING_SHARED;
+    target->events.items[0].meaning.hardware = true;
+    expect_only(vm, "observer-effect", "a longer -I, or fewer targets, costs less");
+}
+
+static void the_advice_for_an_older_agent_follows_its_events(void **state)
+{
+    struct vm_snapshot *vm = *state;
+    struct target_snapshot *target = make_costly(vm, UNMEASURED);
+    expect_only(vm, "observer-effect", "a longer -I, or fewer targets and events");
+    target->events.items[0].meaning.hardware = true;
+    expect_only(vm, "observer-effect", "a lower --overhead");
+    target->method = COUNTING_PER_TASK;
+    expect_only(vm, "observer-effect", "-e task-clock");
+}
+
 static void a_quota_is_not_contention(void **state)
 {
     struct vm_snapshot *vm = *state;
@@ -210,6 +246,8 @@ int main(void)
         CASE(what_was_not_measured_gives_none),
         CASE(waiting_is_contention),
         CASE(a_process_is_blamed_only_for_most_of_a_wait),
+        CASE(the_advice_on_our_own_cost_follows_its_larger_part),
+        CASE(the_advice_for_an_older_agent_follows_its_events),
         CASE(a_quota_is_not_contention),
         CASE(heavy_exits_name_reason_and_target),
         CASE(untimed_exits_are_judged_by_rate),
