@@ -15,6 +15,7 @@ import pytest
 
 from fake_agent import FakeAgent, count_pb2, counter
 from programs import TIMEOUT
+from recordings import query
 
 SECOND = 1_000_000_000
 TIMES = ("running_ns", "stolen_ns", "queued_ns", "throttled_ns", "io_wait_ns")
@@ -81,9 +82,11 @@ def test_json_has_the_agreed_shape(known):
             },
             "derived": {"ipc": {"value": 2.5, "status": "scaled", "coverage": 0.4}},
             "method": None, "waited_for": None, "time": dict.fromkeys(TIMES), "unsampled_ns": None,
-            "stolen_estimate_ns": None,
+            "stolen_estimate_ns": None, "queued_estimate_ns": None, "sleep_estimate_ns": None,
+            "method_reason": None,
         }],
-        "overhead": {"busy_ns": None, "guest_ns": None, "exits": None, "counter_losses": None},
+        "overhead": {"busy_ns": None, "guest_ns": None, "exits": None, "counter_losses": None,
+                     "budgeted_ns": None},
         "host": None,
         "exits": None,
     }
@@ -112,7 +115,8 @@ def test_csv_has_one_number_a_row_and_nothing_for_null(known):
         "branches": ("", "count", "not-counted", "0"),
         "cache-misses": ("", "count", "not-supported", "0"), "page-faults": ("0", "count", "counted", "1"),
         "ipc": ("2.5", "ratio", "scaled", "0.4"),
-        **dict.fromkeys((*TIMES, "unsampled_ns", "stolen_estimate_ns"), ("", "ns", "", "")),
+        **dict.fromkeys((*TIMES, "unsampled_ns", "stolen_estimate_ns", "queued_estimate_ns",
+                         "sleep_estimate_ns"), ("", "ns", "", "")),
     }
 
 
@@ -123,6 +127,28 @@ def test_a_guests_text_stays_text(known):
     assert f"  {clean}: 3 processes" in known(name=name).stdout
     cells = {row["target"] for row in csv.DictReader(io.StringIO(known("--csv", name=name).stdout))}
     assert cells == {"", "'" + clean.replace(";@", ";'@")}
+
+
+class FallsBack(FakeAgent):
+    def reading(self, watch, number):
+        reading = super().reading(watch, number)
+        reading.targets[0].method = count_pb2.Reading.Target.PER_TASK
+        reading.targets[0].method_reason = b"=no BTF\x1b[2J"
+        return reading
+
+
+def test_the_reason_for_a_method_reaches_every_output(vmperf, socket_folder, tmp_path):
+    path, clean = tmp_path / "run", r"=no BTF\x1b[2J"
+    with FallsBack(socket_folder / "agent") as agent:
+        vmperf("record", "--agent", agent.address, "-n", "nginx", "-n", "sshd", "-o", path, "--", "true")
+    total = vmperf("report", path, "--json").json_lines()[-1]
+    assert [target["method_reason"] for target in total["targets"]] == [clean, None]
+    assert f"    no shared counters: {clean}\n" in vmperf("report", path).stdout
+    rows = csv.DictReader(io.StringIO(vmperf("report", path, "--csv").stdout))
+    assert {(row["target"], row["status"]) for row in rows if row["metric"] == "method_reason"} == {
+        ("nginx", "'" + clean)}
+    assert query(path, "SELECT method_reason FROM target_intervals ORDER BY target") == [
+        {"method_reason": clean}, {"method_reason": None}]
 
 
 @pytest.mark.parametrize("command, status", [
