@@ -45,8 +45,8 @@ struct watch {
     bool no_inherit;
     bool children; /* a target also takes the descendants that exist at the start */
     bool per_process, per_thread;
-    /* The share of the guest's busy time that reading hardware counters may take, in millionths; 0 for no
-     * limit. */
+    /* The share of the guest's busy time that the agent may add to context switches and wake-ups, in
+     * millionths; 0 for no limit. */
     uint32_t overhead_ppm;
     /* If not 0, a pid means only a process that was there at this `time_ns` of an earlier reply. */
     uint64_t pids_as_of_ns;

@@ -246,13 +246,22 @@ struct option_group measure_detail_options(struct measure_options *measure)
     return (struct option_group){"More detail", specs, apply_option, measure};
 }
 
+#define OVERHEAD_SPEC                                                                                        \
+    {OPTION_OVERHEAD, 0, "overhead", "PERCENT|none",                                                         \
+     "the share of the guest's busy time that measuring may add\nto its context switches; beyond it, some "  \
+     "figures are\nestimates (default: 2; for why, 5)"}
+
+struct option_group measure_overhead_options(struct measure_options *measure)
+{
+    static const struct option_spec specs[] = {OVERHEAD_SPEC, {0}};
+    return (struct option_group){NULL, specs, apply_option, measure};
+}
+
 struct option_group measure_interval_options(struct measure_options *measure)
 {
     static const struct option_spec specs[] = {
         {OPTION_INTERVAL, 'I', "interval", "MS", "the time between readings (default: 1000; at least 10)"},
-        {OPTION_OVERHEAD, 0, "overhead", "PERCENT|none",
-         "the share of the guest's busy time that reading hardware\ncounters may take; beyond it they are "
-         "estimated (default: 2)"},
+        OVERHEAD_SPEC,
         {0},
     };
     return (struct option_group){"Options", specs, apply_option, measure};
@@ -290,7 +299,8 @@ int measure_finish(struct measure_options *measure, const struct measure_default
     if (!measure->interval_given)
         measure->interval_ns = NS_PER_SECOND;
     if (!measure->overhead_given)
-        measure->watch.overhead_ppm = WATCH_DEFAULT_OVERHEAD_PPM;
+        measure->watch.overhead_ppm =
+            defaults->overhead_ppm ? defaults->overhead_ppm : WATCH_DEFAULT_OVERHEAD_PPM;
     if (!measure->exits_given)
         measure->exits = defaults->exits;
     if (!measure->watch.events.count && defaults->events &&

@@ -10,6 +10,7 @@ struct measure_defaults {
     const char *host_events; /* or NULL for none */
     enum exits_mode exits;
     enum target_kind selector; /* TARGET_TOP (5), TARGET_ALL, or TARGET_KIND_COUNT for no target */
+    uint32_t overhead_ppm;     /* or 0 for WATCH_DEFAULT_OVERHEAD_PPM */
 };
 
 /* Those of stat, top and record. */
@@ -23,7 +24,8 @@ measure_target_options(struct measure_options *measure); /* the selectors, --as,
 struct option_group measure_event_options(struct measure_options *measure);  /* -e, --require */
 struct option_group measure_host_options(struct measure_options *measure);   /* --host-events, --exits */
 struct option_group measure_detail_options(struct measure_options *measure); /* --per-*, --attribute-exits */
-struct option_group measure_interval_options(struct measure_options *measure); /* -I */
+struct option_group measure_interval_options(struct measure_options *measure); /* -I, --overhead */
+struct option_group measure_overhead_options(struct measure_options *measure); /* --overhead alone */
 struct option_group measure_duration_options(struct measure_options *measure); /* -d */
 
 /* Fills in the defaults and checks the flags against each other. A failure is wrong usage. */

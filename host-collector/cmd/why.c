@@ -21,6 +21,7 @@ enum {
 
 enum {
     DEFAULT_SECONDS = 10,
+    DEFAULT_OVERHEAD_PPM = 50000,
     NEIGHBOUR_MS = 1000,
     NEIGHBOURS_MAX = 4,
     NEIGHBOUR_WAIT_DIVISOR = 50
@@ -34,8 +35,10 @@ static const struct option_spec specs[] = {
 };
 
 /* The causes need no vPMU, and hardware events would only add to the cost. */
-static const struct measure_defaults defaults = {
-    .events = "task-clock", .exits = EXITS_DETAIL, .selector = TARGET_TOP};
+static const struct measure_defaults defaults = {.events = "task-clock",
+                                                 .exits = EXITS_DETAIL,
+                                                 .selector = TARGET_TOP,
+                                                 .overhead_ppm = DEFAULT_OVERHEAD_PPM};
 
 struct why_run {
     struct measure_options measure;
@@ -90,7 +93,9 @@ static const struct share *find_neighbour(const struct vm_snapshot *vm, const st
 static void measure_neighbours(struct why_run *run, const struct snapshot *totals, struct snapshot *others)
 {
     char patterns[NEIGHBOURS_MAX][TEXT_NUMBER_SIZE];
-    struct measure_options measure = {.duration_ns = NEIGHBOUR_MS * NS_PER_MS};
+    struct measure_options measure = {.duration_ns = NEIGHBOUR_MS * NS_PER_MS,
+                                      .watch.overhead_ppm = run->measure.watch.overhead_ppm,
+                                      .overhead_given = true};
     bool with_top = run->measure.watch.selectors.items[0].kind == TARGET_TOP;
     VEC_EACH(vm, &totals->vms) {
         const struct share *neighbour = find_neighbour(vm, totals, with_top);
@@ -172,7 +177,7 @@ static int explain_recording(struct why_run *run, const char *path, char **comma
     const struct measure_options *measure = &run->measure;
     struct error error;
     if (command || measure->watch.selectors.count || measure->duration_ns || measure->filter.local ||
-        measure->filter.agents.count) {
+        measure->filter.agents.count || measure->overhead_given) {
         error_set(
             &error,
             "with a recording, only --vm, --from, --to and --json apply; to run a command, put -- before it");
@@ -201,14 +206,15 @@ int why_command(int argc, char **argv)
     const struct option_group groups[] = {vm_filter_options(&run.measure.filter),
                                           measure_target_options(&run.measure),
                                           {"Options", specs, apply_option, &run},
-                                          measure_duration_options(&run.measure)};
+                                          measure_duration_options(&run.measure),
+                                          measure_overhead_options(&run.measure)};
     struct options options = {
         .usage = "vmperf why [OPTION...] [-- COMMAND...]\n       vmperf why FILE [--vm VM] [--from T] [--to "
                  "T] [--json]",
         .about = "Says where the time of processes in guests went, who is to blame, and what to try. It "
                  "needs no vPMU.\n"
                  "Without an agent it explains the VM as a whole. FILE is a recording.\n\n"
-                 "Defaults: --top 5 -d 10s",
+                 "Defaults: --top 5 -d 10s --overhead 5",
         .examples = "  sudo vmperf why --vm shop -n nginx\n  vmperf why bad.vmperf --from +10s --to +40s",
         .groups = groups,
         .group_count = ARRAY_COUNT(groups),

@@ -4,6 +4,7 @@ import os
 
 import pytest
 
+from fake_agent import FakeAgent
 from programs import REPOSITORY
 from recordings import HOSTILE_NAME, query, simulate
 
@@ -68,7 +69,22 @@ def test_a_local_command_that_sleeps(vmperf):
     assert codes(answer["causes"]) == ["not-enough-evidence"]
 
 
+class KeepsTheWatch(FakeAgent):
+    def reading(self, watch, number):
+        self.watch = watch
+        return super().reading(watch, number)
+
+
+@pytest.mark.parametrize("arguments, ppm", [(["why"], 50_000), (["why", "--overhead", "1"], 10_000),
+                                            (["why", "--overhead", "none"], 0), (["stat"], 20_000)])
+def test_it_has_a_larger_budget_than_the_other_commands(vmperf, socket_folder, arguments, ppm):
+    with KeepsTheWatch(socket_folder / "agent") as agent:
+        vmperf(*arguments, "--agent", agent.address, "-n", "nginx", "--", "true")
+    assert agent.watch.overhead_ppm == ppm
+
+
 @pytest.mark.parametrize("arguments, status, says", [
+    ([RELEASED / "quiet.vmperf", "--overhead", "1"], 2, "with a recording, only --vm"),
     (["no-such-file"], 1, "no-such-file"),
     (["--from", "+1s"], 2, "--from and --to need a recording"),
     ([RELEASED / "quiet.vmperf", "-n", "loop"], 2, "with a recording, only --vm"),
