@@ -2,42 +2,21 @@
  * Times every sleep of every thread, and has perf take the stacks of some of them. A sleep lasts from the
  * switch away from the thread until its wakeup; the time from then until it runs is waiting for a CPU.
  */
-#include <linux/bpf.h>
-
-#include <bpf/bpf_core_read.h>
-#include <bpf/bpf_helpers.h>
-
+#include "ebpf/kernel.bpf.h"
 #include "profile/sleep_layout.h"
 
-/* The kernel offers perf output and its own structures only to programs that say this. */
-char program_license[] SEC("license") = "GPL";
+DECLARE_LICENSE;
 
-#define PF_EXITING 0x4
-#define PF_KTHREAD 0x200000
 #define DECAY_SHIFT 27
 #define ONE_IN_MAX (1 << 20)
 
 /* libbpf finds these fields in the running kernel. */
 #pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-struct task_struct {
-    unsigned int __state, flags;
-    int pid, tgid;
-};
-struct task_struct___before_5_14 {
-    long state;
-};
 struct pt_regs___x86 {
     unsigned long ip, sp;
 };
 struct pt_regs___arm64 {
     __u64 pc, sp;
-};
-struct bpf_iter_meta {
-    struct seq_file *seq;
-};
-struct bpf_iter__task {
-    struct bpf_iter_meta *meta;
-    struct task_struct *task;
 };
 #pragma clang attribute pop
 
@@ -70,9 +49,7 @@ MAP(overflows, BPF_MAP_TYPE_ARRAY, 1, __u32, __u64);
 
 static __always_inline int is_asleep(struct task_struct *task)
 {
-    if (bpf_core_field_exists(task->__state))
-        return task->__state != 0;
-    return ((struct task_struct___before_5_14 *)task)->state != 0;
+    return task_state(task) != 0;
 }
 
 /* Before Linux 5.15, all of a thread's sleeps have the same site. */
