@@ -42,8 +42,8 @@ MAP(bucket_full_ns, BPF_MAP_TYPE_PERCPU_ARRAY, 1, __u32, __u64);
 MAP(snapshot_space, BPF_MAP_TYPE_PERCPU_ARRAY, 1, __u32, struct sleep_snapshot);
 /* When the agent asked for the threads that are asleep. */
 MAP(scan_ns, BPF_MAP_TYPE_ARRAY, 1, __u32, __u64);
-/* Switches that were not timed, because `sleepers` was full. */
-MAP(overflows, BPF_MAP_TYPE_ARRAY, 1, __u32, __u64);
+/* A switch was not timed, because `sleepers` was full. All CPUs share it, so it is written only once. */
+MAP(overflowed, BPF_MAP_TYPE_ARRAY, 1, __u32, __u64);
 
 #define ONLY_ENTRY(map) bpf_map_lookup_elem(&(map), &(__u32){0})
 
@@ -165,9 +165,9 @@ static __always_inline struct sleeper *add_sleeper(struct task_struct *task, __u
     identify(&fresh, task, bpf_ktime_get_ns());
     bpf_map_update_elem(&sleepers, &tid, &fresh, BPF_NOEXIST);
     struct sleeper *sleeper = bpf_map_lookup_elem(&sleepers, &tid);
-    __u64 *count = sleeper ? 0 : ONLY_ENTRY(overflows);
-    if (count)
-        __sync_fetch_and_add(count, 1);
+    __u64 *flag = sleeper ? 0 : ONLY_ENTRY(overflowed);
+    if (flag && !*flag)
+        *flag = 1;
     return sleeper;
 }
 

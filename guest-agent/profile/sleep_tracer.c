@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/map.h"
+#include "base/proc.h"
 #include "base/scope.h"
 #include "ebpf/object.h"
 #include "perf/namespace.h"
@@ -17,6 +18,7 @@ enum {
     SPARE_THREADS = 4096,
     THREAD_SIZE = sizeof(struct sleeper) + 160, /* in both maps */
     THREADS_MAX = 1 << 16,
+    FULL_RATE_CPUS = 8,
 };
 
 static const char *const tracepoint_programs[] = {"vmperf_exec", "vmperf_wakeup", "vmperf_switch"};
@@ -73,11 +75,25 @@ static int load(struct sleep_tracer *tracer, const struct sleep_settings *settin
     return load_object(tracer, settings, true, NULL) == 0 ? 0 : load_object(tracer, settings, false, error);
 }
 
+uint64_t sleep_tracer_token_ns(uint32_t frequency, size_t cpus)
+{
+    return NS_PER_SECOND * MAX(cpus, (size_t)FULL_RATE_CPUS) / FULL_RATE_CPUS / frequency;
+}
+
+static size_t count_online_cpus(void)
+{
+    int_vec cpus = {0};
+    proc_online_cpus(&cpus);
+    size_t count = cpus.count;
+    VEC_FREE(&cpus);
+    return count;
+}
+
 struct sleep_tracer *sleep_tracer_create(uint32_t frequency, uint32_t burst, struct error *error)
 {
     struct sleep_tracer *tracer = NEW(struct sleep_tracer);
     tracer->scan_fd = -1;
-    struct sleep_settings settings = {NS_PER_SECOND / frequency, burst,
+    struct sleep_settings settings = {sleep_tracer_token_ns(frequency, count_online_cpus()), burst,
                                       REGISTERS_SAVED_WORDS * sizeof(uint64_t)};
     if (load(tracer, &settings, error) == 0)
         return tracer;
@@ -176,7 +192,7 @@ bool sleep_tracer_take_thread(struct sleep_tracer *tracer, struct sleeper *sleep
 
 bool sleep_tracer_overflowed(const struct sleep_tracer *tracer)
 {
-    uint64_t count = 0;
-    bpf_map_lookup_elem(ebpf_map_fd(tracer->object, "overflows"), &(uint32_t){0}, &count);
-    return count > 0;
+    uint64_t flag = 0;
+    bpf_map_lookup_elem(ebpf_map_fd(tracer->object, "overflowed"), &(uint32_t){0}, &flag);
+    return flag != 0;
 }

@@ -9,6 +9,12 @@
 struct sleep_tracer;
 
 /*
+ * The time in which a CPU earns one stack. One thread reads them all, so a guest with many CPUs gets no more
+ * than one with a few. Each CPU has a fixed part, because a shared bucket would be written by all of them.
+ */
+uint64_t sleep_tracer_token_ns(uint32_t frequency, size_t cpus);
+
+/*
  * Each CPU takes at most `frequency` stacks a second, and `burst` at once. This reads the kernel's type
  * information and waits for the verifier, so do not call it on the event loop.
  */

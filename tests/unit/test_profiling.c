@@ -6,6 +6,7 @@
 #include "profile/period_tuner.h"
 #include "profile/sampling.h"
 #include "profile/sleep_ledger.h"
+#include "profile/sleep_tracer.h"
 #include "support/random.h"
 #include "support/symbol_files.h"
 #include "support/unit.h"
@@ -139,6 +140,14 @@ static void test_sampled_sleeps_keep_the_total_and_estimate_the_shares(void **st
 }
 
 /* Under the mediated vPMU, an event without this flag keeps the host's VMs from starting. */
+static void test_the_stacks_of_sleeps_are_bounded_for_the_whole_guest(void **state)
+{
+    (void)state;
+    assert_int_equal(sleep_tracer_token_ns(1000, 1), NS_PER_MS);
+    for (size_t cpus = 8; cpus <= 4096; cpus++)
+        assert_int_equal(cpus * NS_PER_SECOND / sleep_tracer_token_ns(1000, cpus), 8000);
+}
+
 static void test_a_sampling_event_leaves_guest_mode_out(void **state)
 {
     (void)state;
@@ -174,6 +183,7 @@ int main(void)
         cmocka_unit_test(test_a_go_table_gives_names_and_frames),
         cmocka_unit_test(test_a_period_settles_near_the_frequency_and_then_stays),
         cmocka_unit_test(test_sampled_sleeps_keep_the_total_and_estimate_the_shares),
+        cmocka_unit_test(test_the_stacks_of_sleeps_are_bounded_for_the_whole_guest),
         cmocka_unit_test(test_a_sampling_event_leaves_guest_mode_out),
         cmocka_unit_test(test_a_long_name_loses_its_template_arguments_first),
     };
