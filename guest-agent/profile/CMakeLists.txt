@@ -1,4 +1,2 @@
-vmperf_import_bpf()
-vmperf_library(LINKS base ebpf io model perf stacks wire tasks server symbols system system::bpf system::uv)
-# libbpf adapts the program to the running kernel, so one object serves every architecture.
-vmperf_embed_bpf(sleep_object sleep.bpf.c "the agent will refuse vmperf profile --off-cpu")
+vmperf_library(LINKS base io model perf wire profile/aggregate profile/offcpu profile/oncpu profile/unwind server system tasks
+               system::uv)

@@ -6,7 +6,7 @@
 
 #include "base/map.h"
 #include "perf/record.h"
-#include "profile/batch.h"
+#include "profile/aggregate/batch.h"
 #include "tasks/proc_reader.h"
 
 struct process_maps {

@@ -5,7 +5,7 @@
 #include "base/clock.h"
 #include "base/text.h"
 #include "io/loop.h"
-#include "profile/aggregate.h"
+#include "profile/aggregate/aggregate.h"
 #include "profile/sample_decoder.h"
 #include "profile/sleep_decoder.h"
 #include "system/available_memory.h"

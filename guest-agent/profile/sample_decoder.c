@@ -3,8 +3,8 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/text.h"
-#include "profile/registers.h"
 #include "profile/sleep_decoder.h"
+#include "profile/unwind/registers.h"
 
 enum {
     /* The maps of only this many processes are read ahead at a time. */

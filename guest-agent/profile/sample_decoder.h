@@ -1,7 +1,7 @@
 /* Turns perf records into batches of samples: finds each sample's targets and its process's mappings. */
 #pragma once
 
-#include "profile/memory_limits.h"
+#include "profile/aggregate/memory_limits.h"
 #include "profile/process_maps.h"
 #include "profile/sampler.h"
 #include "profile/thread_names.h"

@@ -3,8 +3,8 @@
 
 #include "perf/cpu_rings.h"
 #include "perf/record.h"
-#include "profile/sampling.h"
-#include "profile/sleep_tracer.h"
+#include "profile/offcpu/sleep_tracer.h"
+#include "profile/oncpu/sampling.h"
 
 struct queued_record {
     uint64_t time_ns, number;

@@ -4,7 +4,7 @@
 
 #include "base/scope.h"
 #include "base/text.h"
-#include "profile/registers.h"
+#include "profile/unwind/registers.h"
 
 enum {
     SCANNED_BATCH_SIZE = 4 << 20,

@@ -3,7 +3,7 @@
 
 #include "base/map.h"
 #include "perf/record.h"
-#include "profile/batch.h"
+#include "profile/aggregate/batch.h"
 
 /* A zeroed struct knows no names. */
 struct thread_names {

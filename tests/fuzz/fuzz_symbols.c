@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "base/scope.h"
 #include "driver.h"
-#include "profile/unwinder.h"
+#include "profile/unwind/unwinder.h"
 #include "support/symbol_files.h"
 #include "symbols/arm64_frame.h"
 #include "symbols/cfi_expression.h"

@@ -1,7 +1,7 @@
 /* A profile's way from the kernel's records to the collector's report. */
 #include "base/scope.h"
 #include "base/text.h"
-#include "profile/aggregate.h"
+#include "profile/aggregate/aggregate.h"
 #include "profile/process_maps.h"
 #include "support/random.h"
 #include "support/unit.h"

@@ -8,7 +8,7 @@
 #include "base/file.h"
 #include "base/scope.h"
 #include "base/text.h"
-#include "profile/dso_open.h"
+#include "profile/aggregate/dso_open.h"
 #include "support/random.h"
 #include "support/unit.h"
 #include "symbols/child.h"

@@ -1,4 +1,4 @@
-#include "profile/memory_limits.h"
+#include "profile/aggregate/memory_limits.h"
 
 #include "base/macros.h"
 

@@ -1,4 +1,4 @@
-#include "profile/sleep_tracer.h"
+#include "profile/offcpu/sleep_tracer.h"
 
 #include <bpf/bpf.h>
 
@@ -9,7 +9,7 @@
 #include "base/scope.h"
 #include "ebpf/object.h"
 #include "perf/namespace.h"
-#include "profile/registers.h"
+#include "profile/unwind/registers.h"
 #include "system/available_memory.h"
 
 EBPF_IMAGE(sleep_object);

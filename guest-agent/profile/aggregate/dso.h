@@ -7,8 +7,8 @@
 #include <sys/stat.h>
 
 #include "base/map.h"
-#include "profile/dso_open.h"
-#include "profile/runtime_hints.h"
+#include "profile/aggregate/dso_open.h"
+#include "profile/aggregate/runtime_hints.h"
 #include "symbols/symbolizer.h"
 
 /* An address in JIT code that was not in the JIT's map yet. */

@@ -1,4 +1,4 @@
-#include "profile/sampling.h"
+#include "profile/oncpu/sampling.h"
 
 #include <sched.h>
 #include <sys/sysinfo.h>
@@ -9,8 +9,8 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "perf/counter.h"
-#include "profile/cycles_probe.h"
-#include "profile/registers.h"
+#include "profile/oncpu/cycles_probe.h"
+#include "profile/unwind/registers.h"
 #include "system/pmu_counters.h"
 
 enum {

@@ -1,4 +1,4 @@
-#include "profile/sleep_ledger.h"
+#include "profile/aggregate/sleep_ledger.h"
 
 enum {
     THREADS_MAX = 1 << 17,

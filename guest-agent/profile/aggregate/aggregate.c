@@ -1,7 +1,7 @@
-#include "profile/aggregate.h"
+#include "profile/aggregate/aggregate.h"
 
 #include "base/text.h"
-#include "profile/runtime_hints.h"
+#include "profile/aggregate/runtime_hints.h"
 
 enum {
     /* Leaves room for the process, the thread and "[truncated]". */

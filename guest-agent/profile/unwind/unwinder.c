@@ -1,4 +1,4 @@
-#include "profile/unwinder.h"
+#include "profile/unwind/unwinder.h"
 
 #include <string.h>
 

@@ -7,8 +7,8 @@
 #include <stdatomic.h>
 
 #include "base/notices.h"
-#include "profile/dso.h"
-#include "profile/memory_limits.h"
+#include "profile/aggregate/dso.h"
+#include "profile/aggregate/memory_limits.h"
 #include "stacks/calltree.h"
 
 struct frame_resolver {

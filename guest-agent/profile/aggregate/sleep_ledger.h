@@ -9,7 +9,7 @@
 #pragma once
 
 #include "base/map.h"
-#include "profile/stack_counter.h"
+#include "profile/aggregate/stack_counter.h"
 
 struct sleep_ledger {
     struct stack_counter *counter; /* borrowed */

@@ -1,4 +1,4 @@
-#include "profile/frame_resolver.h"
+#include "profile/aggregate/frame_resolver.h"
 
 #include <inttypes.h>
 

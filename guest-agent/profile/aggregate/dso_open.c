@@ -1,4 +1,4 @@
-#include "profile/dso_open.h"
+#include "profile/aggregate/dso_open.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

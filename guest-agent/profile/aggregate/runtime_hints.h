@@ -2,7 +2,7 @@
 #pragma once
 
 #include "base/notices.h"
-#include "profile/batch.h"
+#include "profile/aggregate/batch.h"
 #include "stacks/calltree.h"
 
 enum jit_runtime {

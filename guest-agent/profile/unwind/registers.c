@@ -1,4 +1,4 @@
-#include "profile/registers.h"
+#include "profile/unwind/registers.h"
 
 #if defined(__x86_64__)
 /* Where the kernel has rax, rdx, rcx, rbx, rsi, rdi, rbp, rsp, r8 to r15, and rip. */

@@ -4,7 +4,7 @@
 #include "base/notices.h"
 #include "model/profile.h"
 #include "perf/event.h"
-#include "profile/period_tuner.h"
+#include "profile/oncpu/period_tuner.h"
 
 enum {
     SAMPLING_RING_RECORDS_MIN = 3

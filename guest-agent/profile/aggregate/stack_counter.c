@@ -1,4 +1,4 @@
-#include "profile/stack_counter.h"
+#include "profile/aggregate/stack_counter.h"
 
 enum {
     /*

@@ -1,4 +1,4 @@
-#include "profile/period_tuner.h"
+#include "profile/oncpu/period_tuner.h"
 
 #include "base/clock.h"
 

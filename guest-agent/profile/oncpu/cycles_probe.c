@@ -1,4 +1,4 @@
-#include "profile/cycles_probe.h"
+#include "profile/oncpu/cycles_probe.h"
 
 #include <time.h>
 

@@ -1,4 +1,4 @@
-#include "profile/dso.h"
+#include "profile/aggregate/dso.h"
 
 #include <fcntl.h>
 

@@ -1,4 +1,4 @@
-#include "profile/batch.h"
+#include "profile/aggregate/batch.h"
 
 #include <fcntl.h>
 #include <unistd.h>

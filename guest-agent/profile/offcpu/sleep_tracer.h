@@ -4,7 +4,7 @@
 #include <sys/types.h>
 
 #include "base/error.h"
-#include "profile/sleep_layout.h"
+#include "profile/offcpu/sleep_layout.h"
 
 struct sleep_tracer;
 

@@ -1,4 +1,4 @@
-#include "profile/runtime_hints.h"
+#include "profile/aggregate/runtime_hints.h"
 
 #include <fnmatch.h>
 

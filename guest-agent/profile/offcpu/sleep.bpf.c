@@ -3,7 +3,7 @@
  * switch away from the thread until its wakeup; the time from then until it runs is waiting for a CPU.
  */
 #include "ebpf/kernel.bpf.h"
-#include "profile/sleep_layout.h"
+#include "profile/offcpu/sleep_layout.h"
 
 DECLARE_LICENSE;
 

@@ -4,8 +4,8 @@
 #include <sys/types.h>
 
 #include "model/profile.h"
-#include "profile/sleep_layout.h"
-#include "profile/unwinder.h"
+#include "profile/offcpu/sleep_layout.h"
+#include "profile/unwind/unwinder.h"
 
 enum code_kind {
     CODE_ELF,

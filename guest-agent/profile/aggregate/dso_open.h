@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "profile/batch.h"
+#include "profile/aggregate/batch.h"
 
 /*
  * A process that has the file mapped. Through it the file can be opened even if it was deleted or is in a

@@ -1,7 +1,7 @@
 /* Counts stacks of names in a call tree of bounded size, under the root of each of their targets. */
 #pragma once
 
-#include "profile/batch.h"
+#include "profile/aggregate/batch.h"
 #include "stacks/calltree.h"
 
 struct stack_counter {

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "profile/frame_resolver.h"
-#include "profile/sleep_ledger.h"
+#include "profile/aggregate/frame_resolver.h"
+#include "profile/aggregate/sleep_ledger.h"
 #include "stacks/paging.h"
 
 struct stack_aggregate {
