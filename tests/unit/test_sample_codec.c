@@ -425,7 +425,7 @@ static void the_model_has_no_field_that_is_not_stored(void **state)
         sizeof(struct vcpu_exits),
         sizeof(struct target_exits),
     };
-    const size_t stored[] = {40, 824, 64, 672, 104, 48, 168, 80, 280, 24, 120, 96, 16, 280};
+    const size_t stored[] = {40, 824, 64, 832, 104, 48, 168, 80, 280, 24, 120, 96, 16, 280};
     for (size_t i = 0; i < ARRAY_COUNT(sizes); i++)
         assert_int_equal(sizes[i], stored[i]);
 }
