@@ -77,6 +77,7 @@ static int run(struct top *top, const struct measure_options *measure)
     struct session_options options = {
         .measure = measure,
         .hooks = {top, .interval = on_interval, .message = on_message, .starting = on_starting},
+        .is_live = true,
     };
     int status;
     top->session = runtime_start_session(&top->runtime, options, &status);

@@ -48,7 +48,7 @@ static struct simulated_host {
     struct stream *agent;
     bool refuses, is_frozen;
     struct facts facts;
-    uint64_t facts_take_ms, readings_take_ms;
+    uint64_t facts_take_ms, watch_takes_ms, readings_take_ms;
     time_vec probed_ms;
 
     VEC(uv_timer_t *) delayed_replies;
@@ -93,8 +93,10 @@ static inline uint64_t answer_call(const struct envelope *call, byte_vec *body)
         facts_encode_reply(&host.facts.guest, 0, body);
         return host.facts_take_ms;
     }
-    if (text_equal(call->method, METHOD_WATCH))
+    if (text_equal(call->method, METHOD_WATCH)) {
         count_encode_watch_reply(&(struct watch_reply){.events = {&(struct event_support){0}, 1, 1}}, body);
+        return host.watch_takes_ms;
+    }
     if (!text_equal(call->method, METHOD_READ))
         return 0;
     uint64_t ns = now_ms() * NS_PER_MS;

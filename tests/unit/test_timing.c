@@ -245,6 +245,38 @@ static void a_silent_agent_is_lost_and_then_found(void **state)
     assert_int_equal(interval(8)->targets.items[0].cpu_ns, 1000 * NS_PER_MS);
 }
 
+static void a_starved_agent_is_waited_for_at_both_ends(void **state)
+{
+    (void)state;
+    host.watch_takes_ms = 12000;
+    host.readings_take_ms = 7000;
+    /* It answers no heartbeat while it attaches, nor while it reads. */
+    measure_for(1000, (struct change[]){{100, freeze}, {11900, thaw}, {13100, freeze}, {0}});
+    ASSERT_TIMES(&host.asked_ms[REQUEST_DIAL_VM], 0);
+    ASSERT_TIMES(&seen.read_ms, 12000, 13000);
+    assert_int_equal(seen.totals.vms.items[0].targets.items[0].incomplete, INCOMPLETE_NONE);
+    assert_int_not_equal(seen.totals.vms.items[0].targets.items[0].cpu_ns, UNMEASURED);
+    assert_string_equal(seen.messages,
+                        "web1: the agent is slow to attach; waiting for up to 24 more seconds\n");
+}
+
+static void an_agent_that_never_attaches_is_not_waited_for_for_ever(void **state)
+{
+    (void)state;
+    host.watch_takes_ms = NEVER_MS;
+    measure_for(1000, NULL);
+    ASSERT_TIMES(&seen.shown_ms, 30000, 31000);
+    assert_non_null(strstr(seen.messages, "starting without it"));
+}
+
+static void an_agent_that_says_no_hello_gets_no_more_time(void **state)
+{
+    (void)state;
+    host.is_frozen = true;
+    measure_for(1000, NULL);
+    ASSERT_TIMES(&seen.shown_ms, 5500, 6500);
+}
+
 static void free_the_counters(void)
 {
     simulated_host_set_facts("amd-zen4");
@@ -264,10 +296,10 @@ static void a_probe_that_is_never_answered_is_given_up_and_repeated(void **state
 {
     (void)state;
     host.facts_take_ms = NEVER_MS;
-    measure_for(60000, NULL);
+    measure_for(45000, NULL);
     ASSERT_TIMES(&host.probed_ms, 0, 30000, 60000);
-    /* The start does not wait for ever, and counting begins once the probe is given up. */
-    assert_int_equal(seen.read_ms.items[0], 6000);
+    /* Counting begins once the probe is given up. */
+    assert_int_equal(seen.read_ms.items[0], 20000);
     assert_int_equal(interval(20)->targets.items[0].cpu_ns, 1000 * NS_PER_MS);
     assert_int_equal(interval(20)->vpmu.status, VPMU_UNKNOWN);
 }
@@ -306,6 +338,9 @@ int main(void)
         SIMULATED(an_absent_agent_is_dialled_ever_less_often),
         SIMULATED(an_agent_that_refuses_is_left_alone_for_longer),
         SIMULATED(a_silent_agent_is_lost_and_then_found),
+        SIMULATED(a_starved_agent_is_waited_for_at_both_ends),
+        SIMULATED(an_agent_that_never_attaches_is_not_waited_for_for_ever),
+        SIMULATED(an_agent_that_says_no_hello_gets_no_more_time),
         SIMULATED(a_busy_vpmu_is_probed_again_sooner_than_a_working_one),
         SIMULATED(a_probe_that_is_never_answered_is_given_up_and_repeated),
     };

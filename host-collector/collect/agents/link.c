@@ -15,7 +15,7 @@ enum {
      */
     FIRST_BEAT_MS = 1500,
     BEAT_MS = 1000,
-    SILENT_BEATS_MAX = 5,
+    USUAL_SILENT_BEATS = 5,
     REDIAL_FIRST_MS = 100,
     REDIAL_MAX_MS = 3000,
     /* An agent that refuses or misbehaves will most likely do so again. */
@@ -40,6 +40,7 @@ struct link {
     struct stream *stream;
     struct hello *hello; /* the agent's, while it is connected */
     unsigned silent_beats;
+    uint64_t allowed_silence_ms; /* for this connection, where that is more than the usual */
     uint64_t connected_at_ms, redial_ms;
     uint64_t last_id;
     VEC(struct waiting_call) calls;
@@ -67,6 +68,7 @@ static void close_socket(struct link *link)
     link->connecting = NULL;
     link->stream = NULL;
     link->hello = NULL;
+    link->allowed_silence_ms = 0;
     uv_timer_stop(link->timer);
 }
 
@@ -116,10 +118,18 @@ static void drop_for_fault(struct link *link, const char *fault)
 static void on_beat(uv_timer_t *timer)
 {
     struct link *link = timer->data;
-    if (++link->silent_beats >= SILENT_BEATS_MAX)
-        drop(link, AGENT_UNREACHABLE, "it has not answered for 5 seconds", false);
-    else if (link->silent_beats == 1)
+    if (++link->silent_beats >= MAX(link->allowed_silence_ms / BEAT_MS, (uint64_t)USUAL_SILENT_BEATS)) {
+        char detail[64];
+        TEXT_FORMAT(detail, "it has not answered for %u seconds", link->silent_beats);
+        drop(link, AGENT_UNREACHABLE, detail, false);
+    } else if (link->silent_beats == 1) {
         link_call(link, METHOD_PING, NULL, NULL, NULL);
+    }
+}
+
+void link_allow_silence(struct link *link, uint64_t ms)
+{
+    link->allowed_silence_ms = ms;
 }
 
 static void await_sign_of_life(struct link *link)
@@ -261,6 +271,11 @@ enum agent_status link_status(const struct link *link)
 const char *link_detail(const struct link *link)
 {
     return link->detail;
+}
+
+bool link_is_greeted(const struct link *link)
+{
+    return link->hello != NULL;
 }
 
 const char *link_boot(const struct link *link)

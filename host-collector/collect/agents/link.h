@@ -38,10 +38,14 @@ void link_dialled(struct link *link, int fd, uint32_t hybrid_port, const struct 
 /* Ends the wait between two attempts, if the link is in one, and starts the waits afresh. */
 void link_dial_now(struct link *link);
 void link_admit(struct link *link);
+/* Lets the agent be silent for this long, if that is longer than usual. It ends with the connection. */
+void link_allow_silence(struct link *link, uint64_t ms);
 
 enum agent_status link_status(const struct link *link);
 /* Why it is not connected, as clean text. */
 const char *link_detail(const struct link *link);
+/* Whether an agent has said hello on the present connection. It may not have been admitted yet. */
+bool link_is_greeted(const struct link *link);
 /* Names the boot of the guest whose agent is connected; else it is empty. */
 const char *link_boot(const struct link *link);
 /* Whether the connected agent has this method. */

@@ -97,10 +97,25 @@ static void on_reading(void *context, const struct wire_bytes *body, const struc
     report_progress(vm);
 }
 
+/* A starved agent may answer no heartbeat while it attaches, and a new connection would start that again. */
+static void begin_attaching(struct measured_vm *vm)
+{
+    vm->attach_began_ms = uv_now(vm->shared->options->loop);
+    link_allow_silence(vm->guest->link, SLOW_AGENT_LIMIT_MS);
+}
+
+static void end_attaching(struct measured_vm *vm)
+{
+    uint64_t took_ms = uv_now(vm->shared->options->loop) - vm->attach_began_ms;
+    vm->attach_took_ms = MIN(took_ms, (uint64_t)SLOW_AGENT_LIMIT_MS);
+    link_allow_silence(vm->guest->link, vm->attach_took_ms);
+}
+
 static void on_watching(void *context, const struct wire_bytes *body, const struct error *failure)
 {
     struct measured_vm *vm = context;
     struct error error;
+    end_attaching(vm);
     watch_reply_deinit(&vm->support);
     if (!body) {
         vm->stage = STAGE_DECLINED;
@@ -157,8 +172,10 @@ static void send_watch(struct measured_vm *vm, bool replacing)
     retire_stale_pids(vm);
     watch_deinit(&vm->asked);
     watch_copy(&vm->asked, &vm->watch);
-    if (vm->shared->options->no_counting || (!vm->watch.selectors.count && !replacing))
+    if (vm->shared->options->no_counting || (!vm->watch.selectors.count && !replacing)) {
+        end_attaching(vm);
         return;
+    }
     byte_vec request = {0};
     count_encode_watch(&vm->watch, &request);
     if (link_call(vm->guest->link, METHOD_WATCH, &request, on_watching, vm) == 0)
@@ -210,6 +227,7 @@ void measured_vm_agent_changed(struct measured_vm *vm)
         advice_on_agent(vm);
     if (guest_agent_status(vm->guest) == AGENT_CONNECTED) {
         vm->stage = STAGE_CHECKING;
+        begin_attaching(vm);
         guest_verdict_ask(vm->verdict);
     }
     report_progress(vm);
@@ -218,8 +236,10 @@ void measured_vm_agent_changed(struct measured_vm *vm)
 void measured_vm_rewatch(struct measured_vm *vm)
 {
     if (guest_agent_status(vm->guest) == AGENT_CONNECTED && vm->stage != STAGE_CHECKING &&
-        !watch_equal(&vm->asked, wanted_watch(vm)))
+        !watch_equal(&vm->asked, wanted_watch(vm))) {
+        begin_attaching(vm);
         send_watch(vm, true);
+    }
 }
 
 bool measured_vm_host_is_ready(const struct measured_vm *vm)
@@ -231,6 +251,11 @@ bool measured_vm_host_is_ready(const struct measured_vm *vm)
 bool measured_vm_agent_is_ready(const struct measured_vm *vm)
 {
     return vm->guest->settled && vm->stage != STAGE_CHECKING && vm->stage != STAGE_ATTACHING;
+}
+
+bool measured_vm_agent_is_attaching(const struct measured_vm *vm)
+{
+    return vm->guest->link && link_is_greeted(vm->guest->link) && !measured_vm_agent_is_ready(vm);
 }
 
 static void on_exits_placed(void *context)

@@ -9,6 +9,12 @@
 #include "collect/vmm/host.h"
 #include "wire/envelope_codec.h"
 
+enum {
+    /* Attaching is a fixed amount of work, which takes this long at most in a guest that is starved of CPU.
+     */
+    SLOW_AGENT_LIMIT_MS = 30 * 1000,
+};
+
 /* What the VMs of a session share. */
 struct session_shared {
     const struct session_options *options;
@@ -46,10 +52,12 @@ struct measured_vm {
     struct notices notices; /* each gets the VM's name before it */
 
     enum measured_vm_stage stage;
-    bool was_away;      /* the user has been told that the agent is not there */
-    bool suspected;     /* its counts have been suspect */
-    struct watch asked; /* as it was sent */
-    struct watch watch; /* the same, with the events that the agent has made of its patterns */
+    uint64_t attach_began_ms; /* by the loop's clock */
+    uint64_t attach_took_ms;  /* the measure of how slow its guest is; at most SLOW_AGENT_LIMIT_MS */
+    bool was_away;            /* the user has been told that the agent is not there */
+    bool suspected;           /* its counts have been suspect */
+    struct watch asked;       /* as it was sent */
+    struct watch watch;       /* the same, with the events that the agent has made of its patterns */
     struct watch_reply support;
     uint64_t pids_as_of_ns;          /* by the guest's clock, when its agent first looked for those of -p */
     bool matched[WATCH_TARGETS_MAX]; /* by selector */
@@ -74,6 +82,8 @@ void measured_vm_rewatch(struct measured_vm *vm);
 /* Whether nothing more is awaited of its agent, or of the broker, before it can be measured. */
 bool measured_vm_agent_is_ready(const struct measured_vm *vm);
 bool measured_vm_host_is_ready(const struct measured_vm *vm);
+/* Whether an agent is known to be there, and is not ready yet. */
+bool measured_vm_agent_is_attaching(const struct measured_vm *vm);
 
 /* A tick: read the host and ask the agent; later, describe what has come; then let go of it. */
 void measured_vm_begin_tick(struct measured_vm *vm, bool last);

@@ -11,9 +11,11 @@
 
 enum {
     SCAN_PERIOD_MS = 1000,
-    /* How long a guest can keep the start waiting; longer where something depends on its being attached. */
+    /*
+     * How long a guest can keep the start waiting. It is SLOW_AGENT_LIMIT_MS for an agent that has said
+     * hello, and where something depends on its being attached.
+     */
     ATTACH_LIMIT_MS = 6 * 1000,
-    ATTACH_PATIENT_LIMIT_MS = 30 * 1000,
     /* How long a tick waits for readings; longer at the two ends, where no later reading makes up for one. */
     GRACE_MS = 500,
     GRACE_AT_ENDS_MS = 3000,
@@ -28,6 +30,7 @@ enum {
 enum session_phase {
     PHASE_SCANNING,   /* for the first scan */
     PHASE_ATTACHING,  /* for the guests to settle */
+    PHASE_LINGERING,  /* for the agents that are there, but slow */
     PHASE_STARTING,   /* for the command's holds */
     PHASE_COLLECTING, /* in a tick, for the readings */
     PHASE_CLOSING,    /* in a tick, for the broker alone */
@@ -148,12 +151,23 @@ static uint64_t end_of_run(const struct session *session)
     return duration_ns && session->ticks ? session->tick.first_ns + duration_ns : UINT64_MAX;
 }
 
+/* An agent that was slow to attach is given as long for a reading. */
+static uint64_t grace_at_ends_ms(const struct session *session)
+{
+    uint64_t grace_ms = GRACE_AT_ENDS_MS;
+    for (size_t i = 0; i < fleet_count(session->fleet); i++) {
+        const struct measured_vm *vm = fleet_guest(session->fleet, i)->owner;
+        grace_ms = MAX(grace_ms, vm->attach_took_ms);
+    }
+    return grace_ms;
+}
+
 static void begin_tick(struct session *session)
 {
     session->last_tick = session->ticks && (session->stopping || clock_monotonic_ns() >= end_of_run(session));
     uint64_t grace_ms = MIN(session->options.measure->interval_ns / NS_PER_MS / 2, (uint64_t)GRACE_MS);
     if (session->last_tick || (!session->ticks && session->options.command->pid))
-        grace_ms = GRACE_AT_ENDS_MS;
+        grace_ms = grace_at_ends_ms(session);
     tick_begin(&session->tick, session->fleet, session->last_tick);
     enter(session, PHASE_COLLECTING, in_ms(grace_ms));
 }
@@ -234,6 +248,38 @@ static bool all_ready(const struct session *session)
     return true;
 }
 
+static uint64_t attach_limit_ms(const struct session *session)
+{
+    if (session->options.command->pid || session->options.measure->required.count)
+        return SLOW_AGENT_LIMIT_MS;
+    return session->options.endless ? ATTACH_ENDLESS_LIMIT_MS : ATTACH_LIMIT_MS;
+}
+
+static bool any_is_attaching(const struct session *session)
+{
+    for (size_t i = 0; i < fleet_count(session->fleet); i++)
+        if (measured_vm_agent_is_attaching(fleet_guest(session->fleet, i)->owner))
+            return true;
+    return false;
+}
+
+/* A starved guest is the one that most needs measuring, and a short run would be over before it attached. */
+static void linger_or_start(struct session *session)
+{
+    uint64_t left_ms = SLOW_AGENT_LIMIT_MS - attach_limit_ms(session);
+    if (!left_ms || session->options.endless || session->options.is_live || !any_is_attaching(session)) {
+        finish_attaching(session);
+        return;
+    }
+    for (size_t i = 0; i < fleet_count(session->fleet); i++) {
+        struct measured_vm *vm = fleet_guest(session->fleet, i)->owner;
+        if (measured_vm_agent_is_attaching(vm))
+            notices_say(&vm->notices, "the agent is slow to attach; waiting for up to %u more seconds",
+                        (unsigned)(left_ms / 1000));
+    }
+    enter(session, PHASE_LINGERING, in_ms(left_ms));
+}
+
 /* That is a failure only where somebody waits for totals. */
 static void stop_before_the_start(struct session *session)
 {
@@ -255,6 +301,10 @@ static void advance(struct session *session)
         break;
     case PHASE_ATTACHING:
         if (session->wait_is_over || all_ready(session))
+            linger_or_start(session);
+        break;
+    case PHASE_LINGERING:
+        if (session->wait_is_over || !any_is_attaching(session))
             finish_attaching(session);
         break;
     case PHASE_STARTING:
@@ -337,13 +387,6 @@ static void on_signal(uv_signal_t *handle, int number)
     } else if (!child_is_running(session->options.command) && session->options.command->ended) {
         session_stop(session);
     }
-}
-
-static uint64_t attach_limit_ms(const struct session *session)
-{
-    if (session->options.command->pid || session->options.measure->required.count)
-        return ATTACH_PATIENT_LIMIT_MS;
-    return session->options.endless ? ATTACH_ENDLESS_LIMIT_MS : ATTACH_LIMIT_MS;
 }
 
 static void on_scan_due(uv_timer_t *timer)

@@ -44,6 +44,8 @@ struct session_options {
 
     /* It runs for good: no totals are kept, and it is no error that there is no VM yet. */
     bool endless;
+    /* Somebody is watching, so the start does not wait long for a slow agent. It joins when it is ready. */
+    bool is_live;
     /* The agents are not asked to count; the host side is measured all the same. */
     bool no_counting;
 };
