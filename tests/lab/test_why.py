@@ -123,6 +123,20 @@ def test_a_quota_on_the_vm(arm64, loop):
         assert causes[0]["share"] == pytest.approx(0.75, abs=0.1)
 
 
+def test_a_starved_agent_still_reports_its_target(arm64):
+    """The agent gets a fifth of 8% of a CPU, so attaching takes it several seconds."""
+    guest = arm64.guest()
+    guest.start_agent()
+    spin_as(guest, "postgres")
+    for _ in range(3):
+        guest.start("/tmp/postgres forever", ready="ready")
+    limit_cpu(arm64.host, "limited", guest.pid, 0.08)
+    answer = why(arm64, "-n postgres", seconds=2)
+    assert shares(answer["causes"])["host-throttled"] == pytest.approx(0.92, abs=0.05)
+    found = shares(causes_of(answer))
+    assert found["guest-contention"] + found["host-throttled"] > 0.9
+
+
 def causes_of_a_storm(lab):
     lab.guest().start("device-reads forever", ready="ready")
     answer = why(lab, "-n device-reads", seconds=0.5)
