@@ -4,6 +4,7 @@ import re
 
 import pytest
 
+from harness import Measurement
 from harness.cgroups import make_cgroup
 from profiles import Folded
 
@@ -32,9 +33,12 @@ def test_profiles_do_less_in_a_guest_that_is_nearly_full(arm64):
     assert asleep.total == pytest.approx(501 * 1.5e6, rel=0.25)
 
     guest.start("loop forever", ready="ready")
-    running, result = profile(arm64, "--vm small -n loop -F 2999")
-    assert running.percent("main") >= 90, result.stdout
-    assert "its buffers were smaller than usual" in result.stderr
+    with Measurement(arm64.host, "vmperf profile --vm small -n loop -F 2999 -o /tmp/out.folded") as running:
+        # The ring overflows in this pause, however fast the agent reads it otherwise.
+        agent = guest.agent.pid
+        guest.run(f"sleep 0.5; kill -STOP {agent}; sleep 0.2; kill -CONT {agent}; sleep 0.5")
+    assert Folded(arm64.host.read("/tmp/out.folded").decode()).percent("main") >= 90, running.result.stdout
+    assert "its buffers were smaller than usual" in running.result.stderr
 
     leave_available(guest, 11)
     refused = arm64.host.run("vmperf profile --vm small -n loop -d 1", check=False)
