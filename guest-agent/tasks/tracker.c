@@ -161,8 +161,9 @@ void tracker_handle(struct tracker *tracker, const struct task_event *event)
     }
     if (event->time_ns < tracker->switched_ns)
         return;
-    struct tracked_process *actor =
-        tracker_find(tracker, event->kind == TASK_EVENT_FORK ? event->parent_tid : event->tid);
+    pid_t actor_tid = event->kind == TASK_EVENT_FORK ? event->parent_tid : event->tid;
+    pid_t actor_pid = event->kind == TASK_EVENT_FORK ? event->parent_pid : event->pid;
+    struct tracked_process *actor = actor_tid == actor_pid ? tracker_find(tracker, actor_pid) : NULL;
     if (actor && actor->leader_exited && event->kind != TASK_EVENT_COMM && event->kind != TASK_EVENT_MOVE)
         tracker_cancel_exit(tracker, actor);
 

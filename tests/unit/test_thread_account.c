@@ -38,11 +38,12 @@ struct machine {
 
 static const struct event_origins no_events;
 
-static bool classify(void *context, const struct thread *thread, const char *comm, tally_vec *tallies)
+static enum interest classify(void *context, const struct thread *thread, const char *comm,
+                              tally_vec *tallies)
 {
     (void)comm;
     VEC_PUSH(tallies, ((struct collector *)context)->tallies[thread->task - 1]);
-    return true;
+    return INTEREST_IN_THREADS;
 }
 
 static void report(struct machine *machine, size_t slot, enum record_kind kind)

@@ -25,7 +25,7 @@ enum {
 };
 
 /* See struct budget. The rest also pays for the readings, so that the whole cost stays within the budget. */
-#define PLANNED_PART 0.4
+#define PLANNED_PART 0.3
 
 struct accounting {
     VEC(const struct accounting_needs *) users;

@@ -101,6 +101,11 @@ static void end_slice(struct dispatch *dispatch, struct thread *thread, const st
 void dispatch_record(struct dispatch *dispatch, const struct record *record)
 {
     struct threads *threads = &dispatch->threads;
+    if (record->kind == RECORD_EXIT && !(record->flags & RECORD_HAS_CPU) &&
+        threads_charge_brief(threads, record)) {
+        tell_tracker(dispatch, record);
+        return;
+    }
     bool changes_first = record->kind == RECORD_FORK || record->kind == RECORD_EXEC;
     if (changes_first)
         tell_tracker(dispatch, record);

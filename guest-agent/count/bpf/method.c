@@ -76,20 +76,21 @@ static struct process_row *row_of_thread(struct bpf_target *bpf, const struct th
     return row;
 }
 
-static bool classify(void *context, const struct thread *thread, const char *comm, tally_vec *tallies)
+static enum interest classify(void *context, const struct thread *thread, const char *comm,
+                              tally_vec *tallies)
 {
     struct bpf_target *bpf = context;
     struct counted_target *target = bpf->target;
     const struct counting_context *counting = target->counting;
     if (!is_threaded(bpf) && !selection_contains(counting->selection, target->index, thread->pid))
-        return false;
+        return INTEREST_IN_NO_SLICES;
     bool is_whole =
         !is_threaded(bpf) && !selection_takes_part(counting->selection, target->index, thread->pid);
     bool belongs = is_threaded(bpf)
                        ? cgroup_has_id(info_of(bpf)->cgroup, thread->cgroup_id)
                        : selection_takes_thread(counting->selection, target->index, thread->pid, thread->tid);
     if (!belongs || thread->pid == bpf->before_exec)
-        return true;
+        return INTEREST_IN_THREADS;
     bpf->total->takes_part |= !is_whole;
     if (!is_whole)
         counted_target_note_thread(target, thread->pid, thread->tid);
@@ -99,7 +100,9 @@ static bool classify(void *context, const struct thread *thread, const char *com
     for (size_t i = 0; i < ARRAY_COUNT(rows); i++)
         if (rows[i])
             VEC_PUSH(tallies, tally_of(bpf, rows[i]));
-    return bpf->total->takes_slices || counting->per_process || counting->per_thread;
+    if (!is_whole || counting->per_thread)
+        return INTEREST_IN_THREADS;
+    return bpf->total->takes_slices || counting->per_process ? INTEREST_IN_PROCESS : INTEREST_IN_NO_SLICES;
 }
 
 static void add_machine_users(const struct bpf_target *bpf, int users)

@@ -96,10 +96,13 @@ static void classify(struct threads *threads, struct thread *thread, const struc
     thread->start_ns = record->thread.start_ns;
     thread->cgroup_id = record->thread.cgroup_id;
     thread->generation = threads->generation;
-    thread->takes_slices = thread->takes_holders = thread->is_process_wanted = false;
+    thread->takes_slices = thread->takes_holders = false;
+    thread->interest = INTEREST_IN_NO_SLICES;
     threads->found.count = 0;
-    VEC_EACH(classifier, &threads->classifiers)
-        thread->is_process_wanted |= classifier->classify(classifier->context, thread, comm, &threads->found);
+    VEC_EACH(classifier, &threads->classifiers) {
+        enum interest interest = classifier->classify(classifier->context, thread, comm, &threads->found);
+        thread->interest = MAX(thread->interest, interest);
+    }
     VEC_EACH(tally, &threads->found) {
         (*tally)->references++;
         (*tally)->threads++;
@@ -110,7 +113,7 @@ static void classify(struct threads *threads, struct thread *thread, const struc
     leave_tallies(thread);
     VEC_EACH(tally, &threads->found)
         VEC_PUSH(&thread->tallies, *tally);
-    if (thread->is_process_wanted)
+    if (thread->interest != INTEREST_IN_NO_SLICES)
         threads_untag(threads, thread->pid);
 }
 
@@ -128,7 +131,7 @@ void threads_refresh(struct threads *threads, struct thread *thread, const struc
         return;
     if (thread->generation != threads->generation || thread->cgroup_id != record->thread.cgroup_id)
         classify(threads, thread, record, run_ns > 0);
-    if (thread->is_process_wanted || record->time_ns < thread->classified_ns + TAG_AFTER_NS)
+    if (thread->interest != INTEREST_IN_NO_SLICES || record->time_ns < thread->classified_ns + TAG_AFTER_NS)
         return;
     /* Two processes whose tags have one place take it from each other only at a listing. */
     volatile uint32_t *tag = tag_of(threads, thread->pid);
@@ -223,6 +226,19 @@ void threads_end(struct threads *threads, struct thread *thread, const struct re
         (*tally)->threads -= !thread->has_exited;
     thread->has_exited = true;
     thread->takes_slices = false;
+}
+
+bool threads_charge_brief(struct threads *threads, const struct record *exit)
+{
+    struct thread *leader = threads_find(threads, exit->thread.leader);
+    if (!leader || leader->interest == INTEREST_IN_THREADS || leader->generation != threads->generation ||
+        exit->thread.start_ns < threads->known_since_ns || threads_find(threads, exit->task))
+        return false;
+    struct thread brief = {.tallies = leader->tallies, .missed_slice = true};
+    brief.account.last = (struct thread_snapshot){.time_ns = exit->thread.start_ns, .state = THREAD_QUEUED};
+    threads_charge(threads, &brief, exit);
+    thread_usage_add(&ended_of(leader)->accounted, &brief.account.last.usage);
+    return true;
 }
 
 static struct thread_usage settle(struct ended_threads *ended)

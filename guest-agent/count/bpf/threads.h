@@ -7,6 +7,13 @@
 
 typedef VEC(struct tally *) tally_vec;
 
+/* What a target wants to know of a thread's process. */
+enum interest {
+    INTEREST_IN_NO_SLICES,
+    INTEREST_IN_PROCESS,
+    INTEREST_IN_THREADS, /* it tells them apart */
+};
+
 /* The sums of a process's threads that have ended. */
 struct ended_threads {
     struct thread_usage by_kernel; /* at the last listing */
@@ -22,7 +29,7 @@ struct thread {
     unsigned listing; /* the number of the last listing that had it */
     uint64_t classified_ns;
     bool takes_slices, takes_holders; /* one of its tallies does */
-    bool is_process_wanted;           /* another thread of its process may have such a tally */
+    enum interest interest;           /* the greatest of any target */
     bool has_exited;
     struct ended_threads *ended; /* only in a main thread, and only once others have ended */
     /* Since its last snapshot. */
@@ -32,11 +39,9 @@ struct thread {
 
 /* A target, as it looks from here. */
 struct thread_classifier {
-    /*
-     * Appends the tallies that the thread belongs to. Returns whether any thread of its process may belong to
-     * one that takes slices.
-     */
-    bool (*classify)(void *context, const struct thread *thread, const char *comm, tally_vec *tallies);
+    /* Appends the tallies that the thread belongs to, if any. */
+    enum interest (*classify)(void *context, const struct thread *thread, const char *comm,
+                              tally_vec *tallies);
     void *context;
 };
 
@@ -78,6 +83,12 @@ void threads_refresh(struct threads *threads, struct thread *thread, const struc
                      uint64_t run_ns);
 /* At its exit, and when it is freed. */
 void threads_end(struct threads *threads, struct thread *thread, const struct record *record);
+
+/*
+ * A quicker way through all of the above for the exit of a thread that was never seen, if it belongs where
+ * its main thread does. Returns false, and does nothing, if it is not such a thread.
+ */
+bool threads_charge_brief(struct threads *threads, const struct record *exit);
 
 /* For a main thread in a listing. */
 void threads_note_ended(struct threads *threads, struct thread *thread, const struct record_ended *ended);

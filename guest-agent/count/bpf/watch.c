@@ -4,6 +4,7 @@
 
 #include "base/memory.h"
 #include "count/target/counter_turns.h"
+#include "perf/late_close.h"
 #include "perf/namespace.h"
 
 static enum event_origin origin_of(const struct plan_event *event)
@@ -103,8 +104,11 @@ struct bpf_watch *bpf_watch_create(uv_loop_t *loop, struct event_plan *plan, con
     VEC_EACH(selector, &watch->selectors)
         shared->needs.command_lines |= selector->kind == TARGET_MATCH;
     shared->accounting = accounting_join(loop, &shared->needs, loader, error);
-    if (shared->accounting && take_counters(shared, plan, error) == 0)
+    if (shared->accounting && take_counters(shared, plan, error) == 0) {
+        /* They would keep perf's hooks on every switch and every fault. */
+        late_close(&plan->keepalive_fds);
         return shared;
+    }
     bpf_watch_destroy(shared);
     return NULL;
 }
