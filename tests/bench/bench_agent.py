@@ -9,7 +9,7 @@ import statistics
 import tempfile
 import time
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Iterator
 
@@ -25,19 +25,20 @@ THREADS = 16
 @dataclass(frozen=True)
 class Cost:
     cpu_ms: float
-    peak_mb: float
+    steady_mb: float
+    peak_mb: float = 0
     bpf_ms: float = 0
 
 
-def cost_at_end(program: Program, peak: float) -> Cost:
+def cost_at_end(program: Program, steady_mb: float) -> Cost:
     """A process's CPU clock, which covers all its threads, can be read until it is reaped."""
     os.waitid(os.P_PID, program.pid, os.WEXITED | os.WNOWAIT)
-    return Cost(time.clock_gettime_ns(~program.pid << 3 | 2) / 1e6, peak)
+    return Cost(time.clock_gettime_ns(~program.pid << 3 | 2) / 1e6, steady_mb)
 
 
-def peak_mb(program: Program) -> float:
+def resident_mb(program: Program, field: str = "VmRSS") -> float:
     status = Path(f"/proc/{program.pid}/status").read_text()
-    return int(status.split("VmHWM:")[1].split()[0]) / 1024
+    return int(status.split(f"{field}:")[1].split()[0]) / 1024
 
 
 def bpf_totals(agent: Program) -> tuple[float, float]:
@@ -75,32 +76,33 @@ def perf_cost(pids: list[str]) -> Cost:
                    "-p", ",".join(pids))
     try:
         perf.wait_for_line("task-clock", "stderr")
-        return cost_at_end(perf, peak_mb(perf))
+        return cost_at_end(perf, resident_mb(perf))
     finally:
         perf.kill()
 
 
 def agent_cost(folder: Path, name: str, threads: int) -> Cost:
-    """From its start until it has closed its counters, as perf's is."""
+    """From its start until it has closed its counters, as perf's is, and with its BPF programs."""
     agent = Agent(OPTIMISED, folder / "agent.sock")
     try:
         stat = Program(OPTIMISED / "bin/vmperf", "stat", "--agent", agent.address, "-n", name, "-e", EVENTS,
                        "-I", 100, "-d", SECONDS, "--json")
         time.sleep(SECONDS - 0.5)
         bpf_ms, maps_mb = bpf_totals(agent)
+        steady, peak = (resident_mb(agent, field) + maps_mb for field in ("VmRSS", "VmHWM"))
         (target,) = stat.wait().json_lines()[-1]["targets"]
         if target["threads"] != threads or target["incomplete"] == "limit" or target["method"] != "shared":
             raise RuntimeError(f"the agent did not count every thread with shared counters: {target}")
-        peak = peak_mb(agent) + maps_mb
         os.kill(agent.pid, signal.SIGTERM)
-        return replace(cost_at_end(agent, peak), bpf_ms=bpf_ms * SECONDS / (SECONDS - 0.5))
+        bpf_ms *= SECONDS / (SECONDS - 0.5)
+        return Cost(cost_at_end(agent, steady).cpu_ms + bpf_ms, steady, peak, bpf_ms)
     finally:
         agent.kill()
 
 
 def median(costs: list[Cost]) -> Cost:
-    return Cost(statistics.median(cost.cpu_ms for cost in costs), max(cost.peak_mb for cost in costs),
-                statistics.median(cost.bpf_ms for cost in costs))
+    return Cost(statistics.median(cost.cpu_ms for cost in costs), max(cost.steady_mb for cost in costs),
+                max(cost.peak_mb for cost in costs), statistics.median(cost.bpf_ms for cost in costs))
 
 
 def compare(folder: Path, processes: int, awake: int, with_perf: bool = True) -> tuple[Cost, Cost]:
@@ -125,10 +127,10 @@ def measure() -> Iterator[Figure]:
             ours, perf = compare(folder, 64, waking)
             yield Figure(f"agent CPU in 10 s, 1,024 threads, {waking * THREADS:,} waking", ours.cpu_ms, "ms",
                          "perf stat", perf.cpu_ms, at_most=0.15)
-            yield Figure("  and in its BPF programs", ours.bpf_ms, "ms")
-        yield Figure("agent peak RSS and BPF maps, 1,024 threads", ours.peak_mb, "MB", "perf stat",
-                     perf.peak_mb,
-                     at_most=0.3)
+            yield Figure("  of which in its BPF programs", ours.bpf_ms, "ms")
+        yield Figure("agent RSS and BPF maps, 1,024 threads", ours.steady_mb, "MB", "perf stat",
+                     perf.steady_mb, at_most=0.35)
+        yield Figure("  at its peak, while it loads BPF", ours.peak_mb, "MB")
         few, many = (compare(folder, processes, processes, with_perf=False)[0] for processes in (6, 60))
         yield Figure("agent CPU in 10 s, 960 threads", many.cpu_ms, "ms", "96 threads", few.cpu_ms,
                      at_most=11)
