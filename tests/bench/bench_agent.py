@@ -44,14 +44,16 @@ def resident_mb(program: Program, field: str = "VmRSS") -> float:
 def bpf_totals(agent: Program) -> tuple[float, float]:
     """The run time of its BPF programs in ms, and the memory of its programs and maps in MB.
 
-    Maps that it has mapped are in its RSS too, and are left out here.
+    Maps that it has mapped are in its RSS too, and iterators run in its CPU time. Both are left out here.
     """
-    run_ns = locked = 0
+    descriptors = []
     for path in Path(f"/proc/{agent.pid}/fdinfo").iterdir():
         with suppress(FileNotFoundError):
-            fields = dict(line.partition(":")[::2] for line in path.read_text().splitlines())
-            run_ns += int(fields.get("run_time_ns", 0))
-            locked += int(fields.get("memlock", 0))
+            descriptors.append(dict(re.findall(r"(\w+):\s*(.*)", path.read_text())))
+    iterators = {fields["prog_id"] for fields in descriptors if fields.get("link_type") == "iter"}
+    run_ns = sum(int(fields.get("run_time_ns", 0)) for fields in descriptors
+                 if fields.get("prog_id") not in iterators)
+    locked = sum(int(fields.get("memlock", 0)) for fields in descriptors)
     mapped = sum(int(size) for size in re.findall(r"bpf-map\n(?:.*\n)*?Rss: +(\d+)",
                                                   Path(f"/proc/{agent.pid}/smaps").read_text()))
     return run_ns / 1e6, locked / 2**20 - mapped / 1024
