@@ -15,8 +15,10 @@ REQUESTS, SWITCHES, EXECS, THREADS = 24000, 80000, 1000, 8000
 ROUNDS = 3
 EVENTS = "task-clock,context-switches,page-faults,cycles,instructions"
 
+Watcher = AbstractContextManager[object]
 
-def round_ns(workload: Process, watcher: AbstractContextManager[object], rounds: int = ROUNDS) -> float:
+
+def round_ns(workload: Process, watcher: Watcher, rounds: int = ROUNDS) -> float:
     """The mean over the whole of a measurement, so that its start and its readings are included."""
     times = []
     with watcher:
@@ -33,9 +35,9 @@ def measure() -> Iterator[Figure]:
             guest.start(f"exec {command} --wait", ready="ready")
             for command in (f"service requests {REQUESTS}", f"switches {SWITCHES}", f"service execs {EXECS}",
                             f"service threads {THREADS}"))
-        alone = {workload: round_ns(workload, nullcontext(), 1) for workload in (service, others, execs, threads)}
+        alone = {each: round_ns(each, nullcontext(), 1) for each in (service, others, execs, threads)}
 
-        def slowdown(workload: Process, watcher: AbstractContextManager[object], rounds: int = ROUNDS) -> float:
+        def slowdown(workload: Process, watcher: Watcher, rounds: int = ROUNDS) -> float:
             return 100 * (round_ns(workload, watcher, rounds) / alone[workload] - 1)
 
         def by_perf(workload: Process) -> float:
@@ -48,8 +50,8 @@ def measure() -> Iterator[Figure]:
         yield Figure("a request and its sleep, not measured", alone[service] / REQUESTS, "instructions")
         yield Figure("a request is slower by, under perf stat", perf, "%")
         yield Figure("  under vmperf stat", slowdown(service, stat()), "%", at_most=2)
-        yield Figure("  under vmperf why", slowdown(service, Measurement(lab.host, "vmperf why --vm bench -n server")),
-                     "%", at_most=5)
+        why = Measurement(lab.host, "vmperf why --vm bench -n server")
+        yield Figure("  under vmperf why", slowdown(service, why), "%", at_most=5)
         yield Figure("  with --overhead none", slowdown(service, stat("-n server --overhead none"), 1), "%",
                      "perf stat", perf, at_most=0.26)
         yield Figure("a switch-heavy process that is not watched is slower by", slowdown(others, stat()), "%",
@@ -58,4 +60,5 @@ def measure() -> Iterator[Figure]:
             yield Figure(f"{name} is slower by, under perf stat", by_perf(workload), "%")
             yield Figure("  under vmperf stat", slowdown(workload, stat("-n service")), "%", at_most=3)
         guest.start_agent(counting="per-task")
-        yield Figure("a request is slower by, with per-task counting", slowdown(service, stat()), "%", at_most=15)
+        yield Figure("a request is slower by, with per-task counting", slowdown(service, stat()), "%",
+                     at_most=15)

@@ -27,7 +27,7 @@ def test_a_load_whose_period_is_the_interval_is_estimated_within_3_percent(arm64
 
 def test_a_switching_service_is_hardly_slowed_and_the_cost_is_reported(arm64, method):
     """An instruction takes a nanosecond here, so this is a count and not a race against the clock."""
-    requests = 20_000
+    requests = 30_000
     guest = arm64.guest()
     guest.start_agent(counting=method)
     service = guest.start(f"exec service requests {requests} --wait", ready="ready")
@@ -39,7 +39,7 @@ def test_a_switching_service_is_hardly_slowed_and_the_cost_is_reported(arm64, me
     assert added_ns < (0.02 if method == "shared" else 0.2) * alone_ns
     assert 0.5 * added_ns < total["overhead"]["guest_ns"] < 2 * added_ns
     assert (events["instructions:u"]["status"], events["cs"]["status"]) == ("scaled", "counted")
-    assert events["instructions:u"]["value"] == pytest.approx(requests * REQUEST, rel=0.03 if method == "shared" else 0.1)
+    assert events["instructions:u"]["value"] == pytest.approx(requests * REQUEST, rel=0.03)
 
 
 def test_counts_are_exact_again_when_the_switching_has_stopped(arm64):
@@ -56,17 +56,19 @@ def test_counts_are_exact_again_when_the_switching_has_stopped(arm64):
     assert (count["status"], count["value"]) == ("counted", pytest.approx(100_000_000, rel=0.001))
 
 
-@pytest.mark.parametrize("name, overhead", [("web1", "none"), ("web1", "2"), ("smp", "none"), ("smp", "0.1")])
+@pytest.mark.parametrize("name, overhead",
+                         [("web1", "none"), ("web1", "0.5"), ("smp", "none"), ("smp", "0.1")])
 def test_times_switches_and_faults_agree_with_the_kernel_under_churn(arm64, name, overhead):
     service = arm64.guest(name).start("exec service visits 120 --wait", ready="ready")
-    flags = f"--vm {name} -p {service.pid} --as it -e instructions:u,cs,page-faults --overhead {overhead} -I 100"
-    with arm64.measure(flags) as stat:
+    with arm64.measure(f"--vm {name} -p {service.pid} --as it -e instructions:u,cs,page-faults "
+                       f"--overhead {overhead} -I 100") as stat:
         service.signal(10)
         cpu_ns, switches, faults, wait_ns = map(int, service.wait_for_line("usage").split()[1:])
     target = stat.target(name, "it")
     events, time = target["events"], target["time"]
     assert events["instructions:u"]["status"] == ("counted" if overhead == "none" else "scaled")
-    assert (events["cs"]["status"], events["page-faults"]["status"], target["incomplete"]) == ("counted", "counted", None)
+    assert events["cs"]["status"] == events["page-faults"]["status"] == "counted"
+    assert target["incomplete"] is None
     # The service reads its figures a moment after it wakes and a moment before it sleeps.
     assert events["cs"]["value"] == pytest.approx(switches, rel=0.01)
     assert events["page-faults"]["value"] == pytest.approx(faults, abs=10)

@@ -6,11 +6,13 @@ from harness.cgroups import CGROUPS, inside, make_cgroup
 
 pytestmark = pytest.mark.usefixtures("each_kernel")
 
-SLOW_DISK = ["-drive", "driver=null-co,if=none,id=slow,size=1048576", "-device", "virtio-blk-device,drive=slow"]
+SLOW_DISK = ["-drive", "driver=null-co,if=none,id=slow,size=1048576",
+             "-device", "virtio-blk-device,drive=slow"]
 
 
 def targets(lab, flags):
-    return [record["targets"][0] for record in lab.host.run(f"vmperf stat --json -e task-clock {flags}").json_lines()]
+    records = lab.host.run(f"vmperf stat --json -e task-clock {flags}").json_lines()
+    return [record["targets"][0] for record in records]
 
 
 def usage_ns(guest, cgroup):
@@ -32,7 +34,7 @@ def test_io_is_a_wait_when_it_hangs_and_an_estimate_in_windows(arm64):
     assert total["sleep_estimate_ns"] > 0.5e9
 
     switches.kill()
-    limit(50)
+    limit(2000)
     guest.run("sleep 0.3")
     total = targets(arm64, "--vm disk -n service -d 500ms")[-1]
     assert total["time"]["io_wait_ns"] == pytest.approx(total["seconds"] * 1e9, rel=0.01)
@@ -79,7 +81,7 @@ def test_a_threaded_cgroup_has_its_threads_and_no_others(arm64):
     service = guest.start(inside("app", "exec service hot forever"), ready="ready")
     guest.wait_until(f"grep -qx hot /proc/{service.pid}/task/*/comm")
     hot = guest.run(f"grep -lx hot /proc/{service.pid}/task/*/comm").stdout.split("/")[4]
-    guest.run(f"echo {hot} >{CGROUPS}/app/fast/cgroup.threads; echo {service.pid} >{CGROUPS}/app/slow/cgroup.threads")
+    guest.run(f"cd {CGROUPS}/app; echo {hot} >fast/cgroup.threads; echo {service.pid} >slow/cgroup.threads")
     fast, slow = (targets(arm64, f"--vm web1 --cgroup /app/{name} -d 400ms")[-1] for name in ("fast", "slow"))
     assert fast["cpu_ns"] == pytest.approx(fast["seconds"] * 1e9, rel=0.05)
     assert (fast["processes"], fast["threads"], slow["threads"], slow["cpu_ns"]) == (1, 1, 1, 0)

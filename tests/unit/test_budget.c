@@ -1,8 +1,11 @@
 /* The budget, against loads whose cost is known. */
 #include "base/clock.h"
+
 #include "count/budget/budget.h"
+#include "count/budget/estimate.h"
 #include "support/random.h"
 #include "support/unit.h"
+#include <math.h>
 
 #define MS NS_PER_MS
 
@@ -106,12 +109,50 @@ static void a_cycle_in_the_load_does_not_bias_the_windows(void **state)
     }
 }
 
+struct phase {
+    double switches, ns_each, count_each;
+};
+
+/* Samples one slice in a hundred, and returns the error of the estimate for all of them. */
+static double error_for(const struct phase *phases, size_t count, size_t sampled_phases)
+{
+    struct random random = random_seeded(22);
+    struct estimate estimate = {0};
+    struct activity gap = {0};
+    double truth = 0;
+    for (const struct phase *phase = phases; phase < phases + count; phase++) {
+        for (int i = 0; phase < phases + sampled_phases && i < phase->switches; i++)
+            if (random_chance(&random, 0.01))
+                estimate_add_sample(
+                    &estimate, (struct activity){phase->ns_each * (0.99 + random_fraction(&random) / 50), 1},
+                    phase->count_each, 100);
+        gap.ns += phase->switches * phase->ns_each;
+        gap.switches += phase->switches;
+        truth += phase->switches * phase->count_each;
+    }
+    struct reading total = {0};
+    estimate_fill_gap(&estimate, gap, &total);
+    return fabs((double)total.scaled / truth - 1);
+}
+
+static void a_small_sample_is_enough_for_counts_by_request_or_by_time(void **state)
+{
+    (void)state;
+    const struct phase by_request[] = {{3000, 40e3, 30e3}, {1000, 800e3, 30e3}};
+    const struct phase by_time[] = {{3000, 40e3, 80e3}, {1000, 800e3, 1600e3}};
+    assert_true(error_for(by_request, 2, 2) < 0.01);
+    assert_true(error_for(by_time, 2, 2) < 0.01);
+    /* The long slices are not in the sample at all. */
+    assert_true(error_for(by_time, 2, 1) < 0.01);
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(no_load_costs_more_than_the_budget),
         cmocka_unit_test(work_that_fits_is_never_interrupted),
         cmocka_unit_test(windows_end_when_the_load_does),
+        cmocka_unit_test(a_small_sample_is_enough_for_counts_by_request_or_by_time),
         cmocka_unit_test(a_cycle_in_the_load_does_not_bias_the_windows),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

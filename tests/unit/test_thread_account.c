@@ -268,7 +268,8 @@ static void counters_are_scaled_only_for_what_was_not_read(void **state)
     assert_true(total.running_ns == 0 && total.unscheduled_ns == MS);
 
     /* A fifth of this slice is the scheduler program's own time. */
-    struct slice slice = {.gross_ns = 50000,
+    struct slice slice = {.ends_in_switch = true,
+                          .gross_ns = 50000,
                           .net_ns = 40000,
                           .counted_ns = 40000,
                           .counter_count = 2,
@@ -278,6 +279,7 @@ static void counters_are_scaled_only_for_what_was_not_read(void **state)
     assert_true(total.raw == 30000 && total.scaled == 30000 && total.running_ns == total.enabled_ns);
 
     tally_add_slice(tally, &slice, 50);
+    tally->usage.sleeps = 100;
     total = fold(tally, 50000 + 99 * 40000, 0);
     assert_true(total.raw == 30000 && total.running_ns == 50000);
     assert_int_equal(total.scaled, 100 * 30000);
@@ -287,6 +289,7 @@ static void counters_are_scaled_only_for_what_was_not_read(void **state)
     slice.counts[1] = 10000;
     slice.gross_ns = slice.net_ns;
     tally_add_slice(tally, &slice, 0);
+    tally->usage.sleeps = 1;
     total = fold(tally, 40000, 40000);
     assert_true(total.scaled == 30000 && total.running_ns == 10000 && total.enabled_ns == 40000);
     tally_close(tally);

@@ -149,7 +149,7 @@ static void spawns(uint64_t count)
     }
 }
 
-static _Atomic long long visitors_wait_ns;
+static _Atomic long long visitors_wait_ns, visitors;
 
 static long long own_wait_ns(void)
 {
@@ -171,7 +171,10 @@ static void *visit(void *unused)
         execute_instructions(400000);
         usleep(300);
     }
+    /* It must not wait again after this, as it would in the C library or behind a thread that joins it. */
     visitors_wait_ns += own_wait_ns();
+    visitors--;
+    syscall(SYS_exit, 0);
     return unused;
 }
 
@@ -190,8 +193,13 @@ static void visits(uint64_t count)
 {
     long long before[4], after[4];
     read_usage(before);
-    for (uint64_t done = 0; done < count; done += AT_ONCE)
-        run_threads(AT_ONCE, visit);
+    while (count > 0 || visitors > 0) {
+        for (pthread_t thread; count > 0 && visitors < AT_ONCE; count--, visitors++)
+            if (pthread_create(&thread, NULL, visit, NULL) != 0)
+                abort();
+        usleep(2000);
+    }
+    usleep(10000);
     read_usage(after);
     printf("usage %lld %lld %lld %lld\n", after[0] - before[0], after[1] - before[1], after[2] - before[2],
            after[3] - before[3]);

@@ -226,8 +226,10 @@ static int start_tracing(struct accounting *accounting, double weight, struct er
     dispatch->threads.weight = weight;
     dispatch->rules.ignored_pid = weight > 0 ? (uint32_t)getpid() : 0;
     set_counters_running(accounting, true);
-    if (programs_attach_scheduler(accounting->programs, error) < 0)
+    if (programs_attach_scheduler(accounting->programs, error) < 0) {
+        set_counters_running(accounting, false);
         return -1;
+    }
     VEC_EACH(cpu, &accounting->online)
         programs_cut_slice(accounting->programs, *cpu);
     if (weight > 0)
@@ -237,11 +239,10 @@ static int start_tracing(struct accounting *accounting, double weight, struct er
     return 0;
 }
 
-/* If the program cannot be attached, the window has no slices, and what needs them is not counted. */
+/* Until the program can be attached, what needs its slices is not counted. */
 static bool open_window(void *context, double weight)
 {
-    start_tracing(context, weight, NULL);
-    return true;
+    return start_tracing(context, weight, NULL) == 0;
 }
 
 static void close_window(void *context)

@@ -138,9 +138,8 @@ void dispatch_listed(struct dispatch *dispatch, const struct record *record)
     if (record->thread.tid == record->pid)
         threads_note_ended(threads, thread, &record->ended);
     thread->listing = threads->listing;
-    if (thread->takes_holders && record->thread.state == THREAD_QUEUED && record->thread.since)
-        add_wait(dispatch, thread, record->cpu_number, record->time_ns,
-                 record->time_ns - threads->clock_offset_ns - record->thread.since, 1);
+    if (thread->takes_holders && record->thread.state == THREAD_QUEUED)
+        add_wait(dispatch, thread, record->cpu_number, record->time_ns, threads_age_of(threads, record), 1);
     threads_refresh(threads, thread, record, threads_charge(threads, thread, record));
     if (record->thread.tid == record->pid && record->thread.threads > 0)
         tracker_note_threads(dispatch->tracker, (pid_t)record->pid, (int32_t)record->thread.threads);

@@ -168,6 +168,9 @@ static void note_membership(const struct bpf_target *bpf, const struct tracked_p
     threads_untag(bpf->threads, process->pid);
     if (!process->gone && (!process->event || process->threads > 1))
         classify_all(bpf);
+    /* Its other threads may have run since their last snapshots, and there is no telling on which side. */
+    if (process->event && process->threads > 1)
+        bpf->target->total.cause = INCOMPLETE_MISSED;
 }
 
 static void change(void *state, const struct target_change *change)
@@ -188,7 +191,7 @@ static void change(void *state, const struct target_change *change)
             process_row_update_name(row, change->process);
         break;
     case TARGET_THREAD_EVENT:
-        if (change->event->kind == TASK_EVENT_COMM && change->process->pid == bpf->before_exec)
+        if (change->process->pid == bpf->before_exec)
             bpf->before_exec = 0;
         break;
     case TARGET_CGROUPS_REPLACED:
@@ -202,6 +205,9 @@ static void change(void *state, const struct target_change *change)
         break;
     case TARGET_EVENTS_LOST:
         target->total.cause = INCOMPLETE_MISSED;
+        if (bpf->before_exec)
+            classify_all(bpf);
+        bpf->before_exec = 0;
         break;
     case TARGET_DETACHED:
         break;

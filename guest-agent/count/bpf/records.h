@@ -72,9 +72,10 @@ struct record_thread {
 /* One slice of a CPU's time ends, and the next one starts. */
 struct record_cpu {
     __u64 next_task;
-    __u64 steal_ns;  /* that the scheduler has left out of its tasks' run time */
-    __u64 waited_ns; /* by the next task, in the run queue */
-    __u64 away_ns;   /* from the start of the next task's last slice until it was queued again */
+    __u64 steal_ns;    /* that the scheduler has left out of its tasks' run time */
+    __u64 waited_ns;   /* by the next task, in the run queue */
+    __u64 away_ns;     /* from the start of the next task's last slice until it was queued again */
+    __u64 next_run_ns; /* its run time so far; 0 in a cut */
     __u32 next_pid, sequence;
     __u32 probe_ns; /* what it took to write this CPU's previous record */
     __u32 counter_count;

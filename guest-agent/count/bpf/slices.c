@@ -41,8 +41,15 @@ static void measure_slice(const struct cpu_slices *cpu, const struct record *rec
 {
     uint64_t length_ns = record->time_ns - cpu->arrival.time_ns;
     slice->arrival = cpu->arrival;
+    slice->ends_in_switch = record->kind == RECORD_SWITCH;
     slice->stolen_ns = MIN(quantity_rise(cpu->steal_ns, record->cpu.steal_ns), length_ns);
-    slice->gross_ns = length_ns - slice->stolen_ns;
+    /*
+     * A sample is compared with run times, so it takes that where it can. The scheduler starts to charge a
+     * task that preempts another at its wakeup, which is microseconds before the switch.
+     */
+    bool has_run_time = cpu->arrival.run_ns && slice->ends_in_switch && record->flags & RECORD_HAS_THREAD;
+    slice->gross_ns = has_run_time ? quantity_rise(cpu->arrival.run_ns, record->thread.usage.run_ns)
+                                   : length_ns - slice->stolen_ns;
     slice->net_ns = MAX(quantity_rise(own_ns, slice->gross_ns), slice->gross_ns / 16 + 1);
     slice->counted_ns = quantity_rise(record->cpu.probe_ns, length_ns);
     slice->counter_count = MIN(cpu->counter_count, record->cpu.counter_count);
@@ -77,7 +84,7 @@ uint64_t slices_advance(struct cpu_slices *cpu, const struct record *record, con
     cpu->task = record->cpu.next_task;
     cpu->pid = record->cpu.next_pid;
     cpu->arrival = (struct arrival){record->time_ns, record->cpu.waited_ns, record->cpu.away_ns,
-                                    record->flags & RECORD_NEXT_WAS_IN_IO};
+                                    record->cpu.next_run_ns, record->flags & RECORD_NEXT_WAS_IN_IO};
     cpu->steal_ns = record->cpu.steal_ns;
     cpu->sequence = record->cpu.sequence;
     cpu->counter_count = record->cpu.counter_count;

@@ -11,7 +11,7 @@ enum {
 
 /* How a slice began. See struct record_cpu. */
 struct arrival {
-    uint64_t time_ns, waited_ns, away_ns;
+    uint64_t time_ns, waited_ns, away_ns, run_ns;
     bool was_in_io;
 };
 
@@ -21,6 +21,7 @@ struct slice {
     bool follows_loss;        /* records of this CPU are missing */
     uint64_t unfinished_task; /* one whose slice had no end; or 0 */
     struct arrival arrival;
+    bool ends_in_switch;
     /* Both are without `stolen_ns`, and the second is also without the scheduler program's own time. */
     uint64_t gross_ns, net_ns;
     uint64_t stolen_ns;

@@ -52,27 +52,21 @@ static double running_share(const struct slice *slice, const struct event_counte
     return !running_ns ? 0 : is_whole ? 1 : (double)running_ns / (double)slice->counted_ns;
 }
 
-/*
- * The scheduler program makes the slices that it sees longer than those that it does not. So a slice stands
- * for its gross time, at the rate that it had in its net time.
- */
 void tally_add_slice(struct tally *tally, const struct slice *slice, double weight)
 {
-    double stretch = weight > 0 ? weight * (double)slice->gross_ns / (double)slice->net_ns : 0;
     for (size_t i = 0; i < tally->origins->counter_count; i++) {
         const struct event_counter *counter = &tally->origins->counters[i];
         struct counter_sums *sums = &tally->counters[i];
         double share = running_share(slice, counter);
-        uint64_t count = share > 0 ? slice->counts[counter->slot] : 0;
-        sums->raw += count;
-        if (weight > 0) {
-            sums->sampled_ns += (uint64_t)(share * (double)slice->gross_ns);
-            estimate_add_sample(&sums->sampled, stretch * (double)count,
-                                weight * share * (double)slice->gross_ns);
-        } else {
-            sums->lost_ns += (uint64_t)((1 - share) * (double)slice->gross_ns);
-            estimate_add_sample(&sums->traced, (double)count, share * (double)slice->net_ns);
-        }
+        uint64_t counted_ns = (uint64_t)(share * (double)slice->gross_ns);
+        sums->sampled_ns += weight > 0 ? counted_ns : 0;
+        sums->lost_ns += weight > 0 ? 0 : slice->gross_ns - counted_ns;
+        if (!(share > 0))
+            continue;
+        struct activity activity = {share * (double)slice->net_ns, share * slice->ends_in_switch};
+        sums->raw += slice->counts[counter->slot];
+        sums->counted_switches += activity.switches;
+        estimate_add_sample(&sums->estimate, activity, (double)slice->counts[counter->slot], weight);
     }
 }
 
@@ -87,18 +81,16 @@ static void add_exact(struct reading *total, uint64_t count, uint64_t ns)
 static void fold_counter(const struct tally *tally, struct counter_sums *sums, struct reading *total)
 {
     /* A slice and its run time can fall into different readings, so the times need not match the counts. */
-    uint64_t lost_ns = sums->lost_ns, counted_ns = quantity_rise(lost_ns, tally->traced_ns);
-    if (lost_ns && (sums->traced.is_used || sums->traced.ns <= 0))
-        counted_ns = 0;
     uint64_t untraced_ns = tally->usage.run_ns - tally->traced_ns;
-    uint64_t gap_ns = quantity_rise(sums->sampled_ns, untraced_ns);
-    counted_ns += untraced_ns - gap_ns;
-    add_exact(total, sums->raw, sums->raw ? MAX(counted_ns, 1) : counted_ns);
-    bool has_sample = sums->sampled.ns > 0 && (!sums->sampled.is_used || sums->traced.is_used);
-    estimate_fill_gap(has_sample ? &sums->sampled : &sums->traced, gap_ns, total);
-    estimate_fill_gap(&sums->traced, lost_ns, total);
-    sums->sampled.is_used = true;
-    sums->raw = sums->lost_ns = sums->sampled_ns = 0;
+    uint64_t gap_ns = quantity_rise(sums->sampled_ns, untraced_ns) + sums->lost_ns;
+    bool was_read = sums->estimate.unbroken.samples + sums->estimate.windows.samples > 0;
+    uint64_t counted_ns = was_read ? MAX(quantity_rise(gap_ns, tally->usage.run_ns), 1)
+                          : gap_ns ? 0
+                                   : tally->usage.run_ns;
+    double switches = (double)(tally->usage.sleeps + tally->usage.preemptions) - sums->counted_switches;
+    add_exact(total, sums->raw, counted_ns);
+    estimate_fill_gap(&sums->estimate, (struct activity){(double)gap_ns, MAX(switches, 0)}, total);
+    *sums = (struct counter_sums){.estimate = sums->estimate};
 }
 
 static uint64_t accounted_count(const struct thread_usage *usage, enum event_origin origin)
@@ -126,8 +118,8 @@ void tally_fold(struct tally *tally, struct tally_clock clock, struct event_coun
         enum event_origin origin = tally->origins->of_event[i];
         if (origin == FROM_CLOCK) {
             uint64_t estimated_ns = clock.estimated_ns > clock.cpu_ns / EXACT_PARTS ? clock.estimated_ns : 0;
-            add_exact(total, clock.cpu_ns - estimated_ns, clock.cpu_ns - estimated_ns);
-            estimate_fill_gap(&(struct estimate){.count = 1, .ns = 1}, estimated_ns, total);
+            add_exact(total, clock.cpu_ns, clock.cpu_ns);
+            total->running_ns -= estimated_ns;
         } else if (origin == FROM_COUNTER && tally->takes_slices) {
             fold_counter(tally, sums++, total);
         } else if (origin != FROM_COUNTER && origin != FROM_NOWHERE) {

@@ -32,7 +32,8 @@ struct counter_sums {
     uint64_t raw;
     uint64_t lost_ns;    /* of `traced_ns`, when the counter was not on the PMU */
     uint64_t sampled_ns; /* for how long it counted in windows */
-    struct estimate traced, sampled;
+    double counted_switches;
+    struct estimate estimate;
 };
 
 struct tally {

@@ -139,13 +139,17 @@ void threads_refresh(struct threads *threads, struct thread *thread, const struc
         *tag = record->thread.tag;
 }
 
+uint64_t threads_age_of(const struct threads *threads, const struct record *record)
+{
+    int64_t age_ns = (int64_t)(record->time_ns - threads->clock_offset_ns - record->thread.since);
+    return record->thread.since && age_ns > 0 ? (uint64_t)age_ns : 0;
+}
+
 static struct thread_snapshot snapshot_of(const struct threads *threads, const struct record *record)
 {
     const struct record_thread *thread = &record->thread;
-    int64_t age_ns =
-        thread->since ? (int64_t)(record->time_ns - threads->clock_offset_ns - thread->since) : 0;
-    return (struct thread_snapshot){record->time_ns, thread->usage, thread->state, (uint64_t)MAX(age_ns, 0),
-                                    thread->has_false_wait};
+    return (struct thread_snapshot){record->time_ns, thread->usage, thread->state,
+                                    threads_age_of(threads, record), thread->has_false_wait};
 }
 
 /* A thread that calls exec takes over the id and the start time of its process. */
@@ -200,8 +204,8 @@ uint64_t threads_charge(const struct threads *threads, struct thread *thread, co
     bool is_traced = !thread->missed_slice && thread->account.last.time_ns >= threads->traced_since_ns;
     struct thread_span span = thread_account_advance(&thread->account, &snapshot, thread->stolen_ns);
     /* The slices of an exit's end are not asked for. */
-    uint64_t traced_ns =
-        is_traced || thread->has_exited ? span.usage.run_ns : MIN(span.usage.run_ns, thread->traced_ns);
+    thread->was_traced = thread->has_exited ? thread->was_traced : is_traced;
+    uint64_t traced_ns = thread->was_traced ? span.usage.run_ns : MIN(span.usage.run_ns, thread->traced_ns);
     bool is_wait_unsure = !is_traced && span.may_have_false_wait && threads->control->has_false_waits;
     VEC_EACH(each, &thread->tallies) {
         struct tally *tally = *each;

@@ -31,6 +31,7 @@ struct thread {
     bool takes_slices, takes_holders; /* one of its tallies does */
     enum interest interest;           /* the greatest of any target */
     bool has_exited;
+    bool was_traced;             /* up to its last snapshot before that */
     struct ended_threads *ended; /* only in a main thread, and only once others have ended */
     /* Since its last snapshot. */
     bool missed_slice;
@@ -70,6 +71,9 @@ static inline struct thread *threads_find(const struct threads *threads, uint64_
 {
     return map_get(&threads->by_task, task);
 }
+
+/* As in struct thread_snapshot. */
+uint64_t threads_age_of(const struct threads *threads, const struct record *record);
 
 /* Returns the thread of a record that has a snapshot, or NULL if there is nothing more to account for. */
 struct thread *threads_find_or_add(struct threads *threads, const struct record *record);

@@ -9,6 +9,7 @@
 /* The work runs without a break again when it would have taken under half of the budget for this long. */
 #define CHEAP_NS (2 * NS_PER_SECOND)
 #define LONGEST_PERIOD_NS (60 * NS_PER_SECOND)
+#define LONGEST_REPAYMENT_NS (600 * NS_PER_SECOND)
 #define LARGEST_DUTY 0.25
 #define TOGGLE_PART 0.15
 #define PEAK_DECAY 0.85
@@ -52,6 +53,10 @@ void budget_spend(struct budget *budget, const spending_vec *cpus, uint64_t elap
     }
     if (!budget->in_windows)
         return;
+    double worst_ns = 0;
+    VEC_EACH(debt_ns, &budget->debts_ns)
+        worst_ns = MAX(worst_ns, *debt_ns);
+    budget->repaying_ns = (uint64_t)MIN(worst_ns / budget->share, (double)LONGEST_REPAYMENT_NS);
     budget->debts_ns.count = 0;
     budget->cost_ratio = worst_ratio(cpus, elapsed_ns);
     budget->busy_cpus = busy_cpus(cpus, elapsed_ns);
@@ -75,7 +80,8 @@ void budget_end_window(struct budget *budget, const spending_vec *cpus, uint64_t
     budget->busy_cpus += (busy_cpus(cpus, length_ns) - budget->busy_cpus) / 8;
     budget->toggle_ns += ((double)toggle_ns - budget->toggle_ns) / (budget->toggle_ns > 0 ? 4 : 1);
     budget->cheap_ns = ratio < budget->share / 2 ? budget->cheap_ns + MIN(period_ns, CHEAP_NS / 3) : 0;
-    budget->in_windows = budget->share > 0 && budget->cheap_ns < CHEAP_NS;
+    budget->repaying_ns -= MIN(budget->repaying_ns, period_ns);
+    budget->in_windows = budget->share > 0 && (budget->cheap_ns < CHEAP_NS || budget->repaying_ns > 0);
 }
 
 /*

@@ -23,7 +23,8 @@ struct budget {
     VEC(double) debts_ns;
     double cost_ratio; /* of the cost to the other busy time, while the work runs; it follows the peaks */
     double busy_cpus, toggle_ns, phase;
-    uint64_t cheap_ns; /* since a window last showed that the work would not fit */
+    uint64_t cheap_ns;    /* since a window last showed that the work would not fit */
+    uint64_t repaying_ns; /* for how long windows go on anyway, because the credit was overdrawn */
 };
 
 /* Each period has one window. */

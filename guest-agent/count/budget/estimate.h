@@ -1,33 +1,30 @@
-/* Estimates what an event counted while it was not being read, from a sample of its rate. */
+/* Estimates what an event counted while it was not being read, from samples. It does no I/O. */
 #pragma once
 
 #include "model/reading.h"
 
-/* All zeroes has no sample. */
-struct estimate {
-    double count, ns;
-    bool is_used; /* the next sample starts afresh */
+/* Some of a target's CPU time, without vmperf's own, and the context switches in it. */
+struct activity {
+    double ns, switches;
 };
 
-/* Both numbers are multiplied by the sample's weight. */
-static inline void estimate_add_sample(struct estimate *estimate, double count, double ns)
-{
-    if (estimate->is_used)
-        *estimate = (struct estimate){0};
-    estimate->count += count;
-    estimate->ns += ns;
-}
+/* Weighted sums over samples, of the time (t), the switches (s), the count (c), and their products. */
+struct sample_sums {
+    double samples, weights;
+    double t, s, c, tt, ts, ss, ct, cs;
+};
 
-/* Adds CPU time in which the event was not read. Without a sample, the collector scales for it. */
-static inline void estimate_fill_gap(struct estimate *estimate, uint64_t gap_ns, struct reading *total)
-{
-    total->enabled_ns = quantity_add(total->enabled_ns, gap_ns);
-    if (estimate->ns > 0) {
-        double count = estimate->count / estimate->ns * (double)gap_ns + 0.5;
-        total->scaled =
-            quantity_add(total->scaled, count < (double)QUANTITY_MAX ? (uint64_t)count : QUANTITY_MAX);
-    } else {
-        total->unscheduled_ns = quantity_add(total->unscheduled_ns, gap_ns);
-    }
-    estimate->is_used = true;
-}
+/* All zeroes has no sample. */
+struct estimate {
+    /* Since the last gap was filled: from windows, and from counting without a break. */
+    struct sample_sums windows, unbroken;
+    struct sample_sums earlier;
+};
+
+/* `weight` is as in struct window_calls. */
+void estimate_add_sample(struct estimate *estimate, struct activity activity, double count, double weight);
+/*
+ * Adds the activity that was not counted to `total`, once for each reading. Without any sample, it leaves the
+ * scaling to the collector.
+ */
+void estimate_fill_gap(struct estimate *estimate, struct activity gap, struct reading *total);

@@ -11,7 +11,11 @@ enum {
     /* Opening a window interrupts every CPU, which is what nohz_full is there to avoid. */
     TICKLESS_PERIOD_MS = 1000,
     /* Reviews take at most this part of a CPU. */
-    REVIEW_DIVISOR = 500,
+    REVIEW_DIVISOR = 200,
+    TIMER_SLACK_MS = 2,
+    LONGEST_DELAY_MS = 5000,
+    /* After this many calls to open, it is taken to be failing, and is called once a second. */
+    QUICK_OPENS = 200,
 };
 
 struct windows {
@@ -19,6 +23,7 @@ struct windows {
     struct budget budget;
     uv_timer_t *timer;
     bool is_open;
+    unsigned opens; /* calls that have returned false */
     struct window_plan plan;
     uint64_t period_start_ns, opened_ns, toggle_ns;
     spending_vec spent; /* since `opened_ns` */
@@ -79,6 +84,11 @@ static void on_close(uv_timer_t *timer)
     uint64_t length_ns = clock_monotonic_ns() - windows->opened_ns;
     close_now(windows);
     measure(windows);
+    /* A window that the agent was too late to close stands for a longer period, at the same weight and cost.
+     */
+    double late_ns = (double)length_ns - (double)(windows->plan.length_ns + TIMER_SLACK_MS * NS_PER_MS);
+    double delay_ns = MAX(late_ns, 0) * (double)windows->plan.period_ns / (double)windows->plan.length_ns;
+    windows->plan.period_ns += (uint64_t)MIN(delay_ns, (double)(LONGEST_DELAY_MS * NS_PER_MS));
     budget_end_window(&windows->budget, &windows->spent, length_ns, windows->plan.period_ns,
                       windows->toggle_ns);
     own_cost_add((struct own_cost){.budgeted_ns = windows->toggle_ns});
@@ -100,8 +110,9 @@ static void on_open(uv_timer_t *timer)
     windows->toggle_ns += clock_own_cpu_ns() - own_ns;
     start_span(windows);
     uv_update_time(timer->loop);
+    windows->opens = windows->is_open ? 0 : windows->opens + 1;
     if (!windows->is_open)
-        uv_timer_start(timer, on_open, 1, 0);
+        uv_timer_start(timer, on_open, windows->opens < QUICK_OPENS ? 1 : 1000, 0);
     else if (is_window)
         uv_timer_start(timer, on_close, windows->plan.length_ns / NS_PER_MS, 0);
     else

@@ -42,8 +42,8 @@ static void open_part(struct counted_threads *threads, struct counted_thread *th
         !(thread->parts[part] = counter_set_open(
               plan_of(threads), &(struct counter_scope){.task = thread->tid, .cpu = -1, .part = part})))
         kernel_memory_reserve(plan_of(threads), part, -1);
-    /* A thread can exit before the agent hears of it. */
-    if (thread->parts[part] || (part == PART_WINDOWED && errno == ESRCH))
+    /* Without the windowed part, the thread's time is a gap that is estimated, or else not counted. */
+    if (thread->parts[part] || part == PART_WINDOWED)
         return;
     if (thread->in_total)
         threads->status = perf_status_of_errno(errno);

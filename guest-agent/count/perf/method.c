@@ -25,7 +25,9 @@ enum {
 
 struct perf_watch {
     VEC(struct perf_target *) targets;
+    struct counting_context *counting;
     struct switch_cost cost;
+    bool is_opening;
     struct windows *windows; /* NULL if all events are always open */
     struct window_state state;
     struct rivals rivals;
@@ -191,7 +193,7 @@ static void end_span(struct perf_target *perf, bool for_reading)
     end_span_of_rows(perf, &target->thread_rows, for_reading);
     uint64_t cpu_ns = quantity_rise(perf->sample->cpu_ns, target->total.cpu_ns);
     uint64_t switches = window_sample_end_span(perf->sample, &target->total, plan, cost, state_of(perf));
-    if (state_of(perf).is_open) {
+    if (state_of(perf).is_open || perf->watch->is_opening) {
         uint64_t cost_ns = add_hardware_cost(perf, switches);
         perf->spending.cost_ns += cost_ns;
         perf->spending.busy_ns += quantity_rise(switches * cost->clocked_ns, cpu_ns) + cost_ns;
@@ -251,6 +253,12 @@ static bool open_window(void *context, double weight)
     struct perf_watch *watch = context;
     uint64_t deadline_ns = clock_monotonic_ns() + OPENING_SLICE_MS * NS_PER_MS;
     bool is_open = true;
+    if (!watch->is_opening) {
+        selection_sync(watch->counting->selection);
+        VEC_EACH(perf, &watch->targets)
+            end_span(*perf, false);
+    }
+    watch->is_opening = true;
     VEC_EACH(each, &watch->targets) {
         struct target_events *part = &(*each)->parts[PART_WINDOWED];
         if (!part->target) {
@@ -263,6 +271,7 @@ static bool open_window(void *context, double weight)
         return false;
     VEC_EACH(perf, &watch->targets)
         end_span(*perf, false);
+    watch->is_opening = false;
     watch->state = (struct window_state){true, weight};
     return true;
 }
@@ -331,7 +340,7 @@ int perf_method_open(struct counting_context *counting, uv_loop_t *loop, const s
     /* What the hardware events cost is known only from the number of switches. */
     plan->has_windows = watch->overhead_ppm && plan->hardware_count && event_plan_count_switches(plan);
     struct perf_watch *perf = NEW(struct perf_watch);
-    *perf = (struct perf_watch){.state.is_open = true};
+    *perf = (struct perf_watch){.counting = counting, .state.is_open = true};
     if (watch->selectors.count > 0)
         perf->cost = switch_cost_measure(plan);
     if (plan->has_windows) {

@@ -69,8 +69,9 @@ static bool measure(struct rivals *rivals, const struct selection *selection)
         locate(rival, process);
         top_name(process, rival->name);
     }
-    rivals_deinit(rivals);
+    struct rivals earlier = *rivals;
     *rivals = next;
+    rivals_deinit(&earlier);
     return rivals->span_ns > 0;
 }
 

@@ -8,7 +8,8 @@
 #include "count/perf/counter_set.h"
 
 enum {
-    TRIALS = 6
+    TRIALS = 6,
+    USUAL_ACCESS_NS = 1000, /* for when no counter is free to be timed */
 };
 
 static uint64_t shortest_read_ns(int fd)
@@ -35,10 +36,13 @@ static uint64_t time_pmu_access(const struct event_plan *plan)
         attr.read_format = PERF_READ_TIMES;
         AUTO_CLOSE int fd = perf_open(&attr, 0, -1, -1, 0);
         uint64_t disabled_ns = shortest_read_ns(fd);
-        return ioctl(fd, PERF_EVENT_IOC_ENABLE, 0) == 0 ? quantity_rise(disabled_ns, shortest_read_ns(fd))
-                                                        : 0;
+        ioctl(fd, PERF_EVENT_IOC_ENABLE, 0);
+        uint64_t enabled_ns = shortest_read_ns(fd);
+        struct perf_value value;
+        if (perf_read(fd, &value) == 0 && value.running_ns > 0)
+            return quantity_rise(disabled_ns, enabled_ns);
     }
-    return 0;
+    return USUAL_ACCESS_NS;
 }
 
 struct sleep_cost {

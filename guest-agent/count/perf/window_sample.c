@@ -3,6 +3,10 @@
 #include "base/clock.h"
 #include "base/memory.h"
 
+enum {
+    CLOCK_ERROR_DIVISOR = 20
+};
+
 struct window_sample *window_sample_create(const struct event_plan *plan)
 {
     return memory_allocate(1,
@@ -23,7 +27,6 @@ uint64_t window_sample_end_span(struct window_sample *sample, const struct event
     uint64_t gross_ns = quantity_rise(sample->cpu_ns, counts->cpu_ns),
              switches = quantity_rise(sample->switches, all_switches);
     uint64_t net_ns = MAX(quantity_rise(switches * cost->clocked_ns, gross_ns), gross_ns / 16 + 1);
-    double weight = MAX(state.weight, 1) * (double)gross_ns;
     sample->cpu_ns = counts->cpu_ns;
     sample->switches = all_switches;
     for (size_t i = 0; i < plan->events.count; i++) {
@@ -32,13 +35,26 @@ uint64_t window_sample_end_span(struct window_sample *sample, const struct event
         uint64_t enabled_ns = now->enabled_ns - event->last.enabled_ns;
         uint64_t scheduled_ns = quantity_rise(now->unscheduled_ns - event->last.unscheduled_ns, enabled_ns);
         if (plan->events.items[i].encoding.hardware && !state.is_open) {
-            event->gap_ns += quantity_rise(enabled_ns, gross_ns);
-        } else if (plan->events.items[i].encoding.hardware && scheduled_ns) {
-            /* Of the time without a break, only the end says anything about the windows that may follow. */
-            event->estimate.is_used |= !(state.weight > 0) && gross_ns > NS_PER_MS;
-            estimate_add_sample(&event->estimate,
-                                weight * (double)(now->scaled - event->last.scaled) / (double)net_ns,
-                                weight * (double)scheduled_ns / (double)enabled_ns);
+            /* They have counted for a moment while they were being opened. */
+            double share = (double)quantity_rise(enabled_ns, gross_ns) / (double)MAX(gross_ns, 1);
+            event->gap.ns += share * (double)gross_ns;
+            event->gap.switches += share * (double)switches;
+        } else if (plan->events.items[i].encoding.hardware) {
+            /* The two clocks can differ by all of the reprogramming. Beyond that, some threads had no
+             * counters. */
+            uint64_t least_ns =
+                quantity_rise(switches * cost->hardware_ns + gross_ns / CLOCK_ERROR_DIVISOR, gross_ns);
+            bool is_partial = state.weight > 0 && (enabled_ns < least_ns || (!enabled_ns && gross_ns));
+            double covered = is_partial || !enabled_ns ? (double)enabled_ns / (double)MAX(gross_ns, 1) : 1;
+            double share = enabled_ns ? covered * (double)scheduled_ns / (double)enabled_ns : 0;
+            if (share > 0)
+                estimate_add_sample(&event->estimate,
+                                    (struct activity){share * (double)net_ns, share * (double)switches},
+                                    (double)(now->scaled - event->last.scaled), state.weight);
+            if (is_partial || (!enabled_ns && gross_ns > NS_PER_MS)) {
+                event->gap.ns += (1 - covered) * (double)net_ns;
+                event->gap.switches += (1 - covered) * (double)switches;
+            }
         }
         event->last = *now;
     }
@@ -50,9 +66,9 @@ uint64_t window_sample_fill_gaps(struct window_sample *sample, struct event_coun
     uint64_t longest_ns = 0;
     for (size_t i = 0; i < counts->events.count; i++) {
         struct sampled_event *event = &sample->events[i];
-        estimate_fill_gap(&event->estimate, event->gap_ns, &counts->events.items[i]);
-        longest_ns = MAX(longest_ns, event->gap_ns);
-        event->gap_ns = 0;
+        estimate_fill_gap(&event->estimate, event->gap, &counts->events.items[i]);
+        longest_ns = MAX(longest_ns, (uint64_t)event->gap.ns);
+        event->gap = (struct activity){0};
         event->last = counts->events.items[i];
     }
     return longest_ns;

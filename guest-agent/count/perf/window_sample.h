@@ -8,7 +8,7 @@
 struct sampled_event {
     struct reading last;
     struct estimate estimate;
-    uint64_t gap_ns;
+    struct activity gap;
 };
 
 struct window_sample {

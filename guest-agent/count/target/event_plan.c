@@ -267,13 +267,17 @@ bool event_plan_count_switches(struct event_plan *plan)
     add_event(plan, &(struct event_spec){.name = "context-switches"}, &support);
     if (support.status != EVENT_COUNTED)
         return false;
-    /* The software events are the first group, if there are any. */
+    /* The software events are one group, and the first. */
     plan_group_vec groups = {0};
-    if (plan_encoding(plan, plan->groups.items, 0)->attrs[0].type != PERF_TYPE_SOFTWARE)
-        VEC_ADD(&groups);
+    struct plan_group software = {0};
     VEC_EACH(group, &plan->groups)
-        VEC_PUSH(&groups, *group);
-    groups.items[0].events[groups.items[0].count++] = (uint8_t)plan->switches_event;
+        if (plan_encoding(plan, group, 0)->attrs[0].type == PERF_TYPE_SOFTWARE)
+            software = *group;
+    software.events[software.count++] = (uint8_t)plan->switches_event;
+    VEC_PUSH(&groups, software);
+    VEC_EACH(group, &plan->groups)
+        if (plan_encoding(plan, group, 0)->attrs[0].type != PERF_TYPE_SOFTWARE)
+            VEC_PUSH(&groups, *group);
     event_plan_regroup(plan, groups);
     return true;
 }
