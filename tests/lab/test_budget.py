@@ -17,12 +17,25 @@ def elapsed_ns(workload):
 def test_a_load_whose_period_is_the_interval_is_estimated_within_3_percent(arm64):
     """The service switches in half of each second and computes in the other half, for ten seconds."""
     units = 280_000
-    service = arm64.guest("smp").start(f"exec service tides {units} --wait", ready="ready")
-    with arm64.measure("--vm smp -n server -e instructions:u,task-clock --host-events none") as stat:
+    service = arm64.guest().start(f"exec service tides {units} --wait", ready="ready")
+    with arm64.measure("--vm web1 -n server -e instructions:u,task-clock --host-events none") as stat:
         assert elapsed_ns(service) > 9e9
-    count = stat.target("smp", "server")["events"]["instructions:u"]
+    count = stat.target("web1", "server")["events"]["instructions:u"]
     assert count["status"] == "scaled" and count["coverage"] < 0.3
     assert count["value"] == pytest.approx(units * REQUEST, rel=0.03)
+
+
+def test_a_steady_load_is_estimated_within_3_percent_on_two_vcpus(arm64):
+    """Both share the host's one CPU, so a task spins for milliseconds if it needs a lock of the other."""
+    requests = 10_000
+    guest = arm64.guest("smp")
+    guest.run(f"taskset -a -p 1 {guest.agent.pid}")
+    guest.run_afterwards(f"taskset -a -p 3 {guest.agent.pid}")
+    service = guest.start(f"exec taskset 1 service requests {requests} --wait", ready="ready")
+    with arm64.measure("--vm smp -n server -e instructions:u --host-events none") as stat:
+        service.trigger()
+    count = stat.target("smp", "server")["events"]["instructions:u"]
+    assert (count["status"], count["value"]) == ("scaled", pytest.approx(requests * REQUEST, rel=0.03))
 
 
 def test_a_switching_service_is_hardly_slowed_and_the_cost_is_reported(arm64, method):
@@ -39,7 +52,9 @@ def test_a_switching_service_is_hardly_slowed_and_the_cost_is_reported(arm64, me
     assert added_ns < (0.02 if method == "shared" else 0.2) * alone_ns
     assert 0.5 * added_ns < total["overhead"]["guest_ns"] < 2 * added_ns
     assert (events["instructions:u"]["status"], events["cs"]["status"]) == ("scaled", "counted")
-    assert events["instructions:u"]["value"] == pytest.approx(requests * REQUEST, rel=0.03)
+    # In so short a run, per-task counting has only two or three windows.
+    error = 0.03 if method == "shared" else 0.06
+    assert events["instructions:u"]["value"] == pytest.approx(requests * REQUEST, rel=error)
 
 
 def test_counts_are_exact_again_when_the_switching_has_stopped(arm64):

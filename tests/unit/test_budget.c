@@ -124,14 +124,15 @@ static double error_for(const struct phase *phases, size_t count, size_t sampled
         for (int i = 0; phase < phases + sampled_phases && i < phase->switches; i++)
             if (random_chance(&random, 0.01))
                 estimate_add_sample(
-                    &estimate, (struct activity){phase->ns_each * (0.99 + random_fraction(&random) / 50), 1},
+                    &estimate,
+                    (struct activity){phase->ns_each * (0.99 + random_fraction(&random) / 50), 1, 0},
                     phase->count_each, 100);
         gap.ns += phase->switches * phase->ns_each;
         gap.switches += phase->switches;
         truth += phase->switches * phase->count_each;
     }
     struct reading total = {0};
-    estimate_fill_gap(&estimate, gap, &total);
+    estimate_fill_gap(&estimate, (uint64_t)gap.ns, gap, &total);
     return fabs((double)total.scaled / truth - 1);
 }
 

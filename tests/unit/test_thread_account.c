@@ -255,7 +255,8 @@ static struct reading fold(struct tally *tally, uint64_t run_ns, uint64_t traced
     struct reading total = {0};
     tally->usage.run_ns = run_ns;
     tally->traced_ns = traced_ns;
-    tally_fold(tally, (struct tally_clock){run_ns, 0}, &(struct event_counts){.events = {&total, 1, 1}});
+    tally_fold(tally, (struct tally_clock){.cpu_ns = run_ns},
+               &(struct event_counts){.events = {&total, 1, 1}});
     return total;
 }
 

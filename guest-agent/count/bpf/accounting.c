@@ -85,6 +85,7 @@ static void calibrate(struct accounting *accounting, uint64_t now_ns)
         return;
     accounting->calibrated_ns = now_ns;
     accounting->dispatch.threads.clock_offset_ns = programs_clock_offset(accounting->programs);
+    accounting->dispatch.rules.excludes_steal = accounting->programs->control->excludes_steal;
 }
 
 static void read_records(void *context)

@@ -38,6 +38,8 @@ SEC("raw_tp") int vmperf_calibrate(void *context)
     control->has_false_waits = bpf_core_field_exists(task->se.sched_delayed);
     if (bpf_core_field_exists(queue->prev_steal_time_rq) && BPF_CORE_READ(queue, prev_steal_time_rq))
         control->excludes_steal = 1;
+    if (steal_of((__u64)queue))
+        control->has_steal = 1;
     return 0;
 }
 
@@ -202,8 +204,13 @@ SEC("tp_btf/sched_switch") int vmperf_switch(__u64 *arguments)
     const struct rq *queue = next->se.cfs_rq->rq;
     record->task = (__u64)previous;
     record->pid = pid_of(previous);
-    record->cpu =
-        (struct record_cpu){.next_task = (__u64)next, .next_pid = pid_of(next), .steal_ns = steal_of(queue)};
+    record->cpu = (struct record_cpu){
+        .next_task = (__u64)next,
+        .next_pid = pid_of(next),
+    };
+    /* A pointer that has been through a map is a number to the verifier. */
+    record->cpu.steal_ns = (__u64)queue;
+    record->cpu.steal_ns = steal_of(*(volatile __u64 *)&record->cpu.steal_ns);
     int wants_previous = may_be_wanted(run.control, previous, record->pid);
     int wants_next = may_be_wanted(run.control, next, record->cpu.next_pid);
     run.cpu->task = (__u64)next;

@@ -1,10 +1,14 @@
 #include "count/bpf/method.h"
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/text.h"
 #include "count/bpf/watch.h"
 #include "perf/namespace.h"
 #include "tasks/cgroup.h"
+
+/* /proc/stat moves in steps of 10 ms, so one step says little. */
+#define STEAL_STEP_NS (10 * NS_PER_MS)
 
 struct bpf_target {
     struct counted_target *target;
@@ -214,16 +218,26 @@ static void change(void *state, const struct target_change *change)
     }
 }
 
-/* Where the scheduler leaves steal out of run times, that of the slices that were not seen is estimated. */
+/*
+ * The slices that were not traced get the guest's share of steal. Windows are no fair sample of that, since
+ * they open when the vCPU runs.
+ */
 static struct tally_clock clock_of(const struct bpf_target *bpf, const struct tally *tally)
 {
     const struct machine_span *machine = &bpf->target->counting->times.span;
-    uint64_t steal_ns = bpf->threads->control->excludes_steal ? machine->least_running_steal_ns : 0;
-    uint64_t untraced_ns = tally->usage.run_ns - tally->traced_ns;
-    uint64_t running_ns = MAX(quantity_rise(steal_ns, machine->busy_ns), tally->usage.run_ns);
-    uint64_t estimated_ns =
-        untraced_ns ? (uint64_t)((double)steal_ns * (double)untraced_ns / (double)running_ns) : 0;
-    return (struct tally_clock){tally->usage.run_ns + tally->stolen_ns + estimated_ns, estimated_ns};
+    uint64_t run_ns = tally->usage.run_ns, untraced_ns = run_ns - tally->traced_ns;
+    uint64_t steal_ns = bpf->threads->control->has_steal && machine->least_running_steal_ns > STEAL_STEP_NS
+                            ? machine->least_running_steal_ns
+                            : 0;
+    if (bpf->threads->control->excludes_steal) {
+        uint64_t running_ns = MAX(quantity_rise(steal_ns, machine->busy_ns), MAX(run_ns, 1));
+        uint64_t estimate_ns = (uint64_t)((double)steal_ns * (double)untraced_ns / (double)running_ns);
+        uint64_t stolen_ns = tally->stolen_ns + estimate_ns;
+        return (struct tally_clock){run_ns + stolen_ns, estimate_ns, 0, stolen_ns, estimate_ns};
+    }
+    double share = (double)steal_ns / (double)MAX(machine->busy_ns, steal_ns + 1);
+    uint64_t estimate_ns = (uint64_t)(share * (double)untraced_ns);
+    return (struct tally_clock){run_ns, 0, share, MIN(tally->stolen_ns + estimate_ns, run_ns), estimate_ns};
 }
 
 static void collect_rows(struct bpf_target *bpf, struct process_rows *rows)
@@ -248,7 +262,7 @@ static void collect_machine(struct bpf_target *bpf)
     /* The idle tasks switch too. */
     bpf->total->usage.sleeps = 0;
     bpf->total->usage.preemptions = span->switches;
-    tally_fold(bpf->total, (struct tally_clock){span->busy_ns, 0}, total);
+    tally_fold(bpf->total, (struct tally_clock){.cpu_ns = span->busy_ns}, total);
     for (size_t event = 0, counter = 0; event < total->events.count; event++) {
         if (origins->of_event[event] != FROM_COUNTER)
             continue;
@@ -266,13 +280,13 @@ static void add_times(struct bpf_target *bpf, struct tally_clock clock)
     const struct tally *total = bpf->total;
     struct thread_times *times = &bpf->times;
     times->cpu_ns += clock.cpu_ns;
-    times->ran_ns += total->usage.run_ns;
+    times->ran_ns += clock.cpu_ns - clock.stolen_ns;
     times->wait_ns += total->usage.wait_ns;
     times->io_ns += total->io_ns;
-    times->stolen_estimate_ns += clock.estimated_ns;
+    times->stolen_estimate_ns += clock.stolen_estimate_ns;
     times->wait_estimate_ns += total->queued_estimate_ns;
     times->sleep_estimate_ns += total->sleep_estimate_ns;
-    times->knows_steal = bpf->threads->control->excludes_steal;
+    times->knows_steal = bpf->threads->control->has_steal;
     if (bpf->target->counting->plan.hardware_count)
         bpf->unsampled_ns += total->usage.run_ns - total->traced_ns;
 }

@@ -1,5 +1,6 @@
 #include "count/bpf/programs.h"
 
+#include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
 #include <malloc.h>
@@ -41,6 +42,28 @@ static void choose_rings(struct counting_settings *settings)
         settings->ring_shift--;
 }
 
+/*
+ * KVM's steal clock is a per-CPU variable, as the run queue is. A BPF program could name it only with
+ * CONFIG_KALLSYMS_ALL, but the kernel's BTF says how far apart the two are.
+ */
+static void find_steal_clock(struct counting_settings *settings)
+{
+    struct btf *types = btf__parse_raw("/sys/kernel/btf/vmlinux");
+    int id = types ? btf__find_by_name_kind(types, ".data..percpu", BTF_KIND_DATASEC) : -1;
+    const struct btf_type *section = id > 0 ? btf__type_by_id(types, (uint32_t)id) : NULL;
+    int64_t queue = -1, clock = -1;
+    for (int i = 0; section && i < btf_vlen(section); i++) {
+        const struct btf_var_secinfo *variable = &btf_var_secinfos(section)[i];
+        const char *name = btf__name_by_offset(types, btf__type_by_id(types, variable->type)->name_off);
+        bool is_arms = text_equal(name, "stolen_time_region");
+        queue = text_equal(name, "runqueues") ? variable->offset : queue;
+        clock = is_arms || text_equal(name, "steal_time") ? variable->offset : clock;
+        settings->steal_is_indirect |= is_arms;
+    }
+    settings->steal_distance = queue >= 0 && clock >= 0 ? clock - queue : 0;
+    btf__free(types);
+}
+
 static void set_sizes(const struct programs *programs)
 {
     ebpf_set_entries(programs->object, "cpus", programs->cpu_count);
@@ -64,6 +87,7 @@ static int load(struct programs *programs, struct error *error)
     int cpus = libbpf_num_possible_cpus();
     programs->cpu_count = (size_t)MAX(cpus, 1);
     choose_rings(&programs->settings);
+    find_steal_clock(&programs->settings);
     programs->object = ebpf_open(counting_object, counting_object_size, &programs->settings,
                                  sizeof programs->settings, error);
     if (!programs->object)

@@ -172,9 +172,22 @@ INLINE int is_in_io(const struct task_struct *task)
     return BPF_CORE_READ_BITFIELD(task, in_iowait);
 }
 
-INLINE __u64 steal_of(const struct rq *queue)
+GLOBAL __u64 steal_of(__u64 queue)
 {
-    return bpf_core_field_exists(queue->prev_steal_time_rq) ? queue->prev_steal_time_rq : 0;
+    __u64 value = 0;
+    if (settings.steal_distance)
+        bpf_probe_read_kernel(&value, sizeof value, (void *)(queue + settings.steal_distance));
+    /* Arm's standard puts the time after two words of 32 bits. */
+    if (settings.steal_is_indirect && value)
+        bpf_probe_read_kernel(&value, sizeof value, (void *)(value + 8));
+    if (value || !bpf_core_field_exists(((struct rq *)0)->prev_steal_time_rq))
+        return value;
+    return BPF_CORE_READ((struct rq *)queue, prev_steal_time_rq);
+}
+
+INLINE __u64 queue_at(const struct task_struct *task)
+{
+    return (__u64)BPF_CORE_READ(task, se.cfs_rq, rq);
 }
 
 /*
@@ -301,7 +314,7 @@ INLINE void cut_own_slice(struct run *run, const struct task_struct *task)
     if (!run->control->is_tracing || (__u64)task != bpf_get_current_task())
         return;
     record->cpu = (struct record_cpu){
-        .next_task = (__u64)task, .next_pid = record->pid, .steal_ns = steal_of(task->se.cfs_rq->rq)};
+        .next_task = (__u64)task, .next_pid = record->pid, .steal_ns = steal_of(queue_at(task))};
     end_slice(run, 1);
 }
 
@@ -312,12 +325,10 @@ GLOBAL int cut_slice(__u32 space, int came_unseen)
     const struct task_struct *task = (void *)bpf_get_current_task();
     if (!begin(&run, &spaces, space, RECORD_CUT))
         return 0;
-    const struct rq *queue = BPF_CORE_READ(task, se.cfs_rq, rq);
     run.record->task = came_unseen ? 0 : (__u64)task;
     run.record->pid = came_unseen ? RECORD_FOREIGN_PID : pid_at(task);
     run.record->cpu = (struct record_cpu){.next_task = (__u64)task, .next_pid = pid_at(task)};
-    if (bpf_core_field_exists(queue->prev_steal_time_rq))
-        run.record->cpu.steal_ns = BPF_CORE_READ(queue, prev_steal_time_rq);
+    run.record->cpu.steal_ns = steal_of(queue_at(task));
     run.cpu->task = (__u64)task;
     return end_slice(&run, 1) ? send_slice(&run) : 0;
 }

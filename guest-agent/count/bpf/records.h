@@ -72,7 +72,7 @@ struct record_thread {
 /* One slice of a CPU's time ends, and the next one starts. */
 struct record_cpu {
     __u64 next_task;
-    __u64 steal_ns;    /* that the scheduler has left out of its tasks' run time */
+    __u64 steal_ns;    /* by the steal clock; without one, what the scheduler has left out of run times */
     __u64 waited_ns;   /* by the next task, in the run queue */
     __u64 away_ns;     /* from the start of the next task's last slice until it was queued again */
     __u64 next_run_ns; /* its run time so far; 0 in a cut */
@@ -115,6 +115,9 @@ struct record {
 struct counting_settings {
     __u32 ring_mask, ring_shift; /* the number of rings less one, and the logarithm of their size */
     __u32 namespace_inode;       /* of the agent's pid namespace; 0 for the first one */
+    /* From a CPU's run queue to its steal clock, or to a pointer to that; 0 if it is not known. */
+    __u32 steal_is_indirect;
+    __s64 steal_distance;
 };
 
 /* Read by all CPUs, and seldom written. */
@@ -124,8 +127,9 @@ struct counting_control {
     __u32 wants_long_text, wants_threads;
     __u32 wants_wakeup; /* at the next fork, exec, rename, move or exit */
     /* Set by vmperf_calibrate. */
-    __u32 namespace_level, has_false_waits, excludes_steal;
-    __u64 clock_offset_ns; /* CLOCK_MONOTONIC less the scheduler's clock */
+    __u32 namespace_level, has_false_waits;
+    __u32 has_steal, excludes_steal; /* the second: the scheduler leaves it out of run times */
+    __u64 clock_offset_ns;           /* CLOCK_MONOTONIC less the scheduler's clock */
     /*
      * The processes that are in no target, at the index of their pid. No counter is read for them. A tag has
      * the pid and the number of its execs, so that an exec voids it.

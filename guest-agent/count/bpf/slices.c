@@ -36,21 +36,27 @@ static void note_holder(struct cpu_slices *cpu, uint64_t end_ns)
             (struct held_span){cpu->arrival.time_ns, end_ns, cpu->pid};
 }
 
-static void measure_slice(const struct cpu_slices *cpu, const struct record *record, uint64_t own_ns,
-                          struct slice *slice)
+static void measure_slice(const struct cpu_slices *cpu, const struct record *record,
+                          const struct slice_rules *rules, uint64_t own_ns, struct slice *slice)
 {
     uint64_t length_ns = record->time_ns - cpu->arrival.time_ns;
     slice->arrival = cpu->arrival;
-    slice->ends_in_switch = record->kind == RECORD_SWITCH;
+    bool has_snapshot = record->kind == RECORD_SWITCH && record->flags & RECORD_HAS_THREAD;
+    /* When the agent preempts a task to close a window, the slice is only cut short. */
+    slice->ends_in_switch =
+        has_snapshot && !(rules->ignored_pid && record->cpu.next_pid == rules->ignored_pid &&
+                          record->thread.state == THREAD_QUEUED);
     slice->stolen_ns = MIN(quantity_rise(cpu->steal_ns, record->cpu.steal_ns), length_ns);
     /*
      * A sample is compared with run times, so it takes that where it can. The scheduler starts to charge a
      * task that preempts another at its wakeup, which is microseconds before the switch.
      */
-    bool has_run_time = cpu->arrival.run_ns && slice->ends_in_switch && record->flags & RECORD_HAS_THREAD;
-    slice->gross_ns = has_run_time ? quantity_rise(cpu->arrival.run_ns, record->thread.usage.run_ns)
-                                   : length_ns - slice->stolen_ns;
-    slice->net_ns = MAX(quantity_rise(own_ns, slice->gross_ns), slice->gross_ns / 16 + 1);
+    uint64_t excluded_ns = rules->excludes_steal ? slice->stolen_ns : 0;
+    slice->gross_ns = has_snapshot && cpu->arrival.run_ns
+                          ? quantity_rise(cpu->arrival.run_ns, record->thread.usage.run_ns)
+                          : length_ns - excluded_ns;
+    uint64_t ran_ns = quantity_rise(slice->stolen_ns - excluded_ns, slice->gross_ns);
+    slice->net_ns = MAX(quantity_rise(own_ns, ran_ns), ran_ns / 16 + 1);
     slice->counted_ns = quantity_rise(record->cpu.probe_ns, length_ns);
     slice->counter_count = MIN(cpu->counter_count, record->cpu.counter_count);
     for (uint32_t i = 0; i < slice->counter_count; i++) {
@@ -71,7 +77,7 @@ uint64_t slices_advance(struct cpu_slices *cpu, const struct record *record, con
     slice->is_whole = cpu->is_known && records == 1 && record->task == cpu->task;
     slice->unfinished_task = cpu->is_known && !slice->is_whole ? cpu->task : 0;
     if (slice->is_whole)
-        measure_slice(cpu, record, own_ns, slice);
+        measure_slice(cpu, record, rules, own_ns, slice);
     if (slice->is_whole && !is_ignored(cpu, rules))
         note_holder(cpu, record->time_ns);
     /* The cuts that the agent asks for do not grow with the guest's switches. */

@@ -22,8 +22,8 @@ struct slice {
     uint64_t unfinished_task; /* one whose slice had no end; or 0 */
     struct arrival arrival;
     bool ends_in_switch;
-    /* Both are without `stolen_ns`, and the second is also without the scheduler program's own time. */
-    uint64_t gross_ns, net_ns;
+    uint64_t gross_ns; /* as the scheduler charges it */
+    uint64_t net_ns;   /* without steal, and without the scheduler program's own time */
     uint64_t stolen_ns;
     uint64_t counted_ns; /* for at least this long, a counter that had the PMU all the time was running */
     uint32_t counter_count;
@@ -56,6 +56,7 @@ struct slice_rules {
     /* In windows, the agent's pid: it runs at both ends of each, and is no fair sample of anything. Else 0.
      */
     uint32_t ignored_pid;
+    bool excludes_steal; /* the scheduler leaves steal out of run times */
 };
 
 /* Returns the time that the record cost in the kernel, or 0 if it is out of date and has been ignored. */

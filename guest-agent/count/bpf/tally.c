@@ -61,11 +61,13 @@ void tally_add_slice(struct tally *tally, const struct slice *slice, double weig
         uint64_t counted_ns = (uint64_t)(share * (double)slice->gross_ns);
         sums->sampled_ns += weight > 0 ? counted_ns : 0;
         sums->lost_ns += weight > 0 ? 0 : slice->gross_ns - counted_ns;
+        sums->lost_net_ns += weight > 0 ? 0 : (1 - share) * (double)slice->net_ns;
         if (!(share > 0))
             continue;
-        struct activity activity = {share * (double)slice->net_ns, share * slice->ends_in_switch};
+        struct activity activity = {share * (double)slice->net_ns, share * slice->ends_in_switch, 0};
         sums->raw += slice->counts[counter->slot];
         sums->counted_switches += activity.switches;
+        sums->was_read = true;
         estimate_add_sample(&sums->estimate, activity, (double)slice->counts[counter->slot], weight);
     }
 }
@@ -78,18 +80,22 @@ static void add_exact(struct reading *total, uint64_t count, uint64_t ns)
     total->running_ns = quantity_add(total->running_ns, ns);
 }
 
-static void fold_counter(const struct tally *tally, struct counter_sums *sums, struct reading *total)
+static void fold_counter(const struct tally *tally, struct counter_sums *sums, double untraced_steal,
+                         struct reading *total)
 {
     /* A slice and its run time can fall into different readings, so the times need not match the counts. */
     uint64_t untraced_ns = tally->usage.run_ns - tally->traced_ns;
-    uint64_t gap_ns = quantity_rise(sums->sampled_ns, untraced_ns) + sums->lost_ns;
-    bool was_read = sums->estimate.unbroken.samples + sums->estimate.windows.samples > 0;
-    uint64_t counted_ns = was_read ? MAX(quantity_rise(gap_ns, tally->usage.run_ns), 1)
-                          : gap_ns ? 0
-                                   : tally->usage.run_ns;
+    uint64_t unsampled_ns = quantity_rise(sums->sampled_ns, untraced_ns),
+             gap_ns = unsampled_ns + sums->lost_ns;
+    uint64_t counted_ns = sums->was_read ? MAX(quantity_rise(gap_ns, tally->usage.run_ns), 1)
+                          : gap_ns       ? 0
+                                         : tally->usage.run_ns;
     double switches = (double)(tally->usage.sleeps + tally->usage.preemptions) - sums->counted_switches;
     add_exact(total, sums->raw, counted_ns);
-    estimate_fill_gap(&sums->estimate, (struct activity){(double)gap_ns, MAX(switches, 0)}, total);
+    estimate_fill_gap(&sums->estimate, gap_ns,
+                      (struct activity){(1 - untraced_steal) * (double)unsampled_ns + sums->lost_net_ns,
+                                        MAX(switches, 0), 0},
+                      total);
     *sums = (struct counter_sums){.estimate = sums->estimate};
 }
 
@@ -121,7 +127,7 @@ void tally_fold(struct tally *tally, struct tally_clock clock, struct event_coun
             add_exact(total, clock.cpu_ns, clock.cpu_ns);
             total->running_ns -= estimated_ns;
         } else if (origin == FROM_COUNTER && tally->takes_slices) {
-            fold_counter(tally, sums++, total);
+            fold_counter(tally, sums++, clock.untraced_steal, total);
         } else if (origin != FROM_COUNTER && origin != FROM_NOWHERE) {
             add_exact(total, accounted_count(&tally->usage, origin), clock.cpu_ns);
         }

@@ -32,7 +32,8 @@ struct counter_sums {
     uint64_t raw;
     uint64_t lost_ns;    /* of `traced_ns`, when the counter was not on the PMU */
     uint64_t sampled_ns; /* for how long it counted in windows */
-    double counted_switches;
+    double lost_net_ns, counted_switches;
+    bool was_read;
     struct estimate estimate;
 };
 
@@ -64,6 +65,8 @@ void tally_add_slice(struct tally *tally, const struct slice *slice, double weig
 
 struct tally_clock {
     uint64_t cpu_ns, estimated_ns; /* the second is a part of the first */
+    double untraced_steal;         /* the share of the run time that was not traced that is steal */
+    uint64_t stolen_ns, stolen_estimate_ns;
 };
 
 /* Adds the events to `counts`, and clears all but the holders. Without slices, it leaves out the counters. */

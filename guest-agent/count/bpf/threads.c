@@ -189,7 +189,7 @@ void threads_add_slice(const struct threads *threads, struct thread *thread, con
         return;
     }
     bool is_traced = !(threads->weight > 0);
-    thread->stolen_ns += slice->stolen_ns;
+    thread->stolen_ns += threads->control->excludes_steal ? slice->stolen_ns : 0;
     thread->traced_ns += is_traced ? slice->gross_ns : 0;
     VEC_EACH(tally, &thread->tallies) {
         (*tally)->stolen_ns += is_traced ? slice->stolen_ns : 0;

@@ -10,6 +10,8 @@
 /* Samples whose time for each switch varies by less than this say nothing about the slope. */
 #define LENGTH_ERROR 0.1
 #define SLOPE_MAX 1.5
+/* Nor does the line hold for a gap that switches this much more or less often than the samples did. */
+#define SWITCHES_FACTOR_MAX 1.5
 
 void estimate_add_sample(struct estimate *estimate, struct activity activity, double count, double weight)
 {
@@ -62,26 +64,29 @@ static double predict(const struct sample_sums *sums, struct activity gap)
     double products = sums->ct - each * sums->ts - length * sums->cs + each * length * sums->ss;
     double noise = LENGTH_ERROR * LENGTH_ERROR * length * length * sums->ss;
     double slope = MAX(MIN((products + noise * rate) / (squares + noise), SLOPE_MAX * rate), 0);
-    double trusted_ns = gap.switches * sqrt(MAX(squares, 0) / sums->s);
-    double excess_ns = gap.ns - gap.switches * length,
-           fitted_ns = MAX(MIN(excess_ns, trusted_ns), -trusted_ns);
-    double count = gap.switches * each + slope * fitted_ns + rate * (excess_ns - fitted_ns);
+    double expected = gap.ns / length;
+    double switches = MAX(MIN(gap.switches, SWITCHES_FACTOR_MAX * expected), expected / SWITCHES_FACTOR_MAX);
+    double trusted_ns = switches * sqrt(MAX(squares, 0) / sums->s);
+    double excess_ns = gap.ns - switches * length, unsure_ns = switches * gap.unsure_ns;
+    excess_ns -= MAX(MIN(excess_ns, unsure_ns), -unsure_ns);
+    double fitted_ns = MAX(MIN(excess_ns, trusted_ns), -trusted_ns);
+    double count = switches * each + slope * fitted_ns + rate * (excess_ns - fitted_ns);
     return count > 0 ? count : rate * gap.ns;
 }
 
-void estimate_fill_gap(struct estimate *estimate, struct activity gap, struct reading *total)
+void estimate_fill_gap(struct estimate *estimate, uint64_t gap_ns, struct activity gap, struct reading *total)
 {
     struct sample_sums sums =
         combine(estimate->windows, estimate->unbroken.t > 0 ? &estimate->unbroken : &estimate->earlier);
     *estimate = (struct estimate){.earlier = sums};
-    if (!(gap.ns >= 1))
+    if (!gap_ns)
         return;
-    total->enabled_ns = quantity_add(total->enabled_ns, (uint64_t)gap.ns);
+    total->enabled_ns = quantity_add(total->enabled_ns, gap_ns);
     if (sums.t > 0) {
         double count = predict(&sums, gap) + 0.5;
         total->scaled =
             quantity_add(total->scaled, count < (double)QUANTITY_MAX ? (uint64_t)count : QUANTITY_MAX);
     } else {
-        total->unscheduled_ns = quantity_add(total->unscheduled_ns, (uint64_t)gap.ns);
+        total->unscheduled_ns = quantity_add(total->unscheduled_ns, gap_ns);
     }
 }

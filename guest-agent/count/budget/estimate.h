@@ -6,6 +6,7 @@
 /* Some of a target's CPU time, without vmperf's own, and the context switches in it. */
 struct activity {
     double ns, switches;
+    double unsure_ns; /* in a gap: by how much the samples' times may be off, for each switch */
 };
 
 /* Weighted sums over samples, of the time (t), the switches (s), the count (c), and their products. */
@@ -24,7 +25,8 @@ struct estimate {
 /* `weight` is as in struct window_calls. */
 void estimate_add_sample(struct estimate *estimate, struct activity activity, double count, double weight);
 /*
- * Adds the activity that was not counted to `total`, once for each reading. Without any sample, it leaves the
- * scaling to the collector.
+ * Adds the CPU time that was not counted, and the activity in it, to `total`, once for each reading. Without
+ * any sample, it leaves the scaling to the collector.
  */
-void estimate_fill_gap(struct estimate *estimate, struct activity gap, struct reading *total);
+void estimate_fill_gap(struct estimate *estimate, uint64_t gap_ns, struct activity gap,
+                       struct reading *total);

@@ -16,7 +16,7 @@
 
 enum {
     OPENING_SLICE_MS = 4,
-    SHORTEST_WINDOW_MS = 3,
+    SHORTEST_WINDOW_MS = 5,
     REVIEW_MS = 50,
 };
 

@@ -4,7 +4,8 @@
 #include "base/memory.h"
 
 enum {
-    CLOCK_ERROR_DIVISOR = 20
+    CLOCK_ERROR_DIVISOR = 20,
+    COST_ERROR_DIVISOR = 8, /* the cost of a switch was measured on another thread */
 };
 
 struct window_sample *window_sample_create(const struct event_plan *plan)
@@ -49,13 +50,14 @@ uint64_t window_sample_end_span(struct window_sample *sample, const struct event
             double share = enabled_ns ? covered * (double)scheduled_ns / (double)enabled_ns : 0;
             if (share > 0)
                 estimate_add_sample(&event->estimate,
-                                    (struct activity){share * (double)net_ns, share * (double)switches},
+                                    (struct activity){share * (double)net_ns, share * (double)switches, 0},
                                     (double)(now->scaled - event->last.scaled), state.weight);
             if (is_partial || (!enabled_ns && gross_ns > NS_PER_MS)) {
                 event->gap.ns += (1 - covered) * (double)net_ns;
                 event->gap.switches += (1 - covered) * (double)switches;
             }
         }
+        event->gap.unsure_ns = (double)cost->clocked_ns / COST_ERROR_DIVISOR;
         event->last = *now;
     }
     return switches;
@@ -66,7 +68,7 @@ uint64_t window_sample_fill_gaps(struct window_sample *sample, struct event_coun
     uint64_t longest_ns = 0;
     for (size_t i = 0; i < counts->events.count; i++) {
         struct sampled_event *event = &sample->events[i];
-        estimate_fill_gap(&event->estimate, event->gap, &counts->events.items[i]);
+        estimate_fill_gap(&event->estimate, (uint64_t)event->gap.ns, event->gap, &counts->events.items[i]);
         longest_ns = MAX(longest_ns, (uint64_t)event->gap.ns);
         event->gap = (struct activity){0};
         event->last = counts->events.items[i];
