@@ -21,7 +21,7 @@ uint64_t pressure_bound(uint64_t stalled_ns, uint64_t span_ns, long cpus)
     return (uint64_t)sqrt((double)stalled_ns * (double)span_ns * (double)cpus) + span_ns / SLACK_DIVISOR;
 }
 
-static bool may_count_sleep_as_waiting(void)
+bool pressure_may_count_sleep_as_waiting(void)
 {
     static int answer = -1;
     struct utsname system;
@@ -34,7 +34,7 @@ uint64_t pressure_longest_wait(struct pressure_meter *meter)
 {
     char line[128];
     const char *total =
-        may_count_sleep_as_waiting() && file_read_line(line, sizeof line, "/proc/pressure/cpu")
+        pressure_may_count_sleep_as_waiting() && file_read_line(line, sizeof line, "/proc/pressure/cpu")
             ? strstr(line, "total=")
             : NULL;
     if (!total)

@@ -4,7 +4,10 @@
  */
 #pragma once
 
+#include <stdbool.h>
 #include <stdint.h>
+
+bool pressure_may_count_sleep_as_waiting(void);
 
 /* All zeroes is one that has not been read. */
 struct pressure_meter {

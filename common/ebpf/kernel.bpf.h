@@ -123,14 +123,14 @@ struct linux_binprm {
 struct task_struct {
     unsigned int __state; /* NOLINT(bugprone-reserved-identifier): the kernel's name */
     unsigned int flags;
-    unsigned int in_iowait : 1;
-    int pid, tgid;
+    unsigned int in_iowait : 1, frozen : 1;
+    int pid, tgid, nr_cpus_allowed;
     char comm[16];
     struct signal_struct *signal;
     struct sched_entity se;
     struct sched_info sched_info;
     unsigned long nvcsw, nivcsw, min_flt, maj_flt;
-    __u64 start_time, self_exec_id;
+    __u64 start_time, self_exec_id, stime;
     struct task_struct *group_leader;
     struct pid *thread_pid;
     struct css_set *cgroups;

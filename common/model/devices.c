@@ -3,7 +3,7 @@
 #include "base/text.h"
 
 /* A line is "  03f8-03ff : serial". To a reader without CAP_SYS_ADMIN, every address is 0. */
-void devices_parse(device_range_vec *ranges, enum share_kind kind, const char *text)
+void devices_parse(device_range_vec *ranges, enum row_kind kind, const char *text)
 {
     for (const char *line = text; *line && ranges->count < DEVICES_MAX; line += strspn(line, "\n")) {
         struct device_range range = {.kind = kind};
@@ -21,7 +21,7 @@ void devices_parse(device_range_vec *ranges, enum share_kind kind, const char *t
     }
 }
 
-const char *devices_find(const device_range_vec *ranges, enum share_kind kind, uint64_t address)
+const char *devices_find(const device_range_vec *ranges, enum row_kind kind, uint64_t address)
 {
     const struct device_range *best = NULL;
     VEC_EACH(range, ranges)

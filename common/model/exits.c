@@ -68,6 +68,12 @@ bool exit_reason_is_idle(const char *name)
     return text_find(idle, ARRAY_COUNT(idle), name) >= 0;
 }
 
+bool exit_reason_is_fault(const char *name)
+{
+    static const char *const faults[] = {"ept_violation", "npf", "dabt_low", "iabt_low"};
+    return text_find(faults, ARRAY_COUNT(faults), name) >= 0;
+}
+
 size_t exit_bucket_of(uint64_t ns)
 {
     if (ns < 1U << FIRST_OCTAVE)

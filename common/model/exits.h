@@ -1,7 +1,7 @@
 /* A VM's exits. The same shape holds a cumulative reading and, after the merge, a span's share of it. */
 #pragma once
 
-#include "model/shares.h"
+#include "model/lists.h"
 #include "model/watch.h"
 
 enum exits_mode {
@@ -25,8 +25,7 @@ struct exit_reason {
     uint64_t count;
     uint64_t time_ns;    /* from exit to the next entry, or UNMEASURED */
     uint64_t *histogram; /* owned: EXIT_BUCKETS counts of the exits that were timed; or NULL */
-    share_vec details;   /* by the register, port or address that the guest accessed; they need not add up to
-                            `count` */
+    struct list details; /* see lists.def */
 };
 
 typedef VEC(struct exit_reason) exit_reason_vec;
@@ -70,6 +69,9 @@ uint64_t exits_uncertain(const struct exits *exits);
 
 /* Whether the guest asked to sleep, so that the time until the next entry is idleness and not overhead. */
 bool exit_reason_is_idle(const char *name);
+
+/* Whether it is a fault in the guest's physical address space: on its memory, or on a device. */
+bool exit_reason_is_fault(const char *name);
 
 size_t exit_bucket_of(uint64_t ns);
 /* The shortest time that falls in a bucket. */

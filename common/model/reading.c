@@ -11,7 +11,7 @@ void target_reading_deinit(struct target_reading *target)
 {
     process_readings_deinit(&target->by_process);
     process_readings_deinit(&target->by_thread);
-    VEC_FREE(&target->waited_for);
+    lists_release(target->lists, TARGET_LIST_COUNT);
     VEC_FREE(&target->events);
 }
 

@@ -5,7 +5,7 @@
 #pragma once
 
 #include "model/figure_fields.h"
-#include "model/shares.h"
+#include "model/lists.h"
 #include "model/watch.h"
 
 enum {
@@ -46,6 +46,8 @@ typedef VEC(struct process_reading) process_reading_vec;
 struct target_reading {
     uint32_t selector;           /* its index in the watch */
     char name[TARGET_NAME_SIZE]; /* the agent gives it for TARGET_TOP only; the collector fills in the rest */
+    /* What selects it, if that is not its name. "-" if that does not fit. It never leaves the host. */
+    char argument[TARGET_NAME_SIZE];
     enum target_kind kind;
     uint32_t generation; /* changes when a target of this name starts again from zero, as under --top */
 
@@ -62,7 +64,13 @@ struct target_reading {
     process_reading_vec by_process, by_thread;
     enum counting_method method;
     char method_reason[METHOD_REASON_SIZE]; /* why the method is not shared; or empty */
-    share_vec waited_for; /* who is behind `queued_ns` and `guest_throttled_ns`, as far as that is known */
+    union {
+        struct list lists[TARGET_LIST_COUNT];
+        struct {
+#define TARGET_LIST LIST_FIELD
+#include "model/lists.def"
+        };
+    };
 };
 
 struct guest_reading {

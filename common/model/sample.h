@@ -26,8 +26,13 @@ struct host_reading {
 #include "model/figures.def"
     VEC(struct host_event_reading) events;
     VEC(struct vcpu_times) by_vcpu; /* empty unless asked for */
-    bool attributes_steal;
-    share_vec waited_for; /* with --attribute-steal: the parts of `vcpu_wait_ns` */
+    union {
+        struct list lists[HOST_LIST_COUNT];
+        struct {
+#define HOST_LIST LIST_FIELD
+#include "model/lists.def"
+        };
+    };
 };
 
 /* The pointers are borrowed for the call that is given the sample. */

@@ -1,6 +1,7 @@
 #include "base/text.h"
 #include "count.pb-c.h"
 #include "wire/count_codec.h"
+#include "wire/list_codec.h"
 
 static Vmperf__Reading__Counter **encode_counters(struct wire_arena *arena, const reading_vec *readings)
 {
@@ -75,15 +76,7 @@ static void encode_target(struct wire_arena *arena, const struct target_reading 
     message->by_thread = encode_rows(arena, &target->by_thread, &message->n_by_thread);
     message->method = (Vmperf__Reading__Target__Method)target->method;
     message->method_reason = wire_text(target->method_reason);
-    message->waited_for =
-        wire_allocate_messages(arena, &vmperf__reading__share__descriptor, target->waited_for.count);
-    VEC_EACH(share, &target->waited_for) {
-        Vmperf__Reading__Share *item = message->waited_for[message->n_waited_for++];
-        item->kind = (Vmperf__Reading__Share__Kind)share->kind;
-        item->pid = (uint32_t)share->id;
-        item->name = wire_text(share->name);
-        item->wait_ns = share->amount;
-    }
+    lists_encode(arena, target, message);
 }
 
 void count_encode_reading(const struct guest_reading *reading, byte_vec *bytes)
@@ -174,18 +167,6 @@ static int decode_rows(struct reading_decoder *decoder, Vmperf__Reading__Process
     return 0;
 }
 
-/* A guest can blame only its own processes and cgroups. */
-static void decode_waits(const Vmperf__Reading__Target *message, share_vec *shares)
-{
-    for (size_t i = 0; i < MIN(message->n_waited_for, (size_t)SHARES_MAX); i++) {
-        const Vmperf__Reading__Share *item = message->waited_for[i];
-        struct share share = {(enum share_kind)item->kind, item->pid, "", MIN(item->wait_ns, QUANTITY_MAX)};
-        wire_clean_text(share.name, sizeof share.name, item->name);
-        if (share.kind == SHARE_GUEST_PROCESS || share.kind == SHARE_CGROUP)
-            shares_add(shares, &share, SHARES_MAX + 1);
-    }
-}
-
 static bool name_is_taken(const struct reading_decoder *decoder, const struct target_reading *target)
 {
     VEC_EACH(selector, &decoder->watch->selectors)
@@ -210,6 +191,18 @@ static void name_top_target(const struct reading_decoder *decoder, ProtobufCBina
         TEXT_FORMAT(target->name, "%s (top)", name);
     for (unsigned number = 2; name_is_taken(decoder, target); number++)
         TEXT_FORMAT(target->name, "%s (top %u)", name, number);
+    if (!text_equal(target->name, name))
+        TEXT_COPY(target->argument, name);
+}
+
+static void name_target(const struct selector *selector, struct target_reading *target)
+{
+    TEXT_COPY(target->name, selector->name);
+    if (selector->kind == TARGET_COMMAND || text_equal(selector->argument, selector->name))
+        return;
+    if (!TEXT_CLEAN(target->argument, selector->argument) ||
+        !text_equal(target->argument, selector->argument))
+        TEXT_COPY(target->argument, "-");
 }
 
 static enum incomplete decode_incomplete(uint32_t cause)
@@ -237,7 +230,7 @@ static int decode_target(struct reading_decoder *decoder, const Vmperf__Reading_
     if (selector->kind == TARGET_TOP)
         name_top_target(decoder, message->name, target);
     else
-        TEXT_COPY(target->name, selector->name);
+        name_target(selector, target);
     target->generation = message->generation;
     target->processes = message->processes;
     target->threads = message->threads;
@@ -255,7 +248,7 @@ static int decode_target(struct reading_decoder *decoder, const Vmperf__Reading_
     target->method = (uint32_t)message->method < COUNTING_METHOD_COUNT ? (enum counting_method)message->method
                                                                        : COUNTING_UNKNOWN;
     wire_clean_text(target->method_reason, sizeof target->method_reason, message->method_reason);
-    decode_waits(message, &target->waited_for);
+    lists_decode(message, target);
     if (decode_rows(decoder, message->by_process, message->n_by_process, false, &target->by_process) < 0)
         return -1;
     return decode_rows(decoder, message->by_thread, message->n_by_thread, true, &target->by_thread);

@@ -364,7 +364,10 @@ static void handle_read(void *state, struct call call, struct wire_bytes request
     tool_events_read(active->tools, &reading);
     reading.counter_losses = active->canary.counters ? counter_canary_read(&active->canary) : UNMEASURED;
     struct own_cost cost = own_cost_read();
-    reading.guest_busy_ns = active->counting.times.is_measured ? active->counting.times.busy_ns : UNMEASURED;
+    const struct watch_times *times = &active->counting.times;
+    reading.guest_busy_ns = times->is_measured ? times->busy_ns : UNMEASURED;
+    reading.guest_idle_ns = times->is_measured ? times->idle_ns : UNMEASURED;
+    reading.guest_steal_ns = times->is_measured && times->busy.last.steal_ns ? times->steal_ns : UNMEASURED;
     reading.overhead_guest_ns = cost.ns - active->first_cost.ns;
     reading.overhead_budgeted_ns = cost.budgeted_ns - active->first_cost.budgeted_ns;
     reading.overhead_exits = cost.pmu_accesses - active->first_cost.pmu_accesses;

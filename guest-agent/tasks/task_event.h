@@ -28,5 +28,6 @@ struct task_event {
     /* These are only from the BPF program too. */
     bool has_threads;
     int32_t threads; /* of the process, after the event */
+    uint64_t cpu_ns; /* the task's CPU time so far */
     bool may_detach; /* the exec may have made the kernel drop the task's perf events */
 };

@@ -5,7 +5,8 @@
 
 /* To replace a name, another must use 1.5 times its CPU time, plus 0.5% of one CPU. */
 enum {
-    MARGIN_DIVISOR = 200
+    MARGIN_DIVISOR = 200,
+    ENDED_NAMES_MAX = 256
 };
 
 const char *top_name(struct tracked_process *process, char name[PROCESS_NAME_SIZE])
@@ -19,6 +20,35 @@ const char *top_name(struct tracked_process *process, char name[PROCESS_NAME_SIZ
 void top_meter_deinit(struct top_meter *meter)
 {
     map_deinit(&meter->cpu_ns);
+    VEC_FREE(&meter->ended);
+}
+
+static uint64_t key_of(const struct tracked_process *process)
+{
+    return map_hash((uint64_t)process->pid, &process->start_ns, sizeof process->start_ns);
+}
+
+/* A map cannot hold 0, so each time is stored plus one. */
+static uint64_t recent_time(const struct top_meter *meter, const struct tracked_process *process,
+                            uint64_t cpu_ns)
+{
+    uint64_t before = (uintptr_t)map_get(&meter->cpu_ns, key_of(process));
+    return before ? quantity_rise(before - 1, cpu_ns) : cpu_ns;
+}
+
+void top_meter_note_exit(struct top_meter *meter, struct tracked_process *process, uint64_t cpu_ns)
+{
+    struct top_load load = {.recent_ns = recent_time(meter, process, cpu_ns)};
+    if (!load.recent_ns || !top_name(process, load.name)[0])
+        return;
+    VEC_EACH(known, &meter->ended) {
+        if (text_equal(known->name, load.name)) {
+            known->recent_ns += load.recent_ns;
+            return;
+        }
+    }
+    if (meter->ended.count < ENDED_NAMES_MAX)
+        VEC_PUSH(&meter->ended, load);
 }
 
 static int compare_names(const void *left, const void *right)
@@ -53,16 +83,15 @@ uint64_t top_meter_measure(struct top_meter *meter, const struct map *processes,
         struct top_load load = {.total_ns = process_cpu_ns(process)};
         if (load.total_ns == UNMEASURED || !top_name(process, load.name)[0])
             continue;
-        /* A map cannot hold 0, so each time is stored plus one. */
-        uint64_t key = map_hash(entry->key, &process->start_ns, sizeof process->start_ns);
-        uint64_t before = (uintptr_t)map_get(&meter->cpu_ns, key);
-        map_put(&next.cpu_ns, key, (void *)(uintptr_t)(load.total_ns + 1));
-        load.recent_ns = before ? quantity_rise(before - 1, load.total_ns) : load.total_ns;
+        map_put(&next.cpu_ns, key_of(process), (void *)(uintptr_t)(load.total_ns + 1));
+        load.recent_ns = recent_time(meter, process, load.total_ns);
         uint64_t age_ns = MAX(quantity_rise(process->start_ns, next.measured_ns), NS_PER_SECOND);
         if (with_history)
             load.recent_ns += (uint64_t)((double)load.total_ns * (double)span_ns / (double)age_ns);
         VEC_PUSH(loads, load);
     }
+    VEC_EACH(load, &meter->ended)
+        VEC_PUSH(loads, *load);
     join_equal_names(loads);
     top_meter_deinit(meter);
     *meter = next;

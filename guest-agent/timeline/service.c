@@ -55,9 +55,9 @@ static void handle_devices(void *state, struct call call, struct wire_bytes byte
     device_range_vec ranges = {0};
     byte_vec text = {0}, body = {0};
     if (file_read_all(&text, FILE_SIZE_MAX, "/proc/ioports") == 0)
-        devices_parse(&ranges, SHARE_PORT, (const char *)text.items);
+        devices_parse(&ranges, ROW_PORT, (const char *)text.items);
     if (file_read_all(&text, FILE_SIZE_MAX, "/proc/iomem") == 0)
-        devices_parse(&ranges, SHARE_MMIO, (const char *)text.items);
+        devices_parse(&ranges, ROW_MMIO, (const char *)text.items);
     devices_encode(&ranges, &body);
     call_reply(call, &body);
     VEC_FREE(&body);

@@ -6,48 +6,57 @@
 
 /* A holder of less than this part of the wait explains too little of it. */
 enum {
-    LEAST_PART_DIVISOR = 10
+    LEAST_PART_DIVISOR = 4
 };
 
-const struct share *culprit_of_steal(const struct host_snapshot *host)
+bool name_is_vmperf(const char *name)
 {
-    VEC_EACH(share, &host->waited_for)
-        if (share->kind != SHARE_QUOTA && share->kind != SHARE_UNKNOWN)
-            return share->amount >= host->vcpu_wait_ns / LEAST_PART_DIVISOR ? share : NULL;
+    return text_equal(name, "vmperf") || text_after(name, "vmperf-");
+}
+
+const struct list_row *culprit_of_steal(const struct vm_snapshot *vm)
+{
+    VEC_EACH(holder, &vm->host.waited_for)
+        if (holder->kind != ROW_QUOTA && holder->kind != ROW_UNKNOWN)
+            return holder->amount >= vm->delays.ns[CAUSE_host_contention] / LEAST_PART_DIVISOR ? holder
+                                                                                               : NULL;
     return NULL;
 }
 
-const struct share *culprit_of_exits(const struct exit_reason *reason)
+/* A device's registers row its name. */
+const struct list_row *culprit_of_exits(const struct exit_reason *reason)
 {
-    const struct share *first = reason->details.items;
-    return reason->details.count > 0 && first->kind != SHARE_UNKNOWN && first->amount >= reason->count / 2
-               ? first
-               : NULL;
+    const struct list_row *first = reason->details.items;
+    uint64_t count = 0;
+    VEC_EACH(detail, &reason->details)
+        if (detail == first || (first->name[0] && text_equal(detail->name, first->name)))
+            count = quantity_add(count, detail->amount);
+    return count > 0 && row_has_address(first) && count >= reason->count / 2 ? first : NULL;
 }
 
-const char *culprit_describe(const struct share *share, char text[CULPRIT_TEXT_SIZE])
+const char *culprit_describe(const struct list_row *row, char text[CULPRIT_TEXT_SIZE])
 {
-    static const char *const starts[SHARE_KIND_COUNT] = {[SHARE_UNKNOWN] = "something unknown",
-                                                         [SHARE_VM] = "the VM ",
-                                                         [SHARE_PROCESS] = "the host process ",
-                                                         [SHARE_KERNEL] = "the host kernel's ",
-                                                         [SHARE_OWN_VCPU] = "the VM's other vCPUs",
-                                                         [SHARE_OWN_VMM] = "the VM's own VMM",
-                                                         [SHARE_QUOTA] = "a CPU quota",
-                                                         [SHARE_GUEST_PROCESS] = "",
-                                                         [SHARE_CGROUP] = "the cgroup ",
-                                                         [SHARE_MSR] = "MSR",
-                                                         [SHARE_PORT] = "port",
-                                                         [SHARE_MMIO] = "MMIO address",
-                                                         [SHARE_SYSTEM_REGISTER] = "system register"};
-    if (share->kind >= SHARE_MSR)
-        text_format(text, CULPRIT_TEXT_SIZE, "%s 0x%" PRIx64 "%s%s%s", starts[share->kind], share->id,
-                    share->name[0] ? " (" : "", share->name, share->name[0] ? ")" : "");
-    else if (share->kind == SHARE_KERNEL && text_equal(share->name, "idle"))
+    static const char *const starts[ROW_KIND_COUNT] = {[ROW_UNKNOWN] = "something unknown",
+                                                       [ROW_VM] = "the VM ",
+                                                       [ROW_PROCESS] = "the host process ",
+                                                       [ROW_KERNEL] = "the host kernel's ",
+                                                       [ROW_OWN_VCPU] = "the VM's other vCPUs",
+                                                       [ROW_OWN_VMM] = "the VM's own VMM",
+                                                       [ROW_QUOTA] = "a CPU quota",
+                                                       [ROW_GUEST_PROCESS] = "",
+                                                       [ROW_CGROUP] = "the cgroup ",
+                                                       [ROW_MSR] = "MSR",
+                                                       [ROW_PORT] = "port",
+                                                       [ROW_MMIO] = "MMIO address",
+                                                       [ROW_SYSTEM_REGISTER] = "system register"};
+    if (row_has_address(row))
+        text_format(text, CULPRIT_TEXT_SIZE, "%s 0x%" PRIx64 "%s%s%s", starts[row->kind], row->id,
+                    row->name[0] ? " (" : "", row->name, row->name[0] ? ")" : "");
+    else if (row->kind == ROW_KERNEL && text_equal(row->name, "idle"))
         text_copy(text, CULPRIT_TEXT_SIZE, "waking an idle host CPU");
     else
-        text_format(text, CULPRIT_TEXT_SIZE, "%s%s", starts[share->kind], share->name);
-    if (share->kind == SHARE_PROCESS)
-        text_append(text, CULPRIT_TEXT_SIZE, " (pid %" PRIu64 ")", share->id);
+        text_format(text, CULPRIT_TEXT_SIZE, "%s%s", starts[row->kind], row->name);
+    if (row->kind == ROW_PROCESS)
+        text_append(text, CULPRIT_TEXT_SIZE, " (pid %" PRIu64 ")", row->id);
     return text;
 }

@@ -1,14 +1,17 @@
-/* Picks and describes the share that is to blame. */
+/* Picks and describes the row of a list that is to blame. */
 #pragma once
 
 #include "analysis/snapshot.h"
 
-#define CULPRIT_TEXT_SIZE (SHARE_NAME_SIZE + 64)
+#define CULPRIT_TEXT_SIZE (ROW_NAME_SIZE + 64)
 
-/* What held the VM's host CPUs longest, apart from a quota and from what is not known; or NULL. */
-const struct share *culprit_of_steal(const struct host_snapshot *host);
-/* The register, port or address behind at least half of a reason's exits; or NULL. */
-const struct share *culprit_of_exits(const struct exit_reason *reason);
+/* Whether a process is one of vmperf's own. */
+bool name_is_vmperf(const char *name);
+
+/* What held the VM's host CPUs for a quarter of its wait or more, apart from a quota; or NULL. */
+const struct list_row *culprit_of_steal(const struct vm_snapshot *vm);
+/* The busiest address of the register or device behind at least half of a reason's exits; or NULL. */
+const struct list_row *culprit_of_exits(const struct exit_reason *reason);
 
 /* "the VM batch3", "port 0x3f8 (serial)". Returns `text`. */
-const char *culprit_describe(const struct share *share, char text[CULPRIT_TEXT_SIZE]);
+const char *culprit_describe(const struct list_row *row, char text[CULPRIT_TEXT_SIZE]);

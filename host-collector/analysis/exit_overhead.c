@@ -92,6 +92,24 @@ struct exit_overhead exit_overhead_of(const struct vm_snapshot *vm)
     return overhead;
 }
 
+/* An exit that is longer than this is taken for a pause, which not every VMM reports. */
+#define PAUSE_NS (UINT64_C(1) << 29)
+
+uint64_t exit_blocked_ns(const struct vm_snapshot *vm)
+{
+    uint64_t awake_ns = quantity_add(vm->host.vcpu_run_ns, vm->host.vcpu_wait_ns), faults_ns = 0;
+    VEC_EACH(reason, &vm->exits.reasons) {
+        if (!reason->histogram || reason->time_ns <= awake_ns / 4 || !exit_reason_is_fault(reason->name))
+            continue;
+        double paused_ns = 0;
+        for (size_t bucket = exit_bucket_of(PAUSE_NS); bucket < EXIT_BUCKETS; bucket++)
+            paused_ns += (double)reason->histogram[bucket] * (double)exit_bucket_start(bucket + 1);
+        faults_ns =
+            quantity_add(faults_ns, (uint64_t)MAX((double)quantity_or_zero(reason->time_ns) - paused_ns, 0));
+    }
+    return vm->has_host ? quantity_or_zero(quantity_rise(awake_ns, faults_ns)) : 0;
+}
+
 static double weight(const struct vm_snapshot *vm, const struct exit_reason *reason)
 {
     return exit_guests_part(vm, reason) *

@@ -19,6 +19,8 @@ struct exit_overhead {
 };
 
 struct exit_overhead exit_overhead_of(const struct vm_snapshot *vm);
+/* The least time for which the vCPUs must have slept in exits for page faults, as when the host swaps. */
+uint64_t exit_blocked_ns(const struct vm_snapshot *vm);
 /* A reason's time without its stops, or UNMEASURED. */
 uint64_t exit_time_without_stops(const struct exit_reason *reason);
 /* The part of a reason's exits, 0 to 1, that vmperf did not cause. */

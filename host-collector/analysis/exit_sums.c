@@ -91,7 +91,7 @@ static void add_rise(exit_reason_vec *rises, const struct exit_reason *before, c
         rise->histogram = memory_copy(now->histogram, EXIT_BUCKETS * sizeof *now->histogram);
     if (now->histogram && before->histogram)
         subtract_buckets(rise->histogram, before->histogram);
-    shares_between(&rise->details, &before->details, &now->details);
+    lists_between(&rise->details, &before->details, &now->details, 1);
 }
 
 /* `before` may be NULL. */
@@ -140,7 +140,7 @@ static void add_reasons(exit_reason_vec *sums, const exit_reason_vec *parts)
         }
         sum->count = quantity_add(sum->count, part->count);
         sum->time_ns = quantity_add(sum->time_ns, part->time_ns);
-        shares_add_all(&sum->details, &part->details);
+        lists_add(&sum->details, &part->details, 1);
         if (!part->histogram)
             continue;
         if (!sum->histogram)
@@ -194,7 +194,7 @@ void exit_sums_sort(struct exits *exits)
 {
     VEC_SORT(&exits->reasons, compare_reasons);
     VEC_EACH(reason, &exits->reasons)
-        shares_sort(&reason->details);
+        list_sort(&reason->details);
     VEC_EACH(target, &exits->by_target)
         VEC_SORT(&target->reasons, compare_reasons);
 }

@@ -6,6 +6,7 @@
 #include "analysis/derived.h"
 
 #define TOTAL_IS_PEAK(field) .total = TOTAL_PEAK, .peak_offset = offsetof(struct target_snapshot, field)
+#define WARNS_OF(id) .warns = true, .cause = CAUSE_##id
 #define UNCERTAIN_BY(field) .uncertainty_offsets[0] = offsetof(struct target_snapshot, field)
 #define ALSO_UNCERTAIN_BY(field) .uncertainty_offsets[1] = offsetof(struct target_snapshot, field)
 
@@ -104,6 +105,8 @@ static uint64_t uncertain_part(const struct figure *figure, const struct target_
 
 bool figure_is_estimate(enum figure_id id, const struct vm_snapshot *vm, const struct target_snapshot *target)
 {
+    if (id == FIGURE_vcpu_wait_ns)
+        return vm->has_host && quantity_or_zero(vm->host.vcpu_wait_estimate_ns) > 0;
     if (figure_table[id].uncertainty_offsets[0]) {
         uint64_t value = figure_value(&figure_table[id], vm, target);
         return value != UNMEASURED && uncertain_part(&figure_table[id], target) > value / CERTAIN_PARTS;

@@ -24,20 +24,17 @@ enum rate_unit {
     UNIT_RATIO,
 };
 
-/* What a change in a rate tells `diff` about the cause. */
+/* What a change in a rate tells `diff`. */
 enum rate_role {
     ROLE_OTHER,
     ROLE_CPU,
-    ROLE_CONTENTION,
+    ROLE_WAIT,  /* nothing about the work; the causes' rates say what it means */
+    ROLE_CAUSE, /* the time spent on a cause */
     ROLE_EXITS,
     ROLE_EXIT_REASON, /* a span with measured exits and without this rate had none of them */
     ROLE_IPC,
     ROLE_INSTRUCTIONS,
     ROLE_CYCLES,
-    ROLE_STOLEN,
-    ROLE_GUEST_QUEUE,
-    ROLE_GUEST_QUOTA,
-    ROLE_IO_WAIT,
 };
 
 /* Changes that are too small to matter, however steady. */
@@ -87,8 +84,9 @@ struct figure {
         struct rate_value (*compute)(const struct vm_snapshot *vm, const struct target_snapshot *target);
     } rate;
     struct {
-        int place; /* the later ones are dropped first from a narrow screen */
-        double warn_from;
+        int place;  /* the later ones are dropped first from a narrow screen */
+        bool warns; /* it is marked while this cause is a problem: */
+        enum cause_id cause;
         bool only_if_measured;
     } top;
     struct {
@@ -97,8 +95,7 @@ struct figure {
     struct {
         int place;
         const char *title, *unit;
-        double least;    /* the smallest full scale, so that next to nothing does not look like a mountain */
-        bool is_stacked; /* such figures of one target share a chart */
+        double least; /* the smallest full scale, so that next to nothing does not look like a mountain */
     } chart;
     struct {
         int place;

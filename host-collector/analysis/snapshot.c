@@ -15,7 +15,7 @@ void target_snapshot_deinit(struct target_snapshot *target)
 {
     process_snapshots_deinit(&target->by_process);
     process_snapshots_deinit(&target->by_thread);
-    VEC_FREE(&target->waited_for);
+    lists_release(target->lists, TARGET_LIST_COUNT);
     VEC_FREE(&target->events);
 }
 
@@ -33,8 +33,9 @@ void vm_snapshot_deinit(struct vm_snapshot *vm)
     VEC_FREE(&vm->targets);
     VEC_FREE(&vm->host.events);
     VEC_FREE(&vm->host.by_vcpu);
-    VEC_FREE(&vm->host.waited_for);
+    lists_release(vm->host.lists, HOST_LIST_COUNT);
     exits_deinit(&vm->exits);
+    VEC_FREE(&vm->neighbours);
     VEC_FREE(&vm->findings);
 }
 
@@ -58,14 +59,15 @@ void vm_snapshot_copy(struct vm_snapshot *copy, const struct vm_snapshot *vm)
     VEC_UNSHARE(&copy->targets);
     VEC_EACH(target, &copy->targets) {
         VEC_UNSHARE(&target->events);
-        VEC_UNSHARE(&target->waited_for);
+        lists_unshare(target->lists, TARGET_LIST_COUNT);
         unshare_rows(&target->by_process);
         unshare_rows(&target->by_thread);
     }
     VEC_UNSHARE(&copy->host.events);
     VEC_UNSHARE(&copy->host.by_vcpu);
-    VEC_UNSHARE(&copy->host.waited_for);
+    lists_unshare(copy->host.lists, HOST_LIST_COUNT);
     exit_sums_copy(&copy->exits, &vm->exits);
+    VEC_UNSHARE(&copy->neighbours);
     VEC_UNSHARE(&copy->findings);
 }
 

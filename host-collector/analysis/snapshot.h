@@ -1,6 +1,7 @@
 /* One VM over one span, an interval or a whole run: what every view reads. */
 #pragma once
 
+#include "analysis/delays.h"
 #include "model/sample.h"
 
 struct count {
@@ -33,18 +34,26 @@ typedef VEC(struct process_snapshot) process_snapshot_vec;
 
 struct target_snapshot {
     char name[TARGET_NAME_SIZE];
+    char argument[TARGET_NAME_SIZE]; /* as in struct target_reading */
     enum target_kind kind;
     /* These are UNMEASURED, and the events not counted, when the span has no reading of the target. */
     uint64_t span_ns; /* the target's own span, which its rates use */
 #define TARGET_FIGURE FIGURE_FIELD
 #include "model/figures.def"
     uint64_t peak_processes, peak_threads; /* during an interval that has a reading */
+    struct delays delays;
     enum incomplete incomplete;
     event_count_vec events;
     process_snapshot_vec by_process, by_thread; /* empty without --per-process and --per-thread */
     enum counting_method method;
     char method_reason[METHOD_REASON_SIZE]; /* or empty */
-    share_vec waited_for;                   /* the largest first */
+    union {
+        struct list lists[TARGET_LIST_COUNT];
+        struct {
+#define TARGET_LIST LIST_FIELD
+#include "model/lists.def"
+        };
+    };
 };
 
 struct host_event_count {
@@ -77,8 +86,13 @@ struct host_snapshot {
     uint64_t untimed_ns;
     VEC(struct host_event_count) events;
     VEC(struct vcpu_times) by_vcpu;
-    bool attributes_steal;
-    share_vec waited_for; /* the largest first */
+    union {
+        struct list lists[HOST_LIST_COUNT];
+        struct {
+#define HOST_LIST LIST_FIELD
+#include "model/lists.def"
+        };
+    };
 };
 
 /* As in struct guest_reading, for the span. */
@@ -90,7 +104,7 @@ struct guest_snapshot {
 
 struct finding {
     const char *code; /* static */
-    char message[512];
+    char message[1024];
 };
 
 struct vm_snapshot {
@@ -107,6 +121,10 @@ struct vm_snapshot {
     struct host_snapshot host;
     struct exits exits; /* reasons by falling count; one with no exit and no time in the span is left out */
     uint64_t without_exits_ns; /* the part of the span in which exits were not counted */
+    struct delays delays;      /* of its vCPUs, as the host sees them */
+    /* The busiest processes of the VMs that held its CPUs, each with the pid of its VMM and the time held. */
+    struct list neighbours;
+    bool neighbours_came_later; /* they were measured after the span */
     VEC(struct finding) findings;
 };
 

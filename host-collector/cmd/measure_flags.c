@@ -251,9 +251,13 @@ struct option_group measure_detail_options(struct measure_options *measure)
      "the share of the guest's busy time that measuring may add\nto its context switches; beyond it, some "  \
      "figures are\nestimates (default: 2; for why, 5)"}
 
-struct option_group measure_overhead_options(struct measure_options *measure)
+struct option_group measure_resolution_options(struct measure_options *measure)
 {
-    static const struct option_spec specs[] = {OVERHEAD_SPEC, {0}};
+    static const struct option_spec specs[] = {
+        {OPTION_INTERVAL, 'I', "interval", "MS", "the resolution of episodes (default: 1000; at least 10)"},
+        OVERHEAD_SPEC,
+        {0},
+    };
     return (struct option_group){NULL, specs, apply_option, measure};
 }
 

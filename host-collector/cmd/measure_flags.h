@@ -24,9 +24,9 @@ measure_target_options(struct measure_options *measure); /* the selectors, --as,
 struct option_group measure_event_options(struct measure_options *measure);  /* -e, --require */
 struct option_group measure_host_options(struct measure_options *measure);   /* --host-events, --exits */
 struct option_group measure_detail_options(struct measure_options *measure); /* --per-*, --attribute-exits */
-struct option_group measure_interval_options(struct measure_options *measure); /* -I, --overhead */
-struct option_group measure_overhead_options(struct measure_options *measure); /* --overhead alone */
-struct option_group measure_duration_options(struct measure_options *measure); /* -d */
+struct option_group measure_interval_options(struct measure_options *measure);   /* -I, --overhead */
+struct option_group measure_resolution_options(struct measure_options *measure); /* the same, for why */
+struct option_group measure_duration_options(struct measure_options *measure);   /* -d */
 
 /* Fills in the defaults and checks the flags against each other. A failure is wrong usage. */
 int measure_finish(struct measure_options *measure, const struct measure_defaults *defaults, char **command,

@@ -21,7 +21,9 @@ enum {
 
 static const struct option_spec choice_specs[] = {
     {OPTION_VM, 0, "vm", "VM", "a VM by name, alias or glob, or by id:, uuid: or pid:; repeatable"},
-    {OPTION_FROM, 0, "from", "T", "start here: 2026-12-25T09:00:00Z, or +30s after the recording's start"},
+    {OPTION_FROM, 0, "from", "T",
+     "start here: 2026-12-25T09:00:00Z, a local 09:00, +30s after\nthe recording's start, or -2h before its "
+     "end"},
     {OPTION_TO, 0, "to", "T", "end here"},
     {0},
 };

@@ -99,6 +99,7 @@ static int show(struct measure_options *measure)
     if (measure_finish(measure, &measure_usual_defaults, NULL, &error) < 0)
         return command_fail(STATUS_USAGE, &error);
     measure->per_vcpu = true;
+    measure->attribute_steal = !measure->filter.local;
     if (!isatty(STDIN_FILENO) || !isatty(STDOUT_FILENO)) {
         log_message(
             "top needs a terminal. For a pipe or a file use vmperf stat, which takes the same flags.");

@@ -1,9 +1,11 @@
 /* vmperf why: measures, or reads a recording, and says where the time went. */
 #include <errno.h>
 
-#include "analysis/culprits.h"
+#include "analysis/merge/neighbours.h"
+#include "analysis/vm_match.h"
 #include "base/clock.h"
 #include "base/command.h"
+#include "base/file.h"
 #include "base/log.h"
 #include "base/text.h"
 #include "cmd/commands.h"
@@ -24,12 +26,13 @@ enum {
     DEFAULT_OVERHEAD_PPM = 50000,
     NEIGHBOUR_MS = 1000,
     NEIGHBOURS_MAX = 4,
-    NEIGHBOUR_WAIT_DIVISOR = 50
 };
 
 static const struct option_spec specs[] = {
     {OPTION_JSON, 0, "json", NULL, "JSON Lines: an object for each VM"},
-    {OPTION_FROM, 0, "from", "T", "in FILE, start here: 2026-12-25T09:00:00Z, or +30s after its start"},
+    {OPTION_FROM, 0, "from", "T",
+     "in FILE, start here: 2026-12-25T09:00:00Z, a local 09:00,\n+30s after its start, or -2h before its "
+     "end"},
     {OPTION_TO, 0, "to", "T", "in FILE, end here"},
     {0},
 };
@@ -45,6 +48,8 @@ struct why_run {
     struct replay replay;
     bool json;
     struct runtime runtime;
+    struct episodes *episodes;
+    char agent[VM_NAME_SIZE + ADDRESS_TEXT_SIZE];
 };
 
 static int apply_option(void *target, int id, const char *value, struct error *error)
@@ -56,13 +61,36 @@ static int apply_option(void *target, int id, const char *value, struct error *e
                : moment_parse(value, id == OPTION_FROM ? &run->replay.from : &run->replay.to, error);
 }
 
-static int write_answers(const struct why_run *run, const struct snapshot *totals,
-                         const struct snapshot *others, int status)
+/* The --agent that reached a VM, as a suggested command needs it. */
+static const char *find_agent(void *context, const struct vm_identity *vm)
 {
-    VEC_EACH(vm, &totals->vms) {
-        fputs(vm == totals->vms.items || run->json ? "" : "\n", stdout);
-        (run->json ? why_write_json : why_write_text)(stdout, vm, others);
+    struct why_run *run = context;
+    const struct vm_filter *filter = &run->measure.filter;
+    VEC_EACH(agent, &filter->agents) {
+        char address[ADDRESS_TEXT_SIZE];
+        address_format(&agent->address, address);
+        if (agent->vm[0] ? vm_match(agent->vm, vm) != 0
+                         : text_equal(vm->name, address) || (vm->pid && filter->vms.count == 1)) {
+            TEXT_FORMAT(run->agent, "%s%s%s", agent->vm, agent->vm[0] ? "=" : "", address);
+            return run->agent;
+        }
     }
+    return NULL;
+}
+
+static int write_answers(struct why_run *run, const struct snapshot *totals, int status)
+{
+    struct why_report report = {
+        .is_dated = run->replay.recording != NULL, .agent_of = find_agent, .context = run};
+    VEC_EACH(vm, &totals->vms)
+        if (replay_has_chosen(&run->replay, &vm->vm))
+            verdict_init(VEC_ADD(&report.verdicts), vm, episodes_finish(run->episodes, vm));
+    if (!run->json)
+        VEC_SORT(&report.verdicts, verdict_worst_first);
+    (run->json ? why_write_json : why_write_text)(stdout, &report);
+    VEC_EACH(verdict, &report.verdicts)
+        verdict_deinit(verdict);
+    VEC_FREE(&report.verdicts);
     if (fflush(stdout) == 0 && !ferror(stdout))
         return status;
     struct error error;
@@ -76,11 +104,11 @@ static void ignore_message(void *context, const char *text)
 }
 
 /* The VM that held this one's CPUs, if that cost it something and its processes have not been measured. */
-static const struct share *find_neighbour(const struct vm_snapshot *vm, const struct snapshot *measured,
-                                          bool with_top)
+static const struct list_row *find_neighbour(const struct vm_snapshot *vm, const struct snapshot *measured,
+                                             bool with_top)
 {
-    const struct share *holder = culprit_of_steal(&vm->host);
-    if (!holder || holder->kind != SHARE_VM || holder->amount < vm->span_ns / NEIGHBOUR_WAIT_DIVISOR)
+    const struct list_row *holder = neighbour_of(vm);
+    if (!holder || vm->neighbours.count > 0)
         return NULL;
     VEC_EACH(other, &measured->vms)
         if (with_top && other->vm.pid == holder->id)
@@ -90,15 +118,16 @@ static const struct share *find_neighbour(const struct vm_snapshot *vm, const st
 
 /* Asks the VMs that are to blame for their busiest processes. They learn nothing of the VMs that they held
  * up. */
-static void measure_neighbours(struct why_run *run, const struct snapshot *totals, struct snapshot *others)
+static void measure_neighbours(struct why_run *run, struct snapshot *totals)
 {
+    struct snapshot others = {0};
     char patterns[NEIGHBOURS_MAX][TEXT_NUMBER_SIZE];
     struct measure_options measure = {.duration_ns = NEIGHBOUR_MS * NS_PER_MS,
                                       .watch.overhead_ppm = run->measure.watch.overhead_ppm,
                                       .overhead_given = true};
     bool with_top = run->measure.watch.selectors.items[0].kind == TARGET_TOP;
     VEC_EACH(vm, &totals->vms) {
-        const struct share *neighbour = find_neighbour(vm, totals, with_top);
+        const struct list_row *neighbour = find_neighbour(vm, totals, with_top);
         if (neighbour && measure.filter.vms.count < NEIGHBOURS_MAX) {
             TEXT_FORMAT(patterns[measure.filter.vms.count], "pid:%u", (unsigned)neighbour->id);
             const char *pattern = patterns[measure.filter.vms.count];
@@ -112,17 +141,37 @@ static void measure_neighbours(struct why_run *run, const struct snapshot *total
         struct session *session = runtime_next_session(
             &run->runtime, (struct session_options){.measure = &measure, .hooks.message = ignore_message});
         if (session_run(session, &status))
-            session_totals(session, others);
+            session_totals(session, &others);
         session_destroy(session);
     }
+    VEC_EACH(vm, &totals->vms) {
+        vm->neighbours_came_later = find_neighbour(vm, totals, with_top) != NULL;
+        if (vm->neighbours_came_later)
+            neighbours_note(vm, &others);
+    }
+    snapshot_deinit(&others);
     measure_options_deinit(&measure);
+}
+
+static int take_live_interval(void *episodes, const struct snapshot *interval, struct error *error)
+{
+    (void)error;
+    episodes_add(episodes, interval);
+    return 0;
+}
+
+static int take_recorded_interval(void *episodes, const struct snapshot *interval, uint64_t elapsed_ns,
+                                  struct error *error)
+{
+    (void)elapsed_ns;
+    return take_live_interval(episodes, interval, error);
 }
 
 static int explain_live(struct why_run *run, char **command)
 {
     struct measure_options *measure = &run->measure;
     struct error error;
-    if (run->replay.from.given || run->replay.to.given) {
+    if (run->replay.from.kind || run->replay.to.kind) {
         error_set(&error, "--from and --to need a recording; to measure for a time, use -d");
         return command_fail(STATUS_USAGE, &error);
     }
@@ -134,42 +183,40 @@ static int explain_live(struct why_run *run, char **command)
         return command_fail(STATUS_USAGE, &error);
 
     int status;
-    struct snapshot totals = {0}, others = {0};
-    struct session *session =
-        runtime_start_session(&run->runtime, (struct session_options){.measure = measure}, &status);
+    struct snapshot totals = {0};
+    struct session_options options = {.measure = measure,
+                                      .hooks = {run->episodes, .interval = take_live_interval}};
+    struct session *session = runtime_start_session(&run->runtime, options, &status);
     bool has_measured = session && session_run(session, &status);
     if (has_measured)
         session_totals(session, &totals);
     session_destroy(session);
     if (has_measured) {
-        snapshot_copy(&others, &totals);
-        measure_neighbours(run, &totals, &others);
-        status = write_answers(run, &totals, &others, status);
+        measure_neighbours(run, &totals);
+        status = write_answers(run, &totals, status);
     }
-    snapshot_deinit(&others);
     snapshot_deinit(&totals);
     runtime_deinit(&run->runtime);
     return status;
 }
 
 /* A neighbour's processes come from the VMs that were not chosen. */
-static int replay_totals(struct replay *replay, struct snapshot *totals, struct snapshot *others,
-                         struct error *error)
+static int replay_totals(struct why_run *run, struct snapshot *totals, struct error *error)
 {
+    const char *path = recording_facts(run->replay.recording)->path;
     char caveat[256];
-    if (recording_caveat(replay->recording, caveat, sizeof caveat))
-        log_message("%s: %s", recording_facts(replay->recording)->path, caveat);
-    if (replay_plan(replay, error) < 0 || replay_run(replay, (struct replay_hook){0}, totals, error) < 0)
+    if (recording_caveat(run->replay.recording, caveat, sizeof caveat))
+        log_message("%s: %s", path, caveat);
+    if (replay_plan(&run->replay, error) < 0)
         return -1;
-    if (totals->vms.count == 0)
-        return error_set(error, "%s has no interval of such a VM in that span",
-                         recording_facts(replay->recording)->path);
-    struct replay all = *replay;
+    struct replay all = run->replay;
     all.vms.count = 0;
-    if (replay->vms.count > 0)
-        return replay_run(&all, (struct replay_hook){0}, others, error);
-    snapshot_copy(others, totals);
-    return 0;
+    if (replay_run(&all, (struct replay_hook){take_recorded_interval, run->episodes}, totals, error) < 0)
+        return -1;
+    VEC_EACH(vm, &totals->vms)
+        if (replay_has_chosen(&run->replay, &vm->vm))
+            return 0;
+    return error_set(error, "%s has no interval of such a VM in that span", path);
 }
 
 static int explain_recording(struct why_run *run, const char *path, char **command)
@@ -177,7 +224,7 @@ static int explain_recording(struct why_run *run, const char *path, char **comma
     const struct measure_options *measure = &run->measure;
     struct error error;
     if (command || measure->watch.selectors.count || measure->duration_ns || measure->filter.local ||
-        measure->filter.agents.count || measure->overhead_given) {
+        measure->filter.agents.count || measure->overhead_given || measure->interval_given) {
         error_set(
             &error,
             "with a recording, only --vm, --from, --to and --json apply; to run a command, put -- before it");
@@ -191,31 +238,42 @@ static int explain_recording(struct why_run *run, const char *path, char **comma
         return command_fail(STATUS_FAILED, &error);
     if (replay_check_vms(&run->replay, &error) < 0)
         return command_fail(error.code ? STATUS_FAILED : STATUS_USAGE, &error);
-    struct snapshot totals = {0}, others = {0};
-    int status = replay_totals(&run->replay, &totals, &others, &error) < 0
-                     ? command_fail(STATUS_FAILED, &error)
-                     : write_answers(run, &totals, &others, STATUS_OK);
-    snapshot_deinit(&others);
+    struct snapshot totals = {0};
+    int status = replay_totals(run, &totals, &error) < 0 ? command_fail(STATUS_FAILED, &error)
+                                                         : write_answers(run, &totals, STATUS_OK);
     snapshot_deinit(&totals);
     return status;
 }
 
+/* An operand is a VM unless it is a file, or looks like the name of one. */
+static int explain(struct why_run *run, const char *operand, char **command)
+{
+    if (operand && (strchr(operand, '/') || text_ends_with(operand, ".vmperf") || run->replay.from.kind ||
+                    run->replay.to.kind || file_exists("%s", operand)))
+        return explain_recording(run, operand, command);
+    if (operand)
+        VEC_PUSH(&run->measure.filter.vms, operand);
+    return explain_live(run, command);
+}
+
 int why_command(int argc, char **argv)
 {
-    struct why_run run = {0};
+    struct why_run run = {.episodes = episodes_create()};
     const struct option_group groups[] = {vm_filter_options(&run.measure.filter),
                                           measure_target_options(&run.measure),
                                           {"Options", specs, apply_option, &run},
                                           measure_duration_options(&run.measure),
-                                          measure_overhead_options(&run.measure)};
+                                          measure_resolution_options(&run.measure)};
     struct options options = {
-        .usage = "vmperf why [OPTION...] [-- COMMAND...]\n       vmperf why FILE [--vm VM] [--from T] [--to "
-                 "T] [--json]",
-        .about = "Says where the time of processes in guests went, who is to blame, and what to try. It "
-                 "needs no vPMU.\n"
-                 "Without an agent it explains the VM as a whole. FILE is a recording.\n\n"
-                 "Defaults: --top 5 -d 10s --overhead 5",
-        .examples = "  sudo vmperf why --vm shop -n nginx\n  vmperf why bad.vmperf --from +10s --to +40s",
+        .usage =
+            "vmperf why [VM] [OPTION...] [-- COMMAND...]\n       vmperf why FILE [--vm VM] [--from T] [--to "
+            "T] [--json]",
+        .about =
+            "Says which VMs and processes are held up, by what, when, and what to try. It needs no vPMU.\n"
+            "Without an agent it explains the VM as a whole. FILE is a recording.\n\n"
+            "Defaults: --top 5 -d 10s --overhead 5",
+        .examples = "  sudo vmperf why\n  sudo vmperf why shop -n nginx\n  vmperf why bad.vmperf --from +10s "
+                    "--to +40s",
         .groups = groups,
         .group_count = ARRAY_COUNT(groups),
         .hints = measure_hints,
@@ -224,8 +282,8 @@ int why_command(int argc, char **argv)
     };
     int status;
     if (options_parse(&options, argc, argv, &status))
-        status = options.operand_count ? explain_recording(&run, options.operands[0], options.command)
-                                       : explain_live(&run, options.command);
+        status = explain(&run, options.operand_count ? options.operands[0] : NULL, options.command);
+    episodes_destroy(run.episodes);
     recording_close(run.replay.recording);
     VEC_FREE(&run.replay.vms);
     measure_options_deinit(&run.measure);

@@ -203,6 +203,9 @@ int vmperf_entry(void *arguments __attribute__((unused)))
     return 0;
 }
 
+/* Longer than the usual interval, so that its last exits have been read. */
+#define DETAIL_QUIET_NS 1500000000ULL
+
 /* Counts the first access of the exit that is being handled. No program here looks at the data of an access.
  */
 static __always_inline int note_access(__u32 kind, __u64 address)
@@ -212,20 +215,23 @@ static __always_inline int note_access(__u32 kind, __u64 address)
     struct layout_detailed_row *row = number ? (struct layout_detailed_row *)row_at(*number) : NULL;
     if (!row || !row->timed.counts.exit_ns || row->timed.counts.detailed_ns == row->timed.counts.exit_ns)
         return 0;
-    row->timed.counts.detailed_ns = row->timed.counts.exit_ns;
+    __u64 now_ns = row->timed.counts.detailed_ns = row->timed.counts.exit_ns;
     __u32 cell = row->timed.counts.exit_cell;
     __u64 start = (address + cell) * 0x9e3779b97f4a7c15ULL >> 57;
 #pragma nounroll
     for (__u64 step = 0; step < DETAIL_PROBES; step++) {
         struct layout_detail *detail = &row->details[(start + step) % LAYOUT_DETAILS];
-        if (!detail->kind) {
+        int is_same = detail->address == address && detail->cell == cell && detail->kind == kind;
+        if (!is_same && (!detail->kind || now_ns - detail->last_ns > DETAIL_QUIET_NS)) {
+            detail->first_count = detail->count;
             detail->address = address;
             detail->cell = cell;
             detail->kind = kind;
-        } else if (detail->address != address || detail->cell != cell || detail->kind != kind) {
+        } else if (!is_same) {
             continue;
         }
         detail->count++;
+        detail->last_ns = now_ns;
         break;
     }
     return 0;

@@ -77,7 +77,16 @@ __attribute__((noinline)) int charge(__u32 vmm, __u32 cpu, __u64 index, __u64 wa
     return 0;
 }
 
-/* What is older than the history is not charged. */
+static __always_inline void charge_unseen(__u32 vmm, __u64 wait_ns)
+{
+    struct steal_key key = {vmm, 0, STEAL_UNSEEN};
+    struct steal_charge *known = bpf_map_lookup_elem(&charges, &key), first = {.wait_ns = wait_ns};
+    if (known)
+        __sync_fetch_and_add(&known->wait_ns, wait_ns);
+    else
+        bpf_map_update_elem(&charges, &key, &first, BPF_NOEXIST);
+}
+
 static __always_inline void charge_wait(struct steal_vcpu *vcpu, __u32 cpu, __u64 now_ns)
 {
     struct history *history = bpf_map_lookup_elem(&histories, &cpu);
@@ -89,10 +98,12 @@ static __always_inline void charge_wait(struct steal_vcpu *vcpu, __u32 cpu, __u6
     for (int step = 0; step < STEAL_HISTORY && until_ns > since_ns; step++, index--) {
         __u64 start_ns = history->holders[index % STEAL_HISTORY].since_ns;
         if (!start_ns || start_ns > until_ns)
-            return;
+            break;
         charge(vcpu->vmm, cpu, index, until_ns - (start_ns > since_ns ? start_ns : since_ns));
         until_ns = start_ns;
     }
+    if (until_ns > since_ns)
+        charge_unseen(vcpu->vmm, until_ns - since_ns);
 }
 
 SEC("tp_btf/sched_switch") int vmperf_holder(struct task_struct **arguments)

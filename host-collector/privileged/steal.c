@@ -57,33 +57,34 @@ void steal_follow_vcpu(const struct steal_program *program, uint32_t vmm, uint32
     bpf_map_update_elem(program->vcpus_fd, &tid, &(struct steal_vcpu){.vmm = vmm}, BPF_NOEXIST);
 }
 
-static struct share name_holder(struct broker_state *state, const struct steal_key *key,
-                                const struct steal_charge *charge)
+static struct list_row name_holder(struct broker_state *state, const struct steal_key *key,
+                                   const struct steal_charge *charge)
 {
-    struct share share = {.kind = SHARE_KERNEL, .amount = charge->wait_ns};
+    struct list_row row = {.kind = ROW_KERNEL, .amount = charge->wait_ns};
+    if (key->kind == STEAL_UNSEEN)
+        return (struct list_row){ROW_UNKNOWN, .amount = charge->wait_ns};
     struct vm_process vm;
     uint64_t pid = key->holder;
-    TEXT_FORMAT(share.name, "%.*s", (int)sizeof charge->comm - 1,
-                key->kind == STEAL_IDLE ? "" : charge->comm);
+    TEXT_FORMAT(row.name, "%.*s", (int)sizeof charge->comm - 1, key->kind == STEAL_IDLE ? "" : charge->comm);
     /* Before Linux 6.4, a VM's vhost workers are kernel threads that are named after it. */
-    bool is_worker = key->kind == STEAL_KERNEL && text_after(share.name, "vhost-") &&
-                     parse_u64(text_after(share.name, "vhost-"), &pid);
+    bool is_worker = key->kind == STEAL_KERNEL && text_after(row.name, "vhost-") &&
+                     parse_u64(text_after(row.name, "vhost-"), &pid);
     if (key->kind == STEAL_OWN_VCPU || key->kind == STEAL_OWN_VMM || (is_worker && pid == key->vmm))
-        return (struct share){key->kind == STEAL_OWN_VCPU ? SHARE_OWN_VCPU : SHARE_OWN_VMM, 0, "",
-                              charge->wait_ns};
+        return (struct list_row){key->kind == STEAL_OWN_VCPU ? ROW_OWN_VCPU : ROW_OWN_VMM,
+                                 .amount = charge->wait_ns};
     if (key->kind != STEAL_PROCESS && !is_worker) {
-        share.name[strcspn(share.name, "/")] = '\0';
-        return share;
+        row.name[strcspn(row.name, "/")] = '\0';
+        return row;
     }
-    share.id = (uint32_t)pid;
-    share.kind = broker_state_find_vm(state, (uint32_t)pid, &vm) ? SHARE_VM : SHARE_PROCESS;
+    row.id = (uint32_t)pid;
+    row.kind = broker_state_find_vm(state, (uint32_t)pid, &vm) ? ROW_VM : ROW_PROCESS;
     char comm[32];
     /* The charge has the name of one of its threads. */
-    if (share.kind == SHARE_VM)
-        TEXT_COPY(share.name, vm.identity.name);
+    if (row.kind == ROW_VM)
+        TEXT_COPY(row.name, vm.identity.name);
     else if (file_read_line(comm, sizeof comm, "/proc/%u/comm", (uint32_t)pid))
-        TEXT_COPY(share.name, comm);
-    return share;
+        TEXT_COPY(row.name, comm);
+    return row;
 }
 
 int handle_take_vcpu_waits(struct broker_call *call, struct error *error)
@@ -104,7 +105,7 @@ int handle_take_vcpu_waits(struct broker_call *call, struct error *error)
             struct vcpu_wait wait;
             memset(&wait, 0, sizeof wait);
             wait.vmm = keys[i].vmm;
-            wait.share = name_holder(call->state, &keys[i], &charges[i]);
+            wait.holder = name_holder(call->state, &keys[i], &charges[i]);
             byte_vec_append(&call->reply.data, &wait, sizeof wait);
         }
     }

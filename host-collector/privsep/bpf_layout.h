@@ -69,6 +69,7 @@ struct layout_detailed_row {
     struct layout_detail {
         __u64 address;
         __u32 kind, cell; /* the kind is 0 while it is free */
-        __u64 count;
+        /* An address that has gone quiet can lose its place. The count then goes on from `first_count`. */
+        __u64 count, first_count, last_ns;
     } details[LAYOUT_DETAILS];
 };

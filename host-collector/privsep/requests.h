@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "model/shares.h"
+#include "model/lists.h"
 #include "privileges/capability.h"
 
 /* Opening other users' files, sockets and /proc entries. */
@@ -164,10 +164,10 @@ struct surveyed_thread {
     reply_fd stat; /* only of a vCPU, on a host with nohz_full */
 };
 
-/* The share's name is untrusted. A CPU that was idle is a SHARE_KERNEL without a name. */
+/* The share's name is untrusted. A CPU that was idle is a ROW_KERNEL without a name. */
 struct vcpu_wait {
     uint32_t vmm;
-    struct share share;
+    struct list_row holder;
 };
 
 /* The KVM tracepoints that can be sampled, from every process, into a ring buffer on each CPU. */

@@ -5,8 +5,8 @@
 
 enum {
     STEAL_VCPUS = 8192,
-    STEAL_CHARGES = 4096,
-    STEAL_HISTORY = 32 /* a power of two */
+    STEAL_CHARGES = 65536, /* pairs of a VM and a holder, in one interval */
+    STEAL_HISTORY = 32     /* a power of two */
 };
 
 struct steal_vcpu {
@@ -20,7 +20,8 @@ enum {
     STEAL_KERNEL,
     STEAL_PROCESS,
     STEAL_OWN_VCPU,
-    STEAL_OWN_VMM
+    STEAL_OWN_VMM,
+    STEAL_UNSEEN /* older than the history */
 };
 
 struct steal_key {

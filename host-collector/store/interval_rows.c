@@ -3,10 +3,11 @@
 #include <jansson.h>
 
 #include "analysis/figures.h"
-#include "analysis/merge.h"
+#include "analysis/merge/merge.h"
 #include "base/map.h"
 #include "base/scope.h"
 #include "base/text.h"
+#include "store/schema.h"
 
 enum statement {
     FIND_WORD,
@@ -14,7 +15,7 @@ enum statement {
     INSERT_IDENTITY,
     INSERT_VM,
     INSERT_TARGET,
-    INSERT_SHARE,
+    INSERT_LIST_ROW,
     STATEMENT_COUNT,
 };
 
@@ -23,9 +24,9 @@ static const char insert_word[] = "INSERT INTO word (text) VALUES (?)";
 static const char insert_identity[] =
     "INSERT INTO identity (name, vm_id, uuid, exe, pid, vcpus, aliases)"
     " VALUES (?, ?, nullif(?, ''), nullif(?, ''), nullif(?, 0), nullif(?, 0), ?)";
-static const char insert_share[] =
-    "INSERT INTO share_row VALUES (:vm_row, :target, :reason, :kind, :id, :name, :amount)";
-/* Both are completed with the figures, which take the parameters after these. */
+/* These three are completed with the figures, which take the parameters after these. */
+static const char insert_list_row[] = "INSERT INTO list_row (list, vm_row, target, reason, kind, id, name%s)"
+                                      " VALUES (:list, :vm_row, :target, :reason, :kind, :id, :name%s)";
 static const char insert_vm[] = "INSERT INTO vm_row (sample, identity, span_ns, agent, vpmu, vpmu_reason, "
                                 "exits, exits_lost, event_names, counts, state, reasons%s)"
                                 " VALUES (:sample, :identity, :span, :agent, :vpmu, :vpmu_reason, :exits, "
@@ -48,9 +49,15 @@ struct interval_rows {
 static sqlite3_stmt *prepare(sqlite3 *database, enum statement which, struct error *error)
 {
     static const char *const sql[STATEMENT_COUNT] = {find_word, insert_word,   insert_identity,
-                                                     insert_vm, insert_target, insert_share};
+                                                     insert_vm, insert_target, insert_list_row};
     char columns[FIGURE_COUNT * 64] = "", parameters[FIGURE_COUNT * 4] = "";
+    for (int i = 0; which == INSERT_LIST_ROW && i < ROW_FIGURES; i++) {
+        TEXT_APPEND(columns, ", figure%d", i);
+        TEXT_APPEND(parameters, ", ?");
+    }
     FIGURES_EACH(figure, SHOWN_IN_DATA, which == INSERT_TARGET) {
+        if (which == INSERT_LIST_ROW)
+            break;
         TEXT_APPEND(columns, ", %s", figure_shown_name(figure));
         TEXT_APPEND(parameters, ", ?");
     }
@@ -202,18 +209,22 @@ static json_t *count_json(struct interval_rows *rows, const struct count *count)
 }
 
 /* `target` and `reason` may be NULL. */
-static void add_shares(struct interval_rows *rows, uint64_t vm_row, const char *target, const char *reason,
-                       const share_vec *shares)
+static void add_list(struct interval_rows *rows, const struct list_type *type, uint64_t number,
+                     uint64_t vm_row, const char *target, const char *reason, const struct list *list)
 {
-    sqlite3_stmt *row = rows->statements[INSERT_SHARE];
-    VEC_EACH(share, shares) {
+    sqlite3_stmt *row = rows->statements[INSERT_LIST_ROW];
+    VEC_EACH(item, list) {
+        bind_number(row, ":list", number);
         bind_number(row, ":vm_row", vm_row);
         bind_number(row, ":target", word_id(rows, target));
         bind_number(row, ":reason", word_id(rows, reason));
-        bind_number(row, ":kind", word_id(rows, share_kind_name(share->kind)));
-        sqlite3_bind_int64(row, sqlite3_bind_parameter_index(row, ":id"), (int64_t)share->id);
-        bind_number(row, ":name", word_id(rows, share->name[0] ? share->name : NULL));
-        bind_number(row, ":amount", share->amount);
+        bind_number(row, ":kind", word_id(rows, row_kind_name(item->kind)));
+        sqlite3_bind_int64(row, sqlite3_bind_parameter_index(row, ":id"), (int64_t)item->id);
+        bind_number(row, ":name", word_id(rows, item->name[0] ? item->name : NULL));
+        int first = sqlite3_bind_parameter_index(row, ":name") + 1;
+        for (int i = 0; i < ROW_FIGURES; i++)
+            if (type->figures[i] && item->figures[i] != UNMEASURED)
+                sqlite3_bind_int64(row, first + i, (int64_t)item->figures[i]);
         insert(rows, row);
     }
 }
@@ -240,7 +251,9 @@ static void add_target(struct interval_rows *rows, uint64_t vm_row, const struct
     }
     bind_events(rows, row, names, counts);
     insert(rows, row);
-    add_shares(rows, vm_row, target->name, NULL, &target->waited_for);
+    for (size_t i = 0; i < TARGET_LIST_COUNT; i++)
+        add_list(rows, &target_lists[i], SCHEMA_TARGET_LISTS + i, vm_row, target->name, NULL,
+                 &target->lists[i]);
 }
 
 static void bind_host(struct interval_rows *rows, sqlite3_stmt *row, const struct host_snapshot *host)
@@ -286,9 +299,10 @@ static void add_vm(struct interval_rows *rows, int64_t sample_id, const struct v
     uint64_t vm_row = insert(rows, row);
     VEC_EACH(target, &vm->targets)
         add_target(rows, vm_row, vm, target);
-    add_shares(rows, vm_row, NULL, NULL, &vm->host.waited_for);
+    for (size_t i = 0; i < HOST_LIST_COUNT; i++)
+        add_list(rows, &host_lists[i], SCHEMA_HOST_LISTS + i, vm_row, NULL, NULL, &vm->host.lists[i]);
     VEC_EACH(reason, &vm->exits.reasons)
-        add_shares(rows, vm_row, NULL, reason->name, &reason->details);
+        add_list(rows, &reason_list, SCHEMA_REASON_LIST, vm_row, NULL, reason->name, &reason->details);
 }
 
 int interval_rows_add(struct interval_rows *rows, int64_t sample_id, const struct sample *sample,

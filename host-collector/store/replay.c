@@ -1,54 +1,11 @@
 #include "store/replay.h"
 
-#include <ctype.h>
 #include <malloc.h>
-#include <time.h>
 
-#include "analysis/merge.h"
+#include "analysis/merge/merge.h"
 #include "analysis/vm_match.h"
 #include "base/clock.h"
-#include "base/parse.h"
 #include "base/text.h"
-
-static const char *parse_fraction(const char *text, uint64_t *ns)
-{
-    *ns = 0;
-    if (text[0] != '.' || !isdigit((unsigned char)text[1]))
-        return text;
-    text++;
-    for (uint64_t weight = NS_PER_SECOND / 10; isdigit((unsigned char)*text); weight /= 10)
-        *ns += (uint64_t)(*text++ - '0') * weight;
-    return text;
-}
-
-static bool parse_rfc3339(const char *text, uint64_t *ns)
-{
-    struct tm fields = {0}, zone = {0};
-    const char *rest = strptime(text, "%Y-%m-%d", &fields);
-    rest = rest && *rest && strchr("Tt ", *rest) ? strptime(rest + 1, "%H:%M:%S", &fields) : NULL;
-    if (!rest)
-        return false;
-    rest = parse_fraction(rest, ns);
-    rest = strptime(text_equal(rest, "z") ? "Z" : rest, "%z", &zone);
-    /* timegm moves a day that the month lacks into the next one. */
-    int month = fields.tm_mon;
-    int64_t seconds = (int64_t)timegm(&fields) - zone.tm_gmtoff;
-    if (!rest || *rest || fields.tm_mon != month)
-        return false;
-    /* No recording lies outside of what 63 bits of nanoseconds hold. */
-    *ns += (uint64_t)MIN(MAX(seconds, 0), (int64_t)(QUANTITY_MAX / NS_PER_SECOND)) * NS_PER_SECOND;
-    return true;
-}
-
-int moment_parse(const char *text, struct moment *moment, struct error *error)
-{
-    *moment = (struct moment){.given = true, .is_offset = text[0] == '+'};
-    if (moment->is_offset ? parse_duration(text + 1, &moment->ns, NULL) == 0
-                          : parse_rfc3339(text, &moment->ns))
-        return 0;
-    return error_set(
-        error, "'%s' is not a time: give one such as 2026-12-25T09:00:00Z, or +30s from the start", text);
-}
 
 int replay_check_vms(const struct replay *replay, struct error *error)
 {
@@ -65,6 +22,7 @@ int replay_check_vms(const struct replay *replay, struct error *error)
 
 struct span_search {
     struct replay *replay;
+    struct moment from, to;
     struct recording_tick start, previous;
 };
 
@@ -72,18 +30,18 @@ static uint64_t middle_as(const struct moment *moment, const struct recording_ti
                           const struct recording_tick *end)
 {
     uint64_t half = (end->elapsed_ns - begin->elapsed_ns) / 2;
-    return quantity_rise(half, moment->is_offset ? end->elapsed_ns : end->wall_ns);
+    return quantity_rise(half, moment->kind == MOMENT_AFTER_START ? end->elapsed_ns : end->wall_ns);
 }
 
 static void consider_tick(void *context, const struct recording_tick *tick)
 {
     struct span_search *search = context;
     struct replay *replay = search->replay;
-    const struct moment *from = &replay->from, *to = &replay->to;
+    const struct moment *from = &search->from, *to = &search->to;
     if (!search->start.number) {
         search->start = *tick;
-    } else if ((!from->given || middle_as(from, &search->previous, tick) >= from->ns) &&
-               (!to->given || middle_as(to, &search->previous, tick) < to->ns)) {
+    } else if ((!from->kind || middle_as(from, &search->previous, tick) >= from->ns) &&
+               (!to->kind || middle_as(to, &search->previous, tick) < to->ns)) {
         if (!replay->first.number)
             replay->first = search->previous;
         replay->last = *tick;
@@ -95,6 +53,13 @@ int replay_plan(struct replay *replay, struct error *error)
 {
     const char *path = recording_facts(replay->recording)->path;
     struct span_search search = {.replay = replay};
+    /* Some moments depend on where the recording ends. */
+    if (MAX(replay->from.kind, replay->to.kind) >= MOMENT_BEFORE_END &&
+        recording_each_tick(replay->recording, consider_tick, &search, error) < 0)
+        return -1;
+    struct moment_bounds bounds = {search.start.wall_ns, search.previous.wall_ns, search.previous.elapsed_ns};
+    search = (struct span_search){replay, .from = moment_resolve(replay->from, bounds),
+                                  .to = moment_resolve(replay->to, bounds)};
     replay->first = replay->last = (struct recording_tick){0};
     if (recording_each_tick(replay->recording, consider_tick, &search, error) < 0)
         return -1;
@@ -107,7 +72,7 @@ int replay_plan(struct replay *replay, struct error *error)
     return error_set(error, "%s has no interval in that span: it runs from %s", path, span);
 }
 
-static bool is_chosen(const struct replay *replay, const struct vm_identity *vm)
+bool replay_has_chosen(const struct replay *replay, const struct vm_identity *vm)
 {
     VEC_EACH(pattern, &replay->vms)
         if (vm_match(*pattern, vm))
@@ -152,7 +117,7 @@ int replay_run(const struct replay *replay, struct replay_hook hook, struct snap
         chosen.elapsed_ns = sample->elapsed_ns;
         chosen.vms.count = 0;
         VEC_EACH(vm, &sample->vms)
-            if (is_chosen(replay, &vm->vm))
+            if (replay_has_chosen(replay, &vm->vm))
                 VEC_PUSH(&chosen.vms, *vm);
         const struct snapshot *interval = merge_add(merge, &chosen);
         result = check_memory(recording_facts(replay->recording), heap_before, error);
@@ -179,7 +144,8 @@ void replay_describe_span(const struct replay *replay, char *text, size_t size)
 int replay_check_span(const struct replay *replay, struct error *error)
 {
     const struct moment *from = &replay->from, *to = &replay->to;
-    if (from->given && to->given && from->is_offset == to->is_offset && from->ns >= to->ns)
+    bool is_reversed = from->kind == MOMENT_BEFORE_END ? from->ns <= to->ns : from->ns >= to->ns;
+    if (from->kind && from->kind != MOMENT_TIME_OF_DAY && from->kind == to->kind && is_reversed)
         return error_set(error,
                          "--from must be before --to; a +DURATION counts from the recording's start in both");
     return 0;

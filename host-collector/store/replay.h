@@ -2,17 +2,8 @@
 #pragma once
 
 #include "analysis/snapshot.h"
+#include "store/moment.h"
 #include "store/recording.h"
-
-/* A value of --from or --to. All zeroes is "not given". */
-struct moment {
-    bool given;
-    bool is_offset; /* `ns` counts from the recording's start; else from the Unix epoch */
-    uint64_t ns;
-};
-
-/* RFC 3339, or "+" and a duration. */
-int moment_parse(const char *text, struct moment *moment, struct error *error);
 
 struct replay {
     struct recording *recording;
@@ -24,6 +15,7 @@ struct replay {
     struct recording_tick first, last;
 };
 
+bool replay_has_chosen(const struct replay *replay, const struct vm_identity *vm);
 /* Checks the choice of VMs: fails as vm_search_finish does. */
 int replay_check_vms(const struct replay *replay, struct error *error);
 /* Finds the span. Fails if it has no interval. */

@@ -248,7 +248,7 @@ static void release_vm(void *item)
     guest_reading_deinit(&vm->guest);
     VEC_FREE(&vm->host.events);
     VEC_FREE(&vm->host.by_vcpu);
-    VEC_FREE(&vm->host.waited_for);
+    lists_release(vm->host.lists, HOST_LIST_COUNT);
     exits_deinit(&vm->exits);
 }
 

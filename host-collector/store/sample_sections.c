@@ -10,6 +10,7 @@
 #include "base/text.h"
 #include "store/codec_state.h"
 #include "store/event_sections.h"
+#include "store/list_sections.h"
 
 enum {
     SECTIONS_MAX = 1024,
@@ -82,49 +83,13 @@ static void code_threads(struct sample_codec *codec, struct kept_vm *vm, const s
                   kept->events.count, true);
 }
 
-/* A kind that only a later release knows becomes the unknown one. */
-static void code_share(struct sample_codec *codec, struct share *kept, const struct share *given)
+static void code_arguments(struct sample_codec *codec, struct kept_vm *vm, const struct vm_sample *sample)
 {
-    uint64_t kind = coder_number(&codec->coder, given->kind);
-    kept->kind = kind < SHARE_KIND_COUNT ? kind : SHARE_UNKNOWN;
-    CODE_CHANGE(id);
-    CODE_TEXT(name);
-    CODE_QUANTITY(amount, 0);
-}
-
-static void code_shares(struct sample_codec *codec, share_vec *kept, const share_vec *given)
-{
-    CODE_LENGTH(kept, given->count, SHARES_TOTAL_MAX, NULL);
-    for (size_t i = 0; i < kept->count && !codec->coder.failure; i++)
-        code_share(codec, &kept->items[i], &given->items[i]);
-}
-
-static void code_target_waits(struct sample_codec *codec, struct kept_vm *vm, const struct vm_sample *given)
-{
-    for (size_t i = 0; given->guest && i < vm->guest.targets.count; i++)
-        code_shares(codec, &vm->guest.targets.items[i].waited_for,
-                    &given->guest->targets.items[i].waited_for);
-}
-
-static void code_host_waits(struct sample_codec *codec, struct kept_vm *vm, const struct vm_sample *sample)
-{
-    struct host_reading *kept = &vm->host;
-    const struct host_reading *given = sample->host;
-    if (!given)
-        return;
-    CODE_UP_TO(attributes_steal, 1);
-    code_shares(codec, &kept->waited_for, &given->waited_for);
-}
-
-static void code_exit_details(struct sample_codec *codec, struct kept_vm *vm, const struct vm_sample *sample)
-{
-    struct exits *kept = &vm->exits;
-    const struct exits *given = sample->exits;
-    if (!given)
-        return;
-    CODE_UP_TO(detailed, 1);
-    for (size_t i = 0; i < kept->reasons.count; i++)
-        code_shares(codec, &kept->reasons.items[i].details, &given->reasons.items[i].details);
+    for (size_t i = 0; sample->guest && i < vm->guest.targets.count; i++) {
+        struct target_reading *kept = &vm->guest.targets.items[i];
+        const struct target_reading *given = &sample->guest->targets.items[i];
+        CODE_TEXT(argument);
+    }
 }
 
 /* A NULL name ends it. */
@@ -135,16 +100,15 @@ static const struct section sections[] = {
     {"host.event_traits", code_host_event_traits, NULL},
     {"target.method", code_methods, NULL},
     {"target.by_thread", code_threads, NULL},
-    {"target.waited_for", code_target_waits, NULL},
-    {"host.waited_for", code_host_waits, NULL},
-    {"exits.details", code_exit_details, NULL},
+    {"target.argument", code_arguments, NULL},
     {"target.method_reason", code_method_reasons, NULL},
     {0},
 };
 
-/* Sections are numbered in this release only: first the figures by their ids, and then the table above. */
+/* Sections are numbered in this release only: the figures by their ids, the lists, and the table above. */
 enum {
-    KNOWN_SECTIONS = FIGURE_COUNT + ARRAY_COUNT(sections) - 1
+    FIRST_OTHER = FIGURE_COUNT + LIST_SECTIONS,
+    KNOWN_SECTIONS = FIRST_OTHER + ARRAY_COUNT(sections) - 1
 };
 
 /* False for a figure that needs no section. */
@@ -152,8 +116,10 @@ static bool name_section(int known, char name[SECTION_NAME_SIZE])
 {
     static const char *const prefixes[] = {
         [SOURCE_HOST] = "host", [SOURCE_TARGET] = "target", [SOURCE_GUEST] = "guest"};
+    if (known >= FIRST_OTHER)
+        return text_copy(name, SECTION_NAME_SIZE, sections[known - FIRST_OTHER].name);
     if (known >= FIGURE_COUNT)
-        return text_copy(name, SECTION_NAME_SIZE, sections[known - FIGURE_COUNT].name);
+        return list_section_name(known - FIGURE_COUNT, name, SECTION_NAME_SIZE);
     const struct figure_field *field = &figure_fields[known];
     return field->storage == STORAGE_NAMED &&
            text_format(name, SECTION_NAME_SIZE, "%s.%s", prefixes[field->source], field->name);
@@ -181,9 +147,11 @@ static void code_figure(struct sample_codec *codec, enum figure_id id, struct ke
 
 static void clear_section(int known, struct kept_vm *vm)
 {
-    if (known >= FIGURE_COUNT) {
-        if (sections[known - FIGURE_COUNT].clear)
-            sections[known - FIGURE_COUNT].clear(vm);
+    if (known >= FIRST_OTHER) {
+        if (sections[known - FIRST_OTHER].clear)
+            sections[known - FIRST_OTHER].clear(vm);
+    } else if (known >= FIGURE_COUNT) {
+        list_section_clear(known - FIGURE_COUNT, vm);
     } else if (figure_is_named(known, SOURCE_HOST)) {
         *figure_in_reading(known, &vm->host) = UNMEASURED;
     } else if (figure_is_named(known, SOURCE_GUEST)) {
@@ -213,8 +181,10 @@ static void code_section(struct sample_codec *codec, int known, const struct sam
         const struct vm_sample *given = sample ? &sample->vms.items[i] : &vm->sample;
         if (known < FIGURE_COUNT)
             code_figure(codec, known, vm, given);
+        else if (known < FIRST_OTHER)
+            list_section_code(codec, known - FIGURE_COUNT, vm, given);
         else
-            sections[known - FIGURE_COUNT].code(codec, vm, given);
+            sections[known - FIRST_OTHER].code(codec, vm, given);
     }
     coder_finish(&codec->coder);
 }
@@ -300,6 +270,8 @@ const struct sample *sample_sections_decode(struct sample_codec *codec, const ui
     }
     if (!codec->coder.failure && (!is_whole || input.next != input.end))
         coder_fail(&codec->coder, "its sections do not have the lengths that they claim");
+    /* Again, for the rows that the lists have gained. */
+    sample_sections_clear_unlisted(codec);
     if (!codec->coder.failure)
         return codec_sample(codec);
     error_format(error, 0, "%s", codec->coder.failure);

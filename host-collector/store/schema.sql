@@ -48,15 +48,16 @@ CREATE TABLE target_row (
     counts TEXT                 -- count, ...
 );
 
--- A part of a VM's wait, of a target's wait (with `target`), or of a reason's exits (with `reason`).
-CREATE TABLE share_row (
+-- A row of a list of a VM, of a target (with `target`), or of an exit reason (with `reason`). The views say which
+-- list has which number, and what its figures are.
+CREATE TABLE list_row (
+    list INTEGER NOT NULL,
     vm_row INTEGER NOT NULL,
     target INTEGER,
     reason INTEGER,
     kind INTEGER NOT NULL,
     id INTEGER NOT NULL,
-    name INTEGER,
-    amount INTEGER NOT NULL
+    name INTEGER $row_figures
 );
 
 -- The views are the stable interface for SQL. What was not measured is NULL.
@@ -115,22 +116,12 @@ SELECT time, elapsed, span_ns / 1e9 AS seconds, vm, vm_id,
        json_extract(r.json, printf('$[%d]', r.key + 2)) AS time_ns
 FROM vm_span v, json_each('[' || v.reasons || ']') r WHERE r.key % 3 = 0;
 
-CREATE VIEW share_span AS
-SELECT time, elapsed, span_ns / 1e9 AS seconds, vm, vm_id, s.id, amount,
-    (SELECT text FROM word WHERE id = s.target) AS target,
-    (SELECT text FROM word WHERE id = s.reason) AS reason,
-    (SELECT text FROM word WHERE id = s.kind) AS kind,
-    (SELECT text FROM word WHERE id = s.name) AS name
-FROM share_row s JOIN vm_span v ON v.id = s.vm_row;
+CREATE VIEW list_span AS
+SELECT time, elapsed, span_ns / 1e9 AS seconds, vm, vm_id, list, r.id $row_figures,
+    (SELECT text FROM word WHERE id = r.target) AS target,
+    (SELECT text FROM word WHERE id = r.reason) AS reason,
+    (SELECT text FROM word WHERE id = r.kind) AS kind,
+    (SELECT text FROM word WHERE id = r.name) AS name
+FROM list_row r JOIN vm_span v ON v.id = r.vm_row;
 
-CREATE VIEW vm_waits AS
-SELECT time, elapsed, seconds, vm, vm_id, kind, name, nullif(id, 0) AS pid, amount AS wait_ns
-FROM share_span WHERE target IS NULL AND reason IS NULL;
-
-CREATE VIEW target_waits AS
-SELECT time, elapsed, seconds, vm, vm_id, target, kind, name, nullif(id, 0) AS pid, amount AS wait_ns
-FROM share_span WHERE target IS NOT NULL;
-
-CREATE VIEW exit_details AS
-SELECT time, elapsed, seconds, vm, vm_id, reason, kind, printf('0x%x', id) AS address, name, amount AS count
-FROM share_span WHERE reason IS NOT NULL;
+-- schema.c adds a view for each row of the table of lists.

@@ -1,5 +1,5 @@
 /* Frames, and the counting methods in both directions. Readings go on through the merge to every output. */
-#include "analysis/merge.h"
+#include "analysis/merge/merge.h"
 #include "base/clock.h"
 #include "base/scope.h"
 #include "base/text.h"

@@ -1,5 +1,5 @@
 /* Files that come from elsewhere: saved facts, and a recording's samples. */
-#include "analysis/merge.h"
+#include "analysis/merge/merge.h"
 #include "base/clock.h"
 #include "outputs.h"
 #include "store/sample_sections.h"

@@ -229,7 +229,7 @@ static void run_devices(struct wire_bytes input)
 
 static void seed_devices(struct seeds *seeds)
 {
-    struct device_range range = {SHARE_PORT, 0x3f8, 0x3ff, "serial"};
+    struct device_range range = {ROW_PORT, 0x3f8, 0x3ff, "serial"};
     byte_vec bytes = {0};
     devices_encode(&(device_range_vec){&range, 1, 1}, &bytes);
     seeds_take(seeds, &bytes);

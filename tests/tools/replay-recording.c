@@ -9,7 +9,7 @@
 #include <fcntl.h>
 #include <stdio.h>
 
-#include "analysis/merge.h"
+#include "analysis/merge/merge.h"
 #include "base/command.h"
 #include "base/scope.h"
 #include "base/text.h"

@@ -8,7 +8,7 @@
  */
 #include <stdio.h>
 
-#include "analysis/merge.h"
+#include "analysis/merge/merge.h"
 #include "base/command.h"
 #include "base/output_file.h"
 #include "store/database.h"

@@ -136,7 +136,7 @@ static inline void simulation_add_vm(struct simulation *simulation, size_t numbe
     sample->vm.pid = 1001 + number;
     sample->vm.vcpus = 4;
     sample->host = &vm->host;
-    vm->host.attributes_steal = simulation->options.neighbour;
+    vm->host.waited_for.is_measured = simulation->options.neighbour;
     sample->exits = &vm->exits;
     figures_clear_named(SOURCE_HOST, &vm->host);
     vm->host.throttled_ns = vm->exits.clock_error_ns = UNMEASURED;
@@ -189,10 +189,10 @@ static inline void simulation_split_time(const struct simulation *simulation, st
     target->stolen_ns += (uint64_t)(cpu_ns * simulation_defaults.steal);
     target->running_ns = target->cpu_ns - target->stolen_ns;
     target->queued_ns += (uint64_t)(cpu_ns / 100 + queued * 1e9);
-    struct share rival = {SHARE_GUEST_PROCESS, 4242, .amount = (uint64_t)(queued * 1e9)};
+    struct list_row rival = {ROW_GUEST_PROCESS, 4242, .amount = (uint64_t)(queued * 1e9)};
     simulation_name(simulation, rival.name, sizeof rival.name, "updatedb", 9);
     if (queued > 0)
-        shares_add(&target->waited_for, &rival, SHARES_MAX);
+        list_add(&target->waited_for, &rival, LIST_ROWS_MAX);
 }
 
 /* Returns the CPU time of its targets. */
@@ -266,9 +266,9 @@ static inline void simulation_run_vm(struct simulation *simulation, struct simul
     vm->host.vcpu_run_ns += (uint64_t)run_ns;
     vm->host.vcpu_wait_ns += (uint64_t)(4 * steal * (double)span_ns);
     if (options->neighbour && vm == simulation->vms) {
-        struct share holder = {SHARE_VM, 1002, .amount = (uint64_t)(4 * steal * (double)span_ns)};
+        struct list_row holder = {ROW_VM, 1002, .amount = (uint64_t)(4 * steal * (double)span_ns)};
         TEXT_COPY(holder.name, simulation->sample.vms.items[1].vm.name);
-        shares_add(&vm->host.waited_for, &holder, SHARES_MAX);
+        list_add(&vm->host.waited_for, &holder, LIST_ROWS_MAX);
     }
     vm->host.vmm_run_ns += simulation_about(simulation, 2e7);
     for (size_t i = 0; i < vm->host.events.count; i++) {

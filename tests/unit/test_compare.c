@@ -1,7 +1,7 @@
 #include "support/unit.h"
 
 #include "analysis/diff/cause.h"
-#include "analysis/merge.h"
+#include "analysis/merge/merge.h"
 #include "tools/simulation.h"
 
 struct runs {

@@ -1,4 +1,4 @@
-#include "analysis/findings.h"
+#include "analysis/merge/findings.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "support/random.h"
@@ -213,7 +213,7 @@ static void a_process_is_blamed_only_for_most_of_a_wait(void **state)
     struct target_snapshot *target = vm->targets.items;
     target->span_ns = vm->span_ns;
     target->queued_ns = 400 * MS;
-    VEC_PUSH(&target->waited_for, ((struct share){SHARE_GUEST_PROCESS, 7, "cron", 300 * MS}));
+    VEC_PUSH(&target->waited_for, ((struct list_row){ROW_GUEST_PROCESS, 7, "cron", 300 * MS}));
     expect_only(vm, "guest-contention", "mostly behind cron");
     target->waited_for.items[0].amount = 20 * MS;
     expect_only(vm, "guest-contention", "run queue");

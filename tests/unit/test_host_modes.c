@@ -1,5 +1,5 @@
 /* A host whose PMU cannot tell guest mode from host mode, from its readings to what is printed. */
-#include "analysis/merge.h"
+#include "analysis/merge/merge.h"
 #include "base/clock.h"
 #include "base/scope.h"
 #include "support/unit.h"

@@ -4,8 +4,8 @@
 
 #include "analysis/count.h"
 #include "analysis/figures.h"
-#include "analysis/merge.h"
-#include "analysis/totals.h"
+#include "analysis/merge/merge.h"
+#include "analysis/merge/totals.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "support/random.h"

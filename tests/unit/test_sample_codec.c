@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "analysis/merge.h"
+#include "analysis/merge/merge.h"
 #include "base/map.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -71,12 +71,12 @@ static void any_named_figures(enum figure_source source, void *reading)
             *figure_in_reading(id, reading) = any_optional(&later);
 }
 
-static void any_shares(struct random *random, share_vec *shares)
+static void any_shares(struct random *random, struct list *shares)
 {
     SOME(2)
     {
-        struct share *share = VEC_ADD(shares);
-        share->kind = random_below(random, SHARE_KIND_COUNT);
+        struct list_row *share = VEC_ADD(shares);
+        share->kind = random_below(random, ROW_KIND_COUNT);
         share->id = random_next(random);
         ANY_TEXT(share->name);
         share->amount = any_quantity(random);
@@ -151,7 +151,7 @@ static void any_host(struct random *random, struct host_reading *host)
     for (size_t i = 0; i < ARRAY_COUNT(times); i++)
         *times[i] = any_optional(random);
     any_named_figures(SOURCE_HOST, host);
-    if ((host->attributes_steal = random_below(&later, 2)))
+    if ((host->waited_for.is_measured = random_below(&later, 2)))
         any_shares(&later, &host->waited_for);
     SOME(2)
     {
@@ -313,7 +313,7 @@ static void same_process(const struct process_reading *a, const struct process_r
     SAME_LIST(events, SAME_ITEM_BYTES);
 }
 
-static void same_share(const struct share *a, const struct share *b)
+static void same_share(const struct list_row *a, const struct list_row *b)
 {
     SAME(kind), SAME(id), SAME_TEXT(name), SAME(amount);
 }
@@ -356,7 +356,7 @@ static void same_host(const struct host_reading *a, const struct host_reading *b
 {
     same_figures(SOURCE_HOST, a, b);
     SAME_LIST(events, same_host_event);
-    SAME(attributes_steal);
+    SAME(waited_for.is_measured);
     SAME_LIST(waited_for, same_share);
     SAME_LIST(by_vcpu, SAME_ITEM_BYTES);
 }

@@ -1,7 +1,7 @@
 #include <math.h>
 
+#include "analysis/causes/answer.h"
 #include "analysis/figures.h"
-#include "analysis/why/why.h"
 #include "support/random.h"
 #include "support/snapshots.h"
 #include "support/unit.h"
@@ -63,8 +63,8 @@ static void a_neighbour_is_named_with_its_busiest_process(void **state)
 {
     struct scene *scene = *state;
     set_times(scene, 300, 700, 0);
-    scene->vm->host.attributes_steal = true;
-    VEC_PUSH(&scene->vm->host.waited_for, ((struct share){SHARE_VM, 200, "batch3", 700 * MS}));
+    scene->vm->host.waited_for.is_measured = true;
+    VEC_PUSH(&scene->vm->host.waited_for, ((struct list_row){ROW_VM, 200, "batch3", 700 * MS}));
     struct vm_snapshot *neighbour = snapshot_add_vm(&scene->snapshot, "batch3", "2");
     snapshot_add_host(neighbour, 200, 700, 300);
     snapshot_add_target(neighbour, "sshd", 10);
@@ -119,7 +119,7 @@ static void sleep_does_not_hide_a_real_wait(void **state)
     set_times(scene, 30, 0, 2);
     expect_first(scene, WHY_SLEEPING, "asleep");
     set_times(scene, 30, 0, 90);
-    VEC_PUSH(&scene->target->waited_for, ((struct share){SHARE_GUEST_PROCESS, 7, "updatedb", 90 * MS}));
+    VEC_PUSH(&scene->target->waited_for, ((struct list_row){ROW_GUEST_PROCESS, 7, "updatedb", 90 * MS}));
     expect_first(scene, WHY_GUEST_CONTENTION, "behind updatedb");
 }
 

@@ -1,7 +1,6 @@
 #include "count/bpf/dispatch.h"
 
 #include "base/text.h"
-#include "count/bpf/holders.h"
 #include "system/cgroup_mounts.h"
 
 /* `names` has those of the cgroup and of each ancestor, and ends with the root's, which is empty. */
@@ -28,6 +27,7 @@ static void tell_tracker(struct dispatch *dispatch, const struct record *record)
                                .tid = (pid_t)record->thread.tid,
                                .has_threads = true,
                                .threads = (int32_t)record->thread.threads,
+                               .cpu_ns = record->thread.usage.run_ns,
                                .may_detach = record->flags & RECORD_MAY_DETACH};
     memcpy(event.comm, record->thread.comm, sizeof event.comm - 1);
     char path[CGROUP_PATH_SIZE];
@@ -55,8 +55,9 @@ static void add_wait(struct dispatch *dispatch, const struct thread *thread, uns
     /* Up to its last snapshot, the wait has been dealt with. */
     struct thread_wait wait = {MAX(quantity_rise(length_ns, end_ns), thread->account.last.time_ns), end_ns,
                                weight};
-    holders_add_wait(thread, wait, &dispatch->cpus[cpu], &dispatch->rules,
-                     tracker_processes(dispatch->tracker));
+    const struct holders holders = {&dispatch->threads, tracker_processes(dispatch->tracker),
+                                    dispatch->ended};
+    holders_add_wait(&holders, thread, wait, &dispatch->cpus[cpu], &dispatch->rules);
 }
 
 static void end_slice(struct dispatch *dispatch, struct thread *thread, const struct record *record)
@@ -119,6 +120,8 @@ void dispatch_record(struct dispatch *dispatch, const struct record *record)
     if (record->kind == RECORD_EXEC)
         threads_classify(threads, thread, record);
     uint64_t run_ns = threads_charge(threads, thread, record);
+    if (record->kind == RECORD_EXIT && record->thread.tid == record->pid)
+        holders_note_exit(dispatch->ended, thread, tracker_processes(dispatch->tracker));
     if (record->kind <= RECORD_SNAPSHOT)
         threads_refresh(threads, thread, record, run_ns);
     else if (record->kind != RECORD_FREE && !changes_first)

@@ -1,7 +1,7 @@
 /* Passes each record on: to its CPU's slices, to its thread's account, and to the process tracker. */
 #pragma once
 
-#include "count/bpf/threads.h"
+#include "count/bpf/holders.h"
 #include "tasks/tracker.h"
 
 struct dispatch {
@@ -10,6 +10,7 @@ struct dispatch {
     struct threads threads;
     struct cpu_slices *cpus; /* for each possible CPU */
     struct slice_rules rules;
+    struct ended_holder ended[HOLDERS_ENDED];
     /* These are for the owner to take. */
     uint64_t slices, events;
     uint64_t probe_ns, probes_with_counters;

@@ -1,5 +1,6 @@
 #include "count/bpf/holders.h"
 
+#include "base/text.h"
 #include "tasks/top.h"
 
 /* A wait of which less was seen is not taken to have been like that all along. */
@@ -7,26 +8,61 @@ enum {
     TELLING_NS = 300 * 1000
 };
 
-/* Processes of one name are one holder. Idle time, and processes that are gone, go to the unknown one. */
-static void add_holder(share_vec *holders, uint32_t pid, uint64_t ns, const struct map *processes)
+void holders_note_exit(struct ended_holder ended[HOLDERS_ENDED], const struct thread *thread,
+                       const struct map *processes)
 {
-    VEC_EACH(holder, holders) {
-        if (holder->id == pid) {
-            holder->amount += ns;
-            return;
-        }
-    }
-    struct tracked_process *process = map_get(processes, pid);
-    struct share share = {.amount = ns};
-    if (process) {
-        share = (struct share){SHARE_GUEST_PROCESS, pid, "", ns};
-        top_name(process, share.name);
-    }
-    shares_add_by_name(holders, &share);
+    struct tracked_process *process = map_get(processes, (uint64_t)thread->pid);
+    if (!process || process->kernel_thread)
+        return;
+    struct ended_holder *holder = &ended[(uint32_t)thread->pid % HOLDERS_ENDED];
+    *holder = (struct ended_holder){.pid = (uint32_t)thread->pid};
+    top_name(process, holder->name);
+    size_t count = 0;
+    VEC_EACH(tally, &thread->tallies)
+        if ((*tally)->takes_holders && count < HOLDERS_ENDED_TALLIES)
+            holder->tallies[count++] = *tally;
 }
 
-void holders_add_wait(const struct thread *thread, struct thread_wait wait, const struct cpu_slices *cpu,
-                      const struct slice_rules *rules, const struct map *processes)
+static const struct ended_holder *find_ended(const struct holders *holders, uint32_t pid)
+{
+    const struct ended_holder *ended = &holders->ended[pid % HOLDERS_ENDED];
+    return ended->pid == pid ? ended : NULL;
+}
+
+static bool belongs_to(const struct holders *holders, const struct held_span *span,
+                       const struct tally *wanted)
+{
+    const struct ended_holder *ended = find_ended(holders, span->pid);
+    for (size_t i = 0; ended && i < HOLDERS_ENDED_TALLIES; i++)
+        if (ended->tallies[i] == wanted)
+            return true;
+    const struct thread *thread = threads_find(holders->threads, span->task);
+    return thread && (uint32_t)thread->pid == span->pid && thread_has_tally(thread, wanted);
+}
+
+/* Processes of one name are one holder. */
+static void add_holder(const struct holders *holders, struct tally *tally, const struct thread *waiter,
+                       const struct held_span *span, uint64_t ns)
+{
+    struct list_row row = {span->pid ? ROW_UNKNOWN : ROW_KERNEL, .amount = ns};
+    struct tracked_process *process = span->pid ? map_get(holders->processes, span->pid) : NULL;
+    const struct ended_holder *ended = span->pid && !process ? find_ended(holders, span->pid) : NULL;
+    if (process || ended) {
+        row.kind = ROW_GUEST_PROCESS;
+        row.id = span->pid;
+        if (process)
+            top_name(process, row.name);
+        else
+            TEXT_COPY(row.name, ended->name);
+        bool is_own = span->pid == (uint32_t)waiter->pid || belongs_to(holders, span, tally);
+        row.figures[HOLDER_OWN_NS] = is_own ? ns : 0;
+        row.figures[HOLDER_KERNEL_NS] = process && process->kernel_thread ? ns : 0;
+    }
+    list_add_by_name(&tally->holders, &row);
+}
+
+void holders_add_wait(const struct holders *holders, const struct thread *thread, struct thread_wait wait,
+                      const struct cpu_slices *cpu, const struct slice_rules *rules)
 {
     struct held_span spans[HELD_SPANS + 1];
     size_t count =
@@ -38,6 +74,6 @@ void holders_add_wait(const struct thread *thread, struct thread_wait wait, cons
         wait.weight *= (double)(wait.to_ns - wait.from_ns) / (double)seen_ns;
     VEC_EACH(tally, &thread->tallies)
         for (size_t i = 0; (*tally)->takes_holders && i < count; i++)
-            add_holder(&(*tally)->holders, spans[i].pid,
-                       (uint64_t)(wait.weight * (double)(spans[i].end_ns - spans[i].start_ns)), processes);
+            add_holder(holders, *tally, thread, &spans[i],
+                       (uint64_t)(wait.weight * (double)(spans[i].end_ns - spans[i].start_ns)));
 }

@@ -220,24 +220,26 @@ static void change(void *state, const struct target_change *change)
 
 /*
  * The slices that were not traced get the guest's share of steal. Windows are no fair sample of that, since
- * they open when the vCPU runs.
+ * they open when the vCPU runs. Counts are corrected only for the steal that is certain.
  */
 static struct tally_clock clock_of(const struct bpf_target *bpf, const struct tally *tally)
 {
     const struct machine_span *machine = &bpf->target->counting->times.span;
     uint64_t run_ns = tally->usage.run_ns, untraced_ns = run_ns - tally->traced_ns;
-    uint64_t steal_ns = bpf->threads->control->has_steal && machine->least_running_steal_ns > STEAL_STEP_NS
-                            ? machine->least_running_steal_ns
-                            : 0;
+    struct running_steal steal =
+        bpf->threads->control->has_steal ? machine->running_steal : (struct running_steal){0};
     if (bpf->threads->control->excludes_steal) {
+        uint64_t steal_ns = steal.likely_ns > STEAL_STEP_NS ? steal.likely_ns : 0;
         uint64_t running_ns = MAX(quantity_rise(steal_ns, machine->busy_ns), MAX(run_ns, 1));
         uint64_t estimate_ns = (uint64_t)((double)steal_ns * (double)untraced_ns / (double)running_ns);
         uint64_t stolen_ns = tally->stolen_ns + estimate_ns;
         return (struct tally_clock){run_ns + stolen_ns, estimate_ns, 0, stolen_ns, estimate_ns};
     }
-    double share = (double)steal_ns / (double)MAX(machine->busy_ns, steal_ns + 1);
-    uint64_t estimate_ns = (uint64_t)(share * (double)untraced_ns);
-    return (struct tally_clock){run_ns, 0, share, MIN(tally->stolen_ns + estimate_ns, run_ns), estimate_ns};
+    double busy_ns = (double)MAX(machine->busy_ns, steal.likely_ns + 1);
+    uint64_t estimate_ns = (uint64_t)((double)steal.likely_ns / busy_ns * (double)untraced_ns);
+    return (struct tally_clock){run_ns, 0,
+                                steal.least_ns > STEAL_STEP_NS ? (double)steal.least_ns / busy_ns : 0,
+                                MIN(tally->stolen_ns + estimate_ns, run_ns), estimate_ns};
 }
 
 static void collect_rows(struct bpf_target *bpf, struct process_rows *rows)
@@ -283,6 +285,10 @@ static void add_times(struct bpf_target *bpf, struct tally_clock clock)
     times->ran_ns += clock.cpu_ns - clock.stolen_ns;
     times->wait_ns += total->usage.wait_ns;
     times->io_ns += total->io_ns;
+    times->has_details = true;
+    times->stopped_ns += total->stopped_ns;
+    times->confined_ns += total->confined_ns;
+    times->kernel_ns += total->usage.kernel_ns;
     times->stolen_estimate_ns += clock.stolen_estimate_ns;
     times->wait_estimate_ns += total->queued_estimate_ns;
     times->sleep_estimate_ns += total->sleep_estimate_ns;
@@ -310,6 +316,7 @@ static void collect(void *state, struct target_usage *usage)
 {
     struct bpf_target *bpf = state;
     struct counted_target *target = bpf->target;
+    bpf->threads->online_cpus = target->counting->times.busy.last.cpus;
     collect_rows(bpf, &target->rows);
     collect_rows(bpf, &target->thread_rows);
     if (bpf->counts_machine) {
@@ -327,7 +334,7 @@ static void collect(void *state, struct target_usage *usage)
     usage->times = bpf->times;
     usage->unsampled_ns = bpf->unsampled_ns;
     usage->holders = bpf->total->holders;
-    bpf->total->holders = (share_vec){0};
+    bpf->total->holders = (struct list){0};
     usage->threads = bpf->total->takes_part ? bpf->total->threads : UNMEASURED;
     usage->processes = is_threaded(bpf) ? count_processes(bpf) : UNMEASURED;
 }

@@ -172,6 +172,16 @@ INLINE int is_in_io(const struct task_struct *task)
     return BPF_CORE_READ_BITFIELD(task, in_iowait);
 }
 
+/* Version 1's freezer has a state only from Linux 6.1. Before that, its tasks seem to sleep. */
+INLINE int is_stopped(const struct task_struct *task)
+{
+    const __u32 stopped = 0x4, traced = 0x8, frozen = 0x8000;
+    if (task_state(task) & (stopped | traced | frozen))
+        return 1;
+    /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): as above */
+    return BPF_CORE_READ_BITFIELD(task, frozen);
+}
+
 GLOBAL __u64 steal_of(__u64 queue)
 {
     __u64 value = 0;
@@ -206,6 +216,8 @@ FUNCTION void take_snapshot(struct record *record, const struct task_struct *tas
     thread->usage.minor_faults = task->min_flt;
     thread->usage.major_faults = task->maj_flt;
     thread->usage.migrations = task->se.nr_migrations;
+    thread->usage.kernel_ns = task->stime;
+    thread->allowed_cpus = task->nr_cpus_allowed;
     thread->start_ns = task->start_time;
     thread->leader = (__u64)task->group_leader;
     thread->cgroup_id = task->cgroups->dfl_cgrp->kn->id;
@@ -225,7 +237,7 @@ FUNCTION void take_snapshot(struct record *record, const struct task_struct *tas
         thread->state = THREAD_QUEUED;
         thread->since = queued;
     } else {
-        thread->state = is_in_io(task) ? THREAD_IN_IO : THREAD_ASLEEP;
+        thread->state = is_in_io(task) ? THREAD_IN_IO : is_stopped(task) ? THREAD_STOPPED : THREAD_ASLEEP;
         thread->has_false_wait = queued && bpf_core_field_exists(task->se.sched_delayed);
         thread->since = thread->has_false_wait ? queued : thread->since;
     }

@@ -45,12 +45,14 @@ enum thread_state {
     THREAD_QUEUED,
     THREAD_ASLEEP,
     THREAD_IN_IO,
+    THREAD_STOPPED, /* by a signal, a tracer or the freezer */
 };
 
 /* As in struct task_struct, since the thread was created. */
 struct thread_usage {
     __u64 run_ns, wait_ns;
     __u64 sleeps, preemptions, minor_faults, major_faults, migrations;
+    __u64 kernel_ns; /* most kernels only sample it, at their tick */
 };
 
 struct record_thread {
@@ -60,12 +62,13 @@ struct record_thread {
     __u64 start_ns, cgroup_id, leader;
     __u32 tid, threads; /* those of its process that have not begun to exit */
     __u32 tag;          /* see struct counting_control */
-    __u16 state;
+    __u16 allowed_cpus;
+    __u8 state;
     /*
      * The thread is asleep, but the kernel has it as waiting for a CPU. From Linux 6.12 that happens when a
      * thread is migrated while its dequeue is delayed (sched_info_enqueue).
      */
-    __u16 has_false_wait;
+    __u8 has_false_wait;
     __u64 comm[2];
 };
 

@@ -33,7 +33,7 @@ static void note_holder(struct cpu_slices *cpu, uint64_t end_ns)
         last->end_ns = end_ns;
     else
         cpu->held[cpu->held_count++ % HELD_SPANS] =
-            (struct held_span){cpu->arrival.time_ns, end_ns, cpu->pid};
+            (struct held_span){cpu->arrival.time_ns, end_ns, cpu->task, cpu->pid};
 }
 
 static void measure_slice(const struct cpu_slices *cpu, const struct record *record,
@@ -119,14 +119,14 @@ size_t slices_find_holders(const struct cpu_slices *cpu, const struct slice_rule
 {
     size_t count = 0;
     if (cpu->is_known && !is_ignored(cpu, rules) && to_ns > MAX(cpu->arrival.time_ns, from_ns))
-        spans[count++] = (struct held_span){MAX(cpu->arrival.time_ns, from_ns), to_ns, cpu->pid};
+        spans[count++] = (struct held_span){MAX(cpu->arrival.time_ns, from_ns), to_ns, cpu->task, cpu->pid};
     for (uint64_t age = 1; age <= MIN(cpu->held_count, (uint64_t)HELD_SPANS); age++) {
         const struct held_span *held = &cpu->held[(cpu->held_count - age) % HELD_SPANS];
         if (held->end_ns <= from_ns)
             break;
         if (held->start_ns < to_ns)
-            spans[count++] =
-                (struct held_span){MAX(held->start_ns, from_ns), MIN(held->end_ns, to_ns), held->pid};
+            spans[count++] = (struct held_span){MAX(held->start_ns, from_ns), MIN(held->end_ns, to_ns),
+                                                held->task, held->pid};
     }
     return count;
 }

@@ -32,7 +32,8 @@ struct slice {
 
 struct held_span {
     uint64_t start_ns, end_ns;
-    uint32_t pid; /* 0 for idle time */
+    uint64_t task; /* the first of the process's that ran in it */
+    uint32_t pid;  /* 0 for idle time */
 };
 
 /* All zeroes is a CPU that nothing is known about. */

@@ -13,7 +13,7 @@ enum {
 
 static bool is_asleep(const struct thread_snapshot *snapshot)
 {
-    return snapshot->state == THREAD_ASLEEP || snapshot->state == THREAD_IN_IO;
+    return snapshot->state >= THREAD_ASLEEP;
 }
 
 static uint64_t run_time(const struct thread_snapshot *snapshot)
@@ -59,13 +59,17 @@ static void divide_sleep(const struct thread_account *account, const struct thre
     uint64_t inner_sleeps = quantity_rise(is_asleep(now), span->usage.sleeps);
     uint64_t tail_ns = is_asleep(now) && span->usage.sleeps ? MIN(now->age_ns, asleep_ns) : 0;
     uint64_t rest_ns = asleep_ns - tail_ns, inner_ns = inner_sleeps ? rest_ns : 0;
-    double io_share = (was_in_io + is_in_io) / (double)MAX(is_asleep(last) + is_asleep(now), 1);
+    bool was_stopped = last->state == THREAD_STOPPED, is_stopped = now->state == THREAD_STOPPED;
+    double ends = MAX(is_asleep(last) + is_asleep(now), 1), io_share = (was_in_io + is_in_io) / ends;
     if (inner_sleeps && account->sampled_ns)
         io_share = (double)account->sampled_io_ns / (double)account->sampled_ns;
     if (inner_sleeps && is_asleep(last) && account->sampled_sleeps)
         inner_ns = MIN(rest_ns, inner_sleeps * (account->sampled_ns / account->sampled_sleeps));
     span->io_ns = (was_in_io ? rest_ns - inner_ns : 0) + (uint64_t)(io_share * (double)inner_ns) +
                   (is_in_io ? tail_ns : 0);
+    double stopped_share = MIN((was_stopped + is_stopped) / ends, 1 - io_share);
+    span->stopped_ns = (was_stopped ? rest_ns - inner_ns : 0) + (uint64_t)(stopped_share * (double)inner_ns) +
+                       (is_stopped ? tail_ns : 0);
     span->sleep_estimate_ns = inner_sleeps ? rest_ns : 0;
 }
 
@@ -87,6 +91,7 @@ struct thread_span thread_account_advance(struct thread_account *account, const 
     span.usage.minor_faults = advance(&marks->minor_faults, now->usage.minor_faults, UINT64_MAX);
     span.usage.major_faults = advance(&marks->major_faults, now->usage.major_faults, UINT64_MAX);
     span.usage.migrations = advance(&marks->migrations, now->usage.migrations, UINT64_MAX);
+    span.usage.kernel_ns = advance(&marks->kernel_ns, now->usage.kernel_ns, UINT64_MAX);
     span.may_have_false_wait =
         last->has_false_wait || (span.usage.migrations && (span.usage.sleeps || is_asleep(last)));
     divide_sleep(account, now, quantity_rise(stolen_ns, left_ns), &span);
@@ -123,4 +128,5 @@ void thread_usage_add(struct thread_usage *sum, const struct thread_usage *part)
     sum->minor_faults += part->minor_faults;
     sum->major_faults += part->major_faults;
     sum->migrations += part->migrations;
+    sum->kernel_ns += part->kernel_ns;
 }

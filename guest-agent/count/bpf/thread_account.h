@@ -14,10 +14,10 @@ struct thread_snapshot {
     bool has_false_wait;
 };
 
-/* The three times together are never longer than the span. */
+/* The times of running, waiting, I/O and being stopped together are never longer than the span. */
 struct thread_span {
     struct thread_usage usage;
-    uint64_t io_ns;
+    uint64_t io_ns, stopped_ns;
     uint64_t sleep_estimate_ns; /* the time asleep that was divided into I/O and the rest by a sample */
     bool may_have_false_wait;
 };

@@ -78,7 +78,7 @@ void threads_untag(const struct threads *threads, pid_t pid)
         *tag_of(threads, pid) = 0;
 }
 
-static bool has_tally(const struct thread *thread, const struct tally *wanted)
+bool thread_has_tally(const struct thread *thread, const struct tally *wanted)
 {
     VEC_EACH(tally, &thread->tallies)
         if (*tally == wanted)
@@ -106,7 +106,7 @@ static void classify(struct threads *threads, struct thread *thread, const struc
     VEC_EACH(tally, &threads->found) {
         (*tally)->references++;
         (*tally)->threads++;
-        (*tally)->is_late |= is_late && !has_tally(thread, *tally);
+        (*tally)->is_late |= is_late && !thread_has_tally(thread, *tally);
         thread->takes_slices |= (*tally)->takes_slices;
         thread->takes_holders |= (*tally)->takes_holders;
     }
@@ -211,6 +211,8 @@ uint64_t threads_charge(const struct threads *threads, struct thread *thread, co
         struct tally *tally = *each;
         thread_usage_add(&tally->usage, &span.usage);
         tally->io_ns += span.io_ns;
+        tally->stopped_ns += span.stopped_ns;
+        tally->confined_ns += record->thread.allowed_cpus < threads->online_cpus ? span.usage.wait_ns : 0;
         tally->sleep_estimate_ns += span.sleep_estimate_ns;
         tally->queued_estimate_ns += is_wait_unsure ? span.usage.wait_ns : 0;
         tally->traced_ns += traced_ns;
@@ -261,8 +263,11 @@ void threads_note_ended(struct threads *threads, struct thread *thread, const st
 {
     if (!ended->run_ns && !ended->minor_faults)
         return;
-    ended_of(thread)->by_kernel = (struct thread_usage){
-        ended->run_ns, 0, ended->sleeps, ended->preemptions, ended->minor_faults, ended->major_faults, 0};
+    ended_of(thread)->by_kernel = (struct thread_usage){.run_ns = ended->run_ns,
+                                                        .sleeps = ended->sleeps,
+                                                        .preemptions = ended->preemptions,
+                                                        .minor_faults = ended->minor_faults,
+                                                        .major_faults = ended->major_faults};
     /* What ended before the first look at the process is history. */
     if (!thread->listing && thread->start_ns < threads->known_since_ns)
         settle(thread->ended);

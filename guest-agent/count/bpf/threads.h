@@ -54,6 +54,7 @@ struct threads {
     uint64_t known_since_ns;  /* a thread that started later has been accounted for from its start */
     uint64_t traced_since_ns; /* no slice has been missed since; UINT64_MAX in windows and between them */
     uint64_t clock_offset_ns;
+    unsigned online_cpus;
     double weight; /* as in struct window_calls */
     tally_vec found;
 };
@@ -71,6 +72,8 @@ static inline struct thread *threads_find(const struct threads *threads, uint64_
 {
     return map_get(&threads->by_task, task);
 }
+
+bool thread_has_tally(const struct thread *thread, const struct tally *wanted);
 
 /* As in struct thread_snapshot. */
 uint64_t threads_age_of(const struct threads *threads, const struct record *record);

@@ -7,7 +7,6 @@
 #include "count/budget/own_cost.h"
 #include "count/budget/windows.h"
 #include "count/perf/counted_threads.h"
-#include "count/perf/rivals.h"
 #include "count/perf/schedstat.h"
 #include "count/perf/target_events.h"
 #include "count/perf/window_sample.h"
@@ -30,7 +29,6 @@ struct perf_watch {
     bool is_opening;
     struct windows *windows; /* NULL if all events are always open */
     struct window_state state;
-    struct rivals rivals;
 };
 
 struct perf_target {
@@ -46,7 +44,6 @@ struct perf_target {
     uint64_t unsampled_ns;
 
     struct schedstat_meter schedstat;
-    struct rivals_mark blamed;
     uint64_t first_steal_ns;
     long last_pid; /* The machine's newest pid at the last reading. Only used without task events. */
 };
@@ -228,8 +225,6 @@ static void collect_times(struct perf_target *perf, struct target_usage *usage)
     own_cost_add((struct own_cost){.ns = switches * copies_of_events(perf) * perf->watch->cost.software_ns});
     if (!counting->plan.has_windows)
         add_hardware_cost(perf, switches);
-    rivals_find_holders(&perf->watch->rivals, counting->selection, target->index, &usage->times,
-                        &perf->blamed, &usage->holders);
 }
 
 static void collect(void *state, struct target_usage *usage)
@@ -308,7 +303,6 @@ static void close_watch(void *state)
 {
     struct perf_watch *watch = state;
     windows_destroy(watch->windows);
-    rivals_deinit(&watch->rivals);
     VEC_FREE(&watch->targets);
     free(watch);
 }

@@ -31,7 +31,7 @@ struct target_usage {
     /* Since the target was started. */
     struct thread_times times;
     uint64_t unsampled_ns;
-    share_vec holders; /* as for target_times_read; the caller frees them */
+    struct list holders; /* as for target_times_read; the caller frees them */
     /* For a target that has only some threads of a process, so that the selection cannot tell. */
     uint64_t processes, threads;
 };

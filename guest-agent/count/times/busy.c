@@ -74,13 +74,17 @@ uint64_t busy_advance(struct busy_meter *meter, struct busy_sample sample)
     return (uint64_t)MAX(0, MIN(busy, elapsed));
 }
 
-uint64_t busy_least_running_steal(const struct busy_sample *before, const struct busy_sample *now)
+struct running_steal busy_running_steal(const struct busy_sample *before, const struct busy_sample *now)
 {
-    uint64_t least_ms = 0;
+    struct running_steal steal = {0};
+    double span_ms = (double)MAX((now->time_ns - before->time_ns) / NS_PER_MS, 1);
     for (size_t cpu = 0; cpu < BUSY_CPUS_MAX; cpu++) {
-        int32_t steal_ms = (int32_t)(now->by_cpu[cpu].steal_ms - before->by_cpu[cpu].steal_ms);
-        int32_t idle_ms = (int32_t)(now->by_cpu[cpu].idle_ms - before->by_cpu[cpu].idle_ms);
-        least_ms += (uint64_t)MAX((int64_t)steal_ms - MAX(idle_ms, 0), 0);
+        int64_t steal_ms = MAX((int32_t)(now->by_cpu[cpu].steal_ms - before->by_cpu[cpu].steal_ms), 0);
+        int64_t idle_ms = MAX((int32_t)(now->by_cpu[cpu].idle_ms - before->by_cpu[cpu].idle_ms), 0);
+        uint64_t least_ns = (uint64_t)MAX(steal_ms - idle_ms, 0) * NS_PER_MS;
+        double busy_share = MAX(1 - (double)idle_ms / span_ms, 0);
+        steal.least_ns += least_ns;
+        steal.likely_ns += MAX((uint64_t)(busy_share * (double)steal_ms * (double)NS_PER_MS), least_ns);
     }
-    return least_ms * NS_PER_MS;
+    return steal;
 }

@@ -32,6 +32,10 @@ bool busy_read(struct busy_sample *sample);
 /* Returns the busy time since the last sample, or 0 for the first sample and if the CPU count changed. */
 uint64_t busy_advance(struct busy_meter *meter, struct busy_sample sample);
 
-/* The steal between two samples that must have hit a running task, because its CPU was not idle for that
- * long. */
-uint64_t busy_least_running_steal(const struct busy_sample *before, const struct busy_sample *now);
+/* The steal between two samples that hit running tasks. The rest hit CPUs that were waking up. */
+struct running_steal {
+    uint64_t least_ns;  /* it must have, because the CPU was not idle for that long */
+    uint64_t likely_ns; /* if steal falls evenly on busy and idle time */
+};
+
+struct running_steal busy_running_steal(const struct busy_sample *before, const struct busy_sample *now);

@@ -2,7 +2,7 @@
 
 #include "base/clock.h"
 
-/* /proc/stat moves in steps of 10 ms, and a running thread's scheduler time at every tick. */
+/* /proc/stat moves in steps of 10 ms, and each running thread's scheduler time at every tick. */
 #define STEP_NS (20 * NS_PER_MS)
 /* A throttled span is added up when it ends, at most one period of the quota before the threads' waits are.
  */
@@ -15,8 +15,8 @@ static uint64_t scale(uint64_t value, uint64_t numerator, uint64_t denominator)
 
 /*
  * Stolen time is what the clock has and the scheduler has not, up to the guest's steal. Until the scheduler
- * has been seen to leave steal out, the target gets its share of the steal that must have hit some running
- * task.
+ * has been seen to leave steal out, the target gets its share of the steal that is likely to have hit
+ * running tasks.
  */
 static uint64_t find_stolen(struct time_split *split, uint64_t cpu_ns, uint64_t ran_ns,
                             const struct machine_span *machine)
@@ -24,12 +24,13 @@ static uint64_t find_stolen(struct time_split *split, uint64_t cpu_ns, uint64_t 
     uint64_t available_ns = machine->steal_ns + split->spare_steal_ns;
     split->gap_ns += ran_ns == UNMEASURED ? 0 : (int64_t)cpu_ns - (int64_t)ran_ns;
     uint64_t gap_ns = MIN((uint64_t)MAX(split->gap_ns, 0), available_ns);
-    uint64_t share_ns = scale(cpu_ns, machine->least_running_steal_ns, MAX(machine->busy_ns, cpu_ns));
-    split->scheduler_excludes_steal |= gap_ns > 2 * STEP_NS && gap_ns > share_ns / 2;
+    uint64_t share_ns = scale(cpu_ns, machine->running_steal.likely_ns, MAX(machine->busy_ns, cpu_ns));
+    uint64_t lag_ns = MAX(STEP_NS, scale(STEP_NS, cpu_ns, machine->span_ns));
+    split->scheduler_excludes_steal |= gap_ns > 2 * lag_ns && gap_ns > share_ns / 2;
     uint64_t stolen_ns = MIN(split->scheduler_excludes_steal ? gap_ns : MAX(gap_ns, share_ns), cpu_ns);
     split->stolen_estimate_ns += quantity_rise(gap_ns, stolen_ns);
     split->gap_ns =
-        MAX(MIN(split->gap_ns - (int64_t)MIN(stolen_ns, gap_ns), (int64_t)STEP_NS), -(int64_t)STEP_NS);
+        MAX(MIN(split->gap_ns - (int64_t)MIN(stolen_ns, gap_ns), (int64_t)lag_ns), -(int64_t)lag_ns);
     split->spare_steal_ns = MIN(quantity_rise(stolen_ns, available_ns), STEP_NS);
     return stolen_ns;
 }
@@ -89,5 +90,8 @@ void time_split_advance(struct time_split *split, const struct thread_times *tim
     reading->queued_ns = wait_ns == UNMEASURED ? UNMEASURED : split->queued_ns;
     reading->guest_throttled_ns =
         wait_ns == UNMEASURED || quota->throttled_ns == UNMEASURED ? UNMEASURED : split->throttled_ns;
+    reading->stopped_ns = times->has_details ? times->stopped_ns : UNMEASURED;
+    reading->kernel_ns = times->has_details ? times->kernel_ns : UNMEASURED;
+    reading->queued_confined_ns = times->has_details ? times->confined_ns : UNMEASURED;
     reading->io_wait_ns = io_ns == UNMEASURED ? UNMEASURED : split->last.io_ns;
 }

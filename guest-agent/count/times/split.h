@@ -1,6 +1,7 @@
 /* Splits a target's time into parts that do not overlap. It does no I/O. docs/causes.md has the method. */
 #pragma once
 
+#include "count/times/busy.h"
 #include "model/reading.h"
 
 /* What a target's threads have done, cumulatively. Any but the first may be UNMEASURED. */
@@ -13,17 +14,19 @@ struct thread_times {
     bool knows_steal;
     uint64_t stolen_estimate_ns;
     uint64_t wait_estimate_ns, sleep_estimate_ns; /* see figures.def */
+    bool has_details;                             /* the rest was measured */
+    uint64_t stopped_ns, confined_ns, kernel_ns;
 };
 
 /* What the whole guest did between two readings. */
 struct machine_span {
     uint64_t span_ns, busy_ns;
-    uint64_t steal_ns;               /* UNMEASURED if the hypervisor does not tell the guest */
-    uint64_t least_running_steal_ns; /* see busy_least_running_steal */
+    uint64_t steal_ns; /* UNMEASURED if the hypervisor does not tell the guest */
+    struct running_steal running_steal;
     uint64_t switches;
 };
 
-/* What the most throttled of the target's cgroups did between two readings. */
+/* What the target's throttled cgroups did between two readings. */
 struct quota_span {
     uint64_t throttled_ns; /* summed over its CPUs; UNMEASURED if it cannot be read */
     uint64_t usage_ns;
@@ -39,7 +42,7 @@ struct time_split {
     bool scheduler_excludes_steal;
 };
 
-/* Sets the reading's five parts, and how much of them is an estimate. */
+/* Sets the reading's parts of time, and how much of them is an estimate. */
 void time_split_advance(struct time_split *split, const struct thread_times *times,
                         const struct machine_span *machine, const struct quota_span *quota,
                         struct target_reading *reading);

@@ -1,1 +1,1 @@
-vmperf_library(LINKS base analysis)
+vmperf_library(LINKS base analysis analysis/merge)

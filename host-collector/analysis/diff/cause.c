@@ -3,17 +3,15 @@
 #include <math.h>
 
 #include "analysis/derived.h"
-#include "analysis/own_exits.h"
+#include "base/text.h"
 
 /*
- * Time lost to waiting or to exits explains something only if it changed by this many CPUs, by this share of
- * the vCPUs' own time, and by this share of the change in that: more work brings more of both with it.
+ * A delay explains something only if it changed by this many CPUs, by this share of the time that was spent
+ * on work, and by this share of the change in that: more work brings more delay with it.
  */
 #define LEAST_LOST_CPUS 0.02
 #define LEAST_SHARE_OF_TIME 0.02
 #define LEAST_SHARE_OF_CHANGE 0.25
-/* Where exits were not timed. Few cost less, so this blames them too seldom and not too often. */
-#define ASSUMED_EXIT_NS 1000
 /* Stolen time counts as a guest's CPU time, but a host is seldom so crowded as to multiply it by this. */
 #define BEYOND_STEAL 5
 /* A name that --top chose in one run only must have been this busy to be news. */
@@ -23,23 +21,17 @@
 #define LEAST_UNEVEN_CPUS 0.02
 
 #define MUCH_MORE_WORK 1.5
+#define STEADY_SWITCHES 0.1
 
-#define NO_CHANGE ((struct diff_cause){CAUSE_NO_CHANGE, NULL})
-#define NO_EVIDENCE(why) ((struct diff_cause){CAUSE_NOT_ENOUGH_EVIDENCE, why})
+#define NO_CHANGE ((struct diff_cause){NO_CAUSE, ""})
+/* NOLINTBEGIN(bugprone-macro-parentheses): a string in parentheses cannot initialise an array */
+#define NO_EVIDENCE(why) ((struct diff_cause){CAUSE_not_enough_evidence, why})
+#define APPLICATION(why) ((struct diff_cause){CAUSE_own_work, why})
+/* NOLINTEND(bugprone-macro-parentheses) */
 
-const char *cause_name(enum cause cause)
+const char *diff_cause_code(enum cause_id id)
 {
-    static const char *const names[] = {
-        [CAUSE_HOST_CONTENTION] = "host-contention",
-        [CAUSE_EXITS] = "exits",
-        [CAUSE_GUEST_THROTTLED] = "guest-throttled",
-        [CAUSE_GUEST_CONTENTION] = "guest-contention",
-        [CAUSE_IO_WAIT] = "io-wait",
-        [CAUSE_APPLICATION] = "application",
-        [CAUSE_NOT_ENOUGH_EVIDENCE] = "not-enough-evidence",
-        [CAUSE_NO_CHANGE] = "no-change",
-    };
-    return names[cause];
+    return id == NO_CAUSE ? "no-change" : id == CAUSE_own_work ? "application" : cause_table[id].code;
 }
 
 static const struct change *find(const change_vec *changes, enum rate_role role, enum change_status status)
@@ -63,35 +55,9 @@ static bool rose(const struct change *change)
     return change->values[AFTER] > change->values[BEFORE];
 }
 
-static double growth(const struct vm_comparison *vm, double (*cpus)(const struct vm_snapshot *))
+static bool has_host_side(const struct vm_comparison *vm)
 {
-    return cpus(vm->vms[AFTER]) - cpus(vm->vms[BEFORE]);
-}
-
-static double running_cpus(const struct vm_snapshot *vm)
-{
-    return figure_rate(FIGURE_vcpu_run_ns, vm, NULL);
-}
-
-static double waiting_cpus(const struct vm_snapshot *vm)
-{
-    return derived_ratio(vm->host.vcpu_wait_ns, vm_snapshot_timed_ns(vm));
-}
-
-static double throttled_cpus(const struct vm_snapshot *vm)
-{
-    return figure_rate(FIGURE_throttled_ns, vm, NULL);
-}
-
-static double timed_exit_cpus(const struct vm_snapshot *vm)
-{
-    return figure_rate(FIGURE_exit_overhead, vm, NULL) * vm->vm.vcpus;
-}
-
-static double counted_exit_cpus(const struct vm_snapshot *vm)
-{
-    double own_rate = derived_per_second(own_exits_total(vm), vm_snapshot_exits_ns(vm));
-    return (figure_rate(FIGURE_exit_rate, vm, NULL) - own_rate) * ASSUMED_EXIT_NS / 1e9;
+    return vm->vms[BEFORE]->delays.span_ns && vm->vms[AFTER]->delays.span_ns;
 }
 
 /*
@@ -107,33 +73,51 @@ static double beyond_work(double lost_before, double lost_after, double ran_befo
     return plain * at_equal_work > 0 ? fmin(fabs(plain), fabs(at_equal_work)) : 0;
 }
 
-static double change_beyond_work(const struct vm_comparison *vm,
-                                 double (*lost_cpus)(const struct vm_snapshot *))
+/* Of the delays whose changes have this status, the one that changed most; NO_CHANGE if none explains
+ * anything. */
+static struct diff_cause blame_delay(const change_vec *changes, enum change_status status,
+                                     const struct delays *delays_before, const struct delays *delays_after,
+                                     bool of_target)
 {
-    return beyond_work(lost_cpus(vm->vms[BEFORE]), lost_cpus(vm->vms[AFTER]), running_cpus(vm->vms[BEFORE]),
-                       running_cpus(vm->vms[AFTER]));
+    double before = delays_cpus(delays_before, CAUSE_own_work),
+           after = delays_cpus(delays_after, CAUSE_own_work);
+    double largest = fmax(LEAST_LOST_CPUS, fmax(LEAST_SHARE_OF_TIME * fmax(before, after),
+                                                LEAST_SHARE_OF_CHANGE * fabs(after - before)));
+    bool work_leapt = of_target && fmax(before, after) >= MUCH_MORE_WORK * fmin(before, after);
+    struct diff_cause found = NO_CHANGE;
+    VEC_EACH(change, changes) {
+        if (change->rate.role != ROLE_CAUSE || change->status != status)
+            continue;
+        double cpus = beyond_work(change->values[BEFORE], change->values[AFTER], before, after);
+        /* Waiting never gets more done. */
+        if (cpus < largest || (work_leapt && rose(change) == (after > before)))
+            continue;
+        largest = cpus;
+        found.id = change->rate.cause;
+        TEXT_FORMAT(found.explanation, "it spent %s time %s", rose(change) ? "more" : "less",
+                    cause_table[found.id].label);
+    }
+    return found;
 }
 
-/* What the host's side says, with the changes of this status; NO_CHANGE if it explains nothing. */
-static struct diff_cause blame_host(const struct vm_comparison *vm, enum change_status status)
+static struct diff_cause blame_delays(const change_vec *changes, const struct delays *before,
+                                      const struct delays *after, bool of_target)
 {
-    double running = fmax(running_cpus(vm->vms[BEFORE]), running_cpus(vm->vms[AFTER]));
-    double least = fmax(LEAST_LOST_CPUS, fmax(LEAST_SHARE_OF_TIME * running,
-                                              LEAST_SHARE_OF_CHANGE * fabs(growth(vm, running_cpus))));
-    /* First, because a vCPU that waits for a CPU also makes its exits look long. */
-    const struct change *contention = find(&vm->changes, ROLE_CONTENTION, status);
-    if (contention &&
-        fmax(change_beyond_work(vm, waiting_cpus), change_beyond_work(vm, throttled_cpus)) >= least)
-        return (struct diff_cause){CAUSE_HOST_CONTENTION,
-                                   rose(contention) ? "its vCPUs were kept from the host's CPUs for longer"
-                                                    : "its vCPUs were kept from the host's CPUs less"};
-    double exit_cpus = growth(vm, timed_exit_cpus);
-    if (isnan(exit_cpus))
-        exit_cpus = growth(vm, counted_exit_cpus);
-    if (find(&vm->changes, ROLE_EXITS, status) && fabs(exit_cpus) >= least)
-        return (struct diff_cause){CAUSE_EXITS, exit_cpus > 0 ? "exits took more of its time"
-                                                              : "exits took less of its time"};
-    return NO_CHANGE;
+    struct diff_cause found = blame_delay(changes, CHANGE_REAL, before, after, of_target);
+    if (found.id == NO_CAUSE && blame_delay(changes, CHANGE_UNCLEAR, before, after, of_target).id != NO_CAUSE)
+        return NO_EVIDENCE(
+            "its waits differ, in too few intervals to tell that from noise: record for longer");
+    return found;
+}
+
+/* Less work can be a wait that vmperf does not measure, unless the target wakes as often as before. */
+static bool may_have_been_held_up(const struct vm_comparison *vm, const struct target_comparison *target)
+{
+    const struct change *cpu = find(&target->changes, ROLE_CPU, CHANGE_REAL);
+    double before = figure_rate(FIGURE_switch_rate, vm->vms[BEFORE], target->targets[BEFORE]);
+    double after = figure_rate(FIGURE_switch_rate, vm->vms[AFTER], target->targets[AFTER]);
+    return !(cpu && rose(cpu)) && !(fabs(after - before) <= STEADY_SWITCHES * before) &&
+           (cpu || !(after > before));
 }
 
 /* Whether anything changed but the speed at which it runs instructions, which its neighbours can change. */
@@ -151,11 +135,10 @@ static struct diff_cause blame_without_host(const change_vec *changes)
     const struct change *cpu = find(changes, ROLE_CPU, CHANGE_REAL);
     const struct change *instructions = find(changes, ROLE_INSTRUCTIONS, CHANGE_REAL);
     if (cpu && instructions && rose(cpu) == rose(instructions))
-        return (struct diff_cause){CAUSE_APPLICATION, "CPU time and instructions moved together"};
+        return APPLICATION("CPU time and instructions moved together");
     if (cpu &&
         cpu->values[rose(cpu) ? AFTER : BEFORE] > BEYOND_STEAL * cpu->values[rose(cpu) ? BEFORE : AFTER])
-        return (struct diff_cause){CAUSE_APPLICATION,
-                                   "CPU time changed by more than a busy host is likely to explain"};
+        return APPLICATION("CPU time changed by more than a busy host is likely to explain");
     return NO_EVIDENCE("the host's side was not measured in both runs, so it cannot be ruled out");
 }
 
@@ -199,44 +182,11 @@ static struct diff_cause judge_calm(const change_vec *changes)
     return has_status(changes, CHANGE_NONE) ? NO_CHANGE : NO_EVIDENCE("nothing was measured in both runs");
 }
 
-/* The wait in the guest that changed most, beyond what the change in the target's CPU time brings with it. */
-static struct diff_cause blame_guest(const struct vm_comparison *vm, const struct target_comparison *target)
-{
-    static const struct {
-        enum rate_role role;
-        enum cause cause;
-        const char *more, *less;
-    } waits[] = {
-        {ROLE_GUEST_QUOTA, CAUSE_GUEST_THROTTLED, "a CPU quota in the guest held it back for longer",
-         "a CPU quota in the guest held it back less"},
-        {ROLE_GUEST_QUEUE, CAUSE_GUEST_CONTENTION, "it waited longer in the guest's run queue",
-         "it waited less in the guest's run queue"},
-        {ROLE_IO_WAIT, CAUSE_IO_WAIT, "it waited longer for I/O", "it waited less for I/O"},
-    };
-    double before = figure_rate(FIGURE_cpu_ns, vm->vms[BEFORE], target->targets[BEFORE]);
-    double after = figure_rate(FIGURE_cpu_ns, vm->vms[AFTER], target->targets[AFTER]);
-    double largest = fmax(LEAST_LOST_CPUS, fmax(LEAST_SHARE_OF_TIME * fmax(before, after),
-                                                LEAST_SHARE_OF_CHANGE * fabs(after - before)));
-    struct diff_cause found = NO_CHANGE;
-    for (size_t i = 0; i < ARRAY_COUNT(waits); i++) {
-        const struct change *wait = find(&target->changes, waits[i].role, CHANGE_REAL);
-        double cpus = wait ? beyond_work(wait->values[BEFORE], wait->values[AFTER], before, after) : 0;
-        /* A target that does much more work also waits behind itself more. */
-        if (wait && cpus >= largest &&
-            (rose(wait) != (after > before) || fmax(before, after) < MUCH_MORE_WORK * fmin(before, after))) {
-            largest = cpus;
-            found = (struct diff_cause){waits[i].cause, rose(wait) ? waits[i].more : waits[i].less};
-        }
-    }
-    return found;
-}
-
-static struct diff_cause blame_target(const struct vm_comparison *vm, const struct target_comparison *target,
-                                      struct diff_cause host)
+static struct diff_cause blame_target(const struct vm_comparison *vm, const struct target_comparison *target)
 {
     if (!target->targets[BEFORE] || !target->targets[AFTER]) {
         if (is_newcomer(vm, target))
-            return (struct diff_cause){CAUSE_APPLICATION, "a process is among the busiest in one run only"};
+            return APPLICATION("a process is among the busiest in one run only");
         return NO_EVIDENCE("it is in one run only");
     }
     if (!has_status(&target->changes, CHANGE_REAL) && was_ranked_unevenly(vm, target))
@@ -244,19 +194,10 @@ static struct diff_cause blame_target(const struct vm_comparison *vm, const stru
             "a process was among the busiest for more of one run than of the other: select it with -n");
     if (!has_status(&target->changes, CHANGE_REAL))
         return judge_calm(&target->changes);
-    /* Waiting for a CPU never gets more done. */
-    const struct change *instructions = find(&target->changes, ROLE_INSTRUCTIONS, CHANGE_REAL);
-    bool against_contention = host.cause == CAUSE_HOST_CONTENTION && instructions &&
-                              rose(instructions) == (growth(vm, waiting_cpus) > 0);
-    if (host.cause != CAUSE_NO_CHANGE && !against_contention)
-        return host;
-    struct diff_cause guest = blame_guest(vm, target);
-    if (guest.cause != CAUSE_NO_CHANGE)
-        return guest;
-    if (host.cause == CAUSE_NO_CHANGE && find(&target->changes, ROLE_STOLEN, CHANGE_REAL) &&
-        isnan(growth(vm, waiting_cpus)))
-        return (struct diff_cause){CAUSE_HOST_CONTENTION,
-                                   "the time that the host took from it changed, by the guest's clock"};
+    struct diff_cause delay = blame_delays(&target->changes, &target->targets[BEFORE]->delays,
+                                           &target->targets[AFTER]->delays, true);
+    if (delay.id != NO_CAUSE)
+        return delay;
     enum incomplete incomplete = target_comparison_incomplete(target);
     if (incomplete == INCOMPLETE_LIMIT || incomplete == INCOMPLETE_DENIED ||
         incomplete == INCOMPLETE_DETACHED)
@@ -265,10 +206,13 @@ static struct diff_cause blame_target(const struct vm_comparison *vm, const stru
         return NO_EVIDENCE(
             "only the speed of its instructions changed: other code or data can do that, and so can"
             " the host's clock rate or neighbours that share a core or a cache");
-    if (isnan(growth(vm, waiting_cpus)))
+    if (may_have_been_held_up(vm, target))
+        return NO_EVIDENCE(
+            "it ran less and woke less often: it had less to do, or it waited for a lock, memory, "
+            "the network or another service");
+    if (!has_host_side(vm))
         return blame_without_host(&target->changes);
-    return (struct diff_cause){CAUSE_APPLICATION,
-                               "its own work changed, and neither steal nor exits explain it"};
+    return APPLICATION("its own work changed, and no wait that was measured explains it");
 }
 
 /* Of the targets' attributions, the one that says most. */
@@ -279,8 +223,7 @@ static struct diff_cause sum_up_targets(const struct vm_comparison *vm, bool *co
         bool differs = has_status(&target->changes, CHANGE_REAL) ||
                        has_status(&target->changes, CHANGE_UNCLEAR) || was_ranked_unevenly(vm, target);
         *compared |= has_status(&target->changes, CHANGE_NONE);
-        if ((differs || target->attribution.cause == CAUSE_APPLICATION) &&
-            target->attribution.cause < best.cause)
+        if ((differs || target->attribution.id == CAUSE_own_work) && target->attribution.id < best.id)
             best = target->attribution;
     }
     return best;
@@ -294,19 +237,17 @@ void cause_find(struct vm_comparison *vm)
             target->attribution = vm->attribution;
         return;
     }
-    struct diff_cause host = blame_host(vm, CHANGE_REAL);
-    if (host.cause == CAUSE_NO_CHANGE && blame_host(vm, CHANGE_UNCLEAR).cause != CAUSE_NO_CHANGE)
-        host = NO_EVIDENCE(
-            "steal or exits differ, in too few intervals to tell that from noise: record for longer");
+    struct diff_cause host =
+        blame_delays(&vm->changes, &vm->vms[BEFORE]->delays, &vm->vms[AFTER]->delays, false);
     VEC_EACH(target, &vm->targets)
-        target->attribution = blame_target(vm, target, host);
+        target->attribution = blame_target(vm, target);
 
     bool compared = false;
-    vm->attribution = host.cause != CAUSE_NO_CHANGE ? host : sum_up_targets(vm, &compared);
-    if (vm->attribution.cause != CAUSE_NO_CHANGE)
+    vm->attribution = host.id != NO_CAUSE ? host : sum_up_targets(vm, &compared);
+    if (vm->attribution.id != NO_CAUSE)
         return;
     if (has_status(&vm->changes, CHANGE_REAL))
-        vm->attribution = NO_EVIDENCE("the VM changed, and no watched target, steal or exit accounts for it");
+        vm->attribution = NO_EVIDENCE("the VM changed, and no watched target and no wait accounts for it");
     else if (has_status(&vm->changes, CHANGE_UNCLEAR) || !compared)
         vm->attribution = judge_calm(&vm->changes);
 }

@@ -7,4 +7,4 @@
 void cause_find(struct vm_comparison *vm);
 
 /* "host-contention". */
-const char *cause_name(enum cause cause);
+const char *diff_cause_code(enum cause_id id);

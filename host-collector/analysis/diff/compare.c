@@ -192,14 +192,14 @@ static void judge_changes(change_vec *changes, double most_chance)
 static int by_target_cause(const void *left, const void *right)
 {
     const struct target_comparison *a = left, *b = right;
-    int order = (int)a->attribution.cause - (int)b->attribution.cause;
+    int order = (int)a->attribution.id - (int)b->attribution.id;
     return order ? order : strcmp(target_comparison_latest(a)->name, target_comparison_latest(b)->name);
 }
 
 static int by_vm_cause(const void *left, const void *right)
 {
     const struct vm_comparison *a = left, *b = right;
-    int order = (int)a->attribution.cause - (int)b->attribution.cause;
+    int order = (int)a->attribution.id - (int)b->attribution.id;
     return order ? order : strcmp(vm_comparison_latest(a)->vm.name, vm_comparison_latest(b)->vm.name);
 }
 

@@ -27,21 +27,12 @@ struct change {
 
 typedef VEC(struct change) change_vec;
 
-/* In the order in which they are shown. */
-enum cause {
-    CAUSE_HOST_CONTENTION,
-    CAUSE_EXITS,
-    CAUSE_GUEST_THROTTLED,
-    CAUSE_GUEST_CONTENTION,
-    CAUSE_IO_WAIT,
-    CAUSE_APPLICATION,
-    CAUSE_NOT_ENOUGH_EVIDENCE,
-    CAUSE_NO_CHANGE,
-};
+/* In place of a cause. Changes are shown in the order of the table of causes, and this comes last. */
+#define NO_CAUSE CAUSE_COUNT
 
 struct diff_cause {
-    enum cause cause;
-    const char *explanation; /* static; NULL with no change */
+    enum cause_id id;      /* CAUSE_own_work stands for the application */
+    char explanation[160]; /* empty with no change */
 };
 
 /* Of each pair of snapshots, one is NULL if the other run lacks it. They are borrowed from the summaries. */

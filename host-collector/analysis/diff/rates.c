@@ -51,6 +51,23 @@ static void take_event(rate_vec *rates, const struct event_count *event, uint64_
     rate->estimate = event->count.status == EVENT_SCALED;
 }
 
+static void take_causes(rate_vec *rates, const struct delays *delays)
+{
+    for (enum cause_id id = 0; id < CAUSE_COUNT; id++) {
+        if (!cause_is_delay(id) || !delays->is_measured[id])
+            continue;
+        struct rate *rate = VEC_ADD(rates);
+        *rate = (struct rate){.unit = UNIT_CPUS,
+                              .role = ROLE_CAUSE,
+                              .value = delays_cpus(delays, id),
+                              .weight = (double)delays->span_ns,
+                              .least_change = LEAST_CPUS,
+                              .estimate = delays_is_estimate(delays, id),
+                              .cause = id};
+        TEXT_FORMAT(rate->key, "causes.%s", cause_table[id].code);
+    }
+}
+
 void rates_take(rate_vec *rates, const struct vm_snapshot *vm, const struct target_snapshot *target)
 {
     rates->count = 0;
@@ -67,6 +84,7 @@ void rates_take(rate_vec *rates, const struct vm_snapshot *vm, const struct targ
             rate->least_change = LEAST_EXITS;
         }
     }
+    take_causes(rates, target ? &target->delays : &vm->delays);
 }
 
 const char *rate_label(const struct rate *rate, char label[RATE_KEY_SIZE])
@@ -74,7 +92,9 @@ const char *rate_label(const struct rate *rate, char label[RATE_KEY_SIZE])
     for (const struct figure *figure = figure_table; figure < figure_table + FIGURE_COUNT; figure++)
         if (figure->diff.place && text_equal(rate->key, figure->rate.key))
             return figure->diff.label;
-    text_format(label, RATE_KEY_SIZE, "%s%s/s", strchr(rate->key, '.') + 1,
-                rate->role == ROLE_EXIT_REASON ? " exits" : "");
+    text_format(label, RATE_KEY_SIZE, "%s%s", strchr(rate->key, '.') + 1,
+                rate->role == ROLE_CAUSE         ? ", CPUs"
+                : rate->role == ROLE_EXIT_REASON ? " exits/s"
+                                                 : "/s");
     return label;
 }

@@ -8,13 +8,14 @@ enum {
 };
 
 struct rate {
-    char key[RATE_KEY_SIZE]; /* a figure's key, "events.NAME" or "exits.REASON" */
+    char key[RATE_KEY_SIZE]; /* a figure's key, "causes.CODE", "events.NAME" or "exits.REASON" */
     enum rate_unit unit;
     enum rate_role role;
     double value;        /* NAN if it was not measured, or is not believable */
     double weight;       /* what it is a rate of, in any one unit */
     double least_change; /* what is too small to matter, however steady */
     bool estimate;
+    enum cause_id cause; /* with ROLE_CAUSE */
 };
 
 typedef VEC(struct rate) rate_vec;

@@ -1,6 +1,6 @@
 #include "analysis/diff/summary.h"
 
-#include "analysis/totals.h"
+#include "analysis/merge/totals.h"
 #include "base/text.h"
 
 struct rate_series {

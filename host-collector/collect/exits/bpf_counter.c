@@ -148,19 +148,20 @@ static void read_row(struct bpf_thread *thread, const struct layout_row *row, st
 static void read_details(struct bpf_thread *thread, const struct layout_detailed_row *row,
                          struct exit_tally *tally)
 {
-    static const enum share_kind kinds[] = {[LAYOUT_MSR] = SHARE_MSR,
-                                            [LAYOUT_PORT] = SHARE_PORT,
-                                            [LAYOUT_MMIO] = SHARE_MMIO,
-                                            [LAYOUT_SYSTEM_REGISTER] = SHARE_SYSTEM_REGISTER};
+    static const enum row_kind kinds[] = {[LAYOUT_MSR] = ROW_MSR,
+                                          [LAYOUT_PORT] = ROW_PORT,
+                                          [LAYOUT_MMIO] = ROW_MMIO,
+                                          [LAYOUT_SYSTEM_REGISTER] = ROW_SYSTEM_REGISTER};
     for (size_t i = 0; i < LAYOUT_DETAILS; i++) {
         const struct layout_detail *detail = &row->details[i];
         uint64_t count = BPF_MEMORY_READ(detail->count),
                  key = row->timed.counts.cells[detail->cell % LAYOUT_CELLS].key;
         if (count == thread->detail_counts[i] || !key || !detail->kind || detail->kind >= ARRAY_COUNT(kinds))
             continue;
-        exit_tally_detail(
-            tally, exit_tally_reason(tally, key - 1),
-            &(struct share){kinds[detail->kind], detail->address, "", count - thread->detail_counts[i]});
+        uint64_t rise =
+            quantity_rise(MAX(thread->detail_counts[i], BPF_MEMORY_READ(detail->first_count)), count);
+        exit_tally_detail(tally, exit_tally_reason(tally, key - 1),
+                          &(struct list_row){kinds[detail->kind], detail->address, .amount = rise});
         thread->detail_counts[i] = count;
     }
 }

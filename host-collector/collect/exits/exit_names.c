@@ -95,13 +95,13 @@ static const struct known_range system_registers[] = {
     {0},
 };
 
-void exit_names_describe(struct share *detail, const device_range_vec *devices)
+void exit_names_describe(struct list_row *detail, const device_range_vec *devices)
 {
     const char *name = devices_find(devices, detail->kind, detail->id);
-    const struct known_range *range = detail->kind == SHARE_MSR    ? msrs
-                                      : detail->kind == SHARE_PORT ? ports
-                                      : detail->kind == SHARE_MMIO ? addresses
-                                                                   : system_registers;
+    const struct known_range *range = detail->kind == ROW_MSR    ? msrs
+                                      : detail->kind == ROW_PORT ? ports
+                                      : detail->kind == ROW_MMIO ? addresses
+                                                                 : system_registers;
     for (; !name && range->name; range++)
         name = detail->id >= range->first && detail->id - range->first < range->count ? range->name : NULL;
     TEXT_COPY(detail->name, name ? name : "");

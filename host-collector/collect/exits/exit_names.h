@@ -4,4 +4,4 @@
 #include "model/devices.h"
 
 /* Sets the name: that of the guest's device, or else the architecture's. It stays empty if there is none. */
-void exit_names_describe(struct share *detail, const device_range_vec *devices);
+void exit_names_describe(struct list_row *detail, const device_range_vec *devices);

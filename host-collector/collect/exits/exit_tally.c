@@ -78,16 +78,14 @@ void exit_tally_time(struct exit_tally *tally, size_t reason, uint64_t ns)
     tally->exits.reasons.items[reason].histogram[exit_bucket_of(ns)]++;
 }
 
-void exit_tally_detail(struct exit_tally *tally, size_t reason, const struct share *detail)
+void exit_tally_detail(struct exit_tally *tally, size_t reason, const struct list_row *detail)
 {
-    share_vec *details = &tally->exits.reasons.items[reason].details;
-    bool is_known = false;
+    struct list *details = &tally->exits.reasons.items[reason].details;
+    bool has_room = details->count < EXIT_TALLY_ADDRESSES_MAX;
     VEC_EACH(known, details)
-        is_known |= known->kind == detail->kind && known->id == detail->id;
-    if (!is_known && tally->addresses == EXIT_TALLY_ADDRESSES_MAX)
-        return;
-    tally->addresses += !is_known;
-    shares_add(details, detail, SIZE_MAX);
+        has_room |= row_is_same(known, detail);
+    if (has_room)
+        list_add(details, detail, SIZE_MAX);
 }
 
 void exit_tally_lose(struct exit_tally *tally, uint64_t count)
@@ -101,13 +99,13 @@ void exit_tally_reach(struct exit_tally *tally, uint64_t total)
     exit_tally_lose(tally, quantity_rise(tally->exits.total, total));
 }
 
-void exit_tally_copy(const struct exit_tally *tally, struct exits *copy)
+void exit_tally_copy(struct exit_tally *tally, struct exits *copy)
 {
     copy->total = tally->exits.total;
     copy->lost = tally->exits.lost;
     copy->clock_error_ns = UNMEASURED;
     for (size_t i = 0; i < tally->exits.reasons.count; i++) {
-        const struct exit_reason *reason = &tally->exits.reasons.items[i];
+        struct exit_reason *reason = &tally->exits.reasons.items[i];
         if (i == copy->reasons.count)
             VEC_ADD(&copy->reasons)->histogram =
                 tally->timed ? memory_allocate(EXIT_BUCKETS, sizeof(uint64_t)) : NULL;
@@ -116,8 +114,8 @@ void exit_tally_copy(const struct exit_tally *tally, struct exits *copy)
             memcpy(histogram, reason->histogram, EXIT_BUCKETS * sizeof *histogram);
         struct exit_reason fresh = *reason;
         fresh.histogram = histogram;
-        VEC_UNSHARE(&fresh.details);
-        VEC_FREE(&copy->reasons.items[i].details);
+        fresh.details = copy->reasons.items[i].details;
+        list_drop_idle(&reason->details, &fresh.details);
         copy->reasons.items[i] = fresh;
     }
 }

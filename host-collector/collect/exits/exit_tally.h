@@ -7,7 +7,7 @@
 enum {
     /* A guest chooses its exits, so the names that it can cause are bounded. */
     EXIT_TALLY_REASONS_MAX = 128,
-    EXIT_TALLY_ADDRESSES_MAX = 128,
+    EXIT_TALLY_ADDRESSES_MAX = 128, /* of one reason */
     /* Past this many, as from a VMM that churns its threads, the rest share the tid 0. */
     EXIT_TALLY_THREADS_MAX = 4096,
 };
@@ -24,7 +24,6 @@ struct exit_tally {
     struct exits exits; /* `total` is kept equal to the reasons' counts plus `lost` */
     VEC(struct exit_tally_thread) threads;
     const struct exit_format *format; /* borrowed */
-    size_t addresses;                 /* in the details of all its reasons */
     bool timed;
     struct map indexes; /* exit_key -> 1 + its index in exits.reasons */
 };
@@ -41,10 +40,11 @@ void exit_tally_count(struct exit_tally *tally, size_t reason, size_t thread, ui
 /* Adds one exit-to-entry time to a timed tally. */
 void exit_tally_time(struct exit_tally *tally, size_t reason, uint64_t ns);
 /* Past the bound on addresses, a new one is left out. */
-void exit_tally_detail(struct exit_tally *tally, size_t reason, const struct share *detail);
+void exit_tally_detail(struct exit_tally *tally, size_t reason, const struct list_row *detail);
 void exit_tally_lose(struct exit_tally *tally, uint64_t count);
 /* Counts as lost whatever it takes for the total to be at least `total`. */
 void exit_tally_reach(struct exit_tally *tally, uint64_t total);
 
-/* Brings the totals and the reasons of an earlier copy, or of empty exits, up to date. */
-void exit_tally_copy(const struct exit_tally *tally, struct exits *copy);
+/* Brings the totals and the reasons of an earlier copy, or of empty exits, up to date. Addresses that have
+ * gone quiet since then may be dropped from both. */
+void exit_tally_copy(struct exit_tally *tally, struct exits *copy);

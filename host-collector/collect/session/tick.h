@@ -1,7 +1,7 @@
 /* One tick over all guests: read and ask in the same moment, then merge what has come. */
 #pragma once
 
-#include "analysis/merge.h"
+#include "analysis/merge/merge.h"
 #include "collect/session/measured_vm.h"
 
 struct tick {

@@ -5,6 +5,7 @@
 #include "base/backoff.h"
 #include "base/file.h"
 #include "base/map.h"
+#include "base/pressure.h"
 #include "base/proc.h"
 #include "base/scope.h"
 #include "base/text.h"
@@ -15,6 +16,7 @@
 #include "collect/vmm/throttle.h"
 #include "perf/catalog.h"
 #include "perf/counter.h"
+#include "privsep/steal_layout.h"
 
 /* A survey reads files of every thread, so it is done ever less often while a VM stays as it is. */
 #define SURVEY_SOONEST_NS (50 * NS_PER_MS)
@@ -352,7 +354,7 @@ void host_vm_destroy(struct host_vm *vm)
     if (map_get(&vm->source->splits, vm->vmm.pid) == &vm->steal)
         map_remove(&vm->source->splits, vm->vmm.pid);
     steal_split_deinit(&vm->steal);
-    VEC_FREE(&vm->reading.waited_for);
+    lists_release(vm->reading.lists, HOST_LIST_COUNT);
     VEC_FREE(&vm->reading.events);
     VEC_FREE(&vm->reading.by_vcpu);
     free(vm);
@@ -451,8 +453,14 @@ static void on_waits(void *context, struct broker_message *reply, const struct e
         memcpy(&wait, reply->data.items + at, sizeof wait);
         struct steal_split *split = map_get(&source->splits, wait.vmm);
         if (split)
-            steal_split_charge(split, wait.share);
+            steal_split_charge(split, wait.holder);
     }
+    if (reply && reply->data.count / sizeof(struct vcpu_wait) >= STEAL_CHARGES)
+        notices_say_once(
+            source->notices,
+            "more than %d pairs of a VM and a holder of its CPUs came up in one interval, so some "
+            "steal is not attributed; measure fewer VMs, or with a shorter -I",
+            STEAL_CHARGES);
     note_answer(source);
 }
 
@@ -478,12 +486,16 @@ const struct host_reading *host_vm_finish_reading(struct host_vm *vm)
 {
     struct host_reading *reading = &vm->reading;
     vm_events_read(&vm->events, vm->source->events, &vm->vmm, reading);
-    reading->throttled_ns = throttle_total(&vm->throttle);
+    reading->throttled_ns = throttle_total(&vm->throttle, &reading->cpu_quotas);
     /* A VM that lives on has only moved to another cgroup. */
     if (vm->throttle.vanished && reading->vcpu_run_ns == UNMEASURED)
         reading->throttled_ns = UNMEASURED;
-    reading->attributes_steal = vm->source->attributes_steal;
-    if (reading->attributes_steal)
-        steal_split_advance(&vm->steal, reading);
+    reading->waited_for.is_measured = vm->source->attributes_steal;
+    bool may_be_sleep = pressure_may_count_sleep_as_waiting();
+    if (reading->waited_for.is_measured)
+        steal_split_advance(&vm->steal, may_be_sleep, reading);
+    bool is_unsure = may_be_sleep && !reading->waited_for.is_measured;
+    reading->vcpu_wait_estimate_ns =
+        is_unsure || reading->vcpu_wait_ns == UNMEASURED ? reading->vcpu_wait_ns : 0;
     return vm->tasks >= 0 || backoff_is_pending(&vm->retry) ? reading : NULL;
 }

@@ -13,35 +13,35 @@ void steal_split_deinit(struct steal_split *split)
     VEC_FREE(&split->reported);
 }
 
-static void add_by_name(share_vec *shares, struct share share)
+static void add_by_name(struct list *list, struct list_row row)
 {
-    VEC_EACH(known, shares)
-        if (share.kind == SHARE_PROCESS && known->kind == SHARE_PROCESS &&
-            text_equal(known->name, share.name))
-            share.id = known->id;
-    if (share.amount > 0)
-        shares_add(shares, &share, SHARES_MAX);
+    VEC_EACH(known, list)
+        if (row.kind == ROW_PROCESS && known->kind == ROW_PROCESS && text_equal(known->name, row.name))
+            row.id = known->id;
+    if (row.amount > 0)
+        list_add(list, &row, LIST_ROWS_MAX);
 }
 
-void steal_split_charge(struct steal_split *split, struct share share)
+void steal_split_charge(struct steal_split *split, struct list_row row)
 {
-    char name[SHARE_NAME_SIZE];
-    TEXT_COPY(name, share.name);
-    if (share.kind != SHARE_VM)
-        TEXT_CLEAN(share.name, name);
-    add_by_name(&split->charged, share);
+    char name[ROW_NAME_SIZE];
+    TEXT_COPY(name, row.name);
+    if (row.kind != ROW_VM)
+        TEXT_CLEAN(row.name, name);
+    split->seen_ns += row.amount;
+    add_by_name(&split->charged, row);
 }
 
-static bool is_idle(const struct share *share)
+static bool is_idle(const struct list_row *row)
 {
-    return share->kind == SHARE_KERNEL && !share->name[0];
+    return row->kind == ROW_KERNEL && !row->name[0];
 }
 
-static uint64_t sum(const share_vec *shares, bool only_idle)
+static uint64_t sum(const struct list *list, bool only_idle)
 {
     uint64_t total = 0;
-    VEC_EACH(share, shares)
-        total += !only_idle || is_idle(share) ? share->amount : 0;
+    VEC_EACH(row, list)
+        total += !only_idle || is_idle(row) ? row->amount : 0;
     return total;
 }
 
@@ -59,39 +59,41 @@ static uint64_t take_quota(struct steal_split *split, uint64_t wait_ns, uint64_t
         MIN(quantity_rise(quota_ns, throttled_ns), split->spare_throttled_ns == throttled_ns ? 0 : AHEAD_NS);
     double kept =
         busy_ns ? (double)quantity_rise(quantity_rise(idle_ns, quota_ns), busy_ns) / (double)busy_ns : 0;
-    VEC_EACH(share, &split->charged)
+    VEC_EACH(row, &split->charged)
         if (quota_ns > 0)
-            share->amount = is_idle(share) ? 0 : (uint64_t)((double)share->amount * kept);
+            row->amount = is_idle(row) ? 0 : (uint64_t)((double)row->amount * kept);
     return quota_ns;
 }
 
-void steal_split_advance(struct steal_split *split, struct host_reading *reading)
+void steal_split_advance(struct steal_split *split, bool may_be_sleep, struct host_reading *reading)
 {
     if (reading->vcpu_wait_ns == UNMEASURED)
         return;
+    if (may_be_sleep)
+        reading->vcpu_wait_ns = MIN(reading->vcpu_wait_ns, split->seen_ns);
 
     uint64_t left_ns = quantity_rise(split->wait_ns, reading->vcpu_wait_ns);
     uint64_t throttled_ns = quantity_or_zero(quantity_rise(split->throttled_ns, reading->throttled_ns));
     split->wait_ns += left_ns;
     split->throttled_ns += throttled_ns;
     uint64_t quota_ns = take_quota(split, left_ns, throttled_ns), charged_ns = sum(&split->charged, false);
-    add_by_name(&reading->waited_for, (struct share){.kind = SHARE_QUOTA, .amount = quota_ns});
+    add_by_name(&reading->waited_for, (struct list_row){.kind = ROW_QUOTA, .amount = quota_ns});
     left_ns -= quota_ns;
 
     double taken = charged_ns > left_ns ? (double)left_ns / (double)charged_ns : 1;
     double kept = charged_ns > left_ns ? (double)MIN(charged_ns - left_ns, AHEAD_NS) / (double)charged_ns : 0;
     size_t count = 0;
-    VEC_EACH(share, &split->charged) {
-        struct share part = *share;
-        part.amount = MIN((uint64_t)((double)share->amount * taken + 1), MIN(left_ns, share->amount));
+    VEC_EACH(row, &split->charged) {
+        struct list_row part = *row;
+        part.amount = MIN((uint64_t)((double)row->amount * taken + 1), MIN(left_ns, row->amount));
         left_ns -= part.amount;
-        if (is_idle(share))
+        if (is_idle(row))
             TEXT_COPY(part.name, "idle");
         add_by_name(&reading->waited_for, part);
-        if ((share->amount = (uint64_t)((double)share->amount * kept)))
-            split->charged.items[count++] = *share;
+        if ((row->amount = (uint64_t)((double)row->amount * kept)))
+            split->charged.items[count++] = *row;
     }
     split->charged.count = count;
-    add_by_name(&reading->waited_for, (struct share){.kind = SHARE_UNKNOWN, .amount = left_ns});
-    shares_drop_idle(&reading->waited_for, &split->reported);
+    add_by_name(&reading->waited_for, (struct list_row){.kind = ROW_UNKNOWN, .amount = left_ns});
+    list_drop_idle(&reading->waited_for, &split->reported);
 }

@@ -3,7 +3,7 @@
 #include <errno.h>
 
 #include "base/backoff.h"
-#include "base/file.h"
+#include "base/cpu_quota.h"
 #include "base/text.h"
 #include "model/status.h"
 
@@ -14,7 +14,7 @@ enum {
 struct throttle_level {
     char *directory;
     size_t depth;
-    bool is_v1, has_quota;
+    bool has_quota;
     bool current;      /* the VM is in it, or below it */
     uint64_t last_ns;  /* the kernel's figure */
     uint64_t risen_ns; /* not yet added to the total */
@@ -25,30 +25,24 @@ void throttle_deinit(struct throttle *throttle)
     VEC_EACH(level, &throttle->levels)
         free(level->directory);
     VEC_FREE(&throttle->levels);
+    VEC_FREE(&throttle->reported);
 }
 
-/* Without the CPU controller the file has no such line, and there can be no quota. */
-static uint64_t read_throttled_ns(const char *directory, bool is_v1)
+static uint64_t read_throttled_ns(const char *directory)
 {
-    char text[1024];
-    if (file_read(text, sizeof text, "%s/cpu.stat", directory) < 0)
-        return UNMEASURED;
-    const char *key = is_v1 ? "\nthrottled_time " : "\nthrottled_usec ";
-    const char *line = strstr(text, key);
-    return line ? strtoull(line + strlen(key), NULL, 10) * (is_v1 ? 1 : 1000) : 0;
+    struct cpu_throttling throttling;
+    return cpu_quota_read_throttling(directory, &throttling) < 0 ? UNMEASURED : throttling.throttled_ns;
 }
 
 static bool has_quota(const struct throttle_level *level)
 {
-    char text[64];
-    return file_read_line(text, sizeof text, "%s/%s", level->directory,
-                          level->is_v1 ? "cpu.cfs_quota_us" : "cpu.max") &&
-           text[0] != '-' && !text_after(text, "max");
+    uint64_t quota_ns, period_ns;
+    return cpu_quota_read(level->directory, &quota_ns, &period_ns);
 }
 
 static bool sample(struct throttle *throttle, struct throttle_level *level)
 {
-    uint64_t now = read_throttled_ns(level->directory, level->is_v1);
+    uint64_t now = read_throttled_ns(level->directory);
     if (now == UNMEASURED) {
         throttle->has_failed |= errno_is_transient(errno);
         return false;
@@ -59,7 +53,7 @@ static bool sample(struct throttle *throttle, struct throttle_level *level)
     return true;
 }
 
-static void follow_level(struct throttle *throttle, const char *directory, bool is_v1, uint64_t waited_ns)
+static void follow_level(struct throttle *throttle, const char *directory, uint64_t waited_ns)
 {
     VEC_EACH(level, &throttle->levels) {
         if (!text_equal(level->directory, directory))
@@ -71,7 +65,7 @@ static void follow_level(struct throttle *throttle, const char *directory, bool 
         }
         return;
     }
-    uint64_t start = read_throttled_ns(directory, is_v1);
+    uint64_t start = read_throttled_ns(directory);
     if (start == UNMEASURED) {
         throttle->has_failed |= errno_is_transient(errno);
         throttle->is_incomplete |= errno == EACCES || errno == ENOTDIR || errno_is_transient(errno);
@@ -79,8 +73,7 @@ static void follow_level(struct throttle *throttle, const char *directory, bool 
     if (start == UNMEASURED || throttle->levels.count >= LEVELS_MAX)
         return;
     struct throttle_level *level = VEC_ADD(&throttle->levels);
-    *level = (struct throttle_level){memory_copy_string(directory), .is_v1 = is_v1, .current = true,
-                                     .last_ns = start};
+    *level = (struct throttle_level){memory_copy_string(directory), .current = true, .last_ns = start};
     for (const char *slash = directory; (slash = strchr(slash, '/')); slash++)
         level->depth++;
     level->has_quota = has_quota(level);
@@ -93,10 +86,10 @@ static void follow_cgroup(struct throttle *throttle, const struct cgroup_mount *
     char directory[CGROUP_PATH_SIZE];
     if (!cgroup_directory_parse(mount, cgroup, directory))
         return;
-    follow_level(throttle, directory, mount->is_v1, waited_ns);
+    follow_level(throttle, directory, waited_ns);
     while (strlen(directory) > strlen(mount->directory)) {
         *strrchr(directory, '/') = '\0';
-        follow_level(throttle, directory, mount->is_v1, waited_ns);
+        follow_level(throttle, directory, waited_ns);
     }
 }
 
@@ -153,11 +146,25 @@ uint64_t throttle_pending_ns(const struct throttle *throttle)
     return worst;
 }
 
-uint64_t throttle_total(struct throttle *throttle)
+static void add_row(struct list *quotas, const struct throttle_level *level)
+{
+    struct list_row row = {
+        ROW_CGROUP, .figures = {level->risen_ns, [QUOTA_NS] = UNMEASURED, [QUOTA_PERIOD_NS] = UNMEASURED}};
+    row_name_path(&row, level->directory);
+    cpu_quota_read(level->directory, &row.figures[QUOTA_NS], &row.figures[QUOTA_PERIOD_NS]);
+    list_add(quotas, &row, LIST_ROWS_MAX);
+}
+
+uint64_t throttle_total(struct throttle *throttle, struct list *quotas)
 {
     throttle->total_ns = quantity_add(throttle->total_ns, throttle_pending_ns(throttle));
-    VEC_EACH(level, &throttle->levels)
+    VEC_EACH(level, &throttle->levels) {
+        if (level->risen_ns)
+            add_row(quotas, level);
         level->risen_ns = 0;
+    }
+    list_drop_idle(quotas, &throttle->reported);
     bool is_known = throttle->levels.count && !throttle->is_incomplete && !throttle->has_failed;
+    quotas->is_measured = is_known;
     return is_known ? throttle->total_ns : UNMEASURED;
 }

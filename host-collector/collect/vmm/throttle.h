@@ -1,8 +1,8 @@
 /* For how long CPU quotas held a VM back: those of its threads' cgroups, and of their ancestors. */
 #pragma once
 
-#include "base/vec.h"
 #include "collect/vmm/cgroup_paths.h"
+#include "model/lists.h"
 
 struct throttle_level;
 
@@ -10,9 +10,10 @@ struct throttle_level;
 struct throttle {
     VEC(struct throttle_level) levels;
     uint64_t total_ns;
-    bool is_incomplete; /* a cgroup could not be followed, so the total may lack its part */
-    bool has_failed;    /* since the last throttle_sample, a shortage kept a cgroup from being read */
-    bool vanished;      /* since then, a cgroup with a quota was found to be gone */
+    struct list reported; /* the quotas at the last throttle_total */
+    bool is_incomplete;   /* a cgroup could not be followed, so the total may lack its part */
+    bool has_failed;      /* since the last throttle_sample, a shortage kept a cgroup from being read */
+    bool vanished;        /* since then, a cgroup with a quota was found to be gone */
 };
 
 void throttle_deinit(struct throttle *throttle);
@@ -35,5 +36,6 @@ uint64_t throttle_pending_ns(const struct throttle *throttle);
  */
 bool throttle_look_for_quotas(struct throttle *throttle, const struct cgroup_mount *mount, const char *cgroup,
                               uint64_t waited_ns);
-/* Since the first throttle_follow, summed over the host's CPUs; or UNMEASURED. */
-uint64_t throttle_total(struct throttle *throttle);
+/* Since the first throttle_follow, summed over the host's CPUs; or UNMEASURED. It also brings the reading's
+ * `cpu_quotas` up to date. */
+uint64_t throttle_total(struct throttle *throttle, struct list *quotas);

@@ -1,3 +1,3 @@
-vmperf_library(LINKS base analysis analysis/why views/markup)
+vmperf_library(LINKS base analysis analysis/causes analysis/merge views/markup)
 vmperf_embed(page_script page.js)
 vmperf_embed(page_style page.css)

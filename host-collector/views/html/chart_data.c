@@ -23,7 +23,9 @@ static const char *comma(const void *item, const void *first)
 
 static void write_series(FILE *out, const struct page *page, const struct chart_series *series)
 {
-    fprintf(out, "{\"column\":\"%s\",\"target\":%d,\"points\":[", figure_table[series->column].rate.key,
+    fprintf(out, "{\"column\":\"%s\",\"target\":%d,\"points\":[",
+            series->column < FIRST_CAUSE_COLUMN ? figure_table[series->column].rate.key
+                                                : cause_table[series->column - FIRST_CAUSE_COLUMN].code,
             series->target);
     for (size_t i = 0; i < page->point_count; i++) {
         fputs(i ? "," : "", out);
@@ -41,10 +43,10 @@ static void write_vm(FILE *out, const struct page *page, const struct page_vm *v
         markup_script_string(out, (*target)->name);
     }
     fputs("],\"findings\":[", out);
-    VEC_EACH(episode, &vm->episodes) {
-        fprintf(out, "%s{\"code\":\"%s\",\"at\":\"", comma(episode, vm->episodes.items), episode->first.code);
+    VEC_EACH(found, &vm->passing) {
+        fprintf(out, "%s{\"code\":\"%s\",\"at\":\"", comma(found, vm->passing.items), found->first.code);
         for (size_t i = 0; i < page->point_count; i++)
-            fputc(episode->at_point[i] ? '1' : '0', out);
+            fputc(found->at_point[i] ? '1' : '0', out);
         fputs("\"}", out);
     }
     fputs("],\"series\":[", out);
@@ -61,17 +63,27 @@ static void write_charts(FILE *out)
     for (int of_target = 1; of_target >= 0; of_target--) {
         FIGURES_EACH(figure, SHOWN_IN_CHART, of_target) {
             fprintf(out,
-                    "%s{\"column\":\"%s\",\"ofTargets\":%s,\"stacked\":%s,\"format\":\"%s\",\"least\":%g,"
+                    "%s{\"column\":\"%s\",\"ofTargets\":%s,\"stacked\":false,\"format\":\"%s\",\"least\":%g,"
                     "\"title\":",
                     separator, figure->rate.key, of_target ? "true" : "false",
-                    figure->chart.is_stacked ? "true" : "false", rate_unit_name(figure->rate.unit),
-                    figure->chart.least);
+                    rate_unit_name(figure->rate.unit), figure->chart.least);
             markup_script_string(out, figure->chart.title);
             fputs(",\"unit\":", out);
             markup_script_string(out, figure->chart.unit);
             fputc('}', out);
             separator = ",";
         }
+    }
+    /* From the bottom of the stack. */
+    for (int id = CAUSE_COUNT; id-- > 0;) {
+        if (!cause_is_active(id))
+            continue;
+        fprintf(out,
+                ",{\"column\":\"%s\",\"ofTargets\":true,\"stacked\":true,\"format\":\"cpus\",\"least\":0.1,"
+                "\"unit\":\"threads\",\"title\":",
+                cause_table[id].code);
+        markup_script_string(out, cause_table[id].label);
+        fputc('}', out);
     }
 }
 

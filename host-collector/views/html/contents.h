@@ -6,9 +6,10 @@
 #include "views/html/page.h"
 
 enum {
+    FIRST_CAUSE_COLUMN = FIGURE_COUNT,
     PAGE_TARGETS_MAX = 16, /* of one VM: more cannot be told apart */
     PAGE_STACKED_MAX = 6,  /* the targets of one VM that have causes and a chart of their time */
-    PAGE_EPISODES_MAX = 8, /* of one VM */
+    PAGE_PASSING_MAX = 8,  /* of one VM */
 };
 
 /* page.js has these too. */
@@ -27,13 +28,13 @@ struct point {
 };
 
 struct chart_series {
-    enum figure_id column;
+    int column; /* a figure's id, or FIRST_CAUSE_COLUMN plus a cause's */
     int target; /* its index in the VM's `targets`, or -1 for the VM's own */
     struct point *points;
 };
 
 /* A finding of the intervals, which the total may have averaged away. */
-struct episode {
+struct passing_finding {
     struct finding first;
     uint64_t first_wall_ns;
     size_t intervals, last_interval;
@@ -44,14 +45,13 @@ struct page_vm {
     const struct vm_snapshot *total;
     VEC(const struct target_snapshot *) targets; /* the busiest, first */
     VEC(struct chart_series) series;
-    VEC(struct episode) episodes;
+    VEC(struct passing_finding) passing;
 };
 
 struct page {
     struct page_span span;
-    const struct snapshot *totals;
     VEC(struct page_vm) vms;
-    size_t vms_left_out, episode_text_bytes;
+    size_t vms_left_out, passing_text_bytes;
     struct map by_id;
     size_t intervals_per_point, point_count, intervals_added;
     uint64_t *ends_ns; /* of each point, since the run began */

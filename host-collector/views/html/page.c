@@ -1,9 +1,10 @@
 /* Chooses what fits on the page, and thins the intervals into points. */
 #include <math.h>
 
+#include "analysis/causes/answer.h"
 #include "analysis/derived.h"
-#include "analysis/findings.h"
-#include "analysis/why/why.h"
+#include "analysis/merge/findings.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "views/html/contents.h"
 
@@ -11,7 +12,7 @@
 enum {
     PAGE_BYTES = 4900000, /* less the style, the script and the heading */
     TEXT_BYTES = 3000000, /* the most of that for what the totals say */
-    EPISODE_TEXT_BYTES = 400000,
+    PASSING_TEXT_BYTES = 400000,
     ESCAPED_BYTE = 6,
     VM_BYTES = 5000,
     TARGET_BYTES = 600,
@@ -49,20 +50,35 @@ static bool may_have(enum figure_id column, const struct vm_snapshot *vm,
     return false;
 }
 
-static size_t causes_size(const struct vm_snapshot *vm, const struct target_snapshot *target,
-                          const struct snapshot *totals)
+/* A cause with less than this share of the active time, and less than this time, would not be seen. */
+#define LEAST_DRAWN_SHARE 0.005
+#define LEAST_DRAWN_NS (100 * NS_PER_MS)
+
+static void choose_causes(struct page_vm *vm, size_t index)
 {
-    struct why_answer answer;
-    why_explain(&answer, vm, target, totals);
-    size_t size = strlen(vm->vm.name) + (target ? strlen(target->name) : 0) + WHY_SUMMARY_SIZE;
+    const struct delays *delays = &vm->targets.items[index]->delays;
+    for (enum cause_id id = 0; id < CAUSE_COUNT; id++)
+        if (delays->ns[id] >= LEAST_DRAWN_NS ||
+            derived_ratio(delays->ns[id], delays_active_ns(delays)) >= LEAST_DRAWN_SHARE)
+            *VEC_ADD(&vm->series) =
+                (struct chart_series){.column = FIRST_CAUSE_COLUMN + (int)id, .target = (int)index};
+}
+
+static size_t causes_size(const struct vm_snapshot *vm, const struct target_snapshot *target)
+{
+    struct answer answer;
+    char advice[CAUSE_ADVICE_SIZE];
+    answer_find(&answer, vm, target);
+    size_t size = strlen(vm->vm.name) + (target ? strlen(target->name) : 0) + FINDING_BYTES / ESCAPED_BYTE;
     VEC_EACH(cause, &answer.causes)
-        size += strlen(cause->message) + strlen(cause->next) + FINDING_BYTES / ESCAPED_BYTE;
-    why_answer_deinit(&answer);
+        size += strlen(cause->message) + strlen(cause_advice(cause, &vm->vm, NULL, advice)) +
+                FINDING_BYTES / ESCAPED_BYTE;
+    answer_deinit(&answer);
     return size;
 }
 
 /* Returns a bound on the size of its text. */
-static size_t choose_series(struct page_vm *vm, const struct snapshot *totals)
+static size_t choose_series(struct page_vm *vm)
 {
     const struct vm_snapshot *total = vm->total;
     VEC_EACH(target, &total->targets)
@@ -71,21 +87,22 @@ static size_t choose_series(struct page_vm *vm, const struct snapshot *totals)
     vm->targets.count = MIN(vm->targets.count, (size_t)PAGE_TARGETS_MAX);
 
     size_t text =
-        (total->findings.count + PAGE_EPISODES_MAX + 2) * strlen(total->vm.name) + strlen(total->vm.id);
-    size_t bytes = VM_BYTES + (total->findings.count + PAGE_EPISODES_MAX) * FINDING_BYTES;
+        (total->findings.count + PAGE_PASSING_MAX + 2) * strlen(total->vm.name) + strlen(total->vm.id);
+    size_t bytes = VM_BYTES + (total->findings.count + PAGE_PASSING_MAX) * FINDING_BYTES;
     VEC_EACH(finding, &total->findings)
         text += strlen(finding->message);
     for (size_t index = 0; index < vm->targets.count; index++) {
         text += 2 * strlen(vm->targets.items[index]->name);
         bytes += TARGET_BYTES;
         FIGURES_EACH(figure, SHOWN_IN_CHART, true)
-            if (may_have(figure->id, total, vm->targets.items[index]) &&
-                (!figure->chart.is_stacked || index < PAGE_STACKED_MAX))
+            if (may_have(figure->id, total, vm->targets.items[index]))
                 *VEC_ADD(&vm->series) = (struct chart_series){.column = figure->id, .target = (int)index};
     }
-    text += causes_size(total, NULL, totals);
-    for (size_t index = 0; index < MIN(vm->targets.count, (size_t)PAGE_STACKED_MAX); index++)
-        text += causes_size(total, vm->targets.items[index], totals);
+    text += causes_size(total, NULL);
+    for (size_t index = 0; index < MIN(vm->targets.count, (size_t)PAGE_STACKED_MAX); index++) {
+        choose_causes(vm, index);
+        text += causes_size(total, vm->targets.items[index]);
+    }
     FIGURES_EACH(figure, SHOWN_IN_CHART, false)
         if (may_have(figure->id, total, NULL))
             *VEC_ADD(&vm->series) = (struct chart_series){.column = figure->id, .target = -1};
@@ -96,10 +113,10 @@ static void page_vm_deinit(struct page_vm *vm)
 {
     VEC_EACH(series, &vm->series)
         free(series->points);
-    VEC_EACH(episode, &vm->episodes)
-        free(episode->at_point);
+    VEC_EACH(found, &vm->passing)
+        free(found->at_point);
     VEC_FREE(&vm->series);
-    VEC_FREE(&vm->episodes);
+    VEC_FREE(&vm->passing);
     VEC_FREE(&vm->targets);
 }
 
@@ -111,19 +128,19 @@ static size_t choose_vms(struct page *page, const struct snapshot *totals)
     VEC_SORT(&page->vms, by_findings);
     size_t kept = 0, text_bytes = 0, rows = 1;
     VEC_EACH(vm, &page->vms) {
-        size_t bytes = choose_series(vm, totals);
+        size_t bytes = choose_series(vm);
         if (text_bytes + bytes > TEXT_BYTES) {
             page_vm_deinit(vm);
             break;
         }
         kept++;
         text_bytes += bytes;
-        /* The episodes' marks take a byte a point each, less than one more series. */
+        /* The marks of passing findings take a byte a point each, less than one more series. */
         rows += vm->series.count + 1;
     }
     page->vms_left_out = page->vms.count - kept;
     page->vms.count = kept;
-    return MIN((PAGE_BYTES - EPISODE_TEXT_BYTES - text_bytes) / POINT_BYTES / rows, (size_t)POINTS_MAX);
+    return MIN((PAGE_BYTES - PASSING_TEXT_BYTES - text_bytes) / POINT_BYTES / rows, (size_t)POINTS_MAX);
 }
 
 static uint64_t key_of(const struct vm_snapshot *vm)
@@ -135,7 +152,6 @@ struct page *page_create(const struct snapshot *totals, struct page_span span)
 {
     struct page *page = NEW(struct page);
     page->span = span;
-    page->totals = totals;
     size_t most_points = choose_vms(page, totals);
     page->intervals_per_point = (span.intervals - 1) / MAX(most_points, 1) + 1;
     page->point_count = (span.intervals - 1) / page->intervals_per_point + 1;
@@ -158,40 +174,44 @@ void page_destroy(struct page *page)
     free(page);
 }
 
-static void add_value(struct point *point, enum figure_id column, const struct vm_snapshot *vm,
+static void add_value(struct point *point, int column, const struct vm_snapshot *vm,
                       const struct target_snapshot *target)
 {
-    double value = figure_rate(column, vm, target);
+    int cause = target ? column - FIRST_CAUSE_COLUMN : -1;
+    double value = cause >= 0 ? delays_cpus(&target->delays, cause) : figure_rate(column, vm, target);
     if (!isfinite(value))
         return;
-    double weight = fmax((double)(target ? target->span_ns : vm->span_ns), 1);
+    double weight = fmax((double)(cause >= 0 ? target->delays.span_ns
+                                  : target   ? target->span_ns
+                                             : vm->span_ns),
+                         1);
     point->sum += value * weight;
     point->weight += weight;
     point->least = point->measured ? fminf(point->least, (float)value) : (float)value;
     point->most = fmaxf(point->most, (float)value);
     point->measured++;
-    if (figure_is_estimate(column, vm, target))
+    if (cause >= 0 ? delays_is_estimate(&target->delays, cause) : figure_is_estimate(column, vm, target))
         point->flags |= POINT_ESTIMATE;
     if (target && target->incomplete != INCOMPLETE_NONE)
         point->flags |= POINT_LOW;
 }
 
-static struct episode *episode_of(struct page *page, struct page_vm *vm, const struct finding *finding,
-                                  uint64_t wall_ns)
+static struct passing_finding *passing_finding_of(struct page *page, struct page_vm *vm,
+                                                  const struct finding *finding, uint64_t wall_ns)
 {
-    VEC_EACH(episode, &vm->episodes)
-        if (text_equal(episode->first.code, finding->code))
-            return episode;
-    if (vm->episodes.count == PAGE_EPISODES_MAX)
+    VEC_EACH(found, &vm->passing)
+        if (text_equal(found->first.code, finding->code))
+            return found;
+    if (vm->passing.count == PAGE_PASSING_MAX)
         return NULL;
-    struct episode *episode = VEC_ADD(&vm->episodes);
-    episode->first = *finding;
-    episode->first_wall_ns = wall_ns;
-    episode->at_point = memory_allocate(page->point_count, sizeof *episode->at_point);
-    page->episode_text_bytes += ESCAPED_BYTE * strlen(finding->message);
-    if (page->episode_text_bytes > EPISODE_TEXT_BYTES)
-        episode->first.message[0] = '\0';
-    return episode;
+    struct passing_finding *found = VEC_ADD(&vm->passing);
+    found->first = *finding;
+    found->first_wall_ns = wall_ns;
+    found->at_point = memory_allocate(page->point_count, sizeof *found->at_point);
+    page->passing_text_bytes += ESCAPED_BYTE * strlen(finding->message);
+    if (page->passing_text_bytes > PASSING_TEXT_BYTES)
+        found->first.message[0] = '\0';
+    return found;
 }
 
 static void add_values(struct page_vm *vm, const struct vm_snapshot *interval, size_t point)
@@ -212,12 +232,12 @@ static void add_findings(struct page *page, struct page_vm *vm, const struct vm_
     memset(&judged.findings, 0, sizeof judged.findings);
     findings_judge(&judged);
     VEC_EACH(finding, &judged.findings) {
-        struct episode *episode = episode_of(page, vm, finding, interval->wall_ns);
-        if (!episode || episode->last_interval == page->intervals_added)
+        struct passing_finding *found = passing_finding_of(page, vm, finding, interval->wall_ns);
+        if (!found || found->last_interval == page->intervals_added)
             continue;
-        episode->last_interval = page->intervals_added;
-        episode->intervals++;
-        episode->at_point[point] = true;
+        found->last_interval = page->intervals_added;
+        found->intervals++;
+        found->at_point[point] = true;
     }
     VEC_FREE(&judged.findings);
 }

@@ -1,8 +1,8 @@
 /* The page's words and tables, which need no script. */
 #include <inttypes.h>
 
+#include "analysis/causes/answer.h"
 #include "analysis/derived.h"
-#include "analysis/why/why.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "views/html/contents.h"
@@ -41,7 +41,7 @@ static void write_title(FILE *out, const char *element, enum figure_id id)
 
 /* `when` may be NULL. */
 static void write_finding(FILE *out, const struct page *page, const struct page_vm *vm,
-                          const struct finding *finding, const struct episode *when)
+                          const struct finding *finding, const struct passing_finding *when)
 {
     fprintf(out, "<li%s><a href=\"#vm%td\">", when ? " class=\"passing\"" : "", vm - page->vms.items);
     write_between(out, "", vm->total->vm.name, "</a>");
@@ -57,25 +57,33 @@ static void write_finding(FILE *out, const struct page *page, const struct page_
 static void write_answer(FILE *out, const struct page *page, const struct page_vm *vm,
                          const struct target_snapshot *target)
 {
-    struct why_answer answer;
-    char summary[WHY_SUMMARY_SIZE];
-    why_explain(&answer, vm->total, target, page->totals);
+    struct answer answer;
+    char advice[CAUSE_ADVICE_SIZE];
+    answer_find(&answer, vm->total, target);
     fprintf(out, "<article><h3><a href=\"#vm%td\">", vm - page->vms.items);
     write_between(out, "", target ? target->name : "The whole VM", "</a> ");
-    write_between(out, "<small>", why_summarise(&answer, summary), "</small></h3>");
+    fprintf(out, "<small>%s</small></h3>",
+            answer.base_ns == UNMEASURED ? ""
+            : answer.base_is_span        ? "shares of the time"
+                                         : "shares of its active time");
     VEC_EACH(cause, &answer.causes) {
-        fprintf(out, "<p class=\"%s\"><b>", why_code_name(cause->code));
-        if (cause->code == WHY_NOT_ENOUGH_EVIDENCE && answer.causes.count == 1)
+        bool is_doubt = cause->id == CAUSE_not_enough_evidence;
+        fprintf(out, "<p class=\"%s\"><b>", cause_table[cause->id].code);
+        if (cause->ns == UNMEASURED)
             fputs("?", out);
         else
             fprintf(out, "%s%.0f%%", cause->is_estimate ? "~" : "", 100 * cause->share);
-        write_between(
-            out, cause->code == WHY_NOT_ENOUGH_EVIDENCE ? "</b><span>not enough evidence: " : "</b><span>",
-            cause->message, "");
-        write_between(out, "<small>try: ", cause->next, "</small></span></p>");
+        /* Only a problem has a culprit. */
+        write_between(out, is_doubt ? "</b><span>not enough evidence: " : "</b><span>",
+                      cause->is_problem || !cause_is_delay(cause->id) ? cause->message
+                                                                      : cause_table[cause->id].label,
+                      "");
+        if (cause->is_problem || is_doubt)
+            write_between(out, "<small>try: ", cause_advice(cause, &vm->total->vm, NULL, advice), "</small>");
+        fputs("</span></p>", out);
     }
     fputs("</article>\n", out);
-    why_answer_deinit(&answer);
+    answer_deinit(&answer);
 }
 
 /* With many VMs, each one's causes can be unfolded. */
@@ -86,7 +94,7 @@ static void write_causes(FILE *out, const struct page *page)
         fputs(vm - page->vms.items < CAUSES_UNFOLDED ? "<details open>" : "<details>", out);
         write_between(out, "<summary>", vm->total->vm.name, "</summary><div>");
         for (size_t i = 0; i < MIN(vm->targets.count, (size_t)PAGE_STACKED_MAX); i++)
-            if (why_is_worth_showing(vm->total, vm->targets.items[i]))
+            if (target_is_worth_showing(vm->total, vm->targets.items[i]))
                 write_answer(out, page, vm, vm->targets.items[i]);
         write_answer(out, page, vm, NULL);
         fputs("</div></details>\n", out);
@@ -107,14 +115,14 @@ static void write_findings(FILE *out, const struct page *page)
     bool any = false;
     fputs("<section id=\"findings\"><h2>Findings</h2><ul>\n", out);
     VEC_EACH(vm, &page->vms) {
-        any |= vm->total->findings.count || vm->episodes.count;
+        any |= vm->total->findings.count || vm->passing.count;
         VEC_EACH(finding, &vm->total->findings)
             write_finding(out, page, vm, finding, NULL);
     }
     VEC_EACH(vm, &page->vms)
-        VEC_EACH(episode, &vm->episodes)
-            if (!total_has(vm, episode->first.code))
-                write_finding(out, page, vm, &episode->first, episode);
+        VEC_EACH(found, &vm->passing)
+            if (!total_has(vm, found->first.code))
+                write_finding(out, page, vm, &found->first, found);
     fprintf(out, "</ul>%s</section>\n", any ? "" : "<p class=\"quiet\">None in what was measured.</p>");
 }
 
@@ -194,7 +202,10 @@ static void write_head(FILE *out, const struct page *page, const struct page_hea
           "<meta name=\"viewport\" content=\"width=device-width, initial-scale=1\">\n",
           out);
     write_between(out, "<title>", heading->title, " - vmperf</title>\n");
-    fprintf(out, "<style>\n%s</style></head><body>\n", page_style);
+    fprintf(out, "<style>\n%s", page_style);
+    for (enum cause_id id = 0; id < CAUSE_COUNT; id++)
+        fprintf(out, ".%s { --part: %s; }\n", cause_table[id].code, cause_table[id].colour);
+    fputs("</style></head><body>\n", out);
     write_between(out, "<header><h1>", heading->title, "</h1>\n");
     write_between(out, "<p class=\"quiet\">Recorded on ", heading->host, "<br>");
     write_between(out, "", heading->span, "</p>\n");

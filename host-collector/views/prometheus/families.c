@@ -1,7 +1,6 @@
 #include "views/prometheus/families.h"
 
 #include "base/text.h"
-#include <inttypes.h>
 
 static void vm_info(struct series *series, const struct vm_metrics *vm)
 {
@@ -104,27 +103,26 @@ static void reason_time(struct series *series, const struct exit_reason *reason)
     series_seconds(series, reason->time_ns);
 }
 
-/* A device's name is the guest's to choose, and is not a label. */
-static void reason_details(struct series *series, const struct exit_reason *reason)
+static void write_delays(struct series *series, const uint64_t delays[CAUSE_COUNT])
 {
-    VEC_EACH(detail, &reason->details) {
-        char address[TEXT_NUMBER_SIZE];
-        TEXT_FORMAT(address, "0x%" PRIx64, detail->id);
-        size_t mark = series_label(series, "kind", share_kind_name(detail->kind));
-        series_label(series, "address", address);
-        series_count(series, detail->amount);
+    for (enum cause_id id = 0; id < CAUSE_COUNT; id++) {
+        if (!cause_is_active(id))
+            continue;
+        size_t mark = series_label(series, "cause", cause_table[id].code);
+        series_seconds(series, delays[id]);
         series_unlabel(series, mark);
     }
 }
 
-static void vm_waits(struct series *series, const struct vm_metrics *vm)
+static void vm_delays(struct series *series, const struct vm_metrics *vm)
 {
-    VEC_EACH(holder, &vm->waited_for) {
-        size_t mark = series_label(series, "kind", share_kind_name(holder->kind));
-        series_label(series, "name", holder->name);
-        series_seconds(series, holder->amount);
-        series_unlabel(series, mark);
-    }
+    if (vm->has_host)
+        write_delays(series, vm->delays);
+}
+
+static void target_delays(struct series *series, const struct target_metrics *target)
+{
+    write_delays(series, target->delays);
 }
 
 static void vcpu_run(struct series *series, const struct vcpu_metrics *vcpu)
@@ -167,8 +165,8 @@ static const struct family listed[] = {
     {"vmperf_vpmu_status", "1 for the last verdict on the guest's vPMU.", .of_vm = vpmu_status},
 
     {.stands_for = is_vm_figure},
-    {"vmperf_vcpu_waited_for_seconds_total", "The vCPUs' wait for a host CPU, by what held it.",
-     .of_vm = vm_waits},
+    {"vmperf_vm_delay_seconds_total", "The vCPUs' active time, by what it was spent on.", .of_vm = vm_delays},
+    {.stands_for_lists = host_lists, .list_count = HOST_LIST_COUNT},
     {"vmperf_vm_events_total", "Events counted by the host, in guest or host mode.",
      .of_host_event = event_total},
     {"vmperf_vm_event_status", "1 for the host event's status in the last interval.",
@@ -177,8 +175,7 @@ static const struct family listed[] = {
      .of_host_event = event_coverage},
     {"vmperf_vm_exits_total", "VM exits.", .of_reason = reason_count},
     {"vmperf_vm_exit_seconds_total", "Time from an exit to the next entry.", .of_reason = reason_time},
-    {"vmperf_vm_exit_details_total", "VM exits, by the register, port or address behind them.",
-     .of_reason = reason_details},
+    {.stands_for_lists = &reason_list, .list_count = 1},
     {"vmperf_per_vcpu_run_seconds_total", "Host CPU time of one vCPU.", .of_vcpu = vcpu_run},
     {"vmperf_per_vcpu_wait_seconds_total", "Time that one vCPU waited for a host CPU.", .of_vcpu = vcpu_wait},
     {"vmperf_per_vcpu_exits_total", "VM exits of one vCPU.", .of_vcpu = vcpu_exits},
@@ -188,6 +185,8 @@ static const struct family listed[] = {
     {"vmperf_target_watched_seconds_total", "The time that the target's counters cover.",
      .of_target = target_watched},
     {.stands_for = is_target_counter},
+    {"vmperf_target_delay_seconds_total", "The active time of the target's threads, by what it was spent on.",
+     .of_target = target_delays},
     {"vmperf_target_incomplete_intervals_total", "Intervals in which the target's counts may be low.",
      .of_target = target_incomplete},
     {"vmperf_target_exits_total", "VM exits that came while the target ran.", .of_target = target_exits},
@@ -201,7 +200,7 @@ static const struct family listed[] = {
 
 const struct family *family_get(size_t index)
 {
-    static struct family families[ARRAY_COUNT(listed) + FIGURE_COUNT];
+    static struct family families[ARRAY_COUNT(listed) + FIGURE_COUNT + HOST_LIST_COUNT];
     static size_t count;
     for (size_t i = count ? ARRAY_COUNT(listed) : 0; i < ARRAY_COUNT(listed); i++) {
         if (listed[i].name)
@@ -210,6 +209,11 @@ const struct family *family_get(size_t index)
             if (listed[i].stands_for && listed[i].stands_for(figure) && figure->metric.name)
                 families[count++] =
                     (struct family){figure->metric.name, figure->metric.help, .figure = figure};
+        for (size_t n = 0; n < listed[i].list_count; n++) {
+            const struct list_type *list = &listed[i].stands_for_lists[n];
+            if (list->metric.name)
+                families[count++] = (struct family){list->metric.name, list->metric.help, .list = list};
+        }
     }
     return index < count ? &families[index] : NULL;
 }
@@ -263,6 +267,11 @@ void family_write(const struct family *family, const struct vm_metrics *vm, stru
     series_label(series, "vm_id", vm->vm.id);
     if (family->of_vm) {
         family->of_vm(series, vm);
+    } else if (family->list == &reason_list) {
+        if (vm->has_exits)
+            list_metrics_write(&vm->details, family->list, series);
+    } else if (family->list) {
+        list_metrics_write(&vm->lists[family->list - host_lists], family->list, series);
     } else if (family->figure && !family->figure->is_of_target) {
         if (figure_fields[family->figure->id].source == SOURCE_GUEST ? vm->agent == AGENT_CONNECTED
                                                                      : vm->has_host)

@@ -4,14 +4,17 @@
 #include "views/prometheus/metrics.h"
 #include "views/prometheus/series.h"
 
-/* Either `figure` or one of the functions is set. The function is called for each such thing in a VM, with
+/* One of `figure`, `list` and the functions is set. The function is called for each such thing in a VM, with
  * that thing's labels in place.
  */
 struct family {
     const char *name, *help;
     const struct figure *figure;
-    bool (*stands_for)(
-        const struct figure *figure); /* only inside families.c, for rows of the table of figures */
+    const struct list_type *list;
+    /* Only inside families.c, for rows of the tables of figures and of lists. */
+    bool (*stands_for)(const struct figure *figure);
+    const struct list_type *stands_for_lists;
+    size_t list_count;
     void (*of_vm)(struct series *series, const struct vm_metrics *vm);
     void (*of_target)(struct series *series, const struct target_metrics *target); /* that is up */
     void (*of_target_event)(struct series *series, const struct event_metrics *event);

@@ -1,9 +1,6 @@
 #include "views/prometheus/metrics.h"
 
-#include "base/clock.h"
 #include "base/text.h"
-
-#define LEAST_NAMED_WAIT_NS (10 * NS_PER_MS)
 
 static void targets_deinit(struct vm_metrics *vm)
 {
@@ -17,7 +14,9 @@ static void vm_destroy(struct vm_metrics *vm)
     targets_deinit(vm);
     VEC_FREE(&vm->events);
     VEC_FREE(&vm->vcpus);
-    VEC_FREE(&vm->waited_for);
+    for (size_t i = 0; i < HOST_LIST_COUNT; i++)
+        list_metrics_deinit(&vm->lists[i]);
+    list_metrics_deinit(&vm->details);
     exit_reasons_deinit(&vm->reasons);
     free(vm);
 }
@@ -118,10 +117,12 @@ static void add_if_topdown(struct target_metrics *target, const struct event_met
         VEC_PUSH(&target->events, *event);
 }
 
-static void clear_figures(uint64_t figures[FIGURE_COUNT])
+static void clear_totals(uint64_t figures[FIGURE_COUNT], uint64_t delays[CAUSE_COUNT])
 {
     for (size_t id = 0; id < FIGURE_COUNT; id++)
         figures[id] = UNMEASURED;
+    for (size_t id = 0; id < CAUSE_COUNT; id++)
+        delays[id] = UNMEASURED;
 }
 
 /* Which events top-down takes is known only from a guest's first reading. */
@@ -154,7 +155,7 @@ static void follow_watch(struct vm_metrics *vm, const struct watch *watch)
         } else {
             TEXT_COPY(target->name, selector->name);
             target->watched_ns = target->exits = UNMEASURED;
-            clear_figures(target->figures);
+            clear_totals(target->figures, target->delays);
         }
         follow_events(target, old, watch);
     }
@@ -171,7 +172,7 @@ static struct vm_metrics *add_vm(struct metrics *metrics, const struct vm_identi
 {
     struct vm_metrics *vm = NEW(struct vm_metrics);
     vm->vm = *identity;
-    clear_figures(vm->figures);
+    clear_totals(vm->figures, vm->delays);
     follow_watch(vm, metrics->watch_for(metrics->context, identity));
 
     size_t index = position_after(metrics, identity->id);
@@ -223,6 +224,12 @@ static void add_figures(uint64_t totals[FIGURE_COUNT], const struct vm_snapshot 
     }
 }
 
+static void add_delays(uint64_t totals[CAUSE_COUNT], const struct delays *delays)
+{
+    for (enum cause_id id = 0; id < CAUSE_COUNT; id++)
+        add_to(&totals[id], delays_of(delays, id));
+}
+
 static void add_count(struct event_metrics *event, const struct count *count)
 {
     event->status = count->status;
@@ -239,6 +246,7 @@ static void add_target(struct target_metrics *target, const struct target_snapsh
     target->up = true;
     target->late_intervals = 0;
     add_figures(target->figures, NULL, span);
+    add_delays(target->delays, &span->delays);
     add_to(&target->watched_ns, span->span_ns);
 
     for (size_t i = 0; target->topdown[0] && i < span->events.count; i++) {
@@ -293,25 +301,13 @@ static struct vcpu_metrics *vcpu_of(struct vm_metrics *vm, uint32_t number)
     return vcpu;
 }
 
-/* A label's value is kept for good, so only a holder that matters gets one. */
-static void add_holder(struct vm_metrics *vm, struct share holder)
-{
-    bool is_known = false;
-    holder.id = 0;
-    VEC_EACH(known, &vm->waited_for)
-        is_known |= known->kind == holder.kind && text_equal(known->name, holder.name);
-    bool is_named =
-        is_known || (holder.amount >= LEAST_NAMED_WAIT_NS && vm->named_holders < METRICS_HOLDERS_MAX);
-    vm->named_holders += is_named && !is_known && holder.name[0];
-    if (!is_named)
-        holder.name[0] = '\0';
-    shares_add(&vm->waited_for, &holder, SIZE_MAX);
-}
-
 static void add_host(struct vm_metrics *vm, const struct host_snapshot *host)
 {
-    VEC_EACH(holder, &host->waited_for)
-        add_holder(vm, *holder);
+    for (size_t i = 0; i < HOST_LIST_COUNT; i++) {
+        list_metrics_advance(&vm->lists[i]);
+        if (host_lists[i].metric.name)
+            list_metrics_add(&vm->lists[i], &host_lists[i], "", &host->lists[i]);
+    }
     VEC_EACH(counted, &host->events) {
         struct host_event_metrics *event = host_event_of(vm, counted->name);
         add_count(&event->guest, &counted->guest);
@@ -346,26 +342,15 @@ static struct exit_reason *add_reason(struct vm_metrics *vm, const char *name, u
     return reason;
 }
 
-static void add_details(struct vm_metrics *vm, share_vec *sums, const share_vec *details)
-{
-    VEC_EACH(detail, details) {
-        bool is_known = false;
-        VEC_EACH(known, sums)
-            is_known |= known->kind == detail->kind && known->id == detail->id;
-        if (!is_known && vm->addresses == METRICS_ADDRESSES_MAX)
-            continue;
-        vm->addresses += !is_known;
-        shares_add(sums, detail, SIZE_MAX);
-    }
-}
-
 static void add_exits(struct vm_metrics *vm, const struct exits *exits)
 {
     /* As a reason, so that the sum over reasons is the true total, and is there for a VM with no exit yet. */
     add_reason(vm, "lost", exits->lost, UNMEASURED);
+    list_metrics_advance(&vm->details);
     VEC_EACH(reason, &exits->reasons)
-        add_details(vm, &add_reason(vm, reason->name, reason->count, reason->time_ns)->details,
-                    &reason->details);
+        list_metrics_add(&vm->details, &reason_list,
+                         add_reason(vm, reason->name, reason->count, reason->time_ns)->name,
+                         &reason->details);
     VEC_EACH(counted, &exits->by_vcpu) {
         struct vcpu_metrics *vcpu = vcpu_of(vm, counted->vcpu);
         if (vcpu)
@@ -390,6 +375,7 @@ void metrics_take_interval(struct metrics *metrics, const struct snapshot *inter
         vm->has_host = span->has_host;
         vm->has_exits = span->has_exits;
         add_figures(vm->figures, span, NULL);
+        add_delays(vm->delays, &span->delays);
         if (span->has_host)
             add_host(vm, &span->host);
         if (span->has_exits)

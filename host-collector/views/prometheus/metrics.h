@@ -6,12 +6,11 @@
 #pragma once
 
 #include "analysis/figures.h"
+#include "views/prometheus/list_metrics.h"
 
 enum {
     METRICS_TARGET_EVENTS_MAX = 640, /* targets times events, in one VM */
     METRICS_REASONS_MAX = 128,       /* in one VM; further ones are added up as "other" */
-    METRICS_HOLDERS_MAX = 16,        /* in one VM; further ones have an empty name */
-    METRICS_ADDRESSES_MAX = 32,      /* in one VM; further ones have no series */
     METRICS_VCPUS_MAX = 512,         /* that have series of their own */
     /* A target keeps its series through this many intervals without a reading, since a late one loses
      * nothing.
@@ -32,6 +31,7 @@ struct target_metrics {
     bool up;                 /* its readings arrive */
     unsigned late_intervals; /* since the last reading */
     uint64_t figures[FIGURE_COUNT];
+    uint64_t delays[CAUSE_COUNT];
     uint64_t watched_ns, incomplete_intervals, exits;
     VEC(struct event_metrics) events;
     char topdown[EVENT_NAME_SIZE]; /* the watch's pattern for top-down's events, or empty */
@@ -59,9 +59,9 @@ struct vm_metrics {
     uint64_t figures[FIGURE_COUNT];
     VEC(struct host_event_metrics) events;
     VEC(struct vcpu_metrics) vcpus;
-    share_vec waited_for; /* with no pids */
-    size_t named_holders, addresses;
-    exit_reason_vec reasons; /* with no histograms */
+    exit_reason_vec reasons; /* with no histograms, and no details */
+    struct list_metrics lists[HOST_LIST_COUNT], details;
+    uint64_t delays[CAUSE_COUNT];
 };
 
 /* All zeroes, but for the two hooks, is an empty one. */

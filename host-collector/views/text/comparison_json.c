@@ -29,6 +29,11 @@ static json_t *changes_json(const change_vec *changes)
     return list;
 }
 
+static const char *explanation_of(const struct diff_cause *cause)
+{
+    return cause->explanation[0] ? cause->explanation : NULL;
+}
+
 static json_t *seconds_json(const struct target_snapshot *target)
 {
     return target && target->span_ns != UNMEASURED ? json_real((double)target->span_ns / 1e9) : json_null();
@@ -41,8 +46,8 @@ static json_t *target_json(const struct target_comparison *target)
                      target_comparison_latest(target)->name, "only_in", only_in, "seconds", "before",
                      seconds_json(target->targets[BEFORE]), "after", seconds_json(target->targets[AFTER]),
                      "incomplete", incomplete_name(target_comparison_incomplete(target)), "cause",
-                     cause_name(target->attribution.cause), "explanation", target->attribution.explanation,
-                     "rates", changes_json(&target->changes));
+                     diff_cause_code(target->attribution.id), "explanation",
+                     explanation_of(&target->attribution), "rates", changes_json(&target->changes));
 }
 
 static json_t *side_json(const struct vm_snapshot *vm)
@@ -63,8 +68,8 @@ void comparison_write_json(FILE *out, const struct comparison *comparison)
         json_t *line = json_pack(
             "{s:i, s:s, s:{s:s, s:s}, s:o, s:o, s:s, s:s?, s:o, s:o}", "schema", 1, "type", "diff", "vm",
             "name", identity->name, "id", identity->id, "before", side_json(vm->vms[BEFORE]), "after",
-            side_json(vm->vms[AFTER]), "cause", cause_name(vm->attribution.cause), "explanation",
-            vm->attribution.explanation, "rates", changes_json(&vm->changes), "targets", targets);
+            side_json(vm->vms[AFTER]), "cause", diff_cause_code(vm->attribution.id), "explanation",
+            explanation_of(&vm->attribution), "rates", changes_json(&vm->changes), "targets", targets);
         json_dumpf(line, out, JSON_COMPACT | JSON_REAL_PRECISION(9));
         fputc('\n', out);
         json_decref(line);

@@ -9,14 +9,6 @@ enum {
     CELL_SIZE = FIGURE_TEXT_SIZE + 8,
 };
 
-static const char *const cause_words[] = {
-    [CAUSE_HOST_CONTENTION] = "host contention",
-    [CAUSE_EXITS] = "exits",
-    [CAUSE_APPLICATION] = "the application's own work",
-    [CAUSE_NOT_ENOUGH_EVIDENCE] = "not enough evidence",
-    [CAUSE_NO_CHANGE] = "no change",
-};
-
 /* Which marks were used, for the legend. */
 struct marks {
     bool real, unclear, estimate;
@@ -51,7 +43,8 @@ static void write_changes(FILE *out, const change_vec *changes, int indent, stru
 {
     VEC_EACH(change, changes) {
         bool rare = fmax(change->values[BEFORE], change->values[AFTER]) < change->rate.least_change;
-        if (change->rate.role == ROLE_EXIT_REASON && rare)
+        if ((change->rate.role == ROLE_EXIT_REASON && rare) ||
+            (change->rate.role == ROLE_CAUSE && change->status >= CHANGE_NONE))
             continue;
         char label[RATE_KEY_SIZE], before[CELL_SIZE], after[CELL_SIZE], size[CELL_SIZE],
             noise[FIGURE_TEXT_SIZE];
@@ -70,15 +63,19 @@ static void write_changes(FILE *out, const change_vec *changes, int indent, stru
 }
 
 /* `said` is an explanation that is not worth repeating. */
-static void write_attribution(FILE *out, struct diff_cause attribution, bool before, bool after,
+static void write_attribution(FILE *out, const struct diff_cause *cause, bool before, bool after,
                               const char *said)
 {
+    const char *words = cause->id == NO_CAUSE                    ? "no change"
+                        : cause->id == CAUSE_own_work            ? "the application's own work"
+                        : cause->id == CAUSE_not_enough_evidence ? "not enough evidence"
+                                                                 : cause_table[cause->id].code;
     if (!before || !after)
         fprintf(out, ": only %s\n", before ? "before" : "after");
-    else if (attribution.explanation && attribution.explanation != said)
-        fprintf(out, ": %s: %s\n", cause_words[attribution.cause], attribution.explanation);
+    else if (cause->explanation[0] && !text_equal(cause->explanation, said))
+        fprintf(out, ": %s: %s\n", words, cause->explanation);
     else
-        fprintf(out, ": %s\n", cause_words[attribution.cause]);
+        fprintf(out, ": %s\n", words);
 }
 
 static void write_short_spans(FILE *out, const struct vm_comparison *vm,
@@ -99,13 +96,13 @@ static void write_vm(FILE *out, const struct vm_comparison *vm, struct marks *ma
     fprintf(out, "\n%s", name);
     if (vm->vms[BEFORE] && !text_equal(vm->vms[BEFORE]->vm.name, name))
         fprintf(out, " (before: %s)", vm->vms[BEFORE]->vm.name);
-    write_attribution(out, vm->attribution, vm->vms[BEFORE], vm->vms[AFTER], NULL);
+    write_attribution(out, &vm->attribution, vm->vms[BEFORE], vm->vms[AFTER], "");
     if (vm->changes.count || vm->targets.count)
         fprintf(out, "  %*s %9s %9s %10s %9s\n", LABEL_WIDTH, "", "BEFORE", "AFTER", "CHANGE", "NOISE");
     write_changes(out, &vm->changes, 2, marks);
     VEC_EACH(target, &vm->targets) {
         fprintf(out, "  target %s", target_comparison_latest(target)->name);
-        write_attribution(out, target->attribution, target->targets[BEFORE], target->targets[AFTER],
+        write_attribution(out, &target->attribution, target->targets[BEFORE], target->targets[AFTER],
                           vm->attribution.explanation);
         write_changes(out, &target->changes, 4, marks);
         write_short_spans(out, vm, target);

@@ -112,14 +112,26 @@ static void write_figures(struct csv_rows rows, enum figure_source source,
     }
 }
 
-/* The metric is "waited_for.KIND:NAME". */
-static void write_waits(const struct csv_rows *rows, const share_vec *waits)
+/* The metric of a row's amount is "LIST.KIND:NAME" or "LIST.ADDRESS". Those of its other figures start with
+ * "LIST_FIGURE" instead. An exit reason's list goes by the reason's name. */
+static void write_list(const struct csv_rows *rows, const struct list_type *type, const char *name,
+                       const struct list *list)
 {
-    VEC_EACH(wait, waits) {
-        char metric[SHARE_NAME_SIZE + 32];
-        TEXT_FORMAT(metric, "waited_for.%s%s%s", share_kind_name(wait->kind), wait->name[0] ? ":" : "",
-                    wait->name);
-        write_number(rows, metric, wait->amount, "ns");
+    VEC_EACH(row, list) {
+        char key[ROW_NAME_SIZE + TEXT_NUMBER_SIZE], metric[2 * sizeof key];
+        if (type->key != KEY_ADDRESS)
+            TEXT_FORMAT(key, "%s%s%s", row_kind_name(row->kind), row->name[0] ? ":" : "", row->name);
+        else if (row_has_address(row))
+            TEXT_FORMAT(key, "0x%" PRIx64, row->id);
+        else
+            continue;
+        for (size_t i = 0; i < ROW_FIGURES; i++) {
+            if (!type->figures[i])
+                continue;
+            TEXT_FORMAT(metric, "%s%s%s.%s", name, i ? "_" : "", i ? type->figures[i] : "", key);
+            write_number(rows, metric, row->figures[i],
+                         text_ends_with(type->figures[i], "_ns") ? "ns" : "count");
+        }
     }
 }
 
@@ -147,7 +159,8 @@ static void write_target(FILE *file, const struct vm_snapshot *vm, const struct 
         write_judged(&rows, "method", 1, "flag", counting_method_name(target->method), NAN);
     if (target->method_reason[0])
         write_judged(&rows, "method_reason", 1, "flag", target->method_reason, NAN);
-    write_waits(&rows, &target->waited_for);
+    for (size_t i = 0; i < TARGET_LIST_COUNT; i++)
+        write_list(&rows, &target_lists[i], target_lists[i].name, &target->lists[i]);
     write_rows(rows, &target->by_process, "process");
     write_rows(rows, &target->by_thread, "thread");
     const struct target_exits *exits = exits_find_target(&vm->exits, target->name);
@@ -164,7 +177,8 @@ static void write_host(FILE *file, const struct vm_snapshot *vm)
     struct csv_rows rows = {file, vm, vm->span_ns, "host", ""};
     struct csv_rows times = {file, vm, vm_snapshot_timed_ns(vm), "host", ""};
     write_figures(rows, SOURCE_HOST, NULL);
-    write_waits(&times, &vm->host.waited_for);
+    for (size_t i = 0; i < HOST_LIST_COUNT; i++)
+        write_list(&times, &host_lists[i], host_lists[i].name, &vm->host.lists[i]);
     if (vm->vm.state != VM_STATE_UNKNOWN)
         write_judged(&rows, "paused", vm->vm.state == VM_STATE_PAUSED, "flag", vm_state_name(vm->vm.state),
                      NAN);
@@ -197,12 +211,7 @@ static void write_exits(FILE *file, const struct vm_snapshot *vm)
         write_of_reason(&rows, reason, "time_ns", reason->time_ns, "ns");
         write_of_reason(&rows, reason, "p50_ns", exit_reason_percentile(reason, 0.5), "ns");
         write_of_reason(&rows, reason, "p99_ns", exit_reason_percentile(reason, 0.99), "ns");
-        VEC_EACH(detail, &reason->details) {
-            char address[TEXT_NUMBER_SIZE];
-            TEXT_FORMAT(address, "0x%" PRIx64, detail->id);
-            if (detail->kind >= SHARE_MSR)
-                write_of_reason(&rows, reason, address, detail->amount, "count");
-        }
+        write_list(&rows, &reason_list, reason->name, &reason->details);
     }
     if (!vm->exits.attributed)
         return;

@@ -148,15 +148,38 @@ static json_t *json_of_rows(const process_snapshot_vec *rows, bool of_threads)
     return list;
 }
 
-static json_t *json_of_waits(const share_vec *waits)
+static json_t *json_of_key(enum list_key key, const struct list_row *row)
 {
-    json_t *list = json_array();
-    VEC_EACH(wait, waits)
-        json_array_append_new(list,
-                              json_pack("{ss so so so}", "kind", share_kind_name(wait->kind), "name",
-                                        json_of_text(wait->name), "pid", json_of_nonzero((uint32_t)wait->id),
-                                        "wait_ns", json_of_quantity(wait->amount)));
-    return list;
+    const char *kind = row_kind_name(row->kind);
+    if (key == KEY_PROCESS)
+        return json_pack("{ss so so}", "kind", kind, "name", json_of_text(row->name), "pid",
+                         json_of_nonzero((uint32_t)row->id));
+    if (key == KEY_ADDRESS)
+        return json_pack("{so ss so}", "address", json_sprintf("0x%" PRIx64, row->id), "kind", kind, "name",
+                         json_of_text(row->name));
+    return json_pack("{so}", "name", json_of_text(row->name));
+}
+
+static json_t *json_of_list(const struct list_type *type, const struct list *list)
+{
+    json_t *rows = json_array();
+    VEC_EACH(row, list) {
+        if (type->key == KEY_ADDRESS && !row_has_address(row))
+            continue;
+        json_t *object = json_of_key(type->key, row);
+        for (size_t i = 0; i < ROW_FIGURES; i++)
+            if (type->figures[i])
+                json_object_set_new(object, type->figures[i], json_of_quantity(row->figures[i]));
+        json_array_append_new(rows, object);
+    }
+    return rows;
+}
+
+static void add_lists(json_t *object, const struct list_type *types, const struct list *lists, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        json_object_set_new(object, types[i].name,
+                            lists[i].is_measured ? json_of_list(&types[i], &lists[i]) : json_null());
 }
 
 static json_t *json_of_target(const struct vm_snapshot *vm, const struct target_snapshot *target)
@@ -176,8 +199,7 @@ static json_t *json_of_target(const struct vm_snapshot *vm, const struct target_
     json_object_set_new(object, "derived", json_of_derived(&target->events));
     json_object_set_new(object, "method", json_of_text(counting_method_name(target->method)));
     json_object_set_new(object, "method_reason", json_of_text(target->method_reason));
-    json_object_set_new(object, "waited_for",
-                        target->queued_ns == UNMEASURED ? json_null() : json_of_waits(&target->waited_for));
+    add_lists(object, target_lists, target->lists, TARGET_LIST_COUNT);
     if (target->by_process.count)
         json_object_set_new(object, "by_process", json_of_rows(&target->by_process, false));
     if (target->by_thread.count)
@@ -201,8 +223,7 @@ static json_t *json_of_host(const struct vm_snapshot *vm)
     FIGURES_EACH_OF(figure, SOURCE_HOST)
         add_figure(object, figure, vm, NULL);
     json_object_set_new(object, "events", events);
-    json_object_set_new(object, "waited_for",
-                        host->attributes_steal ? json_of_waits(&host->waited_for) : json_null());
+    add_lists(object, host_lists, host->lists, HOST_LIST_COUNT);
     if (host->by_vcpu.count) {
         json_t *rows = json_array();
         VEC_EACH(vcpu, &host->by_vcpu)
@@ -215,18 +236,6 @@ static json_t *json_of_host(const struct vm_snapshot *vm)
     return object;
 }
 
-static json_t *json_of_details(const share_vec *details)
-{
-    json_t *list = json_array();
-    VEC_EACH(detail, details)
-        if (detail->kind >= SHARE_MSR)
-            json_array_append_new(
-                list, json_pack("{so ss so so}", "address", json_sprintf("0x%" PRIx64, detail->id), "kind",
-                                share_kind_name(detail->kind), "name", json_of_text(detail->name), "count",
-                                json_of_quantity(detail->amount)));
-    return list;
-}
-
 static json_t *json_of_exits(const struct vm_snapshot *vm)
 {
     const struct exits *exits = &vm->exits;
@@ -235,8 +244,8 @@ static json_t *json_of_exits(const struct vm_snapshot *vm)
                                "reasons", json_of_reasons(&exits->reasons));
     VEC_EACH(reason, &exits->reasons)
         if (exits->detailed)
-            json_object_set_new(json_object_get(json_object_get(object, "reasons"), reason->name), "details",
-                                json_of_details(&reason->details));
+            json_object_set_new(json_object_get(json_object_get(object, "reasons"), reason->name),
+                                reason_list.name, json_of_list(&reason_list, &reason->details));
     if (exits->attributed) {
         json_object_set_new(object, "unattributed",
                             json_pack("{so so so}", "idle", json_of_quantity(exits->idle), "other",

@@ -16,6 +16,8 @@ enum {
     WAITS_SHOWN = 5
 };
 
+#define LEAST_WAIT_SHARE 0.01
+
 static void write_line(FILE *file, const char *value, const char *unit, const char *name, const char *remark)
 {
     if (remark[0])
@@ -165,15 +167,14 @@ static void write_figure(FILE *file, const struct figure *figure, const struct v
     write_line(file, shown, figure->unit == QUANTITY_NS ? "ms" : "", figure->text.label, remark);
 }
 
-static void write_waits(FILE *file, const share_vec *waits, uint64_t whole_ns)
+static void write_waits(FILE *file, const struct list *waits, uint64_t whole_ns)
 {
     for (size_t i = 0; i < MIN(waits->count, (size_t)WAITS_SHOWN); i++) {
-        const struct share *wait = &waits->items[i];
+        const struct list_row *wait = &waits->items[i];
         char value[TEXT_NUMBER_SIZE], holder[CULPRIT_TEXT_SIZE];
-        if (derived_ratio(wait->amount, whole_ns) >= 0.01)
+        if (derived_ratio(wait->amount, whole_ns) >= LEAST_WAIT_SHARE)
             fprintf(file, "%*s ms    for %s%s\n", VALUE_WIDTH, format_ms(wait->amount, value),
-                    culprit_describe(wait, holder),
-                    wait->kind == SHARE_GUEST_PROCESS ? " (an estimate)" : "");
+                    culprit_describe(wait, holder), wait->kind == ROW_GUEST_PROCESS ? " (an estimate)" : "");
     }
 }
 

@@ -1,10 +1,24 @@
-/* The answers of `vmperf why`, as text or JSON Lines. */
+/* The answer of `vmperf why`, as text and as JSON. */
 #pragma once
 
 #include <stdio.h>
 
-#include "analysis/snapshot.h"
+#include "analysis/merge/verdict.h"
 
-/* `others` is as for why_explain. Errors are left in the stream. */
-void why_write_text(FILE *file, const struct vm_snapshot *vm, const struct snapshot *others);
-void why_write_json(FILE *file, const struct vm_snapshot *vm, const struct snapshot *others);
+struct why_report {
+    VEC(struct verdict) verdicts; /* the worst first */
+    bool is_dated;                /* it may not be of today, so times are given with their dates */
+    /* The value of the --agent that reached a VM, or NULL. The function itself may be NULL. */
+    const char *(*agent_of)(void *context, const struct vm_identity *vm);
+    void *context;
+};
+
+void why_write_text(FILE *file, const struct why_report *report);
+void why_write_json(FILE *file, const struct why_report *report);
+
+static inline const char *why_advice(const struct why_report *report, const struct vm_snapshot *vm,
+                                     const struct cause *cause, char text[CAUSE_ADVICE_SIZE])
+{
+    return cause_advice(cause, &vm->vm, report->agent_of ? report->agent_of(report->context, &vm->vm) : NULL,
+                        text);
+}

@@ -54,7 +54,8 @@ void draw_number(struct canvas *canvas, int width, enum rate_unit unit, double v
 void draw_column(struct canvas *canvas, int width, enum figure_id id, const struct view_row *row)
 {
     double value = figure_rate(id, row->vm, row->target);
-    bool high = figure_table[id].top.warn_from && value >= figure_table[id].top.warn_from;
+    const struct delays *delays = row->target ? &row->target->delays : &row->vm->delays;
+    bool high = figure_table[id].top.warns && delays_is_problem(delays, figure_table[id].top.cause);
     put_number(canvas, high ? STYLE_WARNING : STYLE_PLAIN, width, figure_table[id].rate.unit, value,
                figure_is_estimate(id, row->vm, row->target));
 }

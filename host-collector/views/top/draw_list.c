@@ -1,4 +1,5 @@
 /* The first page: one line for each VM, and in the room that is left, the targets of the chosen one. */
+#include "analysis/merge/verdict.h"
 #include "base/text.h"
 #include "views/top/draw.h"
 
@@ -9,6 +10,7 @@ enum {
     VPMU_WIDTH = 11,
     AGENT_WIDTH = 12,
     PREVIEW_LINES_LEAST = 4,
+    HELD_UP_SHOWN = 4,
 };
 
 struct list_layout {
@@ -104,6 +106,40 @@ static void draw_row(const struct view *view, const struct list_layout *layout, 
     draw_history(view, canvas, layout->history_width, FIGURE_vcpu_run_ns, row);
 }
 
+typedef VEC(struct verdict) verdict_vec;
+
+/* The VMs that are held up in this interval, the worst first. */
+static verdict_vec find_held_up(const view_row_vec *rows)
+{
+    static const episode_vec no_episodes;
+    verdict_vec verdicts = {0};
+    VEC_EACH(row, rows) {
+        struct verdict verdict;
+        verdict_init(&verdict, row->vm, &no_episodes);
+        if (verdict.problems.count > 0)
+            VEC_PUSH(&verdicts, verdict);
+    }
+    VEC_SORT(&verdicts, verdict_worst_first);
+    return verdicts;
+}
+
+/* One line for each of the first few. It releases the verdicts. */
+static void draw_held_up(verdict_vec *verdicts, int lines, struct canvas *canvas)
+{
+    VEC_EACH(verdict, verdicts) {
+        const struct problem *problem = verdict->problems.items;
+        if (verdict - verdicts->items < lines) {
+            canvas_print(canvas, STYLE_WARNING, "%s%s%s: %s%.0f%% ", verdict->vm->vm.name,
+                         problem->target ? ", " : "", problem->target ? problem->target : "",
+                         problem->cause.is_estimate ? "~" : "", 100 * problem->cause.share);
+            canvas_print(canvas, STYLE_PLAIN, "%s", problem->cause.message);
+            canvas_end_line(canvas);
+        }
+        verdict_deinit(verdict);
+    }
+    VEC_FREE(verdicts);
+}
+
 int draw_list(struct view *view, struct canvas *canvas)
 {
     struct list_layout layout = lay_out(view, canvas->width);
@@ -111,7 +147,9 @@ int draw_list(struct view *view, struct canvas *canvas)
     view_row_vec rows = {0};
     view_vm_rows(view, &rows);
     int count = (int)rows.count, cursor = (int)view_cursor(view, &rows);
-    int lines = view->page_lines = MAX(canvas->bottom - canvas->row, 1);
+    verdict_vec held_up = find_held_up(&rows);
+    int held_up_lines = MIN(MIN((int)held_up.count, HELD_UP_SHOWN), (canvas->bottom - canvas->row) / 3);
+    int lines = view->page_lines = MAX(canvas->bottom - canvas->row - held_up_lines, 1);
     int first = MAX(MIN(MIN(view->list_scroll, cursor), count - lines), MAX(cursor - lines + 1, 0));
     view->list_scroll = first;
 
@@ -121,6 +159,7 @@ int draw_list(struct view *view, struct canvas *canvas)
             canvas_restyle_line(canvas, STYLE_SELECTED);
         canvas_end_line(canvas);
     }
+    draw_held_up(&held_up, held_up_lines, canvas);
     if (count == 0) {
         canvas_paragraph(canvas, STYLE_DIM,
                          view->interval.vms.count ? "No VM passes the filter."

@@ -8,7 +8,7 @@ enum {
     LABEL_WIDTH = 9,
     REASON_WIDTH = 24,
     TIME_WIDTH = 9,
-    SHARES_SHOWN = 3,
+    ROWS_SHOWN = 3,
 };
 
 static void draw_identity(const struct vm_snapshot *vm, struct canvas *canvas)
@@ -79,16 +79,16 @@ static void draw_time(struct canvas *canvas, uint64_t ns, bool estimate)
 }
 
 /* The largest few, each with its rate. */
-static void draw_shares(const share_vec *shares, const char *label, enum rate_unit unit, uint64_t span_ns,
-                        struct canvas *canvas)
+static void draw_rows(const struct list *list, const char *label, enum rate_unit unit, uint64_t span_ns,
+                      struct canvas *canvas)
 {
-    for (size_t i = 0; i < MIN(shares->count, (size_t)SHARES_SHOWN); i++) {
+    for (size_t i = 0; i < MIN(list->count, (size_t)ROWS_SHOWN); i++) {
         char name[CULPRIT_TEXT_SIZE], text[FIGURE_TEXT_SIZE];
         double rate =
-            (unit == UNIT_CPUS ? derived_ratio : derived_per_second)(shares->items[i].amount, span_ns);
+            (unit == UNIT_CPUS ? derived_ratio : derived_per_second)(list->items[i].amount, span_ns);
         if (rate < 0.005)
             return;
-        canvas_print(canvas, STYLE_DIM, "%s%s: ", label, culprit_describe(&shares->items[i], name));
+        canvas_print(canvas, STYLE_DIM, "%s%s: ", label, culprit_describe(&list->items[i], name));
         canvas_print(canvas, STYLE_PLAIN, "%s%s", figure_format(unit, rate, text),
                      unit == UNIT_CPUS ? " CPUs" : "/s");
         canvas_end_line(canvas);
@@ -106,7 +106,7 @@ static void draw_reason(const struct vm_snapshot *vm, const struct exit_reason *
     draw_time(canvas, exit_reason_percentile(reason, 0.5), true);
     draw_time(canvas, exit_reason_percentile(reason, 0.99), true);
     canvas_end_line(canvas);
-    draw_shares(&reason->details, "  ", UNIT_PER_SECOND, vm->span_ns, canvas);
+    draw_rows(&reason->details, "  ", UNIT_PER_SECOND, vm->span_ns, canvas);
 }
 
 static void draw_reasons(const struct vm_snapshot *vm, struct canvas *canvas)
@@ -181,7 +181,7 @@ void draw_vm(const struct view *view, const struct vm_snapshot *vm, struct canva
         if (quantity_or_zero(vm->host.halt_poll_ns) ||
             (vm->has_guest && vm->guest.overhead_guest_ns != UNMEASURED))
             draw_trends(view, vm, FIGURE_halt_poll_ns, FIGURE_overhead_guest_ns, canvas);
-        draw_shares(&vm->host.waited_for, "Waited for ", UNIT_CPUS, vm->span_ns, canvas);
+        draw_rows(&vm->host.waited_for, "Waited for ", UNIT_CPUS, vm->span_ns, canvas);
     } else {
         canvas_paragraph(canvas, STYLE_DIM, "No host side: vCPUs, steal and exits are not measured.");
     }

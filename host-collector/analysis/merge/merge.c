@@ -1,10 +1,13 @@
-#include "analysis/merge.h"
+#include "analysis/merge/merge.h"
 
+#include "analysis/causes/split.h"
 #include "analysis/exit_sums.h"
-#include "analysis/host_sums.h"
+#include "analysis/merge/findings.h"
+#include "analysis/merge/host_sums.h"
+#include "analysis/merge/neighbours.h"
+#include "analysis/merge/targets.h"
+#include "analysis/merge/totals.h"
 #include "analysis/own_exits.h"
-#include "analysis/targets.h"
-#include "analysis/totals.h"
 #include "base/text.h"
 
 /* What is kept of one VM between samples. */
@@ -16,6 +19,7 @@ struct vm_track {
     bool has_host, has_exits;
     struct host_reading host;
     struct exits exits;
+    struct splitter splitter;
     struct totals totals;
 };
 
@@ -26,6 +30,7 @@ struct merge {
     VEC(struct vm_track *) tracks;
     size_t cursor;
     struct snapshot interval;
+    VEC(struct vm_track *) interval_tracks; /* in the order of its VMs */
 };
 
 struct merge *merge_create(bool keep_totals)
@@ -51,6 +56,7 @@ void merge_destroy(struct merge *merge)
     VEC_EACH(track, &merge->tracks)
         track_destroy(*track);
     VEC_FREE(&merge->tracks);
+    VEC_FREE(&merge->interval_tracks);
     snapshot_deinit(&merge->interval);
     free(merge);
 }
@@ -87,8 +93,8 @@ static void add_interval(struct merge *merge, struct vm_track *track, const stru
     if (interval->has_exits)
         exit_sums_between(&interval->exits, &track->exits, vm->exits);
     own_exits_bound(interval);
-    if (merge->keep_totals)
-        totals_add(&track->totals, interval);
+    splitter_advance(&track->splitter, interval);
+    VEC_PUSH(&merge->interval_tracks, track);
 }
 
 static void add_vm(struct merge *merge, const struct sample *sample, const struct vm_sample *vm)
@@ -98,6 +104,7 @@ static void add_vm(struct merge *merge, const struct sample *sample, const struc
         add_interval(merge, track, sample, vm);
     } else {
         track->totals.interrupted = track->last_tick != 0;
+        track->splitter = (struct splitter){.state = vm->vm.state};
         target_history_start(&track->targets, vm);
     }
     track->last_tick = merge->tick;
@@ -125,11 +132,16 @@ const struct snapshot *merge_add(struct merge *merge, const struct sample *sampl
 {
     VEC_EACH(vm, &merge->interval.vms)
         vm_snapshot_deinit(vm);
-    merge->interval.vms.count = 0;
+    merge->interval.vms.count = merge->interval_tracks.count = 0;
     merge->tick++;
     merge->cursor = 0;
     VEC_EACH(vm, &sample->vms)
         add_vm(merge, sample, vm);
+    for (size_t i = 0; i < merge->interval.vms.count; i++) {
+        neighbours_note(&merge->interval.vms.items[i], &merge->interval);
+        if (merge->keep_totals)
+            totals_add(&merge->interval_tracks.items[i]->totals, &merge->interval.vms.items[i]);
+    }
     merge->elapsed_ns = sample->elapsed_ns;
     forget_gone(merge);
     return &merge->interval;
@@ -140,4 +152,6 @@ void merge_totals(const struct merge *merge, struct snapshot *totals)
     VEC_EACH(track, &merge->tracks)
         if ((*track)->totals.sum.is_total)
             totals_finish(&(*track)->totals, VEC_ADD(&totals->vms));
+    VEC_EACH(total, &totals->vms)
+        findings_judge(total);
 }

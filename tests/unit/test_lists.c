@@ -8,11 +8,11 @@
 
 #define MS NS_PER_MS
 
-static uint64_t sum(const share_vec *shares, enum share_kind kind)
+static uint64_t sum(const struct list *shares, enum row_kind kind)
 {
     uint64_t total = 0;
     VEC_EACH(share, shares)
-        total += kind == SHARE_KIND_COUNT || share->kind == kind ? share->amount : 0;
+        total += kind == ROW_KIND_COUNT || share->kind == kind ? share->amount : 0;
     return total;
 }
 
@@ -21,13 +21,13 @@ static void the_parts_of_steal_add_up_whatever_is_charged(void **state)
     (void)state;
     struct random random = random_seeded(1);
     struct steal_split split = {0};
-    struct host_reading reading = {.attributes_steal = true};
+    struct host_reading reading = {.waited_for.is_measured = true};
     for (int round = 0; round < 3000; round++) {
-        share_vec before = reading.waited_for, rise;
+        struct list before = reading.waited_for, rise;
         VEC_UNSHARE(&before);
         for (uint64_t left = random_below(&random, 20); left > 0; left--) {
-            struct share share = {random_between(&random, SHARE_VM, SHARE_OWN_VMM),
-                                  random_below(&random, 200), .amount = random_below(&random, 50 * MS)};
+            struct list_row share = {random_between(&random, ROW_VM, ROW_OWN_VMM), random_below(&random, 200),
+                                     .amount = random_below(&random, 50 * MS)};
             if (share.id)
                 TEXT_FORMAT(share.name, "holder%u", (unsigned)share.id);
             steal_split_charge(&split, share);
@@ -36,9 +36,9 @@ static void the_parts_of_steal_add_up_whatever_is_charged(void **state)
         reading.vcpu_wait_ns += wait_ns;
         reading.throttled_ns += random_chance(&random, 0.2) ? random_below(&random, 500 * MS) : 0;
         steal_split_advance(&split, &reading);
-        shares_between(&rise, &before, &reading.waited_for);
-        assert_int_equal(sum(&rise, SHARE_KIND_COUNT), wait_ns);
-        assert_in_range(reading.waited_for.count, 0, SHARES_MAX);
+        list_between(&rise, &before, &reading.waited_for);
+        assert_int_equal(sum(&rise, ROW_KIND_COUNT), wait_ns);
+        assert_in_range(reading.waited_for.count, 0, LIST_ROWS_MAX);
         VEC_FREE(&rise);
         VEC_FREE(&before);
     }
@@ -51,11 +51,11 @@ static void what_runs_while_a_quota_holds_the_vm_is_not_blamed(void **state)
     (void)state;
     struct steal_split split = {0};
     struct host_reading reading = {.vcpu_wait_ns = 800 * MS, .throttled_ns = 800 * MS};
-    steal_split_charge(&split, (struct share){SHARE_PROCESS, 7, "backup", 500 * MS});
-    steal_split_charge(&split, (struct share){SHARE_KERNEL, .amount = 300 * MS});
+    steal_split_charge(&split, (struct list_row){ROW_PROCESS, 7, "backup", 500 * MS});
+    steal_split_charge(&split, (struct list_row){ROW_KERNEL, .amount = 300 * MS});
     steal_split_advance(&split, &reading);
-    assert_int_equal(sum(&reading.waited_for, SHARE_QUOTA), 800 * MS);
-    assert_int_equal(sum(&reading.waited_for, SHARE_PROCESS), 0);
+    assert_int_equal(sum(&reading.waited_for, ROW_QUOTA), 800 * MS);
+    assert_int_equal(sum(&reading.waited_for, ROW_PROCESS), 0);
     VEC_FREE(&reading.waited_for);
     steal_split_deinit(&split);
 }
@@ -65,18 +65,18 @@ static void an_address_gets_the_name_of_its_narrowest_range(void **state)
     (void)state;
     device_range_vec sent = {0}, ranges = {0};
     byte_vec bytes = {0};
-    devices_parse(&sent, SHARE_PORT, "0000-0cf7 : PCI Bus 0000:00\n  03f8-03ff : serial\nrubbish\n");
+    devices_parse(&sent, ROW_PORT, "0000-0cf7 : PCI Bus 0000:00\n  03f8-03ff : serial\nrubbish\n");
     devices_parse(
-        &sent, SHARE_MMIO,
+        &sent, ROW_MMIO,
         "00000000-00000000 : hidden\nfe000000-fe003fff : 0000:00:02.0\n  fe003000-fe003fff : virtio\x1b");
     devices_encode(&sent, &bytes);
     assert_int_equal(devices_decode((struct wire_bytes){bytes.items, bytes.count}, &ranges, NULL), 0);
-    assert_string_equal(devices_find(&ranges, SHARE_PORT, 0x3fd), "serial");
-    assert_string_equal(devices_find(&ranges, SHARE_MMIO, 0xfe000010), "0000:00:02.0");
-    assert_string_equal(devices_find(&ranges, SHARE_MMIO, 0xfe003000), "virtio\\x1b");
-    assert_null(devices_find(&ranges, SHARE_PORT, 0x2f0));
-    assert_null(devices_find(&ranges, SHARE_MMIO, 0x3fd));
-    assert_null(devices_find(&ranges, SHARE_MMIO, 0));
+    assert_string_equal(devices_find(&ranges, ROW_PORT, 0x3fd), "serial");
+    assert_string_equal(devices_find(&ranges, ROW_MMIO, 0xfe000010), "0000:00:02.0");
+    assert_string_equal(devices_find(&ranges, ROW_MMIO, 0xfe003000), "virtio\\x1b");
+    assert_null(devices_find(&ranges, ROW_PORT, 0x2f0));
+    assert_null(devices_find(&ranges, ROW_MMIO, 0x3fd));
+    assert_null(devices_find(&ranges, ROW_MMIO, 0));
     VEC_FREE(&bytes);
     VEC_FREE(&ranges);
     VEC_FREE(&sent);

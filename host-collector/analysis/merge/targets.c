@@ -1,4 +1,4 @@
-#include "analysis/targets.h"
+#include "analysis/merge/targets.h"
 
 #include "analysis/count.h"
 #include "analysis/figures.h"
@@ -44,7 +44,7 @@ static void keep(struct target_history *history, const struct guest_reading *rea
     VEC_UNSHARE(&history->last.targets);
     VEC_EACH(target, &history->last.targets) {
         VEC_UNSHARE(&target->events);
-        VEC_UNSHARE(&target->waited_for);
+        lists_unshare(target->lists, TARGET_LIST_COUNT);
         unshare_rows(&target->by_process);
         unshare_rows(&target->by_thread);
     }
@@ -128,6 +128,7 @@ static struct target_snapshot *add_target(struct vm_snapshot *interval, const st
 {
     struct target_snapshot *target = VEC_ADD(&interval->targets);
     TEXT_COPY(target->name, reading->name);
+    TEXT_COPY(target->argument, reading->argument);
     target->kind = reading->kind;
     target->method = reading->method;
     TEXT_COPY(target->method_reason, reading->method_reason);
@@ -185,7 +186,7 @@ static void add_read(struct vm_snapshot *interval, const struct guest_events *gu
         count_rows(target, &target->by_process, guest, &before->by_process, &now->by_process);
     if (guest->reading->per_thread)
         count_rows(target, &target->by_thread, guest, &before->by_thread, &now->by_thread);
-    shares_between(&target->waited_for, &before->waited_for, &now->waited_for);
+    lists_between(target->lists, before->lists, now->lists, TARGET_LIST_COUNT);
     suspect_mark(target, &interval->vpmu);
     if (interval->has_guest && quantity_or_zero(interval->guest.counter_losses) > 0)
         suspect_mark_all(target);

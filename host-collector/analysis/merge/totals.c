@@ -1,11 +1,10 @@
-#include "analysis/totals.h"
+#include "analysis/merge/totals.h"
 
 #include "analysis/count.h"
 #include "analysis/exit_sums.h"
 #include "analysis/figures.h"
-#include "analysis/findings.h"
-#include "analysis/host_sums.h"
-#include "analysis/targets.h"
+#include "analysis/merge/host_sums.h"
+#include "analysis/merge/targets.h"
 #include "base/text.h"
 
 #define OVERFLOW_TARGET "(further names)"
@@ -84,6 +83,7 @@ static struct target_snapshot *target_sum(struct vm_snapshot *total, const struc
         return sum;
     sum = VEC_ADD(&total->targets);
     TEXT_COPY(sum->name, overflows ? OVERFLOW_TARGET : part->name);
+    TEXT_COPY(sum->argument, overflows ? "-" : part->argument);
     sum->kind = part->kind;
     sum->incomplete = overflows ? INCOMPLETE_LIMIT : INCOMPLETE_NONE;
     target_snapshot_set_unread(sum);
@@ -121,7 +121,8 @@ static void add_target(struct totals *totals, const struct target_snapshot *part
         add_row(totals, &sum->by_process, row);
     VEC_EACH(row, &part->by_thread)
         add_row(totals, &sum->by_thread, row);
-    shares_add_all(&sum->waited_for, &part->waited_for);
+    lists_add(sum->lists, part->lists, TARGET_LIST_COUNT);
+    delays_add(&sum->delays, &part->delays);
     if (part->method) {
         sum->method = part->method;
         TEXT_COPY(sum->method_reason, part->method_reason);
@@ -154,6 +155,8 @@ void totals_add(struct totals *totals, const struct vm_snapshot *interval)
     VEC_EACH(target, &interval->targets)
         add_target(totals, target);
     totals->interrupted &= interval->targets.count == 0;
+    delays_add(&sum->delays, &interval->delays);
+    lists_add(&sum->neighbours, &interval->neighbours, 1);
     if (interval->has_guest)
         add_guest(sum, &interval->guest);
     if (interval->has_host) {
@@ -196,9 +199,9 @@ void totals_finish(const struct totals *totals, struct vm_snapshot *total)
         finish_events(&target->events);
         finish_rows(target, &target->by_process);
         finish_rows(target, &target->by_thread);
-        shares_sort(&target->waited_for);
+        lists_sort(target->lists, TARGET_LIST_COUNT);
     }
     host_sums_finish(&total->host);
     exit_sums_sort(&total->exits);
-    findings_judge(total);
+    list_sort(&total->neighbours);
 }

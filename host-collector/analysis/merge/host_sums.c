@@ -1,4 +1,4 @@
-#include "analysis/host_sums.h"
+#include "analysis/merge/host_sums.h"
 
 #include "analysis/count.h"
 #include "analysis/figures.h"
@@ -9,7 +9,7 @@ void host_sums_release(struct host_reading *copy)
 {
     VEC_FREE(&copy->events);
     VEC_FREE(&copy->by_vcpu);
-    VEC_FREE(&copy->waited_for);
+    lists_release(copy->lists, HOST_LIST_COUNT);
 }
 
 void host_sums_keep(struct host_reading *copy, const struct host_reading *reading)
@@ -18,7 +18,7 @@ void host_sums_keep(struct host_reading *copy, const struct host_reading *readin
     *copy = *reading;
     VEC_UNSHARE(&copy->events);
     VEC_UNSHARE(&copy->by_vcpu);
-    VEC_UNSHARE(&copy->waited_for);
+    lists_unshare(copy->lists, HOST_LIST_COUNT);
     host_sums_release(&old);
 }
 
@@ -29,9 +29,9 @@ void host_sums_between(struct host_snapshot *rise, const struct host_reading *be
     FIGURES_EACH_OF(figure, SOURCE_HOST)
         *figure_in_snapshot(figure, rise) =
             quantity_rise(*figure_in_reading(figure->id, before), *figure_in_reading(figure->id, now));
-    rise->attributes_steal = now->attributes_steal && rise->vcpu_wait_ns != UNMEASURED;
-    if (rise->attributes_steal)
-        shares_between(&rise->waited_for, &before->waited_for, &now->waited_for);
+    lists_between(rise->lists, before->lists, now->lists, HOST_LIST_COUNT);
+    if (rise->vcpu_wait_ns == UNMEASURED)
+        VEC_FREE(&rise->waited_for);
     if (rise->halt_poll_ns != UNMEASURED)
         rise->halt_poll_ns =
             rise->vcpu_run_ns == UNMEASURED ? UNMEASURED : MIN(rise->halt_poll_ns, rise->vcpu_run_ns);
@@ -130,8 +130,7 @@ static void add_vcpu_times(struct host_snapshot *sum, const struct host_snapshot
 void host_sums_add(struct host_snapshot *sum, const struct host_snapshot *part, bool has_gap[FIGURE_COUNT])
 {
     add_figures(sum, part, has_gap);
-    sum->attributes_steal |= part->attributes_steal;
-    shares_add_all(&sum->waited_for, &part->waited_for);
+    lists_add(sum->lists, part->lists, HOST_LIST_COUNT);
     if (part->vcpu_run_ns != UNMEASURED)
         add_vcpu_times(sum, part);
     VEC_EACH(event, &part->events) {
@@ -144,7 +143,7 @@ void host_sums_add(struct host_snapshot *sum, const struct host_snapshot *part, 
 
 void host_sums_finish(struct host_snapshot *sum)
 {
-    shares_sort(&sum->waited_for);
+    lists_sort(sum->lists, HOST_LIST_COUNT);
     VEC_EACH(event, &sum->events) {
         count_sum_finish(&event->guest);
         count_sum_finish(&event->host);

@@ -1,0 +1,249 @@
+#include <time.h>
+
+#include "analysis/derived.h"
+#include "base/clock.h"
+#include "base/text.h"
+#include "views/text/formats.h"
+#include "views/text/why_output.h"
+
+enum {
+    LINE_SIZE = 4096,
+    TIME_SIZE = 40,
+    NAMES_SHOWN = 3,
+};
+
+/* Starts a line with `start`, and wraps `text` after it. */
+static void write_paragraph(FILE *file, const char *start, int indent, const char *text)
+{
+    text_write_wrapped(file, fprintf(file, "%s", start), indent, text);
+}
+
+/* In local time, as --from and --to take it. */
+static const char *format_time(uint64_t wall_ns, bool with_date, bool with_tenths, char text[TIME_SIZE])
+{
+    uint64_t step_ns = with_tenths ? NS_PER_SECOND / 10 : NS_PER_SECOND, rounded_ns = wall_ns + step_ns / 2;
+    time_t seconds = (time_t)(rounded_ns / NS_PER_SECOND);
+    struct tm fields = {0};
+    localtime_r(&seconds, &fields);
+    if (!strftime(text, TIME_SIZE, with_date ? "%Y-%m-%d %H:%M:%S" : "%H:%M:%S", &fields))
+        text[0] = '\0';
+    if (with_tenths)
+        text_append(text, TIME_SIZE, ".%u", (unsigned)(rounded_ns % NS_PER_SECOND / step_ns));
+    return text;
+}
+
+static void append_span(char line[LINE_SIZE], const struct why_report *report, const struct episode *episode)
+{
+    char from[TIME_SIZE], to[TIME_SIZE];
+    bool is_short = episode->span_ns < 9 * NS_PER_SECOND / 10;
+    text_append(line, LINE_SIZE, " from %s to %s",
+                format_time(episode->from_ns, report->is_dated, is_short, from),
+                format_time(episode->to_ns, false, is_short, to));
+}
+
+/* It may hold a command, which must stay on one line. */
+static void write_advice(FILE *file, const struct why_report *report, const struct vm_snapshot *vm,
+                         const struct cause *cause)
+{
+    char advice[CAUSE_ADVICE_SIZE];
+    fprintf(file, "  try: %s\n", why_advice(report, vm, cause, advice));
+}
+
+static void write_rest(FILE *file, const struct vm_snapshot *vm, const struct problem *problem)
+{
+    char line[LINE_SIZE] = "";
+    struct answer answer;
+    answer_find(&answer, vm, problem->target ? vm_snapshot_target(vm, problem->target) : NULL);
+    VEC_EACH(cause, &answer.causes)
+        if (cause->id != problem->cause.id)
+            TEXT_APPEND(line, "%s%s%.0f%% %s", line[0] ? ", " : "", cause->is_estimate ? "~" : "",
+                        100 * cause->share, cause_table[cause->id].label);
+    if (line[0])
+        write_paragraph(file, "  the rest:", 4, line);
+    answer_deinit(&answer);
+}
+
+static void write_problem(FILE *file, const struct why_report *report, const struct vm_snapshot *vm,
+                          const struct problem *problem)
+{
+    char line[LINE_SIZE];
+    cause_describe(&problem->cause, problem->target, line, sizeof line);
+    if (problem->when) {
+        TEXT_APPEND(line, ",");
+        append_span(line, report, problem->when);
+    } else if (problem->worst) {
+        TEXT_APPEND(line, ", in %zu episodes, the worst", problem->episodes);
+        append_span(line, report, problem->worst);
+    }
+    if (problem->when && problem->episodes)
+        TEXT_APPEND(line, ", and in %zu smaller episode%s", problem->episodes,
+                    problem->episodes == 1 ? "" : "s");
+    TEXT_APPEND(line, ".");
+    text_write_wrapped(file, fprintf(file, "\n%s:", vm->vm.name) - 1, 4, line);
+    if (problem->others[0])
+        write_paragraph(file, "  also:", 4, problem->others);
+    if (!problem->when)
+        write_rest(file, vm, problem);
+    line[0] = '\0';
+    for (size_t i = 0; i < problem->cause.evidence_count; i++)
+        TEXT_APPEND(line, "%s%s", i ? "; " : "", problem->cause.evidence[i]);
+    if (line[0])
+        write_paragraph(file, "  evidence:", 4, line);
+    write_advice(file, report, vm, &problem->cause);
+}
+
+/* One line for something that has no problem over the whole run. `target` is NULL for the VM. */
+static void write_summary(FILE *file, const struct why_report *report, const struct vm_snapshot *vm,
+                          const struct target_snapshot *target, bool only_doubts)
+{
+    const struct delays *delays = target ? &target->delays : &vm->delays;
+    const char *name = target ? target->name : "the VM";
+    char line[LINE_SIZE];
+    struct answer answer;
+    answer_find(&answer, vm, target);
+    const struct cause *first = answer.causes.items;
+    double cpus = derived_ratio(delays->ns[CAUSE_own_work], delays->span_ns);
+    if (first->ns == UNMEASURED)
+        TEXT_FORMAT(line, "there is not enough evidence about %s: %s.", name, first->message);
+    else if (first->id == CAUSE_sleeping)
+        TEXT_FORMAT(line, "%s used %.2f CPUs, and was %s for most of the time.", name, cpus,
+                    target ? "asleep" : "idle");
+    else
+        TEXT_FORMAT(line, "%s used %.2f CPUs, and spends %s%.0f%% of %s %s.", name, cpus,
+                    first->is_estimate ? "~" : "", 100 * first->share,
+                    answer.base_is_span ? "the time" : "its active time", first->message);
+    if (answer_is_doubtful(&answer) || (!only_doubts && !first->is_problem))
+        text_write_wrapped(file, fprintf(file, "%s:", vm->vm.name), 4, line);
+    if (answer_is_doubtful(&answer))
+        write_advice(file, report, vm, first);
+    else if (target && target->incomplete != INCOMPLETE_NONE && (!only_doubts || first->is_problem))
+        fprintf(file, "%s: the times of %s may be low: %s.\n", vm->vm.name, name,
+                incomplete_explanation(target->incomplete));
+    answer_deinit(&answer);
+}
+
+/* Among many VMs, only the targets that the user named get a line. */
+static void write_summaries(FILE *file, const struct why_report *report, const struct vm_snapshot *vm)
+{
+    bool is_alone = report->verdicts.count == 1, any = false;
+    VEC_EACH(target, &vm->targets) {
+        bool is_absent = !is_alone && target->processes == 0;
+        if (target_is_worth_showing(vm, target) && !is_absent) {
+            write_summary(file, report, vm, target, !is_alone && target->kind == TARGET_TOP);
+            any = true;
+        }
+    }
+    if (!any && (vm->has_host || vm->targets.count == 0))
+        write_summary(file, report, vm, NULL, !is_alone);
+    else if (!any && is_alone)
+        fprintf(file, "%s: no process was busy or waiting.\n", vm->vm.name);
+}
+
+static bool lacks_agent(const struct vm_snapshot *vm)
+{
+    return vm->targets.count == 0;
+}
+
+static bool lacks_host(const struct vm_snapshot *vm)
+{
+    return !vm->delays.span_ns;
+}
+
+static bool lacks_exits(const struct vm_snapshot *vm)
+{
+    return vm->delays.span_ns && !vm->delays.is_measured[CAUSE_exits];
+}
+
+static bool some_target_lacks(const struct vm_snapshot *vm, enum cause_id id)
+{
+    VEC_EACH(target, &vm->targets)
+        if (target->delays.span_ns && !target->delays.is_measured[id])
+            return true;
+    return false;
+}
+
+static bool lacks_queue(const struct vm_snapshot *vm)
+{
+    return some_target_lacks(vm, CAUSE_guest_contention);
+}
+
+static bool lacks_io(const struct vm_snapshot *vm)
+{
+    return some_target_lacks(vm, CAUSE_io_wait);
+}
+
+static bool lacks_stops(const struct vm_snapshot *vm)
+{
+    return some_target_lacks(vm, CAUSE_stopped);
+}
+
+static void write_gaps(FILE *file, const struct why_report *report)
+{
+    static const struct {
+        bool (*applies)(const struct vm_snapshot *vm);
+        const char *words;
+    } gaps[] = {{lacks_agent, "the guest's processes, for want of an agent"},
+                {lacks_host, "the host's side"},
+                {lacks_exits, "exits"},
+                {lacks_queue, "waits in the guest's run queue"},
+                {lacks_io, "waits for I/O"},
+                {lacks_stops, "stopped processes"}};
+    char line[LINE_SIZE] = "";
+    for (size_t i = 0; i < ARRAY_COUNT(gaps); i++) {
+        char names[LINE_SIZE / 8] = "";
+        size_t count = 0;
+        VEC_EACH(verdict, &report->verdicts)
+            if (gaps[i].applies(verdict->vm) && count++ < NAMES_SHOWN)
+                TEXT_APPEND(names, "%s%s", count > 1 ? ", " : "", verdict->vm->vm.name);
+        if (count > NAMES_SHOWN)
+            TEXT_APPEND(names, " and %zu more", count - NAMES_SHOWN);
+        if (count == report->verdicts.count)
+            TEXT_APPEND(line, "%s; ", gaps[i].words);
+        else if (count > 0)
+            TEXT_APPEND(line, "%s (%s); ", gaps[i].words, names);
+    }
+    TEXT_APPEND(line, "waits for locks, memory, the network and other services, which look like sleep.");
+    write_paragraph(file, "Not measured:", 4, line);
+}
+
+static size_t write_verdict(FILE *file, const struct why_report *report)
+{
+    size_t held_up = 0, count = report->verdicts.count;
+    uint64_t span_ns = 0;
+    VEC_EACH(verdict, &report->verdicts) {
+        held_up += verdict->problems.count > 0;
+        span_ns = MAX(span_ns, verdict->vm->span_ns);
+    }
+    const char *name = report->verdicts.items[0].vm->vm.name;
+    if (count == 1)
+        fprintf(file, held_up ? "%s is held up" : "Nothing that was measured holds %s up", name);
+    else if (held_up)
+        fprintf(file, "%zu of %zu VMs %s held up", held_up, count, held_up == 1 ? "is" : "are");
+    else
+        fprintf(file, "Nothing that was measured holds any of the %zu VMs up", count);
+    fprintf(file, ", over %.1f s.\n", (double)span_ns / (double)NS_PER_SECOND);
+    return held_up;
+}
+
+void why_write_text(FILE *file, const struct why_report *report)
+{
+    if (report->verdicts.count == 0)
+        return;
+    size_t held_up = write_verdict(file, report);
+    VEC_EACH(verdict, &report->verdicts)
+        VEC_EACH(problem, &verdict->problems)
+            write_problem(file, report, verdict->vm, problem);
+    fputs(held_up ? "\n" : "", file);
+    VEC_EACH(verdict, &report->verdicts) {
+        write_summaries(file, report, verdict->vm);
+        VEC_EACH(finding, &verdict->vm->findings)
+            if (text_equal(finding->code, "observer-effect"))
+                text_write_wrapped(file, fprintf(file, "%s: note:", verdict->vm->vm.name), 4,
+                                   finding->message);
+    }
+    if (held_up)
+        fputs("Active time is the time in which threads ran or waited, without their sleep. ~ marks an "
+              "estimate.\n",
+              file);
+    write_gaps(file, report);
+}
