@@ -27,55 +27,6 @@ groups:
           summary: 'The agent in {{ $labels.vm }} has stopped answering'
           description: 'The VM still runs. On its host, vmperf list gives the state of the link.'
 
-      - alert: VmperfHighSteal
-        expr: rate(vmperf_vcpu_wait_seconds_total[5m]) / vmperf_vm_vcpus > 0.1
-        for: 10m
-        labels:
-          severity: warning
-        annotations:
-          summary: 'The vCPUs of {{ $labels.vm }} wait for a host CPU {{ $value | humanizePercentage }} of the time'
-          description: 'The host is overcommitted, the vCPUs share pinned CPUs, or a CPU quota holds them back.'
-
-      - alert: VmperfExitStorm
-        expr: sum without (reason) (rate(vmperf_vm_exits_total[5m])) / vmperf_vm_vcpus > 50000
-        for: 10m
-        labels:
-          severity: warning
-        annotations:
-          summary: 'Each vCPU of {{ $labels.vm }} exits {{ $value | humanize }} times a second'
-          description: 'On its host, vmperf stat --vm id:{{ $labels.vm_id }} --attribute-exits shows who causes them.'
-
-      - alert: VmperfTargetQueued
-        expr: |
-          rate(vmperf_target_queued_seconds_total[5m]) > 0.1
-            and rate(vmperf_target_queued_seconds_total[5m]) > rate(vmperf_target_cpu_seconds_total[5m]) / 2
-        for: 10m
-        labels:
-          severity: warning
-        annotations:
-          summary: '{{ $labels.target }} waits for a CPU inside {{ $labels.vm }}'
-          description: 'On its host, vmperf why --vm id:{{ $labels.vm_id }} names the process that it waits behind.'
-
-      - alert: VmperfTargetThrottled
-        expr: rate(vmperf_target_throttled_seconds_total[5m]) > 0.1
-        for: 10m
-        labels:
-          severity: warning
-        annotations:
-          summary: 'A CPU quota inside {{ $labels.vm }} holds {{ $labels.target }} back'
-          description: 'On its host, vmperf why --vm id:{{ $labels.vm_id }} names the cgroup.'
-
-      - alert: VmperfTargetWaitsForIo
-        expr: |
-          rate(vmperf_target_io_wait_seconds_total[5m]) > 0.5
-            and rate(vmperf_target_io_wait_seconds_total[5m]) > rate(vmperf_target_cpu_seconds_total[5m])
-        for: 10m
-        labels:
-          severity: info
-        annotations:
-          summary: '{{ $labels.target }} in {{ $labels.vm }} waits for I/O for longer than it runs'
-          description: 'On its host, vmperf profile --off-cpu --vm id:{{ $labels.vm_id }} shows the code that waits.'
-
       - alert: VmperfHaltPolling
         expr: rate(vmperf_vcpu_halt_poll_seconds_total[5m]) / vmperf_vm_vcpus > 0.25
         for: 10m
@@ -93,3 +44,87 @@ groups:
         annotations:
           summary: 'vmperf on {{ $labels.instance }} refused its settings file'
           description: 'The old settings are in force, and a restart would fail. The log has the line and the cause.'
+
+  # The thresholds of these rules are those at which vmperf why calls a cause a problem.
+  - name: vmperf-causes
+    rules:
+      - alert: VmperfVmPaused
+        expr: |
+          (rate(vmperf_vm_delay_seconds_total{cause="paused"}[5m]) >= 0.05)
+            / ignoring (cause) sum without (cause) (rate(vmperf_vm_delay_seconds_total[5m])) >= 0.1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.vm }} spends {{ $value | humanizePercentage }} of its active time paused"
+          description: 'On its host, this says why: vmperf why --vm id:{{ $labels.vm_id }}'
+      - alert: VmperfVmThrottled
+        expr: |
+          (rate(vmperf_vm_delay_seconds_total{cause="host-throttled"}[5m]) >= 0.05)
+            / ignoring (cause) sum without (cause) (rate(vmperf_vm_delay_seconds_total[5m])) >= 0.1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.vm }} spends {{ $value | humanizePercentage }} of its active time held back by the VM's CPU quota"
+          description: 'On its host, this says why: vmperf why --vm id:{{ $labels.vm_id }}'
+      - alert: VmperfHighSteal
+        expr: |
+          (rate(vmperf_vm_delay_seconds_total{cause="host-contention"}[5m]) >= 0.05)
+            / ignoring (cause) sum without (cause) (rate(vmperf_vm_delay_seconds_total[5m])) >= 0.1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.vm }} spends {{ $value | humanizePercentage }} of its active time waiting for a host CPU"
+          description: 'On its host, this says why: vmperf why --vm id:{{ $labels.vm_id }}'
+      - alert: VmperfExitStorm
+        expr: |
+          (rate(vmperf_vm_delay_seconds_total{cause="exits"}[5m]) >= 0.1)
+            / ignoring (cause) sum without (cause) (rate(vmperf_vm_delay_seconds_total[5m])) >= 0.2
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.vm }} spends {{ $value | humanizePercentage }} of its active time in exits to the host"
+          description: 'On its host, this says why: vmperf why --vm id:{{ $labels.vm_id }}'
+      - alert: VmperfTargetStopped
+        expr: |
+          (rate(vmperf_target_delay_seconds_total{cause="stopped"}[5m]) >= 0.05)
+            / ignoring (cause) sum without (cause) (rate(vmperf_target_delay_seconds_total[5m])) >= 0.1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.target }} in {{ $labels.vm }} spends {{ $value | humanizePercentage }} of its active time stopped or frozen"
+          description: 'On its host, this says why: vmperf why --vm id:{{ $labels.vm_id }}'
+      - alert: VmperfTargetThrottled
+        expr: |
+          (rate(vmperf_target_delay_seconds_total{cause="guest-throttled"}[5m]) >= 0.05)
+            / ignoring (cause) sum without (cause) (rate(vmperf_target_delay_seconds_total[5m])) >= 0.1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.target }} in {{ $labels.vm }} spends {{ $value | humanizePercentage }} of its active time held back by a CPU quota in the guest"
+          description: 'On its host, this says why: vmperf why --vm id:{{ $labels.vm_id }}'
+      - alert: VmperfTargetQueued
+        expr: |
+          (rate(vmperf_target_delay_seconds_total{cause="guest-contention"}[5m]) >= 0.05)
+            / ignoring (cause) sum without (cause) (rate(vmperf_target_delay_seconds_total[5m])) >= 0.2
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.target }} in {{ $labels.vm }} spends {{ $value | humanizePercentage }} of its active time waiting for a CPU in the guest"
+          description: 'On its host, this says why: vmperf why --vm id:{{ $labels.vm_id }}'
+      - alert: VmperfTargetWaitsForIo
+        expr: |
+          (rate(vmperf_target_delay_seconds_total{cause="io-wait"}[5m]) >= 0.05)
+            / ignoring (cause) sum without (cause) (rate(vmperf_target_delay_seconds_total[5m])) >= 0.5
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.target }} in {{ $labels.vm }} spends {{ $value | humanizePercentage }} of its active time waiting for I/O"
+          description: 'On its host, this says why: vmperf why --vm id:{{ $labels.vm_id }}'

@@ -12,9 +12,9 @@ VMPERF = OPTIMISED / "bin/vmperf"
 HOUR = 3600
 
 
-def simulate(path: Path, seconds: int) -> Path:
+def simulate(path: Path, seconds: int, *settings: str) -> Path:
     run(OPTIMISED / "tests/tools/simulate-recording", path, "vms=20", "targets=5", f"seconds={seconds}",
-        timeout=900)
+        *settings, timeout=900)
     return path
 
 
@@ -23,6 +23,16 @@ def cost_of(*arguments: object) -> tuple[float, float]:
     # GNU time, because a child's peak starts at the size of the process that forked it.
     runs = (run("time", "-f", "%e %M", VMPERF, *arguments, timeout=600).stderr.split() for _ in range(3))
     return min((float(words[-2]), int(words[-1]) * 1024 / 1e6) for words in runs)
+
+
+def measure_why(folder: Path) -> Iterator[Figure]:
+    """One VM is held up all the time, and its neighbour is named."""
+    settings = ("steal=0.3", "neighbour=1", "queued=1.5")
+    seconds, megabytes = cost_of("why", simulate(folder / "bad-hour", HOUR, *settings))
+    yield Figure("why on an hour, 20 VMs of 5 targets: time", seconds, "s", at_most=2)
+    long_seconds, long_megabytes = cost_of("why", simulate(folder / "bad-ten-hours", 10 * HOUR, *settings))
+    yield Figure("why on ten hours: time", long_seconds, "s", "one hour", seconds, at_most=11)
+    yield Figure("why on ten hours: memory", long_megabytes, "MB", "one hour", megabytes, at_most=1.05)
 
 
 def measure_reports(folder: Path) -> Iterator[Figure]:
@@ -58,4 +68,5 @@ def measure_slow_disk(folder: Path) -> Figure:
 def measure() -> Iterator[Figure]:
     with tempfile.TemporaryDirectory(prefix="vmperf-") as folder:
         yield from measure_reports(Path(folder))
+        yield from measure_why(Path(folder))
         yield measure_slow_disk(Path(folder))

@@ -12,7 +12,7 @@ from urllib.parse import urlencode
 
 import pytest
 
-from programs import OPTIMISED, REPOSITORY, run
+from programs import OPTIMISED, REPOSITORY, SANITIZED, run
 from service import Page, assert_valid, eventually, http_get, prometheus_command, with_children
 
 pytest_plugins = ["serving"]
@@ -74,6 +74,10 @@ def test_the_page_is_valid_and_has_what_the_dashboard_rules_and_manual_name(serv
     assert metric_names(str(dashboard_queries())) <= page.families
     assert metric_names((METRICS / "alerts.yml").read_text()) <= page.families
     assert metric_names((REPOSITORY / "docs/metrics.md").read_text()) == page.families
+
+
+def test_the_rules_for_causes_are_those_of_the_table():
+    assert (METRICS / "alerts.yml").read_text().endswith(run(SANITIZED / "tests/tools/cause-alerts").stdout)
 
 
 def test_promtool_passes_the_rules_and_their_tests():

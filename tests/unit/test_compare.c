@@ -44,7 +44,7 @@ static const char *cause_between(struct simulation_options before, struct simula
 {
     struct runs runs;
     runs_init(&runs, before, after, seconds);
-    const char *cause = cause_name(runs.comparison.vms.items[0].attribution.cause);
+    const char *cause = diff_cause_code(runs.comparison.vms.items[0].attribution.id);
     runs_deinit(&runs);
     return cause;
 }
@@ -103,13 +103,16 @@ static void each_cause_is_found_in_both_directions(void **state)
     (void)state;
     static const struct {
         double work, ipc, steal, cpuid;
-        const char *cause;
+        const char *cause, *back;
     } cases[] = {
-        {2, 1, 0.004, 0, "application"}, /* which has more exits too */
-        {1, 1, 0.2, 0, "host-contention"}, {0.5, 1, 0.2, 0, "host-contention"},
-        {3, 1, 0.012, 0, "application"}, /* more work waits more */
-        {1, 1, 0.004, 300000, "exits"},    {1, 0.5, 0.004, 0, "not-enough-evidence"},
-        {1.04, 1, 0.004, 0, "no-change"},
+        /* Less work with fewer wake-ups can also be a wait that is not measured. */
+        {2, 1, 0.004, 0, "application", "not-enough-evidence"}, /* which has more exits too */
+        {1, 1, 0.2, 0, "host-contention", "host-contention"},
+        {0.5, 1, 0.2, 0, "host-contention", "host-contention"},
+        {3, 1, 0.012, 0, "application", "not-enough-evidence"}, /* more work waits more */
+        {1, 1, 0.004, 300000, "exits", "exits"},
+        {1, 0.5, 0.004, 0, "not-enough-evidence", "not-enough-evidence"},
+        {1.04, 1, 0.004, 0, "no-change", "no-change"},
     };
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
         struct simulation_options changed = simulation_defaults;
@@ -118,7 +121,7 @@ static void each_cause_is_found_in_both_directions(void **state)
         changed.steal = cases[i].steal;
         changed.cpuid = cases[i].cpuid;
         assert_string_equal(cause_between(simulation_defaults, changed, 20), cases[i].cause);
-        assert_string_equal(cause_between(changed, simulation_defaults, 20), cases[i].cause);
+        assert_string_equal(cause_between(changed, simulation_defaults, 20), cases[i].back);
     }
 }
 
@@ -132,14 +135,14 @@ static void more_work_on_a_crowded_host_is_the_applications(void **state)
     after.work = 2;
     after.steal = 0.1;
     assert_string_equal(cause_between(before, after, 20), "application");
-    assert_string_equal(cause_between(after, before, 20), "application");
+    assert_string_equal(cause_between(after, before, 20), "not-enough-evidence");
 
     /* Where the host got worse as well, that still does not explain more instructions. */
     after.steal = 0.4;
     struct runs runs;
     runs_init(&runs, before, after, 20);
-    assert_int_equal(runs.comparison.vms.items[0].attribution.cause, CAUSE_HOST_CONTENTION);
-    assert_int_equal(runs.comparison.vms.items[0].targets.items[0].attribution.cause, CAUSE_APPLICATION);
+    assert_int_equal(runs.comparison.vms.items[0].attribution.id, CAUSE_host_contention);
+    assert_int_equal(runs.comparison.vms.items[0].targets.items[0].attribution.id, CAUSE_own_work);
     runs_deinit(&runs);
 }
 
@@ -162,7 +165,8 @@ static void without_the_host_only_instructions_or_a_leap_blame_the_application(v
     before.no_vpmu = after.no_vpmu = 1;
     assert_string_equal(cause_between(before, after, 20), "not-enough-evidence");
     after.work = 0.1;
-    assert_string_equal(cause_between(before, after, 20), "application");
+    assert_string_equal(cause_between(after, before, 20), "application");
+    assert_string_equal(cause_between(before, after, 20), "not-enough-evidence");
 }
 
 static void what_one_run_lacks_is_no_change_to_or_from_zero(void **state)
@@ -175,7 +179,7 @@ static void what_one_run_lacks_is_no_change_to_or_from_zero(void **state)
     runs_init(&runs, simulation_defaults, after, 20);
     const struct vm_comparison *added = &runs.comparison.vms.items[0], *kept = &runs.comparison.vms.items[1];
     assert_null(added->vms[BEFORE]);
-    assert_int_equal(kept->attribution.cause, CAUSE_NO_CHANGE);
+    assert_int_equal(kept->attribution.id, NO_CAUSE);
     assert_true(kept->changes.count > 10);
     VEC_EACH(change, &kept->changes)
         assert_true(isnan(change->values[AFTER]) && change->status == CHANGE_NOT_COMPARABLE);
@@ -188,11 +192,11 @@ static void a_busy_name_that_only_one_run_has_among_its_top_is_a_change(void **s
     static const struct {
         enum target_kind kind;
         uint64_t cpu_ns;
-        enum cause cause;
+        enum cause_id cause;
     } cases[] = {
-        {TARGET_TOP, 20 * NS_PER_SECOND, CAUSE_APPLICATION},
-        {TARGET_TOP, 5 * NS_PER_SECOND, CAUSE_NO_CHANGE},   /* it may have been just outside the top before */
-        {TARGET_NAME, 20 * NS_PER_SECOND, CAUSE_NO_CHANGE}, /* it was not watched before */
+        {TARGET_TOP, 20 * NS_PER_SECOND, CAUSE_own_work},
+        {TARGET_TOP, 5 * NS_PER_SECOND, NO_CAUSE},   /* it may have been just outside the top before */
+        {TARGET_NAME, 20 * NS_PER_SECOND, NO_CAUSE}, /* it was not watched before */
     };
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
         struct runs runs;
@@ -204,7 +208,7 @@ static void a_busy_name_that_only_one_run_has_among_its_top_is_a_change(void **s
         VEC_PUSH(&runs.summaries[AFTER].totals.vms.items[0].targets,
                  ((struct target_snapshot){.name = "new", .kind = cases[i].kind, .cpu_ns = cases[i].cpu_ns}));
         comparison_init(&runs.comparison, runs.summaries);
-        assert_int_equal(runs.comparison.vms.items[0].attribution.cause, cases[i].cause);
+        assert_int_equal(runs.comparison.vms.items[0].attribution.id, cases[i].cause);
         runs_deinit(&runs);
     }
 }
@@ -226,7 +230,7 @@ static void a_name_that_was_in_the_top_for_part_of_one_run_is_not_called_unchang
     }
     comparison_init(&runs.comparison, runs.summaries);
     const struct vm_comparison *vm = runs.comparison.vms.items;
-    assert_int_equal(vm->attribution.cause, CAUSE_NOT_ENOUGH_EVIDENCE);
+    assert_int_equal(vm->attribution.id, CAUSE_not_enough_evidence);
     assert_non_null(strstr(vm->targets.items[0].attribution.explanation, "more of one run"));
     runs_deinit(&runs);
 }

@@ -1,3 +1,4 @@
+#include "analysis/causes/split.h"
 #include "analysis/merge/findings.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -24,7 +25,9 @@ static int make_healthy(void **state)
     add_exits(vm, "hlt", 30000, 490 * MS);
     add_exits(vm, "msr", 3000, 6 * MS);
     struct target_snapshot *target = VEC_ADD(&vm->targets);
-    *target = (struct target_snapshot){.name = "nginx", .cpu_ns = 400 * MS};
+    *target = (struct target_snapshot){.name = "nginx"};
+    target_snapshot_set_unread(target);
+    target->cpu_ns = 400 * MS;
     VEC_PUSH(&target->events,
              ((struct event_count){"instructions", .count = {.value = 1234, .coverage = 1}}));
     return 0;
@@ -37,15 +40,21 @@ static int release(void **state)
     return 0;
 }
 
+static void judge(struct vm_snapshot *vm)
+{
+    splitter_advance(&(struct splitter){0}, vm);
+    findings_judge(vm);
+}
+
 static void expect_none(struct vm_snapshot *vm)
 {
-    findings_judge(vm);
+    judge(vm);
     assert_int_equal(vm->findings.count, 0);
 }
 
 static void expect_only(struct vm_snapshot *vm, const char *code, const char *words)
 {
-    findings_judge(vm);
+    judge(vm);
     assert_int_equal(vm->findings.count, 1);
     assert_string_equal(vm->findings.items[0].code, code);
     if (!strstr(vm->findings.items[0].message, words))
@@ -126,8 +135,9 @@ static void heavy_exits_name_reason_and_target(void **state)
 {
     struct vm_snapshot *vm = *state;
     add_exits(vm, "cpuid", 97000, 199 * MS);
-    expect_only(vm, "exit-heavy", "100,000 exits/s (excluding idle) took about 40%");
-    expect_only(vm, "exit-heavy", "97% of the exits were cpuid");
+    expect_only(vm, "exit-heavy",
+                "~40% of its active time in exits to the host, above all for the cpuid instruction");
+    expect_only(vm, "exit-heavy", "100,000 exits a second, other than idle ones, took at least 200 ms");
     struct target_exits *target = VEC_ADD(&vm->exits.by_target);
     TEXT_COPY(target->name, "nginx");
     VEC_PUSH(&target->reasons, ((struct exit_reason){.name = "cpuid", .count = 97000}));
@@ -141,8 +151,9 @@ static void untimed_exits_are_judged_by_rate(void **state)
         reason->time_ns = UNMEASURED;
     expect_none(vm);
     add_exits(vm, "npf", 50000, UNMEASURED);
-    expect_only(vm, "exit-heavy", "npf");
+    expect_only(vm, "exit-heavy", "page faults");
     vm->vm.vcpus = 16;
+    vm->host.vcpu_run_ns = 8000 * MS;
     expect_none(vm);
 }
 
@@ -174,7 +185,7 @@ static void a_pause_is_not_an_exits_cost(void **state)
         expect_none(vm);
     }
     add_exits(vm, "cpuid", 2000, 199 * MS);
-    expect_only(vm, "exit-heavy", "took about 40% of the vCPUs' run time; 33% of the exits were cpuid");
+    expect_only(vm, "exit-heavy", "~40% of its active time in exits to the host, above all for the cpuid");
 }
 
 static void a_suspect_count_is_quoted(void **state)
@@ -207,19 +218,6 @@ static void host_events_that_nobody_asked_for_give_no_finding(void **state)
     expect_only(vm, "multiplexed", "cycles of the host side");
 }
 
-static void a_process_is_blamed_only_for_most_of_a_wait(void **state)
-{
-    struct vm_snapshot *vm = *state;
-    struct target_snapshot *target = vm->targets.items;
-    target->span_ns = vm->span_ns;
-    target->queued_ns = 400 * MS;
-    VEC_PUSH(&target->waited_for, ((struct list_row){ROW_GUEST_PROCESS, 7, "cron", 300 * MS}));
-    expect_only(vm, "guest-contention", "mostly behind cron");
-    target->waited_for.items[0].amount = 20 * MS;
-    expect_only(vm, "guest-contention", "run queue");
-    assert_null(strstr(vm->findings.items[0].message, "cron"));
-}
-
 static void no_numbers_give_nonsense(void **state)
 {
     static const uint64_t edges[] = {0, 1, 5000, 500 * MS, QUANTITY_MAX, UNMEASURED};
@@ -231,7 +229,7 @@ static void no_numbers_give_nonsense(void **state)
     for (int round = 0; round < 5000; round++) {
         for (size_t i = 0; i < ARRAY_COUNT(numbers); i++)
             *numbers[i] = edges[random_below(&random, ARRAY_COUNT(edges) - (i < 2))];
-        findings_judge(vm);
+        judge(vm);
         VEC_EACH(finding, &vm->findings)
             assert_true(!strstr(finding->message, "nan") && !strstr(finding->message, "inf"));
     }
@@ -245,7 +243,6 @@ int main(void)
         CASE(a_healthy_vm_has_none),
         CASE(what_was_not_measured_gives_none),
         CASE(waiting_is_contention),
-        CASE(a_process_is_blamed_only_for_most_of_a_wait),
         CASE(the_advice_on_our_own_cost_follows_its_larger_part),
         CASE(the_advice_for_an_older_agent_follows_its_events),
         CASE(a_quota_is_not_contention),

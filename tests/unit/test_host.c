@@ -249,10 +249,18 @@ static void cgroups_are_found(void **state)
     assert_false(cgroup_directory_parse(&mount, cgroups, directory));
 }
 
+static uint64_t total_of(struct throttle *throttle)
+{
+    struct list quotas = {0};
+    uint64_t total_ns = throttle_total(throttle, &quotas);
+    VEC_FREE(&quotas);
+    return total_ns;
+}
+
 static uint64_t throttle_read(struct throttle *throttle)
 {
     throttle_sample(throttle);
-    return throttle_total(throttle);
+    return total_of(throttle);
 }
 
 static void put_throttled(const char *cgroup, const char *quota, int microseconds)
@@ -320,7 +328,12 @@ static void a_late_quota_and_a_move_are_caught_up_with(void **state)
     throttle_follow(&throttle, &mount, before, sizeof before);
     put_throttled("late", "5000 100000\n", 400);
     assert_false(throttle_look_for_quotas(&throttle, &mount, before, 0));
-    assert_int_equal(throttle_total(&throttle), 400000);
+    struct list quotas = {0};
+    assert_int_equal(throttle_total(&throttle, &quotas), 400000);
+    assert_true(quotas.is_measured && quotas.count == 1 && text_ends_with(quotas.items[0].name, "/late"));
+    assert_int_equal(quotas.items[0].figures[QUOTA_NS], 5000000);
+    assert_int_equal(quotas.items[0].figures[QUOTA_PERIOD_NS], 100000000);
+    VEC_FREE(&quotas);
     put_throttled("late", "5000 100000\n", 500);
     assert_int_equal(throttle_read(&throttle), 500000);
 
@@ -328,7 +341,7 @@ static void a_late_quota_and_a_move_are_caught_up_with(void **state)
      * own. */
     put_throttled("old", "5000 100000\n", 9000000);
     assert_true(throttle_look_for_quotas(&throttle, &mount, "0::/old\n", 70000));
-    assert_int_equal(throttle_total(&throttle), 570000);
+    assert_int_equal(total_of(&throttle), 570000);
     throttle_deinit(&throttle);
 }
 

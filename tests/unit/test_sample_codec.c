@@ -71,15 +71,17 @@ static void any_named_figures(enum figure_source source, void *reading)
             *figure_in_reading(id, reading) = any_optional(&later);
 }
 
-static void any_shares(struct random *random, struct list *shares)
+static void any_list(struct random *random, const struct list_type *type, struct list *list)
 {
     SOME(2)
     {
-        struct list_row *share = VEC_ADD(shares);
-        share->kind = random_below(random, ROW_KIND_COUNT);
-        share->id = random_next(random);
-        ANY_TEXT(share->name);
-        share->amount = any_quantity(random);
+        struct list_row *row = VEC_ADD(list);
+        row->kind = random_below(random, ROW_KIND_COUNT);
+        row->id = random_next(random);
+        ANY_TEXT(row->name);
+        row->amount = any_quantity(random);
+        for (size_t i = 1; i < ROW_FIGURES; i++)
+            row->figures[i] = type->figures[i] ? any_optional(random) : 0;
     }
 }
 
@@ -114,7 +116,12 @@ static void any_target(struct random *random, struct target_reading *target, siz
     any_named_figures(SOURCE_TARGET, target);
     target->method = random_below(&later, COUNTING_METHOD_COUNT);
     any_text(&later, target->method_reason, sizeof target->method_reason);
-    any_shares(&later, &target->waited_for);
+    for (size_t i = 0; i < TARGET_LIST_COUNT; i++) {
+        target->lists[i].is_measured =
+            target_lists[i].is_fixed ? target->queued_ns != UNMEASURED : random_below(&later, 2);
+        any_list(&later, &target_lists[i], &target->lists[i]);
+    }
+    any_text(&later, target->argument, sizeof target->argument);
     any_readings(random, &target->events, events);
     SOME(2)
     {
@@ -151,8 +158,9 @@ static void any_host(struct random *random, struct host_reading *host)
     for (size_t i = 0; i < ARRAY_COUNT(times); i++)
         *times[i] = any_optional(random);
     any_named_figures(SOURCE_HOST, host);
-    if ((host->waited_for.is_measured = random_below(&later, 2)))
-        any_shares(&later, &host->waited_for);
+    for (size_t i = 0; i < HOST_LIST_COUNT; i++)
+        if ((host->lists[i].is_measured = random_below(&later, 2)))
+            any_list(&later, &host_lists[i], &host->lists[i]);
     SOME(2)
     {
         struct host_event_reading *event = VEC_ADD(&host->events);
@@ -194,7 +202,7 @@ static void any_exits(struct random *random, struct exits *exits)
     exits->clock_error_ns = any_optional(random);
     any_reasons(random, &exits->reasons);
     VEC_EACH(reason, &exits->reasons)
-        any_shares(&later, &reason->details);
+        any_list(&later, &reason_list, &reason->details);
     SOME(2)
     {
         struct vcpu_exits *vcpu = VEC_ADD(&exits->by_vcpu);
@@ -275,7 +283,7 @@ static void made_sample_deinit(struct made_sample *made)
         guest_reading_deinit(&made->guests[i]);
         VEC_FREE(&made->hosts[i].events);
         VEC_FREE(&made->hosts[i].by_vcpu);
-        VEC_FREE(&made->hosts[i].waited_for);
+        lists_release(made->hosts[i].lists, HOST_LIST_COUNT);
         exits_deinit(&made->exits[i]);
     }
     VEC_FREE(&made->sample.vms);
@@ -313,9 +321,18 @@ static void same_process(const struct process_reading *a, const struct process_r
     SAME_LIST(events, SAME_ITEM_BYTES);
 }
 
-static void same_share(const struct list_row *a, const struct list_row *b)
+static void same_row(const struct list_row *a, const struct list_row *b)
 {
-    SAME(kind), SAME(id), SAME_TEXT(name), SAME(amount);
+    SAME(kind), SAME(id), SAME_TEXT(name), SAME_BYTES(figures);
+}
+
+static void same_lists(const struct list *a, const struct list *b, size_t count)
+{
+    for (; count > 0; count--, a++, b++) {
+        SAME(is_measured), SAME(count);
+        for (size_t i = 0; i < a->count; i++)
+            same_row(&a->items[i], &b->items[i]);
+    }
 }
 
 static void same_target(const struct target_reading *a, const struct target_reading *b)
@@ -328,7 +345,8 @@ static void same_target(const struct target_reading *a, const struct target_read
     SAME_LIST(by_process, same_process);
     SAME_LIST(by_thread, same_process);
     SAME(method), SAME_TEXT(method_reason);
-    SAME_LIST(waited_for, same_share);
+    SAME_TEXT(argument);
+    same_lists(a->lists, b->lists, TARGET_LIST_COUNT);
 }
 
 static void same_event(const struct event_spec *a, const struct event_spec *b)
@@ -356,15 +374,14 @@ static void same_host(const struct host_reading *a, const struct host_reading *b
 {
     same_figures(SOURCE_HOST, a, b);
     SAME_LIST(events, same_host_event);
-    SAME(waited_for.is_measured);
-    SAME_LIST(waited_for, same_share);
+    same_lists(a->lists, b->lists, HOST_LIST_COUNT);
     SAME_LIST(by_vcpu, SAME_ITEM_BYTES);
 }
 
 static void same_reason(const struct exit_reason *a, const struct exit_reason *b)
 {
     SAME_TEXT(name), SAME(count), SAME(time_ns);
-    SAME_LIST(details, same_share);
+    SAME_LIST(details, same_row);
     assert_int_equal(!a->histogram, !b->histogram);
     if (a->histogram)
         assert_memory_equal(a->histogram, b->histogram, EXIT_BUCKETS * sizeof *a->histogram);

@@ -92,7 +92,7 @@ static void name_worst(struct cause *cause, const struct vm_snapshot *vm, const 
                 : access ? text
                          : reason_in_words(worst->name));
     cause_add_evidence(cause, "%.0f%% of the exits were of that kind",
-                       100 * derived_ratio(worst->count, vm->exits.total));
+                       100 * derived_ratio(worst->count, MAX(vm->exits.total, MAX(worst->count, 1))));
     cite_target(cause, &vm->exits, worst);
     if (device)
         TEXT_FORMAT(cause->advice, "%s; ", device->advice);

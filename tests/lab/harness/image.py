@@ -8,6 +8,7 @@ import struct
 import subprocess
 from pathlib import Path
 
+from . import services
 from .archive import Archive
 from .platforms import PLATFORMS, Platform
 
@@ -63,6 +64,7 @@ class Image:
 
     def __init__(self, arch: str, platform: Platform | None = None, kernel: str = ""):
         self._platform = platform or PLATFORMS[arch]
+        self._arch = arch
         self._build = REPOSITORY / "build" / arch
         self._tree, kernel_tree = _unpack(arch, kernel, "busybox-static", self._platform.qemu_package,
                                           "linux-perf")
@@ -75,7 +77,7 @@ class Image:
         self._modules = {_module_name(path.name): path for path in built_in.parent.glob("**/*.ko*")}
         self.kernel = next(kernel_tree.glob("**/vmlinuz*"))
 
-    def write_initramfs(self, path: Path) -> None:
+    def write_initramfs(self, path: Path, with_services: bool = False) -> None:
         guest = self._common_files()
         self._add_modules(guest, "guest", ("vmw_vsock_virtio_transport", "virtio_blk", "virtio_net"))
         guest.add_file("/lib/modules/vsock_loopback.ko", self._module("vsock_loopback"))
@@ -93,6 +95,8 @@ class Image:
             self._add_program(host, f"/usr/local/bin/{program.name}", program)
         if "fuse" not in self._built_in:
             host.add_file("/lib/modules/fuse.ko", self._module("fuse"))
+        if with_services:
+            self._add_services(host)
         path.write_bytes(host.to_bytes())
 
     def agent_initramfs(self) -> bytes:
@@ -119,9 +123,18 @@ class Image:
             archive.add_copy(f"/usr/local/bin/{program.name}", program)
         return archive
 
+    def _add_services(self, archive: Archive) -> None:
+        tree = Path(_output(REPOSITORY / "tests/support/unpack", self._arch, *services.PACKAGES).strip())
+        self._library_folders += [tree / folder / self._platform.triplet for folder in ("lib", "usr/lib")]
+        programs = services.programs_in(tree)
+        files = {f"/{path.relative_to(tree)}": path for path in (*programs, *services.data_in(tree))}
+        self._add_with_libraries(archive, "services", files, programs)
+
     def _add_program(self, archive: Archive, path: str, program: Path) -> None:
-        files = {path: program}
-        pending = [program]
+        self._add_with_libraries(archive, program.name, {path: program}, [program])
+
+    def _add_with_libraries(self, archive: Archive, name: str, files: dict[str, Path],
+                            pending: list[Path]) -> None:
         while pending:
             for needed in _needed_by(pending.pop()):
                 inside = needed if needed.startswith("/") else f"/lib/{needed}"
@@ -132,7 +145,7 @@ class Image:
             if inside not in archive:
                 archive.add_copy(inside, source)
         folders = {str(folder) for inside in files for folder in Path(inside).parents[:-1]}
-        archive.add_file(f"{MANIFESTS}/{program.name}", "\n".join([*sorted(folders), *files, ""]).encode())
+        archive.add_file(f"{MANIFESTS}/{name}", "\n".join([*sorted(folders), *files, ""]).encode())
 
     def _library(self, name: str) -> Path:
         for folder in self._library_folders:

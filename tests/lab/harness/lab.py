@@ -9,7 +9,7 @@ from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import IO, Any, Iterator, Self
+from typing import IO, Any, Callable, Iterator, Self
 
 from .channel import Channel, LabError
 from .guest import Guest, GuestOptions
@@ -39,6 +39,7 @@ class LabOptions:
     kernel: str = ""  # a series that Debian packages, such as "6.12"; its default one if empty
     lifetime_seconds: int = 3600
     vmx: bool = False  # it is an IntelLab
+    services: bool = False  # guests can have "services" among their programs; see services.py
 
 
 class Lab:
@@ -84,6 +85,10 @@ class Lab:
                 self._cleanups[-1].close()
             finally:
                 self._cleanups.pop()
+
+    def afterwards(self, undo: Callable[[], object]) -> None:
+        """Calls it when the innermost scope ends."""
+        self._cleanups[-1].callback(undo)
 
     @property
     def pretends_a_vpmu(self) -> bool:
@@ -136,7 +141,7 @@ class Lab:
     def _prepare_boot(self) -> list[str]:
         """Makes the host's files, and returns the emulator's arguments that boot from them."""
         image = Image(self.arch, kernel=self.options.kernel)
-        image.write_initramfs(self._folder / "initramfs")
+        image.write_initramfs(self._folder / "initramfs", self.options.services)
         return boot_arguments(self._platform, "host", str(image.kernel), str(self._folder / "initramfs"),
                               str(self._folder / "console"), self.options.kernel_arguments)
 
