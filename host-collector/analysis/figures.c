@@ -6,7 +6,7 @@
 #include "analysis/derived.h"
 
 #define TOTAL_IS_PEAK(field) .total = TOTAL_PEAK, .peak_offset = offsetof(struct target_snapshot, field)
-#define WARNS_OF(id) .warns = true, .cause = CAUSE_##id
+#define OF_CAUSE(id) .has_cause = true, .cause = CAUSE_##id
 #define UNCERTAIN_BY(field) .uncertainty_offsets[0] = offsetof(struct target_snapshot, field)
 #define ALSO_UNCERTAIN_BY(field) .uncertainty_offsets[1] = offsetof(struct target_snapshot, field)
 

@@ -83,10 +83,12 @@ struct figure {
         const char *title, *help;
         struct rate_value (*compute)(const struct vm_snapshot *vm, const struct target_snapshot *target);
     } rate;
+    /* The cause that it measures. `top` marks it while that is a problem, and for `diff` it bears that out.
+     */
+    bool has_cause;
+    enum cause_id cause;
     struct {
-        int place;  /* the later ones are dropped first from a narrow screen */
-        bool warns; /* it is marked while this cause is a problem: */
-        enum cause_id cause;
+        int place; /* the later ones are dropped first from a narrow screen */
         bool only_if_measured;
     } top;
     struct {

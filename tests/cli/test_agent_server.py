@@ -42,7 +42,7 @@ def call(connection, method, body=b""):
 
 def watch_of(pid, kind=count_pb2.Watch.Selector.PID):
     return count_pb2.Watch(selectors=[{"kind": kind, "argument": b"%d" % pid}],
-                           events=[{"name": "page-faults"}]).SerializeToString()
+                           events=[{"name": "alignment-faults"}]).SerializeToString()
 
 
 def perf_descriptors(pid):

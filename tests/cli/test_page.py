@@ -83,8 +83,7 @@ def test_picking_zooming_and_reading_by_mouse_or_touch(page_of, phone):
         browser.open(page_of(seconds=20, queued=1.5, steal=0.3, neighbour=1))
         assert browser.evaluate("document.documentElement.scrollWidth") <= (390 if phone else 1280)
         assert "behind updatedb" in each(browser, "#causes p")[0]
-        assert each(browser, "#vm0 .stack .legend span")[:3] == ["running", "stolen by the host",
-                                                                 "queued in the guest"]
+        assert each(browser, "#vm0 .stack .legend span")[:2] == ["running", "waiting for a CPU in the guest"]
 
         press(*place_in(browser, "#vm0 tr[data-target] th"))
         press(*place_in(browser, "#vm0 .plot"))

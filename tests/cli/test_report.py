@@ -74,7 +74,7 @@ def test_a_late_span_starts_from_a_key_sample(vmperf, tmp_path):
     (["--from", "+1h"], 1, "it runs from 2026-12-25T09:00:00.000Z"),
     (["--from", "yesterday"], 2, "not a time"),
     (["--from", "2026-02-30T00:00:00Z"], 2, "not a time"),
-    (["--from", "2026-12-25T09:00:05"], 2, "not a time"),
+    (["--from", "25:00"], 2, "not a time"),
     (["--from", "+5", "--to", "+2"], 2, "--from must be before --to"),
     (["--json", "--html", "page"], 2, "choose one"),
     (["--html", "copy.vmperf"], 2, "would overwrite a recording"),

@@ -18,7 +18,7 @@ from programs import TIMEOUT
 from recordings import query
 
 SECOND = 1_000_000_000
-TIMES = ("running_ns", "stolen_ns", "queued_ns", "throttled_ns", "io_wait_ns")
+TIMES = ("running_ns", "stolen_ns", "queued_ns", "throttled_ns", "io_wait_ns", "stopped_ns")
 
 
 class Known(FakeAgent):
@@ -83,9 +83,11 @@ def test_json_has_the_agreed_shape(known):
             "derived": {"ipc": {"value": 2.5, "status": "scaled", "coverage": 0.4}},
             "method": None, "waited_for": None, "time": dict.fromkeys(TIMES), "unsampled_ns": None,
             "stolen_estimate_ns": None, "queued_estimate_ns": None, "sleep_estimate_ns": None,
-            "method_reason": None,
+            "method_reason": None, "kernel_ns": None, "queued_idle_ns": None, "queued_confined_ns": None,
+            "cpu_quotas": None,
         }],
         "overhead": {"busy_ns": None, "guest_ns": None, "exits": None, "counter_losses": None,
+                     "idle_ns": None, "steal_ns": None,
                      "budgeted_ns": None},
         "host": None,
         "exits": None,
@@ -116,7 +118,8 @@ def test_csv_has_one_number_a_row_and_nothing_for_null(known):
         "cache-misses": ("", "count", "not-supported", "0"), "page-faults": ("0", "count", "counted", "1"),
         "ipc": ("2.5", "ratio", "scaled", "0.4"),
         **dict.fromkeys((*TIMES, "unsampled_ns", "stolen_estimate_ns", "queued_estimate_ns",
-                         "sleep_estimate_ns"), ("", "ns", "", "")),
+                         "sleep_estimate_ns", "kernel_ns", "queued_idle_ns", "queued_confined_ns"),
+                        ("", "ns", "", "")),
     }
 
 

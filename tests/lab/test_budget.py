@@ -63,7 +63,8 @@ def test_counts_are_exact_again_when_the_switching_has_stopped(arm64):
     switches = guest.start("exec switches 5000 --wait", ready="ready")
     with arm64.measure("--vm web1 -n switches -e instructions:u") as first:
         switches.trigger()
-        guest.run("sleep 4")
+        # The burst has overdrawn the budget by three seconds' worth, and then two seconds must be cheap.
+        guest.run("sleep 8")
         with arm64.measure("--vm web1 -n loop -e instructions:u") as second:
             loop.trigger()
     assert first.target("web1", "switches")["events"]["instructions:u"]["status"] == "scaled"

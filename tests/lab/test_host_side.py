@@ -185,7 +185,8 @@ def test_totals_agree_with_perf_over_the_vmm_and_its_vhost_worker(arm64):
     guest = arm64.guest("web1")
     # perf starts first, and would also count the loading of the agent's BPF program.
     guest.start_agent(counting="per-task")
-    loop = guest.start("loop 100000000 --wait", ready="ready")
+    # Long enough to outweigh the attaching, which only perf counts.
+    loop = guest.start("loop 400000000 --wait", ready="ready")
     pids = {str(guest.pid), vhost_worker(arm64, guest).split("/")[2]}
     command = f"perf stat -x, -e instructions:G,instructions:H -p {','.join(pids)}"
     with Measurement(arm64.host, command) as perf:
@@ -194,7 +195,7 @@ def test_totals_agree_with_perf_over_the_vmm_and_its_vhost_worker(arm64):
     rows = [line.split(",") for line in perf.result.stderr.splitlines() if ",instructions" in line]
     truth = {row[2]: int(row[0]) for row in rows}
     ours = stat.total("web1")["host"]["events"]["instructions"]
-    assert 100_000_000 <= ours["guest"]["value"] <= truth["instructions:G"]
+    assert 400_000_000 <= ours["guest"]["value"] <= truth["instructions:G"]
     assert ours["guest"]["value"] > 0.8 * truth["instructions:G"]
     assert 0.3 * truth["instructions:H"] < ours["host"]["value"] <= truth["instructions:H"]
 

@@ -189,6 +189,7 @@ static inline void simulation_split_time(const struct simulation *simulation, st
     target->stolen_ns += (uint64_t)(cpu_ns * simulation_defaults.steal);
     target->running_ns = target->cpu_ns - target->stolen_ns;
     target->queued_ns += (uint64_t)(cpu_ns / 100 + queued * 1e9);
+    target->waited_for.is_measured = true;
     struct list_row rival = {ROW_GUEST_PROCESS, 4242, .amount = (uint64_t)(queued * 1e9)};
     simulation_name(simulation, rival.name, sizeof rival.name, "updatedb", 9);
     if (queued > 0)

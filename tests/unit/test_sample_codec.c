@@ -430,19 +430,20 @@ static void the_model_has_no_field_that_is_not_stored(void **state)
         sizeof(struct sample),
         sizeof(struct vm_sample),
         sizeof(struct guest_reading) - figures_size(SOURCE_GUEST),
-        sizeof(struct target_reading) - figures_size(SOURCE_TARGET),
+        sizeof(struct target_reading) - figures_size(SOURCE_TARGET) - TARGET_LIST_COUNT * sizeof(struct list),
         sizeof(struct process_reading),
         sizeof(struct reading),
         sizeof(struct event_spec),
-        sizeof(struct host_reading) - figures_size(SOURCE_HOST),
+        sizeof(struct host_reading) - figures_size(SOURCE_HOST) - HOST_LIST_COUNT * sizeof(struct list),
         sizeof(struct host_event_reading),
         sizeof(struct vcpu_times),
         sizeof(struct exits),
         sizeof(struct exit_reason),
         sizeof(struct vcpu_exits),
         sizeof(struct target_exits),
+        sizeof(struct list_row),
     };
-    const size_t stored[] = {40, 824, 64, 832, 104, 48, 168, 80, 280, 24, 120, 96, 16, 280};
+    const size_t stored[] = {40, 824, 64, 1064, 104, 48, 168, 48, 280, 24, 120, 104, 16, 280, 184};
     for (size_t i = 0; i < ARRAY_COUNT(sizes); i++)
         assert_int_equal(sizes[i], stored[i]);
 }

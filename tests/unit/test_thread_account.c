@@ -263,7 +263,7 @@ static struct reading fold(struct tally *tally, uint64_t run_ns, uint64_t traced
 static void counters_are_scaled_only_for_what_was_not_read(void **state)
 {
     (void)state;
-    const struct event_origins origins = {{FROM_COUNTER}, {{0, 1}}, 1};
+    const struct event_origins origins = {{FROM_COUNTER}, {{.slot = 0, .clock = 1}}, 1};
     struct tally *tally = tally_create(&origins);
     struct reading total = fold(tally, MS, 0);
     assert_true(total.running_ns == 0 && total.unscheduled_ns == MS);

@@ -5,6 +5,7 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/clock.h"
 #include "base/memory.h"
 #include "base/proc.h"
 #include "system/pmu_counters.h"
@@ -209,6 +210,20 @@ struct reading counters_read_machine(struct counters *counters, int slot)
             counter->machine.status = EVENT_NOT_COUNTED; /* a pinned event has lost its counter for good */
     }
     return counter->machine;
+}
+
+double counters_clock_factor(struct counters *counters, int clock)
+{
+    const double most = 1.1;
+    const uint64_t least_ns = 20 * NS_PER_MS;
+    struct shared_counter *counter = &counters->slots[clock];
+    struct reading now = counters_read_machine(counters, clock), *before = &counter->at_clock_factor;
+    if (now.raw >= before->raw + least_ns) {
+        counter->clock_factor =
+            (double)(now.running_ns - before->running_ns) / (double)(now.raw - before->raw);
+        *before = now;
+    }
+    return MIN(MAX(counter->clock_factor, 1), most);
 }
 
 void counters_reopen_cpu(struct counters *counters, int cpu)

@@ -21,7 +21,10 @@ struct shared_counter {
      */
     int clock;
     unsigned users, machine_users; /* of the whole group, in its leader */
-    struct reading machine;        /* the sum over all CPUs */
+    /* Of a clock: see counters_clock_factor. */
+    double clock_factor;
+    struct reading at_clock_factor;
+    struct reading machine; /* the sum over all CPUs */
 };
 
 struct counters {
@@ -43,6 +46,12 @@ void counters_set_running(struct counters *counters, bool running);
 void counters_add_machine_users(struct counters *counters, int slot, int users);
 /* Reads a counter on every CPU, and returns its `machine`. */
 struct reading counters_read_machine(struct counters *counters, int slot);
+
+/*
+ * While groups take turns, a clock stands still each time that the kernel reprograms the PMU, and perf counts
+ * that as running time. Returns perf's running time over the clock's, as it has been of late.
+ */
+double counters_clock_factor(struct counters *counters, int clock);
 
 /* The kernel stops the events of a CPU that goes offline. This opens them again. */
 void counters_reopen_cpu(struct counters *counters, int cpu);

@@ -223,8 +223,8 @@ SEC("tp_btf/sched_switch") int vmperf_switch(__u64 *arguments)
     }
     __u64 queued = next->sched_info.last_queued;
     record->cpu.next_run_ns = next->se.sum_exec_runtime;
+    record->cpu.waited_ns = queued ? queue->clock - queued : 0;
     if (wants_next && queued) {
-        record->cpu.waited_ns = queue->clock - queued;
         record->cpu.away_ns = queued - next->sched_info.last_arrival;
         record->flags |= is_in_io(next) ? RECORD_NEXT_WAS_IN_IO : 0;
     }

@@ -312,11 +312,21 @@ static uint64_t count_processes(const struct bpf_target *bpf)
     return count;
 }
 
+static void calibrate_clocks(const struct bpf_target *bpf)
+{
+    struct event_origins *origins = &bpf->shared->origins;
+    for (size_t i = 0; i < origins->counter_count; i++)
+        if (bpf->total->counters[i].lost_ns > 0 && origins->counters[i].clock >= 0)
+            origins->counters[i].clock_factor = counters_clock_factor(
+                accounting_counters(bpf->shared->accounting), origins->counters[i].clock);
+}
+
 static void collect(void *state, struct target_usage *usage)
 {
     struct bpf_target *bpf = state;
     struct counted_target *target = bpf->target;
     bpf->threads->online_cpus = target->counting->times.busy.last.cpus;
+    calibrate_clocks(bpf);
     collect_rows(bpf, &target->rows);
     collect_rows(bpf, &target->thread_rows);
     if (bpf->counts_machine) {

@@ -167,8 +167,7 @@ INLINE void clear_tag(struct counting_control *control, __u32 pid)
 
 INLINE int is_in_io(const struct task_struct *task)
 {
-    /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): libbpf's macro, for a size that cannot occur
-     */
+    /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): libbpf's, for an impossible size */
     return BPF_CORE_READ_BITFIELD(task, in_iowait);
 }
 

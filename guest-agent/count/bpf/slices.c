@@ -26,6 +26,9 @@ static bool is_ignored(const struct cpu_slices *cpu, const struct slice_rules *r
     return rules->ignored_pid && cpu->pid == rules->ignored_pid;
 }
 
+/* The longest that a task waits when it preempts another as it wakes. */
+#define PREEMPTION_NS 8000
+
 static void note_holder(struct cpu_slices *cpu, uint64_t end_ns)
 {
     struct held_span *last = &cpu->held[(cpu->held_count - 1) % HELD_SPANS];
@@ -42,10 +45,13 @@ static void measure_slice(const struct cpu_slices *cpu, const struct record *rec
     uint64_t length_ns = record->time_ns - cpu->arrival.time_ns;
     slice->arrival = cpu->arrival;
     bool has_snapshot = record->kind == RECORD_SWITCH && record->flags & RECORD_HAS_THREAD;
-    /* When the agent preempts a task to close a window, the slice is only cut short. */
+    /*
+     * When the agent preempts a task to close a window, the slice is only cut short. If the agent had to
+     * wait, it has taken the place of another task in a switch that would have come anyway.
+     */
     slice->ends_in_switch =
         has_snapshot && !(rules->ignored_pid && record->cpu.next_pid == rules->ignored_pid &&
-                          record->thread.state == THREAD_QUEUED);
+                          record->thread.state == THREAD_QUEUED && record->cpu.waited_ns < PREEMPTION_NS);
     slice->stolen_ns = MIN(quantity_rise(cpu->steal_ns, record->cpu.steal_ns), length_ns);
     /*
      * A sample is compared with run times, so it takes that where it can. The scheduler starts to charge a

@@ -65,6 +65,7 @@ void tally_add_slice(struct tally *tally, const struct slice *slice, double weig
         if (!(share > 0))
             continue;
         struct activity activity = {share * (double)slice->net_ns, share * slice->ends_in_switch, 0};
+        sums->counted_net_ns += weight > 0 ? 0 : activity.ns;
         sums->raw += slice->counts[counter->slot];
         sums->counted_switches += activity.switches;
         sums->was_read = true;
@@ -81,7 +82,7 @@ static void add_exact(struct reading *total, uint64_t count, uint64_t ns)
 }
 
 static void fold_counter(const struct tally *tally, struct counter_sums *sums, double untraced_steal,
-                         struct reading *total)
+                         double clock_factor, struct reading *total)
 {
     /* A slice and its run time can fall into different readings, so the times need not match the counts. */
     uint64_t untraced_ns = tally->usage.run_ns - tally->traced_ns;
@@ -91,11 +92,12 @@ static void fold_counter(const struct tally *tally, struct counter_sums *sums, d
                           : gap_ns       ? 0
                                          : tally->usage.run_ns;
     double switches = (double)(tally->usage.sleeps + tally->usage.preemptions) - sums->counted_switches;
+    double lost_ns = (sums->lost_net_ns + sums->counted_net_ns) / MAX(clock_factor, 1) - sums->counted_net_ns;
     add_exact(total, sums->raw, counted_ns);
-    estimate_fill_gap(&sums->estimate, gap_ns,
-                      (struct activity){(1 - untraced_steal) * (double)unsampled_ns + sums->lost_net_ns,
-                                        MAX(switches, 0), 0},
-                      total);
+    estimate_fill_gap(
+        &sums->estimate, gap_ns,
+        (struct activity){(1 - untraced_steal) * (double)unsampled_ns + MAX(lost_ns, 0), MAX(switches, 0), 0},
+        total);
     *sums = (struct counter_sums){.estimate = sums->estimate};
 }
 
@@ -127,7 +129,8 @@ void tally_fold(struct tally *tally, struct tally_clock clock, struct event_coun
             add_exact(total, clock.cpu_ns, clock.cpu_ns);
             total->running_ns -= estimated_ns;
         } else if (origin == FROM_COUNTER && tally->takes_slices) {
-            fold_counter(tally, sums++, clock.untraced_steal, total);
+            double clock_factor = tally->origins->counters[sums - tally->counters].clock_factor;
+            fold_counter(tally, sums++, clock.untraced_steal, clock_factor, total);
         } else if (origin != FROM_COUNTER && origin != FROM_NOWHERE) {
             add_exact(total, accounted_count(&tally->usage, origin), clock.cpu_ns);
         }

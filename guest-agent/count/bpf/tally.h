@@ -19,7 +19,8 @@ enum event_origin {
 };
 
 struct event_counter {
-    int slot, clock; /* as in struct shared_counter */
+    int slot, clock;     /* as in struct shared_counter */
+    double clock_factor; /* see counters_clock_factor; or 0 */
 };
 
 struct event_origins {
@@ -30,9 +31,10 @@ struct event_origins {
 
 struct counter_sums {
     uint64_t raw;
-    uint64_t lost_ns;    /* of `traced_ns`, when the counter was not on the PMU */
-    uint64_t sampled_ns; /* for how long it counted in windows */
-    double lost_net_ns, counted_switches;
+    uint64_t lost_ns;                   /* of `traced_ns`, when the counter was not on the PMU */
+    uint64_t sampled_ns;                /* for how long it counted in windows */
+    double lost_net_ns, counted_net_ns; /* both of `traced_ns` */
+    double counted_switches;
     bool was_read;
     struct estimate estimate;
 };

@@ -91,7 +91,7 @@ static int take_counters(struct bpf_watch *shared, struct event_plan *plan, stru
         origins->of_event[i] = origin_of(&plan->events.items[i]);
         if (slots[i] >= 0)
             origins->counters[origins->counter_count++] =
-                (struct event_counter){slots[i], counters->slots[slots[i]].clock};
+                (struct event_counter){.slot = slots[i], .clock = counters->slots[slots[i]].clock};
     }
     return result;
 }

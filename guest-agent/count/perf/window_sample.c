@@ -5,7 +5,7 @@
 
 enum {
     CLOCK_ERROR_DIVISOR = 20,
-    COST_ERROR_DIVISOR = 8, /* the cost of a switch was measured on another thread */
+    COST_ERROR_DIVISOR = 3, /* the cost of a switch was measured on another thread */
 };
 
 struct window_sample *window_sample_create(const struct event_plan *plan)

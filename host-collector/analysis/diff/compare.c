@@ -175,12 +175,28 @@ static enum change_status judge_change(const struct change *change, double most_
     return size > STRIKING * change->noise ? CHANGE_UNCLEAR : CHANGE_NONE;
 }
 
+/* A cause's time is noisier than the figures that it is worked out from. */
+static bool is_borne_out(const change_vec *changes, const struct change *cause)
+{
+    VEC_EACH(change, changes)
+        if (change->rate.has_cause && change->rate.cause == cause->rate.cause &&
+            change->status == CHANGE_REAL &&
+            (change->values[AFTER] > change->values[BEFORE]) ==
+                (cause->values[AFTER] > cause->values[BEFORE]))
+            return true;
+    return false;
+}
+
 /* Sorts by status, and keeps the order within each. */
 static void judge_changes(change_vec *changes, double most_chance)
 {
     change_vec sorted = {0};
     VEC_EACH(change, changes)
         change->status = judge_change(change, most_chance);
+    VEC_EACH(change, changes)
+        if (change->rate.role == ROLE_CAUSE && change->status == CHANGE_UNCLEAR &&
+            is_borne_out(changes, change))
+            change->status = CHANGE_REAL;
     for (enum change_status status = CHANGE_REAL; status <= CHANGE_NOT_COMPARABLE; status++)
         VEC_EACH(change, changes)
             if (change->status == status)

@@ -19,6 +19,8 @@ static void take_figures(rate_vec *rates, const struct vm_snapshot *vm, const st
         TEXT_COPY(rate->key, figure->rate.key);
         rate->unit = figure->rate.unit;
         rate->role = figure->diff.role;
+        rate->has_cause = figure->has_cause;
+        rate->cause = figure->cause;
         rate->value = figure_rate(id, vm, target);
         /* A share is of all vCPUs, and one of many that starves is a change too. */
         rate->least_change =
@@ -63,6 +65,7 @@ static void take_causes(rate_vec *rates, const struct delays *delays)
                               .weight = (double)delays->span_ns,
                               .least_change = LEAST_CPUS,
                               .estimate = delays_is_estimate(delays, id),
+                              .has_cause = true,
                               .cause = id};
         TEXT_FORMAT(rate->key, "causes.%s", cause_table[id].code);
     }

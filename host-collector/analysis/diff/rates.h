@@ -15,7 +15,8 @@ struct rate {
     double weight;       /* what it is a rate of, in any one unit */
     double least_change; /* what is too small to matter, however steady */
     bool estimate;
-    enum cause_id cause; /* with ROLE_CAUSE */
+    bool has_cause; /* it is that cause's time, or a figure that measures it */
+    enum cause_id cause;
 };
 
 typedef VEC(struct rate) rate_vec;

@@ -1,6 +1,7 @@
 #include "analysis/merge/findings.h"
 
 #include "analysis/causes/answer.h"
+#include "analysis/culprits.h"
 #include "analysis/merge/observer_effect.h"
 #include "base/clock.h"
 #include "base/text.h"
@@ -123,6 +124,9 @@ static void judge_multiplexing(struct vm_snapshot *vm)
 {
     struct multiplexing found = {0};
     VEC_EACH(target, &vm->targets) {
+        /* The agent's own time includes that in which it reprograms the counters. */
+        if (target->kind == TARGET_TOP && name_is_vmperf(target->name))
+            continue;
         VEC_EACH(event, &target->events)
             if ((!event->meaning.generic || !event->meaning.generic->tool) &&
                 is_multiplexed(target, &event->count))

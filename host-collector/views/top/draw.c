@@ -55,7 +55,7 @@ void draw_column(struct canvas *canvas, int width, enum figure_id id, const stru
 {
     double value = figure_rate(id, row->vm, row->target);
     const struct delays *delays = row->target ? &row->target->delays : &row->vm->delays;
-    bool high = figure_table[id].top.warns && delays_is_problem(delays, figure_table[id].top.cause);
+    bool high = figure_table[id].has_cause && delays_is_problem(delays, figure_table[id].cause);
     put_number(canvas, high ? STYLE_WARNING : STYLE_PLAIN, width, figure_table[id].rate.unit, value,
                figure_is_estimate(id, row->vm, row->target));
 }
