@@ -40,9 +40,9 @@ def call(connection, method, body=b""):
     return reply
 
 
-def watch_of(pid, kind=count_pb2.Watch.Selector.PID):
+def watch_of(pid, kind=count_pb2.Watch.Selector.PID, event="page-faults"):
     return count_pb2.Watch(selectors=[{"kind": kind, "argument": b"%d" % pid}],
-                           events=[{"name": "alignment-faults"}]).SerializeToString()
+                           events=[{"name": event}]).SerializeToString()
 
 
 def perf_descriptors(pid):
@@ -111,9 +111,10 @@ def test_a_collectors_counters_stay_until_it_goes(start_agent, start, workloads,
             eventually(lambda: perf_descriptors(agent.pid) == left, lambda: perf_descriptors(agent.pid))
 
         with greeted(agent) as first, greeted(agent) as second:
-            call(first, "watch", watch_of(idle.pid))
+            # The kernel keeps no count of these two, so both methods need counters for them.
+            call(first, "watch", watch_of(idle.pid, event="alignment-faults"))
             with_one = perf_descriptors(agent.pid)
-            call(second, "watch", watch_of(idle.pid))
+            call(second, "watch", watch_of(idle.pid, event="emulation-faults"))
             assert perf_descriptors(agent.pid) > with_one > 0
             go(second, left=with_one)
             assert count_pb2.Reading.FromString(call(first, "read").body).targets[0].processes == 1

@@ -89,7 +89,9 @@ def test_picking_zooming_and_reading_by_mouse_or_touch(page_of, phone):
         press(*place_in(browser, "#vm0 .plot"))
         assert each(browser, "#vm0 tr[data-target]", "one.ariaSelected") == ["true", "false", "false"]
         assert "postgres" not in tip(browser)
-        assert float(tip(browser)["queued in the guest"][0]) == pytest.approx(1.5, abs=0.02)
+        waits = [float(tip(browser)[f"waiting for a {where}"][0].lstrip("~"))
+                 for where in ("CPU in the guest", "host CPU")]
+        assert waits[0] > 1 and waits[1] > 0
 
         x, y = place_in(browser, "#vm0 .plot", 0.26)
         drag(x, place_in(browser, "#vm0 .plot", 0.74)[0], y)

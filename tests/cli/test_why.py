@@ -107,7 +107,7 @@ def test_a_suggested_command_reaches_the_same_process(vmperf, start, start_agent
 def test_a_guests_text_stays_text(vmperf, tmp_path):
     simulate(tmp_path / "run", seconds=2, hostile=1, queued=1.5, steal=0.3, neighbour=1)
     text = vmperf("why", tmp_path / "run").stdout
-    assert HOSTILE_NAME + "0 spends" in text and "\x1b" not in text
+    assert HOSTILE_NAME + "0 spends" in " ".join(text.split()) and "\x1b" not in text
 
 
 @pytest.mark.parametrize("name, code", [("quiet", "own-work"), ("throttled", "host-throttled"),

@@ -2,6 +2,7 @@
 service's own benchmark lost."""
 
 import functools
+import json
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Callable
@@ -19,6 +20,8 @@ class Incident:
     plant: Callable
     code: str
     culprit: tuple = (None, None)
+    # For a cause whose time is only a lower bound: the part of the slowdown that it must account for.
+    least_part: float | None = None
 
 
 def spin_as(machine, name, prefix="", nice=0):
@@ -103,13 +106,15 @@ INCIDENTS = {
     "guest-quota": Incident(guest_quota, "guest-throttled", ("cgroup", "/shop")),
     "stop-and-go": Incident(stop_and_go, "stopped"),
     "pause": Incident(pause, "paused"),
-    "console-log": Incident(console_log, "exits", ("device", "pl011")),
+    # The guest's driver works for each character too, and the CPU's own switch to the host is not timed.
+    "console-log": Incident(console_log, "exits", ("device", "pl011"), least_part=0.7),
     "slow-disk": Incident(slow_disk, "io-wait"),
 }
 ON_CPUS = [name for name in INCIDENTS if name != "slow-disk"]
 CASES = [
-    *((1, load, name) for load in ("postgres-busy", "postgres-30%") for name in ON_CPUS),
-    (1, "postgres-commits", "slow-disk"),
+    *(pytest.param(1, "postgres-30%", name, marks=pytest.mark.each_cause) for name in ON_CPUS),
+    pytest.param(1, "postgres-commits", "slow-disk", marks=pytest.mark.each_cause),
+    *((1, "postgres-busy", name) for name in ON_CPUS),
     *((1, load, name) for load in ("redis-busy", "nginx-busy") for name in ("neighbour", "guest-quota")),
     *((2, "postgres-30%", name) for name in ON_CPUS),
 ]
@@ -145,12 +150,14 @@ def test_incident(incident_lab, sites, record_property, vcpus, load, name):
     lost = 1 - healthy.latency / slowed.latency
     record_property("score", f"{1000 * healthy.latency:4.1f} to {1000 * slowed.latency:4.1f} ms: lost "
                              f"{lost:.0%}; why: {cause['share']:.0%} {cause['code']}")
+    shown = json.dumps(answer["targets"][0])
     assert lost > 0.3
     kind, name = incident.culprit
     culprit = cause["culprit"] or {"kind": None, "name": None}
-    assert (cause["code"], cause["problem"], culprit["kind"]) == (incident.code, True, kind), answer
+    assert (cause["code"], cause["problem"], culprit["kind"]) == (incident.code, True, kind), shown
     assert culprit["name"] == name or name in culprit["name"]
-    assert cause["share"] == pytest.approx(lost, abs=0.1), answer
+    least = incident.least_part * lost if incident.least_part else lost - 0.1
+    assert least <= cause["share"] <= lost + 0.1, shown
 
 
 def test_a_stall_of_two_seconds_in_a_minute(incident_lab, sites, record_property):

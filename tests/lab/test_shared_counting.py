@@ -18,24 +18,24 @@ def open_descriptors(guest, kind):
     return int(guest.run(f"ls -l /proc/[0-9]*/fd 2>/dev/null | grep -c {kind}", check=False).stdout)
 
 
-@pytest.mark.parametrize("how, requests", [("requests", REQUESTS), ("waves", REQUESTS // 2)])
-def test_a_switch_heavy_service_is_estimated_within_the_budget(arm64, how, requests):
-    service = arm64.guest().start(f"service {how} {requests} --wait", ready="ready")
+@pytest.mark.parametrize("how", ["requests", "waves"])
+def test_a_switch_heavy_service_is_estimated_within_the_budget(arm64, how):
+    service = arm64.guest().start(f"service {how} {REQUESTS} --wait", ready="ready")
     totals = {}
-    for budget in ("none", "2" if how == "requests" else "0.5"):
+    for budget in ("none", "2"):
         with arm64.measure(f"--vm web1 -n server -e instructions:u,cycles,page-faults,cs "
                            f"--overhead {budget}") as stat:
             service.trigger()
         totals[budget == "none"] = stat.total("web1")
     exact, estimated = (totals[is_exact]["targets"][0]["events"] for is_exact in (True, False))
 
-    assert exact["instructions:u"]["value"] >= requests * 30_000
+    assert exact["instructions:u"]["value"] >= REQUESTS * 30_000
     for event in ("instructions:u", "cycles"):
         assert (exact[event]["status"], estimated[event]["status"]) == ("counted", "scaled")
         assert estimated[event]["value"] == pytest.approx(exact[event]["value"], rel=0.05)
         assert 0 < estimated[event]["coverage"] < 0.8
     assert (estimated["cs"]["status"], estimated["page-faults"]["status"]) == ("counted", "counted")
-    assert estimated["cs"]["value"] == pytest.approx(requests, rel=0.1)
+    assert estimated["cs"]["value"] == pytest.approx(REQUESTS, rel=0.1)
     assert not {"exit-heavy", "multiplexed"} & {*codes(totals[True]), *codes(totals[False])}
 
 

@@ -87,4 +87,4 @@ def test_the_demo_shows_a_guest_with_a_vpmu_and_one_without(arm64, capsys):
     assert "not supported" in without and "pmu=on" in without
     assert "Exits:" in with_vpmu and "Exits:" in without
     assert "vmperf:" not in with_vpmu
-    assert "held by the VM web2 (its busiest process: ffmpeg)" in why
+    assert "held by the VM web2 (its busiest process just afterwards: ffmpeg)" in " ".join(why.split())

@@ -21,16 +21,15 @@ def test_the_parts_agree_with_schedstat(arm64, method):
     guest.start_agent(counting=method)
     loop = guest.start(f"exec loop {WORK} --wait", ready="ready")
     guest.start("service hot forever", ready="ready")
-    arm64.host.start("loop forever", ready="ready")
+    # A rival that never sleeps would switch in step with the guest's scheduler, and always hit the same thread.
+    arm64.host.start("renice -n -20 -p $$; exec service bursts forever", ready="ready")
     before = schedstat(guest, loop.pid)
     with arm64.measure(f"--vm web1 -p {loop.pid} --as it -e task-clock") as stat:
         loop.trigger()
     ran_ns, waited_ns = (now - earlier for now, earlier in zip(schedstat(guest, loop.pid), before))
     time = stat.target("web1", "it")["time"]
-    # An instruction takes a nanosecond here. Where the guest's scheduler counts steal as run time, the steal
-    # is shared out by CPU time, and the two schedulers' slices can fall into step.
-    is_estimate = stat.target("web1", "it")["stolen_estimate_ns"] > time["stolen_ns"] / 20
-    assert time["running_ns"] == pytest.approx(WORK, rel=0.35 if is_estimate else 0.1)
+    # An instruction takes a nanosecond here.
+    assert time["running_ns"] == pytest.approx(WORK, rel=0.1)
     assert 0.3 < time["stolen_ns"] / (time["running_ns"] + time["stolen_ns"]) < 0.7
     assert time["queued_ns"] == pytest.approx(waited_ns, rel=0.02)
     assert ran_ns in (pytest.approx(time["running_ns"], rel=0.02),

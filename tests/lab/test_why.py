@@ -3,7 +3,7 @@
 import pytest
 
 from harness import Measurement
-from harness.cgroups import limit_cpu
+from harness.cgroups import CGROUPS, inside, limit_cpu, make_cgroup
 
 SLOW_DISK = ["-blockdev", "null-co,node-name=slow,size=1048576,latency-ns=20000000",
              "-device", "virtio-blk-device,drive=slow"]
@@ -58,12 +58,71 @@ def test_sleep_does_not_hide_a_wait_for_a_cpu(arm64):
 
 
 def test_busy_processes_in_the_guest(arm64, loop, method):
+    """Only the scheduler program can tell who they are."""
     arm64.guest().start_agent(counting=method)
     spin_as(arm64.guest(), "updatedb")
     arm64.guest().start("/tmp/updatedb forever", ready="ready")
     causes = causes_of(why(arm64))
-    assert first(causes) == ("guest-contention", "guest-process", "updatedb")
+    assert first(causes) == ("guest-contention",
+                             *(("guest-process", "updatedb") if method == "shared" else (None, None)))
     assert causes[0]["share"] == pytest.approx(2 / 3, abs=0.05)
+
+
+def test_short_lived_processes_count_by_their_name(arm64, loop):
+    guest = arm64.guest()
+    guest.start("cp -f $(which loop) /tmp/cc; while :; do /tmp/cc 3000000 >/dev/null; done")
+    assert first(causes_of(why(arm64))) == ("guest-contention", "guest-process", "cc")
+    assert "cc" in [target["name"] for target in why(arm64, "--top 3", seconds=1.5)["targets"]]
+
+
+def test_a_service_is_not_told_to_make_way_for_itself(arm64):
+    guest = arm64.guest()
+    make_cgroup(guest, "shop")
+    for name in ("java", "worker"):
+        guest.start(inside("shop", f"cp -f $(which loop) /tmp/{name}; exec /tmp/{name} forever"), ready="ready")
+    cause = causes_of(why(arm64, "--cgroup /shop"))[0]
+    assert "behind its own threads" in cause["message"]
+    assert cause["next"] == "run fewer of its threads at once, or give the VM more vCPUs"
+
+
+def test_threads_that_are_held_to_one_of_two_vcpus(arm64):
+    for _ in range(2):
+        arm64.guest("smp").start("exec taskset 2 loop forever", ready="ready")
+    cause = causes_of(why(arm64, vm="smp"))[0]
+    assert (cause["code"], cause["share"]) == ("guest-contention", pytest.approx(0.5, abs=0.1))
+    assert "affinity" in cause["next"] and "more vCPUs" not in cause["next"]
+
+
+def test_many_cgroups_with_a_quota_each(arm64):
+    guest = arm64.guest()
+    guest.run(f"echo +cpu >{CGROUPS}/cgroup.subtree_control")
+    for period in (89, 97, 101, 107, 113, 127):
+        make_cgroup(guest, f"c{period}")
+        guest.start(inside(f"c{period}", f"echo 5000 {period}000 >{CGROUPS}/c{period}/cpu.max; exec loop forever"),
+                    ready="ready")
+    cause = causes_of(why(arm64, seconds=2))[0]
+    assert (cause["code"], cause["share"]) == ("guest-throttled", pytest.approx(0.93, abs=0.1))
+    assert "6 cgroups were throttled" in cause["evidence"][-1]
+
+
+@pytest.mark.usefixtures("each_kernel")
+def test_a_frozen_cgroup(arm64):
+    guest = arm64.guest()
+    make_cgroup(guest, "shop")
+    guest.start(inside("shop", "exec loop forever"), ready="ready")
+    guest.run(f"echo 1 >{CGROUPS}/shop/cgroup.freeze")
+    assert shares(causes_of(why(arm64, seconds=0.5))) == {"stopped": pytest.approx(1, abs=0.01)}
+
+
+def test_time_that_is_mostly_in_the_kernel(arm64):
+    arm64.guest().start("exec dd if=/dev/zero of=/dev/null bs=1M")
+    assert "of it in the kernel" in causes_of(why(arm64, "-n dd", seconds=0.5))[0]["message"]
+
+
+def test_a_vm_can_be_named_without_the_flag(arm64):
+    arm64.guest()
+    assert arm64.host.run("vmperf why web1 -d 0.3").stdout.startswith("Nothing that was measured holds web1 up")
+    assert "web1" in arm64.host.run("vmperf why web7 -d 0.3", check=False).stderr
 
 
 def test_a_quota_in_the_guest(arm64, loop, method):
@@ -113,6 +172,7 @@ def test_a_busy_neighbour(arm64, loop):
     causes = causes_of(why(arm64))
     assert causes[0]["code"] == "host-contention"
     assert causes[0]["culprit"] == {"kind": "vm", "name": "web2", "pid": neighbour.pid, "process": "ffmpeg"}
+    assert "just afterwards" in causes[0]["message"]
 
 
 def test_a_quota_on_the_vm(arm64, loop):
@@ -153,13 +213,13 @@ def test_a_storm_of_mmio(arm64):
     assert (code, kind) == ("exits", "device") and "0x9000018" in name and "pl011" in name
 
 
-def test_halt_polling(arm64):
+def test_halt_polling_is_a_finding_and_no_cause(arm64):
     setting = "/sys/module/kvm/parameters/halt_poll_ns"
     arm64.host.run_afterwards(f"echo {arm64.host.read(setting).decode().strip()} >{setting}")
     arm64.host.run(f"echo 10000000 >{setting}")
     arm64.guest().start("service naps forever", ready="ready")
     answer = why(arm64, "-n service")
-    assert first(answer["causes"]) == first(causes_of(answer)) == ("halt-polling", None, None)
+    assert first(answer["causes"]) == first(causes_of(answer)) == ("sleeping", None, None)
     total = arm64.host.run("vmperf stat --json --vm web1 -n service -d 0.5").json_lines()[-1]
     assert [finding["code"] for finding in total["findings"]] == ["halt-polling"]
     assert 0.5 * total["host"]["vcpu_run_ns"] < total["host"]["halt_poll_ns"] <= total["host"]["vcpu_run_ns"]
@@ -174,7 +234,7 @@ def test_two_causes_together_live_and_from_a_recording(arm64, loop):
     recorded = arm64.host.run("vmperf why /tmp/two --json --vm web1").json()["targets"][0]["causes"]
     for causes in (live, recorded):
         assert shares(causes) == pytest.approx(
-            {"guest-contention": 0.5, "host-contention": 0.25, "own-work": 0.25}, abs=0.1)
+            {"host-contention": 0.5, "guest-contention": 0.25, "own-work": 0.25}, abs=0.1)
         culprits = {cause["culprit"]["process"] or cause["culprit"]["name"] for cause in causes
                     if cause["culprit"]}
         assert culprits == {"updatedb", "ffmpeg"}
@@ -206,11 +266,12 @@ def test_a_vmm_that_exits_in_mid_run_gives_what_was_measured(arm64):
     with Measurement(arm64.host, "vmperf why --vm brief -n loop") as measurement:
         arm64.host.run("sleep 1.3")
         guest.kill()
-    assert "running its own code" in measurement.result.stdout and "may be low" in measurement.result.stdout
+    text = " ".join(measurement.result.stdout.split())
+    assert "running its own code" in text and "may be low" in text
 
 
 def test_without_an_agent_the_vm_itself_is_explained(arm64):
     arm64.guest("bare").start("loop forever", ready="ready")
     spin_as(arm64.host, "backup")
-    text = arm64.host.run("vmperf why --vm bare -d 1").stdout
-    assert "held by the host process backup" in text and "vmperf attach bare" in text
+    text = " ".join(arm64.host.run("vmperf why --vm bare -d 1").stdout.split())
+    assert "held by the host process backup" in text and "for want of an agent" in text

@@ -15,6 +15,7 @@
  * - churn: executes COUNT instructions in 40 threads that come and go, each moving from CPU to CPU.
  * - hot: of 16 threads, the one named "hot" executes COUNT instructions and each other a hundredth of that.
  * - naps: sleeps 20 ms in each of 16 threads, between bursts of 100,000 instructions.
+ * - bursts: computes and sleeps in turn, each for a random time of up to a millisecond.
  * - syncs: writes a block to the file or device in $SERVICE_FILE, past the page cache.
  */
 #include <fcntl.h>
@@ -259,6 +260,14 @@ static void naps(uint64_t count)
     run_threads(THREADS, nap);
 }
 
+static void bursts(uint64_t count)
+{
+    for (unsigned short seed[3] = {1}; count > 0; count--) {
+        execute_instructions(1000 + (uint64_t)nrand48(seed) % 1000000);
+        usleep((useconds_t)(nrand48(seed) % 1000));
+    }
+}
+
 static void syncs(uint64_t count)
 {
     static _Alignas(BLOCK) char block[BLOCK];
@@ -277,7 +286,7 @@ int main(int argc, char **argv)
         void (*work)(uint64_t count);
     } ways[] = {{"requests", serve}, {"waves", serve},   {"tides", serve},     {"execs", execs},
                 {"spawns", spawns},  {"visits", visits}, {"threads", threads}, {"churn", churn},
-                {"hot", hot},        {"naps", naps},     {"syncs", syncs}};
+                {"hot", hot},        {"naps", naps},     {"syncs", syncs}, {"bursts", bursts}};
     if (argc == 2 && strcmp(argv[1], "exit") == 0)
         return 0;
     cpus = (int)sysconf(_SC_NPROCESSORS_ONLN);

@@ -22,9 +22,7 @@ def _wait_for(ticket: Path) -> None:
 @contextmanager
 def take_turn() -> Iterator[None]:
     """Each user locks a ticket of its own and waits for all earlier ones. Dying gives the ticket up."""
-    cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    # `./dev test --all` has a core for each of its two lanes, and so a queue.
-    queue = cache / "vmperf" / os.environ.get("VMPERF_LAB_QUEUE", "lab-queue")
+    queue = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "vmperf/lab-queue"
     queue.mkdir(parents=True, exist_ok=True)
     with (queue / "lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
