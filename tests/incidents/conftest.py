@@ -33,7 +33,8 @@ def sites(incident_lab):
 
 
 def pytest_terminal_summary(terminalreporter):
-    reports = [report for outcome in ("passed", "failed") for report in terminalreporter.getreports(outcome)]
+    reports = [report for outcome in ("passed", "xpassed", "xfailed", "failed")
+               for report in terminalreporter.getreports(outcome)]
     terminalreporter.section("scorecard")
     for report in reports:
         score = dict(report.user_properties).get("score", "")

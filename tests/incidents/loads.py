@@ -43,11 +43,12 @@ class Outcome:
 
 
 class Site:
-    """A guest with the three services. With several vCPUs, they and their clients use the last one."""
+    """A guest with the three services. They, their clients and the interrupts use its last vCPU."""
 
     def __init__(self, guest: Guest):
         self.guest = guest
-        self.pin = f"taskset {1 << (guest.options.vcpus - 1)}"
+        self._cpu_mask = 1 << (guest.options.vcpus - 1)
+        self.pin = f"taskset {self._cpu_mask}"
         self.options = ""  # of the client's sessions with PostgreSQL
         self._pids: dict[str, int] = {}
         self._seconds = SECONDS
@@ -64,6 +65,7 @@ class Site:
             "-c dynamic_shared_memory_type=mmap -c autovacuum=off 2>/dev/ttyAMA0", user="user").pid
         self._pids["redis-server"] = guest.start(f"exec {self.pin} redis-server --bind 127.0.0.1 --save ''",
                                                  ready=".*Ready to accept.*").pid
+        guest.run(f"for irq in /proc/irq/*/smp_affinity; do echo {self._cpu_mask} >$irq; done; true")
         guest.write("/tmp/nginx.conf", NGINX_SETTINGS)
         guest.run("seq 4000 >/tmp/page")
         self._pids["nginx"] = guest.start(f"exec {self.pin} /usr/sbin/nginx -e stderr -c /tmp/nginx.conf").pid

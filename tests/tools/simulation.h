@@ -12,6 +12,7 @@
 #include "support/random.h"
 
 #define SIMULATION_START_NS (UINT64_C(1798189200) * NS_PER_SECOND) /* 2026-12-25T09:00:00Z */
+#define SIMULATION_VCPUS 4
 #define SIMULATION_HOSTILE_NAME "=cmd|'</script><img src=x onerror=document.title=1>\"\x1b[2J\xff"
 
 struct simulation_options {
@@ -134,7 +135,7 @@ static inline void simulation_add_vm(struct simulation *simulation, size_t numbe
 
     TEXT_COPY(sample->vm.exe, "/usr/bin/kvm");
     sample->vm.pid = 1001 + number;
-    sample->vm.vcpus = 4;
+    sample->vm.vcpus = SIMULATION_VCPUS;
     sample->host = &vm->host;
     vm->host.waited_for.is_measured = simulation->options.neighbour;
     sample->exits = &vm->exits;
@@ -222,6 +223,7 @@ static inline double simulation_run_guest(struct simulation *simulation, struct 
         all_ns += cpu_ns;
     }
     vm->guest.guest_busy_ns += (uint64_t)(all_ns + 5e7);
+    vm->guest.guest_idle_ns += (uint64_t)fmax(SIMULATION_VCPUS * (double)span_ns - all_ns - 5e7, 0);
     vm->guest.overhead_guest_ns += (uint64_t)(all_ns / 200);
     return all_ns;
 }
@@ -265,9 +267,10 @@ static inline void simulation_run_vm(struct simulation *simulation, struct simul
                        ? 0.9
                        : options->steal * (1 + 0.05 * simulation_normal(simulation));
     vm->host.vcpu_run_ns += (uint64_t)run_ns;
-    vm->host.vcpu_wait_ns += (uint64_t)(4 * steal * (double)span_ns);
+    vm->host.vcpu_wait_ns += (uint64_t)(SIMULATION_VCPUS * steal * (double)span_ns);
     if (options->neighbour && vm == simulation->vms) {
-        struct list_row holder = {ROW_VM, 1002, .amount = (uint64_t)(4 * steal * (double)span_ns)};
+        struct list_row holder = {ROW_VM, 1002,
+                                  .amount = (uint64_t)(SIMULATION_VCPUS * steal * (double)span_ns)};
         TEXT_COPY(holder.name, simulation->sample.vms.items[1].vm.name);
         list_add(&vm->host.waited_for, &holder, LIST_ROWS_MAX);
     }

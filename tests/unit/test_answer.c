@@ -67,7 +67,7 @@ static void answer(struct scene *scene)
     answer_deinit(&scene->answer);
     VEC_FREE(&scene->vm->neighbours);
     VEC_EACH(vm, &scene->snapshot.vms)
-        splitter_advance(&(struct splitter){.state = vm->vm.state}, vm);
+        splitter_advance(&(struct splitter){0}, vm);
     neighbours_note(scene->vm, &scene->snapshot);
     answer_find(&scene->answer, scene->vm, scene->target);
 }

@@ -23,6 +23,7 @@ struct plan {
     enum cause_id planted;
     double slowdown;   /* the planted wait, for each second of work */
     uint64_t from, to; /* the seconds in which it is planted */
+    uint64_t lull;     /* but for this one */
 };
 
 struct host {
@@ -158,8 +159,9 @@ static void run_init(struct run *run, struct plan plan, uint64_t seed, uint64_t 
     host_init(&host, plan, seed);
     *run = (struct run){.episodes = episodes_create()};
     for (uint64_t second = 0; second <= seconds; second++) {
+        bool is_planted = second > plan.from && second <= plan.to && second != plan.lull;
         if (second)
-            run_second(&host, second > plan.from && second <= plan.to ? plan.planted : NOTHING);
+            run_second(&host, is_planted ? plan.planted : NOTHING);
         host.sample.elapsed_ns = second * NS_PER_SECOND;
         host.sample.wall_ns = START_NS + host.sample.elapsed_ns;
         const struct snapshot *interval = merge_add(merge, &host.sample);
@@ -265,11 +267,26 @@ static void a_stall_of_two_seconds_in_a_minute_is_an_episode_with_its_times(void
     }
 }
 
+static void a_lull_does_not_cut_a_problem_of_the_whole_run_into_episodes(void **state)
+{
+    (void)state;
+    struct random random = random_seeded(23);
+    for (uint64_t round = 0; round < 50; round++) {
+        struct plan plan = any_plan(&random);
+        struct run run;
+        plan.lull = 10 + random_below(&random, 10);
+        run_init(&run, plan, round, 30);
+        check_findings_and_verdict(&run, plan.planted);
+        run_deinit(&run);
+    }
+}
+
 int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(why_the_findings_diff_and_the_chart_agree),
         cmocka_unit_test(a_stall_of_two_seconds_in_a_minute_is_an_episode_with_its_times),
+        cmocka_unit_test(a_lull_does_not_cut_a_problem_of_the_whole_run_into_episodes),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }

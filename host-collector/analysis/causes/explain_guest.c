@@ -188,9 +188,11 @@ static void advise_on_rival(struct cause *cause, struct subject subject, const s
 static void cite_idle_cpus(struct cause *cause, const struct vm_snapshot *vm)
 {
     double idle = guest_idle_cpus(vm);
-    if (!isnan(idle))
-        cause_add_evidence(cause, "%.1f of the guest's %.0f CPUs were idle", idle,
-                           idle + figure_rate(FIGURE_guest_busy_ns, vm, NULL));
+    double all = idle + figure_rate(FIGURE_guest_busy_ns, vm, NULL);
+    if (all >= 1.5)
+        cause_add_evidence(cause, "%.1f of the guest's %.0f CPUs were idle", idle, all);
+    else if (all > 0)
+        cause_add_evidence(cause, "the guest's one CPU was idle for %.0f%% of the time", 100 * idle / all);
 }
 
 void explain_guest_contention(struct cause *cause, struct subject subject)

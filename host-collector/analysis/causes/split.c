@@ -11,8 +11,10 @@
 #define ASSUMED_EXIT_NS 2000.0
 /* The guest says which exits vmperf caused. It is believed for at most this share of the vCPUs' run time. */
 #define MOST_OWN_EXITS_SHARE 0.1
-/* A VM that was this busy before a pause is taken to have been as busy around it. */
-#define STEADY_CPUS 0.5
+/* With less activity than this, no vCPU has run. */
+#define SILENT_CPUS 1e-4
+/* Discovery takes up to this long to see a pause. */
+#define PAUSE_SEEN_AFTER_NS 3e9
 /* The host's run time can exceed the guest's busy time by this many CPUs without any polling. */
 #define BUSY_SLACK_CPUS 0.1
 
@@ -38,18 +40,40 @@ static void set(struct delays *delays, enum cause_id id, double ns, bool is_esti
     delays->estimate_ns[id] = is_estimate ? delays->ns[id] : 0;
 }
 
-/* The state is known only at the ends of the interval. */
+static double usual_cpus(const struct splitter *splitter)
+{
+    return fmax(splitter->recent_cpus[0], splitter->recent_cpus[1]);
+}
+
+/* A question to the agent wakes a vCPU of any VM that runs. */
+static bool ignores_question(const struct vm_snapshot *vm)
+{
+    return vm->targets.count > 0 && vm->targets.items[0].incomplete == INCOMPLETE_AGENT_LATE;
+}
+
+/*
+ * The VM's state says that there is a pause, but late. Its length is the time in which the vCPUs were silent,
+ * if they were otherwise as active as before it. So the result can include a part of the last intervals.
+ */
 static double find_pause(struct splitter *splitter, const struct vm_snapshot *vm, double active)
 {
-    double span = (double)vm->span_ns;
-    int ends = (splitter->state == VM_STATE_PAUSED) + (vm->vm.state == VM_STATE_PAUSED);
-    if (!ends) {
-        splitter->active_cpus = ratio(active, span);
-        return 0;
+    double span = (double)vm->span_ns, usual = usual_cpus(splitter);
+    bool is_silent = active <= SILENT_CPUS * span;
+    double room = clamp(span - active / (usual > 0 ? usual : MAX(vm->vm.vcpus, 1)), span);
+    bool is_paused = vm->vm.state == VM_STATE_PAUSED || (is_silent && ignores_question(vm));
+    if (is_paused || splitter->is_in_pause) {
+        room += splitter->unexplained_ns;
+        splitter->unexplained_ns = 0;
+        splitter->is_in_pause = is_paused && is_silent;
+        return room;
     }
-    bool is_steady = splitter->active_cpus >= STEADY_CPUS;
-    double room = clamp(span - active / (is_steady ? splitter->active_cpus : MAX(vm->vm.vcpus, 1)), span);
-    return ends == 2 || is_steady ? room : fmin(room, span / 2);
+    splitter->unexplained_ns =
+        fmin((is_silent ? splitter->unexplained_ns : 0) + (usual > 0 ? room : 0), PAUSE_SEEN_AFTER_NS);
+    if (!is_silent) {
+        splitter->recent_cpus[1] = splitter->recent_cpus[0];
+        splitter->recent_cpus[0] = ratio(active, span);
+    }
+    return 0;
 }
 
 static double exit_time(const struct vm_snapshot *vm)
@@ -86,8 +110,10 @@ static struct host_parts split_host(struct splitter *splitter, const struct vm_s
     struct host_parts parts = {.span = (double)vm->span_ns,
                                .ran = run - clamp(or_zero(host->halt_poll_ns), run)};
     parts.quota = host->waited_for.is_measured ? 0 : or_zero(host->throttled_ns);
-    VEC_EACH(holder, &host->waited_for)
+    VEC_EACH(holder, &host->waited_for) {
         parts.quota += holder->kind == ROW_QUOTA ? (double)holder->amount : 0;
+        parts.behind_siblings += holder->kind == ROW_OWN_VCPU ? (double)holder->amount : 0;
+    }
     parts.quota = fmin(parts.quota, wait);
     parts.contention = wait - parts.quota;
     parts.paused = find_pause(splitter, vm, run + wait);
@@ -114,7 +140,8 @@ static void set_vm_delays(struct vm_snapshot *vm, const struct host_parts *parts
     if (vm->has_exits)
         set(delays, CAUSE_exits, parts->exits + parts->blocked, true);
     if (vm->vm.state != VM_STATE_UNKNOWN)
-        set(delays, CAUSE_paused, parts->paused * fmax(active_cpus, 1), parts->paused < 0.95 * parts->span);
+        set(delays, CAUSE_paused, parts->paused * fmax(active_cpus, 1),
+            fabs(parts->paused - parts->span) > 0.05 * parts->span);
 }
 
 /* Where the guest's busy time went, as shares of it; and the waits of its vCPUs that it took for idle time.
@@ -211,7 +238,10 @@ static double split_waits(const struct vm_snapshot *vm, struct target_snapshot *
         set(delays, CAUSE_not_enough_evidence, queue.unexplained * on_idle_left * view->ran, false);
     }
     double behind_others = queue.contention + queue.ordinary + queue.unexplained * on_idle_left;
-    return behind_others * view->stolen + fmax(waking * part, on_idle + in_io);
+    /* While a vCPU waits for another of the same VM, the guest's busy processes are mostly on that other one.
+     */
+    double unseen = fmin(waking, fmax(wait - host->behind_siblings, 0));
+    return behind_others * view->stolen + fmax((host->span > 0 ? unseen : waking) * part, on_idle + in_io);
 }
 
 static void set_host_causes(const struct vm_snapshot *vm, struct target_snapshot *target,
@@ -262,6 +292,7 @@ static void add_parts(struct host_parts *sum, const struct host_parts *part, dou
     sum->exits += factor * part->exits;
     sum->blocked += factor * part->blocked;
     sum->contention += factor * part->contention;
+    sum->behind_siblings += factor * part->behind_siblings;
     sum->quota += factor * part->quota;
     sum->paused += part->paused;
 }
@@ -282,10 +313,9 @@ void splitter_advance(struct splitter *splitter, struct vm_snapshot *interval)
     interval->delays = (struct delays){0};
     if (vm_snapshot_timed_ns(interval) != UNMEASURED && interval->host.vcpu_wait_ns != UNMEASURED) {
         struct host_parts parts = split_host(splitter, interval);
-        set_vm_delays(interval, &parts, splitter->active_cpus);
+        set_vm_delays(interval, &parts, usual_cpus(splitter));
         add_parts(&splitter->pending, &parts, 1);
     }
-    splitter->state = interval->vm.state;
     bool was_read = false;
     VEC_EACH(target, &interval->targets) {
         target->delays = (struct delays){0};

@@ -194,14 +194,27 @@ static int earliest_first(const void *left, const void *right)
                                             : strcmp(one->target, other->target);
 }
 
+/* A lull can cut a problem of the whole run into several episodes. */
+static bool fills_run(const episode_vec *episodes, const struct episode *episode, uint64_t run_ns)
+{
+    double span_ns = 0;
+    VEC_EACH(other, episodes)
+        if (other->cause.id == episode->cause.id && text_equal(other->target, episode->target))
+            span_ns += (double)other->span_ns;
+    return span_ns >= WHOLE_RUN_SHARE * (double)run_ns;
+}
+
 const episode_vec *episodes_finish(struct episodes *episodes, const struct vm_snapshot *total)
 {
     struct vm_episodes *vm = episodes_of(episodes, &total->vm);
     while (vm->open.count > 0)
         close_episode(vm, vm->open.count - 1);
-    for (size_t i = vm->closed.count; i-- > 0;)
-        if ((double)vm->closed.items[i].span_ns >= WHOLE_RUN_SHARE * (double)total->span_ns)
-            VEC_REMOVE(&vm->closed, i);
+    episode_vec kept = {0};
+    VEC_EACH(episode, &vm->closed)
+        if (!fills_run(&vm->closed, episode, total->span_ns))
+            VEC_PUSH(&kept, *episode);
+    VEC_FREE(&vm->closed);
+    vm->closed = kept;
     VEC_SORT(&vm->closed, earliest_first);
     return &vm->closed;
 }

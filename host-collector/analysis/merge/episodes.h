@@ -22,6 +22,6 @@ struct episodes *episodes_create(void);
 void episodes_destroy(struct episodes *episodes);
 void episodes_add(struct episodes *episodes, const struct snapshot *interval);
 
-/* Ends those of a VM, and gives them in the order of time. One that lasted the whole run is left out. They
- * are valid until episodes_destroy. */
+/* Ends those of a VM, and gives them in the order of time. Those of a cause that lasted the whole run are
+ * left out. They are valid until episodes_destroy. */
 const episode_vec *episodes_finish(struct episodes *episodes, const struct vm_snapshot *total);

@@ -104,7 +104,7 @@ static void add_vm(struct merge *merge, const struct sample *sample, const struc
         add_interval(merge, track, sample, vm);
     } else {
         track->totals.interrupted = track->last_tick != 0;
-        track->splitter = (struct splitter){.state = vm->vm.state};
+        track->splitter = (struct splitter){.is_in_pause = vm->vm.state == VM_STATE_PAUSED};
         target_history_start(&track->targets, vm);
     }
     track->last_tick = merge->tick;

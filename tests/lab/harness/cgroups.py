@@ -19,4 +19,5 @@ def limit_cpu(machine: Machine, path: str, pid: int, share: float) -> None:
     """Moves a process into a new cgroup whose quota is that share of a CPU, until the test ends."""
     machine.run(f"cd {CGROUPS} && echo +cpu >cgroup.subtree_control && mkdir {path} && "
                 f"echo {pid} >{path}/cgroup.procs && echo {int(share * 50000)} 50000 >{path}/cpu.max")
-    machine.run_afterwards(f"cd {CGROUPS}; echo {pid} >cgroup.procs; rmdir {path}")
+    machine.run_afterwards(f"cd {CGROUPS}; until rmdir {path}; do for pid in $(cat {path}/cgroup.procs); do "
+                           "echo $pid >cgroup.procs; done; usleep 10000; done")
