@@ -90,15 +90,25 @@ static void run_word(struct wire_bytes input)
     if (parse_duration(text, &ns, NULL) == 0)
         assert(ns <= QUANTITY_MAX);
     struct moment moment;
-    if (moment_parse(text, &moment, NULL) == 0)
-        assert(moment.given && moment.is_offset == (text[0] == '+'));
+    if (moment_parse(text, &moment, NULL) < 0)
+        return;
+    assert((moment.kind == MOMENT_AFTER_START) == (text[0] == '+'));
+    moment = moment_resolve(moment, (struct moment_bounds){UINT64_C(1) << 60, UINT64_C(1) << 61, 1000});
+    assert(moment.kind == MOMENT_ABSOLUTE || moment.kind == MOMENT_AFTER_START);
 }
 
 static void seed_word(struct seeds *seeds)
 {
-    static const char *const words[] = {
-        "vsock:42:817", "hybrid:/run/v:52",           "unix:/a", "[::1]:9817", "1.5m",
-        "+90s",         "2026-12-25T09:00:01.5+01:00"};
+    static const char *const words[] = {"vsock:42:817",
+                                        "hybrid:/run/v:52",
+                                        "unix:/a",
+                                        "[::1]:9817",
+                                        "1.5m",
+                                        "+90s",
+                                        "2026-12-25T09:00:01.5+01:00",
+                                        "-2h",
+                                        "03:00",
+                                        "2026-12-30 03:00:10"};
     for (size_t i = 0; i < ARRAY_COUNT(words); i++)
         seeds_add(seeds, words[i], strlen(words[i]));
 }
