@@ -66,8 +66,8 @@ def test_an_episode_is_told_in_local_time_which_from_and_to_take(vmperf, tmp_pat
     text = " ".join(vmperf("why", tmp_path / "run", **in_tokyo).stdout.split())
     assert "waiting for a host CPU, from 2026-12-25 18:00:30 to 18:00:31." in text
     for span in (["2026-12-25 18:00:30", "18:00:31"], ["-30s", "-29s"], ["18:00:30", "+31s"]):
-        (answer,) = vmperf("why", tmp_path / "run", "--json", "--vm", "web1", "--from", span[0], "--to", span[1],
-                           **in_tokyo).json_lines()
+        (answer,) = vmperf("why", tmp_path / "run", "--json", "--vm", "web1", "--from", span[0],
+                           "--to", span[1], **in_tokyo).json_lines()
         assert answer["seconds"] == pytest.approx(1, abs=0.01) and answer["episodes"] == []
         assert (answer["causes"][0]["code"], answer["causes"][0]["problem"]) == ("host-contention", True)
 
@@ -75,7 +75,8 @@ def test_an_episode_is_told_in_local_time_which_from_and_to_take(vmperf, tmp_pat
 def test_the_pages_chart_has_the_seconds_that_why_gives(vmperf, crowded):
     page = vmperf("report", crowded, "--vm", "web1", "--html", "/dev/stdout").stdout
     (vm,) = json.loads(re.search('<script type="application/json" id="data">(.*?)</script>', page)[1])["vms"]
-    drawn = {series["column"]: sum(point[0] if isinstance(point, list) else point for point in series["points"])
+    drawn = {series["column"]: sum(point[0] if isinstance(point, list) else point
+                                   for point in series["points"])
              for series in vm["series"] if series["target"] == 0}
     causes = vmperf("why", crowded, "--vm", "web1", "--json").json_lines()[0]["targets"][0]["causes"]
     assert {"own-work", "guest-contention", "host-contention"} <= set(codes(causes))
@@ -92,12 +93,14 @@ def test_why_the_findings_and_diff_agree_on_a_released_recording(vmperf):
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="following processes needs root")
-@pytest.mark.parametrize("selector", [["-n", "{name}", "--as", "shop"], ["--match", "{name} foreve[r]", "--as", "x"]])
+@pytest.mark.parametrize("selector", [["-n", "{name}", "--as", "shop"],
+                                      ["--match", "{name} foreve[r]", "--as", "x"]])
 def test_a_suggested_command_reaches_the_same_process(vmperf, start, start_agent, own_copy, selector):
     loop = own_copy("loop")
     start(loop, "forever")
     selector = [word.format(name=loop.name) for word in selector]
-    (answer,) = vmperf("why", "--agent", f"web={start_agent().address}", *selector, "--json", "-d", 0.5).json_lines()
+    (answer,) = vmperf("why", "--agent", f"web={start_agent().address}", *selector, "--json",
+                       "-d", 0.5).json_lines()
     (advice,) = (cause["next"] for cause in answer["targets"][0]["causes"] if cause["code"] == "own-work")
     assert shlex.split(advice)[:2] == ["vmperf", "profile"]
     total = vmperf("stat", *shlex.split(advice)[2:], "--json", "-e", "task-clock", "-d", 0.1).json_lines()[-1]

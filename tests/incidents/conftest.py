@@ -7,7 +7,8 @@ import pytest
 from harness import Lab, LabOptions
 from loads import Site
 
-DISK = ["-drive", "file=/tmp/{name}.disk,format=raw,if=none,id=disk", "-device", "virtio-blk-device,drive=disk"]
+DISK = ["-drive", "file=/tmp/{name}.disk,format=raw,if=none,id=disk",
+        "-device", "virtio-blk-device,drive=disk"]
 
 
 @pytest.fixture(scope="session")

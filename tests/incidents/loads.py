@@ -12,7 +12,8 @@ from typing import Callable, Iterator
 from harness import Guest
 
 SECONDS = 3
-POSTGRES = "export TZ=GMT PGHOST=/tmp PGUSER=user PGDATA=/tmp/db PATH=$PATH:$(echo /usr/lib/postgresql/*/bin);"
+POSTGRES = ("export TZ=GMT PGHOST=/tmp PGUSER=user PGDATA=/tmp/db "
+            "PATH=$PATH:$(echo /usr/lib/postgresql/*/bin);")
 QUERY = f"SELECT count(*) /* {'as an ORM would comment it ' * 4}*/ FROM generate_series(1, 2000);"
 NGINX_SETTINGS = """
 daemon off; master_process off; error_log stderr; pid /tmp/nginx.pid; user root;

@@ -136,7 +136,8 @@ def is_of_the_lab(cause):
 
 
 def problems_in(answer):
-    causes = [*answer["causes"], *answer["targets"][0]["causes"], *(one["cause"] for one in answer["episodes"])]
+    causes = [*answer["causes"], *answer["targets"][0]["causes"],
+              *(one["cause"] for one in answer["episodes"])]
     return [cause for cause in causes if cause["problem"] and not is_of_the_lab(cause)]
 
 
@@ -175,7 +176,8 @@ def test_a_stall_of_two_seconds_in_a_minute(incident_lab, sites, record_property
         with site.in_background(load, seconds=58):
             lab.host.run("sleep 30")
             start, end = map(float, lab.host.run(
-                f"cd {CGROUPS}/limited; date +%s; echo 1000 50000 >cpu.max; sleep 2; echo max >cpu.max; date +%s"
+                f"cd {CGROUPS}/limited; date +%s; echo 1000 50000 >cpu.max; sleep 2; "
+                "echo max >cpu.max; date +%s"
             ).stdout.split())
         return start, end
 
@@ -185,7 +187,7 @@ def test_a_stall_of_two_seconds_in_a_minute(incident_lab, sites, record_property
     assert {episode["cause"]["code"] for episode in answer["episodes"]} == {"host-throttled"}
     (episode,) = (episode for episode in answer["episodes"] if episode["target"] == "postgres")
     found = [datetime.fromisoformat(episode[edge]).timestamp() for edge in ("from", "to")]
-    record_property("score", f"an episode of {episode['seconds']:.1f} s, {episode['cause']['share']:.0%} lost")
+    record_property("score", f"{episode['seconds']:.1f} s, {episode['cause']['share']:.0%} lost")
     # `date` gives whole seconds, and an episode is made of whole intervals.
     assert start - 1 <= found[0] <= start + 2 and end - 1 <= found[1] <= end + 2
     assert 1.9 <= episode["seconds"] <= 3.1

@@ -21,7 +21,7 @@ def test_the_parts_agree_with_schedstat(arm64, method):
     guest.start_agent(counting=method)
     loop = guest.start(f"exec loop {WORK} --wait", ready="ready")
     guest.start("service hot forever", ready="ready")
-    # A rival that never sleeps would switch in step with the guest's scheduler, and always hit the same thread.
+    # A rival that never sleeps would switch in step with the guest's scheduler, and always hit one thread.
     arm64.host.start("renice -n -20 -p $$; exec service bursts forever", ready="ready")
     before = schedstat(guest, loop.pid)
     with arm64.measure(f"--vm web1 -p {loop.pid} --as it -e task-clock") as stat:

@@ -79,7 +79,8 @@ def test_a_service_is_not_told_to_make_way_for_itself(arm64):
     guest = arm64.guest()
     make_cgroup(guest, "shop")
     for name in ("java", "worker"):
-        guest.start(inside("shop", f"cp -f $(which loop) /tmp/{name}; exec /tmp/{name} forever"), ready="ready")
+        guest.start(inside("shop", f"cp -f $(which loop) /tmp/{name}; exec /tmp/{name} forever"),
+                    ready="ready")
     cause = causes_of(why(arm64, "--cgroup /shop"))[0]
     assert "behind its own threads" in cause["message"]
     assert cause["next"] == "run fewer of its threads at once, or give the VM more vCPUs"
@@ -98,8 +99,8 @@ def test_many_cgroups_with_a_quota_each(arm64):
     guest.run(f"echo +cpu >{CGROUPS}/cgroup.subtree_control")
     for period in (89, 97, 101, 107, 113, 127):
         make_cgroup(guest, f"c{period}")
-        guest.start(inside(f"c{period}", f"echo 5000 {period}000 >{CGROUPS}/c{period}/cpu.max; exec loop forever"),
-                    ready="ready")
+        limit = f"echo 5000 {period}000 >{CGROUPS}/c{period}/cpu.max"
+        guest.start(inside(f"c{period}", f"{limit}; exec loop forever"), ready="ready")
     cause = causes_of(why(arm64, seconds=2))[0]
     assert (cause["code"], cause["share"]) == ("guest-throttled", pytest.approx(0.93, abs=0.1))
     assert "6 cgroups were throttled" in cause["evidence"][-1]
@@ -121,7 +122,8 @@ def test_time_that_is_mostly_in_the_kernel(arm64):
 
 def test_a_vm_can_be_named_without_the_flag(arm64):
     arm64.guest()
-    assert arm64.host.run("vmperf why web1 -d 0.3").stdout.startswith("Nothing that was measured holds web1 up")
+    text = arm64.host.run("vmperf why web1 -d 0.3").stdout
+    assert text.startswith("Nothing that was measured holds web1 up")
     assert "web1" in arm64.host.run("vmperf why web7 -d 0.3", check=False).stderr
 
 

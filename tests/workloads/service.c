@@ -286,7 +286,7 @@ int main(int argc, char **argv)
         void (*work)(uint64_t count);
     } ways[] = {{"requests", serve}, {"waves", serve},   {"tides", serve},     {"execs", execs},
                 {"spawns", spawns},  {"visits", visits}, {"threads", threads}, {"churn", churn},
-                {"hot", hot},        {"naps", naps},     {"syncs", syncs}, {"bursts", bursts}};
+                {"hot", hot},        {"naps", naps},     {"syncs", syncs},     {"bursts", bursts}};
     if (argc == 2 && strcmp(argv[1], "exit") == 0)
         return 0;
     cpus = (int)sysconf(_SC_NPROCESSORS_ONLN);

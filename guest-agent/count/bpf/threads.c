@@ -273,7 +273,8 @@ void threads_note_ended(struct threads *threads, struct thread *thread, const st
         settle(thread->ended);
 }
 
-static void settle_all(const struct threads *threads, bool charges)
+/* Unless records were lost, the rest is only the run time of the threads' exits after their last records. */
+static void settle_all(const struct threads *threads, bool lost_records)
 {
     size_t cursor = 0;
     for (struct map_entry *entry; (entry = map_next(&threads->by_task, &cursor));) {
@@ -281,9 +282,14 @@ static void settle_all(const struct threads *threads, bool charges)
         if (!thread->ended)
             continue;
         struct thread_usage rest = settle(thread->ended);
-        VEC_EACH(tally, &thread->tallies)
-            if (charges && !(*tally)->takes_part)
-                thread_usage_add(&(*tally)->usage, &rest);
+        if (!lost_records)
+            rest = (struct thread_usage){.run_ns = rest.run_ns};
+        VEC_EACH(tally, &thread->tallies) {
+            if ((*tally)->takes_part)
+                continue;
+            thread_usage_add(&(*tally)->usage, &rest);
+            (*tally)->traced_ns += !lost_records && threads->traced_since_ns != UINT64_MAX ? rest.run_ns : 0;
+        }
     }
 }
 

@@ -100,7 +100,7 @@ bool threads_charge_brief(struct threads *threads, const struct record *exit);
 /* For a main thread in a listing. */
 void threads_note_ended(struct threads *threads, struct thread *thread, const struct record_ended *ended);
 /*
- * Forgets the threads whose end was not reported. All that exist were listed after `listed_ns`. If records
- * were lost, it charges what the kernel's sums of ended threads have beyond ours.
+ * Forgets the threads whose end was not reported. All that exist were listed after `listed_ns`. It also
+ * charges what the kernel's sums of ended threads have beyond ours.
  */
 void threads_end_listing(struct threads *threads, uint64_t listed_ns, bool lost_records);
