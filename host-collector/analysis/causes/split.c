@@ -36,7 +36,7 @@ static double ratio(double part, double whole)
 static void set(struct delays *delays, enum cause_id id, double ns, bool is_estimate)
 {
     delays->is_measured[id] = true;
-    delays->ns[id] = (uint64_t)clamp(ns, (double)(QUANTITY_MAX / 2));
+    delays->ns[id] = (uint64_t)clamp(ns, (double)QUANTITY_MAX / 2);
     delays->estimate_ns[id] = is_estimate ? delays->ns[id] : 0;
 }
 

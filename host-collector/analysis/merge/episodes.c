@@ -90,9 +90,9 @@ static void keep(episode_vec *closed, const struct open_episode *open, const str
     *(is_full ? least : VEC_ADD(closed)) = episode;
 }
 
-static void close_episode(struct vm_episodes *vm, size_t index)
+/* Frees it. */
+static void close_episode(struct vm_episodes *vm, struct open_episode *open)
 {
-    struct open_episode *open = vm->open.items[index];
     struct vm_snapshot total;
     totals_finish(&open->totals, &total);
     total.is_total = false; /* so that it may be short */
@@ -103,7 +103,6 @@ static void close_episode(struct vm_episodes *vm, size_t index)
             keep(&vm->closed, open, &total, target);
     vm_snapshot_deinit(&total);
     destroy_open(open);
-    VEC_REMOVE(&vm->open, index);
 }
 
 static struct open_episode *find_or_open(struct vm_episodes *vm, enum cause_id id, const char *target,
@@ -164,10 +163,16 @@ static bool is_late(const struct vm_snapshot *interval, const char *name)
 
 static void add_vm(struct vm_episodes *vm, const struct vm_snapshot *interval)
 {
-    for (size_t i = vm->open.count; i-- > 0;)
-        if (quantity_rise(vm->open.items[i]->to_ns + interval->span_ns, interval->elapsed_ns) > LULL_NS &&
-            !vm->open.items[i]->awaits_guest)
-            close_episode(vm, i);
+    size_t kept = 0;
+    VEC_EACH(each, &vm->open) {
+        struct open_episode *open = *each;
+        if (quantity_rise(open->to_ns + interval->span_ns, interval->elapsed_ns) > LULL_NS &&
+            !open->awaits_guest)
+            close_episode(vm, open);
+        else
+            vm->open.items[kept++] = open;
+    }
+    vm->open.count = kept;
     for (enum cause_id id = 0; id < CAUSE_COUNT; id++) {
         if (cause_table[id].is_of_vm)
             follow_vm_cause(vm, id, interval);
@@ -207,8 +212,9 @@ static bool fills_run(const episode_vec *episodes, const struct episode *episode
 const episode_vec *episodes_finish(struct episodes *episodes, const struct vm_snapshot *total)
 {
     struct vm_episodes *vm = episodes_of(episodes, &total->vm);
-    while (vm->open.count > 0)
-        close_episode(vm, vm->open.count - 1);
+    VEC_EACH(open, &vm->open)
+        close_episode(vm, *open);
+    vm->open.count = 0;
     episode_vec kept = {0};
     VEC_EACH(episode, &vm->closed)
         if (!fills_run(&vm->closed, episode, total->span_ns))
