@@ -26,7 +26,8 @@ struct tracked_process {
     uint64_t unknown_origin_ns;
     uint64_t changed_ns; /* time of its latest fork, exec, comm change or exit */
     bool leader_exited;
-    bool gone; /* all its threads have exited */
+    uint64_t exited_cpu_ns; /* of that thread and of those that exited after it, if the events say so */
+    bool gone;              /* all its threads have exited */
 
     const struct task_event *event; /* while one of its events is being handled; otherwise NULL */
 

@@ -153,8 +153,8 @@ static void on_exited(void *context, struct tracked_process *process)
 {
     struct selection *selection = context;
     on_ending(selection, process);
-    if (selection->top_slots > 0 && process->event)
-        top_meter_note_exit(&selection->meter, process, process->event->cpu_ns);
+    if (selection->top_slots > 0)
+        top_meter_note_exit(&selection->meter, process, process->exited_cpu_ns);
     membership_expire_exited(selection);
     VEC_EACH(target, &selection->targets) {
         if (membership_has(target, process)) {

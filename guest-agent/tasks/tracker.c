@@ -116,6 +116,7 @@ static void handle_exit(struct tracker *tracker, struct tracked_process *process
     if (event->has_threads) {
         process->leader_exited = true;
         process->changed_ns = event->time_ns;
+        process->exited_cpu_ns += event->cpu_ns;
         return;
     }
     if (!process->leader_exited || process->threads <= 0)

@@ -44,6 +44,8 @@ def test_a_switching_service_is_hardly_slowed_and_the_cost_is_reported(arm64, me
     guest = arm64.guest()
     guest.start_agent(counting=method)
     service = guest.start(f"exec service requests {requests} --wait", ready="ready")
+    # The kernel frees what the last agent had some time after that has ended.
+    guest.run("sleep 1")
     alone_ns = elapsed_ns(service)
     with arm64.measure("--vm web1 -n server -e instructions:u,cycles,cs --host-events none") as stat:
         added_ns = elapsed_ns(service) - alone_ns

@@ -99,6 +99,8 @@ def test_serve_top_and_stat_together_give_no_finding(arm64, held):
         "exec env TERM=vt100 TERMINFO=/run/terminfo vmperf top --vm web1 <>/dev/console >&0")
     broker = f"$(tr -d ' ' </proc/{top.pid}/task/{top.pid}/children)"
     arm64.host.wait_until(f"ls -l /proc/{broker}/fd | grep -q perf_event")
+    # Until top has probed the vPMU, which is a cost that all collectors report.
+    arm64.host.run("sleep 1.5")
     total = arm64.host.run("vmperf stat --vm web1 -d 1500ms --json").json_lines()[-1]
     assert top.running and total["findings"] == [] and total["vpmu"]["status"] == "working"
     (target,) = (target for target in total["targets"] if target["name"] == "loop")

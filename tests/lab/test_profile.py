@@ -39,7 +39,8 @@ def test_shares_on_cycles_headed_by_steal_and_exits(arm64):
 
 
 def test_shares_on_cpu_clock_without_a_vpmu(x86):
-    shares = x86.guest("web1").start(f"shares {4 * TURNS} --wait", ready="ready")
+    """With 2,000 samples, three points are three standard deviations."""
+    shares = x86.guest("web1").start(f"shares {36 * TURNS} --wait", ready="ready")
     stacks, result = profile(x86, "--vm web1 -n shares -F 199", shares)
     assert "web1: sampling cpu-clock at 199 Hz, since no PMU" in result.stderr
     assert_shares(stacks)

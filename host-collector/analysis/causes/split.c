@@ -9,7 +9,8 @@
 
 /* What an exit is taken to cost where exits were counted and not timed. */
 #define ASSUMED_EXIT_NS 2000.0
-/* The guest says which exits vmperf caused. It is believed for at most this share of the vCPUs' run time. */
+/* The guest says which exits vmperf caused. Unless this run counts hardware events there, it is believed for
+ * at most this share of the vCPUs' run time. */
 #define MOST_OWN_EXITS_SHARE 0.1
 /* With less activity than this, no vCPU has run. */
 #define SILENT_CPUS 1e-4
@@ -84,10 +85,19 @@ static double exit_time(const struct vm_snapshot *vm)
                : (double)overhead.time_ns;
 }
 
+static bool counts_hardware_events(const struct vm_snapshot *vm)
+{
+    VEC_EACH(target, &vm->targets)
+        VEC_EACH(event, &target->events)
+            if (event->meaning.hardware)
+                return true;
+    return false;
+}
+
 static double find_exits(const struct vm_snapshot *vm, double ran)
 {
     double exits = exit_time(vm);
-    if (vm->has_guest && quantity_or_zero(vm->guest.overhead_exits) > 0) {
+    if (vm->has_guest && quantity_or_zero(vm->guest.overhead_exits) > 0 && !counts_hardware_events(vm)) {
         struct vm_snapshot alone = *vm;
         alone.has_guest = false;
         exits = fmax(exits, exit_time(&alone) - MOST_OWN_EXITS_SHARE * ran);

@@ -127,14 +127,11 @@ static void add_interval(struct open_episode *open, const struct vm_snapshot *in
     struct vm_snapshot part = *interval;
     part.has_exits &= open->id == CAUSE_exits;
     part.host.events.count = part.host.by_vcpu.count = 0;
-    memset(&part.targets, 0, sizeof part.targets);
-    VEC_EACH(target, &interval->targets) {
-        if (only && target != only)
-            continue;
-        struct target_snapshot *copy = VEC_ADD(&part.targets);
-        *copy = *target;
+    part.targets.items = only ? (struct target_snapshot *)only : interval->targets.items;
+    part.targets.count = only ? 1 : interval->targets.count;
+    VEC_UNSHARE(&part.targets);
+    VEC_EACH(copy, &part.targets)
         copy->events.count = copy->by_process.count = copy->by_thread.count = 0;
-    }
     totals_add(&open->totals, &part);
     VEC_FREE(&part.targets);
     open->to_ns = interval->elapsed_ns;
