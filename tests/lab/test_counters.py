@@ -70,6 +70,8 @@ def test_counters_that_the_host_takes_in_mid_run_are_marked(arm64, method, event
     run.signal(signal.SIGINT)
     counts = [(line["targets"][0]["events"][event], line["targets"][0]["cpu_ns"])
               for line in run.wait().json_lines()]
+    # The last interval can be so short that the loop did not run in it.
+    counts = [(count, cpu_ns) for count, cpu_ns in counts if cpu_ns > 10e6]
     assert [counts[index][0]["status"] for index in (0, -2, -1)] == ["counted", "suspect", "suspect"]
     for count, cpu_ns in counts:
         assert count["status"] == "suspect" or count["value"] == pytest.approx(cpu_ns, rel=0.1), counts
