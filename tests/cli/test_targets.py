@@ -128,6 +128,8 @@ def test_short_lived_tasks_are_counted_once_as_perf_counts_them(measure, start, 
     perf.wait_for_line("^measuring$", "stderr")
     with measure("-n", faults.name, "-p", workload.pid, "--as", "pid") as stat:
         workload.trigger()
+        # The end of a process's exit is known only when the kernel frees it, an RCU grace period later.
+        time.sleep(0.3)
     perf.signal(signal.SIGINT, group=True)
     by_perf = int(perf.wait_for_line("page-faults", "stderr").split(",")[0])
     ms_by_perf = float(perf.wait_for_line("task-clock", "stderr").split(",")[0])

@@ -57,7 +57,8 @@ uint64_t window_sample_end_span(struct window_sample *sample, const struct event
                 event->gap.switches += (1 - covered) * (double)switches;
             }
         }
-        event->gap.unsure_ns = (double)cost->clocked_ns / COST_ERROR_DIVISOR;
+        /* perf skips a switch between threads that inherited the same events, but not in a window. */
+        event->gap.unsure_ns = (double)cost->clocked_ns / COST_ERROR_DIVISOR + (double)cost->software_ns;
         event->last = *now;
     }
     return switches;
