@@ -16,10 +16,10 @@
     vsnprintf(name, sizeof(name), format, arguments);                                                        \
     va_end(arguments)
 
-static ssize_t read_path(char *buffer, size_t size, const char *path)
+static ssize_t read_path(int folder, char *buffer, size_t size, const char *path)
 {
     buffer[0] = '\0';
-    AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
+    AUTO_CLOSE int fd = openat(folder, path, O_RDONLY | O_CLOEXEC);
     if (fd < 0)
         return -1;
     size_t used = 0;
@@ -39,7 +39,7 @@ static ssize_t read_path(char *buffer, size_t size, const char *path)
 
 static bool read_line(char *buffer, size_t size, const char *path)
 {
-    if (read_path(buffer, size, path) < 0)
+    if (read_path(AT_FDCWD, buffer, size, path) < 0)
         return false;
     size_t length = strcspn(buffer, "\n");
     while (length > 0 && isspace((unsigned char)buffer[length - 1]))
@@ -51,7 +51,13 @@ static bool read_line(char *buffer, size_t size, const char *path)
 ssize_t file_read(char *buffer, size_t size, const char *path, ...)
 {
     FORMAT_PATH(name, path);
-    return read_path(buffer, size, name);
+    return read_path(AT_FDCWD, buffer, size, name);
+}
+
+ssize_t file_read_at(int folder, char *buffer, size_t size, const char *path, ...)
+{
+    FORMAT_PATH(name, path);
+    return read_path(folder, buffer, size, name);
 }
 
 bool file_read_line(char *buffer, size_t size, const char *path, ...)

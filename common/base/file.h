@@ -7,6 +7,8 @@
 
 /* Reads up to `size` - 1 bytes and terminates them. Returns their number, or -1 with an empty buffer. */
 ssize_t file_read(char *buffer, size_t size, const char *path, ...) PRINTF_LIKE(3);
+/* The same, below an open folder. */
+ssize_t file_read_at(int folder, char *buffer, size_t size, const char *path, ...) PRINTF_LIKE(4);
 /* The first line, without trailing white space. */
 bool file_read_line(char *buffer, size_t size, const char *path, ...) PRINTF_LIKE(3);
 /* A file that holds one decimal number. */

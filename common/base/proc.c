@@ -9,6 +9,7 @@
 enum {
     FIELD_PARENT = 4,
     FIELD_FLAGS = 9,
+    FIELD_MAJOR_FAULTS = 12,
     FIELD_USER = 14,
     FIELD_SYSTEM = 15,
     FIELD_CHILD_USER = 16,
@@ -49,6 +50,7 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat)
     stat->child_user_ticks = fields[FIELD_CHILD_USER];
     stat->child_system_ticks = fields[FIELD_CHILD_SYSTEM];
     stat->start_ticks = fields[FIELD_START];
+    stat->major_faults = fields[FIELD_MAJOR_FAULTS];
     stat->last_cpu = (uint32_t)fields[FIELD_CPU];
     stat->io_wait_ticks = fields[FIELD_IO_WAIT];
     return true;

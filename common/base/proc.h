@@ -16,6 +16,7 @@ struct proc_stat {
     uint64_t user_ticks, system_ticks, start_ticks;
     uint64_t child_user_ticks, child_system_ticks; /* of the children that it has waited for */
     uint64_t io_wait_ticks;                        /* 0 without delay accounting */
+    uint64_t major_faults;
     uint32_t last_cpu;
 };
 

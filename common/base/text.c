@@ -249,3 +249,18 @@ void text_nearest_offer(struct text_nearest *nearest, const char *choice)
         nearest->distance = distance;
     }
 }
+
+const char *text_bytes(uint64_t bytes, char text[TEXT_NUMBER_SIZE])
+{
+    static const char *const units[] = {"B", "KiB", "MiB", "GiB", "TiB"};
+    double value = (double)bytes;
+    size_t unit = 0;
+    for (; value >= 1024 && unit + 1 < ARRAY_COUNT(units); unit++)
+        value /= 1024;
+    text_format(text, TEXT_NUMBER_SIZE, "%.*f %s",
+                !unit || value >= 100 ? 0
+                : value >= 10         ? 1
+                                      : 2,
+                value, units[unit]);
+    return text;
+}

@@ -52,6 +52,9 @@ const char *text_thousands(uint64_t value, char text[TEXT_NUMBER_SIZE]);
 /* "812 ns", "3.41 us", "15.2 ms", "2.00 s". Returns `text`. */
 const char *text_duration(uint64_t ns, char text[TEXT_NUMBER_SIZE]);
 
+/* "512 B", "4.00 KiB", "1.50 GiB". Returns `text`. */
+const char *text_bytes(uint64_t bytes, char text[TEXT_NUMBER_SIZE]);
+
 /* Finds the valid choice nearest to what was typed: set `typed`, zero the rest, and offer each choice. */
 struct text_nearest {
     const char *typed;

@@ -13,6 +13,8 @@
 /* The kernel lets only programs that declare this read its memory and its counters. */
 #define DECLARE_LICENSE char program_license[] SEC("license") = "Dual MIT/GPL"
 
+#define TASK_UNINTERRUPTIBLE 0x0002
+#define TASK_NOLOAD 0x0400
 #define PF_EXITING 0x00000004
 #define PF_KTHREAD 0x00200000
 
@@ -120,6 +122,46 @@ struct linux_binprm {
     unsigned int per_clear, interp_flags;
 };
 
+struct task_io_accounting {
+    __u64 read_bytes, write_bytes;
+};
+
+struct pt_regs___x86 {
+    unsigned long ip, sp, orig_ax;
+};
+
+struct pt_regs___arm64 {
+    __u64 pc, sp;
+    int syscallno;
+};
+
+struct gendisk {
+    int major, first_minor;
+};
+
+struct block_device {
+    struct gendisk *bd_disk;
+};
+
+struct bvec_iter {
+    unsigned int bi_size;
+};
+
+struct bio {
+    struct block_device *bi_bdev;
+    unsigned int bi_opf;
+    struct bvec_iter bi_iter;
+};
+
+struct bio___before_5_12 {
+    struct gendisk *bi_disk;
+};
+
+/* It is gone from Linux 5.11. */
+struct hd_struct {
+    int partno;
+};
+
 struct task_struct {
     unsigned int __state; /* NOLINT(bugprone-reserved-identifier): the kernel's name */
     unsigned int flags;
@@ -136,6 +178,7 @@ struct task_struct {
     struct css_set *cgroups;
     struct mm_struct *mm;
     const struct cred *cred;
+    struct task_io_accounting ioac;
 };
 
 struct bpf_iter_meta {
@@ -158,4 +201,10 @@ static __always_inline __u32 task_state(const struct task_struct *task)
     if (bpf_core_field_exists(task->__state))
         return task->__state;
     return (__u32)((const struct task_struct___before_5_14 *)task)->state;
+}
+
+/* Idle kernel threads sleep uninterruptibly too. */
+static __always_inline int task_is_blocked(const struct task_struct *task)
+{
+    return (task_state(task) & (TASK_UNINTERRUPTIBLE | TASK_NOLOAD)) == TASK_UNINTERRUPTIBLE;
 }

@@ -11,6 +11,11 @@ const struct list_type host_lists[HOST_LIST_COUNT] = {
 #include "model/lists.def"
 };
 
+const struct list_type guest_lists[GUEST_LIST_COUNT] = {
+#define GUEST_LIST(...) LIST_TYPE(__VA_ARGS__),
+#include "model/lists.def"
+};
+
 const struct list_type target_lists[TARGET_LIST_COUNT] = {
 #define TARGET_LIST(...) LIST_TYPE(__VA_ARGS__),
 #include "model/lists.def"
@@ -22,8 +27,9 @@ const struct list_type target_lists[TARGET_LIST_COUNT] = {
 const char *row_kind_name(enum row_kind kind)
 {
     static const char *const names[ROW_KIND_COUNT] = {
-        "unknown",       "vm",     "process", "kernel", "own-vcpu", "own-vmm",        "quota",
-        "guest-process", "cgroup", "msr",     "port",   "mmio",     "system-register"};
+        "unknown",       "vm",      "process", "kernel", "own-vcpu", "own-vmm",         "quota",
+        "guest-process", "cgroup",  "msr",     "port",   "mmio",     "system-register", "device",
+        "limit",         "balloon", "thread"};
     return names[kind];
 }
 
@@ -48,6 +54,30 @@ static struct list_row *find(const struct list *list, const struct list_row *wan
         if (row_is_same(row, wanted))
             return row;
     return NULL;
+}
+
+/* Rows mostly keep their places from one reading to the next. */
+static struct list_row *find_near(const struct list *list, const struct list_row *wanted, size_t place)
+{
+    return place < list->count && row_is_same(&list->items[place], wanted) ? &list->items[place]
+                                                                           : find(list, wanted);
+}
+
+/* Whether any cumulative figure that both have is higher in `one`. */
+static bool exceeds(const struct list_row *one, const struct list_row *other)
+{
+    for (size_t i = 0; i < ROW_FIRST_LEVEL; i++)
+        if (one->figures[i] != UNMEASURED && one->figures[i] > other->figures[i])
+            return true;
+    return false;
+}
+
+static struct list_row row_between(const struct list_row *before, const struct list_row *now)
+{
+    struct list_row rise = *now;
+    for (size_t i = 0; i < ROW_FIRST_LEVEL; i++)
+        rise.figures[i] = quantity_rise(before->figures[i], now->figures[i]);
+    return rise;
 }
 
 static void add_figures(struct list_row *sum, const struct list_row *part)
@@ -105,12 +135,46 @@ void list_drop_idle(struct list *list, struct list *before)
 {
     for (size_t i = list->count > LIST_ROWS_MAX / 2 ? list->count : 0; i > 0; i--) {
         const struct list_row *earlier = find(before, &list->items[i - 1]);
-        if (earlier && earlier->amount == list->items[i - 1].amount)
+        if (earlier && !exceeds(&list->items[i - 1], earlier))
             VEC_REMOVE(list, i - 1);
     }
     VEC_FREE(before);
     *before = *list;
     VEC_UNSHARE(before);
+}
+
+struct list list_take_rises(struct list *last, struct list now)
+{
+    struct list rises = {.is_measured = now.is_measured};
+    VEC_EACH(row, &now) {
+        const struct list_row *earlier = find_near(last, row, (size_t)(row - now.items));
+        if (earlier && !exceeds(earlier, row))
+            VEC_PUSH(&rises, row_between(earlier, row));
+    }
+    VEC_FREE(last);
+    *last = now;
+    return rises;
+}
+
+void list_total_deinit(struct list_total *total)
+{
+    VEC_FREE(&total->rows);
+    VEC_FREE(&total->before);
+}
+
+void list_total_add(struct list_total *total, const struct list_row *part)
+{
+    if (exceeds(part, &(struct list_row){0}))
+        list_add(&total->rows, part, LIST_ROWS_MAX);
+}
+
+void list_total_read(struct list_total *total, bool is_measured, struct list *reading)
+{
+    list_drop_idle(&total->rows, &total->before);
+    VEC_FREE(reading);
+    *reading = total->rows;
+    VEC_UNSHARE(reading);
+    reading->is_measured = is_measured;
 }
 
 void lists_release(struct list *lists, size_t count)
@@ -129,13 +193,9 @@ static struct list list_between(const struct list *before, const struct list *no
 {
     struct list rises = {.is_measured = now->is_measured};
     VEC_EACH(row, now) {
-        const struct list_row *earlier = find(before, row);
-        if (earlier ? earlier->amount == row->amount : row->amount == 0)
-            continue;
-        struct list_row rise = *row;
-        for (size_t i = 0; earlier && earlier->amount < row->amount && i < ROW_FIRST_LEVEL; i++)
-            rise.figures[i] = quantity_rise(earlier->figures[i], row->figures[i]);
-        if (rise.amount > 0)
+        const struct list_row *earlier = find_near(before, row, (size_t)(row - now->items));
+        struct list_row rise = earlier && earlier->amount <= row->amount ? row_between(earlier, row) : *row;
+        if (exceeds(&rise, &(struct list_row){0}))
             VEC_PUSH(&rises, rise);
     }
     list_sort(&rises);

@@ -22,14 +22,19 @@ enum row_kind {
     ROW_PORT,
     ROW_MMIO,
     ROW_SYSTEM_REGISTER,
+    /* The id of a device is its number, and that of a limit is an enum disk_limit. */
+    ROW_DEVICE,
+    ROW_LIMIT,
+    ROW_BALLOON,
+    ROW_THREAD,
     ROW_KIND_COUNT,
 };
 
 enum {
     ROW_NAME_SIZE = 128,
     /* A row's figures are cumulative up to here, and from here on they are levels. */
-    ROW_FIRST_LEVEL = 3,
-    ROW_FIGURES = 5,
+    ROW_FIRST_LEVEL = 9,
+    ROW_FIGURES = 11,
     LIST_ROWS_MAX = 64,        /* in a reading */
     LIST_TOTAL_ROWS_MAX = 256, /* in a total; further rows are added up as one that is unknown */
 };
@@ -40,7 +45,39 @@ enum {
     HOLDER_KERNEL_NS = 2, /* the part that was behind kernel threads */
     QUOTA_NS = ROW_FIRST_LEVEL,
     QUOTA_PERIOD_NS,
+
+    DISK_WAIT_NS = 0, /* the sum of the times of the requests that were completed */
+    DISK_READS,
+    DISK_WRITES,
+    DISK_READ_BYTES,
+    DISK_WRITE_BYTES,
+    DISK_BUSY_NS,  /* it had a request */
+    DISK_STUCK_NS, /* it had one, and completed none from one reading to the next */
+    DISK_ALL_REQUESTS,
+    DISK_ALL_BYTES,
+    DISK_DEPTH = ROW_FIRST_LEVEL, /* how many requests its driver takes at once */
+
+    INTERFACE_RX_DROPS = 0,
+    INTERFACE_TX_DROPS,
+    INTERFACE_RX_PACKETS,
+    INTERFACE_TX_PACKETS,
+    INTERFACE_RX_BYTES,
+    INTERFACE_TX_BYTES,
+
+    USER_REQUESTS = 1,
+    THREAD_WAIT_NS = 1,
+    LIMIT_VALUE = ROW_FIRST_LEVEL,
+    MEMORY_MAX_BYTES = ROW_FIRST_LEVEL, /* each only if that limit was reached */
+    MEMORY_HIGH_BYTES,
+    MEMORY_HELD_BYTES = ROW_FIRST_LEVEL,
+    MEMORY_TOTAL_BYTES,
 };
+
+/* The names of those places, for the lists that share them. */
+#define DISK_FIGURES "wait_ns", "reads", "writes", "read_bytes", "write_bytes", "busy_ns", "stuck_ns"
+#define INTERFACE_FIGURES "rx_drops", "tx_drops", "rx_packets", "tx_packets", "rx_bytes", "tx_bytes"
+#define MEMORY_LIMIT_FIGURES "reached_ns", [MEMORY_MAX_BYTES] = "max_bytes", "high_bytes"
+#define MEMORY_HOLDER_FIGURES "short_ns", [MEMORY_HELD_BYTES] = "bytes", "total_bytes"
 
 /* Two rows are the same if their kinds and ids are equal, and their names too unless the id is an address. */
 struct list_row {
@@ -54,7 +91,7 @@ struct list_row {
 };
 
 /*
- * A vector, for the macros of base/vec.h. In a reading, a row may be left out once its amount has stopped
+ * A vector, for the macros of base/vec.h. In a reading, a row may be left out once its figures have stopped
  * rising, and may then start again from zero. A snapshot has the rows that rose, the largest first.
  */
 struct list {
@@ -93,13 +130,20 @@ enum host_list {
     HOST_LIST_COUNT
 };
 
+enum guest_list {
+#define GUEST_LIST(name, ...) GUEST_LIST_##name,
+#include "model/lists.def"
+    GUEST_LIST_COUNT
+};
+
 enum target_list {
 #define TARGET_LIST(name, ...) TARGET_LIST_##name,
 #include "model/lists.def"
     TARGET_LIST_COUNT
 };
 
-extern const struct list_type host_lists[HOST_LIST_COUNT], target_lists[TARGET_LIST_COUNT], reason_list;
+extern const struct list_type host_lists[HOST_LIST_COUNT], guest_lists[GUEST_LIST_COUNT],
+    target_lists[TARGET_LIST_COUNT], reason_list;
 
 const char *row_kind_name(enum row_kind kind);
 
@@ -119,6 +163,22 @@ void list_add_by_name(struct list *list, const struct list_row *part);
 void list_sort(struct list *list);
 /* Makes room in a reading that is over half full, by dropping the rows that have not risen since `before`. */
 void list_drop_idle(struct list *list, struct list *before);
+
+/*
+ * For the kernel's own counters, which began long ago and can be reset. Returns what the rows of `now` have
+ * gained since `last`, which then takes their place. A row that is new or went back is only a baseline.
+ */
+struct list list_take_rises(struct list *last, struct list now);
+
+/* A cumulative list that stays within the size of a reading. All zeroes is one that is not measured. */
+struct list_total {
+    struct list rows, before;
+};
+
+void list_total_deinit(struct list_total *total);
+void list_total_add(struct list_total *total, const struct list_row *part);
+/* Replaces a reading's list with a copy. */
+void list_total_read(struct list_total *total, bool is_measured, struct list *reading);
 
 /* These take all the lists of one owner. */
 void lists_release(struct list *lists, size_t count);

@@ -21,5 +21,6 @@ void guest_reading_deinit(struct guest_reading *reading)
         target_reading_deinit(target);
     VEC_FREE(&reading->targets);
     VEC_FREE(&reading->events);
+    lists_release(reading->lists, GUEST_LIST_COUNT);
     *reading = (struct guest_reading){0};
 }

@@ -78,6 +78,13 @@ struct guest_reading {
     VEC(struct target_reading) targets;
 #define GUEST_FIGURE FIGURE_FIELD
 #include "model/figures.def"
+    union {
+        struct list lists[GUEST_LIST_COUNT];
+        struct {
+#define GUEST_LIST LIST_FIELD
+#include "model/lists.def"
+        };
+    };
 
     /* Filled in by the collector. */
     uint32_t epoch; /* each watch that an agent accepts starts one, from zero */

@@ -24,20 +24,33 @@ static Vmperf__Reading__Row **encode_rows(struct wire_arena *arena, const struct
     return items;
 }
 
+/* The one list that is fixed has a field of its own. */
+static Vmperf__Reading__List **encode_lists(struct wire_arena *arena, const struct list_type *types,
+                                            const struct list *lists, size_t count, size_t *encoded)
+{
+    Vmperf__Reading__List **items = wire_allocate_messages(arena, &vmperf__reading__list__descriptor, count);
+    for (size_t i = 0; i < count; i++) {
+        if (types[i].is_fixed || !lists[i].is_measured)
+            continue;
+        Vmperf__Reading__List *item = items[(*encoded)++];
+        item->name = (char *)types[i].name;
+        item->rows = encode_rows(arena, &types[i], &lists[i], &item->n_rows);
+    }
+    return items;
+}
+
+void guest_lists_encode(struct wire_arena *arena, const struct guest_reading *reading,
+                        Vmperf__Reading *message)
+{
+    message->lists = encode_lists(arena, guest_lists, reading->lists, GUEST_LIST_COUNT, &message->n_lists);
+}
+
 void lists_encode(struct wire_arena *arena, const struct target_reading *target,
                   Vmperf__Reading__Target *message)
 {
-    message->lists = wire_allocate_messages(arena, &vmperf__reading__list__descriptor, TARGET_LIST_COUNT);
-    for (size_t i = 0; i < TARGET_LIST_COUNT; i++) {
-        const struct list_type *type = &target_lists[i];
-        if (type->is_fixed) {
-            message->waited_for = encode_rows(arena, type, &target->lists[i], &message->n_waited_for);
-        } else if (target->lists[i].is_measured) {
-            Vmperf__Reading__List *item = message->lists[message->n_lists++];
-            item->name = (char *)type->name;
-            item->rows = encode_rows(arena, type, &target->lists[i], &item->n_rows);
-        }
-    }
+    message->waited_for = encode_rows(arena, &target_lists[TARGET_LIST_waited_for], &target->waited_for,
+                                      &message->n_waited_for);
+    message->lists = encode_lists(arena, target_lists, target->lists, TARGET_LIST_COUNT, &message->n_lists);
 }
 
 static uint64_t find_figure(const Vmperf__Reading__Row *item, const char *name)
@@ -48,7 +61,13 @@ static uint64_t find_figure(const Vmperf__Reading__Row *item, const char *name)
     return UNMEASURED;
 }
 
-/* A guest can blame only its own processes and cgroups. */
+/* A guest can blame nothing outside itself. */
+static bool is_of_guest(enum row_kind kind)
+{
+    return kind == ROW_GUEST_PROCESS || kind == ROW_CGROUP || kind == ROW_DEVICE || kind == ROW_LIMIT ||
+           kind == ROW_BALLOON;
+}
+
 static void decode_rows(const struct list_type *type, Vmperf__Reading__Row *const *items, size_t count,
                         struct list *list)
 {
@@ -60,20 +79,29 @@ static void decode_rows(const struct list_type *type, Vmperf__Reading__Row *cons
         wire_clean_text(row.name, sizeof row.name, item->name);
         for (size_t figure = 1; figure < ROW_FIGURES; figure++)
             row.figures[figure] = find_figure(item, type->figures[figure]);
-        if (row.kind == ROW_GUEST_PROCESS || row.kind == ROW_CGROUP)
+        if (is_of_guest(row.kind))
             list_add(list, &row, LIST_ROWS_MAX + 1);
     }
 }
 
+static void decode_lists(Vmperf__Reading__List *const *items, size_t item_count,
+                         const struct list_type *types, struct list *lists, size_t count)
+{
+    for (size_t i = 0; i < count; i++)
+        for (size_t n = 0; !types[i].is_fixed && !lists[i].is_measured && n < item_count; n++)
+            if (text_equal(items[n]->name, types[i].name))
+                decode_rows(&types[i], items[n]->rows, items[n]->n_rows, &lists[i]);
+}
+
+void guest_lists_decode(const Vmperf__Reading *message, struct guest_reading *reading)
+{
+    decode_lists(message->lists, message->n_lists, guest_lists, reading->lists, GUEST_LIST_COUNT);
+}
+
 void lists_decode(const Vmperf__Reading__Target *message, struct target_reading *target)
 {
-    for (size_t i = 0; i < TARGET_LIST_COUNT; i++) {
-        const struct list_type *type = &target_lists[i];
-        struct list *list = &target->lists[i];
-        if (type->is_fixed && target->queued_ns != UNMEASURED)
-            decode_rows(type, message->waited_for, message->n_waited_for, list);
-        for (size_t n = 0; !type->is_fixed && !list->is_measured && n < message->n_lists; n++)
-            if (text_equal(message->lists[n]->name, type->name))
-                decode_rows(type, message->lists[n]->rows, message->lists[n]->n_rows, list);
-    }
+    if (target->queued_ns != UNMEASURED)
+        decode_rows(&target_lists[TARGET_LIST_waited_for], message->waited_for, message->n_waited_for,
+                    &target->waited_for);
+    decode_lists(message->lists, message->n_lists, target_lists, target->lists, TARGET_LIST_COUNT);
 }

@@ -85,6 +85,7 @@ void count_encode_reading(const struct guest_reading *reading, byte_vec *bytes)
     Vmperf__Reading message = VMPERF__READING__INIT;
     message.time_ns = reading->time_ns;
     message.figures = encode_figures(&arena, SOURCE_GUEST, reading, &message.n_figures);
+    guest_lists_encode(&arena, reading, &message);
     message.targets =
         wire_allocate_messages(&arena, &vmperf__reading__target__descriptor, reading->targets.count);
     VEC_EACH(target, &reading->targets)
@@ -266,6 +267,7 @@ static int decode_reading(struct reading_decoder *decoder, const Vmperf__Reading
         missing -= target->kind != TARGET_TOP;
     if (missing)
         return error_set(decoder->error, "a reading leaves out a target");
+    guest_lists_decode(message, decoder->reading);
     decoder->reading->time_ns = message->time_ns;
     decoder->reading->per_process = decoder->watch->per_process;
     VEC_RESERVE(&decoder->reading->events, decoder->watch->events.count);

@@ -13,6 +13,7 @@
 #include "count/tool_events.h"
 #include "io/loop.h"
 #include "perf/catalog.h"
+#include "system/resources.h"
 #include "wire/count_codec.h"
 
 enum {
@@ -37,6 +38,7 @@ struct active_watch {
     uint64_t called_ns;
     struct own_cost first_cost;
     struct counter_canary canary;
+    struct guest_resources resources;
     struct watch_reply reply;
 };
 
@@ -48,6 +50,14 @@ static void prepare_reading(const struct active_watch *active)
 {
     if (active->counting.method->prepare_reading)
         active->counting.method->prepare_reading(active->counting.method_state);
+}
+
+static void read_resources(struct active_watch *active, struct guest_reading *reading)
+{
+    const struct counting_context *counting = &active->counting;
+    guest_resources_read(
+        &active->resources,
+        counting->method->disk_users ? counting->method->disk_users(counting->method_state) : NULL, reading);
 }
 
 static void add_hints(struct active_watch *active)
@@ -86,6 +96,9 @@ static void reply_to_watch(struct active_watch *active)
     for (size_t i = 0; i < active->target_count; i++)
         counted_target_start(&active->targets[i]);
     tool_events_start(active->tools);
+    struct guest_reading baseline = {0};
+    read_resources(active, &baseline);
+    guest_reading_deinit(&baseline);
     active->first_cost = own_cost_read();
     byte_vec body = {0};
     count_encode_watch_reply(&active->reply, &body);
@@ -229,6 +242,7 @@ static void active_watch_destroy(struct active_watch *active)
     watch_times_deinit(&active->counting.times);
     if (active->counting.method)
         active->counting.method->close(active->counting.method_state);
+    guest_resources_deinit(&active->resources);
     event_plan_deinit(&active->counting.plan);
     tool_events_destroy(active->tools);
     watch_reply_deinit(&active->reply);
@@ -362,6 +376,7 @@ static void handle_read(void *state, struct call call, struct wire_bytes request
         if (!selection_target(selection, i)->vacant)
             counted_target_read(&active->targets[i], VEC_ADD(&reading.targets));
     tool_events_read(active->tools, &reading);
+    read_resources(active, &reading);
     reading.counter_losses = active->canary.counters ? counter_canary_read(&active->canary) : UNMEASURED;
     struct own_cost cost = own_cost_read();
     const struct watch_times *times = &active->counting.times;

@@ -1,1 +1,1 @@
-vmperf_library(LINKS base perf probe)
+vmperf_library(LINKS base model perf probe resources)

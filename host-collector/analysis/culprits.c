@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "base/text.h"
+#include "model/disks.h"
 
 /* A holder of less than this part of the wait explains too little of it. */
 enum {
@@ -23,7 +24,18 @@ const struct list_row *culprit_of_steal(const struct vm_snapshot *vm)
     return NULL;
 }
 
-/* A device's registers row its name. */
+const struct list_row *culprit_of_storage(const struct vm_snapshot *vm)
+{
+    const struct list_row *device = disks_find_bottleneck(&vm->host.storage);
+    double all = device ? disk_load(device->figures[DISK_ALL_REQUESTS], device->figures[DISK_ALL_BYTES]) : 0;
+    VEC_EACH(user, &vm->host.storage_users)
+        if (all > 0 && (user->kind == ROW_VM || user->kind == ROW_PROCESS) &&
+            disk_load(user->figures[USER_REQUESTS], user->amount) > all / 2)
+            return user;
+    return NULL;
+}
+
+/* A device's registers share its name. */
 const struct list_row *culprit_of_exits(const struct exit_reason *reason)
 {
     const struct list_row *first = reason->details.items;
@@ -48,7 +60,11 @@ const char *culprit_describe(const struct list_row *row, char text[CULPRIT_TEXT_
                                                        [ROW_MSR] = "MSR",
                                                        [ROW_PORT] = "port",
                                                        [ROW_MMIO] = "MMIO address",
-                                                       [ROW_SYSTEM_REGISTER] = "system register"};
+                                                       [ROW_SYSTEM_REGISTER] = "system register",
+                                                       [ROW_DEVICE] = "",
+                                                       [ROW_LIMIT] = "",
+                                                       [ROW_BALLOON] = "the ",
+                                                       [ROW_THREAD] = "the VMM's thread "};
     if (row_has_address(row))
         text_format(text, CULPRIT_TEXT_SIZE, "%s 0x%" PRIx64 "%s%s%s", starts[row->kind], row->id,
                     row->name[0] ? " (" : "", row->name, row->name[0] ? ")" : "");

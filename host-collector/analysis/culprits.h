@@ -10,6 +10,8 @@ bool name_is_vmperf(const char *name);
 
 /* What held the VM's host CPUs for a quarter of its wait or more, apart from a quota; or NULL. */
 const struct list_row *culprit_of_steal(const struct vm_snapshot *vm);
+/* The other VM or process that makes most of the load on the VM's slowest device of the host; or NULL. */
+const struct list_row *culprit_of_storage(const struct vm_snapshot *vm);
 /* The busiest address of the register or device behind at least half of a reason's exits; or NULL. */
 const struct list_row *culprit_of_exits(const struct exit_reason *reason);
 

@@ -6,6 +6,9 @@
 /* Less is a scheduler's time slice or two. */
 #define LEAST_PROBLEM_NS (20 * NS_PER_MS)
 
+/* From this share on, a larger delay does not hide one that would be a problem by itself. */
+#define LEAST_SECOND_SHARE 0.2
+
 /* A time counts as an estimate if more than one part in this many is. */
 enum {
     CERTAIN_PARTS = 20
@@ -54,9 +57,14 @@ bool delays_is_estimate(const struct delays *delays, enum cause_id id)
 
 bool delays_is_problem(const struct delays *delays, enum cause_id id)
 {
-    return delays->ns[id] >= LEAST_PROBLEM_NS && cause_is_delay(id) &&
-           delays_cpus(delays, id) >= cause_table[id].problem.cpus &&
-           derived_ratio(delays->ns[id], delays_active_ns(delays)) >= cause_table[id].problem.share;
+    uint64_t ns = delays->ns[id];
+    if (ns < LEAST_PROBLEM_NS || !cause_is_delay(id) ||
+        !(delays_cpus(delays, id) >= cause_table[id].problem.cpus))
+        return false;
+    double share = derived_ratio(ns, delays_active_ns(delays));
+    double alone = derived_ratio(ns, quantity_add(ns, delays->ns[CAUSE_own_work]));
+    return share >= cause_table[id].problem.share ||
+           (share >= LEAST_SECOND_SHARE && alone >= 1.5 * share && alone >= cause_table[id].problem.share);
 }
 
 bool delays_has_problem(const struct delays *delays)

@@ -19,11 +19,11 @@ enum cause_layer {
 struct cause_type {
     const char *code;
     enum cause_layer layer;
-    const char *label;   /* it completes "it spends its time" */
-    const char *colour;  /* on the page */
-    const char *finding; /* its code as a finding, if that differs */
-    const char *alert;   /* the name of its rule, or NULL */
-    bool is_of_vm;       /* it hits the VM as a whole, and its targets through that */
+    const char *label;                /* it completes "it spends its time" */
+    const char *colour;               /* on the page */
+    const char *finding;              /* its code as a finding, if that differs */
+    const char *alert, *target_alert; /* the names of its rules for a VM and for a target, or NULL */
+    bool is_of_vm;                    /* it hits the VM as a whole, and its targets through that */
     bool has_figure;
     enum figure_id figure; /* of a target */
     struct {

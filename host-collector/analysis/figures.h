@@ -41,6 +41,7 @@ enum rate_role {
 #define LEAST_CPUS 0.02
 #define LEAST_IPC 0.02
 #define LEAST_EXITS 200
+#define LEAST_REQUESTS 20
 
 struct rate_value {
     double value; /* NAN when it was not measured */

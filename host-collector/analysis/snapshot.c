@@ -34,6 +34,7 @@ void vm_snapshot_deinit(struct vm_snapshot *vm)
     VEC_FREE(&vm->host.events);
     VEC_FREE(&vm->host.by_vcpu);
     lists_release(vm->host.lists, HOST_LIST_COUNT);
+    lists_release(vm->guest.lists, GUEST_LIST_COUNT);
     exits_deinit(&vm->exits);
     VEC_FREE(&vm->neighbours);
     VEC_FREE(&vm->findings);
@@ -66,6 +67,7 @@ void vm_snapshot_copy(struct vm_snapshot *copy, const struct vm_snapshot *vm)
     VEC_UNSHARE(&copy->host.events);
     VEC_UNSHARE(&copy->host.by_vcpu);
     lists_unshare(copy->host.lists, HOST_LIST_COUNT);
+    lists_unshare(copy->guest.lists, GUEST_LIST_COUNT);
     exit_sums_copy(&copy->exits, &vm->exits);
     VEC_UNSHARE(&copy->neighbours);
     VEC_UNSHARE(&copy->findings);

@@ -100,6 +100,13 @@ struct guest_snapshot {
     uint64_t span_ns;
 #define GUEST_FIGURE FIGURE_FIELD
 #include "model/figures.def"
+    union {
+        struct list lists[GUEST_LIST_COUNT];
+        struct {
+#define GUEST_LIST LIST_FIELD
+#include "model/lists.def"
+        };
+    };
 };
 
 struct finding {
@@ -122,7 +129,7 @@ struct vm_snapshot {
     struct exits exits; /* reasons by falling count; one with no exit and no time in the span is left out */
     uint64_t without_exits_ns; /* the part of the span in which exits were not counted */
     struct delays delays;      /* of its vCPUs, as the host sees them */
-    /* The busiest processes of the VMs that held its CPUs, each with the pid of its VMM and the time held. */
+    /* The busiest processes of the VMs that held it up, each with the pid of its VMM. See neighbours.h. */
     struct list neighbours;
     bool neighbours_came_later; /* they were measured after the span */
     VEC(struct finding) findings;

@@ -103,13 +103,16 @@ static void ignore_message(void *context, const char *text)
     (void)context, (void)text;
 }
 
-/* The VM that held this one's CPUs, if that cost it something and its processes have not been measured. */
+/* The VM that held this one up, if its processes have not been measured. */
 static const struct list_row *find_neighbour(const struct vm_snapshot *vm, const struct snapshot *measured,
-                                             bool with_top)
+                                             enum row_kind resource, bool with_top)
 {
-    const struct list_row *holder = neighbour_of(vm);
-    if (!holder || vm->neighbours.count > 0)
+    const struct list_row *holder = neighbour_of(vm, resource);
+    if (!holder)
         return NULL;
+    VEC_EACH(known, &vm->neighbours)
+        if (known->kind == resource)
+            return NULL;
     VEC_EACH(other, &measured->vms)
         if (with_top && other->vm.pid == holder->id)
             return NULL;
@@ -127,8 +130,10 @@ static void measure_neighbours(struct why_run *run, struct snapshot *totals)
                                       .overhead_given = true};
     bool with_top = run->measure.watch.selectors.items[0].kind == TARGET_TOP;
     VEC_EACH(vm, &totals->vms) {
-        const struct list_row *neighbour = find_neighbour(vm, totals, with_top);
-        if (neighbour && measure.filter.vms.count < NEIGHBOURS_MAX) {
+        for (size_t n = 0; n < ARRAY_COUNT(neighbour_resources); n++) {
+            const struct list_row *neighbour = find_neighbour(vm, totals, neighbour_resources[n], with_top);
+            if (!neighbour || measure.filter.vms.count == NEIGHBOURS_MAX)
+                continue;
             TEXT_FORMAT(patterns[measure.filter.vms.count], "pid:%u", (unsigned)neighbour->id);
             const char *pattern = patterns[measure.filter.vms.count];
             VEC_PUSH(&measure.filter.vms, pattern);
@@ -145,9 +150,12 @@ static void measure_neighbours(struct why_run *run, struct snapshot *totals)
         session_destroy(session);
     }
     VEC_EACH(vm, &totals->vms) {
-        vm->neighbours_came_later = find_neighbour(vm, totals, with_top) != NULL;
-        if (vm->neighbours_came_later)
-            neighbours_note(vm, &others);
+        for (size_t n = 0; n < ARRAY_COUNT(neighbour_resources); n++) {
+            if (!find_neighbour(vm, totals, neighbour_resources[n], with_top))
+                continue;
+            vm->neighbours_came_later = true;
+            neighbours_note(vm, &others, neighbour_resources[n]);
+        }
     }
     snapshot_deinit(&others);
     measure_options_deinit(&measure);

@@ -139,9 +139,20 @@ static void on_text(void *context, const char *text, int length)
     TEXT_APPEND(reader->text, "%.*s", length, text);
 }
 
+static void take_disk_limit(struct domain_reader *reader, const char *name)
+{
+    for (enum disk_limit kind = 0; kind < LIMIT_KINDS; kind++) {
+        char path[64];
+        uint64_t value;
+        if (text_equal(name, disk_limit_names[kind].libvirt) &&
+            TEXT_FORMAT(path, "/devices/disk/iotune/%s", name) && is_at(reader, path) &&
+            parse_u64(reader->text, &value))
+            disk_limits_add(&reader->domain->disk_limits, kind, value);
+    }
+}
+
 static void on_end(void *context, const char *name)
 {
-    (void)name;
     struct domain_reader *reader = context;
     struct libvirt_domain *domain = reader->domain;
     if (is_at(reader, "/name"))
@@ -152,6 +163,8 @@ static void on_end(void *context, const char *name)
         TEXT_CLEAN(domain->openstack_name, reader->text);
     else if (is_at(reader, "/seclabel/label") && reader->in_apparmor_label)
         TEXT_CLEAN(domain->apparmor_profile, reader->text);
+    else
+        take_disk_limit(reader, name);
     if (--reader->depth < DEPTH_MAX)
         reader->path[reader->path_lengths[reader->depth]] = '\0';
 }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "model/disks.h"
 #include "model/vm.h"
 
 /* The alias of a vsock device that `vmperf attach` has added. libvirt keeps an alias that starts with "ua-".
@@ -22,6 +23,7 @@ struct libvirt_domain {
     char uuid[40];
     char openstack_name[VM_NAME_SIZE];
     char apparmor_profile[96];
+    struct disk_limits disk_limits;
 
     bool
         has_free_pci_slot; /* for a device that is plugged in; also true if the XML lists no PCI controller */

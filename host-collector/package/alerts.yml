@@ -58,6 +58,16 @@ groups:
         annotations:
           summary: "{{ $labels.vm }} spends {{ $value | humanizePercentage }} of its active time paused"
           description: 'On its host, this says why: vmperf why --vm id:{{ $labels.vm_id }}'
+      - alert: VmperfVmSwapped
+        expr: |
+          (rate(vmperf_vm_delay_seconds_total{cause="host-memory"}[5m]) >= 0.05)
+            / ignoring (cause) sum without (cause) (rate(vmperf_vm_delay_seconds_total[5m])) >= 0.1
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.vm }} spends {{ $value | humanizePercentage }} of its active time waiting for the host to bring its memory back"
+          description: 'On its host, this says why: vmperf why --vm id:{{ $labels.vm_id }}'
       - alert: VmperfVmThrottled
         expr: |
           (rate(vmperf_vm_delay_seconds_total{cause="host-throttled"}[5m]) >= 0.05)
@@ -77,6 +87,26 @@ groups:
           severity: warning
         annotations:
           summary: "{{ $labels.vm }} spends {{ $value | humanizePercentage }} of its active time waiting for a host CPU"
+          description: 'On its host, this says why: vmperf why --vm id:{{ $labels.vm_id }}'
+      - alert: VmperfVmmThreadIsBehind
+        expr: |
+          (rate(vmperf_vm_delay_seconds_total{cause="vmm"}[5m]) >= 0.1)
+            / ignoring (cause) sum without (cause) (rate(vmperf_vm_delay_seconds_total[5m])) >= 0.25
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.vm }} spends {{ $value | humanizePercentage }} of its active time waiting for a thread of the VMM"
+          description: 'On its host, this says why: vmperf why --vm id:{{ $labels.vm_id }}'
+      - alert: VmperfPacketsAreDropped
+        expr: |
+          (rate(vmperf_vm_delay_seconds_total{cause="network"}[5m]) >= 0.1)
+            / ignoring (cause) sum without (cause) (rate(vmperf_vm_delay_seconds_total[5m])) >= 0.25
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.vm }} spends {{ $value | humanizePercentage }} of its active time waiting for packets that were dropped"
           description: 'On its host, this says why: vmperf why --vm id:{{ $labels.vm_id }}'
       - alert: VmperfExitStorm
         expr: |
@@ -118,6 +148,26 @@ groups:
         annotations:
           summary: "{{ $labels.target }} in {{ $labels.vm }} spends {{ $value | humanizePercentage }} of its active time waiting for a CPU in the guest"
           description: 'On its host, this says why: vmperf why --vm id:{{ $labels.vm_id }}'
+      - alert: VmperfTargetShortOfMemory
+        expr: |
+          (rate(vmperf_target_delay_seconds_total{cause="guest-memory"}[5m]) >= 0.05)
+            / ignoring (cause) sum without (cause) (rate(vmperf_target_delay_seconds_total[5m])) >= 0.2
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.target }} in {{ $labels.vm }} spends {{ $value | humanizePercentage }} of its active time short of memory in the guest"
+          description: 'On its host, this says why: vmperf why --vm id:{{ $labels.vm_id }}'
+      - alert: VmperfVmWaitsForDisk
+        expr: |
+          (rate(vmperf_vm_delay_seconds_total{cause="io-wait"}[5m]) >= 0.05)
+            / ignoring (cause) sum without (cause) (rate(vmperf_vm_delay_seconds_total[5m])) >= 0.5
+        for: 10m
+        labels:
+          severity: warning
+        annotations:
+          summary: "{{ $labels.vm }} spends {{ $value | humanizePercentage }} of its active time waiting for a disk"
+          description: 'On its host, this says why: vmperf why --vm id:{{ $labels.vm_id }}'
       - alert: VmperfTargetWaitsForIo
         expr: |
           (rate(vmperf_target_delay_seconds_total{cause="io-wait"}[5m]) >= 0.05)
@@ -126,5 +176,5 @@ groups:
         labels:
           severity: warning
         annotations:
-          summary: "{{ $labels.target }} in {{ $labels.vm }} spends {{ $value | humanizePercentage }} of its active time waiting for I/O"
+          summary: "{{ $labels.target }} in {{ $labels.vm }} spends {{ $value | humanizePercentage }} of its active time waiting for a disk"
           description: 'On its host, this says why: vmperf why --vm id:{{ $labels.vm_id }}'

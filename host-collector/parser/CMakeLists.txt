@@ -1,1 +1,1 @@
-vmperf_library(LINKS base io libvirt privileges privsep system::jansson)
+vmperf_library(LINKS base io libvirt model privileges privsep system::jansson)

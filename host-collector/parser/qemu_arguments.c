@@ -2,6 +2,7 @@
 
 #include <ctype.h>
 
+#include "base/parse.h"
 #include "base/text.h"
 #include "parser/qemu_options.h"
 
@@ -103,6 +104,25 @@ static void take_accelerator(const char *argument, const char *implied, struct v
     char value[64];
     if (qemu_option_get(argument, implied, "accel", value, sizeof value) && text_after(value, "kvm"))
         arguments->asks_for_kvm = true;
+}
+
+/* Of -drive, or of a throttle-group object. */
+static void take_disk_limits(const char *argument, struct vmm_arguments *arguments)
+{
+    static const char *const prefixes[] = {"throttling.", "x-", "limits."};
+    for (enum disk_limit kind = 0; kind < LIMIT_KINDS; kind++) {
+        for (size_t i = 0; i <= ARRAY_COUNT(prefixes); i++) {
+            char key[64], text[32];
+            uint64_t value;
+            if (i < ARRAY_COUNT(prefixes))
+                TEXT_FORMAT(key, "%s%s", prefixes[i], disk_limit_names[kind].qemu);
+            else
+                TEXT_COPY(key, disk_limit_names[kind].qemu_short);
+            if (strstr(argument, key) && qemu_option_get(argument, NULL, key, text, sizeof text) &&
+                parse_u64(text, &value))
+                disk_limits_add(&arguments->disk_limits, kind, value);
+        }
+    }
 }
 
 /* Proxmox gives the UUID only here. */
@@ -252,6 +272,9 @@ void qemu_arguments_parse(const char *const *words, size_t count, struct vmm_arg
             TEXT_COPY(arguments->own_id, option.argument);
         else if (text_equal(option.name, "device"))
             take_device(option.argument, arguments);
+        else if (text_equal(option.name, "drive") ||
+                 (text_equal(option.name, "object") && text_after(option.argument, "throttle-group,")))
+            take_disk_limits(option.argument, arguments);
         else if (text_equal(option.name, "cpu"))
             take_cpu(option.argument, arguments);
         else if (text_equal(option.name, "enable-kvm"))

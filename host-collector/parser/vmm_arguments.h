@@ -28,6 +28,7 @@ struct vmm_arguments {
     char uuid[40]; /* well-formed, and in lower case */
     char own_id[65];
     char cpu_option[512];
+    struct disk_limits disk_limits;
     bool asks_for_kvm;   /* QEMU only */
     enum vm_vsock vsock; /* never VM_VSOCK_CONTESTED */
     uint32_t cid;

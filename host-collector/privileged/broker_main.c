@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/proc.h"
 #include "base/scope.h"
+#include "base/text.h"
 #include "parser/parser.h"
 #include "privileged/handlers.h"
 #include "privileged/least_privilege.h"
@@ -64,6 +65,17 @@ bool broker_state_find_vm(struct broker_state *state, uint32_t pid, struct vm_pr
         *vm = *found;
     pthread_mutex_unlock(&state->lock);
     return found != NULL;
+}
+
+void broker_state_name_process(struct broker_state *state, struct list_row *row)
+{
+    struct vm_process vm;
+    char comm[32];
+    row->kind = broker_state_find_vm(state, (uint32_t)row->id, &vm) ? ROW_VM : ROW_PROCESS;
+    if (row->kind == ROW_VM)
+        TEXT_COPY(row->name, vm.identity.name);
+    else if (file_read_line(comm, sizeof comm, "/proc/%u/comm", (uint32_t)row->id))
+        TEXT_CLEAN(row->name, comm);
 }
 
 bool broker_state_has_vm(struct broker_state *state, uint32_t pid, uint64_t start_ticks)

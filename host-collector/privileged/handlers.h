@@ -35,6 +35,7 @@ struct broker_state {
 
     /* Each is set once, by LANE_DISCOVERY; or NULL. */
     _Atomic(struct steal_program *) steal;
+    _Atomic(struct ebpf *) storage;
     _Atomic(struct cpu_counters *) counters;
 
     pthread_mutex_t lock; /* over `vms` */
@@ -43,6 +44,9 @@ struct broker_state {
 
 /* Copies the VM of the last scan that has this pid, if there is one. */
 bool broker_state_find_vm(struct broker_state *state, uint32_t pid, struct vm_process *vm);
+
+/* Makes a row whose id is a pid that of a VM or of a process. Its name stays if the process has gone. */
+void broker_state_name_process(struct broker_state *state, struct list_row *row);
 
 bool broker_state_has_vm(struct broker_state *state, uint32_t pid, uint64_t start_ticks);
 

@@ -1,5 +1,5 @@
 /*
- * Charges each wait of a vCPU to what held its host CPU meanwhile.
+ * Charges each wait of a vCPU, or of one of the VMM's helper threads, to what held its host CPU meanwhile.
  *
  * Each CPU keeps its last few holders. When a vCPU's wait on that CPU ends, they are gone through back to the
  * start of the wait. So a switch costs the same however many vCPUs are waiting.
@@ -10,7 +10,8 @@
 struct holder {
     __u64 since_ns, task;
     __u32 pid, kind; /* the kind is STEAL_OWN_VCPU for any vCPU, and STEAL_PROCESS for kernel threads too */
-    char comm[16];   /* only of a task that has exited; the others' is read when they are charged */
+    __u64 is_followed;
+    char comm[16]; /* only of a task that has exited; the others' is read when they are charged */
 };
 
 struct history {
@@ -60,7 +61,7 @@ __attribute__((noinline)) int charge(__u32 vmm, __u32 cpu, __u64 index, __u64 wa
     if (exists && key.kind == STEAL_PROCESS && BPF_CORE_READ(task, flags) & PF_KTHREAD)
         key.kind = STEAL_KERNEL;
 
-    if (holder->pid == vmm)
+    if (holder->pid == (vmm & ~STEAL_OF_HELPER))
         key.kind = holder->kind == STEAL_OWN_VCPU ? STEAL_OWN_VCPU : STEAL_OWN_VMM;
     else if (holder->kind == STEAL_OWN_VCPU)
         key.kind = STEAL_PROCESS;
@@ -77,9 +78,9 @@ __attribute__((noinline)) int charge(__u32 vmm, __u32 cpu, __u64 index, __u64 wa
     return 0;
 }
 
-static __always_inline void charge_unseen(__u32 vmm, __u64 wait_ns)
+static __always_inline void charge_nobody(__u32 vmm, __u32 kind, __u64 wait_ns)
 {
-    struct steal_key key = {vmm, 0, STEAL_UNSEEN};
+    struct steal_key key = {vmm, 0, kind};
     struct steal_charge *known = bpf_map_lookup_elem(&charges, &key), first = {.wait_ns = wait_ns};
     if (known)
         __sync_fetch_and_add(&known->wait_ns, wait_ns);
@@ -103,7 +104,7 @@ static __always_inline void charge_wait(struct steal_vcpu *vcpu, __u32 cpu, __u6
         until_ns = start_ns;
     }
     if (until_ns > since_ns)
-        charge_unseen(vcpu->vmm, until_ns - since_ns);
+        charge_nobody(vcpu->vmm, STEAL_UNSEEN, until_ns - since_ns);
 }
 
 SEC("tp_btf/sched_switch") int vmperf_holder(struct task_struct **arguments)
@@ -115,9 +116,12 @@ SEC("tp_btf/sched_switch") int vmperf_holder(struct task_struct **arguments)
     const struct task_struct *next = arguments[2];
     __u64 now_ns = bpf_ktime_get_ns();
     struct holder *holder = &history->holders[history->newest % STEAL_HISTORY];
-    struct steal_vcpu *vcpu = holder->kind == STEAL_OWN_VCPU ? vcpu_of(arguments[1]) : 0;
-    if (vcpu)
+    struct steal_vcpu *vcpu = holder->is_followed ? vcpu_of(arguments[1]) : 0;
+    if (vcpu) {
         vcpu->since_ns = now_ns;
+        int was_preempted = (__u64)arguments[0] & 1;
+        vcpu->is_blocked = !was_preempted && task_is_blocked(arguments[1]);
+    }
 
     __u32 pid = next->tgid;
     vcpu = pid ? vcpu_of(next) : 0;
@@ -126,17 +130,27 @@ SEC("tp_btf/sched_switch") int vmperf_holder(struct task_struct **arguments)
         vcpu->since_ns = 0;
         vcpu->cpu = cpu + 1;
     }
-    __u32 kind = vcpu ? STEAL_OWN_VCPU : pid ? STEAL_PROCESS : STEAL_IDLE;
+    __u32 kind = vcpu && !(vcpu->vmm & STEAL_OF_HELPER) ? STEAL_OWN_VCPU : pid ? STEAL_PROCESS : STEAL_IDLE;
+    holder->is_followed = vcpu != 0;
     if (holder->pid == pid && holder->kind == kind && holder->since_ns)
         return 0;
     holder = &history->holders[(history->newest + 1) % STEAL_HISTORY];
     holder->since_ns = now_ns;
     holder->pid = pid;
     holder->kind = kind;
+    holder->is_followed = vcpu != 0;
     holder->task = (__u64)next;
     holder->comm[0] = 0;
     history->newest++;
     return 0;
+}
+
+static __always_inline void end_sleep(struct steal_vcpu *vcpu, __u64 now_ns)
+{
+    if (vcpu->is_blocked && vcpu->since_ns && !(vcpu->vmm & STEAL_OF_HELPER))
+        charge_nobody(vcpu->vmm, STEAL_BLOCKED, now_ns - vcpu->since_ns);
+    vcpu->is_blocked = 0;
+    vcpu->since_ns = now_ns;
 }
 
 /* Until now it was asleep, and not waiting. */
@@ -144,7 +158,7 @@ SEC("tp_btf/sched_wakeup") int vmperf_woken(struct task_struct **arguments)
 {
     struct steal_vcpu *vcpu = vcpu_of(arguments[0]);
     if (vcpu)
-        vcpu->since_ns = bpf_ktime_get_ns();
+        end_sleep(vcpu, bpf_ktime_get_ns());
     return 0;
 }
 
@@ -157,7 +171,7 @@ SEC("tp_btf/sched_migrate_task") int vmperf_moved(struct task_struct **arguments
     __u64 now_ns = bpf_ktime_get_ns();
     if (vcpu->cpu && task_state(arguments[0]) == 0)
         charge_wait(vcpu, vcpu->cpu - 1, now_ns);
-    vcpu->since_ns = now_ns;
+    end_sleep(vcpu, now_ns);
     vcpu->cpu = (__u32)(__u64)arguments[1] + 1;
     return 0;
 }

@@ -52,38 +52,38 @@ int handle_load_steal_program(struct broker_call *call, struct error *error)
     return 0;
 }
 
-void steal_follow_vcpu(const struct steal_program *program, uint32_t vmm, uint32_t tid)
+void steal_follow_thread(const struct steal_program *program, uint32_t vmm, uint32_t tid, bool is_vcpu)
 {
-    bpf_map_update_elem(program->vcpus_fd, &tid, &(struct steal_vcpu){.vmm = vmm}, BPF_NOEXIST);
+    struct steal_vcpu known, thread = {.vmm = is_vcpu ? vmm : vmm | STEAL_OF_HELPER};
+    /* A thread can turn out to be a vCPU. */
+    if (bpf_map_lookup_elem(program->vcpus_fd, &tid, &known) < 0 || known.vmm != thread.vmm)
+        bpf_map_update_elem(program->vcpus_fd, &tid, &thread, BPF_ANY);
 }
 
 static struct list_row name_holder(struct broker_state *state, const struct steal_key *key,
                                    const struct steal_charge *charge)
 {
     struct list_row row = {.kind = ROW_KERNEL, .amount = charge->wait_ns};
-    if (key->kind == STEAL_UNSEEN)
+    if (key->kind == STEAL_UNSEEN || key->kind == STEAL_BLOCKED)
         return (struct list_row){ROW_UNKNOWN, .amount = charge->wait_ns};
-    struct vm_process vm;
     uint64_t pid = key->holder;
     TEXT_FORMAT(row.name, "%.*s", (int)sizeof charge->comm - 1, key->kind == STEAL_IDLE ? "" : charge->comm);
     /* Before Linux 6.4, a VM's vhost workers are kernel threads that are named after it. */
     bool is_worker = key->kind == STEAL_KERNEL && text_after(row.name, "vhost-") &&
                      parse_u64(text_after(row.name, "vhost-"), &pid);
-    if (key->kind == STEAL_OWN_VCPU || key->kind == STEAL_OWN_VMM || (is_worker && pid == key->vmm))
+    if (key->kind == STEAL_OWN_VCPU || key->kind == STEAL_OWN_VMM ||
+        (is_worker && pid == (key->vmm & ~STEAL_OF_HELPER)))
         return (struct list_row){key->kind == STEAL_OWN_VCPU ? ROW_OWN_VCPU : ROW_OWN_VMM,
                                  .amount = charge->wait_ns};
+    char given[sizeof charge->comm];
+    TEXT_COPY(given, row.name);
+    TEXT_CLEAN(row.name, given);
     if (key->kind != STEAL_PROCESS && !is_worker) {
         row.name[strcspn(row.name, "/")] = '\0';
         return row;
     }
     row.id = (uint32_t)pid;
-    row.kind = broker_state_find_vm(state, (uint32_t)pid, &vm) ? ROW_VM : ROW_PROCESS;
-    char comm[32];
-    /* The charge has the name of one of its threads. */
-    if (row.kind == ROW_VM)
-        TEXT_COPY(row.name, vm.identity.name);
-    else if (file_read_line(comm, sizeof comm, "/proc/%u/comm", (uint32_t)pid))
-        TEXT_COPY(row.name, comm);
+    broker_state_name_process(state, &row);
     return row;
 }
 
@@ -104,7 +104,10 @@ int handle_take_vcpu_waits(struct broker_call *call, struct error *error)
         for (uint32_t i = 0; i < count; i++) {
             struct vcpu_wait wait;
             memset(&wait, 0, sizeof wait);
-            wait.vmm = keys[i].vmm;
+            wait.vmm = keys[i].vmm & ~STEAL_OF_HELPER;
+            wait.kind = keys[i].kind == STEAL_BLOCKED   ? WAIT_WHILE_BLOCKED
+                        : keys[i].vmm & STEAL_OF_HELPER ? WAIT_OF_HELPER
+                                                        : WAIT_OF_VCPU;
             wait.holder = name_holder(call->state, &keys[i], &charges[i]);
             byte_vec_append(&call->reply.data, &wait, sizeof wait);
         }

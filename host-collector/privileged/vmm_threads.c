@@ -22,6 +22,7 @@ struct survey {
     VEC(struct surveyed_thread) threads;
     byte_vec cgroups;
     bool has_tickless_cpus;
+    char main_name[32];
     int shortage; /* an errno value, or 0 */
 };
 
@@ -52,6 +53,16 @@ static reply_fd add_thread_file(struct survey *survey, pid_t pid, pid_t tid, con
     return add_file(survey, AT_FDCWD, path, O_RDONLY);
 }
 
+/* Where the VMM gives its threads no names, any of them may be an I/O thread. */
+static void name_helper(const struct survey *survey, struct surveyed_thread *thread)
+{
+    char name[32];
+    pid_t pid = thread->role == THREAD_VHOST_WORKER ? thread->tid : survey->pid;
+    if (file_read_line(name, sizeof name, "/proc/%d/task/%d/comm", pid, thread->tid) &&
+        (text_equal(name, survey->main_name) || text_after(name, "IO ") || text_after(name, "vhost-")))
+        TEXT_CLEAN(thread->helper_name, thread->tid == survey->pid ? "main loop" : name);
+}
+
 static void add_thread(struct survey *survey, struct surveyed_thread thread)
 {
     struct broker_state *state = survey->call->state;
@@ -64,8 +75,10 @@ static void add_thread(struct survey *survey, struct surveyed_thread thread)
         if (is_vcpu && survey->has_tickless_cpus && thread.tid != survey->pid)
             thread.stat = add_thread_file(survey, survey->pid, thread.tid, "stat");
     }
-    if (is_vcpu && state->steal)
-        steal_follow_vcpu(state->steal, (uint32_t)survey->pid, (uint32_t)thread.tid);
+    if (!is_vcpu && survey->head.vcpus_complete)
+        name_helper(survey, &thread);
+    if (state->steal && (is_vcpu || thread.helper_name[0]))
+        steal_follow_thread(state->steal, (uint32_t)survey->pid, (uint32_t)thread.tid, is_vcpu);
     if (state->counters && (is_worker || thread.tid == survey->pid) &&
         !cpu_counters_follow(state->counters, &survey->call->vm, (uint32_t)thread.tid))
         survey->head.counts_events = false;
@@ -102,6 +115,7 @@ static void survey_threads(struct survey *survey, const int_vec *tids)
     vcpu_thread_vec vcpus = {0};
     survey->head.vcpus_complete = vcpu_threads_find(&call->vm, &vcpus);
     survey->head.counts_events = call->state->counters != NULL;
+    file_read_line(survey->main_name, sizeof survey->main_name, "/proc/%d/comm", survey->pid);
     vhost_workers_refresh(&call->state->vhost_workers);
     VEC_EACH(tid, tids) {
         add_thread(survey, classify(*tid, &vcpus));

@@ -7,7 +7,7 @@
 #include <stdbool.h>
 #include <sys/types.h>
 
-#include "model/lists.h"
+#include "model/disks.h"
 #include "privileges/capability.h"
 
 /* Opening other users' files, sockets and /proc entries. */
@@ -59,6 +59,14 @@ enum {
     REQUEST(LOAD_STEAL_PROGRAM, handle_load_steal_program, LANE_DISCOVERY, NEEDS_BPF) \
     /* A struct vcpu_wait for each charge since the last such request. */ \
     REQUEST(TAKE_VCPU_WAITS, handle_take_vcpu_waits, LANE_READINGS, NEEDS_BPF) \
+    /* A struct vmm_devices. */ \
+    REQUEST(LIST_DEVICES, handle_list_devices, LANE_DISCOVERY | NAMES_VMM, NEEDS_PROCESSES) \
+    /* Nothing. */ \
+    REQUEST(LOAD_STORAGE_PROGRAM, handle_load_storage_program, LANE_DISCOVERY, NEEDS_BPF) \
+    /* A struct storage_use for each process and device, since the last such request. */ \
+    REQUEST(TAKE_STORAGE_USE, handle_take_storage_use, LANE_READINGS, NEEDS_BPF) \
+    /* The rows of largest_processes_find. */ \
+    REQUEST(FIND_MEMORY_HOLDERS, handle_find_memory_holders, LANE_DISCOVERY, NEEDS_PROCESSES) \
     /* A struct host_events_reply. From then on, the plan's host events count each VM that is surveyed. */ \
     REQUEST(START_HOST_EVENTS, handle_start_host_events, LANE_DISCOVERY, NEEDS_BPF) \
     /* index: one of the plan's host events, whose counters are given up. */ \
@@ -162,12 +170,44 @@ struct surveyed_thread {
     uint32_t vcpu;
     reply_fd schedstat;
     reply_fd stat; /* only of a vCPU, on a host with nohz_full */
+    /* Only of a thread that serves the guest's devices: the main loop, an I/O thread or a vhost worker. */
+    char helper_name[32];
 };
 
-/* The share's name is untrusted. A CPU that was idle is a ROW_KERNEL without a name. */
+enum wait_kind {
+    WAIT_OF_VCPU,
+    WAIT_OF_HELPER,
+    WAIT_WHILE_BLOCKED, /* of a vCPU that slept uninterruptibly; it has no holder */
+};
+
+/* The holder's name has been through text_clean. A CPU that was idle is a ROW_KERNEL without a name. */
 struct vcpu_wait {
     uint32_t vmm;
+    enum wait_kind kind;
     struct list_row holder;
+};
+
+enum {
+    VMM_DEVICES_MAX = 16 /* of each kind */
+};
+
+struct vmm_tap {
+    char name[64];
+    bool is_macvtap;
+};
+
+struct vmm_devices {
+    uint32_t disks[VMM_DEVICES_MAX], disk_count; /* see statistics_device */
+    struct vmm_tap taps[VMM_DEVICES_MAX];
+    uint32_t tap_count;
+    bool has_own_network; /* the taps are in another namespace than ours */
+    struct disk_limits limits;
+};
+
+/* The row says who it was, and has its requests and bytes in the places of DISK_FIGURES. */
+struct storage_use {
+    uint32_t device;
+    struct list_row user;
 };
 
 /* The KVM tracepoints that can be sampled, from every process, into a ring buffer on each CPU. */

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/vec.h"
+#include "model/disks.h"
 #include "model/vm.h"
 
 enum vm_vsock {
@@ -37,6 +38,7 @@ struct vm_process {
     uint32_t cid; /* 0 if not known */
     /* QEMU's -cpu; empty if there is none. A long one keeps its model and its pmu key. */
     char cpu_option[512];
+    struct disk_limits disk_limits;
 };
 
 typedef VEC(struct vm_process) vm_process_vec;

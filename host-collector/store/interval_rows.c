@@ -301,6 +301,8 @@ static void add_vm(struct interval_rows *rows, int64_t sample_id, const struct v
         add_target(rows, vm_row, vm, target);
     for (size_t i = 0; i < HOST_LIST_COUNT; i++)
         add_list(rows, &host_lists[i], SCHEMA_HOST_LISTS + i, vm_row, NULL, NULL, &vm->host.lists[i]);
+    for (size_t i = 0; i < GUEST_LIST_COUNT; i++)
+        add_list(rows, &guest_lists[i], SCHEMA_GUEST_LISTS + i, vm_row, NULL, NULL, &vm->guest.lists[i]);
     VEC_EACH(reason, &vm->exits.reasons)
         add_list(rows, &reason_list, SCHEMA_REASON_LIST, vm_row, NULL, reason->name, &reason->details);
 }

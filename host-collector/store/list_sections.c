@@ -4,6 +4,7 @@
 
 enum owner {
     OF_HOST,
+    OF_GUEST,
     OF_TARGET,
     OF_REASON
 };
@@ -20,6 +21,9 @@ static struct list_section section_of(int number)
     if (list < HOST_LIST_COUNT)
         return (struct list_section){OF_HOST, list, figure, &host_lists[list]};
     list -= HOST_LIST_COUNT;
+    if (list < GUEST_LIST_COUNT)
+        return (struct list_section){OF_GUEST, list, figure, &guest_lists[list]};
+    list -= GUEST_LIST_COUNT;
     if (list < TARGET_LIST_COUNT)
         return (struct list_section){OF_TARGET, list, figure, &target_lists[list]};
     return (struct list_section){OF_REASON, 0, figure, &reason_list};
@@ -27,7 +31,8 @@ static struct list_section section_of(int number)
 
 bool list_section_name(int number, char *name, size_t size)
 {
-    static const char *const owners[] = {[OF_HOST] = "host", [OF_TARGET] = "target", [OF_REASON] = "exits"};
+    static const char *const owners[] = {
+        [OF_HOST] = "host", [OF_GUEST] = "guest", [OF_TARGET] = "target", [OF_REASON] = "exits"};
     struct list_section section = section_of(number);
     const char *figure = section.type->figures[section.figure];
     return figure && text_format(name, size, "%s.%s%s%s", owners[section.owner], section.type->name,
@@ -74,6 +79,8 @@ void list_section_code(struct sample_codec *codec, int number, struct kept_vm *v
     struct list_section section = section_of(number);
     if (section.owner == OF_HOST && given->host)
         code_list(codec, &section, &vm->host.lists[section.list], &given->host->lists[section.list]);
+    if (section.owner == OF_GUEST && given->guest)
+        code_list(codec, &section, &vm->guest.lists[section.list], &given->guest->lists[section.list]);
     if (section.owner == OF_REASON && given->exits)
         code_reasons(codec, &section, &vm->exits, given->exits);
     for (size_t i = 0; section.owner == OF_TARGET && given->guest && i < vm->guest.targets.count; i++) {
@@ -99,6 +106,8 @@ void list_section_clear(int number, struct kept_vm *vm)
         return;
     if (section.owner == OF_HOST)
         clear_figure(&vm->host.lists[section.list], section.figure);
+    if (section.owner == OF_GUEST)
+        clear_figure(&vm->guest.lists[section.list], section.figure);
     for (size_t i = 0; section.owner == OF_TARGET && i < vm->guest.targets.count; i++)
         clear_figure(&vm->guest.targets.items[i].lists[section.list], section.figure);
     for (size_t i = 0; section.owner == OF_REASON && i < vm->exits.reasons.count; i++)

@@ -8,7 +8,7 @@
 #include "store/codec_state.h"
 
 enum {
-    LIST_SECTIONS = (HOST_LIST_COUNT + TARGET_LIST_COUNT + 1) * ROW_FIGURES
+    LIST_SECTIONS = (HOST_LIST_COUNT + GUEST_LIST_COUNT + TARGET_LIST_COUNT + 1) * ROW_FIGURES
 };
 
 /* False for a number that is no section. */

@@ -59,6 +59,8 @@ int schema_create(sqlite3 *database, struct error *error)
         text = expand(builder, text);
     for (int i = 0; i < HOST_LIST_COUNT; i++)
         add_list_view(builder, &host_lists[i], SCHEMA_HOST_LISTS + i, "");
+    for (int i = 0; i < GUEST_LIST_COUNT; i++)
+        add_list_view(builder, &guest_lists[i], SCHEMA_GUEST_LISTS + i, "");
     for (int i = 0; i < TARGET_LIST_COUNT; i++)
         add_list_view(builder, &target_lists[i], SCHEMA_TARGET_LISTS + i, "target, ");
     add_list_view(builder, &reason_list, SCHEMA_REASON_LIST, "reason, ");

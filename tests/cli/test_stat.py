@@ -84,8 +84,12 @@ def test_json_has_the_agreed_shape(known):
             "method": None, "waited_for": None, "time": dict.fromkeys(TIMES), "unsampled_ns": None,
             "stolen_estimate_ns": None, "queued_estimate_ns": None, "sleep_estimate_ns": None,
             "method_reason": None, "kernel_ns": None, "queued_idle_ns": None, "queued_confined_ns": None,
-            "cpu_quotas": None,
+            **dict.fromkeys(("cpu_quotas", "io_quotas", "memory_limits")),
+            **dict.fromkeys(("blocked_ns", "read_bytes", "write_bytes")),
         }],
+        "guest": dict.fromkeys((
+            "disk_requests", "disk_bytes", "disk_wait_ns", "refault_bytes", "memory_stall_ns", "oom_kills",
+            "tcp_retransmits", "listen_overflows", "disks", "disk_users", "memory_holders", "interfaces")),
         "overhead": {"busy_ns": None, "guest_ns": None, "exits": None, "counter_losses": None,
                      "idle_ns": None, "steal_ns": None,
                      "budgeted_ns": None},
@@ -118,8 +122,9 @@ def test_csv_has_one_number_a_row_and_nothing_for_null(known):
         "cache-misses": ("", "count", "not-supported", "0"), "page-faults": ("0", "count", "counted", "1"),
         "ipc": ("2.5", "ratio", "scaled", "0.4"),
         **dict.fromkeys((*TIMES, "unsampled_ns", "stolen_estimate_ns", "queued_estimate_ns",
-                         "sleep_estimate_ns", "kernel_ns", "queued_idle_ns", "queued_confined_ns"),
-                        ("", "ns", "", "")),
+                         "sleep_estimate_ns", "kernel_ns", "queued_idle_ns", "queued_confined_ns",
+                         "blocked_ns"), ("", "ns", "", "")),
+        **dict.fromkeys(("read_bytes", "write_bytes"), ("", "count", "", "")),
     }
 
 

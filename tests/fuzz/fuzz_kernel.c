@@ -5,6 +5,7 @@
 #include "count/times/busy.h"
 #include "driver.h"
 #include "perf/record.h"
+#include "resources/statistics.h"
 
 static void check_names(const struct exit_format *format, const trace_symbol_vec *symbols)
 {
@@ -126,10 +127,33 @@ static void seed_cpu_times(struct seeds *seeds)
     SEEDS_ADD_TEXT(seeds, "cpu  9 0 4 700 3 0 1 2 0 0\ncpu0 9 0 4 700 3 0 1 2 0 0\nintr 5\n");
 }
 
+static void run_statistics(struct wire_bytes input)
+{
+    AUTO_FREE char *text = fuzz_text(input);
+    struct list lists[] = {statistics_parse_disks(text), statistics_parse_interfaces(text), {0}};
+    for (size_t i = 0; i < ARRAY_COUNT(lists); i++) {
+        VEC_EACH(row, &lists[i]) {
+            fuzz_assert_inert(row->name);
+            for (size_t figure = 0; figure < ROW_FIGURES; figure++)
+                assert(row->figures[figure] <= QUANTITY_MAX);
+        }
+    }
+    lists[2] =
+        statistics_take_disk_rises(&lists[0], statistics_parse_disks(text + strlen(text) / 2), 1 << 30);
+    lists_release(lists, ARRAY_COUNT(lists));
+    uint64_t found[] = {statistics_find(text, "wiops"), statistics_find_column(text, "Tcp:", "RetransSegs")};
+    for (size_t i = 0; i < ARRAY_COUNT(found); i++)
+        assert(found[i] == UNMEASURED || found[i] <= QUANTITY_MAX);
+}
+
+static void seed_statistics(struct seeds *seeds)
+{
+    SEEDS_ADD_TEXT(seeds, " 254 0 vda 9 0 72 4 3 1 24 60 1 64 64\n 254 0 vda 9 0 72 4 3 1 24 60 1 99 64\n");
+    SEEDS_ADD_TEXT(seeds, "face |bytes\n  tap0:10 2 0 1 0 0 0 0 20 3 0 4 0 0 0 0\n");
+    SEEDS_ADD_TEXT(seeds, "Tcp: MaxConn RetransSegs\nTcp: -1 7\n8:0 rbps=max wiops=30\n");
+}
+
 const struct fuzz_parser fuzz_parsers[] = {
-    {run_format, seed_format},
-    {run_record, seed_record},
-    {run_cpu_list, seed_cpu_list},
-    {run_cpu_times, seed_cpu_times},
-    {0},
+    {run_statistics, seed_statistics}, {run_format, seed_format},       {run_record, seed_record},
+    {run_cpu_list, seed_cpu_list},     {run_cpu_times, seed_cpu_times}, {0},
 };

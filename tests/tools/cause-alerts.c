@@ -3,10 +3,9 @@
 
 #include "analysis/delays.h"
 
-static void write_rule(const struct cause_type *cause)
+static void write_rule(const struct cause_type *cause, const char *name, bool is_of_vm)
 {
-    const char *metric =
-        cause->is_of_vm ? "vmperf_vm_delay_seconds_total" : "vmperf_target_delay_seconds_total";
+    const char *metric = is_of_vm ? "vmperf_vm_delay_seconds_total" : "vmperf_target_delay_seconds_total";
     printf("      - alert: %s\n"
            "        expr: |\n"
            "          (rate(%s{cause=\"%s\"}[5m]) >= %g)\n"
@@ -18,8 +17,8 @@ static void write_rule(const struct cause_type *cause)
            "          summary: \"%s{{ $labels.vm }} spends {{ $value | humanizePercentage }} of its active "
            "time %s\"\n"
            "          description: 'On its host, this says why: vmperf why --vm id:{{ $labels.vm_id }}'\n",
-           cause->alert, metric, cause->code, cause->problem.cpus, metric, cause->problem.share,
-           cause->is_of_vm ? "" : "{{ $labels.target }} in ", cause->label);
+           name, metric, cause->code, cause->problem.cpus, metric, cause->problem.share,
+           is_of_vm ? "" : "{{ $labels.target }} in ", cause->label);
 }
 
 int main(void)
@@ -27,8 +26,11 @@ int main(void)
     puts("  # The thresholds of these rules are those at which vmperf why calls a cause a problem.\n"
          "  - name: vmperf-causes\n"
          "    rules:");
-    for (const struct cause_type *cause = cause_table; cause < cause_table + CAUSE_COUNT; cause++)
+    for (const struct cause_type *cause = cause_table; cause < cause_table + CAUSE_COUNT; cause++) {
         if (cause->alert)
-            write_rule(cause);
+            write_rule(cause, cause->alert, true);
+        if (cause->target_alert)
+            write_rule(cause, cause->target_alert, false);
+    }
     return 0;
 }

@@ -163,7 +163,7 @@ static inline void simulation_deinit(struct simulation *simulation)
     for (size_t number = 0; number < simulation->sample.vms.count; number++) {
         guest_reading_deinit(&simulation->vms[number].guest);
         VEC_FREE(&simulation->vms[number].host.events);
-        VEC_FREE(&simulation->vms[number].host.waited_for);
+        lists_release(simulation->vms[number].host.lists, HOST_LIST_COUNT);
         exits_deinit(&simulation->vms[number].exits);
     }
     free(simulation->vms);
@@ -197,6 +197,20 @@ static inline void simulation_split_time(const struct simulation *simulation, st
         list_add(&target->waited_for, &rival, LIST_ROWS_MAX);
 }
 
+/* About 200 writes a second, of 0.1 ms each. It draws no random numbers. */
+static inline void simulation_use_disk(struct list *disks, const char *name, uint64_t span_ns)
+{
+    uint64_t writes = 190 + span_ns % 21, busy_ns = (writes / 10 + span_ns % 3) * NS_PER_MS;
+    struct list_row row = {
+        ROW_DEVICE,
+        .figures = {
+            busy_ns, [DISK_WRITES] = writes, [DISK_WRITE_BYTES] = 8192 * writes, [DISK_BUSY_NS] = busy_ns,
+            [DISK_ALL_REQUESTS] = writes, [DISK_ALL_BYTES] = 8192 * writes, [DISK_DEPTH] = 256}};
+    TEXT_COPY(row.name, name);
+    list_add(disks, &row, LIST_ROWS_MAX);
+    disks->is_measured = true;
+}
+
 /* Returns the CPU time of its targets. */
 static inline double simulation_run_guest(struct simulation *simulation, struct simulated_vm *vm,
                                           uint64_t span_ns)
@@ -224,6 +238,10 @@ static inline double simulation_run_guest(struct simulation *simulation, struct 
     }
     vm->guest.guest_busy_ns += (uint64_t)(all_ns + 5e7);
     vm->guest.guest_idle_ns += (uint64_t)fmax(SIMULATION_VCPUS * (double)span_ns - all_ns - 5e7, 0);
+    simulation_use_disk(&vm->guest.disks, "vda", span_ns);
+    vm->guest.disk_requests = vm->guest.disks.items->figures[DISK_WRITES];
+    vm->guest.disk_bytes = vm->guest.disks.items->figures[DISK_WRITE_BYTES];
+    vm->guest.disk_wait_ns = vm->guest.disks.items->amount;
     vm->guest.overhead_guest_ns += (uint64_t)(all_ns / 200);
     return all_ns;
 }
@@ -274,6 +292,7 @@ static inline void simulation_run_vm(struct simulation *simulation, struct simul
         TEXT_COPY(holder.name, simulation->sample.vms.items[1].vm.name);
         list_add(&vm->host.waited_for, &holder, LIST_ROWS_MAX);
     }
+    simulation_use_disk(&vm->host.storage, "nvme0n1", span_ns);
     vm->host.vmm_run_ns += simulation_about(simulation, 2e7);
     for (size_t i = 0; i < vm->host.events.count; i++) {
         simulation_count(simulation, &vm->host.events.items[i].guest, guest_ns * (i ? 4.2 : 3), run_ns,

@@ -68,7 +68,7 @@ static void answer(struct scene *scene)
     VEC_FREE(&scene->vm->neighbours);
     VEC_EACH(vm, &scene->snapshot.vms)
         splitter_advance(&(struct splitter){0}, vm);
-    neighbours_note(scene->vm, &scene->snapshot);
+    neighbours_note(scene->vm, &scene->snapshot, ROW_GUEST_PROCESS);
     answer_find(&scene->answer, scene->vm, scene->target);
 }
 
@@ -101,6 +101,87 @@ static void a_neighbour_is_named_with_its_busiest_process(void **state)
     const struct cause *cause =
         expect_first(scene, CAUSE_host_contention, "the VM batch3 (its busiest process: ffmpeg)");
     assert_true(fabs(cause->share - 0.7) < 0.001 && !cause->is_estimate);
+}
+
+/* So many writes of 4 KiB, which took that long together, one after the other. */
+static struct list_row *add_disk(struct list *disks, const char *name, uint64_t writes, uint64_t ms)
+{
+    struct list_row *disk = VEC_ADD(disks);
+    *disk = (struct list_row){
+        ROW_DEVICE, disks->count,
+        .figures = {
+            ms * MS, [DISK_WRITES] = writes, [DISK_WRITE_BYTES] = 4096 * writes, [DISK_BUSY_NS] = ms * MS,
+            [DISK_ALL_REQUESTS] = writes, [DISK_ALL_BYTES] = 4096 * writes, [DISK_DEPTH] = 128}};
+    TEXT_COPY(disk->name, name);
+    disks->is_measured = true;
+    return disk;
+}
+
+static void a_guest_that_invents_a_slow_disk_gets_no_neighbour_blamed(void **state)
+{
+    struct scene *scene = *state;
+    set_times(scene, 100, 0, 0);
+    scene->target->io_wait_ns = 850 * MS;
+    add_disk(&scene->vm->guest.disks, "vda", 20, 850);
+    struct list_row *device = add_disk(&scene->vm->host.storage, "sda", 20, 800);
+    device->figures[DISK_ALL_REQUESTS] = 1020;
+    VEC_PUSH(&scene->vm->host.storage_users,
+             ((struct list_row){ROW_VM, 200, "batch", .figures = {4096, 1000}}));
+    assert_int_equal(expect_first(scene, CAUSE_io_wait, "which the VM batch keeps busy")->layer, LAYER_HOST);
+    /* The host saw its requests take next to no time, whatever latency the guest claims. */
+    device->amount = 2 * MS;
+    for (uint64_t writes = 1; writes < 1000000; writes *= 10) {
+        scene->vm->guest.disks.items[0].figures[DISK_WRITES] = writes;
+        assert_null(expect_first(scene, CAUSE_io_wait, "between the guest and the host")->culprit.kind);
+    }
+}
+
+static void storage_that_the_host_cannot_see_is_said_to_be_that(void **state)
+{
+    struct scene *scene = *state;
+    set_times(scene, 100, 0, 0);
+    scene->target->io_wait_ns = 850 * MS;
+    add_disk(&scene->vm->guest.disks, "vda", 20, 850);
+    scene->vm->host.storage.is_measured = true;
+    const struct cause *cause = expect_first(scene, CAUSE_io_wait, "the disk vda");
+    assert_non_null(strstr(cause->evidence[1], "cannot see into this storage"));
+}
+
+static void an_asynchronous_page_fault_is_the_hosts(void **state)
+{
+    struct scene *scene = *state;
+    set_times(scene, 100, 0, 0);
+    scene->target->blocked_ns = 850 * MS;
+    scene->vm->host.page_ins = 0;
+    expect_first(scene, CAUSE_sleeping, "asleep");
+    scene->vm->host.page_ins = 800;
+    expect_first(scene, CAUSE_host_memory, "bring its memory back");
+}
+
+static void a_busy_vmm_thread_is_a_cause_only_with_requests(void **state)
+{
+    struct scene *scene = *state;
+    set_times(scene, 100, 0, 0);
+    scene->target->io_wait_ns = 850 * MS;
+    scene->vm->host.vmm_threads.is_measured = true;
+    VEC_PUSH(&scene->vm->host.vmm_threads,
+             ((struct list_row){ROW_THREAD, 100, "main loop", .amount = 990 * MS}));
+    expect_first(scene, CAUSE_io_wait, "a disk");
+    add_disk(&scene->vm->guest.disks, "vda", 9000, 850);
+    scene->vm->guest.disk_requests = 9000;
+    expect_first(scene, CAUSE_vmm, "\"main loop\", which is saturated");
+}
+
+static void drops_on_a_card_that_the_guest_does_not_use_cost_nothing(void **state)
+{
+    struct scene *scene = *state;
+    set_times(scene, 100, 0, 0);
+    scene->vm->host.interfaces.is_measured = true;
+    VEC_PUSH(&scene->vm->host.interfaces, ((struct list_row){ROW_DEVICE, 0, "tap0", .amount = 30}));
+    expect_first(scene, CAUSE_sleeping, "asleep");
+    scene->vm->host.interfaces.items[0].figures[INTERFACE_RX_PACKETS] = 100;
+    scene->vm->host.interfaces.items[0].figures[INTERFACE_TX_PACKETS] = 100;
+    expect_first(scene, CAUSE_network, "tap0");
 }
 
 static void a_share_of_the_guests_steal_is_an_estimate(void **state)
@@ -365,6 +446,11 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         TEST(a_neighbour_is_named_with_its_busiest_process),
+        TEST(a_guest_that_invents_a_slow_disk_gets_no_neighbour_blamed),
+        TEST(storage_that_the_host_cannot_see_is_said_to_be_that),
+        TEST(an_asynchronous_page_fault_is_the_hosts),
+        TEST(a_busy_vmm_thread_is_a_cause_only_with_requests),
+        TEST(drops_on_a_card_that_the_guest_does_not_use_cost_nothing),
         TEST(a_share_of_the_guests_steal_is_an_estimate),
         TEST(a_wait_that_may_be_sleep_is_an_estimate),
         TEST(a_sampled_wait_for_io_is_an_estimate),

@@ -182,7 +182,8 @@ static void what_one_run_lacks_is_no_change_to_or_from_zero(void **state)
     assert_int_equal(kept->attribution.id, NO_CAUSE);
     assert_true(kept->changes.count > 10);
     VEC_EACH(change, &kept->changes)
-        assert_true(isnan(change->values[AFTER]) && change->status == CHANGE_NOT_COMPARABLE);
+        if (!text_equal(change->rate.key, "disk_rate")) /* which is the guest's */
+            assert_true(isnan(change->values[AFTER]) && change->status == CHANGE_NOT_COMPARABLE);
     runs_deinit(&runs);
 }
 

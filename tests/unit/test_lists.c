@@ -79,13 +79,15 @@ static void a_wait_that_the_scheduler_program_did_not_see_is_taken_for_sleep(voi
 static void figures_are_subtracted_and_levels_are_kept(void **state)
 {
     (void)state;
-    struct list_row earlier = {ROW_CGROUP, 0, "/a", .figures = {10, 4, UNMEASURED, 500, 900}};
-    struct list_row later = {ROW_CGROUP, 0, "/a", .figures = {25, 6, UNMEASURED, 200, 900}};
+    struct list_row earlier = {ROW_CGROUP, 0, "/a",
+                               .figures = {10, 4, UNMEASURED, [ROW_FIRST_LEVEL] = 500, 900}};
+    struct list_row later = {ROW_CGROUP, 0, "/a",
+                             .figures = {25, 6, UNMEASURED, [ROW_FIRST_LEVEL] = 200, 900}};
     struct list rise, total = {0};
     lists_between(&rise, &(struct list){&earlier, 1, 1, true}, &(struct list){&later, 1, 1, true}, 1);
     lists_add(&total, &rise, 1);
     lists_add(&total, &rise, 1);
-    const uint64_t expected[] = {30, 4, UNMEASURED, 200, 900};
+    const uint64_t expected[] = {30, 4, UNMEASURED, [ROW_FIRST_LEVEL] = 200, 900};
     assert_true(total.is_measured && total.count == 1);
     assert_memory_equal(total.items[0].figures, expected, sizeof expected);
     VEC_FREE(&rise);
@@ -106,7 +108,7 @@ static void a_targets_lists_cross_the_wire_without_what_a_guest_may_not_claim(vo
     lists_decode(&message, &got);
     assert_true(got.waited_for.count == 1 && got.cpu_quotas.count == 1);
     assert_memory_equal(got.waited_for.items[0].figures, holders[0].figures,
-                        ROW_FIRST_LEVEL * sizeof(uint64_t));
+                        (HOLDER_KERNEL_NS + 1) * sizeof(uint64_t));
     assert_int_equal(got.cpu_quotas.items[0].figures[QUOTA_PERIOD_NS], 100);
     target_reading_deinit(&got);
 

@@ -147,6 +147,9 @@ static void any_guest(struct random *random, struct guest_reading *guest)
     }
     SOME(3) any_target(random, VEC_ADD(&guest->targets), guest->events.count);
     any_named_figures(SOURCE_GUEST, guest);
+    for (size_t i = 0; i < GUEST_LIST_COUNT; i++)
+        if ((guest->lists[i].is_measured = random_below(&later, 2)))
+            any_list(&later, &guest_lists[i], &guest->lists[i]);
     guest->per_thread = true;
     VEC_EACH(target, &guest->targets)
         any_threads(&later, &target->by_thread, guest->events.count);
@@ -358,6 +361,7 @@ static void same_guest(const struct guest_reading *a, const struct guest_reading
 {
     SAME(time_ns), SAME(epoch), SAME(first), SAME(per_process), SAME(per_thread);
     same_figures(SOURCE_GUEST, a, b);
+    same_lists(a->lists, b->lists, GUEST_LIST_COUNT);
     SAME_LIST(events, same_event);
     SAME_LIST(targets, same_target);
 }
@@ -429,7 +433,7 @@ static void the_model_has_no_field_that_is_not_stored(void **state)
     const size_t sizes[] = {
         sizeof(struct sample),
         sizeof(struct vm_sample),
-        sizeof(struct guest_reading) - figures_size(SOURCE_GUEST),
+        sizeof(struct guest_reading) - figures_size(SOURCE_GUEST) - GUEST_LIST_COUNT * sizeof(struct list),
         sizeof(struct target_reading) - figures_size(SOURCE_TARGET) - TARGET_LIST_COUNT * sizeof(struct list),
         sizeof(struct process_reading),
         sizeof(struct reading),
@@ -443,7 +447,7 @@ static void the_model_has_no_field_that_is_not_stored(void **state)
         sizeof(struct target_exits),
         sizeof(struct list_row),
     };
-    const size_t stored[] = {40, 824, 64, 1064, 104, 48, 168, 48, 280, 24, 120, 104, 16, 280, 184};
+    const size_t stored[] = {40, 824, 64, 1064, 104, 48, 168, 48, 280, 24, 120, 104, 16, 280, 232};
     for (size_t i = 0; i < ARRAY_COUNT(sizes); i++)
         assert_int_equal(sizes[i], stored[i]);
 }

@@ -144,8 +144,9 @@ static void change_a_thread(struct machine *machine)
             report(machine, slot, RECORD_EXIT);
         thread->tid = 0;
     } else {
-        set_state(machine, slot,
-                  (enum thread_state)random_between(&machine->random, THREAD_QUEUED, THREAD_STOPPED));
+        set_state(
+            machine, slot,
+            (enum thread_state)random_between(&machine->random, THREAD_QUEUED, THREAD_AWAITS_COMPLETIONS));
         thread->has_false_wait = thread->state != THREAD_QUEUED && random_below(&machine->random, 8) == 0;
         if (random_below(&machine->random, 2))
             report(machine, slot, RECORD_SWITCH);
@@ -174,7 +175,8 @@ static void no_threads_parts_exceed_the_time_that_passed(void **state)
             change_a_thread(machine);
         for (size_t slot = 0; collector->start_ns && slot < SLOTS; slot++) {
             const struct tally *tally = collector->tallies[slot];
-            uint64_t parts_ns = tally->usage.run_ns + tally->usage.wait_ns + tally->io_ns + tally->stopped_ns;
+            uint64_t parts_ns = tally->usage.run_ns + tally->usage.wait_ns + tally->io_ns +
+                                tally->stopped_ns + tally->blocked_ns;
             assert_true(parts_ns <= machine->now_ns - collector->start_ns);
             assert_true(tally->threads <= 1);
             checked_ns += parts_ns;

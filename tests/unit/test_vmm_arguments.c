@@ -146,6 +146,17 @@ static void a_long_cpu_option_keeps_what_matters(void **state)
     assert_string_equal(vm.cpu_option, "Skylake-Server,pmu=off");
 }
 
+static void disk_limits_are_found_however_they_are_spelled(void **state)
+{
+    (void)state;
+    const struct disk_limits expected = {{{LIMIT_IOPS, 50}, {LIMIT_WRITE_BPS, 1000}, {LIMIT_READ_IOPS, 7}}};
+    struct vmm_arguments vm =
+        parse("kvm -drive file=a,throttling.iops-total=50,throttling.iops-total-max=900 "
+              "-drive file=iops=9,iops=50,bps_wr=1000,bps=0 "
+              "-object throttle-group,id=slow,x-iops-read=7");
+    assert_memory_equal(&vm.disk_limits, &expected, sizeof expected);
+}
+
 static void a_bad_uuid_is_none(void **state)
 {
     (void)state;
@@ -421,6 +432,7 @@ int main(void)
         cmocka_unit_test(qemu_cids),
         cmocka_unit_test(only_kvm_is_asked_for),
         cmocka_unit_test(a_long_cpu_option_keeps_what_matters),
+        cmocka_unit_test(disk_limits_are_found_however_they_are_spelled),
         cmocka_unit_test(a_bad_uuid_is_none),
         cmocka_unit_test(firecracker_is_understood),
         cmocka_unit_test(cloud_hypervisor_is_understood),

@@ -43,6 +43,19 @@ static void a_status_file_is_understood(void **state)
 #define Q35 CONTROLLER(0, "pcie-root") "</controller>" CONTROLLER(1, "pcie-root-port")
 #define AT_BUS_1 "<address type='pci' bus='0x01' slot='0x00'/>"
 
+static void a_disks_limits_are_those_of_iotune(void **state)
+{
+    (void)state;
+    static const char xml[] =
+        "<domain><blkiotune><device><read_iops_sec>9</read_iops_sec></device></blkiotune>"
+        "<devices><disk><iotune><total_iops_sec>50</total_iops_sec>"
+        "<total_iops_sec_max>900</total_iops_sec_max></iotune></disk></devices></domain>";
+    const struct disk_limits expected = {{{LIMIT_IOPS, 50}}};
+    struct libvirt_domain domain;
+    assert_int_equal(libvirt_domain_parse(xml, strlen(xml), &domain, NULL), 0);
+    assert_memory_equal(&domain.disk_limits, &expected, sizeof expected);
+}
+
 static void a_free_pci_slot_is_seen(void **state)
 {
     (void)state;
@@ -157,6 +170,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(a_status_file_is_understood),
+        cmocka_unit_test(a_disks_limits_are_those_of_iotune),
         cmocka_unit_test(a_free_pci_slot_is_seen),
         cmocka_unit_test(only_a_vsock_device_gives_a_cid),
         cmocka_unit_test(answers_are_understood_however_they_arrive),

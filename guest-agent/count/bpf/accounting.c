@@ -38,7 +38,8 @@ struct accounting {
     uv_poll_t *poll;
     uv_timer_t *batch_timer, *listing_timer;
     struct program_totals totals;
-    bool has_lost_events; /* since the last listing */
+    struct list listed_disk_users; /* at the last collection */
+    bool has_lost_events;          /* since the last listing */
     uint64_t skipped_events, calibrated_ns, next_listing_ns;
 };
 
@@ -184,6 +185,7 @@ static void cut_slices(struct accounting *accounting, bool of_all_tasks)
 
 void accounting_collect(struct accounting *accounting)
 {
+    list_drop_idle(&accounting->dispatch.disk_users, &accounting->listed_disk_users);
     uint64_t skipped = programs_skipped_events(accounting->programs);
     if (skipped != accounting->skipped_events)
         note_lost_events(accounting, clock_monotonic_ns());
@@ -309,6 +311,8 @@ static void destroy(struct accounting *accounting)
     programs_destroy(accounting->programs);
     VEC_FREE(&accounting->online);
     VEC_FREE(&accounting->users);
+    VEC_FREE(&accounting->dispatch.disk_users);
+    VEC_FREE(&accounting->listed_disk_users);
     free(accounting);
 }
 
@@ -399,6 +403,11 @@ void accounting_leave(struct accounting *accounting, const struct accounting_nee
 struct counters *accounting_counters(struct accounting *accounting)
 {
     return &accounting->counters;
+}
+
+const struct list *accounting_disk_users(const struct accounting *accounting)
+{
+    return &accounting->dispatch.disk_users;
 }
 
 struct threads *accounting_threads(struct accounting *accounting)

@@ -24,6 +24,8 @@ struct accounting *accounting_join(uv_loop_t *loop, const struct accounting_need
 void accounting_leave(struct accounting *accounting, const struct accounting_needs *needs);
 
 struct counters *accounting_counters(struct accounting *accounting);
+/* The list `disk_users`, since the first collector came. */
+const struct list *accounting_disk_users(const struct accounting *accounting);
 struct threads *accounting_threads(struct accounting *accounting);
 
 /* Brings every tally up to date. */

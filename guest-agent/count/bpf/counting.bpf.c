@@ -226,7 +226,7 @@ SEC("tp_btf/sched_switch") int vmperf_switch(__u64 *arguments)
     record->cpu.waited_ns = queued ? queue->clock - queued : 0;
     if (wants_next && queued) {
         record->cpu.away_ns = queued - next->sched_info.last_arrival;
-        record->flags |= is_in_io(next) ? RECORD_NEXT_WAS_IN_IO : 0;
+        record->flags |= io_state_of(next) != THREAD_ASLEEP ? RECORD_NEXT_WAS_IN_IO : 0;
     }
     return send_slice(&run);
 }

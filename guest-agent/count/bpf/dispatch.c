@@ -1,5 +1,7 @@
 #include "count/bpf/dispatch.h"
 
+#include "tasks/top.h"
+
 #include "base/text.h"
 #include "system/cgroup_mounts.h"
 
@@ -95,6 +97,20 @@ static void end_slice(struct dispatch *dispatch, struct thread *thread, const st
              MAX(threads->weight, 1));
 }
 
+/* Returns the thread's run time since its last snapshot. */
+static uint64_t charge(struct dispatch *dispatch, struct thread *thread, const struct record *record)
+{
+    uint64_t run_ns = threads_charge(&dispatch->threads, thread, record);
+    struct tracked_process *process =
+        thread->disk_bytes ? map_get(tracker_processes(dispatch->tracker), (uint64_t)thread->pid) : NULL;
+    if (process && !process->kernel_thread) {
+        struct list_row row = {ROW_GUEST_PROCESS, (uint64_t)thread->pid, .amount = thread->disk_bytes};
+        top_name(process, row.name);
+        list_add_by_name(&dispatch->disk_users, &row);
+    }
+    return run_ns;
+}
+
 /*
  * What a thread has done so far goes to the targets that it had, and then it is classified again. An exec is
  * the exception: perf counts the new program from the rename that comes just before.
@@ -119,7 +135,7 @@ void dispatch_record(struct dispatch *dispatch, const struct record *record)
         return;
     if (record->kind == RECORD_EXEC)
         threads_classify(threads, thread, record);
-    uint64_t run_ns = threads_charge(threads, thread, record);
+    uint64_t run_ns = charge(dispatch, thread, record);
     if (record->kind == RECORD_EXIT && record->thread.tid == record->pid)
         holders_note_exit(dispatch->ended, thread, tracker_processes(dispatch->tracker));
     if (record->kind <= RECORD_SNAPSHOT)
@@ -143,7 +159,7 @@ void dispatch_listed(struct dispatch *dispatch, const struct record *record)
     thread->listing = threads->listing;
     if (thread->takes_holders && record->thread.state == THREAD_QUEUED)
         add_wait(dispatch, thread, record->cpu_number, record->time_ns, threads_age_of(threads, record), 1);
-    threads_refresh(threads, thread, record, threads_charge(threads, thread, record));
+    threads_refresh(threads, thread, record, charge(dispatch, thread, record));
     if (record->thread.tid == record->pid && record->thread.threads > 0)
         tracker_note_threads(dispatch->tracker, (pid_t)record->pid, (int32_t)record->thread.threads);
 }

@@ -11,6 +11,7 @@ struct dispatch {
     struct cpu_slices *cpus; /* for each possible CPU */
     struct slice_rules rules;
     struct ended_holder ended[HOLDERS_ENDED];
+    struct list disk_users; /* as in a reading, since the start */
     /* These are for the owner to take. */
     uint64_t slices, events;
     uint64_t probe_ns, probes_with_counters;

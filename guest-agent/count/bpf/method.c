@@ -287,6 +287,9 @@ static void add_times(struct bpf_target *bpf, struct tally_clock clock)
     times->io_ns += total->io_ns;
     times->has_details = true;
     times->stopped_ns += total->stopped_ns;
+    times->blocked_ns += total->blocked_ns;
+    times->read_bytes += total->usage.read_bytes;
+    times->write_bytes += total->usage.write_bytes;
     times->confined_ns += total->confined_ns;
     times->kernel_ns += total->usage.kernel_ns;
     times->stolen_estimate_ns += clock.stolen_estimate_ns;
@@ -354,6 +357,11 @@ static void prepare_reading(void *state)
     accounting_collect(((struct bpf_watch *)state)->accounting);
 }
 
+static const struct list *disk_users(void *state)
+{
+    return accounting_disk_users(((struct bpf_watch *)state)->accounting);
+}
+
 static void close_watch(void *state)
 {
     bpf_watch_destroy(state);
@@ -373,6 +381,7 @@ int bpf_method_open(struct counting_context *counting, uv_loop_t *loop, const st
                     struct loader *loader, struct error *error)
 {
     static const struct counting_method_calls calls = {.prepare_reading = prepare_reading,
+                                                       .disk_users = disk_users,
                                                        .close = close_watch,
                                                        .create = create,
                                                        .destroy = destroy,

@@ -6,6 +6,7 @@
 #include <malloc.h>
 #include <sched.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
 #include <unistd.h>
 
 #include "base/clock.h"
@@ -86,6 +87,12 @@ static int load(struct programs *programs, struct error *error)
         programs->settings.namespace_inode = (uint32_t)namespace.st_ino;
     int cpus = libbpf_num_possible_cpus();
     programs->cpu_count = (size_t)MAX(cpus, 1);
+    programs->settings.syncing_calls[0] = SYS_fsync;
+    programs->settings.syncing_calls[1] = SYS_fdatasync;
+    programs->settings.syncing_calls[2] = SYS_sync_file_range;
+    programs->settings.syncing_calls[3] = SYS_msync;
+    programs->settings.collecting_calls[0] = SYS_io_getevents;
+    programs->settings.collecting_calls[1] = SYS_io_pgetevents;
     choose_rings(&programs->settings);
     find_steal_clock(&programs->settings);
     programs->object = ebpf_open(counting_object, counting_object_size, &programs->settings,

@@ -165,10 +165,33 @@ INLINE void clear_tag(struct counting_control *control, __u32 pid)
         control->tags[pid % RECORD_TAGS] = 0;
 }
 
-INLINE int is_in_io(const struct task_struct *task)
+/* -1 outside of a system call, and before Linux 5.15. */
+INLINE int system_call_of(const struct task_struct *task)
+{
+    if (!bpf_core_enum_value_exists(enum bpf_func_id, BPF_FUNC_task_pt_regs))
+        return -1;
+    const void *registers = (void *)bpf_task_pt_regs((struct task_struct *)task);
+    if (bpf_core_field_exists(((struct pt_regs___x86 *)0)->orig_ax))
+        return (int)((const struct pt_regs___x86 *)registers)->orig_ax;
+    return ((const struct pt_regs___arm64 *)registers)->syscallno;
+}
+
+/*
+ * What a task that sleeps, or has just woken, waits for by its flags and its system call. The kernel does not
+ * call the wait for a journal or for libaio an I/O wait.
+ */
+INLINE enum thread_state io_state_of(const struct task_struct *task)
 {
     /* NOLINTNEXTLINE(clang-analyzer-core.uninitialized.Assign): libbpf's, for an impossible size */
-    return BPF_CORE_READ_BITFIELD(task, in_iowait);
+    if (BPF_CORE_READ_BITFIELD(task, in_iowait))
+        return task_is_blocked(task) ? THREAD_IN_IO : THREAD_AWAITS_COMPLETIONS;
+    int call = system_call_of(task);
+    if (call == settings.syncing_calls[0] || call == settings.syncing_calls[1] ||
+        call == settings.syncing_calls[2] || call == settings.syncing_calls[3])
+        return THREAD_IN_IO;
+    return call == settings.collecting_calls[0] || call == settings.collecting_calls[1]
+               ? THREAD_AWAITS_COMPLETIONS
+               : THREAD_ASLEEP;
 }
 
 /* Version 1's freezer has a state only from Linux 6.1. Before that, its tasks seem to sleep. */
@@ -216,6 +239,10 @@ FUNCTION void take_snapshot(struct record *record, const struct task_struct *tas
     thread->usage.major_faults = task->maj_flt;
     thread->usage.migrations = task->se.nr_migrations;
     thread->usage.kernel_ns = task->stime;
+    if (bpf_core_field_exists(task->ioac.read_bytes)) {
+        thread->usage.read_bytes = task->ioac.read_bytes;
+        thread->usage.write_bytes = task->ioac.write_bytes;
+    }
     thread->allowed_cpus = task->nr_cpus_allowed;
     thread->start_ns = task->start_time;
     thread->leader = (__u64)task->group_leader;
@@ -236,7 +263,9 @@ FUNCTION void take_snapshot(struct record *record, const struct task_struct *tas
         thread->state = THREAD_QUEUED;
         thread->since = queued;
     } else {
-        thread->state = is_in_io(task) ? THREAD_IN_IO : is_stopped(task) ? THREAD_STOPPED : THREAD_ASLEEP;
+        thread->state = is_stopped(task) ? THREAD_STOPPED : io_state_of(task);
+        if (thread->state == THREAD_ASLEEP && task_is_blocked(task))
+            thread->state = THREAD_BLOCKED;
         thread->has_false_wait = queued && bpf_core_field_exists(task->se.sched_delayed);
         thread->since = thread->has_false_wait ? queued : thread->since;
     }

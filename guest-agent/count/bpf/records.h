@@ -46,6 +46,9 @@ enum thread_state {
     THREAD_ASLEEP,
     THREAD_IN_IO,
     THREAD_STOPPED, /* by a signal, a tracer or the freezer */
+    THREAD_BLOCKED, /* in any other uninterruptible sleep */
+    /* It waits in libaio or io_uring. That can be for a disk, for a socket or for nothing. */
+    THREAD_AWAITS_COMPLETIONS,
 };
 
 /* As in struct task_struct, since the thread was created. */
@@ -53,6 +56,7 @@ struct thread_usage {
     __u64 run_ns, wait_ns;
     __u64 sleeps, preemptions, minor_faults, major_faults, migrations;
     __u64 kernel_ns; /* most kernels only sample it, at their tick */
+    __u64 read_bytes, write_bytes;
 };
 
 struct record_thread {
@@ -121,6 +125,8 @@ struct counting_settings {
     /* From a CPU's run queue to its steal clock, or to a pointer to that; 0 if it is not known. */
     __u32 steal_is_indirect;
     __s64 steal_distance;
+    /* The numbers of the system calls that only wait for a disk, and of those that wait for libaio. */
+    __s32 syncing_calls[4], collecting_calls[2];
 };
 
 /* Read by all CPUs, and seldom written. */

@@ -137,6 +137,6 @@ void tally_fold(struct tally *tally, struct tally_clock clock, struct event_coun
     }
     tally->usage = (struct thread_usage){0};
     tally->io_ns = tally->stopped_ns = tally->sleep_estimate_ns = tally->queued_estimate_ns = 0;
-    tally->confined_ns = tally->traced_ns = tally->stolen_ns = 0;
+    tally->blocked_ns = tally->confined_ns = tally->traced_ns = tally->stolen_ns = 0;
     tally->is_late = false;
 }

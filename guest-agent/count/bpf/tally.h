@@ -49,7 +49,7 @@ struct tally {
     bool is_late;    /* a thread ran for a while before it was found to belong here */
 
     struct thread_usage usage;
-    uint64_t io_ns, stopped_ns, sleep_estimate_ns, queued_estimate_ns;
+    uint64_t io_ns, stopped_ns, blocked_ns, sleep_estimate_ns, queued_estimate_ns;
     uint64_t confined_ns; /* the wait of the threads that may not use every CPU */
     /* The part of the run time of which every slice was seen, and the steal in those slices. */
     uint64_t traced_ns, stolen_ns;

@@ -8,7 +8,11 @@
 #define WAIT_CARRIED_NS (10 * NS_PER_MS)
 
 enum {
-    SAMPLED_SLEEPS_MAX = 64
+    SAMPLED_SLEEPS_MAX = 64,
+    /* A sample is from another phase of the thread if its sleeps are this much longer than so many recent
+     * ones. */
+    STALE_FACTOR = 4,
+    TELLING_SLEEPS = 16,
 };
 
 static bool is_asleep(const struct thread_snapshot *snapshot)
@@ -35,6 +39,7 @@ static uint64_t claimed_wait_time(const struct thread_snapshot *snapshot)
 void thread_account_start(struct thread_account *account, const struct thread_snapshot *snapshot)
 {
     *account = (struct thread_account){.last = *snapshot};
+    account->awaits_no_disk = snapshot->state == THREAD_AWAITS_COMPLETIONS;
     account->last.usage.run_ns = run_time(snapshot);
     account->last.usage.wait_ns = claimed_wait_time(snapshot);
 }
@@ -46,30 +51,60 @@ static uint64_t advance(__u64 *mark, uint64_t now, uint64_t most)
     return rise;
 }
 
+/* A thread that waits for completions waits for a disk if it has just given one work. */
+static enum thread_state resolve_state(struct thread_account *account, enum thread_state state,
+                                       const struct thread_usage *since_last)
+{
+    bool has_used_disk = account->has_used_disk || since_last->read_bytes || since_last->write_bytes;
+    account->has_used_disk = has_used_disk && state < THREAD_ASLEEP;
+    if (state != THREAD_AWAITS_COMPLETIONS)
+        return state;
+    bool is_same_wait = account->last.state == THREAD_IN_IO && !since_last->sleeps;
+    account->awaits_no_disk = !is_same_wait && !has_used_disk;
+    return account->awaits_no_disk ? THREAD_ASLEEP : THREAD_IN_IO;
+}
+
+/* The parts of the time asleep: up to the first wake-up, from there to the last sleep, and since that. */
+struct sleep_parts {
+    uint64_t head_ns, inner_ns, tail_ns;
+    enum thread_state first, last;
+};
+
+static uint64_t time_in(const struct sleep_parts *parts, enum thread_state state, double inner_share)
+{
+    return (parts->first == state ? parts->head_ns : 0) + (uint64_t)(inner_share * (double)parts->inner_ns) +
+           (parts->last == state ? parts->tail_ns : 0);
+}
+
+static double share_of_ends(const struct sleep_parts *parts, enum thread_state state)
+{
+    int ends = (parts->first >= THREAD_ASLEEP) + (parts->last >= THREAD_ASLEEP);
+    return (double)((parts->first == state) + (parts->last == state)) / MAX(ends, 1);
+}
+
 /*
  * The kernel keeps no time for I/O unless delay accounting is on. But the time asleep is known, and so are
  * the kinds of the sleeps at the two ends of the span. Only the sleeps in between need the sample. While the
  * scheduler program is attached there are none, since each sleep starts with a snapshot.
  */
 static void divide_sleep(const struct thread_account *account, const struct thread_snapshot *now,
-                         uint64_t asleep_ns, struct thread_span *span)
+                         enum thread_state state, uint64_t asleep_ns, struct thread_span *span)
 {
     const struct thread_snapshot *last = &account->last;
-    bool was_in_io = last->state == THREAD_IN_IO, is_in_io = now->state == THREAD_IN_IO;
     uint64_t inner_sleeps = quantity_rise(is_asleep(now), span->usage.sleeps);
     uint64_t tail_ns = is_asleep(now) && span->usage.sleeps ? MIN(now->age_ns, asleep_ns) : 0;
     uint64_t rest_ns = asleep_ns - tail_ns, inner_ns = inner_sleeps ? rest_ns : 0;
-    bool was_stopped = last->state == THREAD_STOPPED, is_stopped = now->state == THREAD_STOPPED;
-    double ends = MAX(is_asleep(last) + is_asleep(now), 1), io_share = (was_in_io + is_in_io) / ends;
-    if (inner_sleeps && account->sampled_ns)
-        io_share = (double)account->sampled_io_ns / (double)account->sampled_ns;
     if (inner_sleeps && is_asleep(last) && account->sampled_sleeps)
         inner_ns = MIN(rest_ns, inner_sleeps * (account->sampled_ns / account->sampled_sleeps));
-    span->io_ns = (was_in_io ? rest_ns - inner_ns : 0) + (uint64_t)(io_share * (double)inner_ns) +
-                  (is_in_io ? tail_ns : 0);
-    double stopped_share = MIN((was_stopped + is_stopped) / ends, 1 - io_share);
-    span->stopped_ns = (was_stopped ? rest_ns - inner_ns : 0) + (uint64_t)(stopped_share * (double)inner_ns) +
-                       (is_stopped ? tail_ns : 0);
+    const struct sleep_parts parts = {rest_ns - inner_ns, inner_ns, tail_ns, last->state, state};
+    double io_share = inner_sleeps && account->sampled_ns
+                          ? (double)account->sampled_io_ns / (double)account->sampled_ns
+                          : share_of_ends(&parts, THREAD_IN_IO);
+    double stopped_share = MIN(share_of_ends(&parts, THREAD_STOPPED), 1 - io_share);
+    double blocked_share = MIN(share_of_ends(&parts, THREAD_BLOCKED), 1 - io_share - stopped_share);
+    span->io_ns = time_in(&parts, THREAD_IN_IO, io_share);
+    span->stopped_ns = time_in(&parts, THREAD_STOPPED, stopped_share);
+    span->blocked_ns = time_in(&parts, THREAD_BLOCKED, MAX(blocked_share, 0));
     span->sleep_estimate_ns = inner_sleeps ? rest_ns : 0;
 }
 
@@ -92,11 +127,17 @@ struct thread_span thread_account_advance(struct thread_account *account, const 
     span.usage.major_faults = advance(&marks->major_faults, now->usage.major_faults, UINT64_MAX);
     span.usage.migrations = advance(&marks->migrations, now->usage.migrations, UINT64_MAX);
     span.usage.kernel_ns = advance(&marks->kernel_ns, now->usage.kernel_ns, UINT64_MAX);
+    span.usage.read_bytes = advance(&marks->read_bytes, now->usage.read_bytes, UINT64_MAX);
+    span.usage.write_bytes = advance(&marks->write_bytes, now->usage.write_bytes, UINT64_MAX);
     span.may_have_false_wait =
         last->has_false_wait || (span.usage.migrations && (span.usage.sleeps || is_asleep(last)));
-    divide_sleep(account, now, quantity_rise(stolen_ns, left_ns), &span);
+    enum thread_state state = resolve_state(account, now->state, &span.usage);
+    if (span.usage.sleeps >= TELLING_SLEEPS &&
+        account->sampled_ns / STALE_FACTOR > account->sampled_sleeps * (left_ns / span.usage.sleeps))
+        account->sampled_sleeps = account->sampled_ns = account->sampled_io_ns = 0;
+    divide_sleep(account, now, state, quantity_rise(stolen_ns, left_ns), &span);
     last->time_ns = now->time_ns;
-    last->state = now->state;
+    last->state = state;
     last->has_false_wait = now->has_false_wait;
     return span;
 }
@@ -106,6 +147,7 @@ void thread_account_sample_sleep(struct thread_account *account, uint64_t away_n
 {
     const struct thread_usage *usage = &account->last.usage;
     uint64_t slice_ns = usage->run_ns / (usage->sleeps + usage->preemptions + 1);
+    was_in_io &= !account->awaits_no_disk;
     if (!was_in_io && away_ns < 2 * slice_ns)
         return; /* it may have been preempted */
     if (account->sampled_sleeps == SAMPLED_SLEEPS_MAX) {
@@ -129,4 +171,6 @@ void thread_usage_add(struct thread_usage *sum, const struct thread_usage *part)
     sum->major_faults += part->major_faults;
     sum->migrations += part->migrations;
     sum->kernel_ns += part->kernel_ns;
+    sum->read_bytes += part->read_bytes;
+    sum->write_bytes += part->write_bytes;
 }

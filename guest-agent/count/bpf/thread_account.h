@@ -14,10 +14,10 @@ struct thread_snapshot {
     bool has_false_wait;
 };
 
-/* The times of running, waiting, I/O and being stopped together are never longer than the span. */
+/* Its times together are never longer than the span. */
 struct thread_span {
     struct thread_usage usage;
-    uint64_t io_ns, stopped_ns;
+    uint64_t io_ns, stopped_ns, blocked_ns;
     uint64_t sleep_estimate_ns; /* the time asleep that was divided into I/O and the rest by a sample */
     bool may_have_false_wait;
 };
@@ -26,6 +26,8 @@ struct thread_account {
     struct thread_snapshot last; /* its usage is what has been accounted for */
     /* A sample of its sleeps, in which the older ones fade. */
     uint64_t sampled_sleeps, sampled_ns, sampled_io_ns;
+    bool has_used_disk;  /* since it last slept */
+    bool awaits_no_disk; /* when it last waited for completions */
 };
 
 /* Nothing before this snapshot will be accounted for. */

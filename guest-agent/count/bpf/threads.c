@@ -212,6 +212,7 @@ uint64_t threads_charge(const struct threads *threads, struct thread *thread, co
         thread_usage_add(&tally->usage, &span.usage);
         tally->io_ns += span.io_ns;
         tally->stopped_ns += span.stopped_ns;
+        tally->blocked_ns += span.blocked_ns;
         tally->confined_ns += record->thread.allowed_cpus < threads->online_cpus ? span.usage.wait_ns : 0;
         tally->sleep_estimate_ns += span.sleep_estimate_ns;
         tally->queued_estimate_ns += is_wait_unsure ? span.usage.wait_ns : 0;
@@ -219,6 +220,7 @@ uint64_t threads_charge(const struct threads *threads, struct thread *thread, co
     }
     thread->missed_slice = false;
     thread->traced_ns = thread->stolen_ns = 0;
+    thread->disk_bytes = span.usage.read_bytes + span.usage.write_bytes;
     return span.usage.run_ns;
 }
 

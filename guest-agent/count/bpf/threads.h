@@ -36,6 +36,7 @@ struct thread {
     /* Since its last snapshot. */
     bool missed_slice;
     uint64_t traced_ns, stolen_ns;
+    uint64_t disk_bytes; /* what it read and wrote up to its last snapshot, since the one before */
 };
 
 /* A target, as it looks from here. */

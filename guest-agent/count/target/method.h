@@ -39,8 +39,9 @@ struct target_usage {
 #define COUNTING_IDLE UINT64_MAX
 
 struct counting_method_calls {
-    /* These two are for the whole watch. The first may be NULL. */
+    /* These three are for the whole watch. The first two may be NULL. */
     void (*prepare_reading)(void *watch_state);
+    const struct list *(*disk_users)(void *watch_state); /* cumulative, from any start */
     void (*close)(void *watch_state);
 
     void *(*create)(struct counted_target *target);

@@ -1,1 +1,1 @@
-vmperf_library(LINKS base model tasks system)
+vmperf_library(LINKS base model resources tasks system)

@@ -91,6 +91,9 @@ void time_split_advance(struct time_split *split, const struct thread_times *tim
     reading->guest_throttled_ns =
         wait_ns == UNMEASURED || quota->throttled_ns == UNMEASURED ? UNMEASURED : split->throttled_ns;
     reading->stopped_ns = times->has_details ? times->stopped_ns : UNMEASURED;
+    reading->blocked_ns = times->has_details ? times->blocked_ns : UNMEASURED;
+    reading->read_bytes = times->has_details ? times->read_bytes : UNMEASURED;
+    reading->write_bytes = times->has_details ? times->write_bytes : UNMEASURED;
     reading->kernel_ns = times->has_details ? times->kernel_ns : UNMEASURED;
     reading->queued_confined_ns = times->has_details ? times->confined_ns : UNMEASURED;
     reading->io_wait_ns = io_ns == UNMEASURED ? UNMEASURED : split->last.io_ns;

@@ -15,7 +15,8 @@ struct thread_times {
     uint64_t stolen_estimate_ns;
     uint64_t wait_estimate_ns, sleep_estimate_ns; /* see figures.def */
     bool has_details;                             /* the rest was measured */
-    uint64_t stopped_ns, confined_ns, kernel_ns;
+    uint64_t stopped_ns, blocked_ns, confined_ns, kernel_ns;
+    uint64_t read_bytes, write_bytes;
 };
 
 /* What the whole guest did between two readings. */

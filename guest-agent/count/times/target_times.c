@@ -42,6 +42,7 @@ void watch_times_advance(struct watch_times *times)
 void target_times_deinit(struct target_times *times)
 {
     quota_meter_deinit(&times->quota);
+    limit_meter_deinit(&times->limits);
     VEC_FREE(&times->waited_for);
     VEC_FREE(&times->reported);
 }
@@ -94,4 +95,6 @@ void target_times_read(struct target_times *times, struct watch_times *watch,
     reading->waited_for = times->waited_for;
     reading->cpu_quotas = times->quota.quotas;
     lists_unshare(reading->lists, TARGET_LIST_COUNT);
+    limit_meter_read(&times->limits, cgroup_mounts_find(&watch->hierarchies, "memory"), selection, target,
+                     reading);
 }

@@ -3,6 +3,7 @@
 #pragma once
 
 #include "count/times/busy.h"
+#include "count/times/limits.h"
 #include "count/times/quota.h"
 
 /* What all targets of a watch share. */
@@ -23,6 +24,7 @@ void watch_times_advance(struct watch_times *times);
 struct target_times {
     struct time_split split;
     struct quota_meter quota;
+    struct limit_meter limits;
     struct list waited_for, reported;
     /* As of when the queued time was last divided among holders. */
     uint64_t blamed_ns, blamed_queued_ns, blamed_throttled_ns;

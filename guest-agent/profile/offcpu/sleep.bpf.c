@@ -10,16 +10,6 @@ DECLARE_LICENSE;
 #define DECAY_SHIFT 27
 #define ONE_IN_MAX (1 << 20)
 
-/* libbpf finds these fields in the running kernel. */
-#pragma clang attribute push(__attribute__((preserve_access_index)), apply_to = record)
-struct pt_regs___x86 {
-    unsigned long ip, sp;
-};
-struct pt_regs___arm64 {
-    __u64 pc, sp;
-};
-#pragma clang attribute pop
-
 const volatile struct sleep_settings settings;
 
 #define MAP(name, kind, entries, key_type, value_type)                                                       \

@@ -39,6 +39,19 @@ void cause_blame(struct cause *cause, const char *kind, const char *name, uint64
     TEXT_COPY(cause->culprit.name, name);
 }
 
+void cause_name_neighbours_process(struct cause *cause, const struct vm_snapshot *vm,
+                                   const struct list_row *holder, enum row_kind resource)
+{
+    VEC_EACH(process, &vm->neighbours) {
+        if (holder->kind != ROW_VM || process->id != holder->id || process->kind != resource)
+            continue;
+        TEXT_COPY(cause->culprit.process, process->name);
+        TEXT_APPEND(cause->message, " (its busiest process%s: %s)",
+                    vm->neighbours_came_later ? " just afterwards" : "", process->name);
+        return;
+    }
+}
+
 void cause_cite_quotas(struct cause *cause, const struct list *quotas)
 {
     const struct list_row *first = quotas->items;
@@ -60,8 +73,9 @@ static bool exceeds(double cpus, double most)
 static bool is_believable(const struct vm_snapshot *vm, const struct target_snapshot *target)
 {
     double cpus = derived_ratio(target->cpu_ns, target->span_ns);
-    uint64_t waits_ns = quantity_add(quantity_add(target->queued_ns, target->guest_throttled_ns),
-                                     quantity_add(target->io_wait_ns, target->stopped_ns));
+    uint64_t waits_ns =
+        quantity_add(quantity_add(target->queued_ns, target->guest_throttled_ns),
+                     quantity_add(quantity_add(target->io_wait_ns, target->blocked_ns), target->stopped_ns));
     double on_cpu = derived_ratio(quantity_add(target->running_ns, target->stolen_ns), target->span_ns);
     double threads = cpus + derived_ratio(quantity_or_zero(waits_ns), target->span_ns);
     /* The host covers all of the run, unless the VMM ended. */
@@ -117,6 +131,7 @@ static void explain(struct cause *cause, enum cause_id id, uint64_t ns, uint64_t
     };
     *cause = (struct cause){.id = id,
                             .ns = ns,
+                            .layer = cause_table[id].layer,
                             .share = derived_ratio(ns, base_ns),
                             .is_estimate = delays_is_estimate(delays_in(subject), id),
                             .is_problem = delays_is_problem(delays_in(subject), id)};

@@ -22,6 +22,7 @@ struct cause {
     uint64_t ns;  /* UNMEASURED if nothing could be told */
     double share; /* of the answer's base */
     bool is_estimate, is_problem;
+    enum cause_layer layer;
     struct culprit culprit;
     char message[CAUSE_SENTENCE_SIZE]; /* it completes "it spends its time" */
     char evidence[CAUSE_EVIDENCE_MAX][CAUSE_SENTENCE_SIZE];

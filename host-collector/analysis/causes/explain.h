@@ -15,6 +15,9 @@ struct subject {
 
 void cause_add_evidence(struct cause *cause, const char *format, ...) PRINTF_LIKE(2);
 void cause_blame(struct cause *cause, const char *kind, const char *name, uint64_t pid);
+/* Adds a VM's busiest process to the message, if it is known. `resource` is as in merge/neighbours.h. */
+void cause_name_neighbours_process(struct cause *cause, const struct vm_snapshot *vm,
+                                   const struct list_row *holder, enum row_kind resource);
 /* Adds "cpu.max of X is 5000 100000" for the first row of a `cpu_quotas`, and how many more there are. */
 void cause_cite_quotas(struct cause *cause, const struct list *quotas);
 /* Suggests a command of vmperf for the subject. `flags` follow its selector, and start with a space. */

@@ -96,7 +96,7 @@ static void name_worst(struct cause *cause, const struct vm_snapshot *vm, const 
     cite_target(cause, &vm->exits, worst);
     if (device)
         TEXT_FORMAT(cause->advice, "%s; ", device->advice);
-    else if (!access && exit_reason_is_fault(worst->name))
+    else if (!access && exit_reason_is_fault(worst->name) && vm->host.page_ins == UNMEASURED)
         TEXT_COPY(cause->advice, "check whether the host swaps this VM's memory; ");
 }
 

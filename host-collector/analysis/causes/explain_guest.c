@@ -107,18 +107,6 @@ void explain_sleeping(struct cause *cause, struct subject subject)
     cause_suggest(cause, subject, "profile", " --off-cpu");
 }
 
-void explain_io_wait(struct cause *cause, struct subject subject)
-{
-    char waited[TEXT_NUMBER_SIZE], ran[TEXT_NUMBER_SIZE];
-    cause_add_evidence(cause, "its threads waited %s for I/O, and ran for %s",
-                       text_duration(cause->ns, waited),
-                       text_duration(subject.target->delays.ns[CAUSE_own_work], ran));
-    TEXT_COPY(cause->advice,
-              "check the disk's latency and I/O limits, in the guest and on the host; this shows "
-              "the code that waits");
-    cause_suggest(cause, subject, "profile", " --off-cpu");
-}
-
 void explain_stopped(struct cause *cause, struct subject subject)
 {
     char span[TEXT_NUMBER_SIZE];

@@ -4,18 +4,6 @@
 #include "analysis/derived.h"
 #include "base/text.h"
 
-static void name_busiest_process(struct cause *cause, const struct vm_snapshot *vm, uint64_t pid)
-{
-    VEC_EACH(process, &vm->neighbours) {
-        if (process->id != pid)
-            continue;
-        TEXT_COPY(cause->culprit.process, process->name);
-        TEXT_APPEND(cause->message, " (its busiest process%s: %s)",
-                    vm->neighbours_came_later ? " just afterwards" : "", process->name);
-        return;
-    }
-}
-
 static void explain_crowd(struct cause *cause, const struct host_snapshot *host)
 {
     size_t vms = 0;
@@ -61,8 +49,7 @@ void explain_host_contention(struct cause *cause, struct subject subject)
     cause_blame(cause, row_kind_name(holder->kind), holder->name, holder->id);
     TEXT_APPEND(cause->message, ", held by %s", culprit_describe(holder, text));
     cause_add_evidence(cause, "%s of that wait was for %s", text_duration(holder->amount, waited), text);
-    if (holder->kind == ROW_VM)
-        name_busiest_process(cause, vm, holder->id);
+    cause_name_neighbours_process(cause, vm, holder, ROW_GUEST_PROCESS);
     TEXT_COPY(cause->advice, holder->kind == ROW_PROCESS && name_is_vmperf(holder->name)
                                  ? "measure fewer VMs at once, or with a longer -I"
                                  : remedies[holder->kind]);

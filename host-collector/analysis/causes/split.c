@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "analysis/causes/guest_queue.h"
+#include "analysis/causes/resource_waits.h"
 #include "analysis/derived.h"
 #include "analysis/exit_overhead.h"
 #include "analysis/figures.h"
@@ -127,11 +128,10 @@ static struct host_parts split_host(struct splitter *splitter, const struct vm_s
     parts.quota = fmin(parts.quota, wait);
     parts.contention = wait - parts.quota;
     parts.paused = find_pause(splitter, vm, run + wait);
-    if (vm->has_exits) {
-        parts.exits = find_exits(vm, parts.ran);
-        parts.blocked = parts.paused > 0 ? 0 : (double)exit_blocked_ns(vm);
-    }
+    parts.exits = vm->has_exits ? find_exits(vm, parts.ran) : 0;
+    resource_waits_of_paging(&parts, vm);
     parts.ran = parts.exits + without_idle_polling(vm, parts.ran - parts.exits);
+    resource_waits_of_devices(&parts, vm, &splitter->owed_to_drops_ns);
     return parts;
 }
 
@@ -148,7 +148,16 @@ static void set_vm_delays(struct vm_snapshot *vm, const struct host_parts *parts
         set(delays, CAUSE_host_throttled, parts->quota, false);
     /* The tracepoints are inside the host, so they miss the CPU's own switch there and back. */
     if (vm->has_exits)
-        set(delays, CAUSE_exits, parts->exits + parts->blocked, true);
+        set(delays, CAUSE_exits, parts->exits + parts->blocked - parts->paging - parts->paging_exits, true);
+    if (host->vcpu_blocked_ns != UNMEASURED || parts->paging > 0 || host->page_ins == 0 ||
+        (vm->has_exits && exit_overhead_of(vm).time_ns != UNMEASURED))
+        set(delays, CAUSE_host_memory, parts->paging + parts->paging_exits, true);
+    if (host->vmm_threads.is_measured)
+        set(delays, CAUSE_vmm, parts->vmm, true);
+    if (host->storage.is_measured || parts->disk > 0)
+        set(delays, CAUSE_io_wait, parts->disk, true);
+    if (host->interfaces.is_measured)
+        set(delays, CAUSE_network, parts->network, true);
     if (vm->vm.state != VM_STATE_UNKNOWN)
         set(delays, CAUSE_paused, parts->paused * fmax(active_cpus, 1),
             fabs(parts->paused - parts->span) > 0.05 * parts->span);
@@ -265,6 +274,36 @@ static void set_host_causes(const struct vm_snapshot *vm, struct target_snapshot
         set(&target->delays, CAUSE_host_throttled, waited * quota_share, is_estimate);
 }
 
+/* Takes the other causes out of its wait for I/O and its running time. `paging` is the vCPUs' own wait. */
+static void set_resource_causes(const struct vm_snapshot *vm, struct target_snapshot *target,
+                                const struct host_parts *host, double paging, double part)
+{
+    struct delays *delays = &target->delays;
+    double io = (double)delays->ns[CAUSE_io_wait], ran = (double)delays->ns[CAUSE_own_work];
+    struct target_waits waits = resource_waits_of_target(vm, target, host, io, ran);
+    if (delays->is_measured[CAUSE_io_wait])
+        set(delays, CAUSE_io_wait, waits.disk,
+            delays_is_estimate(delays, CAUSE_io_wait) || fabs(waits.disk - io) > io / 20);
+    set(delays, CAUSE_own_work, ran - waits.reclaim,
+        delays_is_estimate(delays, CAUSE_own_work) || waits.reclaim > ran / 20);
+    if (target->blocked_ns != UNMEASURED && vm->guest.memory_holders.is_measured)
+        set(delays, CAUSE_guest_memory, waits.guest_memory + waits.reclaim, true);
+    else if (vm->guest.memory_holders.count > 0) /* a guest that is short of memory cannot load BPF */
+        set(delays, CAUSE_guest_memory,
+            delays->is_measured[CAUSE_io_wait]
+                ? waits.guest_memory
+                : clamp(part * resource_waits_for_evicted(vm),
+                        (double)target->span_ns - (double)delays_active_ns(delays)),
+            true);
+    if (vm->delays.is_measured[CAUSE_host_memory] || waits.host_memory > 0)
+        set(delays, CAUSE_host_memory, paging + waits.host_memory, true);
+    if (vm->delays.is_measured[CAUSE_vmm] || waits.vmm > 0)
+        set(delays, CAUSE_vmm, waits.vmm, true);
+    if (vm->delays.is_measured[CAUSE_network])
+        set(delays, CAUSE_network,
+            clamp(host->network * part, (double)target->span_ns - (double)delays_active_ns(delays)), true);
+}
+
 static void split_target(const struct vm_snapshot *vm, struct target_snapshot *target,
                          const struct host_parts *host)
 {
@@ -281,9 +320,13 @@ static void split_target(const struct vm_snapshot *vm, struct target_snapshot *t
     double part_of_exits =
         own_exits ? ratio((double)exit_reasons_total(&own_exits->reasons), (double)vm->exits.total) : part;
     double exits = clamp(host->exits * part_of_exits, ran);
+    double blocked = view.blocked * (cpu + or_zero(target->queued_ns));
+    double paging =
+        blocked * ratio(host->paging, host->blocked) + exits * ratio(host->paging_exits, host->exits);
     if (vm->delays.is_measured[CAUSE_exits])
-        set(delays, CAUSE_exits, exits + view.blocked * (cpu + or_zero(target->queued_ns)), true);
+        set(delays, CAUSE_exits, exits + blocked - paging, true);
     set(delays, CAUSE_own_work, ran - exits, exits > ran / 20 || (!is_exact && ran < 0.95 * cpu));
+    set_resource_causes(vm, target, host, paging, part);
     weigh_stop(target);
 
     /* The guest's clock usually stands still during a pause. */
@@ -302,6 +345,10 @@ static void add_parts(struct host_parts *sum, const struct host_parts *part, dou
     sum->exits += factor * part->exits;
     sum->blocked += factor * part->blocked;
     sum->contention += factor * part->contention;
+    sum->paging += factor * part->paging;
+    sum->paging_exits += factor * part->paging_exits;
+    sum->vmm += factor * part->vmm;
+    sum->network += factor * part->network;
     sum->behind_siblings += factor * part->behind_siblings;
     sum->quota += factor * part->quota;
     sum->paused += part->paused;

@@ -9,14 +9,17 @@ struct host_parts {
     double span;
     double ran; /* without polling, and with the exits that it handled meanwhile */
     double exits, blocked, contention, quota, paused;
-    double behind_siblings; /* the part of the contention that was for its own vCPUs */
+    double paging, paging_exits; /* the parts of `blocked` and of `exits` that were for the host's memory */
+    double vmm, disk, network;   /* parts of the time in which a vCPU was idle */
+    double behind_siblings;      /* the part of the contention that was for its own vCPUs */
 };
 
 /* What is carried from one interval of a VM to the next. All zeroes is a VM of which nothing is known. */
 struct splitter {
     bool is_in_pause;
-    double recent_cpus[2];     /* how active it was in the last intervals in which it ran throughout */
-    double unexplained_ns;     /* for how long it has been silent without being known to be paused */
+    double recent_cpus[2]; /* how active it was in the last intervals in which it ran throughout */
+    double unexplained_ns; /* for how long it has been silent without being known to be paused */
+    double owed_to_drops_ns;
     struct host_parts pending; /* since the guest's last reading, which may be late */
 };
 

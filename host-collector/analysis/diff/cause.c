@@ -208,8 +208,8 @@ static struct diff_cause blame_target(const struct vm_comparison *vm, const stru
             " the host's clock rate or neighbours that share a core or a cache");
     if (may_have_been_held_up(vm, target))
         return NO_EVIDENCE(
-            "it ran less and woke less often: it had less to do, or it waited for a lock, memory, "
-            "the network or another service");
+            "it ran less and woke less often: it had less to do, or it waited for a lock or for "
+            "another service");
     if (!has_host_side(vm))
         return blame_without_host(&target->changes);
     return APPLICATION("its own work changed, and no wait that was measured explains it");

@@ -1,5 +1,7 @@
 #include "analysis/merge/findings.h"
 
+#include <inttypes.h>
+
 #include "analysis/causes/answer.h"
 #include "analysis/culprits.h"
 #include "analysis/merge/observer_effect.h"
@@ -60,6 +62,16 @@ static void judge_polling(struct vm_snapshot *vm)
         "of the %s that the vCPUs ran on the host, the guest was idle for %s, while KVM polled for its next "
         "wake-up; a lower halt_poll_ns gives that CPU time back, and makes wake-ups slower",
         text_duration(vm->host.vcpu_run_ns, ran), text_duration(poll_ns, polled));
+}
+
+static void judge_oom_kills(struct vm_snapshot *vm, const char *code, const char *side, uint64_t kills)
+{
+    if (!quantity_or_zero(kills))
+        return;
+    struct finding *finding = vm_snapshot_add_finding(vm, code);
+    TEXT_FORMAT(finding->message,
+                "the %s's OOM killer ended %" PRIu64 " process%s; the %s's kernel log says which", side,
+                kills, kills == 1 ? "" : "es", side);
 }
 
 static void judge_suspicion(struct vm_snapshot *vm)
@@ -156,6 +168,8 @@ void findings_judge(struct vm_snapshot *vm)
         judge_polling(vm);
     if (vm->has_guest)
         observer_effect_judge(vm);
+    judge_oom_kills(vm, "guest-oom-kill", "guest", vm->guest.oom_kills);
+    judge_oom_kills(vm, "host-oom-kill", "host", vm->host.host_oom_kills);
     judge_suspicion(vm);
     judge_host_suspicion(vm);
     judge_multiplexing(vm);

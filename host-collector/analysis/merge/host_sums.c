@@ -106,7 +106,9 @@ static void add_figures(struct host_snapshot *sum, const struct host_snapshot *p
     bool is_timed = part->vcpu_run_ns != UNMEASURED, was_timed = sum->vcpu_run_ns != UNMEASURED;
     FIGURES_EACH_OF(figure, SOURCE_HOST) {
         uint64_t *total = figure_in_snapshot(figure, sum), value = *figure_in_snapshot(figure, part);
-        if (figure->total == TOTAL_THREAD_TIME) {
+        if (figure->total == TOTAL_SUM) {
+            *total = quantity_add(*total, value);
+        } else if (figure->total == TOTAL_THREAD_TIME) {
             if (is_timed)
                 *total = add_time(was_timed ? *total : 0, value);
         } else if (value == UNMEASURED && was_timed && !is_timed) {

@@ -138,7 +138,8 @@ const struct snapshot *merge_add(struct merge *merge, const struct sample *sampl
     VEC_EACH(vm, &sample->vms)
         add_vm(merge, sample, vm);
     for (size_t i = 0; i < merge->interval.vms.count; i++) {
-        neighbours_note(&merge->interval.vms.items[i], &merge->interval);
+        for (size_t n = 0; n < ARRAY_COUNT(neighbour_resources); n++)
+            neighbours_note(&merge->interval.vms.items[i], &merge->interval, neighbour_resources[n]);
         if (merge->keep_totals)
             totals_add(&merge->interval_tracks.items[i]->totals, &merge->interval.vms.items[i]);
     }

@@ -1,9 +1,13 @@
-/* Names the busiest process of a VM that held another VM's host CPUs. */
+/* Which process keeps a VM busy, where that VM holds up another. */
 #pragma once
 
 #include "analysis/snapshot.h"
 
-/* The VM that is to blame for this one's wait, if that wait is worth a look; or NULL. */
-const struct list_row *neighbour_of(const struct vm_snapshot *vm);
-/* Adds to the VM's `neighbours`, if that neighbour is among `others` and one of its targets stands out. */
-void neighbours_note(struct vm_snapshot *vm, const struct snapshot *others);
+/* What a neighbour can hold: the host's CPUs, and a disk. Each is also the kind of its rows in `neighbours`.
+ */
+static const enum row_kind neighbour_resources[] = {ROW_GUEST_PROCESS, ROW_DEVICE};
+
+/* The row of the VM that held it, if that cost something; or NULL. */
+const struct list_row *neighbour_of(const struct vm_snapshot *vm, enum row_kind resource);
+/* Adds that VM's busiest process to `neighbours`, if `others` has it. */
+void neighbours_note(struct vm_snapshot *vm, const struct snapshot *others, enum row_kind resource);

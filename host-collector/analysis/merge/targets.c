@@ -42,6 +42,7 @@ static void keep(struct target_history *history, const struct guest_reading *rea
     history->last = *reading;
     VEC_UNSHARE(&history->last.events);
     VEC_UNSHARE(&history->last.targets);
+    lists_unshare(history->last.lists, GUEST_LIST_COUNT);
     VEC_EACH(target, &history->last.targets) {
         VEC_UNSHARE(&target->events);
         lists_unshare(target->lists, TARGET_LIST_COUNT);
@@ -212,6 +213,8 @@ static void add_guest_figures(struct vm_snapshot *interval, const struct guest_r
     FIGURES_EACH_OF(figure, SOURCE_GUEST)
         *figure_in_snapshot(figure, &interval->guest) = quantity_rise(
             before ? *figure_in_reading(figure->id, before) : 0, *figure_in_reading(figure->id, now));
+    static const struct list none[GUEST_LIST_COUNT];
+    lists_between(interval->guest.lists, before ? before->lists : none, now->lists, GUEST_LIST_COUNT);
 }
 
 void target_history_advance(struct target_history *history, const struct vm_sample *sample,

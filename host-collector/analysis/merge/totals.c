@@ -134,9 +134,11 @@ static void add_guest(struct vm_snapshot *sum, const struct guest_snapshot *part
     if (!sum->has_guest) {
         sum->has_guest = true;
         sum->guest = *part;
+        lists_unshare(sum->guest.lists, GUEST_LIST_COUNT);
         return;
     }
     sum->guest.span_ns = quantity_add(sum->guest.span_ns, part->span_ns);
+    lists_add(sum->guest.lists, part->lists, GUEST_LIST_COUNT);
     FIGURES_EACH_OF(figure, SOURCE_GUEST)
         *figure_in_snapshot(figure, &sum->guest) =
             quantity_add(*figure_in_snapshot(figure, &sum->guest), *figure_in_snapshot(figure, part));
@@ -201,6 +203,7 @@ void totals_finish(const struct totals *totals, struct vm_snapshot *total)
         finish_rows(target, &target->by_thread);
         lists_sort(target->lists, TARGET_LIST_COUNT);
     }
+    lists_sort(total->guest.lists, GUEST_LIST_COUNT);
     host_sums_finish(&total->host);
     exit_sums_sort(&total->exits);
     list_sort(&total->neighbours);

@@ -1,1 +1,1 @@
-vmperf_library(LINKS base model perf probe privsep)
+vmperf_library(LINKS base model perf probe privsep resources)

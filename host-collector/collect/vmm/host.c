@@ -10,6 +10,7 @@
 #include "base/scope.h"
 #include "base/text.h"
 #include "collect/vmm/host_events.h"
+#include "collect/vmm/host_resources.h"
 #include "collect/vmm/host_times.h"
 #include "collect/vmm/polling.h"
 #include "collect/vmm/steal_split.h"
@@ -50,6 +51,7 @@ struct host_source {
     bool has_read_mounts;
     struct cgroup_mount cgroups;
     struct host_events *events;
+    struct host_resources resources;
     bool has_asked_for_steal, attributes_steal;
     struct map splits; /* a VMM's pid to its struct steal_split */
     size_t awaited;    /* the requests of ticks that the broker has not answered */
@@ -79,6 +81,7 @@ struct host_vm {
     struct throttle throttle;
     struct polling polling;
     struct steal_split steal;
+    struct vm_resources resources;
     uint64_t explained_wait_ns; /* of the vCPUs' wait time, the part for which quotas have been looked for */
     uint64_t unexplained_ns;    /* the rest, while a look is under way */
     bool is_looking;
@@ -131,6 +134,7 @@ int host_source_plan(struct broker_plan *plan, const event_spec_vec *events, boo
     plan->allows[REQUEST_SURVEY_THREADS] = plan->allows[REQUEST_READ_CGROUP] = has_vms;
     plan->allows[REQUEST_START_HOST_EVENTS] = plan->allows[REQUEST_STOP_HOST_EVENT] =
         plan->allows[REQUEST_READ_HOST_EVENTS] = has_vms && events->count;
+    host_resources_plan(plan);
     return 0;
 }
 
@@ -144,8 +148,13 @@ struct host_source *host_source_create(struct broker *broker, struct notices *no
                                        void (*progress)(void *context), void *context)
 {
     struct host_source *source = NEW(struct host_source);
-    *source = (struct host_source){broker,   notices, per_vcpu,
-                                   progress, context, .events = host_events_create(broker, notices)};
+    *source = (struct host_source){broker,
+                                   notices,
+                                   per_vcpu,
+                                   progress,
+                                   context,
+                                   .events = host_events_create(broker, notices),
+                                   .resources.broker = broker};
     return source;
 }
 
@@ -153,6 +162,7 @@ void host_source_destroy(struct host_source *source)
 {
     broker_forget(source->broker, source);
     host_events_destroy(source->events);
+    host_resources_deinit(&source->resources);
     map_deinit(&source->splits);
     free(source);
 }
@@ -233,6 +243,7 @@ static void follow_survey(struct host_vm *vm, const struct host_survey *survey)
     is_complete &=
         read_mounts(source) && throttle_follow(&vm->throttle, &source->cgroups,
                                                (const char *)survey->cgroups.items, survey->cgroups.count);
+    vm_resources_follow(&vm->resources, survey, &source->cgroups, vm->tasks);
     host_times_follow(vm->times, survey);
     if (is_complete)
         backoff_reset(&vm->retry);
@@ -336,6 +347,7 @@ struct host_vm *host_vm_create(struct host_source *source, const struct vm_proce
     figures_clear_named(SOURCE_HOST, &vm->reading);
     vm->times = host_times_create(&vm->vmm, source->notices);
     follow_steal(vm);
+    vm_resources_init(&vm->resources, &source->resources, &vm->vmm);
     start_survey(vm, 0);
     return vm;
 }
@@ -354,6 +366,7 @@ void host_vm_destroy(struct host_vm *vm)
     if (map_get(&vm->source->splits, vm->vmm.pid) == &vm->steal)
         map_remove(&vm->source->splits, vm->vmm.pid);
     steal_split_deinit(&vm->steal);
+    vm_resources_deinit(&vm->resources);
     lists_release(vm->reading.lists, HOST_LIST_COUNT);
     VEC_FREE(&vm->reading.events);
     VEC_FREE(&vm->reading.by_vcpu);
@@ -452,7 +465,9 @@ static void on_waits(void *context, struct broker_message *reply, const struct e
         struct vcpu_wait wait;
         memcpy(&wait, reply->data.items + at, sizeof wait);
         struct steal_split *split = map_get(&source->splits, wait.vmm);
-        if (split)
+        if (wait.kind != WAIT_OF_VCPU)
+            host_resources_charge(&source->resources, &wait);
+        else if (split)
             steal_split_charge(split, wait.holder);
     }
     if (reply && reply->data.count / sizeof(struct vcpu_wait) >= STEAL_CHARGES)
@@ -464,13 +479,26 @@ static void on_waits(void *context, struct broker_message *reply, const struct e
     note_answer(source);
 }
 
+static void on_storage_use(void *context, struct broker_message *reply, const struct error *failure)
+{
+    (void)failure;
+    struct host_source *source = context;
+    if (reply && !source->is_late)
+        host_resources_take_use(&source->resources, &reply->data);
+    note_answer(source);
+}
+
 void host_source_read(struct host_source *source)
 {
     begin_tick(source);
     source->is_in_tick = false;
     host_events_take(source->events, NULL);
+    if (source->resources.vms.count)
+        host_machine_read(&source->resources.machine);
     if (source->is_late)
         return;
+    if (source->resources.counts_requests)
+        ask(source, (struct broker_request){.kind = REQUEST_TAKE_STORAGE_USE}, on_storage_use, source);
     if (host_events_are_counted(source->events))
         ask(source, (struct broker_request){.kind = REQUEST_READ_HOST_EVENTS}, on_events, source);
     if (source->attributes_steal)
@@ -497,5 +525,6 @@ const struct host_reading *host_vm_finish_reading(struct host_vm *vm)
     bool is_unsure = may_be_sleep && !reading->waited_for.is_measured;
     reading->vcpu_wait_estimate_ns =
         is_unsure || reading->vcpu_wait_ns == UNMEASURED ? reading->vcpu_wait_ns : 0;
+    vm_resources_read(&vm->resources, vm->tasks, reading);
     return vm->tasks >= 0 || backoff_is_pending(&vm->retry) ? reading : NULL;
 }

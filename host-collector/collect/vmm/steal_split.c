@@ -24,10 +24,6 @@ static void add_by_name(struct list *list, struct list_row row)
 
 void steal_split_charge(struct steal_split *split, struct list_row row)
 {
-    char name[ROW_NAME_SIZE];
-    TEXT_COPY(name, row.name);
-    if (row.kind != ROW_VM)
-        TEXT_CLEAN(row.name, name);
     split->seen_ns += row.amount;
     add_by_name(&split->charged, row);
 }

@@ -1,1 +1,1 @@
-vmperf_library(LINKS base io libvirt parser privsep Threads::Threads)
+vmperf_library(LINKS base io libvirt model parser privsep Threads::Threads)

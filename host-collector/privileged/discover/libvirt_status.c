@@ -126,6 +126,7 @@ static bool reread(struct libvirt_status *status, struct status_file *file, int_
     /* libvirt writes the file again for every job, and most jobs change nothing of ours. */
     const struct libvirt_domain *before = &file->domain;
     if (domain.pid != before->pid || domain.state != before->state || domain.cid != before->cid ||
+        memcmp(&domain.disk_limits, &before->disk_limits, sizeof domain.disk_limits) != 0 ||
         !text_equal(domain.openstack_name, before->openstack_name)) {
         VEC_PUSH(changed_pids, (int)domain.pid);
         VEC_PUSH(changed_pids, (int)before->pid);

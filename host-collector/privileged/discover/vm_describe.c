@@ -95,6 +95,7 @@ static void describe(pid_t pid, const struct proc_stat *stat, const struct vmm_a
     TEXT_COPY(process->vmm, vmm_kind_name(arguments->kind));
     TEXT_CLEAN(process->own_id, arguments->own_id);
     TEXT_CLEAN(process->cpu_option, arguments->cpu_option);
+    process->disk_limits = arguments->disk_limits;
 }
 
 static bool is_named_like_qemu(const char *name)
@@ -251,11 +252,14 @@ bool found_vm_take_domain(struct found_vm *vm, const struct libvirt_domain *doma
     struct vm_process *process = &vm->process;
     enum vm_manager manager = domain ? VM_MANAGER_LIBVIRT : vm->arguments.manager;
     enum vm_state state = domain ? domain->state : process->identity.state;
+    const struct disk_limits *limits = domain ? &domain->disk_limits : &vm->arguments.disk_limits;
     domain = domain ? domain : &none;
     size_t aliases_length = strlen(process->identity.aliases);
     vm_add_alias(&process->identity, domain->openstack_name);
     bool changed = process->manager != manager || vm->libvirt_cid != domain->cid ||
                    process->identity.state != state || process->identity.aliases[aliases_length];
+    changed |= memcmp(&process->disk_limits, limits, sizeof *limits) != 0;
+    process->disk_limits = *limits;
     process->manager = manager;
     process->identity.state = state;
     vm->libvirt_cid = domain->cid;

@@ -236,6 +236,9 @@ void csv_write_vm(FILE *file, const struct vm_snapshot *vm)
                  vpmu_status_name(vm->vpmu.status), NAN);
     if (vm->has_guest)
         write_figures(rows, SOURCE_GUEST, NULL);
+    const struct csv_rows of_guest = {file, vm, vm->guest.span_ns, "guest", ""};
+    for (size_t i = 0; i < GUEST_LIST_COUNT; i++)
+        write_list(&of_guest, &guest_lists[i], guest_lists[i].name, &vm->guest.lists[i]);
     VEC_EACH(target, &vm->targets)
         write_target(file, vm, target);
     if (vm->has_host)

@@ -11,6 +11,7 @@ enum {
 };
 
 void text_write_vm(FILE *file, const struct vm_snapshot *vm);
+void text_write_resources(FILE *file, const struct vm_snapshot *vm);
 void text_write_exits(FILE *file, const struct vm_snapshot *vm);
 
 void csv_write_header(FILE *file);

@@ -280,6 +280,8 @@ void json_write_vm(FILE *file, const struct vm_snapshot *vm)
                                vm->has_exits ? json_of_exits(vm) : json_null(), "findings", findings);
     FIGURES_EACH_OF(figure, SOURCE_GUEST)
         add_figure(object, figure, vm, NULL);
+    if (vm->has_guest)
+        add_lists(json_object_get(object, "guest"), guest_lists, vm->guest.lists, GUEST_LIST_COUNT);
     json_write_line(file, object);
 }
 

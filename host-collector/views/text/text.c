@@ -294,6 +294,7 @@ void text_write_vm(FILE *file, const struct vm_snapshot *vm)
         write_target(file, vm, target);
     if (vm->has_host)
         write_host(file, vm);
+    text_write_resources(file, vm);
     if (vm->has_exits)
         text_write_exits(file, vm);
     if (vm->has_guest && vm->guest.overhead_guest_ns != UNMEASURED)

@@ -26,7 +26,7 @@ static json_t *json_of_cause(const struct why_report *report, const struct vm_sn
                      json_of_culprit(&cause->culprit), "message", json_of_text(cause->message), "next",
                      json_of_text(why_advice(report, vm, cause, advice)), "seconds",
                      json_of_seconds(cause->ns), "problem", cause->is_problem, "layer",
-                     cause_layer_name(type->layer), "evidence", evidence);
+                     cause_layer_name(cause->layer), "evidence", evidence);
 }
 
 static json_t *add_answer(json_t *object, const struct why_report *report, const struct vm_snapshot *vm,

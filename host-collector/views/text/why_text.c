@@ -177,6 +177,26 @@ static bool lacks_stops(const struct vm_snapshot *vm)
     return some_target_lacks(vm, CAUSE_stopped);
 }
 
+static bool lacks_memory(const struct vm_snapshot *vm)
+{
+    return some_target_lacks(vm, CAUSE_guest_memory);
+}
+
+static bool lacks_paging(const struct vm_snapshot *vm)
+{
+    return vm->delays.span_ns && !vm->delays.is_measured[CAUSE_host_memory];
+}
+
+static bool lacks_storage(const struct vm_snapshot *vm)
+{
+    return vm->delays.span_ns && !vm->host.storage.is_measured;
+}
+
+static bool lacks_network(const struct vm_snapshot *vm)
+{
+    return vm->delays.span_ns && !vm->delays.is_measured[CAUSE_network];
+}
+
 static void write_gaps(FILE *file, const struct why_report *report)
 {
     static const struct {
@@ -186,7 +206,11 @@ static void write_gaps(FILE *file, const struct why_report *report)
                 {lacks_host, "the host's side"},
                 {lacks_exits, "exits"},
                 {lacks_queue, "waits in the guest's run queue"},
-                {lacks_io, "waits for I/O"},
+                {lacks_paging, "the host's swapping"},
+                {lacks_storage, "the host's disks"},
+                {lacks_network, "dropped packets"},
+                {lacks_io, "waits for disks"},
+                {lacks_memory, "the guest's memory"},
                 {lacks_stops, "stopped processes"}};
     char line[LINE_SIZE] = "";
     for (size_t i = 0; i < ARRAY_COUNT(gaps); i++) {
@@ -202,7 +226,7 @@ static void write_gaps(FILE *file, const struct why_report *report)
         else if (count > 0)
             TEXT_APPEND(line, "%s (%s); ", gaps[i].words, names);
     }
-    TEXT_APPEND(line, "waits for locks, memory, the network and other services, which look like sleep.");
+    TEXT_APPEND(line, "waits for locks and for other services, which look like sleep.");
     write_paragraph(file, "Not measured:", 4, line);
 }
 
@@ -237,7 +261,8 @@ void why_write_text(FILE *file, const struct why_report *report)
     VEC_EACH(verdict, &report->verdicts) {
         write_summaries(file, report, verdict->vm);
         VEC_EACH(finding, &verdict->vm->findings)
-            if (text_equal(finding->code, "observer-effect"))
+            if (text_equal(finding->code, "observer-effect") || text_equal(finding->code, "guest-oom-kill") ||
+                (text_equal(finding->code, "host-oom-kill") && verdict == report->verdicts.items))
                 text_write_wrapped(file, fprintf(file, "%s: note:", verdict->vm->vm.name), 4,
                                    finding->message);
     }
