@@ -80,10 +80,12 @@ class Image:
     def write_initramfs(self, path: Path, with_services: bool = False) -> None:
         guest = self._common_files()
         self._add_modules(guest, "guest", ("vmw_vsock_virtio_transport", "virtio_blk", "virtio_net"))
-        guest.add_file("/lib/modules/vsock_loopback.ko", self._module("vsock_loopback"))
+        for name in ("vsock_loopback", "virtio_balloon"):
+            guest.add_file(f"/lib/modules/{name}.ko", self._module(name))
 
         host = self._common_files()
-        self._add_modules(host, "host", (*self._platform.host_modules, "vhost_vsock", "tcp_diag"))
+        self._add_modules(host, "host", (*self._platform.host_modules, "vhost_vsock", "tcp_diag",
+                                         *(services.HOST_MODULES if with_services else ())))
         unpack = self._platform.unpacks_guest_kernel
         host.add_file(GUEST_KERNEL, _unpacked_kernel(self.kernel) if unpack else self.kernel.read_bytes())
         host.add_file(GUEST_INITRAMFS, guest.to_bytes())
@@ -125,10 +127,15 @@ class Image:
 
     def _add_services(self, archive: Archive) -> None:
         tree = Path(_output(REPOSITORY / "tests/support/unpack", self._arch, *services.PACKAGES).strip())
-        self._library_folders += [tree / folder / self._platform.triplet for folder in ("lib", "usr/lib")]
-        programs = services.programs_in(tree)
-        files = {f"/{path.relative_to(tree)}": path for path in (*programs, *services.data_in(tree))}
-        self._add_with_libraries(archive, "services", files, programs)
+        for folder in ("lib", "usr/lib"):
+            libraries = tree / folder / self._platform.triplet
+            self._library_folders += [libraries, libraries / "ceph"]
+        for name in services.SETS:
+            programs = services.programs_in(tree, name)
+            paths = (*programs, *services.data_in(tree, name))
+            files = {f"/{path.relative_to(tree)}": path for path in paths}
+            self._add_with_libraries(archive, name, files, programs)
+        archive.add_file("/lib/modules/null_blk.ko", self._module("null_blk"))
 
     def _add_program(self, archive: Archive, path: str, program: Path) -> None:
         self._add_with_libraries(archive, program.name, {path: program}, [program])

@@ -39,7 +39,7 @@ class LabOptions:
     kernel: str = ""  # a series that Debian packages, such as "6.12"; its default one if empty
     lifetime_seconds: int = 3600
     vmx: bool = False  # it is an IntelLab
-    services: bool = False  # guests can have "services" among their programs; see services.py
+    services: bool = False  # the host has what services.py lists, and guests can have it
 
 
 class Lab:

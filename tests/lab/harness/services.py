@@ -1,19 +1,28 @@
-"""Debian's PostgreSQL, Redis and nginx with their benchmarks, as files for a guest."""
+"""Debian's PostgreSQL, Redis and nginx with their benchmarks, and the tools that plant incidents."""
 
 from pathlib import Path
 
-PACKAGES = ("postgresql", "redis-server", "nginx", "apache2-utils")
+PACKAGES = ("postgresql", "redis-server", "nginx", "apache2-utils", "fio", "dmsetup", "e2fsprogs")
+# The host loads these. null_blk is in its /lib/modules too, for a test to load with its own parameters.
+HOST_MODULES = ("configfs", "dm_delay", "tun")
 
-_PROGRAMS = ("usr/bin/redis-server", "usr/bin/redis-benchmark", "usr/sbin/nginx", "usr/bin/ab",
-             *(f"usr/lib/postgresql/*/bin/{name}" for name in ("postgres", "initdb", "pgbench")),
-             *(f"usr/lib/postgresql/*/lib/{name}.so" for name in ("plpgsql", "dict_snowball")))
-_DATA = tuple(f"usr/share/postgresql/*/{pattern}" for pattern in (
-    "*.*", "timezonesets/Default", "tsearch_data/*.stop", "extension/plpgsql*"))
+# Each is a name for the `programs` of a guest. The host has them all.
+_PROGRAMS = {
+    "redis": ("usr/bin/redis-server", "usr/bin/redis-benchmark"),
+    "services": ("usr/sbin/nginx", "usr/bin/ab",
+                 *(f"usr/lib/postgresql/*/bin/{name}" for name in ("postgres", "initdb", "pgbench")),
+                 *(f"usr/lib/postgresql/*/lib/{name}.so" for name in ("plpgsql", "dict_snowball"))),
+    "fio": ("usr/bin/fio", ),
+    "disk-tools": ("sbin/dmsetup", "sbin/mke2fs"),
+}
+_DATA = {"services": tuple(f"usr/share/postgresql/*/{pattern}" for pattern in (
+    "*.*", "timezonesets/Default", "tsearch_data/*.stop", "extension/plpgsql*"))}
+SETS = tuple(_PROGRAMS)
 
 
-def programs_in(tree: Path) -> list[Path]:
-    return [next(tree.glob(pattern)) for pattern in _PROGRAMS]
+def programs_in(tree: Path, name: str) -> list[Path]:
+    return [next(tree.glob(pattern)) for pattern in _PROGRAMS[name]]
 
 
-def data_in(tree: Path) -> list[Path]:
-    return [path for pattern in _DATA for path in sorted(tree.glob(pattern)) if path.is_file()]
+def data_in(tree: Path, name: str) -> list[Path]:
+    return [path for pattern in _DATA.get(name, ()) for path in sorted(tree.glob(pattern)) if path.is_file()]

@@ -1,32 +1,35 @@
-"""Each incident is planted under a real service. `why` must put its cause first, with the share that the
-service's own benchmark lost."""
+"""Incidents of the CPUs, on the host and in the guest."""
 
 import functools
-import json
-from dataclasses import dataclass
 from datetime import datetime
-from typing import Callable
 
 import pytest
 
-from harness import Measurement
+from harness import Lab
 from harness.cgroups import CGROUPS, limit_cpu
-from loads import LOADS, Outcome
+from loads import LOADS, Outcome, Site, spin_as
+from scoring import LAB, Incident, score, why
 
 
-@dataclass(frozen=True)
-class Incident:
-    # It may return a function that runs the load in its own way.
-    plant: Callable
-    code: str
-    culprit: tuple = (None, None)
-    # For a cause whose time is only a lower bound: the part of the slowdown that it must account for.
-    least_part: float | None = None
+@pytest.fixture(scope="module")
+def lab():
+    with Lab(LAB) as booted:
+        yield booted
 
 
-def spin_as(machine, name, prefix="", nice=0):
-    return machine.start(f"cp -f $(which loop) /tmp/{name}; renice -n {nice} -p $$; "
-                         f"exec {prefix} /tmp/{name} forever", ready="ready")
+@pytest.fixture(scope="module")
+def sites(lab):
+    """sites(VCPUS) is the guest with that many. Call it outside a test's scope, so that it stays."""
+    @functools.cache
+    def site_with(vcpus):
+        site = Site(lab.start_guest(f"shop{vcpus}", vcpus=vcpus, programs=("redis", "services")))
+        site.start_postgres()
+        site.start_redis()
+        site.start_nginx()
+        site.move_interrupts()
+        return site
+
+    return site_with
 
 
 def nice_to_beat(load):
@@ -89,15 +92,6 @@ def console_log(lab, site, load):
     lab.afterwards(lambda: setattr(site, "options", ""))
 
 
-def slow_disk(lab, site, load):
-    def throttle(iops):
-        site.guest.monitor("block_set_io_throttle", device="disk", bps=0, bps_rd=0, bps_wr=0, iops=iops,
-                           iops_rd=0, iops_wr=0)
-
-    lab.afterwards(lambda: throttle(0))
-    throttle(30)
-
-
 INCIDENTS = {
     "host-process": Incident(host_process, "host-contention", ("process", "backup")),
     "neighbour": Incident(neighbour, "host-contention", ("vm", "web2")),
@@ -108,69 +102,24 @@ INCIDENTS = {
     "pause": Incident(pause, "paused"),
     # The guest's driver works for each character too, and the CPU's own switch to the host is not timed.
     "console-log": Incident(console_log, "exits", ("device", "pl011"), least_part=0.7),
-    "slow-disk": Incident(slow_disk, "io-wait"),
 }
-ON_CPUS = [name for name in INCIDENTS if name != "slow-disk"]
 CASES = [
-    *(pytest.param(1, "postgres-30%", name, marks=pytest.mark.each_cause) for name in ON_CPUS),
-    pytest.param(1, "postgres-commits", "slow-disk", marks=pytest.mark.each_cause),
-    *((1, "postgres-busy", name) for name in ON_CPUS),
+    *(pytest.param(1, "postgres-30%", name, marks=pytest.mark.each_cause) for name in INCIDENTS),
+    *((1, "postgres-busy", name) for name in INCIDENTS),
     *((1, load, name) for load in ("redis-busy", "nginx-busy") for name in ("neighbour", "guest-quota")),
-    *((2, "postgres-30%", name) for name in ON_CPUS if name != "console-log"),
+    *((2, "postgres-30%", name) for name in INCIDENTS if name != "console-log"),
     pytest.param(2, "postgres-30%", "console-log", marks=pytest.mark.xfail(
         reason="a target gets the VM's exits by its share of the busy time, and the other vCPU is busy too")),
 ]
 
 
-def why(lab, site, load, run, flags=""):
-    """What the benchmark and `why` say of the same seconds."""
-    command = f"vmperf why --json --vm {site.guest.name} -n {load.process} {flags}"
-    with Measurement(lab.host, command) as measurement:
-        outcome = run()
-    return outcome, measurement.result.json()
-
-
-def is_of_the_lab(cause):
-    """The lab's host has one CPU, so the vCPUs of a larger guest really do wait for each other."""
-    return (cause["culprit"] or {}).get("kind") == "own-vcpu"
-
-
-def problems_in(answer):
-    causes = [*answer["causes"], *answer["targets"][0]["causes"],
-              *(one["cause"] for one in answer["episodes"])]
-    return [cause for cause in causes if cause["problem"] and not is_of_the_lab(cause)]
-
-
-@functools.cache
-def when_healthy(lab, site, load):
-    return why(lab, site, load, lambda: load.run(site))
-
-
 @pytest.mark.parametrize("vcpus, load, name", CASES)
-def test_incident(incident_lab, sites, record_property, vcpus, load, name):
-    lab, site, load, incident = incident_lab, sites(vcpus), LOADS[load], INCIDENTS[name]
-    healthy, answer = when_healthy(lab, site, load)
-    assert problems_in(answer) == []
-    with lab.scope():
-        run = incident.plant(lab, site, load) or (lambda: load.run(site))
-        slowed, answer = why(lab, site, load, run)
-    cause, *others = answer["targets"][0]["causes"]
-    share = cause["share"] + sum(other["share"] for other in others if is_of_the_lab(other))
-    lost = 1 - healthy.latency / slowed.latency
-    record_property("score", f"{1000 * healthy.latency:4.1f} to {1000 * slowed.latency:4.1f} ms: lost "
-                             f"{lost:.0%}; why: {share:.0%} {cause['code']}")
-    shown = json.dumps(answer["targets"][0])
-    assert lost > 0.3
-    kind, name = incident.culprit
-    culprit = cause["culprit"] or {"kind": None, "name": None}
-    assert (cause["code"], cause["problem"], culprit["kind"]) == (incident.code, True, kind), shown
-    assert culprit["name"] == name or name in culprit["name"]
-    least = incident.least_part * lost if incident.least_part else lost - 0.1
-    assert least <= share <= lost + 0.1, shown
+def test_cpus(lab, sites, record_property, vcpus, load, name):
+    score(lab, sites(vcpus), LOADS[load], INCIDENTS[name], record_property)
 
 
-def test_a_stall_of_two_seconds_in_a_minute(incident_lab, sites, record_property):
-    lab, site, load = incident_lab, sites(1), LOADS["postgres-30%"]
+def test_a_stall_of_two_seconds_in_a_minute(lab, sites, record_property):
+    site, load = sites(1), LOADS["postgres-30%"]
 
     def run():
         with site.in_background(load, seconds=58):
