@@ -9,10 +9,10 @@
 #define BELOW_BUSY_SHARE 0.75
 
 const struct disk_limit_names disk_limit_names[LIMIT_KINDS] = {
-    [LIMIT_IOPS] = {"iops-total", "iops", "total_iops_sec"},
+    [LIMIT_IOPS] = {"iops-total", "iops", "total_iops_sec", NULL, NULL},
     [LIMIT_READ_IOPS] = {"iops-read", "iops_rd", "read_iops_sec", "riops", "rios"},
     [LIMIT_WRITE_IOPS] = {"iops-write", "iops_wr", "write_iops_sec", "wiops", "wios"},
-    [LIMIT_BPS] = {"bps-total", "bps", "total_bytes_sec"},
+    [LIMIT_BPS] = {"bps-total", "bps", "total_bytes_sec", NULL, NULL},
     [LIMIT_READ_BPS] = {"bps-read", "bps_rd", "read_bytes_sec", "rbps", "rbytes"},
     [LIMIT_WRITE_BPS] = {"bps-write", "bps_wr", "write_bytes_sec", "wbps", "wbytes"},
 };

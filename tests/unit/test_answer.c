@@ -158,6 +158,19 @@ static void an_asynchronous_page_fault_is_the_hosts(void **state)
     expect_first(scene, CAUSE_host_memory, "bring its memory back");
 }
 
+static void swapping_is_no_disk_wait_where_only_its_reads_were_seen(void **state)
+{
+    struct scene *scene = *state;
+    set_times(scene, 100, 0, 0);
+    scene->target->cpu_ns = scene->target->running_ns = scene->vm->guest.guest_busy_ns = 900 * MS;
+    scene->vm->host.vcpu_blocked_ns = UNMEASURED;
+    scene->vm->host.page_ins = 800;
+    struct list_row *device = add_disk(&scene->vm->host.storage, "sda", 0, 800);
+    device->figures[DISK_READS] = device->figures[DISK_ALL_REQUESTS] = 800;
+    assert_true(fabs(expect_first(scene, CAUSE_host_memory, "memory back")->share - 0.89) < 0.01);
+    assert_false(delays_is_problem(&scene->vm->delays, CAUSE_io_wait));
+}
+
 static void a_busy_vmm_thread_is_a_cause_only_with_requests(void **state)
 {
     struct scene *scene = *state;
@@ -449,6 +462,7 @@ int main(void)
         TEST(a_guest_that_invents_a_slow_disk_gets_no_neighbour_blamed),
         TEST(storage_that_the_host_cannot_see_is_said_to_be_that),
         TEST(an_asynchronous_page_fault_is_the_hosts),
+        TEST(swapping_is_no_disk_wait_where_only_its_reads_were_seen),
         TEST(a_busy_vmm_thread_is_a_cause_only_with_requests),
         TEST(drops_on_a_card_that_the_guest_does_not_use_cost_nothing),
         TEST(a_share_of_the_guests_steal_is_an_estimate),

@@ -46,11 +46,24 @@ static double exit_time_of(const struct vm_snapshot *vm, bool of_faults)
     return ns;
 }
 
+/* Where the vCPUs' sleep was not timed: each page is taken to have been one of the VM's reads on the host. */
+static double time_of_page_ins(const struct vm_snapshot *vm)
+{
+    double ns = 0;
+    VEC_EACH(device, &vm->host.storage)
+        ns = fmax(ns, fmin(or_zero(vm->host.page_ins), or_zero(device->figures[DISK_READS])) *
+                          derived_ratio(device->amount, MAX(disk_limit_usage(LIMIT_IOPS, device), 1)));
+    return ns;
+}
+
 void resource_waits_of_paging(struct host_parts *parts, const struct vm_snapshot *vm)
 {
     const struct host_snapshot *host = &vm->host;
     double in_exits = vm->has_exits && !(parts->paused > 0) ? (double)exit_blocked_ns(vm) : 0;
-    double slept = fmax(in_exits, or_zero(host->vcpu_blocked_ns));
+    double asleep = parts->span * MAX(vm->vm.vcpus, 1) - parts->ran - parts->contention - parts->quota;
+    double slept =
+        fmax(in_exits, host->vcpu_blocked_ns != UNMEASURED ? (double)host->vcpu_blocked_ns
+                                                           : at_most(time_of_page_ins(vm), asleep));
     /* An older recording has no count of pages, and nothing else is likely to keep a vCPU asleep in a fault.
      */
     bool is_paging = host->page_ins > 0 || host->memory_limits.count > 0;
