@@ -104,7 +104,8 @@ INCIDENTS = {
     "console-log": Incident(console_log, "exits", ("device", "pl011"), least_part=0.7),
 }
 CASES = [
-    *(pytest.param(1, "postgres-30%", name, marks=pytest.mark.each_cause) for name in INCIDENTS),
+    *(pytest.param(1, "postgres-30%", name, marks=[pytest.mark.each_cause] * (name != "host-process"))
+      for name in INCIDENTS),
     *((1, "postgres-busy", name) for name in INCIDENTS),
     *((1, load, name) for load in ("redis-busy", "nginx-busy") for name in ("neighbour", "guest-quota")),
     *((2, "postgres-30%", name) for name in INCIDENTS if name != "console-log"),

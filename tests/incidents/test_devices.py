@@ -176,11 +176,11 @@ INCIDENTS = {
                                   without_agent=True),
     "tap-drops": Incident(tap_drops, "network", ("device", "tap0"), "host", without_agent=True),
 }
-IN_CI = ("qemu-throttle", "other-vm", "starved-io-thread")
+IN_CI = ("other-vm", "starved-io-thread")
 CASES = [
     *(pytest.param("postgres-commits", name, marks=[pytest.mark.each_cause] * (name in IN_CI))
       for name in INCIDENTS if name != "tap-drops"),
-    pytest.param("redis-appends", "slow-device", marks=pytest.mark.each_cause),
+    ("redis-appends", "slow-device"),
     pytest.param("redis-uploads", "tap-drops", marks=pytest.mark.each_cause),
 ]
 
