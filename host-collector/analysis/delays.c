@@ -61,10 +61,12 @@ bool delays_is_problem(const struct delays *delays, enum cause_id id)
     if (ns < LEAST_PROBLEM_NS || !cause_is_delay(id) ||
         !(delays_cpus(delays, id) >= cause_table[id].problem.cpus))
         return false;
-    double share = derived_ratio(ns, delays_active_ns(delays));
-    double alone = derived_ratio(ns, quantity_add(ns, delays->ns[CAUSE_own_work]));
-    return share >= cause_table[id].problem.share ||
-           (share >= LEAST_SECOND_SHARE && alone >= 1.5 * share && alone >= cause_table[id].problem.share);
+    uint64_t active_ns = delays_active_ns(delays), larger_ns = 0;
+    double share = derived_ratio(ns, active_ns);
+    for (enum cause_id other = 0; share >= LEAST_SECOND_SHARE && other < CAUSE_COUNT; other++)
+        if (cause_is_delay(other) && delays->ns[other] > MAX(ns, larger_ns))
+            larger_ns = delays->ns[other];
+    return derived_ratio(ns, quantity_rise(larger_ns, active_ns)) >= cause_table[id].problem.share;
 }
 
 bool delays_has_problem(const struct delays *delays)

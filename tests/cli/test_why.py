@@ -11,6 +11,8 @@ from fake_agent import FakeAgent
 from programs import REPOSITORY
 from recordings import HOSTILE_NAME, query, simulate
 
+pytest_plugins = ["serving"]
+
 RELEASED = REPOSITORY / "tests/fixtures/recordings"
 
 

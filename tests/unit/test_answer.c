@@ -418,6 +418,9 @@ static void a_suggested_command_is_safe_to_paste(void **state)
     scene->target->kind = TARGET_TOP;
     expect_first(scene, CAUSE_own_work, "");
     assert_string_equal(advice_of(scene), "vmperf profile --vm id:1 -n 'php\\*'");
+    TEXT_COPY(scene->target->argument, "-bash");
+    expect_first(scene, CAUSE_own_work, "");
+    assert_string_equal(advice_of(scene), "vmperf profile --vm id:1 --name=-bash");
 }
 
 static void any_figures_give_ordered_shares_that_add_up(void **state)

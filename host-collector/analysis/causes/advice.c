@@ -39,13 +39,21 @@ static bool append_selector(char *text, size_t size, const struct target_snapsho
         [TARGET_COMMAND] = "-n",  [TARGET_THREAD] = "-t",       [TARGET_ALL] = "-a"};
     const char *argument = target->argument[0] ? target->argument : target->name;
     char glob[2 * TARGET_NAME_SIZE];
-    text_append(text, size, " %s", flags[target->kind]);
+    /* A value that starts with a dash must be joined to its flag. */
+    bool is_joined = argument[0] == '-';
+    const char *flag = is_joined && text_equal(flags[target->kind], "-n") ? "--name" : flags[target->kind];
     if (target->kind == TARGET_TOP || target->kind == TARGET_COMMAND) {
         escape_glob(argument, glob, sizeof glob);
         argument = glob;
     }
-    return target->kind == TARGET_ALL ||
-           (!text_equal(target->argument, "-") && append_word(text, size, argument));
+    if (target->kind == TARGET_ALL)
+        return text_append(text, size, " %s", flag);
+    if (text_equal(target->argument, "-"))
+        return false;
+    char joined[sizeof glob + 16];
+    TEXT_FORMAT(joined, "%s=%s", flag, argument);
+    return is_joined ? append_word(text, size, joined)
+                     : text_append(text, size, " %s", flag) && append_word(text, size, argument);
 }
 
 void cause_suggest(struct cause *cause, struct subject subject, const char *command, const char *flags)

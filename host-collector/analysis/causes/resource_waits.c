@@ -183,7 +183,9 @@ static double share_of_refaults(const struct vm_snapshot *vm)
 double resource_waits_for_evicted(const struct vm_snapshot *vm)
 {
     const struct list_row *disk = disks_find_slowest(&vm->guest.disks);
-    double reads = disk ? derived_ratio(disk->figures[DISK_READS], disk_limit_usage(LIMIT_IOPS, disk)) : 0;
+    if (!disk)
+        return 0;
+    double reads = derived_ratio(disk->figures[DISK_READS], disk_limit_usage(LIMIT_IOPS, disk));
     return reads > 0 ? reads * share_of_refaults(vm) * or_zero(disk->figures[DISK_BUSY_NS]) : 0;
 }
 

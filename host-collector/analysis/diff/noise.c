@@ -4,6 +4,9 @@
 
 /* Three whole intervals, less what an uneven last one takes away. */
 #define LEAST_INTERVALS 2.5
+/* A run that drifts has few degrees of freedom, but no drift explains a leap of this many deviations. */
+#define LEAP_DEVIATIONS 10
+#define LEAST_INTERVALS_OF_A_LEAP 5
 /* Beyond it the distribution hardly changes. */
 #define MOST_FREEDOM 200
 
@@ -85,6 +88,9 @@ double noise_chance(const struct noise *before, const struct noise *after, doubl
         return NAN;
     if (sum == 0)
         return difference == 0;
+    if (fmin(even_count(before), even_count(after)) >= LEAST_INTERVALS_OF_A_LEAP &&
+        fabs(difference) > LEAP_DEVIATIONS * (noise_deviation(before) + noise_deviation(after)))
+        return 0;
     double freedom =
         sum * sum /
         (left.variance * left.variance / left.freedom + right.variance * right.variance / right.freedom);
