@@ -66,12 +66,13 @@ struct exit_overhead exit_overhead_of(const struct vm_snapshot *vm)
         overhead.count = quantity_add(overhead.count, is_idle ? 0 : reason->count - own_exits_of(vm, reason));
         if (reason->time_ns == UNMEASURED)
             continue;
-        uint64_t time_ns = is_idle ? 0 : exit_time_without_stops(reason);
+        uint64_t stops = is_idle ? 0 : count_stops(reason);
+        uint64_t time_ns = is_idle ? 0 : stops ? exit_time_without_stops(reason) : reason->time_ns;
         elapsed_ns = quantity_add(elapsed_ns, part_of(time_ns, guests_part));
         if (is_idle)
             continue;
         typical_ns = quantity_add(typical_ns, part_of(typical_time_ns(reason, time_ns), guests_part));
-        overhead.stops = quantity_add(overhead.stops, count_stops(reason));
+        overhead.stops = quantity_add(overhead.stops, stops);
         overhead.stopped_ns = quantity_add(overhead.stopped_ns, quantity_rise(time_ns, reason->time_ns));
     }
     overhead.time_ns = elapsed_ns;

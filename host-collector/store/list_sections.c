@@ -29,6 +29,12 @@ static struct list_section section_of(int number)
     return (struct list_section){OF_REASON, 0, figure, &reason_list};
 }
 
+bool list_section_exists(int number)
+{
+    struct list_section section = section_of(number);
+    return section.type->figures[section.figure] != NULL;
+}
+
 bool list_section_name(int number, char *name, size_t size)
 {
     static const char *const owners[] = {
@@ -102,7 +108,7 @@ static void clear_figure(struct list *list, size_t figure)
 void list_section_clear(int number, struct kept_vm *vm)
 {
     struct list_section section = section_of(number);
-    if (!section.figure || !section.type->figures[section.figure])
+    if (!section.figure)
         return;
     if (section.owner == OF_HOST)
         clear_figure(&vm->host.lists[section.list], section.figure);

@@ -11,7 +11,8 @@ enum {
     LIST_SECTIONS = (HOST_LIST_COUNT + GUEST_LIST_COUNT + TARGET_LIST_COUNT + 1) * ROW_FIGURES
 };
 
-/* False for a number that is no section. */
+/* The second gives false too for a number that is no section. */
+bool list_section_exists(int number);
 bool list_section_name(int number, char *name, size_t size);
 void list_section_code(struct sample_codec *codec, int number, struct kept_vm *vm,
                        const struct vm_sample *given);

@@ -168,9 +168,13 @@ void sample_sections_clear_unlisted(struct sample_codec *codec)
     VEC_EACH(listed, &codec->sections)
         if (*listed >= 0)
             is_listed[*listed] = true;
-    for (int known = 0; known < KNOWN_SECTIONS; known++)
-        for (size_t i = 0; !is_listed[known] && i < codec->vms.count; i++)
-            clear_section(known, &codec->vms.items[i]);
+    for (int known = 0; known < KNOWN_SECTIONS; known++) {
+        if (is_listed[known] ||
+            (known >= FIGURE_COUNT && known < FIRST_OTHER && !list_section_exists(known - FIGURE_COUNT)))
+            continue;
+        VEC_EACH(vm, &codec->vms)
+            clear_section(known, vm);
+    }
 }
 
 /* `sample` is NULL when decoding. */

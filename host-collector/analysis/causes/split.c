@@ -150,7 +150,7 @@ static void set_vm_delays(struct vm_snapshot *vm, const struct host_parts *parts
     if (vm->has_exits)
         set(delays, CAUSE_exits, parts->exits + parts->blocked - parts->paging - parts->paging_exits, true);
     if (host->vcpu_blocked_ns != UNMEASURED || parts->paging > 0 || host->page_ins == 0 ||
-        (vm->has_exits && exit_overhead_of(vm).time_ns != UNMEASURED))
+        (vm->exits.reasons.count > 0 && vm->exits.reasons.items[0].time_ns != UNMEASURED))
         set(delays, CAUSE_host_memory, parts->paging + parts->paging_exits, true);
     if (host->vmm_threads.is_measured)
         set(delays, CAUSE_vmm, parts->vmm, true);
