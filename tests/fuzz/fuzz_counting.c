@@ -203,12 +203,22 @@ static void seed_readings(struct seeds *seeds)
                 .pid = 7, .start_ticks = 1, .name = "worker", .events = {events, 3, 3}};
             struct target_reading targets[2] = {{.by_process = {&process, 1, 1}},
                                                 {.selector = 1, .name = "app"}};
+            struct list_row rows[] = {
+                {ROW_DEVICE, 1, "vda", .figures = {all, half, half, all, all, all, half, 0, 0, 8}},
+                {ROW_GUEST_PROCESS, 9, "dd", .figures = {all, [ROW_FIRST_LEVEL] = half, all}}};
+            const struct list list = {rows, 2, 2, true};
+            struct guest_reading guest = {.time_ns = all, .targets = {targets, 2, 2}, .refault_bytes = half};
+            for (size_t n = 0; n < GUEST_LIST_COUNT; n++)
+                guest.lists[n] = list;
+            targets[1].io_quotas = targets[1].memory_limits = list;
             for (struct target_reading *target = targets; target < targets + 2; target++) {
-                target->processes = target->threads = 1;
+                target->processes = 1;
+                target->threads = 4;
+                target->running_ns = target->io_wait_ns = target->blocked_ns = target->read_bytes = all;
                 target->watched_ns = target->cpu_ns = all;
                 target->events = process.events;
             }
-            count_encode_reading(&(struct guest_reading){.targets = {targets, 2, 2}}, &piece);
+            count_encode_reading(&guest, &piece);
             fuzz_append_piece(&input, &piece);
         }
         seeds_take(seeds, &input);

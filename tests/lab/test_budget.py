@@ -65,8 +65,8 @@ def test_counts_are_exact_again_when_the_switching_has_stopped(arm64):
     switches = guest.start("exec switches 5000 --wait", ready="ready")
     with arm64.measure("--vm web1 -n switches -e instructions:u") as first:
         switches.trigger()
-        # The burst has overdrawn the budget by three seconds' worth, and then two seconds must be cheap.
-        guest.run("sleep 8")
+        # The overdraft is repaid first, and then two seconds must be cheap. An idle guest has few windows.
+        guest.run("sleep 16")
         with arm64.measure("--vm web1 -n loop -e instructions:u") as second:
             loop.trigger()
     assert first.target("web1", "switches")["events"]["instructions:u"]["status"] == "scaled"
@@ -77,11 +77,20 @@ def test_counts_are_exact_again_when_the_switching_has_stopped(arm64):
 @pytest.mark.parametrize("name, overhead",
                          [("web1", "none"), ("web1", "0.5"), ("smp", "none"), ("smp", "0.1")])
 def test_times_switches_and_faults_agree_with_the_kernel_under_churn(arm64, name, overhead):
-    service = arm64.guest(name).start("exec service visits 120 --wait", ready="ready")
+    guest = arm64.guest(name)
+    service = guest.start("exec service visits 120 --wait", ready="ready")
+
+    def main_threads_cpu_ns():
+        guest.wait_until(f"grep -q '^State:.S' /proc/{service.pid}/status")
+        return int(guest.read(f"/proc/{service.pid}/schedstat").split()[0])
+
+    start_ns = main_threads_cpu_ns()
     with arm64.measure(f"--vm {name} -p {service.pid} --as it -e instructions:u,cs,page-faults "
                        f"--overhead {overhead} -I 100") as stat:
         service.signal(10)
-        cpu_ns, switches, faults, wait_ns = map(int, service.wait_for_line("usage").split()[1:])
+        cpu_ns, switches, faults, wait_ns, main_ns = map(int, service.wait_for_line("usage").split()[1:])
+        # A vCPU can lose milliseconds to the other just before and after the service reads its figures.
+        cpu_ns += main_threads_cpu_ns() - start_ns - main_ns
     target = stat.target(name, "it")
     events, time = target["events"], target["time"]
     assert events["instructions:u"]["status"] == ("counted" if overhead == "none" else "scaled")

@@ -26,6 +26,8 @@ def test_the_parts_agree_with_schedstat(arm64, method):
     before = schedstat(guest, loop.pid)
     with arm64.measure(f"--vm web1 -p {loop.pid} --as it -e task-clock") as stat:
         loop.trigger()
+        # It can be preempted after it has printed, and that wait is known only when it ends.
+        guest.wait_until(f"grep -q '^State:.S' /proc/{loop.pid}/status")
     ran_ns, waited_ns = (now - earlier for now, earlier in zip(schedstat(guest, loop.pid), before))
     time = stat.target("web1", "it")["time"]
     # An instruction takes a nanosecond here.

@@ -179,8 +179,12 @@ static void *visit(void *unused)
     return unused;
 }
 
-static void read_usage(long long figures[4])
+/* The last figure is the main thread's part of the first. */
+static void read_usage(long long figures[5])
 {
+    struct timespec own;
+    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &own);
+    figures[4] = own.tv_sec * 1000000000LL + own.tv_nsec;
     struct rusage usage;
     getrusage(RUSAGE_SELF, &usage);
     figures[0] = (usage.ru_utime.tv_sec + usage.ru_stime.tv_sec) * 1000000000LL +
@@ -192,7 +196,7 @@ static void read_usage(long long figures[4])
 
 static void visits(uint64_t count)
 {
-    long long before[4], after[4];
+    long long before[5], after[5];
     read_usage(before);
     while (count > 0 || visitors > 0) {
         for (pthread_t thread; count > 0 && visitors < AT_ONCE; count--, visitors++)
@@ -202,8 +206,8 @@ static void visits(uint64_t count)
     }
     usleep(10000);
     read_usage(after);
-    printf("usage %lld %lld %lld %lld\n", after[0] - before[0], after[1] - before[1], after[2] - before[2],
-           after[3] - before[3]);
+    printf("usage %lld %lld %lld %lld %lld\n", after[0] - before[0], after[1] - before[1],
+           after[2] - before[2], after[3] - before[3], after[4] - before[4]);
 }
 
 static int cpus;

@@ -9,10 +9,9 @@
 
 enum {
     SAMPLED_SLEEPS_MAX = 64,
-    /* A sample is from another phase of the thread if its sleeps are this much longer than so many recent
-     * ones. */
-    STALE_FACTOR = 4,
-    TELLING_SLEEPS = 16,
+    /* After so long a sleep in so many parts with no window, the thread may be in another phase. */
+    STALE_SLEEPS = 32,
+    STALE_MS = 700,
 };
 
 static bool is_asleep(const struct thread_snapshot *snapshot)
@@ -132,9 +131,10 @@ struct thread_span thread_account_advance(struct thread_account *account, const 
     span.may_have_false_wait =
         last->has_false_wait || (span.usage.migrations && (span.usage.sleeps || is_asleep(last)));
     enum thread_state state = resolve_state(account, now->state, &span.usage);
-    if (span.usage.sleeps >= TELLING_SLEEPS &&
-        account->sampled_ns / STALE_FACTOR > account->sampled_sleeps * (left_ns / span.usage.sleeps))
-        account->sampled_sleeps = account->sampled_ns = account->sampled_io_ns = 0;
+    /* A listing falls into a sleep by its length, so it is a sample too. */
+    if (span.usage.sleeps >= STALE_SLEEPS && left_ns >= STALE_MS * NS_PER_MS && is_asleep(now))
+        account->sampled_io_ns =
+            (account->sampled_io_ns + (state == THREAD_IN_IO ? account->sampled_ns : 0)) / 2;
     divide_sleep(account, now, state, quantity_rise(stolen_ns, left_ns), &span);
     last->time_ns = now->time_ns;
     last->state = state;

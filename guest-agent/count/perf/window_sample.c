@@ -5,7 +5,8 @@
 
 enum {
     CLOCK_ERROR_DIVISOR = 20,
-    COST_ERROR_DIVISOR = 3, /* the cost of a switch was measured on another thread */
+    COST_ERROR_DIVISOR = 3,   /* the cost of a switch was measured on another thread */
+    LEAST_SOFTWARE_NS = 2000, /* that measurement can come out at nothing */
 };
 
 struct window_sample *window_sample_create(const struct event_plan *plan)
@@ -58,7 +59,8 @@ uint64_t window_sample_end_span(struct window_sample *sample, const struct event
             }
         }
         /* perf skips a switch between threads that inherited the same events, but not in a window. */
-        event->gap.unsure_ns = (double)cost->clocked_ns / COST_ERROR_DIVISOR + (double)cost->software_ns;
+        event->gap.unsure_ns =
+            (double)cost->clocked_ns / COST_ERROR_DIVISOR + (double)MAX(cost->software_ns, LEAST_SOFTWARE_NS);
         event->last = *now;
     }
     return switches;
