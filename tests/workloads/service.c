@@ -11,7 +11,7 @@
  * - threads: starts a thread that executes 30,000 instructions, waits for it, and prints "elapsed_ns N".
  * - spawns: starts processes that execute 1,000,000 instructions, straight into the cgroup $SERVICE_FILE.
  * - visits: starts threads, four at a time, that work, fault and sleep. Prints "usage CPU_NS SWITCHES FAULTS
- *   WAIT_NS", from getrusage and the threads' schedstat.
+ *   WAIT_NS MAIN_THREADS_CPU_NS", from getrusage and the threads' schedstat.
  * - churn: executes COUNT instructions in 40 threads that come and go, each moving from CPU to CPU.
  * - hot: of 16 threads, the one named "hot" executes COUNT instructions and each other a hundredth of that.
  * - naps: sleeps 20 ms in each of 16 threads, between bursts of 100,000 instructions.
