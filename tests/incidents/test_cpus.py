@@ -103,10 +103,11 @@ INCIDENTS = {
     # The guest's driver works for each character too, and the CPU's own switch to the host is not timed.
     "console-log": Incident(console_log, "exits", ("device", "pl011"), least_part=0.7),
 }
+IN_CI = {("postgres-busy", "console-log"),
+         *(("postgres-30%", name) for name in INCIDENTS if name not in ("host-process", "console-log"))}
 CASES = [
-    *(pytest.param(1, "postgres-30%", name, marks=[pytest.mark.each_cause] * (name != "host-process"))
-      for name in INCIDENTS),
-    *((1, "postgres-busy", name) for name in INCIDENTS),
+    *(pytest.param(1, load, name, marks=[pytest.mark.each_cause] * ((load, name) in IN_CI))
+      for load in ("postgres-30%", "postgres-busy") for name in INCIDENTS),
     *((1, load, name) for load in ("redis-busy", "nginx-busy") for name in ("neighbour", "guest-quota")),
     *((2, "postgres-30%", name) for name in INCIDENTS if name != "console-log"),
     pytest.param(2, "postgres-30%", "console-log", marks=pytest.mark.xfail(

@@ -143,4 +143,6 @@ def test_an_oom_kill_on_either_side_is_reported(lab, site):
 @pytest.mark.parametrize("lab, name", CASES, indirect=["lab"])
 def test_memory(lab, site, record_property, name):
     load = LOADS["redis-grows" if name == "memory.high" else "redis-reads"]
-    score(lab, site, load, INCIDENTS[name], record_property)
+    # The x86 lab runs on the real clock, where a fault also costs the emulator its translations.
+    incident = replace(INCIDENTS[name], least_part=0.5) if lab.arch == "amd64" else INCIDENTS[name]
+    score(lab, site, load, incident, record_property)

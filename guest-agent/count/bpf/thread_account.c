@@ -8,10 +8,8 @@
 #define WAIT_CARRIED_NS (10 * NS_PER_MS)
 
 enum {
-    SAMPLED_SLEEPS_MAX = 64,
-    /* After so long a sleep in so many parts with no window, the thread may be in another phase. */
-    STALE_SLEEPS = 32,
-    STALE_MS = 700,
+    /* A guest that is nearly idle has windows only every few seconds, so the sample must forget quickly. */
+    SAMPLED_SLEEPS_MAX = 8
 };
 
 static bool is_asleep(const struct thread_snapshot *snapshot)
@@ -131,10 +129,6 @@ struct thread_span thread_account_advance(struct thread_account *account, const 
     span.may_have_false_wait =
         last->has_false_wait || (span.usage.migrations && (span.usage.sleeps || is_asleep(last)));
     enum thread_state state = resolve_state(account, now->state, &span.usage);
-    /* A listing falls into a sleep by its length, so it is a sample too. */
-    if (span.usage.sleeps >= STALE_SLEEPS && left_ns >= STALE_MS * NS_PER_MS && is_asleep(now))
-        account->sampled_io_ns =
-            (account->sampled_io_ns + (state == THREAD_IN_IO ? account->sampled_ns : 0)) / 2;
     divide_sleep(account, now, state, quantity_rise(stolen_ns, left_ns), &span);
     last->time_ns = now->time_ns;
     last->state = state;
