@@ -113,6 +113,8 @@ int agent_serve_command(int argc, char **argv)
         chosen.no_profile ? NULL : &profile_service,
         NULL,
     };
+    if (chosen.no_profile)
+        count_service_forbid_stacks();
     chosen.server.services = services;
     chosen.server.capabilities = needed_capabilities(!chosen.no_profile);
     chosen.server.any_host_port |= access_vmm_guards_socket("");

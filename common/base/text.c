@@ -40,6 +40,12 @@ static void mend_cut(char *buffer, size_t length)
         buffer[start - 1] = '\0';
 }
 
+void text_abridge(char *buffer, size_t size, const char *text)
+{
+    if (!text_copy(buffer, size, text))
+        memcpy(buffer + text_fit(buffer, size - sizeof "..."), "...", sizeof "...");
+}
+
 int text_fit(const char *text, size_t most)
 {
     size_t length = strnlen(text, most);

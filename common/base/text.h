@@ -19,6 +19,9 @@ bool text_append(char *buffer, size_t size, const char *format, ...) PRINTF_LIKE
  */
 bool text_clean(char *buffer, size_t size, const char *text);
 
+/* Copies it, and ends it with "..." if it does not fit. */
+void text_abridge(char *buffer, size_t size, const char *text);
+
 /* Turns each byte that is not part of a UTF-8 character into "?", as after printf has cut one in half. */
 void text_mend(char *text);
 

@@ -103,6 +103,10 @@ struct path {
 
 struct file {
     struct path f_path;
+    unsigned int f_mode;
+    struct inode *f_inode;
+    void *private_data;
+    struct hlist_head *f_ep;
 };
 
 struct mm_struct {
@@ -177,6 +181,7 @@ struct task_struct {
     struct pid *thread_pid;
     struct css_set *cgroups;
     struct mm_struct *mm;
+    struct files_struct *files;
     const struct cred *cred;
     struct task_io_accounting ioac;
 };

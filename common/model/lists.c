@@ -27,9 +27,9 @@ const struct list_type target_lists[TARGET_LIST_COUNT] = {
 const char *row_kind_name(enum row_kind kind)
 {
     static const char *const names[ROW_KIND_COUNT] = {
-        "unknown",       "vm",      "process", "kernel", "own-vcpu", "own-vmm",         "quota",
-        "guest-process", "cgroup",  "msr",     "port",   "mmio",     "system-register", "device",
-        "limit",         "balloon", "thread"};
+        "unknown",       "vm",      "process", "kernel",  "own-vcpu", "own-vmm",         "quota",
+        "guest-process", "cgroup",  "msr",     "port",    "mmio",     "system-register", "device",
+        "limit",         "balloon", "thread",  "address", "function"};
     return names[kind];
 }
 

@@ -27,6 +27,8 @@ enum row_kind {
     ROW_LIMIT,
     ROW_BALLOON,
     ROW_THREAD,
+    ROW_ADDRESS, /* on a network */
+    ROW_FUNCTION,
     ROW_KIND_COUNT,
 };
 
@@ -63,6 +65,26 @@ enum {
     INTERFACE_TX_PACKETS,
     INTERFACE_RX_BYTES,
     INTERFACE_TX_BYTES,
+
+    PEER_HELD_NS = 1, /* the part of the wait that held up a request */
+    PEER_SLOW_NS,     /* the part of that in which the call was slow already */
+    PEER_SAMPLES,     /* how many such calls were seen, and the sum of their ages */
+    PEER_AGE_NS,
+    PEER_PORT = ROW_FIRST_LEVEL,
+    PEER_MAC,
+
+    /* The parts of a wait for a lock, by what its holder did. */
+    LOCK_RUNNING_NS = 1,
+    LOCK_DISK_NS,
+    LOCK_TIMER_NS,
+    LOCK_REPLY_NS,
+    LOCK_OTHER_LOCK_NS,
+
+    FUNCTION_RUNNING_NS = 1,
+    FUNCTION_RUNNERS_CALLER_NS,
+    FUNCTION_WAITING_NS,
+    FUNCTION_WAITERS_CALLER_NS,
+    FUNCTION_HOLDING_NS,
 
     USER_REQUESTS = 1,
     THREAD_WAIT_NS = 1,

@@ -40,6 +40,9 @@ enum frame_kind {
 /* Texts of the kind FRAME_NOTE that the collector recognises. */
 #define FRAME_TEXT_TRUNCATED "[truncated]"
 #define FRAME_TEXT_MORE_STACKS "[more stacks]"
+/* These two stand where a thread that sleeps for memory entered the kernel. */
+#define FRAME_TEXT_PAGE_FAULT "[page fault]"
+#define FRAME_TEXT_RECLAIM "[memory reclaim]"
 
 static inline bool frame_is_user_code(enum frame_kind kind)
 {
@@ -90,6 +93,7 @@ struct profile_options {
     enum call_graph call_graph;
     uint32_t stack_size; /* a multiple of 8 */
     bool off_cpu, per_thread;
+    bool with_idle; /* it stays on the host */
     bool addresses; /* frames are addresses and not functions, and files have their identities */
 };
 

@@ -8,6 +8,7 @@ enum {
     VM_ID_SIZE = 96,
     VM_ALIASES_SIZE = 192,
     VM_ALIASES_MAX = 4,
+    VM_MACS_MAX = 4,
     VPMU_REASON_SIZE = 48,
 };
 
@@ -32,7 +33,17 @@ struct vm_identity {
     enum vm_state state;
     bool has_aliases; /* false where they are not known, as in a recording from before they were kept */
     char aliases[VM_ALIASES_SIZE]; /* other names that --vm accepts, each followed by a newline */
+    uint64_t
+        macs[VM_MACS_MAX]; /* those that its VMM was given, and no other VMM of the host; the rest are 0 */
 };
+
+static inline bool vm_has_mac(const struct vm_identity *vm, uint64_t mac)
+{
+    for (size_t i = 0; mac && i < VM_MACS_MAX; i++)
+        if (vm->macs[i] == mac)
+            return true;
+    return false;
+}
 
 /* Gives each alias in turn, and then false. `*cursor` starts at 0. */
 bool vm_next_alias(const struct vm_identity *vm, size_t *cursor, char alias[VM_NAME_SIZE]);

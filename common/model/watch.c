@@ -33,6 +33,7 @@ void watch_copy(struct watch *copy, const struct watch *watch)
     copy->per_process = watch->per_process;
     copy->per_thread = watch->per_thread;
     copy->children = watch->children;
+    copy->waits = watch->waits;
     copy->overhead_ppm = watch->overhead_ppm;
     copy->pids_as_of_ns = watch->pids_as_of_ns;
 }
@@ -42,7 +43,7 @@ bool watch_equal(const struct watch *left, const struct watch *right)
     if (left->selectors.count != right->selectors.count || left->events.count != right->events.count ||
         left->no_inherit != right->no_inherit || left->per_process != right->per_process ||
         left->per_thread != right->per_thread || left->children != right->children ||
-        left->overhead_ppm != right->overhead_ppm)
+        left->overhead_ppm != right->overhead_ppm || left->waits != right->waits)
         return false;
     for (size_t i = 0; i < left->selectors.count; i++) {
         const struct selector *one = &left->selectors.items[i], *other = &right->selectors.items[i];

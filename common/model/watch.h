@@ -28,8 +28,16 @@ struct event_spec {
 
 typedef VEC(struct event_spec) event_spec_vec;
 
+/* How closely the agent looks at what sleeping threads wait for. The wire holds these numbers. */
+enum wait_detail {
+    WAITS_OFF,
+    WAITS_ON, /* it names functions only for a lock, and for a server that is behind */
+    WAITS_WITH_HOT_FUNCTIONS,
+};
+
 struct selector {
     enum target_kind kind;
+    bool only_peers; /* for TARGET_TOP: it takes only the processes for whose replies other targets wait */
     /*
      * As typed: a glob, pids with commas, a regular expression, a unit or a path; N for TARGET_TOP; empty for
      * TARGET_ALL. For TARGET_COMMAND, the pid of a process that waits to exec and is counted from that exec.
@@ -45,6 +53,7 @@ struct watch {
     bool no_inherit;
     bool children; /* a target also takes the descendants that exist at the start */
     bool per_process, per_thread;
+    enum wait_detail waits;
     /* The share of the guest's busy time that the agent may add to context switches and wake-ups, in
      * millionths; 0 for no limit. */
     uint32_t overhead_ppm;

@@ -6,6 +6,8 @@
 #include "wire/wire.h"
 
 #define METHOD_WATCH "watch"
+/* The same, of an agent that can sample waits. */
+#define METHOD_WATCH_2 "watch-2"
 #define METHOD_READ "read"
 
 void count_encode_watch(const struct watch *watch, byte_vec *bytes);

@@ -65,7 +65,7 @@ static uint64_t find_figure(const Vmperf__Reading__Row *item, const char *name)
 static bool is_of_guest(enum row_kind kind)
 {
     return kind == ROW_GUEST_PROCESS || kind == ROW_CGROUP || kind == ROW_DEVICE || kind == ROW_LIMIT ||
-           kind == ROW_BALLOON;
+           kind == ROW_BALLOON || kind == ROW_THREAD || kind == ROW_ADDRESS || kind == ROW_FUNCTION;
 }
 
 static void decode_rows(const struct list_type *type, Vmperf__Reading__Row *const *items, size_t count,

@@ -24,6 +24,7 @@ void count_encode_watch(const struct watch *watch, byte_vec *bytes)
     message.per_process = watch->per_process;
     message.per_thread = watch->per_thread;
     message.children = watch->children;
+    message.waits = watch->waits;
     message.overhead_ppm = watch->overhead_ppm;
     message.pids_as_of_ns = watch->pids_as_of_ns;
     message.selectors =
@@ -32,6 +33,7 @@ void count_encode_watch(const struct watch *watch, byte_vec *bytes)
         Vmperf__Watch__Selector *item = message.selectors[message.n_selectors++];
         item->kind = (Vmperf__Watch__Selector__Kind)selector->kind;
         item->argument = wire_text(selector->argument);
+        item->only_peers = selector->only_peers;
     }
     message.events = encode_events(&arena, &watch->events);
     message.n_events = watch->events.count;
@@ -57,6 +59,7 @@ static int decode_selector(const Vmperf__Watch__Selector *message, struct watch 
     if (watch_add_selector(watch, (enum target_kind)message->kind, argument, error) < 0)
         return -1;
     watch->selectors.items[watch->selectors.count - 1].name[0] = '\0';
+    watch->selectors.items[watch->selectors.count - 1].only_peers = message->only_peers;
     return 0;
 }
 
@@ -69,6 +72,7 @@ static int decode_watch(const Vmperf__Watch *message, struct watch *watch, struc
     watch->per_process = message->per_process;
     watch->per_thread = message->per_thread;
     watch->children = message->children;
+    watch->waits = MIN(message->waits, (uint32_t)WAITS_WITH_HOT_FUNCTIONS);
     watch->overhead_ppm = MIN(message->overhead_ppm, 1000000);
     watch->pids_as_of_ns = message->pids_as_of_ns;
     for (size_t i = 0; i < message->n_selectors; i++)

@@ -14,6 +14,7 @@
 #include "io/loop.h"
 #include "perf/catalog.h"
 #include "system/resources.h"
+#include "waits/sampler.h"
 #include "wire/count_codec.h"
 
 enum {
@@ -33,14 +34,22 @@ struct active_watch {
     uv_idle_t *slices; /* runs while there is attaching to do */
     uv_timer_t *timer; /* for attaching that is due later */
 
-    bool selection_ready, replied;
+    bool selection_ready, awaits_first_sample, replied;
     struct call call;
     uint64_t called_ns;
     struct own_cost first_cost;
     struct counter_canary canary;
     struct guest_resources resources;
+    struct wait_sampler *waits; /* NULL unless the watch asks for them */
     struct watch_reply reply;
 };
+
+static bool stacks_are_forbidden;
+
+void count_service_forbid_stacks(void)
+{
+    stacks_are_forbidden = true;
+}
 
 struct count_peer {
     struct active_watch *active; /* or NULL */
@@ -141,13 +150,26 @@ static void on_slice(uv_idle_t *idle)
         uv_idle_stop(idle);
     if (due_ns != 0 && due_ns != COUNTING_IDLE)
         loop_timer_start_within(active->timer, on_timer, quantity_rise(now, due_ns) / NS_PER_MS + 1);
-    if (!active->replied && (due_ns != 0 || now > active->called_ns + ATTACH_TIMEOUT_MS * NS_PER_MS))
+    if (!active->replied && !active->awaits_first_sample &&
+        (due_ns != 0 || now > active->called_ns + ATTACH_TIMEOUT_MS * NS_PER_MS))
         reply_to_watch(active);
+}
+
+static void on_first_sample(void *context)
+{
+    struct active_watch *active = context;
+    active->awaits_first_sample = false;
+    schedule_slice(active);
 }
 
 static void on_ready(void *context)
 {
     struct active_watch *active = context;
+    const struct wait_sampler_options waits = {active->counting.selection, !stacks_are_forbidden,
+                                               on_first_sample, active};
+    active->awaits_first_sample = active->watch.waits != WAITS_OFF && active->target_count > 0;
+    if (active->awaits_first_sample)
+        active->waits = wait_sampler_create(active->timer->loop, &active->watch, &waits);
     active->selection_ready = true;
     schedule_slice(active);
 }
@@ -191,6 +213,7 @@ static void on_replaced(void *context, size_t target)
         pass_on(context, target, (struct target_change){.kind = TARGET_CGROUPS_REPLACED});
         return;
     }
+    wait_sampler_restart_target(active->waits, target);
     counted_target_deinit(&active->targets[target]);
     counted_target_init(&active->targets[target], &active->counting, target);
     schedule_slice(active);
@@ -233,6 +256,7 @@ static void active_watch_destroy(struct active_watch *active)
     if (!active)
         return;
     loader_cancel(active->loader);
+    wait_sampler_destroy(active->waits);
     loop_handle_destroy(active->slices);
     loop_handle_destroy(active->timer);
     for (size_t i = 0; i < active->target_count; i++)
@@ -372,9 +396,14 @@ static void handle_read(void *state, struct call call, struct wire_bytes request
     prepare_reading(active);
     struct guest_reading reading = {.time_ns = clock_monotonic_ns()};
     watch_times_advance(&active->counting.times);
-    for (size_t i = 0; i < active->target_count; i++)
-        if (!selection_target(selection, i)->vacant)
-            counted_target_read(&active->targets[i], VEC_ADD(&reading.targets));
+    wait_sampler_read_guest(active->waits, &reading);
+    for (size_t i = 0; i < active->target_count; i++) {
+        if (selection_target(selection, i)->vacant)
+            continue;
+        struct target_reading *target = VEC_ADD(&reading.targets);
+        counted_target_read(&active->targets[i], target);
+        wait_sampler_read_target(active->waits, i, target);
+    }
     tool_events_read(active->tools, &reading);
     read_resources(active, &reading);
     reading.counter_losses = active->canary.counters ? counter_canary_read(&active->canary) : UNMEASURED;
@@ -410,7 +439,8 @@ static void close_collector(void *state)
     free(collector);
 }
 
-static const struct method methods[] = {{METHOD_WATCH, handle_watch}, {METHOD_READ, handle_read}, {0}};
+static const struct method methods[] = {
+    {METHOD_WATCH, handle_watch}, {METHOD_WATCH_2, handle_watch}, {METHOD_READ, handle_read}, {0}};
 
 const struct service count_service = {
     .methods = methods, .peer_open = open_collector, .peer_close = close_collector};

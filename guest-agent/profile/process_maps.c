@@ -15,6 +15,7 @@ enum {
     PROCESS_MAPPINGS_MAX = 8192,
     FILES_MAX = 16384,
     JITS_MAX = 1024,
+    MAPS_FILE_MAX = 8 << 20,
 };
 
 static struct code_file *add_file(struct maps_table *table, enum code_kind kind, const char *path,
@@ -56,12 +57,17 @@ static void destroy_process(struct maps_table *table, struct process_maps *maps)
     free(maps);
 }
 
-void maps_table_deinit(struct maps_table *table)
+void maps_table_forget_processes(struct maps_table *table)
 {
     size_t cursor = 0;
     for (struct map_entry *entry; (entry = map_next(&table->by_pid, &cursor));)
         destroy_process(table, entry->value);
     map_deinit(&table->by_pid);
+}
+
+void maps_table_deinit(struct maps_table *table)
+{
+    maps_table_forget_processes(table);
     map_deinit(&table->files_by_hash);
     VEC_EACH(file, &table->files)
         free(*file);
@@ -279,6 +285,19 @@ struct process_maps *maps_table_get(struct maps_table *table, pid_t pid)
         read_process(table, maps);
         maps->complete = true;
     }
+    return maps;
+}
+
+struct process_maps *maps_table_read_now(struct maps_table *table, pid_t pid)
+{
+    struct process_maps *maps = find_or_add(table, pid);
+    byte_vec bytes = {0};
+    if (maps && !maps->complete && file_read_all(&bytes, MAPS_FILE_MAX, "/proc/%d/maps", pid) == 0) {
+        maps->complete = true;
+        for (char *text = (char *)bytes.items, *line; (line = strsep(&text, "\n"));)
+            parse_maps_line(table, maps, line);
+    }
+    VEC_FREE(&bytes);
     return maps;
 }
 

@@ -59,6 +59,10 @@ void maps_table_fill(struct maps_table *table, uint64_t tag, char *text, struct 
 /* Returns a process's maps, and starts a read if they are incomplete. NULL if there are too many processes.
  */
 struct process_maps *maps_table_get(struct maps_table *table, pid_t pid);
+/* The same for a table that has no reader and gets no records. It waits for /proc/PID/maps. */
+struct process_maps *maps_table_read_now(struct maps_table *table, pid_t pid);
+/* The files stay. */
+void maps_table_forget_processes(struct maps_table *table);
 /* Copies the process into the batch unless it is there already. Returns the value for a sample's `process`.
  */
 uint32_t maps_table_copy_to_batch(struct maps_table *table, struct process_maps *maps,

@@ -185,15 +185,17 @@ void membership_follow_cgroups(struct selection *selection, bool list_all)
     }
 }
 
-void membership_rank_top(struct selection *selection)
+void membership_rank_top(struct selection *selection, bool is_early)
 {
     struct target_state *targets = selection->targets.items + selection->first_top_slot;
     char names[WATCH_TOP_MAX][PROCESS_NAME_SIZE];
     for (size_t i = 0; i < selection->top_slots; i++)
         memcpy(names[i], targets[i].info.name, PROCESS_NAME_SIZE);
     top_load_vec loads = {0};
-    uint64_t span_ns = top_meter_measure(&selection->meter, tracker_processes(selection->tracker),
-                                         selection->rankings == 0, &loads);
+    static const struct map none;
+    uint64_t span_ns = top_meter_measure(
+        &selection->meter, selection->only_peers ? &none : tracker_processes(selection->tracker), is_early,
+        &loads);
     top_rank(names, selection->top_slots, &loads, span_ns);
     VEC_FREE(&loads);
 
@@ -212,4 +214,5 @@ void membership_rank_top(struct selection *selection)
         membership_update_all(selection, target);
     }
     selection->rankings++;
+    selection->has_early_ranking = is_early;
 }

@@ -40,8 +40,10 @@ struct selection {
     uv_timer_t *timer; /* for the start, and then for rechecks */
     VEC(struct process_recheck) rechecks;
     size_t first_top_slot, top_slots; /* the targets of --top */
+    bool only_peers;                  /* as in struct selector */
     struct top_meter meter;
     unsigned rankings;
+    bool has_early_ranking; /* the last one was */
     int inotify_fd;
     uv_poll_t *inotify_poll;
     uint64_t listed_ns, expired_ns;
@@ -76,6 +78,6 @@ void membership_take_descendants(struct selection *selection, struct target_stat
 
 /* Looks up each cgroup again, and lists the processes of the new ones, or of all with `list_all`. */
 void membership_follow_cgroups(struct selection *selection, bool list_all);
-/* Assigns the slots of --top to the busiest names. */
-void membership_rank_top(struct selection *selection);
+/* Assigns the slots of --top to the busiest names. An early ranking also goes by what they did before. */
+void membership_rank_top(struct selection *selection, bool is_early);
 void membership_expire_exited(struct selection *selection);

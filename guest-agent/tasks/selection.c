@@ -11,6 +11,7 @@
 enum {
     FIRST_RANKING_MS = 100,
     RANKING_MS = 1900, /* with a reading every second, this re-ranks at every other one */
+    PEER_RANKING_MS = 400,
     CGROUP_LISTING_MS = 450,
 };
 
@@ -153,7 +154,7 @@ static void on_exited(void *context, struct tracked_process *process)
 {
     struct selection *selection = context;
     on_ending(selection, process);
-    if (selection->top_slots > 0)
+    if (selection->top_slots > 0 && !selection->only_peers)
         top_meter_note_exit(&selection->meter, process, process->exited_cpu_ns);
     membership_expire_exited(selection);
     VEC_EACH(target, &selection->targets) {
@@ -185,7 +186,7 @@ static void finish_start(uv_idle_t *idle)
             membership_take_descendants(selection, target);
     membership_follow_cgroups(selection, true);
     if (selection->top_slots > 0)
-        membership_rank_top(selection);
+        membership_rank_top(selection, true);
     selection->ready = true;
     NOTIFY(selection, ready);
 }
@@ -243,13 +244,14 @@ static void on_start(uv_timer_t *timer)
 static void prepare(struct selection *selection)
 {
     selection->prepared = true;
-    if (selection->top_slots > 0) {
+    bool ranks = selection->top_slots > 0 && !selection->only_peers;
+    if (ranks) {
         top_load_vec unused = {0};
         top_meter_measure(&selection->meter, tracker_processes(selection->tracker), false, &unused);
         VEC_FREE(&unused);
     }
     uv_update_time(selection->timer->loop);
-    uv_timer_start(selection->timer, on_start, selection->top_slots > 0 ? FIRST_RANKING_MS : 0, 0);
+    uv_timer_start(selection->timer, on_start, ranks ? FIRST_RANKING_MS : 0, 0);
 }
 
 static void on_scanned(void *context, bool is_thorough)
@@ -305,6 +307,7 @@ static int add_target(struct selection *selection, const struct watch *watch, si
                                              .everything = is_all};
     if (is_top && selection->top_slots++ == 0)
         selection->first_top_slot = membership_target_index(selection, target);
+    selection->only_peers |= is_top && selector->only_peers;
     if (!is_cgroup)
         return matcher_init(&target->matcher, selector, error);
     if (selection->inotify_fd < 0)
@@ -385,9 +388,24 @@ void selection_refresh(struct selection *selection)
     if (now >= selection->listed_ns + CGROUP_LISTING_MS * NS_PER_MS)
         membership_follow_cgroups(selection, true);
     /* The first ranking is based on a short measurement, so the second comes early. */
-    uint64_t period_ms = selection->rankings == 1 ? RANKING_MS / 2 : RANKING_MS;
+    uint64_t period_ms = selection->only_peers          ? PEER_RANKING_MS
+                         : selection->has_early_ranking ? RANKING_MS / 2
+                                                        : RANKING_MS;
     if (selection->top_slots > 0 && now >= selection->meter.measured_ns + period_ms * NS_PER_MS)
-        membership_rank_top(selection);
+        membership_rank_top(selection, false);
+}
+
+void selection_note_wait(struct selection *selection, pid_t pid, bool is_peer, uint64_t ns)
+{
+    struct tracked_process *process = membership_find_process(selection, pid);
+    if (process && selection->top_slots > 0 && (is_peer || !selection->only_peers))
+        top_meter_add(&selection->meter, process, ns);
+}
+
+void selection_rank_waits(struct selection *selection)
+{
+    if (selection->top_slots > 0)
+        membership_rank_top(selection, true);
 }
 
 size_t selection_target_count(const struct selection *selection)

@@ -84,6 +84,11 @@ void selection_sync(struct selection *selection);
 /* Re-ranks --top and rereads the cgroups' process lists, if that is due. Call it after each reading. */
 void selection_refresh(struct selection *selection);
 
+/* Tells --top of a time in which a process was held up, or, with `is_peer`, in which it held a target up. */
+void selection_note_wait(struct selection *selection, pid_t pid, bool is_peer, uint64_t ns);
+/* Re-ranks --top at once, for the waits that have been noted before the first reading. */
+void selection_rank_waits(struct selection *selection);
+
 size_t selection_target_count(const struct selection *selection);
 const struct selection_target *selection_target(const struct selection *selection, size_t target);
 

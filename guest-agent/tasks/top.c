@@ -6,7 +6,7 @@
 /* To replace a name, another must use 1.5 times its CPU time, plus 0.5% of one CPU. */
 enum {
     MARGIN_DIVISOR = 200,
-    ENDED_NAMES_MAX = 256
+    ADDED_NAMES_MAX = 256
 };
 
 const char *top_name(struct tracked_process *process, char name[PROCESS_NAME_SIZE])
@@ -20,7 +20,7 @@ const char *top_name(struct tracked_process *process, char name[PROCESS_NAME_SIZ
 void top_meter_deinit(struct top_meter *meter)
 {
     map_deinit(&meter->cpu_ns);
-    VEC_FREE(&meter->ended);
+    VEC_FREE(&meter->added);
 }
 
 static uint64_t key_of(const struct tracked_process *process)
@@ -38,17 +38,22 @@ static uint64_t recent_time(const struct top_meter *meter, const struct tracked_
 
 void top_meter_note_exit(struct top_meter *meter, struct tracked_process *process, uint64_t cpu_ns)
 {
-    struct top_load load = {.recent_ns = recent_time(meter, process, cpu_ns)};
+    top_meter_add(meter, process, recent_time(meter, process, cpu_ns));
+}
+
+void top_meter_add(struct top_meter *meter, struct tracked_process *process, uint64_t ns)
+{
+    struct top_load load = {.recent_ns = ns};
     if (!load.recent_ns || !top_name(process, load.name)[0])
         return;
-    VEC_EACH(known, &meter->ended) {
+    VEC_EACH(known, &meter->added) {
         if (text_equal(known->name, load.name)) {
             known->recent_ns += load.recent_ns;
             return;
         }
     }
-    if (meter->ended.count < ENDED_NAMES_MAX)
-        VEC_PUSH(&meter->ended, load);
+    if (meter->added.count < ADDED_NAMES_MAX)
+        VEC_PUSH(&meter->added, load);
 }
 
 static int compare_names(const void *left, const void *right)
@@ -90,7 +95,7 @@ uint64_t top_meter_measure(struct top_meter *meter, const struct map *processes,
             load.recent_ns += (uint64_t)((double)load.total_ns * (double)span_ns / (double)age_ns);
         VEC_PUSH(loads, load);
     }
-    VEC_EACH(load, &meter->ended)
+    VEC_EACH(load, &meter->added)
         VEC_PUSH(loads, *load);
     join_equal_names(loads);
     top_meter_deinit(meter);

@@ -22,12 +22,14 @@ const char *top_name(struct tracked_process *process, char name[PROCESS_NAME_SIZ
 struct top_meter {
     struct map cpu_ns;
     uint64_t measured_ns;
-    top_load_vec ended; /* what processes that have ended since then used */
+    top_load_vec added; /* since then: by processes that have ended, and by top_meter_add */
 };
 
 void top_meter_deinit(struct top_meter *meter);
 /* `cpu_ns` is all the CPU time that the process has used. */
 void top_meter_note_exit(struct top_meter *meter, struct tracked_process *process, uint64_t cpu_ns);
+/* Adds time that is not CPU time to the load of the process's name. */
+void top_meter_add(struct top_meter *meter, struct tracked_process *process, uint64_t ns);
 /*
  * Appends one load for each name, and returns the time since the last call. If that time is too short to rank
  * by, set `with_history`, which adds each process's average CPU use for a period of that length.

@@ -24,6 +24,7 @@ struct cause_type {
     const char *finding;              /* its code as a finding, if that differs */
     const char *alert, *target_alert; /* the names of its rules for a VM and for a target, or NULL */
     bool is_of_vm;                    /* it hits the VM as a whole, and its targets through that */
+    bool needs_backlog; /* it is no delay, and is a problem only while requests queue behind it */
     bool has_figure;
     enum figure_id figure; /* of a target */
     struct {
@@ -38,6 +39,7 @@ struct delays {
     uint64_t span_ns;
     uint64_t ns[CAUSE_COUNT], estimate_ns[CAUSE_COUNT]; /* the second is a part of the first */
     bool is_measured[CAUSE_COUNT];
+    uint64_t backlog_ns; /* of requests that had been left unread for long */
 };
 
 const char *cause_layer_name(enum cause_layer layer);
@@ -50,7 +52,7 @@ static inline bool cause_is_active(enum cause_id id)
 
 static inline bool cause_is_delay(enum cause_id id)
 {
-    return cause_table[id].problem.share > 0;
+    return cause_table[id].problem.share > 0 && !cause_table[id].needs_backlog;
 }
 
 /* UNMEASURED if it was not measured. */

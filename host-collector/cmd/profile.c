@@ -10,6 +10,7 @@ enum {
     OPTION_FREQUENCY,
     OPTION_CALL_GRAPH,
     OPTION_OFF_CPU,
+    OPTION_WITH_IDLE,
     OPTION_PER_THREAD,
     OPTION_OUTPUT,
 };
@@ -23,6 +24,7 @@ static const struct option_spec specs[] = {
      "or by whichever each frame has (default: auto). auto,BYTES\n"
      "and dwarf,BYTES set how much stack is copied (default: 32768)"},
     {OPTION_OFF_CPU, 0, "off-cpu", NULL, "show where threads sleep, weighted by the time asleep"},
+    {OPTION_WITH_IDLE, 0, "with-idle", NULL, "with --off-cpu, keep waits for work in the table"},
     {OPTION_PER_THREAD, 0, "per-thread", NULL, "add each thread's name as a frame"},
     {OPTION_OUTPUT, 'o', "output", "FILE",
      "also write a file, in the format of its ending:\n"
@@ -85,6 +87,9 @@ static int apply_option(void *target, int id, const char *value, struct error *e
     case OPTION_OFF_CPU:
         request->options.off_cpu = true;
         break;
+    case OPTION_WITH_IDLE:
+        request->options.with_idle = true;
+        break;
     case OPTION_PER_THREAD:
         request->options.per_thread = true;
         break;
@@ -104,6 +109,8 @@ static int check_request(struct profile_flags *request, char **command, struct e
                          request->measure.watch.events.count);
     if (request->options.off_cpu && request->measure.watch.events.count)
         return error_set(error, "--off-cpu measures time asleep, so it takes no -e");
+    if (request->options.with_idle && !request->options.off_cpu)
+        return error_set(error, "--with-idle needs --off-cpu");
     if (!request->options.frequency)
         request->options.frequency =
             request->options.off_cpu ? PROFILE_OFF_CPU_FREQUENCY_DEFAULT : PROFILE_FREQUENCY_DEFAULT;

@@ -255,7 +255,7 @@ static int conclude(struct profile_run *run, const struct report *report, int st
         run->format ? write_file(run, report, cut_off ? OUTPUT_PUBLISH_PARTIAL : OUTPUT_PUBLISH, &error) : 0;
     VEC_EACH(guest, &report->guests)
         print_facts(guest);
-    ranking_write(stdout, report, FUNCTIONS_SHOWN);
+    ranking_write(stdout, report, FUNCTIONS_SHOWN, run->options.with_idle);
     command_flush_output();
     if (written < 0)
         return command_fail(STATUS_FAILED, &error);

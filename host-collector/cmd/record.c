@@ -168,6 +168,7 @@ static int run(struct record *record, struct measure_options *measure, char **co
         error_format(&error, 0, "name the file to record to, with -o FILE; for a stream, use stat --json");
         return command_fail(STATUS_USAGE, &error);
     }
+    measure->watch.waits = WAITS_ON;
     if (measure_finish(measure, &measure_usual_defaults, command, &error) < 0)
         return command_fail(STATUS_USAGE, &error);
     signal(SIGXFSZ, let_the_write_fail);

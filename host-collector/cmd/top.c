@@ -96,6 +96,7 @@ static int run(struct top *top, const struct measure_options *measure)
 static int show(struct measure_options *measure)
 {
     struct error error;
+    measure->watch.waits = WAITS_ON;
     if (measure_finish(measure, &measure_usual_defaults, NULL, &error) < 0)
         return command_fail(STATUS_USAGE, &error);
     measure->per_vcpu = true;

@@ -7,6 +7,7 @@
 #include "base/command.h"
 #include "base/file.h"
 #include "base/log.h"
+#include "base/map.h"
 #include "base/text.h"
 #include "cmd/commands.h"
 #include "cmd/measure_flags.h"
@@ -49,6 +50,7 @@ struct why_run {
     bool json;
     struct runtime runtime;
     struct episodes *episodes;
+    struct map followed; /* the pids of the VMs that were measured without having been chosen */
     char agent[VM_NAME_SIZE + ADDRESS_TEXT_SIZE];
 };
 
@@ -80,10 +82,12 @@ static const char *find_agent(void *context, const struct vm_identity *vm)
 
 static int write_answers(struct why_run *run, const struct snapshot *totals, int status)
 {
-    struct why_report report = {
-        .is_dated = run->replay.recording != NULL, .agent_of = find_agent, .context = run};
+    struct why_report report = {.scene = {totals, run->episodes},
+                                .is_dated = run->replay.recording != NULL,
+                                .agent_of = find_agent,
+                                .context = run};
     VEC_EACH(vm, &totals->vms)
-        if (replay_has_chosen(&run->replay, &vm->vm))
+        if (replay_has_chosen(&run->replay, &vm->vm) && !map_get(&run->followed, vm->vm.pid))
             verdict_init(VEC_ADD(&report.verdicts), vm, episodes_finish(run->episodes, vm));
     if (!run->json)
         VEC_SORT(&report.verdicts, verdict_worst_first);
@@ -161,18 +165,25 @@ static void measure_neighbours(struct why_run *run, struct snapshot *totals)
     measure_options_deinit(&measure);
 }
 
-static int take_live_interval(void *episodes, const struct snapshot *interval, struct error *error)
+static int take_live_interval(void *context, const struct snapshot *interval, struct error *error)
 {
     (void)error;
-    episodes_add(episodes, interval);
+    episodes_add(((struct why_run *)context)->episodes, interval);
     return 0;
 }
 
-static int take_recorded_interval(void *episodes, const struct snapshot *interval, uint64_t elapsed_ns,
+static void note_if_followed(void *context, struct guest *guest)
+{
+    struct why_run *run = context;
+    if (guest->is_followed)
+        map_put(&run->followed, guest->vm.identity.pid, run);
+}
+
+static int take_recorded_interval(void *context, const struct snapshot *interval, uint64_t elapsed_ns,
                                   struct error *error)
 {
     (void)elapsed_ns;
-    return take_live_interval(episodes, interval, error);
+    return take_live_interval(context, interval, error);
 }
 
 static int explain_live(struct why_run *run, char **command)
@@ -184,6 +195,7 @@ static int explain_live(struct why_run *run, char **command)
         return command_fail(STATUS_USAGE, &error);
     }
     measure->watch.per_thread = true;
+    measure->watch.waits = WAITS_WITH_HOT_FUNCTIONS;
     measure->attribute_steal = !measure->filter.local;
     if (!measure->duration_ns && !command)
         measure->duration_ns = DEFAULT_SECONDS * NS_PER_SECOND;
@@ -192,8 +204,10 @@ static int explain_live(struct why_run *run, char **command)
 
     int status;
     struct snapshot totals = {0};
-    struct session_options options = {.measure = measure,
-                                      .hooks = {run->episodes, .interval = take_live_interval}};
+    struct session_options options = {
+        .measure = measure,
+        .hooks = {run, .interval = take_live_interval, .leaving = note_if_followed},
+        .follows_peers = true};
     struct session *session = runtime_start_session(&run->runtime, options, &status);
     bool has_measured = session && session_run(session, &status);
     if (has_measured)
@@ -219,7 +233,7 @@ static int replay_totals(struct why_run *run, struct snapshot *totals, struct er
         return -1;
     struct replay all = run->replay;
     all.vms.count = 0;
-    if (replay_run(&all, (struct replay_hook){take_recorded_interval, run->episodes}, totals, error) < 0)
+    if (replay_run(&all, (struct replay_hook){take_recorded_interval, run}, totals, error) < 0)
         return -1;
     VEC_EACH(vm, &totals->vms)
         if (replay_has_chosen(&run->replay, &vm->vm))
@@ -292,6 +306,7 @@ int why_command(int argc, char **argv)
     if (options_parse(&options, argc, argv, &status))
         status = explain(&run, options.operand_count ? options.operands[0] : NULL, options.command);
     episodes_destroy(run.episodes);
+    map_deinit(&run.followed);
     recording_close(run.replay.recording);
     VEC_FREE(&run.replay.vms);
     measure_options_deinit(&run.measure);

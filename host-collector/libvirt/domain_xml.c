@@ -6,6 +6,7 @@
 #include "base/text.h"
 #include "base/vec.h"
 #include "io/address.h"
+#include "libvirt/domain_devices.h"
 
 /* Expat gives an element that has a namespace as "NAMESPACE NAME". */
 #define NAMESPACE_SEPARATOR ' '
@@ -20,6 +21,7 @@ enum {
 struct domain_reader {
     XML_Parser parser;
     struct libvirt_domain *domain;
+    struct device_reader devices;
     bool has_domain;
     bool in_apparmor_label;
     /* For each PCI bus, a bit for each slot that takes a virtio device, and for each that is in use. */
@@ -34,30 +36,26 @@ struct domain_reader {
     char text[512]; /* since the last start tag */
 };
 
-static const char *attribute(const char **attributes, const char *name)
-{
-    for (; *attributes; attributes += 2) {
-        if (text_equal(attributes[0], name))
-            return attributes[1];
-    }
-    return "";
-}
-
 /* 0 unless it is a number from `least` to one below UINT32_MAX. */
 static uint32_t number_attribute(const char **attributes, const char *name, uint32_t least)
 {
     uint64_t value;
-    return parse_u64(attribute(attributes, name), &value) && value >= least && value < UINT32_MAX
+    return parse_u64(xml_attribute(attributes, name), &value) && value >= least && value < UINT32_MAX
                ? (uint32_t)value
                : 0;
 }
 
-/* Whether the innermost open element has this path below the domain. */
-static bool is_at(const struct domain_reader *reader, const char *path)
+/* The path of the innermost open element below the domain. One that is elsewhere has a path like no other. */
+static const char *place_of(const struct domain_reader *reader)
 {
     const char *wrapped = text_after(reader->path, "/domstatus");
     const char *rest = text_after(wrapped ? wrapped : reader->path, "/domain");
-    return reader->depth <= DEPTH_MAX && rest && text_equal(rest, path);
+    return reader->depth <= DEPTH_MAX && rest ? rest : "-";
+}
+
+static bool is_at(const struct domain_reader *reader, const char *path)
+{
+    return text_equal(place_of(reader), path);
 }
 
 static enum vm_state state_named(const char *name)
@@ -70,7 +68,7 @@ static enum vm_state state_named(const char *name)
 /* On a machine with PCI Express, libvirt plugs a virtio device only into a port, which has one slot. */
 static void take_pci_controller(struct domain_reader *reader, const char **attributes)
 {
-    const char *model = attribute(attributes, "model");
+    const char *model = xml_attribute(attributes, "model");
     reader->has_pci = true;
     reader->has_pci_express |= text_equal(model, "pcie-root");
     reader->controller = number_attribute(attributes, "index", 0) % PCI_BUSES;
@@ -93,18 +91,18 @@ static void take_attributes(struct domain_reader *reader, const char **attribute
     struct libvirt_domain *domain = reader->domain;
     if (reader->depth == 1 && text_equal(reader->path, "/domstatus")) {
         domain->pid = number_attribute(attributes, "pid", 1);
-        domain->state = state_named(attribute(attributes, "state"));
+        domain->state = state_named(xml_attribute(attributes, "state"));
     } else if (is_at(reader, "")) {
         reader->has_domain = true;
     } else if (is_at(reader, "/seclabel")) {
-        reader->in_apparmor_label = text_equal(attribute(attributes, "model"), "apparmor");
-    } else if (is_at(reader, "/devices/controller") && text_equal(attribute(attributes, "type"), "pci")) {
+        reader->in_apparmor_label = text_equal(xml_attribute(attributes, "model"), "apparmor");
+    } else if (is_at(reader, "/devices/controller") && text_equal(xml_attribute(attributes, "type"), "pci")) {
         take_pci_controller(reader, attributes);
     } else if (is_at(reader, "/devices/controller/target") &&
-               text_equal(attribute(attributes, "hotplug"), "off")) {
+               text_equal(xml_attribute(attributes, "hotplug"), "off")) {
         reader->pci_slots[reader->controller] = 0;
-    } else if (text_ends_with(reader->path, "/address") && text_equal(attribute(attributes, "type"), "pci") &&
-               !strstr(reader->path, "/source/")) {
+    } else if (text_ends_with(reader->path, "/address") &&
+               text_equal(xml_attribute(attributes, "type"), "pci") && !strstr(reader->path, "/source/")) {
         reader->used_pci_slots[number_attribute(attributes, "bus", 0) % PCI_BUSES] |=
             1U << number_attribute(attributes, "slot", 0) % SLOTS_PER_BUS;
     } else if (is_at(reader, "/devices/vsock")) {
@@ -112,11 +110,11 @@ static void take_attributes(struct domain_reader *reader, const char **attribute
     } else if (is_at(reader, "/devices/vsock/cid")) {
         domain->cid = number_attribute(attributes, "address", ADDRESS_FIRST_GUEST_CID);
     } else if (is_at(reader, "/devices/vsock/alias")) {
-        domain->vsock_is_own = text_equal(attribute(attributes, "name"), DOMAIN_OWN_VSOCK_ALIAS);
+        domain->vsock_is_own = text_equal(xml_attribute(attributes, "name"), DOMAIN_OWN_VSOCK_ALIAS);
     } else if (is_at(reader, "/devices/channel/target") &&
-               text_equal(attribute(attributes, "name"), "org.qemu.guest_agent.0")) {
+               text_equal(xml_attribute(attributes, "name"), "org.qemu.guest_agent.0")) {
         domain->has_guest_agent_channel = true;
-        domain->guest_agent_is_disconnected = text_equal(attribute(attributes, "state"), "disconnected");
+        domain->guest_agent_is_disconnected = text_equal(xml_attribute(attributes, "state"), "disconnected");
     }
 }
 
@@ -131,6 +129,7 @@ static void on_start(void *context, const char *name, const char **attributes)
     const char *local = text_after(name, NOVA_NAMESPACE) ? strrchr(name, NAMESPACE_SEPARATOR) : NULL;
     TEXT_APPEND(reader->path, "/%s%s", local ? "nova:" : "", local ? local + 1 : name);
     take_attributes(reader, attributes);
+    device_reader_start(&reader->devices, place_of(reader), attributes, &reader->domain->config);
 }
 
 static void on_text(void *context, const char *text, int length)
@@ -155,6 +154,7 @@ static void on_end(void *context, const char *name)
 {
     struct domain_reader *reader = context;
     struct libvirt_domain *domain = reader->domain;
+    device_reader_end(&reader->devices, place_of(reader), reader->text, &domain->config);
     if (is_at(reader, "/name"))
         TEXT_CLEAN(domain->name, reader->text);
     else if (is_at(reader, "/uuid"))
@@ -196,6 +196,7 @@ int libvirt_domain_parse(const void *bytes, size_t size, struct libvirt_domain *
         result = error_set(error, "the XML does not describe a domain");
     XML_ParserFree(reader.parser);
     domain->has_free_pci_slot = has_free_pci_slot(&reader);
+    vm_config_mend(&domain->config);
     if (result < 0)
         memset(domain, 0, sizeof *domain);
     return result;

@@ -4,6 +4,7 @@
 #include "base/error.h"
 #include "model/disks.h"
 #include "model/vm.h"
+#include "model/vm_config.h"
 
 /* The alias of a vsock device that `vmperf attach` has added. libvirt keeps an alias that starts with "ua-".
  */
@@ -24,6 +25,7 @@ struct libvirt_domain {
     char openstack_name[VM_NAME_SIZE];
     char apparmor_profile[96];
     struct disk_limits disk_limits;
+    struct vm_config config;
 
     bool
         has_free_pci_slot; /* for a device that is plugged in; also true if the XML lists no PCI controller */

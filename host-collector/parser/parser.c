@@ -74,6 +74,9 @@ static bool mend(struct parsed *parsed)
     mend_text(domain->openstack_name, sizeof domain->openstack_name);
     mend_flag(&arguments->name_replaces_executable);
     mend_flag(&arguments->asks_for_kvm);
+    mend_flag(&arguments->is_pc);
+    vm_config_mend(&arguments->config);
+    vm_config_mend(&domain->config);
     return (unsigned)arguments->kind <= VMM_KVMTOOL && (unsigned)arguments->vsock <= VM_VSOCK_HIDDEN &&
            arguments->vsock != VM_VSOCK_CONTESTED && (unsigned)arguments->manager < VM_MANAGER_COUNT &&
            arguments->manager != VM_MANAGER_LIBVIRT && (unsigned)domain->state < VM_STATE_COUNT;

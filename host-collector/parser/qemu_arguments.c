@@ -4,6 +4,7 @@
 
 #include "base/parse.h"
 #include "base/text.h"
+#include "parser/qemu_devices.h"
 #include "parser/qemu_options.h"
 
 /* clang-format off */
@@ -253,6 +254,29 @@ static void take_platform_names(const char *const *words, size_t count, struct v
     }
 }
 
+static void take_devices(const char *const *words, size_t count, struct vmm_arguments *arguments)
+{
+    static const char *const without_default_nic[] = {"nodefaults", "net", "nic", "netdev", "readconfig"};
+    char machine[64] = "";
+    bool has_default_nic = true;
+    struct qemu_option option;
+    for (size_t index = 1; next_option(words, count, &index, &option);) {
+        if (text_equal(option.name, "machine") || text_equal(option.name, "M"))
+            qemu_option_get(option.argument, "type", "type", machine, sizeof machine);
+        has_default_nic &= !IS_AMONG(without_default_nic, option.name);
+    }
+    /* Only x86 has a machine that need not be named. */
+    arguments->is_pc = !machine[0] || text_after(machine, "pc") || text_equal(machine, "q35");
+    for (size_t index = 1, end = 1; index < count; end = index) {
+        if (words[end][0] != '-' && words[end][0] != '@')
+            qemu_devices_take("hda", words[end], arguments->is_pc, &arguments->config);
+        if (next_option(words, count, &index, &option))
+            qemu_devices_take(option.name, option.argument, arguments->is_pc, &arguments->config);
+    }
+    if (has_default_nic && arguments->is_pc)
+        qemu_devices_add_default_nic(machine, &arguments->config);
+}
+
 void qemu_arguments_parse(const char *const *words, size_t count, struct vmm_arguments *arguments,
                           struct vmm_files *files)
 {
@@ -293,4 +317,5 @@ void qemu_arguments_parse(const char *const *words, size_t count, struct vmm_arg
             take_monitor(chardev, words, count, arguments);
     }
     take_platform_names(words, count, arguments);
+    take_devices(words, count, arguments);
 }

@@ -79,8 +79,10 @@ bool qemu_option_get_json(const char *argument, const char *implied, const char 
     VEC_FREE(&json);
 
     const json_t *member = json_object_get(object, key);
-    bool found = json_is_string(member) || json_is_integer(member);
-    if (json_is_string(member))
+    bool found = json_is_string(member) || json_is_integer(member) || json_is_boolean(member);
+    if (json_is_boolean(member))
+        text_copy(value, size, json_is_true(member) ? "on" : "off");
+    else if (json_is_string(member))
         text_copy(value, size, json_string_value(member));
     else if (found)
         text_format(value, size, "%" JSON_INTEGER_FORMAT, json_integer_value(member));

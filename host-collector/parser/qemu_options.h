@@ -9,6 +9,6 @@
  */
 bool qemu_option_get(const char *argument, const char *implied, const char *key, char *value, size_t size);
 
-/* The same for an option that also takes JSON. Numbers are given in decimal. */
+/* The same for an option that also takes JSON. Numbers are given in decimal, and truth as "on" or "off". */
 bool qemu_option_get_json(const char *argument, const char *implied, const char *key, char *value,
                           size_t size);

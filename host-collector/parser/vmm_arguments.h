@@ -29,6 +29,8 @@ struct vmm_arguments {
     char own_id[65];
     char cpu_option[512];
     struct disk_limits disk_limits;
+    struct vm_config config;
+    bool is_pc;          /* QEMU's machine has IDE or SATA built in */
     bool asks_for_kvm;   /* QEMU only */
     enum vm_vsock vsock; /* never VM_VSOCK_CONTESTED */
     uint32_t cid;

@@ -4,6 +4,7 @@
 #include "base/vec.h"
 #include "model/disks.h"
 #include "model/vm.h"
+#include "model/vm_config.h"
 
 enum vm_vsock {
     VM_VSOCK_NONE,      /* it has no vsock device */
@@ -39,6 +40,7 @@ struct vm_process {
     /* QEMU's -cpu; empty if there is none. A long one keeps its model and its pmu key. */
     char cpu_option[512];
     struct disk_limits disk_limits;
+    struct vm_config config;
 };
 
 typedef VEC(struct vm_process) vm_process_vec;

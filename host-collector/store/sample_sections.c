@@ -53,6 +53,13 @@ static void code_vm_aliases(struct sample_codec *codec, struct kept_vm *vm, cons
     }
 }
 
+static void code_vm_macs(struct sample_codec *codec, struct kept_vm *vm, const struct vm_sample *given)
+{
+    struct vm_sample *kept = &vm->sample;
+    for (size_t i = 0; i < VM_MACS_MAX; i++)
+        CODE_CHANGE(vm.macs[i]);
+}
+
 static void code_methods(struct sample_codec *codec, struct kept_vm *vm, const struct vm_sample *given)
 {
     for (size_t i = 0; given->guest && i < vm->guest.targets.count; i++) {
@@ -102,6 +109,7 @@ static const struct section sections[] = {
     {"target.by_thread", code_threads, NULL},
     {"target.argument", code_arguments, NULL},
     {"target.method_reason", code_method_reasons, NULL},
+    {"vm.macs", code_vm_macs, NULL},
     {0},
 };
 

@@ -28,7 +28,8 @@ packages_for() {
     unit) echo libcmocka-dev ;;
     cli)
         echo python3-pytest python3-protobuf linux-perf g++ git tmux chromium golang-go \
-            man-db groff-base procps libc6-dbg nodejs xz-utils sqlite3 time rpm "${release_libraries[@]}"
+            man-db groff-base procps libc6-dbg nodejs xz-utils sqlite3 time rpm default-jdk-headless \
+            "${release_libraries[@]}"
         ;;
     # The one version of clang-format that both releases have.
     quick-lint) echo clang-format-19 shellcheck flake8 mypy python3-pytest ;;

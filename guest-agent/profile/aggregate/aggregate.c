@@ -58,6 +58,23 @@ static void add_kernel_frames(struct chain *chain, const struct sample_stack *st
     chain->kernel_count = chain->count;
 }
 
+/* Otherwise such a sleep would be put down to whichever function touched the memory. */
+static void mark_wait_for_memory(struct chain *chain)
+{
+    const char *mark = NULL;
+    for (size_t i = 0; i < chain->count && !mark; i++) {
+        const char *text = text_of(chain, i);
+        if (text_after(text, "try_to_free_") || strstr(text, "handle_over_high"))
+            mark = FRAME_TEXT_RECLAIM;
+        else if (text_ends_with(text, "page_fault") || text_equal(text, "handle_mm_fault"))
+            mark = FRAME_TEXT_PAGE_FAULT;
+    }
+    if (mark && chain->count < FRAMES_MAX)
+        chain->names[chain->count++] =
+            calltree_name(&chain->aggregate->counter.tree, FRAME_NOTE, mark, 0, true);
+    chain->kernel_count = chain->count;
+}
+
 static const struct unwind_rule *add_user_frame(void *context, uint64_t address)
 {
     struct chain *chain = context;
@@ -137,6 +154,8 @@ static uint32_t count_sample(struct stack_aggregate *aggregate, const struct sam
     add_kernel_frames(&chain, &stack);
     if (sample->idle_task && aggregate->drops_idle && !does_deferred_work(&chain))
         return 0;
+    if (aggregate->options.off_cpu)
+        mark_wait_for_memory(&chain);
     bool has_user_part = stack.user.chain_count || stack.user.registers;
     if (has_user_part && aggregate->options.call_graph == CALL_GRAPH_FP && stack.user.chain_count)
         follow_frame_pointers(&chain, sample, &stack.user);

@@ -133,7 +133,7 @@ static void explain(struct cause *cause, enum cause_id id, uint64_t ns, uint64_t
                             .ns = ns,
                             .layer = cause_table[id].layer,
                             .share = derived_ratio(ns, base_ns),
-                            .is_estimate = delays_is_estimate(delays_in(subject), id),
+                            .is_estimate = delays_is_estimate(delays_in(subject), id) || id == CAUSE_upstream,
                             .is_problem = delays_is_problem(delays_in(subject), id)};
     TEXT_COPY(cause->message, cause_table[id].label);
     functions[id](cause, subject);
@@ -161,6 +161,9 @@ void answer_find(struct answer *answer, const struct vm_snapshot *vm, const stru
         return;
     }
     struct delays delays = *delays_in(subject);
+    /* Replies that hold nothing up are listed, unless that would dilute a problem. */
+    if (target && !delays_has_problem(&delays))
+        delays.ns[CAUSE_upstream] = MIN(quantity_or_zero(target->upstream_ns), QUANTITY_MAX / 4);
     uint64_t active_ns = delays_active_ns(&delays);
     /* Without its waits, what one thread did not spend on a CPU may have been sleep or any of them. */
     bool knows_waits = !target || target->kind == TARGET_ALL || delays.is_measured[CAUSE_guest_contention];

@@ -5,7 +5,7 @@
 #include "analysis/snapshot.h"
 
 enum {
-    CAUSE_EVIDENCE_MAX = 4,
+    CAUSE_EVIDENCE_MAX = 5,
     CAUSE_SENTENCE_SIZE = 512,
     CAUSE_ADVICE_SIZE = 2048,
 };
@@ -17,6 +17,12 @@ struct culprit {
     char process[ROW_NAME_SIZE]; /* the busiest in a VM, or empty */
 };
 
+/* Of the service for which a target waits. Either may be 0. */
+struct peer_address {
+    uint64_t mac;
+    uint16_t port;
+};
+
 struct cause {
     enum cause_id id;
     uint64_t ns;  /* UNMEASURED if nothing could be told */
@@ -24,6 +30,9 @@ struct cause {
     bool is_estimate, is_problem;
     enum cause_layer layer;
     struct culprit culprit;
+    struct peer_address peer;
+    char function[ROW_NAME_SIZE]; /* the application's that ran or waited; or empty */
+    const char *setting;          /* static: the code of a finding of `doctor` that it bears out; or NULL */
     char message[CAUSE_SENTENCE_SIZE]; /* it completes "it spends its time" */
     char evidence[CAUSE_EVIDENCE_MAX][CAUSE_SENTENCE_SIZE];
     size_t evidence_count;

@@ -20,5 +20,9 @@ void cause_name_neighbours_process(struct cause *cause, const struct vm_snapshot
                                    const struct list_row *holder, enum row_kind resource);
 /* Adds "cpu.max of X is 5000 100000" for the first row of a `cpu_quotas`, and how many more there are. */
 void cause_cite_quotas(struct cause *cause, const struct list *quotas);
+/* Adds a server's requests to the evidence. */
+void cause_cite_requests(struct cause *cause, const struct target_snapshot *target);
+/* Adds the function that it ran most, if one stands out. */
+void cause_name_hot_function(struct cause *cause, const struct target_snapshot *target);
 /* Suggests a command of vmperf for the subject. `flags` follow its selector, and start with a space. */
 void cause_suggest(struct cause *cause, struct subject subject, const char *command, const char *flags);

@@ -15,6 +15,8 @@
 /* A process is named if it is behind this share of the contention. */
 #define LEAST_SHARE_OF_RIVAL 0.4
 
+#define LEAST_REQUESTS_IN_HAND 0.25
+
 static uint64_t thread_cpu_ns(const struct process_snapshot *thread)
 {
     VEC_EACH(event, &thread->events)
@@ -82,6 +84,10 @@ void explain_own_work(struct cause *cause, struct subject subject)
                     100 * fmin(in_kernel, 1));
     else
         TEXT_COPY(cause->message, "running its own code");
+    cause_name_hot_function(cause, target);
+    cause_cite_requests(cause, target);
+    if (cause->is_problem)
+        TEXT_APPEND(cause->message, ", while requests queue unread");
     const struct process_snapshot *thread = find_saturated_thread(target);
     if (thread) {
         cause_blame(cause, "thread", thread->name, thread->tid);
@@ -101,7 +107,13 @@ void explain_sleeping(struct cause *cause, struct subject subject)
                   "its disks or other services");
         return;
     }
-    TEXT_APPEND(cause->message, ": waiting for requests, locks, timers or other services%s",
+    const struct target_snapshot *target = subject.target;
+    cause_cite_requests(cause, target);
+    TEXT_APPEND(cause->message, ": %s%s",
+                target->requests_ns == UNMEASURED ? "waiting for requests, locks, timers or other services"
+                : derived_ratio(target->requests_ns, target->span_ns) >= LEAST_REQUESTS_IN_HAND
+                    ? "with requests in progress, on timers or on something that cannot be told from one"
+                    : "waiting for work",
                 subject.target->io_wait_ns == UNMEASURED ? ", or for I/O, which this guest does not report"
                                                          : "");
     cause_suggest(cause, subject, "profile", " --off-cpu");

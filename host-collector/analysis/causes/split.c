@@ -4,6 +4,7 @@
 
 #include "analysis/causes/guest_queue.h"
 #include "analysis/causes/resource_waits.h"
+#include "analysis/causes/service_waits.h"
 #include "analysis/derived.h"
 #include "analysis/exit_overhead.h"
 #include "analysis/figures.h"
@@ -336,6 +337,7 @@ static void split_target(const struct vm_snapshot *vm, struct target_snapshot *t
         set(delays, CAUSE_paused,
             cpu > 0 ? host->paused * fmax(fmin(active_cpus, or_zero(target->threads)), 1) : 0, true);
     delays->span_ns = (uint64_t)span;
+    service_waits_split(target);
 }
 
 static void add_parts(struct host_parts *sum, const struct host_parts *part, double factor)

@@ -115,7 +115,7 @@ void verdict_init(struct verdict *verdict, const struct vm_snapshot *total, cons
         if (cause_table[id].is_of_vm)
             tell(verdict, id, NULL, find_for_vm(&whole, id, total) ? &whole : NULL);
         VEC_EACH(target, &total->targets) {
-            if (cause_table[id].is_of_vm || !cause_is_delay(id))
+            if (cause_table[id].is_of_vm || !(cause_table[id].problem.share > 0))
                 break;
             whole = (struct problem){.target = target->name};
             bool is_problem = target_is_worth_showing(total, target) &&

@@ -6,6 +6,10 @@
 #include "base/text.h"
 #include "collect/agents/agent_identity.h"
 
+enum {
+    FOLLOWED_MAX = 8
+};
+
 struct fleet {
     struct fleet_options options;
     const struct vm_filter *filter;
@@ -14,7 +18,7 @@ struct fleet {
     bool is_scanning, has_scanned;
     uint64_t generation; /* of `host_vms`, which the broker sends again only when they have changed */
     vm_process_vec host_vms;
-    size_t hidden;
+    size_t hidden, followed;
     VEC(struct guest *) guests;
 };
 
@@ -169,13 +173,48 @@ static void add_lone_agents(struct fleet *fleet)
     }
 }
 
-static void add_vm(struct fleet *fleet, const struct vm_process *vm)
+static void add_vm(struct fleet *fleet, const struct vm_process *vm, bool is_followed)
 {
     int address = address_for(fleet->filter, vm);
     VEC_EACH(other, &fleet->guests)
         if (address >= 0 && (*other)->address == address && !(*other)->has_host_side)
             (*other)->gone = true;
-    add_guest(fleet, &(struct guest){.vm = *vm, .has_host_side = true, .address = address});
+    add_guest(fleet, &(struct guest){
+                         .vm = *vm, .has_host_side = true, .is_followed = is_followed, .address = address});
+}
+
+static bool has_guest(const struct fleet *fleet, const struct vm_process *vm)
+{
+    VEC_EACH(guest, &fleet->guests)
+        if ((*guest)->vm.identity.pid == vm->identity.pid)
+            return true;
+    return false;
+}
+
+void fleet_follow(struct fleet *fleet, uint64_t mac)
+{
+    VEC_EACH(vm, &fleet->host_vms) {
+        if (vm_has_mac(&vm->identity, mac) && fleet->followed < FOLLOWED_MAX && !has_guest(fleet, vm)) {
+            fleet->followed++;
+            add_vm(fleet, vm, true);
+        }
+    }
+}
+
+/* An address that two VMs claim says nothing about either. */
+static void assign_macs(vm_process_vec *vms)
+{
+    struct map claims = {0};
+    VEC_EACH(vm, vms)
+        CONFIG_EACH(nic, vm->config.nics)
+    map_put(&claims, nic->mac, map_get(&claims, nic->mac) ? (void *)vms : nic);
+    VEC_EACH(vm, vms) {
+        size_t count = 0;
+        CONFIG_EACH(nic, vm->config.nics)
+        if (nic->mac && map_get(&claims, nic->mac) == nic && count < VM_MACS_MAX)
+            vm->identity.macs[count++] = nic->mac;
+    }
+    map_deinit(&claims);
 }
 
 static void follow_host_vms(struct fleet *fleet)
@@ -200,7 +239,7 @@ static void follow_host_vms(struct fleet *fleet)
     }
     VEC_EACH(vm, &fleet->host_vms)
         if (map_get(&unclaimed, vm->identity.pid) && is_chosen(fleet->filter, vm))
-            add_vm(fleet, vm);
+            add_vm(fleet, vm, false);
     map_deinit(&unclaimed);
     if (!fleet->has_scanned)
         add_lone_agents(fleet);
@@ -218,6 +257,7 @@ static void take_scan(struct fleet *fleet, const byte_vec *reply)
     fleet->host_vms.count = 0;
     for (size_t at = sizeof head; at < reply->count; at += sizeof(struct vm_process))
         memcpy(VEC_ADD(&fleet->host_vms), reply->items + at, sizeof(struct vm_process));
+    assign_macs(&fleet->host_vms);
 }
 
 static void finish_scan(struct fleet *fleet, const struct error *failure)

@@ -11,6 +11,7 @@ struct fleet;
 struct guest {
     struct vm_process vm; /* without a host side, only the name and the id are set */
     bool has_host_side;
+    bool is_followed;  /* it was not chosen; see fleet_follow */
     bool is_local;     /* this machine itself */
     bool settled;      /* the first attempt to reach its agent is over, or there is nothing to dial */
     bool gone;         /* its VMM has ended; fleet_sweep removes it */
@@ -65,6 +66,8 @@ struct beacons *fleet_beacons(struct fleet *fleet);
  * that have gone. Where the filter needs no discovery, the hooks are called before this returns.
  */
 void fleet_scan(struct fleet *fleet);
+/* Adds the VM that has this MAC address, up to a limit, although the filter does not choose it. */
+void fleet_follow(struct fleet *fleet, uint64_t mac);
 /* Removes the guests that are marked as gone. */
 void fleet_sweep(struct fleet *fleet);
 

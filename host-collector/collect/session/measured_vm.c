@@ -17,6 +17,8 @@ enum {
 static void deliver_with_name(void *context, const char *text)
 {
     struct measured_vm *vm = context;
+    if (vm->guest->is_followed)
+        return;
     int first_line = (int)strcspn(text, "\n");
     const char *advice = text + first_line;
     notices_say(&vm->shared->messages, "%s: %.*s%s", vm->guest->vm.identity.name, first_line, text,
@@ -162,6 +164,21 @@ static void retire_stale_pids(struct measured_vm *vm)
     }
 }
 
+/* The agent finds the services for which a target waits by itself, so no guest is told what another does. */
+static void make_room_for_peers(struct measured_vm *vm)
+{
+    struct watch *watch = &vm->watch;
+    if (vm->guest->is_followed) {
+        watch->selectors.count = 0;
+        watch_add_selector(watch, TARGET_TOP, "5", NULL);
+    }
+    if (watch->waits == WAITS_OFF || !watch->selectors.count || !link_offers(vm->guest->link, METHOD_WATCH_2))
+        return;
+    VEC_PUSH(&watch->selectors, ((struct selector){TARGET_TOP, .only_peers = true, .argument = "3"}));
+    if (watch_check_targets(watch, NULL) < 0)
+        watch->selectors.count--;
+}
+
 /* An empty watch is sent only to make the agent close the counters of an earlier one. */
 static void send_watch(struct measured_vm *vm, bool replacing)
 {
@@ -172,6 +189,7 @@ static void send_watch(struct measured_vm *vm, bool replacing)
     retire_stale_pids(vm);
     watch_deinit(&vm->asked);
     watch_copy(&vm->asked, &vm->watch);
+    make_room_for_peers(vm);
     if (vm->shared->options->no_counting || (!vm->watch.selectors.count && !replacing)) {
         end_attaching(vm);
         return;

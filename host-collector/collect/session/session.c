@@ -423,7 +423,7 @@ static void on_guest_added(void *context, struct guest *guest)
 {
     struct session *session = context;
     struct measured_vm *vm = guest->owner = measured_vm_create(&session->shared, guest);
-    if (session->ticks)
+    if (session->ticks && !guest->is_followed)
         notices_say(&vm->notices, "the VM has started");
 }
 
@@ -510,6 +510,7 @@ struct session *session_create(const struct session_options *options)
 
     uv_loop_t *loop = options->loop;
     session->tick.merge = merge_create(!options->endless);
+    session->tick.follows_peers = options->follows_peers;
     session->deadline = loop_timer_create(loop, session);
     session->step = loop_timer_create(loop, session);
     session->scan = loop_timer_create(loop, session);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "collect/session/followed.h"
 
 void tick_deinit(struct tick *tick)
 {
@@ -49,8 +50,7 @@ bool tick_is_complete(const struct fleet *fleet)
     return true;
 }
 
-int tick_end(struct tick *tick, const struct fleet *fleet, const struct session_hooks *hooks,
-             struct error *error)
+int tick_end(struct tick *tick, struct fleet *fleet, const struct session_hooks *hooks, struct error *error)
 {
     tick->sample.vms.count = 0;
     for (size_t i = 0; i < fleet_count(fleet); i++) {
@@ -73,5 +73,7 @@ int tick_end(struct tick *tick, const struct fleet *fleet, const struct session_
                             text_equal(interval->vms.items[next].vm.id, vm->guest->vm.identity.id);
         measured_vm_end_tick(vm, has_interval ? &interval->vms.items[next++] : NULL);
     }
+    if (tick->follows_peers)
+        followed_vms_add(fleet, interval);
     return result;
 }

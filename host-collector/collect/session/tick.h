@@ -7,6 +7,7 @@
 struct tick {
     struct host_source *host; /* borrowed */
     struct merge *merge;
+    bool follows_peers;
     uint64_t first_ns; /* the baseline's time, by CLOCK_MONOTONIC; 0 before it */
     struct sample sample;
 };
@@ -17,5 +18,4 @@ void tick_begin(struct tick *tick, const struct fleet *fleet, bool last);
 /* Whether everything that the tick waits for has come: readings, timelines, and surveys of new threads. */
 bool tick_is_complete(const struct fleet *fleet);
 /* Gives the sample and the interval to the hooks. */
-int tick_end(struct tick *tick, const struct fleet *fleet, const struct session_hooks *hooks,
-             struct error *error);
+int tick_end(struct tick *tick, struct fleet *fleet, const struct session_hooks *hooks, struct error *error);

@@ -96,6 +96,7 @@ static void describe(pid_t pid, const struct proc_stat *stat, const struct vmm_a
     TEXT_CLEAN(process->own_id, arguments->own_id);
     TEXT_CLEAN(process->cpu_option, arguments->cpu_option);
     process->disk_limits = arguments->disk_limits;
+    process->config = arguments->config;
 }
 
 static bool is_named_like_qemu(const char *name)
@@ -253,12 +254,17 @@ bool found_vm_take_domain(struct found_vm *vm, const struct libvirt_domain *doma
     enum vm_manager manager = domain ? VM_MANAGER_LIBVIRT : vm->arguments.manager;
     enum vm_state state = domain ? domain->state : process->identity.state;
     const struct disk_limits *limits = domain ? &domain->disk_limits : &vm->arguments.disk_limits;
+    const struct vm_config *config =
+        domain && domain->config.is_known ? &domain->config : &vm->arguments.config;
     domain = domain ? domain : &none;
     size_t aliases_length = strlen(process->identity.aliases);
     vm_add_alias(&process->identity, domain->openstack_name);
     bool changed = process->manager != manager || vm->libvirt_cid != domain->cid ||
                    process->identity.state != state || process->identity.aliases[aliases_length];
     changed |= memcmp(&process->disk_limits, limits, sizeof *limits) != 0;
+    /* NOLINTNEXTLINE(bugprone-suspicious-memory-comparison): both began as zeroes, and are copied as bytes */
+    changed |= memcmp(&process->config, config, sizeof *config) != 0;
+    memcpy(&process->config, config, sizeof *config);
     process->disk_limits = *limits;
     process->manager = manager;
     process->identity.state = state;

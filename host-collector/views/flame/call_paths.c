@@ -38,7 +38,9 @@ static bool is_kernel(const struct paths *paths, size_t frame)
 static size_t next_callee(const struct paths *paths, size_t caller, size_t previous)
 {
     const struct report_frame *frames = paths->frames;
-    bool in_user_code = frame_is_user_code(report_name(paths->report, frames[caller].name)->kind);
+    const struct frame_name *name = report_name(paths->report, frames[caller].name);
+    bool in_user_code = frame_is_user_code(name->kind) || text_equal(name->text, FRAME_TEXT_PAGE_FAULT) ||
+                        text_equal(name->text, FRAME_TEXT_RECLAIM);
     size_t best = 0;
     for (size_t i = caller + 1; i < frames[caller].end; i = frames[i].end) {
         bool comes_later = !previous || frames[i].weight < frames[previous].weight ||

@@ -2,6 +2,7 @@
 
 #include "base/text.h"
 #include "views/flame/call_paths.h"
+#include "views/flame/idle_waits.h"
 #include "views/flame/short_name.h"
 
 enum {
@@ -55,7 +56,8 @@ void ranking_make(const struct report *report, size_t frame, ranked_function_vec
     VEC_SORT(ranking, compare_functions);
 }
 
-static void write_table(FILE *out, const struct report *report, size_t frame, const char *title, size_t count)
+static void write_table(FILE *out, const struct report *report, size_t frame, const char *title, size_t count,
+                        uint64_t idle)
 {
     const struct report_frame *whole = &report->frames.items[frame];
     ranked_function_vec ranking = {0};
@@ -68,11 +70,17 @@ static void write_table(FILE *out, const struct report *report, size_t frame, co
                     text_width(short_name(report_name(report, function->name)->text, NAME_COLUMN_MAX, name)));
 
     char number[TEXT_NUMBER_SIZE];
-    if (report->off_cpu)
+    char left_out[TEXT_NUMBER_SIZE];
+    if (idle)
+        fprintf(out, "\n%s: %s, without %s of waiting for work, which --with-idle shows\n", title,
+                report_time_asleep(whole->weight, number), report_time_asleep(idle, left_out));
+    else if (report->off_cpu)
         fprintf(out, "\n%s: %s\n", title, report_time_asleep(whole->weight, number));
     else
         fprintf(out, "\n%s: %s sample%s\n", title, text_thousands(whole->samples, number),
                 whole->samples == 1 ? "" : "s");
+    if (!ranking.count)
+        return;
     fprintf(out, "%7s %7s %9s  %-*s  %s\n", "self", "total", report->off_cpu ? "asleep" : "samples", width,
             "function", "file");
     VEC_EACH(function, &ranking) {
@@ -95,8 +103,12 @@ static bool is_group(const struct report *report, size_t frame)
     return frame == 0 || kind == FRAME_VM || kind == FRAME_TARGET;
 }
 
-void ranking_write(FILE *out, const struct report *report, size_t count)
+void ranking_write(FILE *out, const struct report *report, size_t count, bool with_idle)
 {
+    struct report shown = *report;
+    VEC_UNSHARE(&shown.frames);
+    if (report->off_cpu && !with_idle)
+        idle_waits_remove(&shown);
     const char *outer = "";
     for (size_t i = 0; i + 1 < report->frames.count;) {
         const struct report_frame *frame = &report->frames.items[i];
@@ -108,7 +120,8 @@ void ranking_write(FILE *out, const struct report *report, size_t count)
         }
         char title[sizeof report->title];
         TEXT_FORMAT(title, "%s%s%s", outer, outer[0] ? ": " : "", name);
-        write_table(out, report, i, title, count);
+        write_table(out, &shown, i, title, count, frame->weight - shown.frames.items[i].weight);
         i = frame->end;
     }
+    VEC_FREE(&shown.frames);
 }

@@ -20,4 +20,4 @@ typedef VEC(struct ranked_function) ranked_function_vec;
 void ranking_make(const struct report *report, size_t frame, ranked_function_vec *ranking);
 
 /* As text: the `count` hottest functions of each guest and target, and their heaviest call paths. */
-void ranking_write(FILE *out, const struct report *report, size_t count);
+void ranking_write(FILE *out, const struct report *report, size_t count, bool with_idle);

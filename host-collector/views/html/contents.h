@@ -50,6 +50,7 @@ struct page_vm {
 
 struct page {
     struct page_span span;
+    const struct snapshot *totals;
     VEC(struct page_vm) vms;
     size_t vms_left_out, passing_text_bytes;
     struct map by_id;

@@ -17,6 +17,7 @@ enum {
     VM_BYTES = 5000,
     TARGET_BYTES = 600,
     FINDING_BYTES = 300,
+    CHAIN_TEXT = 2000,
     POINT_BYTES = 36,
     /* A screen has no more pixels across. */
     POINTS_MAX = 2000,
@@ -72,7 +73,8 @@ static size_t causes_size(const struct vm_snapshot *vm, const struct target_snap
     size_t size = strlen(vm->vm.name) + (target ? strlen(target->name) : 0) + FINDING_BYTES / ESCAPED_BYTE;
     VEC_EACH(cause, &answer.causes)
         size += strlen(cause->message) + strlen(cause_advice(cause, &vm->vm, NULL, advice)) +
-                FINDING_BYTES / ESCAPED_BYTE;
+                FINDING_BYTES / ESCAPED_BYTE +
+                (cause->is_problem && cause->id == CAUSE_upstream ? CHAIN_TEXT : 0);
     answer_deinit(&answer);
     return size;
 }
@@ -152,6 +154,7 @@ struct page *page_create(const struct snapshot *totals, struct page_span span)
 {
     struct page *page = NEW(struct page);
     page->span = span;
+    page->totals = totals;
     size_t most_points = choose_vms(page, totals);
     page->intervals_per_point = (span.intervals - 1) / MAX(most_points, 1) + 1;
     page->point_count = (span.intervals - 1) / page->intervals_per_point + 1;

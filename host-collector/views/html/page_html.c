@@ -1,8 +1,8 @@
 /* The page's words and tables, which need no script. */
 #include <inttypes.h>
 
-#include "analysis/causes/answer.h"
 #include "analysis/derived.h"
+#include "analysis/merge/chain.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "views/html/contents.h"
@@ -54,6 +54,17 @@ static void write_finding(FILE *out, const struct page *page, const struct page_
     fputs("</p></li>\n", out);
 }
 
+/* One box for each step of its first branch. */
+static void write_chain(FILE *out, const struct chain *chain)
+{
+    char text[CAUSE_ADVICE_SIZE];
+    for (const struct chain *step = chain; step->because.count; step = step->because.items) {
+        chain_describe(step->because.items, step, text, sizeof text);
+        fprintf(out, "<span class=\"step %s\">", cause_table[step->because.items[0].cause.id].code);
+        write_between(out, "", text, "</span>");
+    }
+}
+
 static void write_answer(FILE *out, const struct page *page, const struct page_vm *vm,
                          const struct target_snapshot *target)
 {
@@ -66,7 +77,12 @@ static void write_answer(FILE *out, const struct page *page, const struct page_v
             answer.base_ns == UNMEASURED ? ""
             : answer.base_is_span        ? "shares of the time"
                                          : "shares of its active time");
-    VEC_EACH(cause, &answer.causes) {
+    VEC_EACH(found, &answer.causes) {
+        struct chain chain;
+        chain_init(&chain, &(struct scene){.totals = page->totals}, vm->total, target ? target->name : NULL,
+                   found, NULL);
+        const struct cause *cause = &chain.cause;
+        const struct chain *end = chain_end(&chain);
         bool is_doubt = cause->id == CAUSE_not_enough_evidence;
         fprintf(out, "<p class=\"%s\"><b>", cause_table[cause->id].code);
         if (cause->ns == UNMEASURED)
@@ -78,9 +94,12 @@ static void write_answer(FILE *out, const struct page *page, const struct page_v
                       cause->is_problem || !cause_is_delay(cause->id) ? cause->message
                                                                       : cause_table[cause->id].label,
                       "");
+        write_chain(out, &chain);
         if (cause->is_problem || is_doubt)
-            write_between(out, "<small>try: ", cause_advice(cause, &vm->total->vm, NULL, advice), "</small>");
+            write_between(out, "<small>try: ", cause_advice(&end->cause, &end->vm->vm, NULL, advice),
+                          "</small>");
         fputs("</span></p>", out);
+        chain_deinit(&chain);
     }
     fputs("</article>\n", out);
     answer_deinit(&answer);

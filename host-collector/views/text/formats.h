@@ -33,8 +33,8 @@ uint64_t output_vcpu_exits(const struct vm_snapshot *vm, uint32_t vcpu);
 
 /* Null for UNMEASURED. */
 json_t *json_of_seconds(uint64_t ns);
-/* A target's `time`. */
-json_t *json_of_time_parts(const struct target_snapshot *target);
+/* One of a target's objects of figures, such as `time`. */
+json_t *json_of_target_figures(const struct target_snapshot *target, const char *object);
 
 /* Continues a line that has reached `column`, with a space, and wraps at the width of the page. */
 void text_write_wrapped(FILE *file, int column, int indent, const char *text);

@@ -285,12 +285,12 @@ void json_write_vm(FILE *file, const struct vm_snapshot *vm)
     json_write_line(file, object);
 }
 
-json_t *json_of_time_parts(const struct target_snapshot *target)
+json_t *json_of_target_figures(const struct target_snapshot *target, const char *object)
 {
     json_t *holder = json_object();
     FIGURES_EACH_OF(figure, SOURCE_TARGET)
         add_figure(holder, figure, NULL, target);
-    json_t *parts = json_incref(json_object_get(holder, "time"));
+    json_t *parts = json_incref(json_object_get(holder, object));
     json_decref(holder);
     return parts;
 }

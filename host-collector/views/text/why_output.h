@@ -3,10 +3,12 @@
 
 #include <stdio.h>
 
+#include "analysis/merge/chain.h"
 #include "analysis/merge/verdict.h"
 
 struct why_report {
     VEC(struct verdict) verdicts; /* the worst first */
+    struct scene scene;           /* it may have more VMs */
     bool is_dated;                /* it may not be of today, so times are given with their dates */
     /* The value of the --agent that reached a VM, or NULL. The function itself may be NULL. */
     const char *(*agent_of)(void *context, const struct vm_identity *vm);

@@ -6,6 +6,8 @@
 #include "views/text/formats.h"
 #include "views/text/why_output.h"
 
+#define SPARSE_PERIOD_NS (NS_PER_SECOND / 2)
+
 enum {
     LINE_SIZE = 4096,
     TIME_SIZE = 40,
@@ -63,11 +65,30 @@ static void write_rest(FILE *file, const struct vm_snapshot *vm, const struct pr
     answer_deinit(&answer);
 }
 
+/* Each step is indented below the one that it explains. */
+/* NOLINTNEXTLINE(misc-no-recursion): no deeper than CHAIN_STEPS_MAX */
+static void write_reasons(FILE *file, const struct chain *chain, int indent)
+{
+    char line[LINE_SIZE] = "";
+    for (size_t i = 0; i < chain->cause.evidence_count; i++)
+        TEXT_APPEND(line, "%s%s", i ? "; " : "", chain->cause.evidence[i]);
+    if (line[0])
+        text_write_wrapped(file, fprintf(file, "%*sevidence:", indent, ""), indent + 2, line);
+    VEC_EACH(next, &chain->because) {
+        chain_describe(next, chain, line, sizeof line);
+        TEXT_APPEND(line, ".");
+        text_write_wrapped(file, fprintf(file, "%*sbecause:", indent, ""), indent + 4, line);
+        write_reasons(file, next, indent + 2);
+    }
+}
+
 static void write_problem(FILE *file, const struct why_report *report, const struct vm_snapshot *vm,
                           const struct problem *problem)
 {
     char line[LINE_SIZE];
-    cause_describe(&problem->cause, problem->target, line, sizeof line);
+    struct chain chain;
+    chain_init(&chain, &report->scene, vm, problem->target, &problem->cause, problem->when);
+    cause_describe(&chain.cause, problem->target, line, sizeof line);
     if (problem->when) {
         TEXT_APPEND(line, ",");
         append_span(line, report, problem->when);
@@ -84,12 +105,9 @@ static void write_problem(FILE *file, const struct why_report *report, const str
         write_paragraph(file, "  also:", 4, problem->others);
     if (!problem->when)
         write_rest(file, vm, problem);
-    line[0] = '\0';
-    for (size_t i = 0; i < problem->cause.evidence_count; i++)
-        TEXT_APPEND(line, "%s%s", i ? "; " : "", problem->cause.evidence[i]);
-    if (line[0])
-        write_paragraph(file, "  evidence:", 4, line);
-    write_advice(file, report, vm, &problem->cause);
+    write_reasons(file, &chain, 2);
+    write_advice(file, report, chain_end(&chain)->vm, &chain_end(&chain)->cause);
+    chain_deinit(&chain);
 }
 
 /* One line for something that has no problem over the whole run. `target` is NULL for the VM. */
@@ -106,8 +124,8 @@ static void write_summary(FILE *file, const struct why_report *report, const str
     if (first->ns == UNMEASURED)
         TEXT_FORMAT(line, "there is not enough evidence about %s: %s.", name, first->message);
     else if (first->id == CAUSE_sleeping)
-        TEXT_FORMAT(line, "%s used %.2f CPUs, and was %s for most of the time.", name, cpus,
-                    target ? "asleep" : "idle");
+        TEXT_FORMAT(line, "%s used %.2f CPUs, and for most of the time was %s.", name, cpus,
+                    target && target->requests_ns == UNMEASURED ? "asleep" : first->message);
     else
         TEXT_FORMAT(line, "%s used %.2f CPUs, and spends %s%.0f%% of %s %s.", name, cpus,
                     first->is_estimate ? "~" : "", 100 * first->share,
@@ -182,6 +200,11 @@ static bool lacks_memory(const struct vm_snapshot *vm)
     return some_target_lacks(vm, CAUSE_guest_memory);
 }
 
+static bool lacks_waits(const struct vm_snapshot *vm)
+{
+    return some_target_lacks(vm, CAUSE_lock);
+}
+
 static bool lacks_paging(const struct vm_snapshot *vm)
 {
     return vm->delays.span_ns && !vm->delays.is_measured[CAUSE_host_memory];
@@ -211,7 +234,8 @@ static void write_gaps(FILE *file, const struct why_report *report)
                 {lacks_network, "dropped packets"},
                 {lacks_io, "waits for disks"},
                 {lacks_memory, "the guest's memory"},
-                {lacks_stops, "stopped processes"}};
+                {lacks_stops, "stopped processes"},
+                {lacks_waits, "waits for locks and for other services, which look like sleep"}};
     char line[LINE_SIZE] = "";
     for (size_t i = 0; i < ARRAY_COUNT(gaps); i++) {
         char names[LINE_SIZE / 8] = "";
@@ -226,8 +250,19 @@ static void write_gaps(FILE *file, const struct why_report *report)
         else if (count > 0)
             TEXT_APPEND(line, "%s (%s); ", gaps[i].words, names);
     }
-    TEXT_APPEND(line, "waits for locks and for other services, which look like sleep.");
+    if (!line[0])
+        return;
+    memcpy(line + strlen(line) - strlen("; "), ".", sizeof ".");
     write_paragraph(file, "Not measured:", 4, line);
+}
+
+static void write_sparse_sampling(FILE *file, const struct vm_snapshot *vm)
+{
+    char period[TEXT_NUMBER_SIZE];
+    uint64_t period_ns = vm->guest.span_ns / MAX(quantity_or_zero(vm->guest.wait_samples), 1);
+    if (vm->has_guest && vm->guest.wait_samples != UNMEASURED && period_ns > SPARSE_PERIOD_NS)
+        fprintf(file, "%s: note: waits were sampled only every %s, to stay within --overhead.\n", vm->vm.name,
+                text_duration(period_ns, period));
 }
 
 static size_t write_verdict(FILE *file, const struct why_report *report)
@@ -260,6 +295,7 @@ void why_write_text(FILE *file, const struct why_report *report)
     fputs(held_up ? "\n" : "", file);
     VEC_EACH(verdict, &report->verdicts) {
         write_summaries(file, report, verdict->vm);
+        write_sparse_sampling(file, verdict->vm);
         VEC_EACH(finding, &verdict->vm->findings)
             if (text_equal(finding->code, "observer-effect") || text_equal(finding->code, "guest-oom-kill") ||
                 (text_equal(finding->code, "host-oom-kill") && verdict == report->verdicts.items))
@@ -267,7 +303,7 @@ void why_write_text(FILE *file, const struct why_report *report)
                                    finding->message);
     }
     if (held_up)
-        fputs("Active time is the time in which threads ran or waited, without their sleep. ~ marks an "
+        fputs("Active time is the time in which threads ran or work waited, without idle sleep. ~ marks an "
               "estimate.\n",
               file);
     write_gaps(file, report);

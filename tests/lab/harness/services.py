@@ -2,14 +2,15 @@
 
 from pathlib import Path
 
-PACKAGES = ("postgresql", "redis-server", "nginx", "apache2-utils", "fio", "dmsetup", "e2fsprogs")
+PACKAGES = ("postgresql", "redis-server", "nginx", "libnginx-mod-stream", "apache2-utils", "fio",
+            "dmsetup", "e2fsprogs")
 # The host loads these. null_blk is in its /lib/modules too, for a test to load with its own parameters.
-HOST_MODULES = ("configfs", "dm_delay", "tun")
+HOST_MODULES = ("configfs", "dm_delay", "tun", "llc", "stp", "bridge")
 
 # Each is a name for the `programs` of a guest. The host has them all.
 _PROGRAMS = {
     "redis": ("usr/bin/redis-server", "usr/bin/redis-benchmark"),
-    "services": ("usr/sbin/nginx", "usr/bin/ab",
+    "services": ("usr/sbin/nginx", "usr/lib/nginx/modules/ngx_stream_module.so", "usr/bin/ab",
                  *(f"usr/lib/postgresql/*/bin/{name}" for name in ("postgres", "initdb", "pgbench")),
                  *(f"usr/lib/postgresql/*/lib/{name}.so" for name in ("plpgsql", "dict_snowball"))),
     "fio": ("usr/bin/fio", ),

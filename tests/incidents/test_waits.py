@@ -1,0 +1,141 @@
+"""Services that are stuck on a lock or on another service, and services that only look as if they were."""
+
+import json
+import re
+
+import pytest
+
+from chain import DB, HOST, INSERT, LIMIT, MACS, WEB, start_chain
+from harness import Lab, Measurement
+from loads import POSTGRES
+from scoring import LAB, problems_in
+
+
+@pytest.fixture(scope="module")
+def chain():
+    with Lab(LAB) as lab:
+        yield start_chain(lab)
+
+
+@pytest.fixture(autouse=True)
+def scope(chain):
+    with chain.lab.scope():
+        yield
+
+
+def serve(machine, address, ms):
+    machine.start(f"cp -f $(which waiters) /tmp/backend; exec /tmp/backend serve {address} sleep {ms}",
+                  ready="ready")
+
+
+def why(chain, arguments, seconds=3):
+    return chain.lab.host.run(f"vmperf why --json -d {seconds} {arguments}", timeout=600).json()
+
+
+def first_cause(answer):
+    cause = answer["targets"][0]["causes"][0]
+    print(json.dumps(cause, indent=1))
+    return cause
+
+
+def last_of(cause):
+    return last_of(cause["because"][0]) if cause["because"] else cause
+
+
+def test_a_mutex_convoy(chain):
+    chain.web.start("waiters convoy", ready="ready")
+    cause = first_cause(why(chain, "--vm web -n waiters"))
+    assert (cause["code"], cause["problem"], cause["function"]) == ("lock", True, "add_order")
+    assert "flush_journal" in cause["message"]
+
+
+@pytest.mark.parametrize("address", [pytest.param(DB, marks=pytest.mark.each_cause), "/tmp"])
+def test_a_row_lock_is_found_without_naming_the_service(chain, address):
+    update = "UPDATE stock SET count = count + 1;"
+    clients = chain.lab.host if address == DB else chain.db
+    clients.start(chain.pgbench(f"BEGIN; {update}\n\\sleep 600 s", "-t 1", address))
+    clients.run("sleep 1")
+    clients.start(chain.pgbench(update, "-c 3 -T 600", address))
+    clients.run("sleep 2")
+    (postgres,) = (target for target in why(chain, "--vm db")["targets"] if target["name"] == "postgres")
+    cause = first_cause({"targets": [postgres]})
+    assert (cause["code"], cause["problem"], cause["culprit"]) == ("lock", True, None)
+    assert cause["function"] == "ProcSleep" and "cannot be known" in cause["evidence"][-1]
+    assert cause["seconds"] == pytest.approx(3 * postgres["seconds"], rel=0.1)
+
+
+@pytest.mark.parametrize("path, culprit", [
+    ("local", ("guest-process", "backend", None)),
+    ("other-vm", ("vm", "db", "backend")),
+    ("elsewhere", ("address", f"{HOST}:8080", None))])
+def test_nginx_behind_a_slow_backend(chain, record_property, path, culprit):
+    host = chain.lab.host
+    serve({"local": chain.web, "other-vm": chain.db, "elsewhere": host}[path], "0.0.0.0:8080", 500)
+    with Measurement(host, "vmperf why --json --vm web -n nginx") as measurement:
+        text = host.run(f"ab -q -n 32 -c 4 http://{WEB}/{path}").stdout
+    cause = first_cause(measurement.result.json())
+    waited = 32 * int(re.search(r"Total: +\d+ +(\d+)", text)[1]) / 1000
+    record_property("score", f"ab: {waited:.1f} s; why: {cause['seconds']:.1f} s")
+    assert (cause["code"], cause["problem"]) == ("upstream", True)
+    assert tuple(cause["culprit"][key] for key in ("kind", "name", "process")) == culprit
+    assert cause["seconds"] == pytest.approx(waited, rel=0.15)
+
+
+def test_a_guest_cannot_have_another_vm_blamed_on_its_word(chain):
+    """To `web`, the address has the MAC address of `db`. The requests really stay in `web`."""
+    host = chain.lab.host
+    chain.web.run_afterwards(f"arp -d {HOST}")
+    serve(host, "0.0.0.0:8080", 600_000)
+    chain.web.start(f"ab -q -s 600 -n 4 -c 4 http://{WEB}/elsewhere")
+    chain.web.run(f"sleep 1; arp -s {HOST} {MACS['db']}")
+    answer = why(chain, "--vm web -n nginx")
+    cause = first_cause(answer)
+    assert (cause["code"], cause["culprit"]["kind"], cause["because"]) == ("upstream", "address", [])
+    assert "showed no such request" in cause["evidence"][-1] and answer["vm"]["name"] == "web"
+
+
+@pytest.mark.each_cause
+def test_a_chain_over_two_vms_ends_at_the_limit(chain):
+    chain.lab.afterwards(lambda: chain.throttle(0))
+    chain.throttle(LIMIT)
+    chain.lab.host.start(chain.pgbench(INSERT, "-c 12 -T 600"))
+    chain.lab.host.run("sleep 2")
+    cause = first_cause(why(chain, "--vm web -n nginx", 5))
+    assert cause["culprit"] == {"kind": "vm", "name": "db", "pid": chain.db.pid, "process": "postgres"}
+    assert (last_of(cause)["code"], last_of(cause)["culprit"]["kind"]) == ("io-wait", "limit")
+    assert cause["next"] == last_of(cause)["next"]
+
+    chain.lab.afterwards(chain.db.start_agent)
+    chain.db.agent.kill()
+    cause = first_cause(why(chain, "--vm web -n nginx", 5))
+    assert cause["culprit"] == {"kind": "vm", "name": "db", "pid": chain.db.pid, "process": None}
+    assert (last_of(cause)["code"], last_of(cause)["culprit"]["kind"]) == ("io-wait", "limit")
+
+
+def start_redis(chain):
+    chain.db.start(f"exec redis-server --bind {DB} --protected-mode no --save '' --enable-debug-command yes "
+                   "--dir /tmp", ready=".*Ready to acc.*")
+
+
+@pytest.mark.each_cause
+def test_redis_saturated_by_one_command(chain):
+    start_redis(chain)
+    chain.lab.host.run(f"redis-benchmark -h {DB} -c 1 -n 1 debug populate 50000")
+    chain.lab.host.start(f"redis-benchmark -q -h {DB} -c 5 -n 100000 keys 'nothing*'")
+    cause = first_cause(why(chain, "--vm db -n redis-server"))
+    assert (cause["code"], cause["problem"]) == ("own-work", True) and "keysCommand" in cause["message"]
+
+
+@pytest.mark.parametrize("is_loaded", [False, True])
+def test_services_that_are_idle_or_keep_up_have_no_problem(chain, is_loaded):
+    host = chain.lab.host
+    start_redis(chain)
+    serve(chain.web, "127.0.0.1:8081", 2)
+    if is_loaded:
+        host.start(chain.pgbench(INSERT, "-c 4 -R 20 -T 600"))
+        host.start(f"{POSTGRES} while usleep 100000; do ab -q -n 2 -c 2 http://{WEB}/quick; "
+                   f"redis-benchmark -q -h {DB} -c 2 -n 10 -t get; done >/dev/null")
+        host.run("sleep 2")
+    for arguments in ("--vm web -n nginx", "--vm db -n postgres", "--vm db -n redis-server"):
+        # The two VMs and their clients share the lab's one CPU.
+        assert [cause for cause in problems_in(why(chain, arguments)) if cause["layer"] != "host"] == []
