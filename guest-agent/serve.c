@@ -109,6 +109,7 @@ int agent_serve_command(int argc, char **argv)
         &count_service,
         &facts_service,
         &events_service,
+        &machine_service,
         &timeline_service,
         chosen.no_profile ? NULL : &profile_service,
         NULL,

@@ -6,6 +6,7 @@ static const struct command commands[] = {
     {"attach", "put the agent into a running VM, with no reboot and no login", attach_command},
     {"detach", "remove what attach has added to a VM", detach_command},
     {"why", "say why something in a guest is slow, who is to blame, and what to try", why_command},
+    {"doctor", "find the settings that make a VM slow, with the fix for each", doctor_command},
     {"stat", "count processes in guests, beside each VM's host-side totals and exits", stat_command},
     {"top", "watch every VM live", top_command},
     {"check", "say whether a guest's vPMU works, why not, and how to fix it", check_command},

@@ -23,6 +23,16 @@ enum vm_state {
 /* NULL for VM_STATE_UNKNOWN. */
 const char *vm_state_name(enum vm_state state);
 
+/* Whose words a fix is given in. Recordings hold these numbers: only add at the end. */
+enum vm_platform {
+    VM_PLATFORM_OTHER,
+    VM_PLATFORM_QEMU,
+    VM_PLATFORM_LIBVIRT,
+    VM_PLATFORM_PROXMOX,
+    VM_PLATFORM_INCUS,
+    VM_PLATFORM_COUNT,
+};
+
 struct vm_identity {
     char name[VM_NAME_SIZE];
     char id[VM_ID_SIZE]; /* stable, and unique on the host */
@@ -35,6 +45,8 @@ struct vm_identity {
     char aliases[VM_ALIASES_SIZE]; /* other names that --vm accepts, each followed by a newline */
     uint64_t
         macs[VM_MACS_MAX]; /* those that its VMM was given, and no other VMM of the host; the rest are 0 */
+    enum vm_platform platform;
+    uint64_t warnings, notes; /* a bit for each check of `doctor` that had that result, if they were made */
 };
 
 static inline bool vm_has_mac(const struct vm_identity *vm, uint64_t mac)

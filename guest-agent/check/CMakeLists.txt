@@ -1,1 +1,1 @@
-vmperf_library(LINKS base diagnose probe vpmu_check wire server system)
+vmperf_library(LINKS base model diagnose probe vpmu_check wire server system)

@@ -73,7 +73,7 @@ static void dispatch(struct peer *peer, const struct envelope *envelope)
         for (const struct method *method = instance->service->methods; method->name; method++) {
             if (!text_equal(method->name, envelope->method))
                 continue;
-            if (!peer->states[i].open)
+            if (!peer->states[i].open && instance->service->peer_open)
                 peer->states[i] =
                     (struct service_state){true, instance->service->peer_open(instance->shared, peer)};
             method->handle(peer->states[i].state, call, envelope->body);

@@ -36,7 +36,7 @@ struct service {
      */
     void *(*create)(uv_loop_t *loop);
     void (*destroy)(void *shared);
-    /* Called at a collector's first call to this service, and when that collector disconnects. */
+    /* Both or neither: called at a collector's first call to this service, and when it disconnects. */
     void *(*peer_open)(void *shared, struct peer *peer);
     void (*peer_close)(void *state);
 };

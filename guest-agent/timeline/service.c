@@ -1,9 +1,7 @@
 #include "timeline/service.h"
 
-#include "base/file.h"
 #include "timeline/beacon.h"
 #include "timeline/recorder.h"
-#include "wire/devices_codec.h"
 #include "wire/timeline_codec.h"
 
 struct timeline_peer {
@@ -46,25 +44,6 @@ static void handle_timeline(void *state, struct call call, struct wire_bytes byt
     VEC_FREE(&body);
 }
 
-static void handle_devices(void *state, struct call call, struct wire_bytes bytes)
-{
-    (void)state, (void)bytes;
-    enum {
-        FILE_SIZE_MAX = 1 << 20
-    };
-    device_range_vec ranges = {0};
-    byte_vec text = {0}, body = {0};
-    if (file_read_all(&text, FILE_SIZE_MAX, "/proc/ioports") == 0)
-        devices_parse(&ranges, ROW_PORT, (const char *)text.items);
-    if (file_read_all(&text, FILE_SIZE_MAX, "/proc/iomem") == 0)
-        devices_parse(&ranges, ROW_MMIO, (const char *)text.items);
-    devices_encode(&ranges, &body);
-    call_reply(call, &body);
-    VEC_FREE(&body);
-    VEC_FREE(&text);
-    VEC_FREE(&ranges);
-}
-
 static void *open_peer(void *shared, struct peer *peer)
 {
     (void)shared;
@@ -83,7 +62,6 @@ static void close_peer(void *state)
 static const struct method methods[] = {
     {METHOD_BEACON, handle_beacon},
     {METHOD_TIMELINE, handle_timeline},
-    {METHOD_DEVICES, handle_devices},
     {NULL, NULL},
 };
 

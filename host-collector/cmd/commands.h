@@ -6,6 +6,7 @@ int attach_command(int argc, char **argv);
 int detach_command(int argc, char **argv);
 int stat_command(int argc, char **argv);
 int why_command(int argc, char **argv);
+int doctor_command(int argc, char **argv);
 int top_command(int argc, char **argv);
 int check_command(int argc, char **argv);
 int events_command(int argc, char **argv);

@@ -120,6 +120,7 @@ static int measure_into(struct record *record, const struct measure_options *mea
     const struct session_options options = {
         .measure = measure,
         .hooks = {.context = record, .sample = take_sample},
+        .checks_settings = true,
     };
     int status;
     runtime_plan_output(&record->runtime, &record->file);

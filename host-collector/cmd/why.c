@@ -207,6 +207,7 @@ static int explain_live(struct why_run *run, char **command)
     struct session_options options = {
         .measure = measure,
         .hooks = {run, .interval = take_live_interval, .leaving = note_if_followed},
+        .checks_settings = true,
         .follows_peers = true};
     struct session *session = runtime_start_session(&run->runtime, options, &status);
     bool has_measured = session && session_run(session, &status);

@@ -27,6 +27,17 @@ enum vm_manager {
     VM_MANAGER_COUNT,
 };
 
+static inline enum vm_platform vm_platform_of(enum vm_manager manager, bool is_qemu)
+{
+    static const enum vm_platform platforms[VM_MANAGER_COUNT] = {[VM_MANAGER_NONE] = VM_PLATFORM_QEMU,
+                                                                 [VM_MANAGER_LIBVIRT] = VM_PLATFORM_LIBVIRT,
+                                                                 [VM_MANAGER_OTHER_LIBVIRT] =
+                                                                     VM_PLATFORM_LIBVIRT,
+                                                                 [VM_MANAGER_PROXMOX] = VM_PLATFORM_PROXMOX,
+                                                                 [VM_MANAGER_INCUS] = VM_PLATFORM_INCUS};
+    return is_qemu ? platforms[manager] : VM_PLATFORM_OTHER;
+}
+
 /* All text is from a command line, which any user of /dev/kvm can fake. It has been through text_clean. */
 struct vm_process {
     struct vm_identity identity;

@@ -60,6 +60,15 @@ static void code_vm_macs(struct sample_codec *codec, struct kept_vm *vm, const s
         CODE_CHANGE(vm.macs[i]);
 }
 
+static void code_vm_settings(struct sample_codec *codec, struct kept_vm *vm, const struct vm_sample *given)
+{
+    struct vm_sample *kept = &vm->sample;
+    uint64_t platform = coder_number(&codec->coder, given->vm.platform);
+    kept->vm.platform = platform < VM_PLATFORM_COUNT ? platform : VM_PLATFORM_OTHER;
+    CODE_CHANGE(vm.warnings);
+    CODE_CHANGE(vm.notes);
+}
+
 static void code_methods(struct sample_codec *codec, struct kept_vm *vm, const struct vm_sample *given)
 {
     for (size_t i = 0; given->guest && i < vm->guest.targets.count; i++) {
@@ -110,6 +119,7 @@ static const struct section sections[] = {
     {"target.argument", code_arguments, NULL},
     {"target.method_reason", code_method_reasons, NULL},
     {"vm.macs", code_vm_macs, NULL},
+    {"vm.settings", code_vm_settings, NULL},
     {0},
 };
 

@@ -98,7 +98,7 @@ def test_a_guest_cannot_have_another_vm_blamed_on_its_word(chain):
 def test_a_chain_over_two_vms_ends_at_the_limit(chain):
     chain.lab.afterwards(lambda: chain.throttle(0))
     chain.throttle(LIMIT)
-    chain.lab.host.start(chain.pgbench(INSERT, "-c 12 -T 600"))
+    chain.lab.host.start(chain.pgbench(INSERT, "-c 4 -T 600"))
     chain.lab.host.run("sleep 2")
     cause = first_cause(why(chain, "--vm web -n nginx", 5))
     assert cause["culprit"] == {"kind": "vm", "name": "db", "pid": chain.db.pid, "process": "postgres"}

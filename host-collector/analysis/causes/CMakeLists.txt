@@ -1,1 +1,1 @@
-vmperf_library(LINKS base model analysis)
+vmperf_library(LINKS base model analysis analysis/doctor)

@@ -4,6 +4,7 @@
 #include <math.h>
 
 #include "analysis/causes/explain.h"
+#include "analysis/causes/settings.h"
 #include "analysis/culprits.h"
 #include "analysis/derived.h"
 #include "base/clock.h"
@@ -137,6 +138,7 @@ static void explain(struct cause *cause, enum cause_id id, uint64_t ns, uint64_t
                             .is_problem = delays_is_problem(delays_in(subject), id)};
     TEXT_COPY(cause->message, cause_table[id].label);
     functions[id](cause, subject);
+    cause_find_setting(cause, subject);
 }
 
 static int problems_first(const void *left, const void *right)

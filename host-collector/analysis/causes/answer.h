@@ -5,7 +5,7 @@
 #include "analysis/snapshot.h"
 
 enum {
-    CAUSE_EVIDENCE_MAX = 5,
+    CAUSE_EVIDENCE_MAX = 6,
     CAUSE_SENTENCE_SIZE = 512,
     CAUSE_ADVICE_SIZE = 2048,
 };

@@ -1,36 +1,11 @@
-/* The cause `exits`, with the kernel's names for reasons and devices put in plain words. */
+/* The cause `exits`, with the kernel's names for reasons put in plain words. */
+#include "analysis/causes/device_exits.h"
 #include "analysis/causes/explain.h"
 #include "analysis/culprits.h"
 #include "analysis/derived.h"
 #include "analysis/exit_overhead.h"
 #include "analysis/figures.h"
 #include "base/text.h"
-
-#define FOR_TIMERS "make the guest use the TSC, kvm-clock or the architected timer as its clock source"
-#define FOR_DISKS "replace the emulated disk with a virtio one"
-#define FOR_CARDS "replace the emulated network card with a virtio one"
-
-struct known_device {
-    const char *part_of_name, *words, *advice;
-};
-
-/* The first that fits names a device. */
-static const struct known_device devices[] = {
-    {"virtio", "a virtio device", "have the guest send that device fewer and larger requests"},
-    {"PNP0103", "the HPET timer", FOR_TIMERS},
-    {"HPET", "the HPET timer", FOR_TIMERS},
-    {"PM_TMR", "the ACPI timer", FOR_TIMERS},
-    {"interval timer", "the interval timer", FOR_TIMERS},
-    {"timer0", "the interval timer", FOR_TIMERS},
-    {"serial", "the serial port", "use the serial console less"},
-    {"pl011", "the serial port", "use the serial console less"},
-    {"IDE", "the IDE disk controller", FOR_DISKS},
-    {"ata_", "the IDE disk controller", FOR_DISKS},
-    {"ahci", "the SATA disk controller", FOR_DISKS},
-    {"e1000", "the e1000 network card", FOR_CARDS},
-    {"8139", "the RTL8139 network card", FOR_CARDS},
-    {0},
-};
 
 static const char *reason_in_words(const char *name)
 {
@@ -59,15 +34,6 @@ static const char *reason_in_words(const char *name)
     return exit_reason_is_fault(name) ? "page faults on the guest's memory, or access to a device" : name;
 }
 
-static const struct known_device *find_device(const struct list_row *access)
-{
-    bool is_device = access->kind == ROW_PORT || access->kind == ROW_MMIO;
-    for (const struct known_device *device = devices; is_device && device->words; device++)
-        if (strstr(access->name, device->part_of_name))
-            return device;
-    return NULL;
-}
-
 static void cite_target(struct cause *cause, const struct exits *exits, const struct exit_reason *worst)
 {
     VEC_EACH(target, &exits->by_target) {
@@ -80,23 +46,28 @@ static void cite_target(struct cause *cause, const struct exits *exits, const st
     }
 }
 
+static void name_device(struct cause *cause, const struct vm_snapshot *vm, const struct device_exits *device)
+{
+    cause_blame(cause, row_kind_name(ROW_DEVICE), device->words, 0);
+    TEXT_APPEND(cause->culprit.name, " (%s)", device->name);
+    TEXT_APPEND(cause->message, ", above all for %s", device->words);
+    cause_add_evidence(cause, "%.0f%% of the exits were for that device",
+                       100 * derived_ratio(device->count, MAX(vm->exits.total, device->count)));
+    cite_target(cause, &vm->exits, device->reason);
+    TEXT_FORMAT(cause->advice, "%s; ", device->advice);
+}
+
 static void name_worst(struct cause *cause, const struct vm_snapshot *vm, const struct exit_reason *worst)
 {
     const struct list_row *access = culprit_of_exits(worst);
-    const struct known_device *device = access ? find_device(access) : NULL;
     char text[CULPRIT_TEXT_SIZE];
     if (access)
-        cause_blame(cause, "device", culprit_describe(access, text), 0);
-    TEXT_APPEND(cause->message, ", above all for %s",
-                device   ? device->words
-                : access ? text
-                         : reason_in_words(worst->name));
+        cause_blame(cause, row_kind_name(ROW_DEVICE), culprit_describe(access, text), 0);
+    TEXT_APPEND(cause->message, ", above all for %s", access ? text : reason_in_words(worst->name));
     cause_add_evidence(cause, "%.0f%% of the exits were of that kind",
                        100 * derived_ratio(worst->count, MAX(vm->exits.total, MAX(worst->count, 1))));
     cite_target(cause, &vm->exits, worst);
-    if (device)
-        TEXT_FORMAT(cause->advice, "%s; ", device->advice);
-    else if (!access && exit_reason_is_fault(worst->name) && vm->host.page_ins == UNMEASURED)
+    if (!access && exit_reason_is_fault(worst->name) && vm->host.page_ins == UNMEASURED)
         TEXT_COPY(cause->advice, "check whether the host swaps this VM's memory; ");
 }
 
@@ -112,7 +83,10 @@ void explain_exits(struct cause *cause, struct subject subject)
                        overhead.time_ns == UNMEASURED ? "were not timed, and may have taken"
                                                       : "took at least",
                        text_duration(vm->delays.ns[CAUSE_exits], time));
-    if (worst)
+    struct device_exits device = device_exits_find(vm);
+    if (device.words)
+        name_device(cause, vm, &device);
+    else if (worst)
         name_worst(cause, vm, worst);
     if (exit_blocked_ns(vm) > 0)
         cause_add_evidence(cause, "the vCPUs slept in those exits for at least %s",

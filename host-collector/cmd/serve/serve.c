@@ -307,6 +307,7 @@ static int serve(struct serve_run *server)
         .hooks = {server, .sample = on_sample, .interval = on_interval, .message = on_message,
                   .watch_for = watch_for},
         .endless = true,
+        .checks_settings = true,
     };
     /* The helper processes inherit this, and so outlive a reload that is sent to all of the service. */
     signal(SIGHUP, SIG_IGN);

@@ -1,1 +1,1 @@
-vmperf_library(LINKS base io model perf wire analysis analysis/causes analysis/merge collect/agents collect/exits collect/vmm privsep)
+vmperf_library(LINKS base io model perf wire analysis analysis/causes analysis/merge collect/agents collect/exits collect/settings collect/vmm privsep)

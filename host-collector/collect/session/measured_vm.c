@@ -1,6 +1,7 @@
 #include "collect/session/measured_vm.h"
 
 #include "analysis/suspect.h"
+#include "base/clock.h"
 #include "base/text.h"
 #include "collect/session/advice.h"
 #include "collect/session/guest_events.h"
@@ -11,6 +12,8 @@
 enum {
     MESSAGE_BURST = 160,
     MESSAGE_PERIOD_SECONDS = 30,
+    EXAMINATION_PERIOD_MS = 5 * 60 * 1000,
+    FOLLOWED_SECONDS = 2,
 };
 
 /* Lines after the first are advice, which is left out if it has been given for another VM. */
@@ -129,6 +132,7 @@ static void on_watching(void *context, const struct wire_bytes *body, const stru
         if (!vm->pids_as_of_ns)
             vm->pids_as_of_ns = vm->support.time_ns;
         vm->stage = STAGE_COUNTING;
+        vm->counting_since_ns = clock_monotonic_ns();
         vm->epoch = ++vm->shared->last_epoch;
         vm->epoch_sampled = false;
         if (vm->attribution)
@@ -223,6 +227,7 @@ static void on_verdict(void *context)
 {
     struct measured_vm *vm = context;
     const struct session_hooks *hooks = &vm->shared->options->hooks;
+    vm->has_new_settings = true;
     if (vm->stage == STAGE_CHECKING) {
         send_watch(vm, false);
         if (vm->shared->options->measure->exits == EXITS_DETAIL &&
@@ -241,6 +246,8 @@ static void on_verdict(void *context)
 void measured_vm_agent_changed(struct measured_vm *vm)
 {
     stop_counting(vm);
+    if (vm->examination)
+        examination_ask_guest(vm->examination);
     if (vm->shared->started)
         advice_on_agent(vm);
     if (guest_agent_status(vm->guest) == AGENT_CONNECTED) {
@@ -274,6 +281,39 @@ bool measured_vm_agent_is_ready(const struct measured_vm *vm)
 bool measured_vm_agent_is_attaching(const struct measured_vm *vm)
 {
     return vm->guest->link && link_is_greeted(vm->guest->link) && !measured_vm_agent_is_ready(vm);
+}
+
+uint64_t measured_vm_followed_until(const struct measured_vm *vm)
+{
+    if (!vm->guest->is_followed)
+        return 0;
+    return measured_vm_agent_is_ready(vm) ? vm->counting_since_ns + FOLLOWED_SECONDS * NS_PER_SECOND
+                                          : UINT64_MAX;
+}
+
+static void on_examined(void *context)
+{
+    ((struct measured_vm *)context)->has_new_settings = true;
+}
+
+static void follow_settings(struct measured_vm *vm, struct vm_identity *identity)
+{
+    uint64_t now_ms = uv_now(vm->shared->options->loop);
+    if (now_ms > vm->examined_ms + EXAMINATION_PERIOD_MS) {
+        vm->examined_ms = now_ms;
+        examination_ask_host(vm->examination);
+        examination_ask_guest(vm->examination);
+    }
+    if (vm->has_new_settings) {
+        struct check_result results[CHECK_COUNT];
+        examination_judge(vm->examination, guest_verdict_state(vm->verdict), false, results);
+        checks_mark(results, identity);
+        vm->warnings = identity->warnings;
+        vm->notes = identity->notes;
+        vm->has_new_settings = false;
+    }
+    identity->warnings = vm->warnings;
+    identity->notes = vm->notes;
 }
 
 static void on_exits_placed(void *context)
@@ -325,6 +365,10 @@ struct measured_vm *measured_vm_create(struct session_shared *shared, struct gue
                                    .period_ns = MESSAGE_PERIOD_SECONDS * NS_PER_SECOND};
     const struct verdict_options verdict = {shared->options->loop, shared->host_probe, guest, on_verdict, vm};
     vm->verdict = guest_verdict_create(&verdict, &shared->options->measure->required);
+    vm->counting_since_ns = clock_monotonic_ns();
+    vm->examined_ms = uv_now(shared->options->loop);
+    if (shared->examiner)
+        vm->examination = examination_create(shared->examiner, &guest->vm, guest, on_examined, vm);
     if (!guest->has_host_side)
         return vm;
     /* Exits first: the broker answers in order, so their vCPUs are known by the time that the host side is
@@ -339,6 +383,7 @@ void measured_vm_destroy(struct measured_vm *vm)
 {
     stop_counting(vm);
     guest_verdict_destroy(vm->verdict);
+    examination_destroy(vm->examination);
     attribution_destroy(vm->attribution);
     if (vm->exits_vm)
         exits_vm_destroy(vm->exits_vm);
@@ -397,8 +442,11 @@ struct vm_sample measured_vm_sample(struct measured_vm *vm)
     vm->ever_sampled = true;
     vm->epoch_sampled |= vm->has_reading && vm->reading.epoch == vm->epoch;
     const struct guest_reading *guest = vm->has_reading ? &vm->reading : NULL;
+    struct vm_identity identity = vm->guest->vm.identity;
+    if (vm->examination)
+        follow_settings(vm, &identity);
     return (struct vm_sample){
-        .vm = vm->guest->vm.identity,
+        .vm = identity,
         .agent = guest_agent_status(vm->guest),
         .vpmu = *guest_verdict_state(vm->verdict),
         .guest = guest,

@@ -6,6 +6,7 @@
 #include "collect/exits/attribution.h"
 #include "collect/exits/exits.h"
 #include "collect/session/session.h"
+#include "collect/settings/examination.h"
 #include "collect/vmm/host.h"
 #include "wire/envelope_codec.h"
 
@@ -23,6 +24,7 @@ struct session_shared {
     struct exits_source *exits; /* NULL with --exits off */
 
     struct host_probe *host_probe;
+    struct examiner *examiner;   /* NULL without `checks_settings` */
     struct notices messages;     /* to the user */
     struct notices host_notices; /* about the host side; held until the measurement starts */
     struct notices advice;       /* only remembers the advice that has been given for some VM */
@@ -49,6 +51,11 @@ struct measured_vm {
     struct exits_vm *exits_vm;       /* NULL without a host side, and with --exits off */
     struct attribution *attribution; /* NULL where they are not attributed */
     struct guest_verdict *verdict;
+    struct examination *examination; /* NULL without `checks_settings` */
+    uint64_t examined_ms;            /* by the loop's clock */
+    bool has_new_settings;
+    uint64_t warnings, notes; /* as in struct vm_identity */
+    uint64_t counting_since_ns;
     struct notices notices; /* each gets the VM's name before it */
 
     enum measured_vm_stage stage;
@@ -84,6 +91,9 @@ bool measured_vm_agent_is_ready(const struct measured_vm *vm);
 bool measured_vm_host_is_ready(const struct measured_vm *vm);
 /* Whether an agent is known to be there, and is not ready yet. */
 bool measured_vm_agent_is_attaching(const struct measured_vm *vm);
+
+/* For a VM that is followed: when it will have been measured for long enough to say something of it. */
+uint64_t measured_vm_followed_until(const struct measured_vm *vm);
 
 /* A tick: read the host and ask the agent; later, describe what has come; then let go of it. */
 void measured_vm_begin_tick(struct measured_vm *vm, bool last);

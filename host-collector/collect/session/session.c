@@ -25,6 +25,8 @@ enum {
     /* An endless run does not wait for agents, only for the host side. */
     ATTACH_ENDLESS_LIMIT_MS = 1000,
     HOST_FACTS_LIMIT_MS = 5000,
+    /* How much longer a run goes on for a VM that it began to follow late. */
+    FOLLOW_LIMIT_MS = 10 * 1000,
 };
 
 enum session_phase {
@@ -148,7 +150,12 @@ static void finish_attaching(struct session *session)
 static uint64_t end_of_run(const struct session *session)
 {
     uint64_t duration_ns = session->options.measure->duration_ns;
-    return duration_ns && session->ticks ? session->tick.first_ns + duration_ns : UINT64_MAX;
+    if (!duration_ns || !session->ticks)
+        return UINT64_MAX;
+    uint64_t planned_ns = session->tick.first_ns + duration_ns, end_ns = planned_ns;
+    for (size_t i = 0; session->options.follows_peers && i < fleet_count(session->fleet); i++)
+        end_ns = MAX(end_ns, measured_vm_followed_until(fleet_guest(session->fleet, i)->owner));
+    return MIN(end_ns, planned_ns + FOLLOW_LIMIT_MS * NS_PER_MS);
 }
 
 /* An agent that was slow to attach is given as long for a reading. */
@@ -478,6 +485,7 @@ static void create_sources(struct session *session)
     if (exits.mode != EXITS_OFF)
         shared->exits = exits_source_create(&exits, options->loop, options->broker, &shared->host_notices);
     shared->host_probe = host_probe_create(options->broker);
+    shared->examiner = options->checks_settings ? examiner_create(options->broker) : NULL;
     session->fleet = fleet_create(&(struct fleet_options){
         .loop = options->loop,
         .broker = options->broker,
@@ -534,6 +542,7 @@ void session_destroy(struct session *session)
     fleet_destroy(session->fleet);
     exits_source_destroy(session->shared.exits);
     host_probe_destroy(session->shared.host_probe);
+    examiner_destroy(session->shared.examiner);
     host_source_destroy(session->shared.host);
     loop_handle_destroy(session->deadline);
     loop_handle_destroy(session->step);

@@ -46,6 +46,8 @@ struct session_options {
     bool endless;
     /* Somebody is watching, so the start does not wait long for a slow agent. It joins when it is ready. */
     bool is_live;
+    /* Each VM's identity gets the results of the checks of `doctor`. */
+    bool checks_settings;
     /* It also measures the VMs for which the chosen ones turn out to wait. */
     bool follows_peers;
     /* The agents are not asked to count; the host side is measured all the same. */

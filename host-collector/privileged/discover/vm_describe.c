@@ -88,6 +88,7 @@ static void describe(pid_t pid, const struct proc_stat *stat, const struct vmm_a
         vm_add_alias(&process->identity, slash ? slash + 1 : arguments->program);
 
     process->manager = arguments->manager;
+    process->identity.platform = vm_platform_of(arguments->manager, arguments->kind == VMM_QEMU);
     process->identity.pid = (uint32_t)pid;
     process->start_ticks = stat->start_ticks;
     TEXT_COPY(process->identity.uuid, arguments->uuid);
@@ -267,6 +268,7 @@ bool found_vm_take_domain(struct found_vm *vm, const struct libvirt_domain *doma
     memcpy(&process->config, config, sizeof *config);
     process->disk_limits = *limits;
     process->manager = manager;
+    process->identity.platform = vm_platform_of(manager, vm->arguments.kind == VMM_QEMU);
     process->identity.state = state;
     vm->libvirt_cid = domain->cid;
     vm->query.is_wanted &= manager != VM_MANAGER_LIBVIRT;

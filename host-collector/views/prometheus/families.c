@@ -1,5 +1,6 @@
 #include "views/prometheus/families.h"
 
+#include "analysis/doctor/checks.h"
 #include "base/text.h"
 
 static void vm_info(struct series *series, const struct vm_metrics *vm)
@@ -23,6 +24,18 @@ static void vm_aliases(struct series *series, const struct vm_metrics *vm)
     char alias[VM_NAME_SIZE];
     for (size_t cursor = 0; vm_next_alias(&vm->vm, &cursor, alias);) {
         size_t mark = series_label(series, "alias", alias);
+        series_count(series, 1);
+        series_unlabel(series, mark);
+    }
+}
+
+static void vm_settings(struct series *series, const struct vm_metrics *vm)
+{
+    for (enum check_id id = 0; id < CHECK_COUNT; id++) {
+        if (!vm_has_finding(&vm->vm, id))
+            continue;
+        size_t mark = series_label(series, "code", check_table[id].code);
+        series_label(series, "severity", vm->vm.warnings >> id & 1 ? "warning" : "note");
         series_count(series, 1);
         series_unlabel(series, mark);
     }
@@ -160,6 +173,8 @@ static const struct family listed[] = {
     {"vmperf_vm_vcpus", "The VM's vCPUs.", .of_vm = vm_vcpus},
     {"vmperf_vm_alias_info", "1 for each of the VM's other names.", .of_vm = vm_aliases},
     {"vmperf_vm_paused", "Whether the VM is paused.", .of_vm = vm_paused},
+    {"vmperf_vm_doctor_finding", "1 for each finding that vmperf doctor has for the VM.",
+     .of_vm = vm_settings},
     {"vmperf_agent_up", "Whether the VM's agent is connected.", .of_vm = agent_up},
     {"vmperf_agent_status", "1 for the state of the link to the agent.", .of_vm = agent_status},
     {"vmperf_vpmu_status", "1 for the last verdict on the guest's vPMU.", .of_vm = vpmu_status},

@@ -1,1 +1,1 @@
-vmperf_library(LINKS base model analysis analysis/causes analysis/merge analysis/diff system::jansson)
+vmperf_library(LINKS analysis/doctor base model analysis analysis/causes analysis/merge analysis/diff system::jansson)

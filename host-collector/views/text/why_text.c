@@ -130,9 +130,12 @@ static void write_summary(FILE *file, const struct why_report *report, const str
         TEXT_FORMAT(line, "%s used %.2f CPUs, and spends %s%.0f%% of %s %s.", name, cpus,
                     first->is_estimate ? "~" : "", 100 * first->share,
                     answer.base_is_span ? "the time" : "its active time", first->message);
-    if (answer_is_doubtful(&answer) || (!only_doubts && !first->is_problem))
+    bool has_advice = answer_is_doubtful(&answer) || (first->setting && !first->is_problem);
+    if (first->setting)
+        TEXT_APPEND(line, " That bears out a setting: %s.", first->evidence[first->evidence_count - 1]);
+    if (has_advice || (!only_doubts && !first->is_problem))
         text_write_wrapped(file, fprintf(file, "%s:", vm->vm.name), 4, line);
-    if (answer_is_doubtful(&answer))
+    if (has_advice)
         write_advice(file, report, vm, first);
     else if (target && target->incomplete != INCOMPLETE_NONE && (!only_doubts || first->is_problem))
         fprintf(file, "%s: the times of %s may be low: %s.\n", vm->vm.name, name,
