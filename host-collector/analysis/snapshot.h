@@ -166,6 +166,13 @@ static inline uint64_t vm_snapshot_exits_ns(const struct vm_snapshot *vm)
     return quantity_rise(vm->without_exits_ns, vm->span_ns);
 }
 
+/* By the host's wall clock. */
+struct wall_span {
+    uint64_t from_ns, to_ns;
+};
+
+typedef VEC(struct wall_span) wall_span_vec;
+
 /* An event with no count yet. */
 struct event_count event_count_of(const struct event_spec *spec);
 

@@ -13,11 +13,13 @@
 #include "cmd/measure_flags.h"
 #include "cmd/runtime.h"
 #include "cmd/vm_flags.h"
+#include "history/folder.h"
 #include "store/replay.h"
 #include "views/text/why_output.h"
 
 enum {
     OPTION_JSON,
+    OPTION_AT,
     OPTION_FROM,
     OPTION_TO
 };
@@ -31,10 +33,11 @@ enum {
 
 static const struct option_spec specs[] = {
     {OPTION_JSON, 0, "json", NULL, "JSON Lines: an object for each VM"},
-    {OPTION_FROM, 0, "from", "T",
-     "in FILE, start here: 2026-12-25T09:00:00Z, a local 09:00,\n+30s after its start, or -2h before its "
-     "end"},
-    {OPTION_TO, 0, "to", "T", "in FILE, end here"},
+    {OPTION_AT, 0, "at", "T",
+     "the five minutes around T: 2026-12-25T09:00:00Z, a local 09:00,\n+30s after the start, or -2h before "
+     "the end"},
+    {OPTION_FROM, 0, "from", "T", "start here"},
+    {OPTION_TO, 0, "to", "T", "end here"},
     {0},
 };
 
@@ -58,9 +61,10 @@ static int apply_option(void *target, int id, const char *value, struct error *e
 {
     struct why_run *run = target;
     run->json |= id == OPTION_JSON;
-    return id == OPTION_JSON
-               ? 0
-               : moment_parse(value, id == OPTION_FROM ? &run->replay.from : &run->replay.to, error);
+    struct moment *moment = id == OPTION_AT     ? &run->replay.at
+                            : id == OPTION_FROM ? &run->replay.from
+                                                : &run->replay.to;
+    return id == OPTION_JSON ? 0 : moment_parse(value, moment, error);
 }
 
 /* The --agent that reached a VM, as a suggested command needs it. */
@@ -83,12 +87,16 @@ static const char *find_agent(void *context, const struct vm_identity *vm)
 static int write_answers(struct why_run *run, const struct snapshot *totals, int status)
 {
     struct why_report report = {.scene = {totals, run->episodes},
-                                .is_dated = run->replay.recording != NULL,
+                                .is_dated = run->replay.path != NULL,
+                                .is_of_history = run->replay.is_history,
+                                .span = {run->replay.first.wall_ns, run->replay.last.wall_ns},
+                                .gaps = run->replay.gaps,
                                 .agent_of = find_agent,
                                 .context = run};
     VEC_EACH(vm, &totals->vms)
         if (replay_has_chosen(&run->replay, &vm->vm) && !map_get(&run->followed, vm->vm.pid))
-            verdict_init(VEC_ADD(&report.verdicts), vm, episodes_finish(run->episodes, vm));
+            verdict_init(VEC_ADD(&report.verdicts), vm, episodes_finish(run->episodes, vm),
+                         report.is_of_history);
     if (!run->json)
         VEC_SORT(&report.verdicts, verdict_worst_first);
     (run->json ? why_write_json : why_write_text)(stdout, &report);
@@ -190,10 +198,6 @@ static int explain_live(struct why_run *run, char **command)
 {
     struct measure_options *measure = &run->measure;
     struct error error;
-    if (run->replay.from.kind || run->replay.to.kind) {
-        error_set(&error, "--from and --to need a recording; to measure for a time, use -d");
-        return command_fail(STATUS_USAGE, &error);
-    }
     measure->watch.per_thread = true;
     measure->watch.waits = WAITS_WITH_HOT_FUNCTIONS;
     measure->attribute_steal = !measure->filter.local;
@@ -226,20 +230,13 @@ static int explain_live(struct why_run *run, char **command)
 /* A neighbour's processes come from the VMs that were not chosen. */
 static int replay_totals(struct why_run *run, struct snapshot *totals, struct error *error)
 {
-    const char *path = recording_facts(run->replay.recording)->path;
-    char caveat[256];
-    if (recording_caveat(run->replay.recording, caveat, sizeof caveat))
-        log_message("%s: %s", path, caveat);
-    if (replay_plan(&run->replay, error) < 0)
-        return -1;
-    struct replay all = run->replay;
-    all.vms.count = 0;
-    if (replay_run(&all, (struct replay_hook){take_recorded_interval, run}, totals, error) < 0)
+    const struct replay_hook hook = {take_recorded_interval, run, .wants_all_vms = true};
+    if (replay_run(&run->replay, hook, totals, error) < 0)
         return -1;
     VEC_EACH(vm, &totals->vms)
         if (replay_has_chosen(&run->replay, &vm->vm))
             return 0;
-    return error_set(error, "%s has no interval of such a VM in that span", path);
+    return error_set(error, "%s has no interval of such a VM in that span", run->replay.path);
 }
 
 static int explain_recording(struct why_run *run, const char *path, char **command)
@@ -248,16 +245,21 @@ static int explain_recording(struct why_run *run, const char *path, char **comma
     struct error error;
     if (command || measure->watch.selectors.count || measure->duration_ns || measure->filter.local ||
         measure->filter.agents.count || measure->overhead_given || measure->interval_given) {
-        error_set(
-            &error,
-            "with a recording, only --vm, --from, --to and --json apply; to run a command, put -- before it");
+        error_set(&error, "with a recording or a history, only --vm, --at, --from, --to and --json apply; to "
+                          "run a command, "
+                          "put -- before it");
         return command_fail(STATUS_USAGE, &error);
     }
     VEC_EACH(pattern, &measure->filter.vms)
         VEC_PUSH(&run->replay.vms, *pattern);
     if (replay_check_span(&run->replay, &error) < 0)
         return command_fail(STATUS_USAGE, &error);
-    if (!(run->replay.recording = recording_open(path, &error)))
+    if (!path && !file_exists(HISTORY_PACKAGED_PATH)) {
+        error_set(&error, "this host has no history in " HISTORY_PACKAGED_PATH ": turn `history` on in "
+                          "/etc/vmperf/vmperf.ini, or name a recording or a history's folder");
+        return command_fail(STATUS_FAILED, &error);
+    }
+    if (replay_open(&run->replay, path ? path : HISTORY_PACKAGED_PATH, &error) < 0)
         return command_fail(STATUS_FAILED, &error);
     if (replay_check_vms(&run->replay, &error) < 0)
         return command_fail(error.code ? STATUS_FAILED : STATUS_USAGE, &error);
@@ -271,11 +273,12 @@ static int explain_recording(struct why_run *run, const char *path, char **comma
 /* An operand is a VM unless it is a file, or looks like the name of one. */
 static int explain(struct why_run *run, const char *operand, char **command)
 {
-    if (operand && (strchr(operand, '/') || text_ends_with(operand, ".vmperf") || run->replay.from.kind ||
-                    run->replay.to.kind || file_exists("%s", operand)))
+    if (operand && (strchr(operand, '/') || text_ends_with(operand, ".vmperf") || file_exists("%s", operand)))
         return explain_recording(run, operand, command);
     if (operand)
         VEC_PUSH(&run->measure.filter.vms, operand);
+    if (run->replay.at.kind || run->replay.from.kind || run->replay.to.kind)
+        return explain_recording(run, NULL, command);
     return explain_live(run, command);
 }
 
@@ -289,13 +292,16 @@ int why_command(int argc, char **argv)
                                           measure_resolution_options(&run.measure)};
     struct options options = {
         .usage =
-            "vmperf why [VM] [OPTION...] [-- COMMAND...]\n       vmperf why FILE [--vm VM] [--from T] [--to "
-            "T] [--json]",
+            "vmperf why [VM] [OPTION...] [-- COMMAND...]\n       vmperf why [FILE|DIR] [--vm VM] [--at T | "
+            "--from T [--to T]] [--json]",
         .about =
             "Says which VMs and processes are held up, by what, when, and what to try. It needs no vPMU.\n"
-            "Without an agent it explains the VM as a whole. FILE is a recording.\n\n"
+            "Without an agent it explains the VM as a whole. FILE is a recording, and DIR a history.\n"
+            "With a time and neither of those, it reads the service's history in " HISTORY_PACKAGED_PATH
+            ".\n\n"
             "Defaults: --top 5 -d 10s --overhead 5",
-        .examples = "  sudo vmperf why\n  sudo vmperf why shop -n nginx\n  vmperf why bad.vmperf --from +10s "
+        .examples = "  sudo vmperf why\n  sudo vmperf why shop -n nginx\n  sudo vmperf why --at 03:00\n"
+                    "  sudo vmperf why --from -24h\n  vmperf why bad.vmperf --from +10s "
                     "--to +40s",
         .groups = groups,
         .group_count = ARRAY_COUNT(groups),
@@ -308,8 +314,7 @@ int why_command(int argc, char **argv)
         status = explain(&run, options.operand_count ? options.operands[0] : NULL, options.command);
     episodes_destroy(run.episodes);
     map_deinit(&run.followed);
-    recording_close(run.replay.recording);
-    VEC_FREE(&run.replay.vms);
+    replay_deinit(&run.replay);
     measure_options_deinit(&run.measure);
     return status;
 }

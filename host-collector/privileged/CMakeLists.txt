@@ -1,5 +1,5 @@
 vmperf_import_bpf()
-vmperf_library(LINKS base ebpf io model perf privileges probe parser privileged/discover privsep resources system::bpf)
+vmperf_library(LINKS base ebpf history io model perf privileges probe parser privileged/discover privsep resources system::bpf)
 
 # The programs take what they need of the kernel's layout as data, so one object serves every architecture and kernel.
 vmperf_embed_bpf(exits_object exits.bpf.c

@@ -37,12 +37,13 @@ static void ignore_signals(void)
 }
 
 /* A pipe or socket that stayed open here would hide the caller's closing of it from the other end. */
-static void close_inherited(struct broker_channels channels, const struct output_file *output)
+static void close_inherited(struct broker_channels channels, const struct broker_plan *plan)
 {
     int_vec fds = {0};
     file_list_numbers(&fds, "/proc/self/fd");
     VEC_EACH(fd, &fds) {
-        bool is_kept = *fd == STDERR_FILENO || (output && *fd == output->place.folder);
+        bool is_kept = *fd == STDERR_FILENO || (plan->output && *fd == plan->output->place.folder) ||
+                       (plan->history && *fd == plan->history->fd);
         for (size_t lane = 0; lane < LANE_COUNT; lane++)
             is_kept |= *fd == channels.fds[lane];
         if (!is_kept)
@@ -167,7 +168,7 @@ int broker_main(const struct broker_plan *plan, struct broker_channels channels)
     for (enum broker_lane id = 0; id < LANE_COUNT; id++)
         lanes[id] = (struct lane){&state, id, channels.fds[id]};
     ignore_signals();
-    close_inherited(channels, plan->output);
+    close_inherited(channels, plan);
     struct error error = {0};
     bool has_started = start(&state, lanes, &error) == 0;
     int channel = channels.fds[LANE_READINGS];

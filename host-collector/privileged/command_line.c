@@ -1,5 +1,4 @@
-/* The requests about what the user named on the command line: the settings file, the output file and COMMAND.
- */
+/* The requests about what the user named: the settings file, the output file, the history and COMMAND. */
 #include <errno.h>
 #include <fcntl.h>
 #include <signal.h>
@@ -24,6 +23,21 @@ int handle_output_step(struct broker_call *call, struct error *error)
     if (call->request.index >= OUTPUT_STEP_COUNT)
         return refuse_unplanned(error);
     return output_file_step(call->state->plan->output, call->request.index, error);
+}
+
+int handle_add_history_file(struct broker_call *call, struct error *error)
+{
+    int fds[HISTORY_FDS];
+    if (history_folder_add(call->state->plan->history, call->request.value, fds, error) < 0)
+        return -1;
+    for (size_t i = 0; i < HISTORY_FDS; i++)
+        reply_with_fd(call, fds[i]);
+    return 0;
+}
+
+int handle_tidy_history(struct broker_call *call, struct error *error)
+{
+    return history_folder_tidy(call->state->plan->history, call->request.index, error);
 }
 
 int handle_stop_command(struct broker_call *call, struct error *error)

@@ -59,6 +59,8 @@ static int filter_system_calls(const struct broker_plan *plan, struct error *err
         TEXT_APPEND(calls, " setns");
     if (plan->allows[REQUEST_OUTPUT_STEP])
         TEXT_APPEND(calls, " renameat renameat2 unlinkat");
+    if (plan->allows[REQUEST_ADD_HISTORY_FILE])
+        TEXT_APPEND(calls, " unlinkat fchmod fchown fstatfs fsync");
     if (plan->allows[REQUEST_STOP_COMMAND])
         TEXT_APPEND(calls, " kill");
     return confine_system_calls(calls, error);

@@ -1,1 +1,1 @@
-vmperf_library(LINKS base io model perf privileges probe system::uv)
+vmperf_library(LINKS base history io model perf privileges probe system::uv)

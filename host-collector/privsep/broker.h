@@ -38,7 +38,7 @@ void broker_detach(struct broker *broker);
 
 /*
  * Makes a request, and waits for the answer. `reply` must be empty, or NULL to discard it. It must never be
- * called from a running loop. Only for LANE_CLIENTS may it be called from another thread than the loop's.
+ * called from a running loop. Only for LANE_CLIENTS and LANE_HISTORY may it be called from another thread.
  */
 int broker_call(struct broker *broker, struct broker_request request, struct broker_message *reply,
                 struct error *error);

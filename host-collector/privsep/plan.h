@@ -5,6 +5,7 @@
 #pragma once
 
 #include "base/output_file.h"
+#include "history/folder.h"
 #include "io/address.h"
 #include "model/exits.h"
 #include "model/facts.h"
@@ -30,6 +31,7 @@ struct broker_plan {
     const char *config_path;
     size_t config_size_max;
     struct output_file *output; /* the broker discards it at the end, unless it has been published */
+    const struct history_folder *history;
     pid_t command;
 };
 

@@ -28,6 +28,7 @@ enum broker_lane {
     LANE_DISCOVERY,    /* what grows with the host, or touches a VMM's files */
     LANE_COMMAND_LINE, /* the files that the user has named, which can be on a slow disk */
     LANE_CLIENTS,      /* for the thread that serves HTTP */
+    LANE_HISTORY,      /* for the thread that writes the history */
     LANE_COUNT,
 };
 
@@ -95,6 +96,10 @@ enum {
     REQUEST(READ_CONFIG, handle_read_config, LANE_COMMAND_LINE, NEEDS_FILES) \
     /* index: an enum output_step for the plan's output file. The old file may be in a sticky folder. */ \
     REQUEST(OUTPUT_STEP, handle_output_step, LANE_COMMAND_LINE, NEEDS_FILES | CAPABILITY(CAP_FOWNER)) \
+    /* value: its start. The HISTORY_FDS descriptors of the next file in the plan's history. */ \
+    REQUEST(ADD_HISTORY_FILE, handle_add_history_file, LANE_HISTORY, NEEDS_FILES | CAPABILITY(CAP_CHOWN)) \
+    /* index: whether the newest file is being written. */ \
+    REQUEST(TIDY_HISTORY, handle_tidy_history, LANE_HISTORY, NEEDS_FILES) \
     /* Sends SIGTERM to the plan's COMMAND. */ \
     REQUEST(STOP_COMMAND, handle_stop_command, LANE_READINGS, CAPABILITY(CAP_KILL)) \
     \

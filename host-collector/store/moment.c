@@ -1,6 +1,7 @@
 #include "store/moment.h"
 
 #include <ctype.h>
+#include <stdlib.h>
 #include <string.h>
 #include <time.h>
 
@@ -38,10 +39,10 @@ static uint64_t to_ns(int64_t seconds)
 static bool parse_date(const char *text, struct moment *moment)
 {
     struct tm fields = {.tm_isdst = -1}, zone = {0};
-    *moment = (struct moment){MOMENT_ABSOLUTE, 0};
+    *moment = (struct moment){.kind = MOMENT_ABSOLUTE};
     const char *rest = strptime(text, "%Y-%m-%d", &fields);
     rest = rest && *rest && strchr("Tt ", *rest) ? parse_clock(rest + 1, &fields, &moment->ns) : NULL;
-    bool is_local = rest && !*rest;
+    bool is_local = moment->is_local = rest && !*rest;
     if (rest && !is_local)
         rest = strptime(text_equal(rest, "z") ? "Z" : rest, "%z", &zone);
     /* A day that the month lacks is moved into the next one. */
@@ -53,15 +54,28 @@ static bool parse_date(const char *text, struct moment *moment)
 static bool parse_time_of_day(const char *text, struct moment *moment)
 {
     struct tm fields = {0};
-    *moment = (struct moment){MOMENT_TIME_OF_DAY, 0};
+    *moment = (struct moment){MOMENT_TIME_OF_DAY, .is_local = true};
     const char *rest = parse_clock(text, &fields, &moment->ns);
     moment->ns += to_ns(((int64_t)fields.tm_hour * 60 + fields.tm_min) * 60 + fields.tm_sec);
     return rest && !*rest;
 }
 
+/* Prometheus writes a large number with an exponent. */
+static bool parse_seconds(const char *text, struct moment *moment)
+{
+    char *rest;
+    double seconds = strtod(text, &rest);
+    if (!isdigit((unsigned char)text[0]) || *rest || seconds >= (double)QUANTITY_MAX / 1e9)
+        return false;
+    *moment = (struct moment){MOMENT_ABSOLUTE, .ns = (uint64_t)(seconds * 1e9)};
+    return true;
+}
+
 int moment_parse(const char *text, struct moment *moment, struct error *error)
 {
-    *moment = (struct moment){text[0] == '+' ? MOMENT_AFTER_START : MOMENT_BEFORE_END, 0};
+    if (text[0] == '@' && parse_seconds(text + 1, moment))
+        return 0;
+    *moment = (struct moment){.kind = text[0] == '+' ? MOMENT_AFTER_START : MOMENT_BEFORE_END};
     if (text[0] == '+' || text[0] == '-' ? parse_duration(text + 1, &moment->ns, NULL) == 0
                                          : parse_date(text, moment) || parse_time_of_day(text, moment))
         return 0;
@@ -91,7 +105,7 @@ static uint64_t on_day(uint64_t time_of_day_ns, uint64_t wall_ns, int days_later
 struct moment moment_resolve(struct moment moment, struct moment_bounds bounds)
 {
     if (moment.kind == MOMENT_BEFORE_END)
-        return (struct moment){MOMENT_AFTER_START, quantity_rise(moment.ns, bounds.length_ns)};
+        return (struct moment){MOMENT_AFTER_START, .ns = quantity_rise(moment.ns, bounds.length_ns)};
     if (moment.kind != MOMENT_TIME_OF_DAY)
         return moment;
     uint64_t best_ns = 0, least_distance_ns = UINT64_MAX;
@@ -101,5 +115,25 @@ struct moment moment_resolve(struct moment moment, struct moment_bounds bounds)
         best_ns = distance_ns < least_distance_ns ? ns : best_ns;
         least_distance_ns = MIN(least_distance_ns, distance_ns);
     }
-    return (struct moment){MOMENT_ABSOLUTE, best_ns};
+    return (struct moment){MOMENT_ABSOLUTE, true, best_ns};
+}
+
+bool moment_is_ambiguous(struct moment moment, char *text, size_t size)
+{
+    const time_t seconds = (time_t)(moment.ns / NS_PER_SECOND), hours = 7200;
+    struct tm own = {0}, near = {0}, twin = {0};
+    localtime_r(&seconds, &own);
+    for (time_t side = -hours; moment.is_local && side <= hours; side += 2 * hours) {
+        localtime_r(&(time_t){seconds + side}, &near);
+        localtime_r(&(time_t){seconds + own.tm_gmtoff - near.tm_gmtoff}, &twin);
+        char taken[CLOCK_TEXT_SIZE], other[CLOCK_TEXT_SIZE];
+        if (twin.tm_gmtoff == own.tm_gmtoff || !strftime(taken, sizeof taken, "%FT%T%z", &own) ||
+            !strftime(other, sizeof other, "%FT%T%z", &twin) || twin.tm_gmtoff != near.tm_gmtoff)
+            continue;
+        text_format(text, size,
+                    "that local time came twice, as the clocks went back: this is %s, and the other is %s",
+                    taken, other);
+        return true;
+    }
+    return false;
 }

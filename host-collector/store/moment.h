@@ -13,10 +13,13 @@ enum moment_kind {
 
 struct moment {
     enum moment_kind kind;
+    bool is_local; /* it was given without a zone */
     uint64_t ns;
 };
 
-/* RFC 3339; a local "2026-12-30 03:00" or "03:00", with seconds or without; or a duration after "+" or "-".
+/*
+ * RFC 3339; a local "2026-12-30 03:00" or "03:00", with seconds or without; a duration after "+" or "-"; or
+ * seconds since the Unix epoch after "@".
  */
 int moment_parse(const char *text, struct moment *moment, struct error *error);
 
@@ -30,3 +33,5 @@ struct moment_bounds {
  * in the recording, or else the one that is nearest to it.
  */
 struct moment moment_resolve(struct moment moment, struct moment_bounds bounds);
+/* Whether a resolved local time came twice, as summer time ended. If so, `text` says which one it is. */
+bool moment_is_ambiguous(struct moment moment, char *text, size_t size);

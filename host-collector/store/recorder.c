@@ -16,7 +16,8 @@ typedef VEC(struct encoded_sample) encoded_sample_vec;
 
 struct recorder {
     struct sample_codec *encoder; /* the caller's thread uses it */
-    struct writer *writer;        /* the recorder's thread uses it */
+    bool has_begun;               /* likewise */
+    struct recorder_sink sink;
     size_t queue_bytes;
     pthread_t thread;
 
@@ -24,7 +25,7 @@ struct recorder {
     pthread_cond_t changed;
     encoded_sample_vec queue;
     size_t held_bytes; /* in the queue, and being written */
-    bool stopping, failed;
+    bool stopping, draining, failed;
     struct error error;
     struct recorder_progress progress;
 };
@@ -53,7 +54,7 @@ static encoded_sample_vec take_queue(struct recorder *recorder, uint64_t not_bef
     struct timespec not_before = {(time_t)(not_before_ns / NS_PER_SECOND),
                                   (long)(not_before_ns % NS_PER_SECOND)};
     pthread_mutex_lock(&recorder->lock);
-    while (!recorder->stopping && clock_monotonic_ns() < not_before_ns)
+    while (!recorder->stopping && !recorder->draining && clock_monotonic_ns() < not_before_ns)
         pthread_cond_timedwait(&recorder->changed, &recorder->lock, &not_before);
     while (!recorder->stopping && !recorder->queue.count)
         pthread_cond_wait(&recorder->changed, &recorder->lock);
@@ -70,7 +71,8 @@ static bool commit_some(struct recorder *recorder, const encoded_sample_vec *sam
     while (*next < samples->count && bytes < COMMIT_BYTES)
         bytes += cost_of(&samples->items[(*next)++]);
     struct error error;
-    bool written = writer_add(recorder->writer, &samples->items[first], *next - first, &error) == 0;
+    bool written =
+        recorder->sink.add(recorder->sink.context, &samples->items[first], *next - first, &error) == 0;
 
     pthread_mutex_lock(&recorder->lock);
     recorder->held_bytes -= bytes;
@@ -81,6 +83,7 @@ static bool commit_some(struct recorder *recorder, const encoded_sample_vec *sam
         recorder->failed = true;
         recorder->error = error;
     }
+    pthread_cond_broadcast(&recorder->changed);
     pthread_mutex_unlock(&recorder->lock);
     return written;
 }
@@ -109,11 +112,11 @@ static void release(struct recorder *recorder)
     free(recorder);
 }
 
-struct recorder *recorder_start(struct writer *writer, size_t queue_bytes, struct error *error)
+struct recorder *recorder_start_into(struct recorder_sink sink, size_t queue_bytes, struct error *error)
 {
     struct recorder *recorder = NEW(struct recorder);
     recorder->encoder = sample_codec_create();
-    recorder->writer = writer;
+    recorder->sink = sink;
     recorder->queue_bytes = queue_bytes;
     pthread_mutex_init(&recorder->lock, NULL);
     pthread_condattr_t monotonic;
@@ -135,6 +138,35 @@ struct recorder *recorder_start(struct writer *writer, size_t queue_bytes, struc
     return NULL;
 }
 
+static int add_to_writer(void *writer, const struct encoded_sample *samples, size_t count,
+                         struct error *error)
+{
+    return writer_add(writer, samples, count, error);
+}
+
+struct recorder *recorder_start(struct writer *writer, size_t queue_bytes, struct error *error)
+{
+    return recorder_start_into((struct recorder_sink){add_to_writer, writer}, queue_bytes, error);
+}
+
+void recorder_begin_anew(struct recorder *recorder)
+{
+    sample_codec_destroy(recorder->encoder);
+    recorder->encoder = sample_codec_create();
+    recorder->has_begun = false;
+}
+
+void recorder_drain(struct recorder *recorder)
+{
+    pthread_mutex_lock(&recorder->lock);
+    recorder->draining = true;
+    pthread_cond_broadcast(&recorder->changed);
+    while (recorder->held_bytes && !recorder->failed)
+        pthread_cond_wait(&recorder->changed, &recorder->lock);
+    recorder->draining = false;
+    pthread_mutex_unlock(&recorder->lock);
+}
+
 static int enqueue(struct recorder *recorder, const struct encoded_sample *sample, struct error *error)
 {
     if (recorder->failed) {
@@ -153,7 +185,9 @@ static int enqueue(struct recorder *recorder, const struct encoded_sample *sampl
 
 int recorder_add(struct recorder *recorder, const struct sample *sample, struct error *error)
 {
-    struct encoded_sample encoded = {.elapsed_ns = sample->elapsed_ns};
+    struct encoded_sample encoded = {
+        .is_first = !recorder->has_begun, .wall_ns = sample->wall_ns, .elapsed_ns = sample->elapsed_ns};
+    recorder->has_begun = true;
     int result = sample_codec_encode(recorder->encoder, sample, &encoded.bytes, &encoded.is_key, error);
     if (result == 0)
         result = sample_sections_encode(recorder->encoder, sample, &encoded.sections, error);

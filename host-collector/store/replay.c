@@ -5,71 +5,19 @@
 #include "analysis/merge/merge.h"
 #include "analysis/vm_match.h"
 #include "base/clock.h"
+#include "base/log.h"
 #include "base/text.h"
 
 int replay_check_vms(const struct replay *replay, struct error *error)
 {
-    const struct recording_facts *facts = recording_facts(replay->recording);
     VEC_EACH(pattern, &replay->vms) {
         struct vm_search search = {.pattern = *pattern};
-        VEC_EACH(vm, &facts->vms)
+        VEC_EACH(vm, &replay->known_vms)
             vm_search_offer(&search, vm);
         if (vm_search_finish(&search, error) < 0)
-            return error_prefix(error, "%s", facts->path);
+            return error_prefix(error, "%s", replay->path);
     }
     return 0;
-}
-
-struct span_search {
-    struct replay *replay;
-    struct moment from, to;
-    struct recording_tick start, previous;
-};
-
-static uint64_t middle_as(const struct moment *moment, const struct recording_tick *begin,
-                          const struct recording_tick *end)
-{
-    uint64_t half = (end->elapsed_ns - begin->elapsed_ns) / 2;
-    return quantity_rise(half, moment->kind == MOMENT_AFTER_START ? end->elapsed_ns : end->wall_ns);
-}
-
-static void consider_tick(void *context, const struct recording_tick *tick)
-{
-    struct span_search *search = context;
-    struct replay *replay = search->replay;
-    const struct moment *from = &search->from, *to = &search->to;
-    if (!search->start.number) {
-        search->start = *tick;
-    } else if ((!from->kind || middle_as(from, &search->previous, tick) >= from->ns) &&
-               (!to->kind || middle_as(to, &search->previous, tick) < to->ns)) {
-        if (!replay->first.number)
-            replay->first = search->previous;
-        replay->last = *tick;
-    }
-    search->previous = *tick;
-}
-
-int replay_plan(struct replay *replay, struct error *error)
-{
-    const char *path = recording_facts(replay->recording)->path;
-    struct span_search search = {.replay = replay};
-    /* Some moments depend on where the recording ends. */
-    if (MAX(replay->from.kind, replay->to.kind) >= MOMENT_BEFORE_END &&
-        recording_each_tick(replay->recording, consider_tick, &search, error) < 0)
-        return -1;
-    struct moment_bounds bounds = {search.start.wall_ns, search.previous.wall_ns, search.previous.elapsed_ns};
-    search = (struct span_search){replay, .from = moment_resolve(replay->from, bounds),
-                                  .to = moment_resolve(replay->to, bounds)};
-    replay->first = replay->last = (struct recording_tick){0};
-    if (recording_each_tick(replay->recording, consider_tick, &search, error) < 0)
-        return -1;
-    if (replay->last.number)
-        return 0;
-    if (search.previous.number < 2)
-        return error_set(error, "%s has no interval: it ends before its first", path);
-    char span[256];
-    replay_describe_span(&(struct replay){.first = search.start, .last = search.previous}, span, sizeof span);
-    return error_set(error, "%s has no interval in that span: it runs from %s", path, span);
 }
 
 bool replay_has_chosen(const struct replay *replay, const struct vm_identity *vm)
@@ -100,34 +48,90 @@ static int check_memory(const struct recording_facts *facts, size_t heap_before,
                      facts->path);
 }
 
-int replay_run(const struct replay *replay, struct replay_hook hook, struct snapshot *totals,
-               struct error *error)
+struct replay_pass {
+    struct replay *replay;
+    struct replay_hook hook;
+    struct merge *merge;
+    struct sample chosen;
+    size_t heap_before;
+};
+
+static int take_sample(struct replay_pass *pass, const struct sample *sample, uint64_t shift_ns,
+                       bool ends_interval, struct error *error)
 {
-    struct merge *merge = merge_create(totals != NULL);
-    struct sample chosen = {0};
-    size_t heap_before = heap_bytes();
+    const struct replay_hook *hook = &pass->hook;
+    struct sample *chosen = &pass->chosen;
+    chosen->wall_ns = sample->wall_ns;
+    chosen->elapsed_ns = sample->elapsed_ns + shift_ns;
+    chosen->vms.count = 0;
+    VEC_EACH(vm, &sample->vms)
+        if (hook->wants_all_vms || replay_has_chosen(pass->replay, &vm->vm))
+            VEC_PUSH(&chosen->vms, *vm);
+    if (hook->sample && hook->sample(hook->context, chosen, error) < 0)
+        return -1;
+    const struct snapshot *interval = merge_add(pass->merge, chosen);
+    return hook->interval && ends_interval
+               ? hook->interval(hook->context, interval, chosen->elapsed_ns, error)
+               : 0;
+}
+
+/* No VM's readings go on across this. */
+static int take_break(struct replay_pass *pass, struct recording_tick when, uint64_t shift_ns,
+                      bool ends_interval, struct error *error)
+{
+    return take_sample(pass, &(struct sample){when.wall_ns, .elapsed_ns = when.elapsed_ns}, shift_ns,
+                       ends_interval, error);
+}
+
+/* Those of a history's damaged file, from `number` on, are empty, so that they are as many as was planned. */
+static int skip_intervals(struct replay_pass *pass, struct replay_part *part, int64_t number,
+                          struct error *error)
+{
+    if (!part->is_damaged) {
+        log_message("%s; the rest of its span has no data", error->text);
+        uint64_t from_ns = number > part->first.number ? pass->chosen.wall_ns : part->first.wall_ns;
+        VEC_PUSH(&pass->replay->gaps, ((struct wall_span){from_ns, part->last.wall_ns}));
+    }
+    part->is_damaged = true;
+    for (; number <= part->last.number; number++)
+        if (take_break(pass, part->last, part->shift_ns, number > part->first.number, error) < 0)
+            return -1;
+    return 0;
+}
+
+static int read_part(struct replay_pass *pass, struct replay_part *part, struct recording *recording,
+                     struct error *error)
+{
+    bool is_first = part == pass->replay->parts.items;
+    bool has_baseline = part->continues && !part[-1].is_damaged;
+    if (!is_first && !part->continues && take_break(pass, part->first, part->shift_ns, true, error) < 0)
+        return -1;
+    for (int64_t number = part->first.number + has_baseline; number <= part->last.number; number++) {
+        const struct sample *sample = recording ? recording_read(recording, number, error) : NULL;
+        if (!sample)
+            return pass->replay->is_history ? skip_intervals(pass, part, number, error) : -1;
+        if (take_sample(pass, sample, part->shift_ns, number > part->first.number, error) < 0 ||
+            check_memory(recording_facts(recording), pass->heap_before, error) < 0)
+            return -1;
+    }
+    return 0;
+}
+
+int replay_run(struct replay *replay, struct replay_hook hook, struct snapshot *totals, struct error *error)
+{
+    struct replay_pass pass = {replay, hook, .merge = merge_create(totals != NULL)};
     int result = 0;
-    for (int64_t number = replay->first.number; number <= replay->last.number && result == 0; number++) {
-        const struct sample *sample = recording_read(replay->recording, number, error);
-        if (!sample) {
-            result = -1;
-            break;
-        }
-        chosen.wall_ns = sample->wall_ns;
-        chosen.elapsed_ns = sample->elapsed_ns;
-        chosen.vms.count = 0;
-        VEC_EACH(vm, &sample->vms)
-            if (replay_has_chosen(replay, &vm->vm))
-                VEC_PUSH(&chosen.vms, *vm);
-        const struct snapshot *interval = merge_add(merge, &chosen);
-        result = check_memory(recording_facts(replay->recording), heap_before, error);
-        if (result == 0 && hook.interval && number > replay->first.number)
-            result = hook.interval(hook.context, interval, sample->elapsed_ns, error);
+    for (size_t i = 0; i < replay->parts.count && result == 0; i++) {
+        struct replay_part *part = &replay->parts.items[i];
+        struct recording *opened = part->recording ? NULL : recording_open(part->path, error);
+        pass.heap_before = heap_bytes();
+        result = read_part(&pass, part, opened ? opened : part->recording, error);
+        recording_close(opened);
     }
     if (result == 0 && totals)
-        merge_totals(merge, totals);
-    VEC_FREE(&chosen.vms);
-    merge_destroy(merge);
+        merge_totals(pass.merge, totals);
+    VEC_FREE(&pass.chosen.vms);
+    merge_destroy(pass.merge);
     return result;
 }
 
@@ -139,14 +143,4 @@ void replay_describe_span(const struct replay *replay, char *text, size_t size)
                 clock_format(replay->last.wall_ns, to),
                 text_duration(replay->last.elapsed_ns - replay->first.elapsed_ns, length),
                 text_thousands((uint64_t)intervals, count), intervals == 1 ? "" : "s");
-}
-
-int replay_check_span(const struct replay *replay, struct error *error)
-{
-    const struct moment *from = &replay->from, *to = &replay->to;
-    bool is_reversed = from->kind == MOMENT_BEFORE_END ? from->ns <= to->ns : from->ns >= to->ns;
-    if (from->kind && from->kind != MOMENT_TIME_OF_DAY && from->kind == to->kind && is_reversed)
-        return error_set(error,
-                         "--from must be before --to; a +DURATION counts from the recording's start in both");
-    return 0;
 }

@@ -9,8 +9,8 @@
 
 struct encoded_sample {
     byte_vec bytes, sections;
-    bool is_key;
-    uint64_t elapsed_ns;
+    bool is_key, is_first; /* the second: of its recording */
+    uint64_t wall_ns, elapsed_ns;
 };
 
 struct writer;

@@ -1,4 +1,5 @@
 /* The methods other than counting, in both directions: facts, events, profiles, beacons and timelines. */
+#include "analysis/doctor/checks.h"
 #include "base/scope.h"
 #include "base/text.h"
 #include "collect/exits/join.h"
@@ -9,6 +10,7 @@
 #include "wire/events_codec.h"
 #include "wire/facts_codec.h"
 #include "wire/profile_codec.h"
+#include "wire/settings_codec.h"
 #include "wire/timeline_codec.h"
 
 static struct watch make_watch(void)
@@ -235,12 +237,28 @@ static void seed_devices(struct seeds *seeds)
     seeds_take(seeds, &bytes);
 }
 
+static void run_settings(struct wire_bytes input)
+{
+    struct guest_settings settings;
+    struct check_result results[CHECK_COUNT];
+    if (settings_decode(input, &settings, NULL) < 0)
+        return;
+    checks_run(&(struct inspection){.vm = &(struct vm_identity){0}, .guest = &settings}, results);
+    for (enum check_id id = 0; id < CHECK_COUNT; id++)
+        fuzz_assert_inert(results[id].text);
+}
+
+static void seed_settings(struct seeds *seeds)
+{
+    byte_vec bytes = {0};
+    settings_encode(
+        &(struct guest_settings){.is_virtual = true, .clocksource = "hpet", .emulated_nic = "e1000"}, &bytes);
+    seeds_take(seeds, &bytes);
+}
+
 const struct fuzz_parser fuzz_parsers[] = {
-    {run_small_messages, seed_small_messages},
-    {run_facts, seed_facts},
-    {run_event_list, seed_event_list},
-    {run_pages, seed_pages},
-    {run_timelines, seed_timelines},
-    {run_devices, seed_devices},
-    {0},
+    {run_settings, seed_settings}, {run_small_messages, seed_small_messages},
+    {run_facts, seed_facts},       {run_event_list, seed_event_list},
+    {run_pages, seed_pages},       {run_timelines, seed_timelines},
+    {run_devices, seed_devices},   {0},
 };

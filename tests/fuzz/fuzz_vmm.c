@@ -1,4 +1,5 @@
 /* What the owner of a VMM, of any process or of a qemu-guest-agent writes and the collector reads. */
+#include "analysis/doctor/checks.h"
 #include "attach/guest_reply.h"
 #include "base/proc.h"
 #include "base/scope.h"
@@ -31,6 +32,19 @@ static void check_arguments(const struct vmm_arguments *arguments)
     fuzz_assert_inert(name);
 }
 
+static void judge_config(struct vm_config config, const char *cpu_option)
+{
+    struct check_result results[CHECK_COUNT];
+    vm_config_mend(&config);
+    checks_run(&(struct inspection){.vm = &(struct vm_identity){0},
+                                    .config = &config,
+                                    .cpu_option = cpu_option,
+                                    .host = &(struct host_settings){.is_x86 = true}},
+               results);
+    for (enum check_id id = 0; id < CHECK_COUNT; id++)
+        fuzz_assert_inert(results[id].text);
+}
+
 static void run_arguments(struct wire_bytes input)
 {
     struct vmm_arguments arguments;
@@ -39,6 +53,7 @@ static void run_arguments(struct wire_bytes input)
     ASSERT_TERMINATED(files.pid_file);
     for (size_t i = 0; i < VMM_CONFIGS_MAX; i++)
         ASSERT_TERMINATED(files.configs[i]);
+    judge_config(arguments.config, arguments.cpu_option);
     check_arguments(&arguments);
 }
 
@@ -50,6 +65,10 @@ static void seed_arguments(struct seeds *seeds)
     SEEDS_ADD_TEXT(seeds, "kvm\0-id\000101\0--name\0web\0-machine\0q35,accel=kvm:tcg\0-enable-kvm\0"
                           "-device\0vhost-vsock-pci,guest-cid=0x2a\0-global\0vhost-vsock-device.guest-cid=7\0"
                           "-readconfig\0a\0-append\0-name\0");
+    SEEDS_ADD_TEXT(seeds,
+                   "kvm\0-m\0001G\0-hda\0a\0-drive\0if=none,id=d,cache=directsync\0-nic\0user,model=e1000\0"
+                   "-device\0lsi,id=s\0-device\0scsi-hd,bus=s.0,drive=d\0-netdev\0tap,id=n,queues=2\0"
+                   "-device\0virtio-net,netdev=n,csum=off,mac=52:54:00:00:00:01\0-virtfs\0local\0");
     SEEDS_ADD_TEXT(seeds, "firecracker\0--id\0fn1\0--config-file\0vm.json\0--api-sock\0/run/a\0");
     SEEDS_ADD_TEXT(seeds, "cloud-hypervisor\0--vsock\0cid=3,socket=/run/v\0--platform\0uuid=1\0");
     SEEDS_ADD_TEXT(seeds, "microvm@a\0--api-socket\0path=/run/vc/vm/1f/clh-api.sock\0");
@@ -121,6 +140,7 @@ static void run_domain(struct wire_bytes input)
     struct libvirt_domain domain;
     libvirt_domain_parse(input.data, input.size, &domain, NULL);
     assert(!domain.cid || domain.cid >= 3);
+    judge_config(domain.config, "");
     fuzz_assert_inert(domain.name);
     fuzz_assert_inert(domain.openstack_name);
     struct vm_identity vm = {0};

@@ -7,7 +7,7 @@ from loads import POSTGRES
 
 WEB, DB, HOST = "10.0.0.5", "10.0.0.7", "10.0.0.1"
 MACS = {"web": "52:54:00:00:00:05", "db": "52:54:00:00:00:07"}
-LIMIT = 50
+LIMIT = 10
 INSERT = "INSERT INTO orders VALUES (1);"
 NGINX_SETTINGS = f"""
 load_module /usr/lib/nginx/modules/ngx_stream_module.so;

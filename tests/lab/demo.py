@@ -3,7 +3,9 @@
 import sys
 import time
 
+from chain import INSERT, LIMIT, start_chain
 from harness import Lab, LabError, LabOptions
+from scoring import LAB
 
 GUESTS = {"web1": "with a vPMU", "web2": "without one (pmu=off)"}
 
@@ -32,14 +34,15 @@ def show(lab: Lab, narrator: Narrator) -> None:
             lab.guest(name).start("loop forever", ready="ready")
             type_on_host(lab, f"vmperf stat --vm {name} -n loop -d 1s")
 
-    narrator.say("Planting a noisy neighbour: ffmpeg in web2, on the host CPU that web1 uses")
-    with lab.scope():
-        lab.guest("web1").start("loop forever", ready="ready")
-        lab.guest("web2").start("cp $(which loop) /tmp/ffmpeg; exec /tmp/ffmpeg forever", ready="ready")
-        threads = f"$(ls /proc/{lab.guest('web2').pid}/task)"
-        lab.host.run(f"renice -n -2 -p {threads}")
-        lab.host.run_afterwards(f"renice -n 2 -p {threads}")
-        type_on_host(lab, "vmperf why --vm web1 -n loop -d 2s")
+
+def show_chain(lab: Lab, narrator: Narrator) -> None:
+    narrator.say("Booting the guests web, with nginx, and db, with PostgreSQL behind it")
+    chain = start_chain(lab)
+    narrator.say(f"Limiting the disk of db to {LIMIT} operations a second, and sending orders to web")
+    chain.throttle(LIMIT)
+    lab.host.start(chain.pgbench(INSERT, "-c 4 -T 600"))
+    lab.host.run("sleep 2")
+    type_on_host(lab, "vmperf why --vm web -n nginx")
 
 
 def main() -> int:
@@ -48,6 +51,9 @@ def main() -> int:
     try:
         with Lab(LabOptions("arm64")) as lab:
             show(lab, narrator)
+        narrator.say("Booting a second host, with real services")
+        with Lab(LAB) as lab:
+            show_chain(lab, narrator)
     except LabError as error:
         print(f"demo: {error}", file=sys.stderr)
         return 1

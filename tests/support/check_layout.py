@@ -14,16 +14,17 @@ TOPS = ("common", "guest-agent", "host-collector")
 
 # What each part of the collector may depend on, besides itself and common/.
 LAYERS: dict[str, set[str]] = {
-    "cmd": {"analysis", "attach", "collect", "privileged", "privsep", "store", "views"},
+    "cmd": {"analysis", "attach", "collect", "history", "privileged", "privsep", "store", "views"},
     "collect": {"analysis", "privsep"},
-    "store": {"analysis"},
+    "store": {"analysis", "history"},
     "views": {"analysis"},
     "analysis": set(),
     "attach": {"collect", "libvirt", "privsep"},
-    "privileged": {"libvirt", "parser", "privsep"},
+    "privileged": {"history", "libvirt", "parser", "privsep"},
     "parser": {"libvirt", "privsep"},
     "libvirt": {"privsep"},
-    "privsep": set(),
+    "privsep": {"history"},
+    "history": set(),
 }
 
 # The start of a library's header names, and the library's name after "system::".
@@ -37,7 +38,7 @@ LIBRARIES = {
 PURE = ("analysis", "diagnose")
 PURE_DEPENDENCIES = ("analysis", "base", "diagnose", "model")
 PURE_HEADERS = re.compile(
-    r"(ctype|errno|fnmatch|inttypes|limits|math|std(arg|bool|def|int|lib)|strings?)\.h"
+    r"(ctype|errno|fnmatch|inttypes|limits|math|sched|std(arg|bool|def|int|lib)|strings?)\.h"
     r"|base/(clock|error|macros|map|memory|parse|text|vec)\.h|(analysis|diagnose|model)/.*")
 CLOCK_CALL = re.compile(r"\b(clock_monotonic_ns|clock_wall_ns|timeline_now_ns|getenv)\(")
 

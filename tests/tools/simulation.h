@@ -29,10 +29,14 @@ struct simulation_options {
     double no_host, no_vpmu; /* flags */
     double multiplexed;      /* a flag: hardware events have a counter for half of the time */
     double hostile;          /* a flag: every name is SIMULATION_HOSTILE_NAME and a number */
+    double spike_seconds;    /* the spike goes on for this many more intervals */
+    double as_served;        /* a flag: only what `serve` measures by default */
+    double flood;            /* a flag: the first VM's guest invents long names without end */
+    double tick_seconds;
 };
 
 static const struct simulation_options simulation_defaults = {
-    .vms = 2, .targets = 3, .seed = 1, .noise = 0.05, .work = 1, .ipc = 1, .steal = 0.004};
+    .vms = 2, .targets = 3, .seed = 1, .noise = 0.05, .work = 1, .ipc = 1, .steal = 0.004, .tick_seconds = 1};
 
 static const struct {
     const char *name;
@@ -100,7 +104,8 @@ static inline void simulation_add_guest(const struct simulation *simulation, str
 {
     static const char *const names[] = {"nginx", "postgres", "redis-server", "java", "node"};
     guest->epoch = 1;
-    event_specs_parse(&guest->events, WATCH_DEFAULT_EVENTS, NULL);
+    event_specs_parse(&guest->events, simulation->options.as_served ? "task-clock" : WATCH_DEFAULT_EVENTS,
+                      NULL);
     for (size_t number = 0; number < (size_t)simulation->options.targets; number++) {
         struct target_reading *target = VEC_ADD(&guest->targets);
         *target = (struct target_reading){
@@ -141,12 +146,17 @@ static inline void simulation_add_vm(struct simulation *simulation, size_t numbe
     sample->exits = &vm->exits;
     figures_clear_named(SOURCE_HOST, &vm->host);
     vm->host.throttled_ns = vm->exits.clock_error_ns = UNMEASURED;
-    *VEC_ADD(&vm->host.events) = (struct host_event_reading){.name = "cycles"};
-    *VEC_ADD(&vm->host.events) = (struct host_event_reading){.name = "instructions"};
+    if (!simulation->options.as_served) {
+        *VEC_ADD(&vm->host.events) = (struct host_event_reading){.name = "cycles"};
+        *VEC_ADD(&vm->host.events) = (struct host_event_reading){.name = "instructions"};
+    }
     for (size_t i = 0; i < ARRAY_COUNT(simulated_reasons); i++) {
         struct exit_reason *reason = VEC_ADD(&vm->exits.reasons);
         TEXT_COPY(reason->name, simulated_reasons[i].name);
-        reason->histogram = memory_allocate(EXIT_BUCKETS, sizeof *reason->histogram);
+        if (simulation->options.as_served)
+            reason->time_ns = UNMEASURED;
+        else
+            reason->histogram = memory_allocate(EXIT_BUCKETS, sizeof *reason->histogram);
     }
 }
 
@@ -211,6 +221,16 @@ static inline void simulation_use_disk(struct list *disks, const char *name, uin
     disks->is_measured = true;
 }
 
+static inline void simulation_flood(struct simulation *simulation, struct list *list)
+{
+    for (list->count = 0; list->count < LIST_ROWS_MAX;) {
+        struct list_row *row = VEC_ADD(list);
+        *row = (struct list_row){ROW_GUEST_PROCESS, list->count, .amount = NS_PER_MS};
+        for (size_t i = 0; i < 7; i++)
+            TEXT_APPEND(row->name, "%016llx", (unsigned long long)random_next(&simulation->random));
+    }
+}
+
 /* Returns the CPU time of its targets. */
 static inline double simulation_run_guest(struct simulation *simulation, struct simulated_vm *vm,
                                           uint64_t span_ns)
@@ -228,12 +248,14 @@ static inline double simulation_run_guest(struct simulation *simulation, struct 
         double cpu_ns = 0.6e9 / (double)(i + 1) * work;
         double ipc = (special ? options->ipc : 1) * (1.6 - 0.25 * (double)(i % 5));
         const double amounts[] = {cpu_ns, cpu_ns * 4e-6, cpu_ns * 1e-6, cpu_ns * 3, cpu_ns * 3 * ipc};
-        for (size_t event = 0; event < ARRAY_COUNT(amounts); event++)
+        for (size_t event = 0; event < target->events.count; event++)
             simulation_count(simulation, &target->events.items[event], amounts[event], cpu_ns,
                              event >= 3 && options->multiplexed);
         target->watched_ns += span_ns + random_below(&simulation->random, 20000);
         target->cpu_ns += (uint64_t)cpu_ns;
         simulation_split_time(simulation, target, cpu_ns, special ? options->queued : 0);
+        if (options->flood && vm == simulation->vms)
+            simulation_flood(simulation, &target->waited_for);
         all_ns += cpu_ns;
     }
     vm->guest.guest_busy_ns += (uint64_t)(all_ns + 5e7);
@@ -255,6 +277,12 @@ static inline double simulation_run_exits(struct simulation *simulation, struct 
         double rate = simulated_reasons[i].rate * load, spread = simulated_reasons[i].spread;
         if (vm == simulation->vms && text_equal(reason->name, "cpuid"))
             rate += simulation->options.cpuid;
+        if (!reason->histogram) {
+            uint64_t gained = simulation_about(simulation, rate);
+            reason->count += gained;
+            vm->exits.total += gained;
+            continue;
+        }
         int middle = (int)exit_bucket_of((uint64_t)simulated_reasons[i].typical_ns),
             reach = (int)(3.5 * spread);
         uint64_t count = 0;
@@ -281,7 +309,8 @@ static inline void simulation_run_vm(struct simulation *simulation, struct simul
         return;
     double exit_ns = simulation_run_exits(simulation, vm, guest_ns / 1.2e9), run_ns = guest_ns + exit_ns;
     double steal = vm != simulation->vms ? simulation_defaults.steal
-                   : (double)simulation->ticks == options->spike_at
+                   : (double)simulation->ticks >= options->spike_at &&
+                           (double)simulation->ticks <= options->spike_at + options->spike_seconds
                        ? 0.9
                        : options->steal * (1 + 0.05 * simulation_normal(simulation));
     vm->host.vcpu_run_ns += (uint64_t)run_ns;
@@ -308,7 +337,8 @@ static inline const struct sample *simulation_next(struct simulation *simulation
     struct sample *sample = &simulation->sample;
     uint64_t before_ns = sample->elapsed_ns;
     if (simulation->ticks)
-        sample->elapsed_ns = simulation->ticks * NS_PER_SECOND + random_below(&simulation->random, 400000);
+        sample->elapsed_ns = simulation->ticks * (uint64_t)options->tick_seconds * NS_PER_SECOND +
+                             random_below(&simulation->random, 400000);
     sample->wall_ns = SIMULATION_START_NS + sample->elapsed_ns;
     for (size_t number = 0; number < sample->vms.count; number++) {
         struct simulated_vm *vm = &simulation->vms[number];

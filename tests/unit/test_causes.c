@@ -205,7 +205,7 @@ static void check_findings_and_verdict(const struct run *run, enum cause_id plan
 {
     const struct cause_type *type = &cause_table[planted];
     struct verdict verdict;
-    verdict_init(&verdict, run->vm, episodes_finish(run->episodes, run->vm));
+    verdict_init(&verdict, run->vm, episodes_finish(run->episodes, run->vm), false);
     assert_int_equal(verdict.episodes->count, 0);
     assert_int_equal(verdict.problems.count, planted != NOTHING);
     assert_int_equal(run->vm->findings.count, planted != NOTHING);
@@ -254,7 +254,7 @@ static void a_stall_of_two_seconds_in_a_minute_is_an_episode_with_its_times(void
         plan.from = random_below(&random, 59);
         plan.to = plan.from + 2;
         run_init(&run, plan, round, 60);
-        verdict_init(&verdict, run.vm, episodes_finish(run.episodes, run.vm));
+        verdict_init(&verdict, run.vm, episodes_finish(run.episodes, run.vm), false);
         assert_int_equal(verdict.problems.count, plan.planted != NOTHING);
         VEC_EACH(problem, &verdict.problems) {
             assert_int_equal(problem->cause.id, plan.planted);

@@ -203,13 +203,21 @@ static const struct target_reading *earlier_target(const struct guest_reading *b
     return &zero_target;
 }
 
-/* The span of an epoch's first reading is not known, and is taken to be the interval's. */
+/* An epoch's first reading covers the time for which its targets have been watched. */
+static uint64_t first_span_ns(const struct vm_snapshot *interval, const struct guest_reading *first)
+{
+    uint64_t watched_ns = 0;
+    VEC_EACH(target, &first->targets)
+        watched_ns = MAX(watched_ns, target->watched_ns);
+    return watched_ns ? watched_ns : interval->span_ns;
+}
+
 static void add_guest_figures(struct vm_snapshot *interval, const struct guest_reading *before,
                               const struct guest_reading *now)
 {
     interval->has_guest = true;
-    interval->guest.span_ns =
-        before && before->time_ns ? quantity_rise(before->time_ns, now->time_ns) : interval->span_ns;
+    interval->guest.span_ns = before && before->time_ns ? quantity_rise(before->time_ns, now->time_ns)
+                                                        : first_span_ns(interval, now);
     FIGURES_EACH_OF(figure, SOURCE_GUEST)
         *figure_in_snapshot(figure, &interval->guest) = quantity_rise(
             before ? *figure_in_reading(figure->id, before) : 0, *figure_in_reading(figure->id, now));

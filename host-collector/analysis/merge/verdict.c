@@ -46,8 +46,7 @@ static bool is_same_span(const struct episode *one, const struct episode *other)
            (cause_table[one->cause.id].is_of_vm || one == other);
 }
 
-/* Whether it is the one that stands for its span. */
-static bool leads(const episode_vec *episodes, const struct episode *episode)
+bool verdict_episode_leads(const episode_vec *episodes, const struct episode *episode)
 {
     VEC_EACH(other, episodes)
         if (other != episode && is_same_span(other, episode) && other->target[0] &&
@@ -81,21 +80,22 @@ static void tell(struct verdict *verdict, enum cause_id id, const char *target, 
     VEC(const struct episode *) found = {0};
     double found_ns = 0;
     VEC_EACH(episode, verdict->episodes) {
-        if (episode->cause.id == id &&
-            (target ? text_equal(episode->target, target) : leads(verdict->episodes, episode))) {
+        if (episode->cause.id == id && (target ? text_equal(episode->target, target)
+                                               : verdict_episode_leads(verdict->episodes, episode))) {
             VEC_PUSH(&found, episode);
             found_ns += (double)episode->cause.ns;
         }
     }
     VEC_SORT(&found, costliest_episode_first);
-    if (whole && (found.count > EPISODES_TOLD || found_ns < EPISODES_SHARE * (double)whole->cause.ns)) {
+    size_t most = verdict->tells_all ? EPISODES_MAX : EPISODES_TOLD;
+    bool tells_whole = whole && (found.count > most || found_ns < EPISODES_SHARE * (double)whole->cause.ns);
+    if (tells_whole) {
         whole->worst = found.count > 1 ? found.items[0] : NULL;
         whole->episodes = found.count;
         VEC_PUSH(&verdict->problems, *whole);
-    } else {
-        for (size_t i = 0; i < MIN(found.count, (size_t)EPISODES_TOLD); i++)
-            tell_episode(verdict, found.items[i], i + 1 == EPISODES_TOLD ? found.count - EPISODES_TOLD : 0);
     }
+    for (size_t i = 0; i < MIN(found.count, most) && (!tells_whole || verdict->tells_all); i++)
+        tell_episode(verdict, found.items[i], i + 1 == most ? found.count - most : 0);
     VEC_FREE(&found);
 }
 
@@ -107,9 +107,10 @@ static int costliest_first(const void *left, const void *right)
                                 : (int)one->id - (int)other->id;
 }
 
-void verdict_init(struct verdict *verdict, const struct vm_snapshot *total, const episode_vec *episodes)
+void verdict_init(struct verdict *verdict, const struct vm_snapshot *total, const episode_vec *episodes,
+                  bool tells_all)
 {
-    *verdict = (struct verdict){.vm = total, .episodes = episodes};
+    *verdict = (struct verdict){.vm = total, .episodes = episodes, .tells_all = tells_all};
     for (enum cause_id id = 0; id < CAUSE_COUNT; id++) {
         struct problem whole = {0};
         if (cause_table[id].is_of_vm)

@@ -17,11 +17,16 @@ struct problem {
 struct verdict {
     const struct vm_snapshot *vm;
     const episode_vec *episodes;
+    bool tells_all;
     VEC(struct problem) problems; /* the one that costs most first */
     double severity;              /* the largest share of the run that one of them takes */
 };
 
-void verdict_init(struct verdict *verdict, const struct vm_snapshot *total, const episode_vec *episodes);
+/* Unless it `tells_all`, a cause that has many episodes is told once, or by its worst ones. */
+void verdict_init(struct verdict *verdict, const struct vm_snapshot *total, const episode_vec *episodes,
+                  bool tells_all);
 void verdict_deinit(struct verdict *verdict);
+/* A cause of the whole VM has an episode for each target that it hits. Whether this one stands for them. */
+bool verdict_episode_leads(const episode_vec *episodes, const struct episode *episode);
 /* For qsort: the VM that is held up most comes first. */
 int verdict_worst_first(const void *left, const void *right);

@@ -1,1 +1,1 @@
-vmperf_library(LINKS base model perf analysis cmd collect/session privsep views/prometheus)
+vmperf_library(LINKS base model perf analysis cmd collect/session privsep store views/prometheus)

@@ -116,6 +116,11 @@ static int take_exits(struct config_parser *parser, const char *key, char *value
     return apply_value(measure_host_options(&parser->config->serve), 0, key, lower_case(value), error);
 }
 
+static int take_history(struct config_parser *parser, const char *key, char *value, struct error *error)
+{
+    return apply_value(history_option_group(&parser->config->history), 0, key, value, error);
+}
+
 static int take_agent(struct config_parser *parser, const char *key, char *value, struct error *error)
 {
     return apply_value(vm_filter_options(&parser->config->serve.filter), 0, key, value, error);
@@ -252,6 +257,10 @@ static const struct config_key keys[] = {
     {"attribute-steal", IN_SERVE, false, take_attribute_steal},
     {"host-events", IN_SERVE, true, take_host_events},
     {"agent", IN_SERVE, true, take_agent},
+    {"history", IN_SERVE, false, take_history},
+    {"history-days", IN_SERVE, false, take_history},
+    {"history-size", IN_SERVE, false, take_history},
+    {"history-group", IN_SERVE, false, take_history},
     {"name", IN_VM, true, take_targets},
     {"unit", IN_VM, true, take_targets},
     {"cgroup", IN_VM, true, take_targets},
@@ -387,6 +396,7 @@ void config_deinit(struct config *config)
         watch_deinit(&section->watch);
     VEC_FREE(&config->sections);
     VEC_FREE(&config->allowed_users);
+    history_options_deinit(&config->history);
     *config = (struct config){0};
 }
 

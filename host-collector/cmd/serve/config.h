@@ -1,6 +1,7 @@
 /* The settings file of `vmperf serve`. docs/metrics.md describes it, and users rely on every key. */
 #pragma once
 
+#include "cmd/serve/history.h"
 #include "cmd/serve/readers.h"
 #include "collect/session/measure_options.h"
 #include "views/prometheus/endpoint.h"
@@ -24,6 +25,7 @@ struct config {
     bool has_listen;
     struct endpoint listen;
     user_name_vec allowed_users;
+    struct history_options history;
     uint64_t serve_hash; /* changes when that section's entries do */
 
     VEC(struct config_section) sections;

@@ -1,4 +1,4 @@
-/* vmperf serve: every VM of this host, for good, as Prometheus metrics. */
+/* vmperf serve: every VM of this host, for good, as Prometheus metrics and as a history. */
 #include <fcntl.h>
 #include <poll.h>
 #include <stdarg.h>
@@ -34,6 +34,10 @@ struct serve_run {
     struct notices log; /* of the session's messages, some of which guests cause */
     struct runtime runtime;
     struct session *session;
+    struct watch measured; /* the last that the session asked for */
+    struct history_options history_options;
+    struct history_writer *history; /* or NULL */
+    const struct sample *sample;    /* during a tick */
     uv_signal_t hangup;
     unsigned local_agent_absences; /* in samples */
 };
@@ -86,17 +90,14 @@ static bool parse_arguments(struct serve_run *server, int argc, char **argv, int
 {
     struct measure_options *measure = &server->measure;
     const struct option_group groups[] = {
-        {"Service", specs, apply_option, server},
-        vm_filter_options(&measure->filter),
-        measure_target_options(measure),
-        measure_event_options(measure),
-        measure_host_options(measure),
-        measure_detail_options(measure),
-        measure_interval_options(measure),
+        {"Service", specs, apply_option, server}, history_option_group(&server->history_options),
+        vm_filter_options(&measure->filter),      measure_target_options(measure),
+        measure_event_options(measure),           measure_host_options(measure),
+        measure_detail_options(measure),          measure_interval_options(measure),
     };
     struct options options = {
         .usage = "vmperf serve [WHERE] [WHAT] [-I MS] [--listen HOST:PORT] [--allow-user USER,...] [--config "
-                 "FILE]",
+                 "FILE]\n                    [--history DIR]",
         .about =
             "Serves Prometheus metrics for the VMs of this host as they come and go. Here the defaults are\n"
             "no target, --host-events none and --exits count. It refuses --top, --per-process and "
@@ -117,6 +118,17 @@ static const struct watch *watch_for(void *context, const struct vm_identity *vm
     config_default_overhead(&server->config, server->measure.watch.overhead_ppm);
     const struct watch *watch = config_watch_for(&server->config, vm);
     return watch ? watch : &server->measure.watch;
+}
+
+/* It has more than /metrics shows. */
+static const struct watch *measured_watch_for(void *context, const struct vm_identity *vm)
+{
+    struct serve_run *server = context;
+    watch_deinit(&server->measured);
+    (server->history_options.folder.path ? history_extend_watch : watch_copy)(&server->measured,
+                                                                              watch_for(server, vm));
+    server->measured.waits = WAITS_ON;
+    return &server->measured;
 }
 
 /* Joins the flags, the file and the defaults, in that order. Returns the exit status. */
@@ -140,6 +152,8 @@ static int settle(struct serve_run *server)
         VEC_EACH(user, &server->config.allowed_users)
             VEC_PUSH(&server->allowed_users, *user);
     }
+    history_options_complete(&server->history_options, &server->config.history);
+    measure->attribute_steal |= server->history_options.folder.path && !measure->filter.local;
     if (user_names_check(&server->allowed_users, &error) < 0 ||
         measure_finish(measure, &defaults, NULL, &error) < 0 ||
         metrics_check_watch(&measure->watch, &error) < 0)
@@ -224,6 +238,7 @@ static int on_sample(void *context, const struct sample *sample, struct error *e
     pthread_mutex_lock(&server->lock);
     metrics_take_sample(&server->metrics, sample);
     pthread_mutex_unlock(&server->lock);
+    server->sample = sample;
     VEC_EACH(vm, &sample->vms)
         server->local_agent_absences += server->measure.filter.local && vm->agent == AGENT_LOST;
     /* Not at the first, since a signal that ends the whole service may reach the agent first. */
@@ -240,6 +255,8 @@ static int on_interval(void *context, const struct snapshot *interval, struct er
     pthread_mutex_lock(&server->lock);
     metrics_take_interval(&server->metrics, interval);
     pthread_mutex_unlock(&server->lock);
+    if (server->history)
+        history_writer_add(server->history, server->sample, interval, session_is_ending(server->session));
     return 0;
 }
 
@@ -262,6 +279,11 @@ static int run_session(struct serve_run *server, int listener, const char *addre
     struct http *http = http_create(listener, &options, &error);
     if (!http)
         return command_fail(STATUS_FAILED, &error);
+    struct history_link link = {server->runtime.broker, log_without_waiting, server};
+    if (server->runtime.plan.history && !(server->history = history_start(&link, &error))) {
+        http_destroy(http);
+        return command_fail(STATUS_FAILED, &error);
+    }
     uv_signal_init(loop, &server->hangup);
     uv_signal_start(&server->hangup, on_hangup, SIGHUP);
     answer(server, "serving http://%s/metrics", address);
@@ -273,6 +295,7 @@ static int run_session(struct serve_run *server, int listener, const char *addre
     broker_forget(server->runtime.broker, server);
     broker_close_lane(server->runtime.broker, LANE_CLIENTS);
     http_destroy(http);
+    history_writer_stop(server->history);
     return status;
 }
 
@@ -288,7 +311,9 @@ static int serve(struct serve_run *server)
                      address);
         return command_fail(STATUS_USAGE, &error);
     }
-    if (readers_init(&server->readers, &server->allowed_users, &server->runtime.plan, &error) < 0)
+    bool keeps_history = server->history_options.folder.path != NULL;
+    if (readers_init(&server->readers, &server->allowed_users, &server->runtime.plan, &error) < 0 ||
+        (keeps_history && history_plan(&server->history_options, &server->runtime.plan, &error) < 0))
         return command_fail(STATUS_FAILED, &error);
 
     server->metrics = (struct metrics){.watch_for = watch_for, .context = server};
@@ -305,12 +330,14 @@ static int serve(struct serve_run *server)
     struct session_options options = {
         .measure = &server->measure,
         .hooks = {server, .sample = on_sample, .interval = on_interval, .message = on_message,
-                  .watch_for = watch_for},
+                  .watch_for = measured_watch_for},
         .endless = true,
+        .keeps_samples = keeps_history,
         .checks_settings = true,
     };
     /* The helper processes inherit this, and so outlive a reload that is sent to all of the service. */
     signal(SIGHUP, SIG_IGN);
+    signal(SIGXFSZ, SIG_IGN);
     int status;
     server->session = runtime_start_session(&server->runtime, options, &status);
     if (server->session)
@@ -344,6 +371,8 @@ int serve_command(int argc, char **argv)
     VEC_FREE(&server.allowed_users);
     metrics_deinit(&server.metrics);
     config_deinit(&server.config);
+    history_options_deinit(&server.history_options);
+    watch_deinit(&server.measured);
     measure_options_deinit(&server.measure);
     return status;
 }

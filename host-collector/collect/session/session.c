@@ -370,6 +370,11 @@ void session_fail(struct session *session)
         fail(session, STATUS_FAILED, NULL);
 }
 
+bool session_is_ending(const struct session *session)
+{
+    return session->last_tick;
+}
+
 void session_hold(struct session *session)
 {
     session->holds++;
@@ -387,8 +392,9 @@ static void on_signal(uv_signal_t *handle, int number)
     force_quit_note_delivery();
     if (number != SIGCHLD) {
         /* A closing terminal sends SIGHUP more than once. */
-        session->is_abandoned |= number != SIGHUP && (session->options.endless || session->signalled ||
-                                                      session->phase == PHASE_ENDING);
+        bool needs_no_end = session->options.endless && !session->options.keeps_samples;
+        session->is_abandoned |=
+            number != SIGHUP && (needs_no_end || session->signalled || session->phase == PHASE_ENDING);
         session->signalled = true;
         session_stop(session);
     } else if (!child_is_running(session->options.command) && session->options.command->ended) {

@@ -44,6 +44,8 @@ struct session_options {
 
     /* It runs for good: no totals are kept, and it is no error that there is no VM yet. */
     bool endless;
+    /* An endless run that keeps its samples waits for its last readings, as others do. */
+    bool keeps_samples;
     /* Somebody is watching, so the start does not wait long for a slow agent. It joins when it is ready. */
     bool is_live;
     /* Each VM's identity gets the results of the checks of `doctor`. */
@@ -72,6 +74,9 @@ void session_stop(struct session *session);
 void session_abandon(struct session *session);
 /* Ends it as a failure, with no last tick and no message: the caller has said why. */
 void session_fail(struct session *session);
+
+/* For a hook: whether this tick is the last. */
+bool session_is_ending(const struct session *session);
 
 /* Delays the start or the end, for a command that has its own business with the agents. A signal overrides
  * it. */

@@ -32,7 +32,15 @@ static void write_series(FILE *out, const struct page *page, const struct chart_
         write_point(out, &series->points[i],
                     MIN(page->intervals_per_point, page->span.intervals - i * page->intervals_per_point));
     }
-    fputs("]}", out);
+    fprintf(out, "],\"detail\":\"%s\"}", page->has_detail ? series->detail : "");
+}
+
+static void write_marks(FILE *out, const struct page *page, const bool *at_point)
+{
+    fputc('"', out);
+    for (size_t i = 0; at_point && i < page->point_count; i++)
+        fputc(at_point[i] ? '1' : '0', out);
+    fputc('"', out);
 }
 
 static void write_vm(FILE *out, const struct page *page, const struct page_vm *vm)
@@ -44,12 +52,13 @@ static void write_vm(FILE *out, const struct page *page, const struct page_vm *v
     }
     fputs("],\"findings\":[", out);
     VEC_EACH(found, &vm->passing) {
-        fprintf(out, "%s{\"code\":\"%s\",\"at\":\"", comma(found, vm->passing.items), found->first.code);
-        for (size_t i = 0; i < page->point_count; i++)
-            fputc(found->at_point[i] ? '1' : '0', out);
-        fputs("\"}", out);
+        fprintf(out, "%s{\"code\":\"%s\",\"at\":", comma(found, vm->passing.items), found->first.code);
+        write_marks(out, page, found->at_point);
+        fputc('}', out);
     }
-    fputs("],\"series\":[", out);
+    fputs("],\"lost\":", out);
+    write_marks(out, page, vm->lost_at_point);
+    fputs(",\"series\":[", out);
     VEC_EACH(series, &vm->series) {
         fputs(comma(series, vm->series.items), out);
         write_series(out, page, series);
@@ -89,12 +98,19 @@ static void write_charts(FILE *out)
 
 void chart_data_write(FILE *out, const struct page *page)
 {
-    /* Point N lies between edges N and N + 1. Times are in milliseconds, `origin` since the Unix epoch. */
+    /*
+     * Point N lies between edges N * group and (N + 1) * group. Times are in milliseconds; `origin` and the
+     * gaps count from the Unix epoch.
+     */
     fprintf(out, "{\"origin\":%" PRIu64 ",\"edges\":[%" PRIu64,
             quantity_rise(page->span.elapsed_ns, page->span.wall_ns) / NS_PER_MS,
             page->span.elapsed_ns / NS_PER_MS);
-    for (size_t i = 0; i < page->point_count; i++)
+    for (size_t i = 0; i < (page->has_detail ? page->span.intervals : page->point_count); i++)
         fprintf(out, ",%" PRIu64, page->ends_ns[i] / NS_PER_MS);
+    fprintf(out, "],\"group\":%zu,\"gaps\":[", page->has_detail ? page->intervals_per_point : 1);
+    VEC_EACH(gap, page->span.gaps)
+        fprintf(out, "%s[%" PRIu64 ",%" PRIu64 "]", comma(gap, page->span.gaps->items),
+                gap->from_ns / NS_PER_MS, gap->to_ns / NS_PER_MS);
     fputs("],\"charts\":[", out);
     write_charts(out);
     fputs("],\"vms\":[", out);

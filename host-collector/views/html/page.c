@@ -4,15 +4,17 @@
 #include "analysis/causes/answer.h"
 #include "analysis/derived.h"
 #include "analysis/merge/findings.h"
+#include "analysis/merge/verdict.h"
 #include "base/clock.h"
 #include "base/text.h"
 #include "views/html/contents.h"
 
 /* Upper bounds on what each part takes as HTML, in bytes. */
 enum {
-    PAGE_BYTES = 4900000, /* less the style, the script and the heading */
-    TEXT_BYTES = 3000000, /* the most of that for what the totals say */
-    PASSING_TEXT_BYTES = 400000,
+    PAGE_BYTES = 4900000,        /* less the style, the script and the heading */
+    TEXT_BYTES = 3000000,        /* the most of that for what the totals say */
+    PASSING_TEXT_BYTES = 400000, /* with the episodes */
+    EDGE_BYTES = 11,
     ESCAPED_BYTE = 6,
     VM_BYTES = 5000,
     TARGET_BYTES = 600,
@@ -113,8 +115,12 @@ static size_t choose_series(struct page_vm *vm)
 
 static void page_vm_deinit(struct page_vm *vm)
 {
-    VEC_EACH(series, &vm->series)
+    VEC_EACH(series, &vm->series) {
         free(series->points);
+        free(series->detail);
+        free(series->values);
+    }
+    free(vm->lost_at_point);
     VEC_EACH(found, &vm->passing)
         free(found->at_point);
     VEC_FREE(&vm->series);
@@ -142,7 +148,42 @@ static size_t choose_vms(struct page *page, const struct snapshot *totals)
     }
     page->vms_left_out = page->vms.count - kept;
     page->vms.count = kept;
-    return MIN((PAGE_BYTES - PASSING_TEXT_BYTES - text_bytes) / POINT_BYTES / rows, (size_t)POINTS_MAX);
+    size_t room = PAGE_BYTES - PASSING_TEXT_BYTES - text_bytes;
+    size_t detail_bytes = (rows + EDGE_BYTES) * page->span.intervals;
+    page->has_detail = page->span.intervals > MIN(room / POINT_BYTES / rows, (size_t)POINTS_MAX) &&
+                       detail_bytes <= room / 3 * 2;
+    return MIN((room - page->has_detail * detail_bytes) / POINT_BYTES / rows, (size_t)POINTS_MAX);
+}
+
+static int costliest_first(const void *left, const void *right)
+{
+    const struct episode *one = ((const struct page_episode *)left)->episode,
+                         *other = ((const struct page_episode *)right)->episode;
+    return one->cause.ns != other->cause.ns
+               ? (one->cause.ns < other->cause.ns ? 1 : -1)
+               : (one->from_ns > other->from_ns) - (one->from_ns < other->from_ns);
+}
+
+static void choose_episodes(struct page *page)
+{
+    VEC_EACH(vm, &page->vms) {
+        const episode_vec *episodes = episodes_finish(page->scene.episodes, vm->total);
+        VEC_EACH(episode, episodes)
+            if (verdict_episode_leads(episodes, episode))
+                VEC_PUSH(&page->episodes, ((struct page_episode){vm, episode}));
+    }
+    VEC_SORT(&page->episodes, costliest_first);
+    size_t kept = 0;
+    for (; kept < MIN(page->episodes.count, (size_t)PAGE_EPISODES_MAX) &&
+           page->passing_text_bytes < PASSING_TEXT_BYTES / 2;
+         kept++) {
+        const struct page_episode *each = &page->episodes.items[kept];
+        page->passing_text_bytes +=
+            FINDING_BYTES + ESCAPED_BYTE * (strlen(each->vm->total->vm.name) + strlen(each->episode->target) +
+                                            strlen(each->episode->cause.message));
+    }
+    page->episodes_left_out = page->episodes.count - kept;
+    page->episodes.count = kept;
 }
 
 static uint64_t key_of(const struct vm_snapshot *vm)
@@ -150,19 +191,26 @@ static uint64_t key_of(const struct vm_snapshot *vm)
     return map_hash(MAP_HASH_START, vm->vm.id, strlen(vm->vm.id));
 }
 
-struct page *page_create(const struct snapshot *totals, struct page_span span)
+struct page *page_create(struct scene scene, struct page_span span)
 {
     struct page *page = NEW(struct page);
     page->span = span;
-    page->totals = totals;
-    size_t most_points = choose_vms(page, totals);
+    page->scene = scene;
+    size_t most_points = choose_vms(page, scene.totals);
+    choose_episodes(page);
     page->intervals_per_point = (span.intervals - 1) / MAX(most_points, 1) + 1;
     page->point_count = (span.intervals - 1) / page->intervals_per_point + 1;
-    page->ends_ns = memory_allocate(page->point_count, sizeof *page->ends_ns);
+    page->ends_ns =
+        memory_allocate(page->has_detail ? span.intervals : page->point_count, sizeof *page->ends_ns);
     VEC_EACH(vm, &page->vms) {
         map_put(&page->by_id, key_of(vm->total), vm);
-        VEC_EACH(series, &vm->series)
+        VEC_EACH(series, &vm->series) {
             series->points = memory_allocate(page->point_count, sizeof *series->points);
+            if (!page->has_detail)
+                continue;
+            series->detail = memset(memory_allocate(span.intervals + 1, 1), ' ', span.intervals);
+            series->values = memory_allocate(page->intervals_per_point, sizeof *series->values);
+        }
     }
     return page;
 }
@@ -172,18 +220,26 @@ void page_destroy(struct page *page)
     VEC_EACH(vm, &page->vms)
         page_vm_deinit(vm);
     VEC_FREE(&page->vms);
+    VEC_FREE(&page->episodes);
     map_deinit(&page->by_id);
     free(page->ends_ns);
     free(page);
 }
 
-static void add_value(struct point *point, int column, const struct vm_snapshot *vm,
-                      const struct target_snapshot *target)
+/* Of the interval with that index. */
+static void add_value(const struct page *page, struct chart_series *series, size_t index,
+                      const struct vm_snapshot *vm, const struct target_snapshot *target)
 {
+    struct point *point = &series->points[index / page->intervals_per_point];
+    int column = series->column;
     int cause = target ? column - FIRST_CAUSE_COLUMN : -1;
     double value = cause >= 0 ? delays_cpus(&target->delays, cause) : figure_rate(column, vm, target);
     if (!isfinite(value))
         return;
+    if (page->has_detail) {
+        series->detail[index] = DETAIL_FIRST;
+        series->values[index % page->intervals_per_point] = (float)value;
+    }
     double weight = fmax((double)(cause >= 0 ? target->delays.span_ns
                                   : target   ? target->span_ns
                                              : vm->span_ns),
@@ -217,14 +273,25 @@ static struct passing_finding *passing_finding_of(struct page *page, struct page
     return found;
 }
 
-static void add_values(struct page_vm *vm, const struct vm_snapshot *interval, size_t point)
+static void add_values(const struct page *page, struct page_vm *vm, const struct vm_snapshot *interval,
+                       size_t index)
 {
     VEC_EACH(series, &vm->series) {
         const struct target_snapshot *target =
             series->target < 0 ? NULL : vm_snapshot_target(interval, vm->targets.items[series->target]->name);
         if (target || series->target < 0)
-            add_value(&series->points[point], series->column, interval, target);
+            add_value(page, series, index, interval, target);
     }
+}
+
+static void finish_detail(const struct page *page, struct chart_series *series, size_t place)
+{
+    const struct point *point = &series->points[place];
+    char *detail = series->detail + place * page->intervals_per_point;
+    for (size_t i = 0; i < page->intervals_per_point && detail[i] && point->most > point->least; i++)
+        if (detail[i] != ' ')
+            detail[i] = (char)(DETAIL_FIRST + lroundf(DETAIL_STEPS * (series->values[i] - point->least) /
+                                                      (point->most - point->least)));
 }
 
 /* The merge judges only totals, in which a bad minute of an hour does not show. */
@@ -247,13 +314,22 @@ static void add_findings(struct page *page, struct page_vm *vm, const struct vm_
 
 void page_add(struct page *page, const struct snapshot *interval, uint64_t elapsed_ns)
 {
-    size_t point = page->intervals_added++ / page->intervals_per_point;
-    page->ends_ns[point] = elapsed_ns;
+    size_t index = page->intervals_added++, point = index / page->intervals_per_point;
+    page->ends_ns[page->has_detail ? index : point] = elapsed_ns;
     VEC_EACH(vm, &interval->vms) {
         struct page_vm *shown = map_get(&page->by_id, key_of(vm));
         if (!shown)
             continue;
-        add_values(shown, vm, point);
+        add_values(page, shown, vm, index);
         add_findings(page, shown, vm, point);
+        if (vm->agent == AGENT_LOST && !shown->lost_at_point)
+            shown->lost_at_point = memory_allocate(page->point_count, sizeof *shown->lost_at_point);
+        if (vm->agent == AGENT_LOST)
+            shown->lost_at_point[point] = true;
     }
+    if (page->has_detail &&
+        ((index + 1) % page->intervals_per_point == 0 || index + 1 == page->span.intervals))
+        VEC_EACH(vm, &page->vms)
+            VEC_EACH(series, &vm->series)
+                finish_detail(page, series, point);
 }

@@ -3,7 +3,7 @@
 
 #include <stdio.h>
 
-#include "analysis/snapshot.h"
+#include "analysis/merge/chain.h"
 
 struct page_heading {
     const char *title;
@@ -14,12 +14,13 @@ struct page_heading {
 struct page_span {
     uint64_t wall_ns, elapsed_ns; /* of the start */
     size_t intervals;             /* how often page_add will be called; at least once */
+    const wall_span_vec *gaps;    /* in which there is no data */
 };
 
 struct page;
 
-/* The totals are borrowed until page_destroy. */
-struct page *page_create(const struct snapshot *totals, struct page_span span);
+/* The scene is borrowed until page_destroy. */
+struct page *page_create(struct scene scene, struct page_span span);
 void page_destroy(struct page *page);
 
 /* Takes each interval in turn, with the time of its end. */

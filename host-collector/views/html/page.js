@@ -12,9 +12,11 @@ const CHARTS = KINDS.filter(kind => !kind.stacked);
 const PARTS = KINDS.filter(kind => kind.stacked);
 const edges = data.edges;
 const POINTS = edges.length - 1;
+// A series has one value for each group of points, and the points' own as characters, which are drawn when few are shown.
+const GROUP = data.group, DETAIL_FIRST = 63, DETAIL_STEPS = 28, DETAIL_POINTS_MAX = Math.min(1000, POINTS / 2);
 
 // The points that are shown, from `first` up to but not including `end`; and the one that is being read, or -1.
-let first = 0, end = POINTS, current = -1;
+let first = 0, end = POINTS, current = -1, stride = GROUP, reader = null;
 let start, duration, ticks;
 
 function fixed(value) {
@@ -51,11 +53,18 @@ function paint(element, target) {
 }
 
 function pointAt(series, index) {
-    const point = series.points[index];
+    const point = series.points[Math.floor(index / GROUP)];
     if (point === null)
         return null;
     const [mean, least, most, flags] = Array.isArray(point) ? point : [point, point, point, 0];
-    return {mean, least, most, flags};
+    if (stride === GROUP)
+        return {mean, least, most, flags};
+    const step = series.detail.charCodeAt(index) - DETAIL_FIRST, value = least + (most - least) * step / DETAIL_STEPS;
+    return step < 0 ? null : {mean: value, least: value, most: value, flags: flags & ~PARTIAL | (step % DETAIL_STEPS ? ESTIMATE : 0)};
+}
+
+function endOf(index) {
+    return edges[Math.min(index + stride, POINTS)];
 }
 
 function across(elapsed) {
@@ -78,7 +87,7 @@ function timeTicks() {
 }
 
 function shownPoints() {
-    return Array.from({length: end - first}, (_, offset) => first + offset);
+    return Array.from({length: Math.ceil((end - first) / stride)}, (_, offset) => first + offset * stride);
 }
 
 function roundUp(value) {
@@ -94,7 +103,7 @@ function drawSeries(group, series, top) {
         const point = pointAt(series, index);
         const whole = point && !(point.flags & PARTIAL);
         if (point) {
-            const left = across(edges[index]), right = across(edges[index + 1]), y = up(point.mean);
+            const left = across(edges[index]), right = across(endOf(index)), y = up(point.mean);
             if (whole) {
                 line += joined ? `V${y}H${right}` : `M${left} ${y}H${right}`;
                 area += `M${left} ${SIZE}V${y}H${right}V${SIZE}z`;
@@ -177,7 +186,7 @@ function drawStack(charts, vm, target) {
         for (const index of shownPoints()) {
             const value = pointAt(series, index)?.mean ?? 0;
             if (value > 0)
-                outline += `M${across(edges[index])} ${up(floors[index])}V${up(floors[index] + value)}H${across(edges[index + 1])}V${up(floors[index])}z`;
+                outline += `M${across(edges[index])} ${up(floors[index])}V${up(floors[index] + value)}H${across(endOf(index))}V${up(floors[index])}z`;
             floors[index] += value;
         }
         addPath(svg, `part ${kind.column}`, outline);
@@ -186,12 +195,22 @@ function drawStack(charts, vm, target) {
     }
 }
 
-function drawFinding(charts, finding) {
-    const marks = [...finding.at.slice(first, end).matchAll(/1+/g)].map(run => {
-        const left = across(edges[first + run.index]), right = across(edges[first + run.index + run[0].length]);
-        return `M${left} 0H${right}V${SIZE}H${left}z`;
+function isMarked(marks, index) {
+    return marks[Math.floor(index / GROUP)] === "1";
+}
+
+function drawStrip(charts, className, title, unit, marks) {
+    const boxes = shownPoints().filter(index => isMarked(marks, index)).map(index => {
+        const left = across(edges[index]);
+        return `M${left} 0H${across(endOf(index))}V${SIZE}H${left}z`;
     });
-    addPath(addCanvas(addFrame(charts, "strip", finding.code, "finding")), "mark", marks.join(""));
+    addPath(addCanvas(addFrame(charts, `strip ${className}`, title, unit)), "mark", boxes.join(""));
+}
+
+function drawGap(charts, gap) {
+    const [left, right] = gap.map(time => Math.min(Math.max(across(time - data.origin), 0), SIZE));
+    if (right > left)
+        Object.assign(add(charts, "div", "gap", "no data").style, {left: `${100 * left / SIZE}%`, width: `${100 * (right - left) / SIZE}%`});
 }
 
 function describe(vm, kind, target, index) {
@@ -206,7 +225,7 @@ function describe(vm, kind, target, index) {
 
 function fillTip(view, index) {
     const {vm} = view;
-    const [from, to] = [edges[index], edges[index + 1]];
+    const [from, to] = [edges[index], endOf(index)];
     tip.textContent = "";
     add(tip, "p", "quiet", `${clock(from).slice(11, 23)} to ${clock(to).slice(11, 23)} (+${from / 1000}s)`);
     const rows = add(add(tip, "table"), "tbody");
@@ -217,7 +236,7 @@ function fillTip(view, index) {
         return row;
     };
     if (vm.targets.length)
-        addRow("", ["CPU", "IPC"]).className = "quiet";
+        addRow("", ["CPU, with steal", "IPC"]).className = "quiet";
     vm.targets.forEach((name, target) => {
         if (view.picked !== null && view.picked !== target)
             return;
@@ -228,8 +247,10 @@ function fillTip(view, index) {
     });
     for (const kind of CHARTS.filter(one => !one.ofTargets))
         addRow(kind.title, [describe(vm, kind, -1, index)]);
-    for (const finding of vm.findings.filter(one => one.at[index] === "1"))
+    for (const finding of vm.findings.filter(one => isMarked(one.at, index)))
         add(tip, "p", "warning", finding.code);
+    if (isMarked(vm.lost, index))
+        add(tip, "p", "warning", "the agent was lost");
 }
 
 const tip = add(document.body, "div");
@@ -255,13 +276,14 @@ function markSpan(from, to) {
         view.cursor.hidden = from < 0;
         if (from >= 0) {
             view.cursor.style.left = `${100 * across(edges[from]) / SIZE}%`;
-            view.cursor.style.width = `${100 * (edges[to + 1] - edges[from]) / duration}%`;
+            view.cursor.style.width = `${100 * (endOf(to) - edges[from]) / duration}%`;
         }
     }
 }
 
 function read(view, index, y) {
-    current = index;
+    index -= index < 0 ? 0 : index % stride;
+    [current, reader] = [index, view];
     tip.hidden = index < 0;
     markSpan(index, index);
     if (index < 0)
@@ -269,7 +291,12 @@ function read(view, index, y) {
     fillTip(view, index);
     tip.style.left = "0";
     const box = view.charts.getBoundingClientRect();
-    const x = box.left + box.width * across((edges[index] + edges[index + 1]) / 2) / SIZE;
+    // A narrow screen has no room beside the point, so the values go to the edge that is further from it.
+    if (innerWidth < 600) {
+        tip.style.top = (y ?? 0) > innerHeight / 2 ? "0" : `${innerHeight - tip.offsetHeight}px`;
+        return;
+    }
+    const x = box.left + box.width * across((edges[index] + endOf(index)) / 2) / SIZE;
     const fitsRight = x + tip.offsetWidth + 40 < innerWidth;
     tip.style.left = `${Math.max(0, fitsRight ? x + 20 : x - tip.offsetWidth - 20)}px`;
     tip.style.top = `${Math.max(0, Math.min((y ?? box.top) + 24, innerHeight - tip.offsetHeight - 8))}px`;
@@ -282,23 +309,30 @@ function draw() {
     for (const view of views) {
         const {vm, charts} = view;
         charts.textContent = "";
-        vm.findings.forEach(finding => drawFinding(charts, finding));
+        vm.findings.forEach(finding => drawStrip(charts, "", finding.code, "finding", finding.at));
+        if (vm.lost)
+            drawStrip(charts, "lost", "The agent was lost", "nothing in the guest was measured", vm.lost);
         vm.targets.forEach((_, target) => drawStack(charts, vm, target));
         CHARTS.forEach(kind => drawChart(charts, kind, vm));
         const axis = add(charts, "div", "axis");
         for (const tick of ticks)
             add(axis, "span", "", tick.label).style.left = `${100 * tick.x / SIZE}%`;
+        data.gaps.forEach(gap => drawGap(charts, gap));
         view.cursor = add(charts, "div", "cursor");
         view.section.querySelector(".reset").disabled = end - first === POINTS;
+        view.section.querySelector(".earlier").disabled = first === 0;
+        view.section.querySelector(".later").disabled = end === POINTS;
         showPick(view, view.picked);
     }
-    read(null, -1);
+    read(reader, current >= first && current < end ? current : -1);
 }
 
 function zoom(from, count) {
     count = Math.min(Math.max(Math.round(count), 1), POINTS);
     first = Math.min(Math.max(Math.round(from), 0), POINTS - count);
-    end = first + count;
+    stride = count > DETAIL_POINTS_MAX ? GROUP : 1;
+    end = Math.min(Math.ceil((first + count) / stride) * stride, POINTS);
+    first -= first % stride;
     draw();
 }
 
@@ -308,11 +342,18 @@ function zoomBy(factor) {
     zoom(middle - count / 2, count);
 }
 
+function pan(direction) {
+    zoom(first + direction * Math.ceil((end - first) / 2), end - first);
+}
+
+function pointOf(time) {
+    const after = edges.findIndex(edge => edge > time);
+    return after < 0 ? POINTS - 1 : Math.max(after - 1, 0);
+}
+
 function pointUnder(view, event) {
     const box = view.charts.getBoundingClientRect();
-    const time = start + duration * (event.clientX - box.left) / box.width;
-    const after = edges.findIndex(edge => edge > time);
-    return Math.min(Math.max(after < 0 ? POINTS : after - 1, first), end - 1);
+    return Math.min(Math.max(pointOf(start + duration * (event.clientX - box.left) / box.width), first), end - 1);
 }
 
 // A tap or a hover reads a point, and a drag sideways zooms into a span.
@@ -342,7 +383,7 @@ function followPointer(view) {
         pressed = null;
         read(view, -1);
     });
-    view.charts.addEventListener("pointerleave", event => event.pointerType === "mouse" && read(view, -1));
+    view.section.addEventListener("pointerleave", event => event.pointerType === "mouse" && read(view, -1));
 }
 
 function followKeys(view) {
@@ -352,21 +393,24 @@ function followKeys(view) {
             zoom(index < first ? index : index + 1 - (end - first), end - first);
         read(view, index);
     };
+    const move = points => step(current >= 0 ? current + points : points > 0 ? first : end - 1);
+    const tenth = () => stride * Math.ceil((end - first) / stride / 10);
     const keys = {
-        "ArrowRight": () => step(current < 0 ? first : current + 1), "ArrowLeft": () => step(current < 0 ? end - 1 : current - 1),
+        "ArrowRight": event => move(event.shiftKey ? tenth() : stride), "ArrowLeft": event => move(event.shiftKey ? -tenth() : -stride),
+        "PageDown": () => move(tenth()), "PageUp": () => move(-tenth()),
         "Home": () => step(first), "End": () => step(end - 1), "+": () => zoomBy(0.5), "=": () => zoomBy(0.5),
         "-": () => zoomBy(2), "Escape": () => zoom(0, POINTS),
     };
     view.charts.tabIndex = 0;
     view.charts.setAttribute("role", "group");
-    view.charts.setAttribute("aria-label", "Charts. The arrow keys read values, + and - zoom, and Escape resets the zoom.");
+    view.charts.setAttribute("aria-label", "Charts. The arrow keys read values, Page Up and Page Down take larger steps, + and - zoom, and Escape resets the zoom.");
     view.charts.addEventListener("keydown", event => {
         if (keys[event.key] && !event.ctrlKey && !event.metaKey && !event.altKey) {
             event.preventDefault();
-            keys[event.key]();
+            keys[event.key](event);
         }
     });
-    view.charts.addEventListener("blur", () => read(view, -1));
+    view.charts.addEventListener("blur", event => event.relatedTarget?.closest(".zoom") || read(view, -1));
 }
 
 // The table of targets is the legend. Pointing at a row picks out its lines, and choosing it keeps them so.
@@ -395,6 +439,8 @@ function addZoomButtons(view) {
     const bar = add(view.section, "p", "zoom");
     view.section.insertBefore(bar, view.charts);
     add(bar, "small", "", "Drag across a chart to zoom.");
+    add(bar, "button", "earlier", "Earlier").addEventListener("click", () => pan(-1));
+    add(bar, "button", "later", "Later").addEventListener("click", () => pan(1));
     add(bar, "button", "in", "Zoom in").addEventListener("click", () => zoomBy(0.5));
     add(bar, "button", "out", "Zoom out").addEventListener("click", () => zoomBy(2));
     add(bar, "button", "reset", "Reset").addEventListener("click", () => zoom(0, POINTS));
@@ -406,5 +452,16 @@ for (const view of views) {
     followKeys(view);
     linkLegend(view);
 }
-document.addEventListener("pointerdown", event => event.target.closest(".charts") || read(null, -1));
+for (const link of document.querySelectorAll("#episodes a")) {
+    link.addEventListener("click", event => {
+        const view = views[Number(link.hash.slice("#vm".length))];
+        const [from, to] = [link.dataset.from, link.dataset.to].map(time => time - data.origin);
+        const margin = Math.max(pointOf(to) - pointOf(from), 5);
+        event.preventDefault();
+        zoom(pointOf(from) - margin, pointOf(to) - pointOf(from) + 2 * margin);
+        view.section.scrollIntoView();
+        read(view, pointOf((from + to) / 2));
+    });
+}
+document.addEventListener("pointerdown", event => event.target.closest(".charts, .zoom, #tip") || read(null, -1));
 draw();

@@ -10,6 +10,8 @@
 
 extern const char page_script[], page_style[];
 
+#define LEAST_STOLEN_CPUS 0.02
+
 enum {
     REASONS_SHOWN = 5,
     CAUSES_UNFOLDED = 1
@@ -79,8 +81,7 @@ static void write_answer(FILE *out, const struct page *page, const struct page_v
                                          : "shares of its active time");
     VEC_EACH(found, &answer.causes) {
         struct chain chain;
-        chain_init(&chain, &(struct scene){.totals = page->totals}, vm->total, target ? target->name : NULL,
-                   found, NULL);
+        chain_init(&chain, &page->scene, vm->total, target ? target->name : NULL, found, NULL);
         const struct cause *cause = &chain.cause;
         const struct chain *end = chain_end(&chain);
         bool is_doubt = cause->id == CAUSE_not_enough_evidence;
@@ -105,13 +106,60 @@ static void write_answer(FILE *out, const struct page *page, const struct page_v
     answer_deinit(&answer);
 }
 
+static bool total_has(const struct page_vm *vm, const char *code)
+{
+    VEC_EACH(finding, &vm->total->findings)
+        if (text_equal(finding->code, code))
+            return true;
+    return false;
+}
+
+/* What a folded VM shows of itself. */
+static void write_state(FILE *out, const struct page *page, const struct page_vm *vm)
+{
+    size_t episodes = 0;
+    VEC_EACH(each, &page->episodes)
+        episodes += each->vm == vm;
+    for (enum cause_id id = 0; id < CAUSE_COUNT; id++)
+        if (total_has(vm, cause_table[id].code))
+            fprintf(out, " <code>%s</code>", cause_table[id].code);
+    fputs(" <small>", out);
+    if (episodes)
+        fprintf(out, "%zu episode%s &middot; ", episodes, episodes == 1 ? "" : "s");
+    else if (!vm->total->findings.count)
+        fputs("no problem in what was measured &middot; ", out);
+    fprintf(out, "agent %s</small>", agent_status_name(vm->total->agent));
+}
+
+static void write_episodes(FILE *out, const struct page *page)
+{
+    fputs(page->episodes.count ? "<section id=\"episodes\"><h2>Episodes</h2><ul>\n" : "", out);
+    VEC_EACH(each, &page->episodes) {
+        const struct episode *episode = each->episode;
+        char time[CLOCK_TEXT_SIZE], length[TEXT_NUMBER_SIZE], text[CAUSE_ADVICE_SIZE];
+        fprintf(out,
+                "<li><a href=\"#vm%td\" data-from=\"%" PRIu64 "\" data-to=\"%" PRIu64 "\">%.19sZ, for %s</a>",
+                each->vm - page->vms.items, episode->from_ns / NS_PER_MS, episode->to_ns / NS_PER_MS,
+                clock_format(episode->from_ns + NS_PER_SECOND / 2, time),
+                text_duration(episode->span_ns, length));
+        cause_describe(&episode->cause, episode->target[0] ? episode->target : NULL, text, sizeof text);
+        write_between(out, " <b>", each->vm->total->vm.name, "</b>: ");
+        write_between(out, "", text, ".</li>\n");
+    }
+    if (page->episodes_left_out)
+        fprintf(out, "<li class=\"quiet\">and %zu smaller ones</li>", page->episodes_left_out);
+    fputs(page->episodes.count ? "</ul></section>\n" : "", out);
+}
+
 /* With many VMs, each one's causes can be unfolded. */
 static void write_causes(FILE *out, const struct page *page)
 {
     fputs("<section id=\"causes\"><h2>Causes</h2>\n", out);
     VEC_EACH(vm, &page->vms) {
         fputs(vm - page->vms.items < CAUSES_UNFOLDED ? "<details open>" : "<details>", out);
-        write_between(out, "<summary>", vm->total->vm.name, "</summary><div>");
+        write_between(out, "<summary>", vm->total->vm.name, "");
+        write_state(out, page, vm);
+        fputs("</summary><div>", out);
         for (size_t i = 0; i < MIN(vm->targets.count, (size_t)PAGE_STACKED_MAX); i++)
             if (target_is_worth_showing(vm->total, vm->targets.items[i]))
                 write_answer(out, page, vm, vm->targets.items[i]);
@@ -119,14 +167,6 @@ static void write_causes(FILE *out, const struct page *page)
         fputs("</div></details>\n", out);
     }
     fputs("</section>\n", out);
-}
-
-static bool total_has(const struct page_vm *vm, const char *code)
-{
-    VEC_EACH(finding, &vm->total->findings)
-        if (text_equal(finding->code, code))
-            return true;
-    return false;
 }
 
 static void write_findings(FILE *out, const struct page *page)
@@ -202,6 +242,9 @@ static void write_targets(FILE *out, const struct page_vm *vm)
         char span[TEXT_NUMBER_SIZE];
         if (derived_ratio((*target)->span_ns, vm->total->span_ns) < 0.9)
             write_between(out, " <small>over only ", text_duration((*target)->span_ns, span), "</small>");
+        double stolen = derived_ratio((*target)->stolen_ns, (*target)->span_ns);
+        if (stolen >= LEAST_STOLEN_CPUS)
+            fprintf(out, " <small>%.2f of its CPU was stolen by the host</small>", stolen);
         fputs("</th>", out);
         FIGURES_EACH(figure, SHOWN_IN_PAGE, true)
             write_figure(out, "td", figure->id, vm->total, *target);
@@ -230,6 +273,10 @@ static void write_head(FILE *out, const struct page *page, const struct page_hea
     write_between(out, "", heading->span, "</p>\n");
     if (heading->caveat[0])
         write_between(out, "<p class=\"warning\">Note: ", heading->caveat, ".</p>\n");
+    char from[CLOCK_TEXT_SIZE], to[CLOCK_TEXT_SIZE];
+    VEC_EACH(gap, page->span.gaps)
+        fprintf(out, "<p class=\"warning\">There is no data from %s to %s.</p>\n",
+                clock_format(gap->from_ns, from), clock_format(gap->to_ns, to));
     if (page->vms_left_out)
         fprintf(out,
                 "<p class=\"warning\">%zu more VMs did not fit on this page: choose them with --vm.</p>\n",
@@ -241,6 +288,7 @@ void page_write(FILE *out, const struct page *page, const struct page_heading *h
 {
     write_head(out, page, heading);
     write_causes(out, page);
+    write_episodes(out, page);
     write_findings(out, page);
     VEC_EACH(vm, &page->vms) {
         fprintf(out, "<section class=\"vm\" id=\"vm%td\">", vm - page->vms.items);
@@ -256,8 +304,10 @@ void page_write(FILE *out, const struct page *page, const struct page_heading *h
     if (page->intervals_per_point > 1)
         fprintf(out,
                 " Each step is the mean of %zu intervals, in a band from the lowest to the highest of them;"
-                " a faint one has a gap in it.",
-                page->intervals_per_point);
+                " a faint one has a gap in it. %s",
+                page->intervals_per_point,
+                page->has_detail ? "Zoom in to see each interval."
+                                 : "For each interval, make a page of a shorter span or of fewer VMs.");
     fputs(" Times are in UTC.</footer>\n<script type=\"application/json\" id=\"data\">", out);
     chart_data_write(out, page);
     fprintf(out, "</script>\n<script>\n%s</script></body></html>\n", page_script);

@@ -76,6 +76,16 @@ static json_t *json_of_episodes(const struct why_report *report, const struct ve
     return list;
 }
 
+static json_t *json_of_gaps(const struct why_report *report)
+{
+    json_t *list = json_array();
+    char from[CLOCK_TEXT_SIZE], to[CLOCK_TEXT_SIZE];
+    VEC_EACH(gap, &report->gaps)
+        json_array_append_new(list, json_pack("{ss ss}", "from", clock_format(gap->from_ns, from), "to",
+                                              clock_format(gap->to_ns, to)));
+    return list;
+}
+
 void why_write_json(FILE *file, const struct why_report *report)
 {
     VEC_EACH(verdict, &report->verdicts) {
@@ -94,6 +104,8 @@ void why_write_json(FILE *file, const struct why_report *report)
                       "agent", json_of_agent(vm->agent), "seconds", json_of_seconds(vm->span_ns));
         json_object_set_new(add_answer(object, report, vm, NULL), "targets", targets);
         json_object_set_new(object, "episodes", json_of_episodes(report, verdict));
+        if (report->is_of_history)
+            json_object_set_new(object, "gaps", json_of_gaps(report));
         json_write_line(file, object);
     }
 }

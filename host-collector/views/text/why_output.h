@@ -10,6 +10,10 @@ struct why_report {
     VEC(struct verdict) verdicts; /* the worst first */
     struct scene scene;           /* it may have more VMs */
     bool is_dated;                /* it may not be of today, so times are given with their dates */
+    /* Then the problems of all VMs are one list, with the span that was read, and its times without data. */
+    bool is_of_history;
+    struct wall_span span;
+    wall_span_vec gaps;
     /* The value of the --agent that reached a VM, or NULL. The function itself may be NULL. */
     const char *(*agent_of)(void *context, const struct vm_identity *vm);
     void *context;

@@ -283,8 +283,41 @@ static size_t write_verdict(FILE *file, const struct why_report *report)
         fprintf(file, "%zu of %zu VMs %s held up", held_up, count, held_up == 1 ? "is" : "are");
     else
         fprintf(file, "Nothing that was measured holds any of the %zu VMs up", count);
-    fprintf(file, ", over %.1f s.\n", (double)span_ns / (double)NS_PER_SECOND);
+    char from[TIME_SIZE], to[TIME_SIZE];
+    if (report->is_of_history)
+        fprintf(file, ", from %s to %s.\n", format_time(report->span.from_ns, true, false, from),
+                format_time(report->span.to_ns, true, false, to));
+    else
+        fprintf(file, ", over %.1f s.\n", (double)span_ns / (double)NS_PER_SECOND);
+    VEC_EACH(gap, &report->gaps)
+        fprintf(file, "There is no data from %s to %s.\n", format_time(gap->from_ns, true, false, from),
+                format_time(gap->to_ns, true, false, to));
     return held_up;
+}
+
+struct told_problem {
+    const struct vm_snapshot *vm;
+    const struct problem *problem;
+};
+
+static int costliest_first(const void *left, const void *right)
+{
+    const struct told_problem *one = left, *other = right;
+    uint64_t one_ns = one->problem->cause.ns, other_ns = other->problem->cause.ns;
+    return one_ns != other_ns ? (one_ns < other_ns ? 1 : -1) : (one->vm > other->vm) - (one->vm < other->vm);
+}
+
+static void write_problems(FILE *file, const struct why_report *report)
+{
+    VEC(struct told_problem) all = {0};
+    VEC_EACH(verdict, &report->verdicts)
+        VEC_EACH(problem, &verdict->problems)
+            VEC_PUSH(&all, ((struct told_problem){verdict->vm, problem}));
+    if (report->is_of_history)
+        VEC_SORT(&all, costliest_first);
+    VEC_EACH(each, &all)
+        write_problem(file, report, each->vm, each->problem);
+    VEC_FREE(&all);
 }
 
 void why_write_text(FILE *file, const struct why_report *report)
@@ -292,9 +325,7 @@ void why_write_text(FILE *file, const struct why_report *report)
     if (report->verdicts.count == 0)
         return;
     size_t held_up = write_verdict(file, report);
-    VEC_EACH(verdict, &report->verdicts)
-        VEC_EACH(problem, &verdict->problems)
-            write_problem(file, report, verdict->vm, problem);
+    write_problems(file, report);
     fputs(held_up ? "\n" : "", file);
     VEC_EACH(verdict, &report->verdicts) {
         write_summaries(file, report, verdict->vm);

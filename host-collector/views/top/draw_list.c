@@ -115,7 +115,7 @@ static verdict_vec find_held_up(const view_row_vec *rows)
     verdict_vec verdicts = {0};
     VEC_EACH(row, rows) {
         struct verdict verdict;
-        verdict_init(&verdict, row->vm, &no_episodes);
+        verdict_init(&verdict, row->vm, &no_episodes, false);
         if (verdict.problems.count > 0)
             VEC_PUSH(&verdicts, verdict);
     }

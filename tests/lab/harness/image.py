@@ -34,7 +34,7 @@ def _unpack(arch: str, series: str, *packages: str) -> tuple[Path, Path]:
     chosen = series or os.environ.get("VMPERF_LAB_KERNEL", "")
     if "/" not in chosen:
         kernel = f"linux-image-{chosen}-cloud-{arch}" if chosen else f"linux-image-cloud-{arch}"
-        packages = (kernel, *packages)
+        packages = (f"linux-image-{arch}" if chosen == "generic" else kernel, *packages)
     tree = Path(_output(REPOSITORY / "tests/support/unpack", arch, *packages).strip())
     return tree, Path(chosen, arch) if "/" in chosen else tree
 
@@ -80,6 +80,8 @@ class Image:
     def write_initramfs(self, path: Path, with_services: bool = False) -> None:
         guest = self._common_files()
         self._add_modules(guest, "guest", ("vmw_vsock_virtio_transport", "virtio_blk", "virtio_net"))
+        if with_services and "e1000" in self._modules:
+            self._add_modules(guest, "emulated", ("e1000", "ata_piix", "sd_mod"))
         for name in ("vsock_loopback", "virtio_balloon"):
             guest.add_file(f"/lib/modules/{name}.ko", self._module(name))
 

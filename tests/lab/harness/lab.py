@@ -36,7 +36,8 @@ class LabOptions:
     memory_mb: int = 3072
     icount: str | None = "default"  # the value of QEMU's -icount; None runs on the real clock
     kernel_arguments: str = ""
-    kernel: str = ""  # a series that Debian packages, such as "6.12"; its default one if empty
+    # A series that Debian packages, such as "6.12", or "generic" for the kernel with all drivers.
+    kernel: str = ""
     lifetime_seconds: int = 3600
     vmx: bool = False  # it is an IntelLab
     services: bool = False  # the host has what services.py lists, and guests can have it

@@ -14,6 +14,7 @@ _PROGRAMS = {
                  *(f"usr/lib/postgresql/*/bin/{name}" for name in ("postgres", "initdb", "pgbench")),
                  *(f"usr/lib/postgresql/*/lib/{name}.so" for name in ("plpgsql", "dict_snowball"))),
     "fio": ("usr/bin/fio", ),
+    "openssl": ("usr/bin/openssl", ),
     "disk-tools": ("sbin/dmsetup", "sbin/mke2fs"),
 }
 _DATA = {"services": tuple(f"usr/share/postgresql/*/{pattern}" for pattern in (

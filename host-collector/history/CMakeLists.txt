@@ -1,0 +1,1 @@
+vmperf_library(LINKS base)
