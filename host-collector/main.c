@@ -20,7 +20,15 @@ static const struct command commands[] = {
 
 int main(int argc, char **argv)
 {
+    static const struct option_hint hints[] = {
+        {"kvm", "\"vmperf top\" shows exits live, \"vmperf stat\" counts them, and \"vmperf profile\" "
+                "samples a guest"},
+        {"script", "\"vmperf profile -o FILE.folded\" writes stacks as text"},
+        {"sched", "\"vmperf why\" says what a guest's threads wait for"},
+        {0},
+    };
     const struct program program = {
+        .hints = hints,
         .name = "vmperf",
         .about =
             "Measures KVM guests from both sides: their processes through vmperf-agent, and their steal and\n"

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "base/error.h"
+#include "base/options.h"
 
 enum exit_status {
     STATUS_OK = 0,
@@ -20,6 +21,7 @@ struct program {
     const char *about;
     const struct command *commands;
     size_t command_count;
+    const struct option_hint *hints; /* for the commands of other tools; it ends with a zeroed entry */
 };
 
 int command_dispatch(const struct program *program, int argc, char **argv);

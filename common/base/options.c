@@ -144,8 +144,11 @@ static int add_operand(struct option_parser *parser, const char *argument)
         return 0;
     }
     if (options->takes_command)
-        return error_set(&parser->error, "unexpected argument \"%s\"; to run it, write \"-- %s\"", argument,
-                         argument);
+        return error_set(&parser->error,
+                         !argument[strspn(argument, "0123456789")]
+                             ? "unexpected argument \"%s\"; put commas, not spaces, between ids: -p PID,%s"
+                             : "unexpected argument \"%s\"; to run it, write \"-- %s\"",
+                         argument, argument);
     return error_set(&parser->error, "unexpected argument \"%s\"; usage: %s", argument, options->usage);
 }
 

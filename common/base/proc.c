@@ -19,6 +19,7 @@ enum {
     FIELD_CPU = 39,
     FIELD_IO_WAIT = 42,
     FLAG_EXITING = 0x00000004,
+    FLAG_FORKED_WITHOUT_EXEC = 0x00000040,
     FLAG_KERNEL_THREAD = 0x00200000,
     CPU_LIMIT = 16384,
 };
@@ -43,6 +44,7 @@ bool proc_parse_stat(const char *text, struct proc_stat *stat)
     }
     stat->parent = (pid_t)fields[FIELD_PARENT];
     stat->kernel_thread = fields[FIELD_FLAGS] & FLAG_KERNEL_THREAD;
+    stat->forked_without_exec = fields[FIELD_FLAGS] & FLAG_FORKED_WITHOUT_EXEC;
     stat->exiting = fields[FIELD_FLAGS] & FLAG_EXITING;
     stat->threads = (uint32_t)fields[FIELD_THREADS];
     stat->user_ticks = fields[FIELD_USER];

@@ -9,7 +9,7 @@ struct proc_stat {
     char comm[64]; /* as the process set it: untrusted */
     char state;
     pid_t parent;
-    bool kernel_thread;
+    bool kernel_thread, forked_without_exec;
     bool exiting; /* its main thread has begun to exit */
     uint32_t threads;
     /* In clock ticks. The pid and `start_ticks` together name one process for good. */

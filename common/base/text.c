@@ -139,7 +139,7 @@ static bool is_inert(uint32_t character)
     return !control && !reorders && !barred_from_xml;
 }
 
-bool text_clean(char *buffer, size_t size, const char *text)
+static bool clean_what_fits(char *buffer, size_t size, const char *text)
 {
     const unsigned char *next = (const unsigned char *)text;
     size_t used = 0;
@@ -159,6 +159,17 @@ bool text_clean(char *buffer, size_t size, const char *text)
     }
     buffer[used] = '\0';
     return !*next;
+}
+
+bool text_clean(char *buffer, size_t size, const char *text)
+{
+    if (clean_what_fits(buffer, size, text))
+        return true;
+    if (size > sizeof "...") {
+        clean_what_fits(buffer, size - strlen("..."), text);
+        text_append(buffer, size, "...");
+    }
+    return false;
 }
 
 bool text_equal(const char *left, const char *right)
@@ -251,7 +262,7 @@ void text_nearest_offer(struct text_nearest *nearest, const char *choice)
     if (strlen(nearest->typed) >= 4 && text_after(choice, nearest->typed))
         distance = MIN(distance, 2);
     if (!nearest->best[0] || distance < nearest->distance) {
-        TEXT_COPY(nearest->best, choice);
+        text_abridge(nearest->best, sizeof nearest->best, choice);
         nearest->distance = distance;
     }
 }

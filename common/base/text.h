@@ -15,7 +15,7 @@ bool text_append(char *buffer, size_t size, const char *format, ...) PRINTF_LIKE
 /*
  * Copies untrusted text so that it is valid UTF-8 and inert in a terminal: bytes that are not UTF-8, control
  * characters, line separators and direction overrides become \xNN. Formats with a syntax of their own (HTML,
- * CSV, labels) still need their own quoting.
+ * CSV, labels) still need their own quoting. Text that does not fit ends with "...".
  */
 bool text_clean(char *buffer, size_t size, const char *text);
 

@@ -39,6 +39,8 @@ enum frame_kind {
 
 /* Texts of the kind FRAME_NOTE that the collector recognises. */
 #define FRAME_TEXT_TRUNCATED "[truncated]"
+/* Its caller was found by searching the stack, and frames may be missing in its place. */
+#define FRAME_TEXT_INFERRED "[inferred]"
 #define FRAME_TEXT_MORE_STACKS "[more stacks]"
 /* These two stand where a thread that sleeps for memory entered the kernel. */
 #define FRAME_TEXT_PAGE_FAULT "[page fault]"
@@ -92,7 +94,7 @@ struct profile_options {
     uint32_t frequency;
     enum call_graph call_graph;
     uint32_t stack_size; /* a multiple of 8 */
-    bool off_cpu, per_thread;
+    bool off_cpu, per_thread, inlined;
     bool with_idle; /* it stays on the host */
     bool addresses; /* frames are addresses and not functions, and files have their identities */
 };
@@ -109,7 +111,7 @@ struct profile_setup {
 
 /* Cumulative counts of what makes a profile less than whole; proto/profile.proto defines them. */
 struct profile_flaws {
-    uint64_t lost, throttled, too_deep, abridged, past_copy;
+    uint64_t lost, throttled, too_deep, abridged, past_copy, other_stack, unfollowed;
 };
 
 /* The cumulative totals of an off-CPU profile; proto/profile.proto defines them. */

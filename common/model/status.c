@@ -54,8 +54,8 @@ const char *incomplete_explanation(enum incomplete cause)
 
 const char *target_kind_name(enum target_kind kind)
 {
-    static const char *const names[TARGET_KIND_COUNT] = {"name",   "pid", "all",     "match", "unit",
-                                                         "cgroup", "top", "command", "tid"};
+    static const char *const names[TARGET_KIND_COUNT] = {
+        "name", "pid", "all", "match", "unit", "cgroup", "top", "command", "tid", "container", "pod"};
     return names[kind];
 }
 

@@ -66,8 +66,15 @@ enum target_kind {
     TARGET_TOP,
     TARGET_COMMAND,
     TARGET_THREAD,
+    TARGET_CONTAINER,
+    TARGET_POD,
     TARGET_KIND_COUNT,
 };
+
+/* An agent calls the processes and the cgroup of a container or a pod by one of these, followed by its name.
+ */
+#define CONTAINER_LABEL "container "
+#define POD_LABEL "pod "
 
 /* How an agent counts a target. */
 enum counting_method {

@@ -205,6 +205,8 @@ static int check_argument(const struct selector *selector, struct error *error)
                          argument);
     if (selector->kind == TARGET_CGROUP && leads_upwards(argument))
         return error_set(error, "--cgroup \"%.100s\" has \"..\" in it", argument);
+    if (selector->kind == TARGET_POD && strchr(argument, '/') != strrchr(argument, '/'))
+        return error_set(error, "--pod \"%.100s\" is not NAME or NAMESPACE/NAME", argument);
     if (target_kind_has_ids(selector->kind)) {
         int_vec pids = {0};
         int result = selector_pids(selector, &pids, error);

@@ -55,7 +55,14 @@ static void find_line(const char *text, const char *like, char line[LINE_SIZE])
     text_format(line, LINE_SIZE, "%.*s", (int)strcspn(text, "\n"), text);
 }
 
-static void count_io(const struct limited_cgroup *cgroup, struct list *counts)
+static void name_row(const struct cgroup_limits *limits, const struct limited_cgroup *cgroup,
+                     struct list_row *row)
+{
+    (limits->name_row ? limits->name_row : row_name_path)(row, cgroup->folder + cgroup->mount_length);
+}
+
+static void count_io(const struct cgroup_limits *limits, const struct limited_cgroup *cgroup,
+                     struct list *counts)
 {
     char settings[IO_FILE_SIZE], statistics[IO_FILE_SIZE], used[LINE_SIZE], *rest = settings;
     file_read(settings, sizeof settings, "%s/io.max", cgroup->folder);
@@ -68,13 +75,14 @@ static void count_io(const struct limited_cgroup *cgroup, struct list *counts)
             if (limit == UNMEASURED)
                 continue;
             struct list_row *row = VEC_ADD(counts), path;
-            row_name_path(&path, cgroup->folder + cgroup->mount_length);
+            name_row(limits, cgroup, &path);
             *row = (struct list_row){
                 ROW_LIMIT, kind,
                 .figures = {quantity_or_zero(statistics_find(used, names->cgroup_statistic)), [LIMIT_VALUE] =
                                                                                                   limit}};
-            TEXT_FORMAT(row->name, "%s on %.*s of %s", names->cgroup, (int)strcspn(line, " "), line,
-                        path.name);
+            char name[2 * ROW_NAME_SIZE];
+            TEXT_FORMAT(name, "%s on %.*s of %s", names->cgroup, (int)strcspn(line, " "), line, path.name);
+            text_abridge(row->name, sizeof row->name, name);
         }
     }
 }
@@ -84,7 +92,7 @@ void cgroup_limits_read_io(struct cgroup_limits *limits, uint64_t span_ns)
     struct list counts = {0};
     VEC_EACH(cgroup, &limits->cgroups)
         if (cgroup->has_io_limit)
-            count_io(cgroup, &counts);
+            count_io(limits, cgroup, &counts);
     struct list rises = list_take_rises(&limits->io_counts, counts);
     VEC_EACH(row, &rises) {
         row->amount = disk_limit_is_reached(row->figures[LIMIT_VALUE], row->amount, span_ns) ? span_ns : 0;
@@ -114,8 +122,9 @@ void cgroup_limits_read_memory(struct cgroup_limits *limits, uint64_t span_ns)
             ROW_CGROUP,
             .figures = {span_ns, [MEMORY_MAX_BYTES] = if_reached(cgroup->folder, "memory.max", used),
                         [MEMORY_HIGH_BYTES] = if_reached(cgroup->folder, "memory.high", used)}};
-        row_name_path(&row, cgroup->folder + cgroup->mount_length);
-        if (row.figures[MEMORY_MAX_BYTES] != UNMEASURED || row.figures[MEMORY_HIGH_BYTES] != UNMEASURED)
-            list_total_add(&limits->memory_limits, &row);
+        if (row.figures[MEMORY_MAX_BYTES] == UNMEASURED && row.figures[MEMORY_HIGH_BYTES] == UNMEASURED)
+            continue;
+        name_row(limits, cgroup, &row);
+        list_total_add(&limits->memory_limits, &row);
     }
 }

@@ -11,6 +11,7 @@ struct limited_cgroup {
 
 /* All zeroes follows no cgroup. */
 struct cgroup_limits {
+    void (*name_row)(struct list_row *row, const char *path); /* NULL names a cgroup by its path */
     VEC(struct limited_cgroup) cgroups;
     struct list io_counts; /* at the last reading: what each setting of io.max restricts */
     struct list_total io_quotas, memory_limits;

@@ -32,6 +32,7 @@ void profile_encode_start(const struct watch *watch, const struct profile_option
     message.off_cpu = options->off_cpu;
     message.per_thread = options->per_thread;
     message.addresses = options->addresses;
+    message.inlined = options->inlined;
     wire_pack(&message.base, bytes);
     VEC_FREE(&encoded);
 }
@@ -57,6 +58,7 @@ int profile_decode_start(struct wire_bytes bytes, struct watch *watch, struct pr
         .off_cpu = message->off_cpu,
         .per_thread = message->per_thread,
         .addresses = message->addresses,
+        .inlined = message->inlined,
     };
     return count_decode_watch((struct wire_bytes){message->watch.data, message->watch.len}, watch, error);
 }
@@ -164,6 +166,8 @@ void profile_encode_page(const struct profile_page *page, byte_vec *bytes)
     message.too_deep = page->flaws.too_deep;
     message.abridged = page->flaws.abridged;
     message.past_copy = page->flaws.past_copy;
+    message.other_stack = page->flaws.other_stack;
+    message.unfollowed = page->flaws.unfollowed;
     message.sleeps = page->sleeps.count;
     message.sampled_sleeps = page->sleeps.sampled;
     message.estimated_ns = page->sleeps.estimated_ns;
@@ -242,9 +246,10 @@ int profile_decode_page(struct wire_arena *arena, struct wire_bytes bytes, struc
         decode_name(arena, message->names[i], VEC_ADD(&page->names));
     decode_tree(message, page);
     page->flaws =
-        (struct profile_flaws){MIN(message->lost, QUANTITY_MAX), MIN(message->throttled, QUANTITY_MAX),
-                               MIN(message->too_deep, QUANTITY_MAX), MIN(message->abridged, QUANTITY_MAX),
-                               MIN(message->past_copy, QUANTITY_MAX)};
+        (struct profile_flaws){MIN(message->lost, QUANTITY_MAX),      MIN(message->throttled, QUANTITY_MAX),
+                               MIN(message->too_deep, QUANTITY_MAX),  MIN(message->abridged, QUANTITY_MAX),
+                               MIN(message->past_copy, QUANTITY_MAX), MIN(message->other_stack, QUANTITY_MAX),
+                               MIN(message->unfollowed, QUANTITY_MAX)};
     page->sleeps = (struct profile_sleeps){
         MIN(message->sleeps, QUANTITY_MAX), MIN(message->sampled_sleeps, QUANTITY_MAX),
         MIN(message->estimated_ns, QUANTITY_MAX), MIN(message->cpu_wait_ns, QUANTITY_MAX)};

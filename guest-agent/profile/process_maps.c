@@ -154,6 +154,15 @@ static void add_mapping(struct maps_table *table, struct process_maps *maps, con
         insert_mapping(table, maps, mapping);
 }
 
+/* A program cannot unmap itself, so anonymous code in its place is a copy, made to get huge pages. */
+static bool replaces_program(const struct process_maps *maps, const struct perf_record *record)
+{
+    size_t place = code_mapping_after(maps->mappings.items, maps->mappings.count, record->mapping.start);
+    const struct code_mapping *old = place < maps->mappings.count ? &maps->mappings.items[place] : NULL;
+    return old && old->file && is_anonymous(record->name) && !strstr(old->file->path, ".so") &&
+           old->start <= record->mapping.start && record->mapping.start + record->mapping.length <= old->end;
+}
+
 static void handle_fork(struct maps_table *table, pid_t pid, pid_t parent_pid)
 {
     destroy_process(table, map_remove(&table->by_pid, (uint32_t)pid));
@@ -199,7 +208,8 @@ void maps_table_apply(struct maps_table *table, const struct perf_record *record
         VEC_PUSH(&table->exited, pid);
     else if (record->type == PERF_RECORD_COMM && main_thread && (maps = find_or_add(table, pid)))
         handle_comm(table, maps, record);
-    else if (record->type == PERF_RECORD_MMAP2 && (maps = find_or_add(table, pid)))
+    else if (record->type == PERF_RECORD_MMAP2 && (maps = find_or_add(table, pid)) &&
+             !replaces_program(maps, record))
         add_mapping(table, maps, record);
 }
 
@@ -236,21 +246,56 @@ void maps_table_sweep(struct maps_table *table)
     table->exited.count = kept;
 }
 
-static void parse_maps_line(struct maps_table *table, struct process_maps *maps, const char *line)
-{
-    struct perf_record record = {0};
-    char permissions[5];
+struct maps_line {
+    struct perf_record record; /* its name is NULL if the line is not valid */
     uint64_t end;
+    bool is_code;
+};
+
+static struct maps_line parse_maps_line(const char *text)
+{
+    struct maps_line line = {0};
+    struct perf_record *record = &line.record;
+    char permissions[5];
     int path = 0;
     /* NOLINTNEXTLINE(cert-err34-c): the kernel wrote these numbers */
-    sscanf(line, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n", &record.mapping.start, &end,
-           permissions, &record.mapping.offset, &record.mapping.major, &record.mapping.minor,
-           &record.mapping.inode, &path);
-    if (!path || !strchr(permissions, 'x'))
+    sscanf(text, "%" SCNx64 "-%" SCNx64 " %4s %" SCNx64 " %x:%x %" SCNu64 " %n", &record->mapping.start,
+           &line.end, permissions, &record->mapping.offset, &record->mapping.major, &record->mapping.minor,
+           &record->mapping.inode, &path);
+    record->mapping.length = line.end - record->mapping.start;
+    record->name = path ? text + path : NULL;
+    line.is_code = path && strchr(permissions, 'x');
+    return line;
+}
+
+/* Anonymous code that exactly fills a hole in a file's mappings is a copy of that part of the file. */
+static void restore_file(struct maps_line *line, const struct maps_line *before,
+                         const struct maps_line *after)
+{
+    const struct perf_record *first = &before->record, *last = &after->record;
+    uint64_t start = line->record.mapping.start, length = line->record.mapping.length;
+    if (!first->name || !last->name || !is_anonymous(line->record.name) || is_anonymous(first->name) ||
+        !text_equal(first->name, last->name) || before->end != start || last->mapping.start != line->end)
         return;
-    record.mapping.length = end - record.mapping.start;
-    record.name = line + path;
-    add_mapping(table, maps, &record);
+    line->record = *first;
+    line->record.mapping.start = start;
+    line->record.mapping.length = length;
+    line->record.mapping.offset =
+        after->is_code ? last->mapping.offset - length : first->mapping.offset + first->mapping.length;
+}
+
+static void parse_maps(struct maps_table *table, struct process_maps *maps, char *text)
+{
+    struct maps_line before = {0}, line = {0};
+    for (const char *next; (next = strsep(&text, "\n")) || line.record.name;) {
+        struct maps_line after = parse_maps_line(next ? next : "");
+        if (line.is_code) {
+            restore_file(&line, &before, &after);
+            add_mapping(table, maps, &line.record);
+        }
+        before = line;
+        line = after;
+    }
 }
 
 static void read_process(struct maps_table *table, struct process_maps *maps)
@@ -294,8 +339,7 @@ struct process_maps *maps_table_read_now(struct maps_table *table, pid_t pid)
     byte_vec bytes = {0};
     if (maps && !maps->complete && file_read_all(&bytes, MAPS_FILE_MAX, "/proc/%d/maps", pid) == 0) {
         maps->complete = true;
-        for (char *text = (char *)bytes.items, *line; (line = strsep(&text, "\n"));)
-            parse_maps_line(table, maps, line);
+        parse_maps(table, maps, (char *)bytes.items);
     }
     VEC_FREE(&bytes);
     return maps;
@@ -336,8 +380,7 @@ void maps_table_fill(struct maps_table *table, uint64_t tag, char *text, struct 
     bool is_current = maps && maps->read_tag == tag;
     if (is_current) {
         maps->read_tag = 0;
-        for (char *line; (line = strsep(&text, "\n"));)
-            parse_maps_line(table, maps, line);
+        parse_maps(table, maps, text);
     }
     for (size_t i = 0; i < batch->processes.count && batch->unread_processes; i++) {
         struct batch_process *copy = &batch->processes.items[i];

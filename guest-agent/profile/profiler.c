@@ -139,6 +139,8 @@ static void send_page(struct profiler *profiler)
     page.flaws.abridged = profiler->aggregate.counter.abridged;
     page.flaws.too_deep = profiler->aggregate.too_deep;
     page.flaws.past_copy = profiler->aggregate.past_copy;
+    page.flaws.other_stack = profiler->aggregate.other_stack;
+    page.flaws.unfollowed = profiler->aggregate.unfollowed;
     page.sleeps = profiler->aggregate.ledger.totals;
     move_notes(&page, &profiler->notes);
     move_notes(&page, &profiler->aggregate.resolver.notes);

@@ -1,7 +1,5 @@
 #include "symbols/cfi.h"
 
-#include <time.h>
-
 #include "base/clock.h"
 #include "base/scope.h"
 #include "symbols/cfi_expression.h"
@@ -16,61 +14,20 @@ enum {
 void cfi_deinit(struct cfi *cfi)
 {
     dwarf_cfi_end(cfi->eh_frame);
-    dwarf_end(cfi->dwarf);
-    elf_end(cfi->excerpt);
-    VEC_FREE(&cfi->excerpt_bytes);
+    dwarf_excerpt_close(&cfi->excerpt);
     *cfi = (struct cfi){0};
-}
-
-static uint64_t unpacked_size(struct elf_section section)
-{
-    Elf64_Chdr header = {.ch_size = section.size};
-    if (section.header.sh_flags & SHF_COMPRESSED && section.size >= sizeof header)
-        memcpy(&header, section.bytes, sizeof header);
-    return MAX(header.ch_size, section.size);
-}
-
-/* Given a whole file, libdw would decompress all of its debugging sections, which can take gigabytes. */
-static void write_excerpt(byte_vec *bytes, const struct elf_image *image, struct elf_section section)
-{
-    struct excerpt {
-        Elf64_Ehdr header;
-        Elf64_Shdr sections[3];
-        char names[16];
-    } excerpt = {.names = "\0.debug_frame"};
-    memcpy(&excerpt.header, image->bytes, sizeof excerpt.header);
-    excerpt.header.e_phoff = excerpt.header.e_phnum = 0;
-    excerpt.header.e_shoff = offsetof(struct excerpt, sections);
-    excerpt.header.e_shnum = ARRAY_COUNT(excerpt.sections);
-    excerpt.header.e_shstrndx = 1;
-    excerpt.sections[1] = (Elf64_Shdr){
-        .sh_type = SHT_STRTAB, .sh_offset = offsetof(struct excerpt, names), .sh_size = sizeof excerpt.names};
-    excerpt.sections[2] = (Elf64_Shdr){.sh_name = 1,
-                                       .sh_type = SHT_PROGBITS,
-                                       .sh_flags = section.header.sh_flags & SHF_COMPRESSED,
-                                       .sh_offset = sizeof excerpt,
-                                       .sh_size = section.size,
-                                       .sh_addralign = 8};
-    byte_vec_append(bytes, &excerpt, sizeof excerpt);
-    byte_vec_append(bytes, section.bytes, section.size);
 }
 
 static void open_debug_frame(struct cfi *cfi, const struct elf_image *image, const struct elf_image *debug)
 {
     cfi->tried_debug_frame = true;
-    struct elf_section section = elf_image_section(image, ".debug_frame");
-    if (!section.bytes && debug->is_native)
-        section = elf_image_section(debug, ".debug_frame");
-    if (!section.bytes)
+    static const char *const name = ".debug_frame";
+    if (!elf_image_section(image, name).bytes)
+        image = debug;
+    if (!image->is_native || !elf_image_section(image, name).bytes)
         return;
-    if (unpacked_size(section) > DEBUG_FRAME_SIZE_MAX) {
-        cfi->refused = true;
-        return;
-    }
-    write_excerpt(&cfi->excerpt_bytes, image, section);
-    cfi->excerpt = elf_memory((char *)cfi->excerpt_bytes.items, cfi->excerpt_bytes.count);
-    cfi->dwarf = cfi->excerpt ? dwarf_begin_elf(cfi->excerpt, DWARF_C_READ, NULL) : NULL;
-    cfi->debug_frame = dwarf_getcfi(cfi->dwarf);
+    cfi->refused = !dwarf_excerpt_open(&cfi->excerpt, image, &name, 1, DEBUG_FRAME_SIZE_MAX);
+    cfi->debug_frame = dwarf_getcfi(cfi->excerpt.dwarf);
 }
 
 enum register_rule {
@@ -136,19 +93,12 @@ static bool find_in(Dwarf_CFI *section, uint64_t address, struct unwind_rule *ru
     return true;
 }
 
-static uint64_t cpu_ns(void)
-{
-    struct timespec used = {0};
-    clock_gettime(CLOCK_THREAD_CPUTIME_ID, &used);
-    return (uint64_t)used.tv_sec * NS_PER_SECOND + (uint64_t)used.tv_nsec;
-}
-
 bool cfi_find(struct cfi *cfi, const struct elf_image *image, const struct elf_image *debug, uint64_t address,
               struct unwind_rule *rule)
 {
     if (cfi->refused)
         return false;
-    uint64_t start_ns = cpu_ns();
+    uint64_t start_ns = clock_thread_cpu_ns();
     if (!cfi->tried_eh_frame)
         cfi->eh_frame = dwarf_getcfi_elf(image->elf);
     cfi->tried_eh_frame = true;
@@ -156,7 +106,7 @@ bool cfi_find(struct cfi *cfi, const struct elf_image *image, const struct elf_i
     if (!found && !cfi->tried_debug_frame)
         open_debug_frame(cfi, image, debug);
     found = found || find_in(cfi->debug_frame, address, rule);
-    cfi->spent_ns += cpu_ns() - start_ns;
+    cfi->spent_ns += clock_thread_cpu_ns() - start_ns;
     cfi->refused |= cfi->spent_ns > (FILE_CPU_MS + ++cfi->lookups * LOOKUP_CPU_MS) * NS_PER_MS;
     return found;
 }

@@ -4,18 +4,14 @@
  */
 #pragma once
 
-#include <elfutils/libdw.h>
-
-#include "symbols/elf_image.h"
+#include "symbols/dwarf_excerpt.h"
 #include "symbols/unwind_rule.h"
 
 /* A zeroed struct has read nothing yet. Each section is read when it is first needed. */
 struct cfi {
     bool tried_eh_frame, tried_debug_frame;
     Dwarf_CFI *eh_frame, *debug_frame;
-    byte_vec excerpt_bytes; /* an ELF file that has only .debug_frame */
-    Elf *excerpt;
-    Dwarf *dwarf;
+    struct dwarf_excerpt excerpt; /* of .debug_frame */
 
     uint64_t lookups, spent_ns;
     bool refused; /* it was too large or too slow, and is no longer used */

@@ -16,7 +16,9 @@
 #include "symbols/sandbox.h"
 
 enum {
-    KALLSYMS_SIZE_MAX = 128 << 20
+    KALLSYMS_SIZE_MAX = 128 << 20,
+    /* One file's debug information may take this part of the heap, and its compressed copy takes more. */
+    DEBUG_INFO_DIVISOR = 4,
 };
 
 /* Only the fields for its kind are used. It is never freed. */
@@ -80,20 +82,26 @@ static const char *find_outside_elf(const struct loaded_dso *dso, uint64_t addre
     return name ? name : "";
 }
 
-static void find(struct loaded_dso *dso, uint64_t address, bool with_rule, byte_vec *reply)
+static void find(struct loaded_dso *dso, uint64_t address, struct symbol_details details, size_t heap_size,
+                 byte_vec *reply)
 {
     struct elf_location location;
+    char inlined[INLINED_NAMES_SIZE];
     struct symbol_result result = {.name = location.name, .address = address};
     if (dso->kind == DSO_ELF) {
         elf_file_find(&dso->elf, address, &location);
         result.address = location.function_offset;
         result.virtual_address = location.address;
-        if (with_rule)
+        if (details.rule)
             elf_file_unwind(&dso->elf, location.address, &result.rule);
+        if (details.inlined) {
+            elf_file_find_inlined(&dso->elf, location.address, heap_size / DEBUG_INFO_DIVISOR, inlined);
+            result.inlined = inlined;
+        }
         result.problem = dso->elf.problem;
     } else {
         TEXT_COPY(location.name, find_outside_elf(dso, address));
-        if (with_rule && text_after(location.name, "py::"))
+        if (details.rule && text_after(location.name, "py::"))
             result.rule.method = UNWIND_PYTHON;
     }
     child_reply_append_symbol(reply, &result);
@@ -112,7 +120,7 @@ static bool receive(struct child_request *request, int *fd)
     return request->count <= SYMBOLIZER_BATCH;
 }
 
-static bool serve_one(struct map *dsos, byte_vec *reply)
+static bool serve_one(struct map *dsos, size_t heap_size, byte_vec *reply)
 {
     struct child_request request;
     AUTO_CLOSE int fd = -1;
@@ -125,9 +133,9 @@ static bool serve_one(struct map *dsos, byte_vec *reply)
         map_put(dsos, request.dso_id, dso);
     }
     reply->count = 0;
-    if (request.operation == CHILD_FIND || request.operation == CHILD_UNWIND) {
+    if (request.operation == CHILD_FIND) {
         for (size_t i = 0; i < request.count; i++)
-            find(dso, request.addresses[i], request.operation == CHILD_UNWIND, reply);
+            find(dso, request.addresses[i], request.details, heap_size, reply);
     } else {
         struct dso_info info = load(dso, &request, fd);
         byte_vec_append(reply, &info, sizeof info);
@@ -140,12 +148,13 @@ _Noreturn void symbol_child_run(const char *heap_size)
     prctl(PR_SET_NAME, "vmperf-symbols");
     struct error error = {0};
     memory_exhausted_status = CHILD_OUT_OF_MEMORY;
-    bool confined = sandbox_enter(strtoull(heap_size, NULL, 10), &error) == 0;
+    size_t heap_bytes = strtoull(heap_size, NULL, 10);
+    bool confined = sandbox_enter(heap_bytes, &error) == 0;
     bool serving = write(STDIN_FILENO, &error, sizeof error) > 0 && confined;
     struct map dsos = {0};
     byte_vec reply = {0};
     while (serving)
-        serving = serve_one(&dsos, &reply);
+        serving = serve_one(&dsos, heap_bytes, &reply);
     /* Exit handlers would need what the sandbox denies. */
     _exit(!confined);
 }

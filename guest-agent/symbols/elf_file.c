@@ -7,6 +7,7 @@
 #include "symbols/demangle.h"
 #include "symbols/mini_debug_info.h"
 #include "symbols/sigreturn.h"
+#include "symbols/x86_calls.h"
 
 enum {
     /* A sparse file can claim billions of entries at no cost, and other files would wait while it is read. */
@@ -105,6 +106,7 @@ bool elf_file_init(struct elf_file *file, const void *bytes, size_t size)
 void elf_file_deinit(struct elf_file *file)
 {
     cfi_deinit(&file->cfi);
+    inlines_deinit(&file->inlines);
     symbol_table_deinit(&file->table);
     elf_image_deinit(&file->mini);
     VEC_FREE(&file->mini_bytes);
@@ -198,6 +200,14 @@ void elf_file_find(const struct elf_file *file, uint64_t offset, struct elf_loca
         location->function_offset -= MIN(location->address - function.address, into);
 }
 
+void elf_file_find_inlined(struct elf_file *file, uint64_t address, size_t size_max,
+                           char names[INLINED_NAMES_SIZE])
+{
+    inlines_find(&file->inlines, &file->image, &file->debug, address, size_max, names);
+    if (file->inlines.refused && !file->problem)
+        file->problem = DSO_BAD_DEBUG_INFO;
+}
+
 #if defined(__aarch64__)
 /* A small file, such as the vDSO, is followed as a whole, because its inner functions may have no symbols. */
 static void follow_code(const struct elf_file *file, const struct symbol *symbol, uint64_t address,
@@ -230,7 +240,7 @@ static void follow_code(const struct elf_file *file, const struct symbol *symbol
 #endif
 
 /* For code that has no unwind data, but whose frame is known anyway. */
-static void infer_rule(const struct elf_file *file, uint64_t address, struct unwind_rule *rule)
+static void infer_rule(struct elf_file *file, uint64_t address, struct unwind_rule *rule)
 {
     const struct symbol *symbol = symbol_table_lookup(&file->table, address);
     bool is_in_other_function = symbol && !symbol->unsized && symbol->start != file->image.entry;
@@ -238,9 +248,11 @@ static void infer_rule(const struct elf_file *file, uint64_t address, struct unw
         rule->method = UNWIND_OUTERMOST;
     else if (plt_contains(&file->plt, address) || (symbol && !symbol->unsized && symbol->start == address))
         *rule = unwind_rule_at_entry();
-#if defined(__aarch64__)
     else
+#if defined(__aarch64__)
         follow_code(file, symbol, address, rule);
+#else
+        x86_infer_rule(file, address, rule);
 #endif
 }
 
@@ -257,8 +269,12 @@ void elf_file_unwind(struct elf_file *file, uint64_t address, struct unwind_rule
         rule->method = function.is_outermost ? UNWIND_OUTERMOST
                        : function.has_frame  ? UNWIND_GO
                                              : UNWIND_GO_NO_FRAME;
+    else if (UNWIND_CAN_SEARCH && x86_starts_context(&file->image, address))
+        rule->method = UNWIND_OUTERMOST;
     else if (!cfi_find(&file->cfi, &file->image, &file->debug, address, rule))
         infer_rule(file, address, rule);
+    if (UNWIND_CAN_SEARCH)
+        x86_describe_call(file, address, rule);
     if (file->cfi.refused)
         file->problem = DSO_BAD_UNWIND_DATA;
 }

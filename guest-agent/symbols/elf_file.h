@@ -4,6 +4,7 @@
 
 #include "symbols/cfi.h"
 #include "symbols/go_table.h"
+#include "symbols/inlines.h"
 #include "symbols/plt.h"
 #include "symbols/symbolizer.h"
 #include "symbols/table.h"
@@ -20,6 +21,8 @@ struct elf_file {
     struct plt plt;
     struct go_table go;
     struct cfi cfi;
+    struct inlines inlines;
+    bool knows_frame_pointers, keeps_frame_pointers; /* whether most of its functions do */
 };
 
 /* The bytes are borrowed until elf_file_deinit, which must be called even if this fails. */
@@ -41,5 +44,8 @@ struct elf_location {
 
 /* Describes the code at an offset in the file. */
 void elf_file_find(const struct elf_file *file, uint64_t offset, struct elf_location *location);
+/* See inlines_find. */
+void elf_file_find_inlined(struct elf_file *file, uint64_t address, size_t size_max,
+                           char names[INLINED_NAMES_SIZE]);
 /* Gives the rule for a virtual address. */
 void elf_file_unwind(struct elf_file *file, uint64_t address, struct unwind_rule *rule);

@@ -1,6 +1,7 @@
 #include "symbols/protocol.h"
 
-/* A result is sent as its fields up to the last register that its rule lists, and then its terminated name.
+/* A result is sent as its fields up to the last register that its rule lists, and then its two terminated
+ * texts.
  */
 #define FIXED_SIZE offsetof(struct symbol_result, rule.saved)
 
@@ -13,6 +14,8 @@ void child_reply_append_symbol(byte_vec *reply, const struct symbol_result *resu
 {
     byte_vec_append(reply, result, sent_size(result));
     byte_vec_append(reply, result->name, strlen(result->name) + 1);
+    const char *inlined = result->inlined ? result->inlined : "";
+    byte_vec_append(reply, inlined, strlen(inlined) + 1);
 }
 
 bool child_reply_parse_dso_info(const uint8_t *reply, size_t size, struct dso_info *info)
@@ -49,6 +52,10 @@ bool child_reply_parse_symbols(const uint8_t *reply, size_t size, struct symbol_
             !memchr(result->name, '\0', MIN(size - used, (size_t)SYMBOL_NAME_SIZE)))
             return false;
         used += strlen(result->name) + 1;
+        result->inlined = (const char *)reply + used;
+        if (!memchr(result->inlined, '\0', MIN(size - used, (size_t)INLINED_NAMES_SIZE)))
+            return false;
+        used += strlen(result->inlined) + 1;
         reply += used;
         size -= used;
     }

@@ -181,10 +181,10 @@ int symbolizer_add_debug(struct symbolizer *symbolizer, uint32_t dso_id, int fd,
 }
 
 int symbolizer_find(struct symbolizer *symbolizer, uint32_t dso_id, const uint64_t *addresses, size_t count,
-                    bool with_rules, struct symbol_result *results, struct error *error)
+                    struct symbol_details details, struct symbol_result *results, struct error *error)
 {
     struct child_request request = {
-        .operation = with_rules ? CHILD_UNWIND : CHILD_FIND, .dso_id = dso_id, .count = (uint32_t)count};
+        .operation = CHILD_FIND, .details = details, .dso_id = dso_id, .count = (uint32_t)count};
     memcpy(request.addresses, addresses, count * sizeof *addresses);
     ssize_t size = exchange(symbolizer, &request, -1, error);
     if (size < 0)

@@ -14,7 +14,8 @@
 
 enum {
     SYMBOL_NAME_SIZE = 1024,
-    SYMBOLIZER_BATCH = 64,
+    INLINED_NAMES_SIZE = 3072,
+    SYMBOLIZER_BATCH = 32, /* so that a reply fits in a socket's buffer */
 };
 
 enum dso_kind {
@@ -29,6 +30,7 @@ enum dso_problem {
     DSO_NO_PROBLEM,
     DSO_BAD_MINI_DEBUG_INFO,
     DSO_BAD_UNWIND_DATA,
+    DSO_BAD_DEBUG_INFO,
     DSO_PROBLEM_COUNT,
 };
 
@@ -64,12 +66,18 @@ int symbolizer_add_debug(struct symbolizer *symbolizer, uint32_t dso_id, int fd,
 
 struct symbol_result {
     const char *name;         /* untrusted, valid until the next call; empty if there is none */
+    const char *inlined;      /* the same, as inlines_find gives them */
     uint64_t address;         /* without a name: the function's start if known, else the requested address */
     uint64_t virtual_address; /* in an ELF file; otherwise 0 */
     uint32_t problem;         /* an enum dso_problem */
     struct unwind_rule rule;
 };
 
-/* For 1 to SYMBOLIZER_BATCH addresses. Without `with_rules`, every rule is UNWIND_NO_DATA. */
+/* What to find besides a name. */
+struct symbol_details {
+    bool rule, inlined;
+};
+
+/* For 1 to SYMBOLIZER_BATCH addresses. A rule that was not asked for is UNWIND_NO_DATA. */
 int symbolizer_find(struct symbolizer *symbolizer, uint32_t dso_id, const uint64_t *addresses, size_t count,
-                    bool with_rules, struct symbol_result *results, struct error *error);
+                    struct symbol_details details, struct symbol_result *results, struct error *error);

@@ -12,11 +12,13 @@ enum {
     UNWIND_FP = 6,
     UNWIND_SP = 7,
     UNWIND_PC = 16,
+    UNWIND_CAN_SEARCH = 1, /* a return address is just below the caller's stack pointer */
 #elif defined(__aarch64__)
     UNWIND_FP = 29,
     UNWIND_LR = 30,
     UNWIND_SP = 31,
     UNWIND_PC = 32,
+    UNWIND_CAN_SEARCH = 0,
 #endif
     UNWIND_REGISTERS = UNWIND_PC + 1,
     /* The canonical frame address, which is the caller's stack pointer. Rules refer to it like a register. */
@@ -31,7 +33,16 @@ enum unwind_method {
     UNWIND_GO,          /* Go code, which always keeps a frame pointer */
     UNWIND_GO_NO_FRAME, /* the same, where the function has not set up a frame */
     UNWIND_PYTHON,      /* the trampoline that CPython calls for each Python function */
+    UNWIND_SEARCH,      /* the code has no unwind data, and is not known to keep a frame pointer */
     UNWIND_METHOD_COUNT,
+};
+
+/* What the instruction that ends at an address calls. */
+enum call_kind {
+    CALL_NONE,
+    CALL_DESCRIBED, /* a function of the same file that has unwind data */
+    CALL_OUTSIDE,   /* another file, or code without unwind data */
+    CALL_ANYWHERE,
 };
 
 /* A register plus `offset`; with `load`, the word at that address plus `addend`. */
@@ -47,7 +58,10 @@ struct unwind_value {
 struct unwind_rule {
     uint8_t method;
     uint8_t signal_frame; /* the caller was interrupted, so its address does not follow a call */
-    uint16_t count;       /* of `saved`; a register that is not listed keeps its value */
+    uint8_t call;         /* an enum call_kind */
+    uint8_t count;        /* of `saved`; a register that is not listed keeps its value */
+    /* For UNWIND_SEARCH: the low bits of where its function starts, and of what it calls directly; or 0. */
+    uint32_t function, callee;
     struct unwind_value cfa;
     struct unwind_value saved[UNWIND_REGISTERS];
 };

@@ -1,1 +1,1 @@
-vmperf_library(LINKS base model perf probe resources)
+vmperf_library(LINKS base model perf probe resources system::jansson)

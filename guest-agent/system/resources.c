@@ -7,6 +7,7 @@
 #include "base/text.h"
 #include "resources/largest_process.h"
 #include "resources/statistics.h"
+#include "system/containers.h"
 
 enum {
     /* Memory is short if this much is read again each second, or if tasks stall for one part in this many. */
@@ -108,6 +109,7 @@ static void add_memory_holders(struct guest_resources *resources, uint64_t span_
     if (start_ns >= resources->next_search_ns) {
         struct list_row largest[LARGEST_PROCESSES];
         largest_processes_find(ROW_GUEST_PROCESS, largest);
+        containers_label_process((pid_t)largest->id, largest->name, PROCESS_NAME_SIZE);
         resources->largest = largest[0];
         resources->next_search_ns = start_ns + (clock_monotonic_ns() - start_ns) * SEARCH_DIVISOR;
     }

@@ -10,10 +10,13 @@
 #include "base/file.h"
 #include "base/memory.h"
 #include "base/scope.h"
+#include "system/containers.h"
 
 enum {
     DEPTH_MAX = 32,
-    OFFERED_DEPTH_MAX = 4,
+    OFFERED_DEPTH_MAX = 5,
+    /* Shorter ones, such as "db", are likely to be names. */
+    ID_PREFIX_MIN = 4,
     PROCESS_LIST_SIZE_MAX = 16 << 20
 };
 
@@ -57,11 +60,14 @@ static void set_path(struct cgroup *cgroup, const char *typed)
 
 void cgroup_init(struct cgroup *cgroup, const struct selector *selector, const char *mounts)
 {
-    *cgroup = (struct cgroup){0};
+    *cgroup = (struct cgroup){.kind = selector->kind};
     cgroup_mounts_read(&cgroup->hierarchies, mounts);
     cgroup->has_several_hierarchies = cgroup->hierarchies.count > 1;
     if (selector->kind == TARGET_UNIT)
         set_unit(cgroup, selector->argument);
+    else if (selector->kind != TARGET_CGROUP ||
+             (selector->argument[0] == '*' && !strchr(selector->argument, '/')))
+        TEXT_COPY(cgroup->name, selector->argument);
     else
         set_path(cgroup, selector->argument);
     while (cgroup->unit[0] && cgroup->hierarchies.count > 0 &&
@@ -123,12 +129,32 @@ enum step {
     STEP_MATCH
 };
 
+static enum step judge_container(const struct cgroup *cgroup, const char *folder)
+{
+    struct container_id id;
+    char name[CONTAINER_NAME_SIZE];
+    if (!container_id_of_cgroup(folder, &id) || (id.is_pod && cgroup->kind != TARGET_POD))
+        return STEP_TOWARDS;
+    if (!id.is_pod && cgroup->kind == TARGET_POD)
+        return STEP_AWAY;
+    if (strlen(cgroup->name) >= ID_PREFIX_MIN && text_after(id.text, cgroup->name))
+        return STEP_MATCH;
+    if (!containers_find_name(&id, name))
+        return STEP_AWAY;
+    const char *slash = id.is_pod && !strchr(cgroup->name, '/') ? strchr(name, '/') : NULL;
+    return name_matches(cgroup->name, slash ? slash + 1 : name) ? STEP_MATCH : STEP_AWAY;
+}
+
 /*
  * Where the directory `name` at this depth leads. Units are looked for only in slices: other directories hold
  * the units of users and containers, which can have the same names.
  */
 static enum step judge_step(const struct cgroup *cgroup, const char *name, int depth)
 {
+    if (cgroup->kind == TARGET_CONTAINER || cgroup->kind == TARGET_POD)
+        return judge_container(cgroup, name);
+    if (cgroup->name[0])
+        return name_matches(cgroup->name, name) ? STEP_MATCH : STEP_TOWARDS;
     if (cgroup->unit[0] && (name_matches(cgroup->unit, name) || name_matches(cgroup->instances, name)))
         return STEP_MATCH;
     if (cgroup->unit[0])
@@ -142,7 +168,7 @@ static enum step judge_step(const struct cgroup *cgroup, const char *name, int d
 
 static bool takes_root(const struct cgroup *cgroup)
 {
-    return !cgroup->unit[0] && !cgroup->path[0];
+    return !cgroup->unit[0] && !cgroup->path[0] && !cgroup->name[0];
 }
 
 static void add_match(struct cgroup *cgroup, const char *path, int parent, const char *name)
@@ -292,7 +318,13 @@ static void offer_below(const struct cgroup *cgroup, const struct cgroup_hierarc
         TEXT_COPY(unit, name);
         if (text_ends_with(unit, ".service"))
             *strrchr(unit, '.') = '\0';
-        offer(context, cgroup->unit[0] ? unit : path);
+        struct container_id id;
+        char container[CONTAINER_NAME_SIZE];
+        if (cgroup->kind == TARGET_UNIT || cgroup->kind == TARGET_CGROUP)
+            offer(context, cgroup->unit[0] ? unit : cgroup->name[0] ? name : path);
+        else if (container_id_of_cgroup(name, &id) && id.is_pod == (cgroup->kind == TARGET_POD) &&
+                 containers_find_name(&id, container))
+            offer(context, container);
         if (depth < OFFERED_DEPTH_MAX && (!cgroup->unit[0] || text_ends_with(name, ".slice")))
             offer_below(cgroup, hierarchy, path, depth + 1, offer, context);
     }

@@ -1,4 +1,4 @@
-/* The cgroups that --cgroup or --unit names, on cgroup v1 or v2. They may be removed and created again. */
+/* The cgroups that a selector names, on cgroup v1 or v2. They may be removed and created again. */
 #pragma once
 
 #include "base/map.h"
@@ -18,11 +18,12 @@ struct cgroup_match {
 struct cgroup {
     cgroup_hierarchy_vec hierarchies; /* where to look, best first */
     bool has_several_hierarchies;     /* the machine has, whichever are looked in */
-    /* Globs. A unit has its name, with its suffix, and the names of its instances; anything else has a path.
-     */
+    enum target_kind kind;
+    /* Globs. A unit has its name, with its suffix, and the names of its instances. */
     char unit[UNIT_NAME_LENGTH_MAX + sizeof ".service"],
         instances[UNIT_NAME_LENGTH_MAX + sizeof "@*.service"];
     char path[CGROUP_PATH_SIZE];
+    char name[SELECTOR_ARGUMENT_SIZE]; /* of a container, a pod, or a cgroup at any depth */
 
     /* What exists now. No match is inside another. */
     const struct cgroup_hierarchy *hierarchy; /* or NULL */
@@ -59,6 +60,7 @@ static inline bool cgroup_has_id(const struct cgroup *cgroup, uint64_t id)
 /* `moved_to` is the path that the process is moving to, in one of the hierarchies; or NULL. */
 bool cgroup_contains(const struct cgroup *cgroup, pid_t pid, const char *moved_to);
 
-/* Calls `offer` with each unit or cgroup that exists, written as the selector would name it. */
+/* Calls `offer` with each unit, container, pod or cgroup that exists, written as the selector would name it.
+ */
 void cgroup_offer_names(const struct cgroup *cgroup, void (*offer)(void *context, const char *name),
                         void *context);

@@ -2,6 +2,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "system/containers.h"
 
 enum {
     EXITED_KEEP_MS = 2000,
@@ -201,8 +202,12 @@ void membership_rank_top(struct selection *selection, bool is_early)
 
     for (size_t i = 0; i < selection->top_slots; i++) {
         struct target_state *target = &targets[i];
-        if (text_equal(names[i], target->info.name))
+        if (text_equal(names[i], target->info.name)) {
+            /* No event says that the name of a process's container has been found. */
+            if (containers_may_exist())
+                membership_update_all(selection, target);
             continue;
+        }
         remove_processes_except(selection, target, &(struct map){0});
         map_deinit(&target->recently_exited[0]);
         map_deinit(&target->recently_exited[1]);

@@ -16,9 +16,12 @@ static void offer(void *context, const char *name)
 {
     struct nearest_names *names = context;
     struct text_nearest candidate = {.typed = names->typed};
-    text_nearest_offer(&candidate, name);
+    /* A pod may have been typed without its namespace. */
+    const char *slash = name[0] != '/' && !strchr(names->typed, '/') ? strchr(name, '/') : NULL;
+    text_nearest_offer(&candidate, slash ? slash + 1 : name);
+    text_abridge(candidate.best, sizeof candidate.best, name);
     bool contains = strcasestr(name, names->typed) != NULL;
-    if (!contains && candidate.distance > MAX(strlen(names->typed), strlen(name)) / 2)
+    if (!contains && candidate.distance > MAX(strlen(names->typed), strlen(slash ? slash : name)) / 2)
         return;
     candidate.distance += contains ? 0 : sizeof candidate.best;
     for (size_t i = 0; i < names->count; i++)

@@ -6,6 +6,7 @@
 
 #include "base/clock.h"
 #include "base/text.h"
+#include "system/containers.h"
 #include "tasks/proc_reader.h"
 
 static const char *base_name(const char *path)
@@ -95,6 +96,21 @@ void process_note_exec(struct tracked_process *process, const struct task_event 
     process->arguments_unread = true;
     if (event && event->text)
         process_names(process);
+    else
+        process->container.due_ns = 0; /* this source of events does not report moves either */
+}
+
+const char *process_container(struct tracked_process *process)
+{
+    struct process_container *container = &process->container;
+    if (process->kernel_thread || process->leader_exited || container->due_ns == UINT64_MAX ||
+        !containers_may_exist() || clock_monotonic_ns() < container->due_ns)
+        return container->label;
+    container->label[0] = '\0';
+    bool is_late = containers_label_process(process->pid, container->label, sizeof container->label) ==
+                   CONTAINER_UNNAMED;
+    container->due_ns = is_late ? clock_monotonic_ns() + NS_PER_SECOND : UINT64_MAX;
+    return container->label;
 }
 
 bool process_name_is_cut(struct tracked_process *process)

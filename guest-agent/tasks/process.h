@@ -43,6 +43,10 @@ struct tracked_process {
         char executable[PROCESS_NAME_SIZE], argument[PROCESS_NAME_SIZE], script[PROCESS_NAME_SIZE];
         char full[PROCESS_NAME_SIZE]; /* what its comm was cut from */
     } names;
+    struct process_container {
+        char label[PROCESS_NAME_SIZE];
+        uint64_t due_ns; /* when to look again; UINT64_MAX for not until it moves */
+    } container;
     bool arguments_unread; /* since its exec */
     uint64_t exec_ns;
     unsigned listed_in; /* the number of the last scan that listed it */
@@ -59,6 +63,8 @@ const char *process_name(struct tracked_process *process);
 const struct process_names *process_names(struct tracked_process *process);
 /* Whether its comm may have been cut, and the rest is unknown. */
 bool process_name_is_cut(struct tracked_process *process);
+/* "container NAME" or "pod NAMESPACE/NAME", or empty. */
+const char *process_container(struct tracked_process *process);
 /* Takes the new program's names from the event, or forgets the old ones until they are next needed. */
 void process_note_exec(struct tracked_process *process, const struct task_event *event);
 

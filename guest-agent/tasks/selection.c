@@ -91,6 +91,7 @@ static bool is_affected(const struct selection *selection, const struct target_s
     if (target->cgroup)
         return event->kind == TASK_EVENT_MOVE || !selection->reports_moves;
     return event->kind == TASK_EVENT_EXEC ||
+           (event->kind == TASK_EVENT_MOVE && target->info.kind == TARGET_TOP) ||
            (event->kind == TASK_EVENT_COMM && target->info.kind != TARGET_MATCH);
 }
 
@@ -296,7 +297,8 @@ static int add_target(struct selection *selection, const struct watch *watch, si
                       struct error *error)
 {
     const struct selector *selector = &watch->selectors.items[index];
-    bool is_cgroup = selector->kind == TARGET_CGROUP || selector->kind == TARGET_UNIT;
+    bool is_cgroup = selector->kind == TARGET_CGROUP || selector->kind == TARGET_UNIT ||
+                     selector->kind == TARGET_CONTAINER || selector->kind == TARGET_POD;
     bool is_top = selector->kind == TARGET_TOP, is_all = selector->kind == TARGET_ALL;
     struct target_state *target = VEC_ADD(&selection->targets);
     target->info = (struct selection_target){.selector = (uint32_t)index,

@@ -11,7 +11,8 @@ enum {
 
 const char *top_name(struct tracked_process *process, char name[PROCESS_NAME_SIZE])
 {
-    text_copy(name, PROCESS_NAME_SIZE, process_name(process));
+    const char *container = process_container(process);
+    text_copy(name, PROCESS_NAME_SIZE, container[0] ? container : process_name(process));
     if (process->kernel_thread)
         name[strcspn(name, "/")] = '\0';
     return name;

@@ -14,7 +14,7 @@ typedef VEC(struct top_load) top_load_vec;
 
 /*
  * Writes and returns the name to rank by. Kernel threads of one kind ("kworker/0:1", "kworker/1:2") share a
- * name.
+ * name, and so do the processes of one container or pod.
  */
 const char *top_name(struct tracked_process *process, char name[PROCESS_NAME_SIZE]);
 

@@ -78,7 +78,8 @@ static void handle_fork(struct tracker *tracker, const struct task_event *event)
                                         .unknown_origin_ns = parent->unknown_origin_ns,
                                         .changed_ns = event->time_ns,
                                         .reader = tracker->command_lines,
-                                        .names = parent->names};
+                                        .names = parent->names,
+                                        .container = parent->container};
     TEXT_COPY(process->comm, parent->comm);
     map_put(&tracker->processes, (uint64_t)process->pid, process);
     TRACKER_NOTIFY(tracker, started, process, parent);
@@ -185,7 +186,9 @@ void tracker_handle(struct tracker *tracker, const struct task_event *event)
     /* An exec's event knows better than /proc, which may show a later program. */
     process->arguments = event->kind == TASK_EVENT_EXEC ? event->text : NULL;
     process->arguments_size = event->text_size;
-    if (event->kind != TASK_EVENT_MOVE)
+    if (event->kind == TASK_EVENT_MOVE)
+        process->container.due_ns = 0;
+    else
         TRACKER_NOTIFY(tracker, thread, process, event);
     if ((event->kind == TASK_EVENT_EXEC || event->kind == TASK_EVENT_COMM) && main_thread)
         tracker_change_name(tracker, process, event->comm, event->time_ns, event->kind == TASK_EVENT_EXEC);

@@ -70,10 +70,12 @@ void function_namer_destroy(struct function_namer *namer)
     free(namer);
 }
 
-static const struct unwind_rule *visit(void *context, uint64_t address)
+static struct unwind_code visit(void *context, uint64_t address, enum visit_purpose purpose)
 {
     struct walk *walk = context;
     struct function_namer *namer = walk->namer;
+    if (purpose == VISIT_TRIAL)
+        return frame_resolver_try(&namer->resolver, namer->batch.processes.items, address);
     struct resolved_frame frame =
         frame_resolver_user_frame(&namer->resolver, namer->batch.processes.items, address);
     const struct frame_name *name = &namer->tree.names.items[frame.name];
@@ -81,7 +83,7 @@ static const struct unwind_rule *visit(void *context, uint64_t address)
         !frame_is_of_runtime(name->text, namer->tree.names.items[name->file].text))
         walk->stack.names[walk->stack.count++] = frame.name;
     bool has_enough = walk->stack.count == (walk->is_running ? FUNCTIONS_KEPT : 2);
-    return has_enough || ++walk->frames == FRAMES_WALKED ? NULL : frame.rule;
+    return has_enough || ++walk->frames == FRAMES_WALKED ? (struct unwind_code){0} : frame.code;
 }
 
 static bool is_common(const struct function_namer *namer, const char *comm, uint32_t name)

@@ -70,6 +70,9 @@ const char *culprit_describe(const struct list_row *row, char text[CULPRIT_TEXT_
                     row->name[0] ? " (" : "", row->name, row->name[0] ? ")" : "");
     else if (row->kind == ROW_KERNEL && text_equal(row->name, "idle"))
         text_copy(text, CULPRIT_TEXT_SIZE, "waking an idle host CPU");
+    else if ((row->kind == ROW_CGROUP || row->kind == ROW_GUEST_PROCESS) &&
+             (text_after(row->name, CONTAINER_LABEL) || text_after(row->name, POD_LABEL)))
+        text_format(text, CULPRIT_TEXT_SIZE, "the %s", row->name);
     else
         text_format(text, CULPRIT_TEXT_SIZE, "%s%s", starts[row->kind], row->name);
     if (row->kind == ROW_PROCESS)

@@ -51,6 +51,9 @@ const struct option_hint measure_hints[] = {
     {"-i", "to leave out child processes, use --no-inherit"},
     {"-r", "to compare runs, use \"vmperf record\" and \"vmperf diff\""},
     {"-g", "\"vmperf profile\" takes call chains, always"},
+    {"-F", "\"vmperf profile\" takes samples, and \"vmperf record\" keeps counts"},
+    {"--freq", "\"vmperf profile\" takes samples, and \"vmperf record\" keeps counts"},
+    {"--call-graph", "\"vmperf profile\" takes call chains, and \"vmperf record\" keeps counts"},
     {"--timeout", "use -d DURATION"},
     {"--interval-print", "use -I MS"},
     {"--all-cpus", "use -a"},
@@ -126,7 +129,7 @@ static int choose_interval(struct measure_options *measure, const char *value, s
 
 static int choose_duration(struct measure_options *measure, const char *value, struct error *error)
 {
-    if (value[0] == '-' || text_equal(value, "d") || text_equal(value, "dd"))
+    if (!strchr("0123456789.", value[0]))
         return error_set(error,
                          "-d takes a duration here; for cache events, as perf's -d adds, use -M cache");
     if (parse_duration(value, &measure->duration_ns, error) < 0)
@@ -196,7 +199,9 @@ struct option_group measure_target_options(struct measure_options *measure)
         {TARGET_MATCH, 0, "match", "REGEX", "processes by command line"},
         {TARGET_UNIT, 0, "unit", "NAME", "a systemd unit and its instances, by name or glob"},
         {TARGET_CGROUP, 0, "cgroup", "PATH", "cgroups, by path or glob"},
-        {TARGET_TOP, 0, "top", "N", "one target for each of the N busiest process names"},
+        {TARGET_CONTAINER, 0, "container", "NAME", "containers, by name, glob or the start of the id"},
+        {TARGET_POD, 0, "pod", "[NS/]NAME", "Kubernetes pods, by name or glob"},
+        {TARGET_TOP, 0, "top", "N", "one target for each of the N busiest programs, containers or pods"},
         {OPTION_AS, 0, "as", "NAME", "name the target of the selector before it"},
         {OPTION_CHILDREN, 0, "children", NULL, "also take the descendants that a target already has"},
         {OPTION_NO_INHERIT, 0, "no-inherit", NULL, "leave out the processes that a target starts"},

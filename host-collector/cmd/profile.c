@@ -11,6 +11,7 @@ enum {
     OPTION_CALL_GRAPH,
     OPTION_OFF_CPU,
     OPTION_WITH_IDLE,
+    OPTION_NO_INLINE,
     OPTION_PER_THREAD,
     OPTION_OUTPUT,
 };
@@ -26,6 +27,7 @@ static const struct option_spec specs[] = {
     {OPTION_OFF_CPU, 0, "off-cpu", NULL, "show where threads sleep, weighted by the time asleep"},
     {OPTION_WITH_IDLE, 0, "with-idle", NULL, "with --off-cpu, keep waits for work in the table"},
     {OPTION_PER_THREAD, 0, "per-thread", NULL, "add each thread's name as a frame"},
+    {OPTION_NO_INLINE, 0, "no-inline", NULL, "count inlined functions as their callers"},
     {OPTION_OUTPUT, 'o', "output", "FILE",
      "also write a file, in the format of its ending:\n"
      "  .html    a flame graph with zoom and search\n"
@@ -90,6 +92,9 @@ static int apply_option(void *target, int id, const char *value, struct error *e
     case OPTION_WITH_IDLE:
         request->options.with_idle = true;
         break;
+    case OPTION_NO_INLINE:
+        request->options.inlined = false;
+        break;
     case OPTION_PER_THREAD:
         request->options.per_thread = true;
         break;
@@ -122,6 +127,7 @@ static int check_request(struct profile_flags *request, char **command, struct e
 static int parse_and_run(struct profile_flags *request, int argc, char **argv)
 {
     struct measure_options *measure = &request->measure;
+    request->options.inlined = true;
     const struct option_group groups[] = {
         vm_filter_options(&measure->filter),
         measure_target_options(measure),

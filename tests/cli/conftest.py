@@ -98,3 +98,14 @@ def start_agent(socket_folder):
 @pytest.fixture
 def agent(start_agent):
     return start_agent()
+
+
+@pytest.fixture
+def screenshot(request):
+    """screenshot(browser) keeps what it shows in build/screenshots/, to be looked at."""
+    def keep(browser):
+        folder = SANITIZED.parent / "screenshots"
+        folder.mkdir(exist_ok=True)
+        (folder / f"{request.node.name}.png").write_bytes(browser.screenshot())
+
+    return keep

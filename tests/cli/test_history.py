@@ -17,6 +17,8 @@ from service import Service, eventually
 START = 1798189200  # of a simulation: 2026-12-25T09:00:00Z
 DAY = 86400
 
+pytest_plugins = ["serving"]
+
 
 @pytest.fixture
 def folder(tmp_path):

@@ -5,6 +5,7 @@ import re
 import pytest
 
 from browser import Browser
+from programs import REPOSITORY
 from recordings import HOSTILE_NAME, simulate
 
 
@@ -113,6 +114,55 @@ def test_picking_zooming_and_reading_by_keyboard(browser, page_of):
     assert steps_shown(browser) == 10
     browser.press("Escape")
     assert steps_shown(browser) == 20
+
+
+SCREENS = pytest.mark.parametrize("phone", [False, True], ids=["desktop", "phone"])
+
+
+@SCREENS
+def test_a_zoom_keeps_the_point_shows_each_interval_and_can_be_moved(page_of, phone, screenshot):
+    with Browser(390 if phone else 1280, 800, phone) as browser:
+        press = browser.tap if phone else browser.click
+        browser.open(page_of(seconds=12000, vms=1, targets=1, spike_at=6001))
+        x, y = place_in(browser, "#vm0 [data-column=steal] .plot", 0.5)
+        press(x, y)
+        chart, readout = each(browser, "#vm0 [data-column=steal] .plot, #tip", "one.getBoundingClientRect().toJSON()")
+        assert not phone or readout["top"] >= chart["bottom"] or readout["bottom"] <= chart["top"]
+        screenshot(browser)
+        before = browser.evaluate("current")
+        for _ in range(9):
+            browser.evaluate("document.querySelector('#vm0 .in').click()")
+        assert browser.evaluate("[current, stride]") == [before, 1] and tip(browser)
+        first, count = browser.evaluate("[first, end - first]")
+        assert steps_shown(browser) == count < 40
+
+        press(*place_in(browser, "#vm0 .later"))
+        assert browser.evaluate("first") == first + (count + 1) // 2
+        browser.evaluate("document.querySelector('#vm0 .charts').focus()")
+        for key in ("Escape", "Home", "PageDown"):
+            browser.press(key)
+        assert browser.evaluate("current") == 1200 and not browser.errors()
+
+
+@SCREENS
+def test_episodes_lead_to_their_moment_and_states_show_at_a_glance(page_of, phone, screenshot):
+    with Browser(390 if phone else 1280, 800, phone) as browser:
+        browser.open(page_of(seconds=300, vms=6, spike_at=200, spike_seconds=2, gap_from=50, gap_to=80))
+        screenshot(browser)
+        assert browser.evaluate("document.documentElement.scrollWidth") <= (390 if phone else 1280)
+        first, *_, last = each(browser, "#causes summary")
+        assert "episode" in first and "no problem" in last and "agent connected" in last
+        assert each(browser, "#vm0 .lost h3")[0].startswith("The agent was lost")
+        assert each(browser, "#vm0 .lost .mark", "one.getAttribute('d').split('M').length - 1") == [30]
+        (browser.tap if phone else browser.click)(*place_in(browser, "#episodes a", 0.1))
+        assert tip(browser)["Steal"] == ["90%"] and steps_shown(browser) < 20
+
+
+def test_cpu_time_that_the_host_took_is_called_that(vmperf, browser, tmp_path):
+    vmperf("report", REPOSITORY / "tests/fixtures/recordings/throttled.vmperf", "--html", tmp_path / "page.html")
+    browser.open(tmp_path / "page.html")
+    tip_at(browser, 0.5)
+    assert tip(browser)[""][0] == "CPU, with steal"
 
 
 def test_guest_text_stays_text_and_the_unmeasured_is_not_drawn(browser, page_of):

@@ -187,6 +187,28 @@ def test_a_search_finds_what_is_outside_the_zoomed_frame(write):
         assert page.text_of("#matched") == "nothing matches"
 
 
+SCREENS = pytest.mark.parametrize("screen", [(1280, 900, False), (390, 760, True)], ids=["desktop", "phone"])
+
+
+@SCREENS
+def test_a_search_takes_a_shortened_name_a_caller_and_a_bad_pattern(write, screen, screenshot):
+    name = "shop::Cart<" + "std::pair<int, long>, " * 9 + "int>::checkout"
+    with FlamePage(*screen) as page:
+        def search(text):
+            page.evaluate("document.querySelector('#search').select()")
+            page.type(text)
+            return page.text_of("#matched")
+
+        page.open(write(".html", {("app", "main", "serve", name): 3, ("app", "other"): 1}))
+        for copied in (page.text_of("tbody td:nth-child(4)"), "shop::Cart<>::checkout", "shop::Ca...kout"):
+            assert copied != name and search(copied) == "75.0% of the profile matches"
+        assert search("serve(") == (
+            "nothing matches, and it is not a valid regular expression: unterminated group")
+        page.evaluate("zoom(frames.find(frame => frame.name.text === 'serve'))")
+        assert search("main") == "75.0% of the profile matches, and all of this view is under a match"
+        screenshot(page)
+
+
 def test_the_keyboard_moves_and_zooms(write):
     with FlamePage() as page:
         page.open(write(".html"))
@@ -213,7 +235,7 @@ def test_on_a_phone_a_tap_shows_the_figures_and_a_second_one_zooms(write):
         assert "a;b" not in page.frames() and not page.errors()
 
 
-@pytest.mark.parametrize("screen", [(1280, 900, False), (390, 760, True)])
+@SCREENS
 def test_a_deep_stack_and_a_long_name_can_be_reached_and_read(write, screen):
     name = "shop::Cart<" + "std::pair<int, long>, " * 40 + "int>::checkout"
     stacks = {("app", *(f"level{number}" for number in range(250)), name): 1, ("app", "other"): 9999}

@@ -69,7 +69,67 @@ def test_a_convoy_shows_the_function_that_sleeps_under_the_lock(tmp_path):
     assert workers.percent("update_cache") > 95
     assert workers.percent("ask_backend") / 100 * workers.total >= 0.95 * 8 * 25 * 4000
     assert sum(workers.percent(name) for name in workers.names if "pthread_mutex_lock" in name) > 50
-    assert re.search(r"update_cache\n(.*\n)*.* ask_backend > usleep", result.stdout), result.stdout
+    assert re.search(r"update_cache +convoy\n.* ask_backend +convoy\n", result.stdout), result.stdout
+
+
+IDLE_POOL = """
+#include <pthread.h>
+#include <stdio.h>
+#include <unistd.h>
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+static pthread_cond_t has_work = PTHREAD_COND_INITIALIZER;
+static void *await_work(void *unused) {
+    for (pthread_mutex_lock(&lock);;) pthread_cond_wait(&has_work, &lock);
+}
+void flush_journal(void) { usleep(5000); }
+int main(void) {
+    pthread_t thread;
+    for (int i = 0; i < 199; i++) pthread_create(&thread, 0, await_work, 0);
+    usleep(100000);
+    puts("ready");
+    fflush(stdout);
+    for (;;) flush_journal();
+}"""
+
+
+@pytest.mark.parametrize("screen", [(1280, 900, False), (390, 760, True)], ids=["desktop", "phone"])
+def test_idle_workers_do_not_hide_the_one_that_works(start, tmp_path, screen, screenshot):
+    pool = start(build(tmp_path / "pool", IDLE_POOL), ready="ready")
+    table = off_cpu("-p", pool.pid, "-d", 0.5, "-o", tmp_path / "out.html").stdout
+    assert re.search(r"of waiting for work.*\n.*\n *100.0% .* flush_journal", table), table
+    assert re.search(r"function +file\n *99\.\d% .* await_work",
+                     off_cpu("-p", pool.pid, "-d", 0.5, "--with-idle").stdout)
+    with Browser(*screen) as browser:
+        browser.open(tmp_path / "out.html")
+        screenshot(browser)
+        name, figures = browser.evaluate("document.querySelector('#selection').innerText").splitlines()[:2]
+        own, _, _, _, first, *_ = browser.evaluate("document.querySelector('tbody tr').innerText").split()
+        assert name == first == "flush_journal" and f"{own} in itself" in figures
+
+
+def test_a_sleep_in_a_page_fault_is_shown_as_that(tmp_path):
+    source = """
+        #include <fcntl.h>
+        #include <linux/userfaultfd.h>
+        #include <string.h>
+        #include <sys/ioctl.h>
+        #include <sys/mman.h>
+        #include <sys/syscall.h>
+        #include <unistd.h>
+        int main(void) {
+            char *page = mmap(0, 65536, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            int faults = syscall(SYS_userfaultfd, 0);
+            if (ioctl(faults, UFFDIO_API, &(struct uffdio_api){UFFD_API}) || ioctl(faults, UFFDIO_REGISTER,
+                    &(struct uffdio_register){{(long)page, 65536}, UFFDIO_REGISTER_MODE_MISSING}))
+                return 77;
+            alarm(1);
+            return !strchr(page, 'x');
+        }"""
+    result = run(SANITIZED / "bin/vmperf", "profile", "--local", "--off-cpu", "--",
+                 build(tmp_path / "fault", source), check=False)
+    if result.status == 77:
+        pytest.skip("this kernel has no userfaultfd")
+    assert re.search(r"function +file\n *(9\d|100)\.\d% .* \[page fault\]", result.stdout), result.describe()
 
 
 def test_a_sleep_that_began_before_and_lasts_to_the_end_counts(start, workloads, tmp_path):
@@ -118,7 +178,7 @@ def test_the_picture_and_the_page_have_the_time_asleep(start, workloads, tmp_pat
         selection = browser.evaluate("document.querySelector('#selection').innerText")
         assert re.search(r"[\d.]+ m?s asleep", selection)
         table = browser.evaluate("document.querySelector('#ranking').innerText")
-        assert re.search(r"Asleep.*\n100.0%\s+100.0%\s+[\d.]+ m?s\s+\w*(pause|syscall_cancel)", table), table
+        assert re.search(r"Asleep.*\n100.0%\s+100.0%\s+[\d.]+ m?s\s+main \(waiting for work\)", table), table
 
 
 def test_it_says_that_it_needs_root(vmperf_path, agent_path, socket_folder):

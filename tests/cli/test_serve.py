@@ -32,23 +32,51 @@ def metric_names(text):
     return set(re.findall(r"\b(?:vmperf|process)_[a-z_]+", text))
 
 
+def start_prometheus(start, folder, rules, *services):
+    """Returns it, and a function that gives the series of a query."""
+    (folder / "prometheus.yml").write_text(json.dumps({
+        "global": {"scrape_interval": "500ms", "evaluation_interval": "1s"},
+        "rule_files": [str(rules)],
+        "scrape_configs": [{"job_name": "vmperf",
+                            "static_configs": [{"targets": [service.address for service in services]}]}]}))
+    prometheus = start(*prometheus_command("prometheus"), f"--config.file={folder}/prometheus.yml",
+                       f"--storage.tsdb.path={folder}/data", "--web.listen-address=127.0.0.1:0")
+    address = re.search(r"address=(\S+)", prometheus.wait_for_line('msg="Listening on"', "stderr"))[1]
+
+    def series_of(expression):
+        status, text = http_get(address, "/api/v1/query?" + urlencode({"query": expression}))
+        assert status in (200, 503), f"{expression}: {text}"
+        return json.loads(text)["data"]["result"] if status == 200 else []
+
+    return prometheus, series_of
+
+
+@pytest.mark.slow
+def test_the_dashboard_names_the_suffering_vm_of_two_hosts(serve, start_agent, start, own_copy, tmp_path):
+    """The rules' five minutes are made ten seconds."""
+    victim, rival, calm = own_copy("loop"), own_copy("loop"), own_copy("idle")
+    for program in (victim, rival):
+        start("taskset", "-c", min(os.sched_getaffinity(0)), program, "forever", ready="ready")
+    start(calm, ready="ready")
+    hosts = [serve("--agent", f"{vm}={start_agent().address}", "-n", program.name, "--as", "app", "-I", 200)
+             for vm, program in (("shop", victim), ("blog", calm))]
+    (tmp_path / "rules.yml").write_text((METRICS / "alerts.yml").read_text().replace("[5m]", "[10s]"))
+    prometheus, series_of = start_prometheus(start, tmp_path, tmp_path / "rules.yml", *hosts)
+    (query, ) = (query for query in dashboard_queries()[0].values() if "held_up" in query)
+    eventually(lambda: len(series_of("vmperf_target_up offset 10s")) == 2, prometheus.describe)
+    assert [one["metric"] for one in series_of(re.sub(r"\$\w+", ".*", query))] == [
+        {"instance": hosts[0].address, "vm": "shop", "target": "app", "cause": "guest-contention"}]
+
+
 @pytest.mark.slow
 def test_prometheus_gives_a_known_rate_and_answers_the_dashboard(serve, agent, start, own_copy, tmp_path):
     steady = own_copy("steady")
     start(steady, 2000, ready="ready")
     service = serve("--agent", f"web={agent.address}", "-n", steady.name, "--as", "app", "-I", 50)
-    (tmp_path / "prometheus.yml").write_text(json.dumps({
-        "global": {"scrape_interval": "500ms"},
-        "rule_files": [str(METRICS / "alerts.yml")],
-        "scrape_configs": [{"job_name": "vmperf", "static_configs": [{"targets": [service.address]}]}]}))
-    prometheus = start(*prometheus_command("prometheus"), f"--config.file={tmp_path}/prometheus.yml",
-                       f"--storage.tsdb.path={tmp_path}/data", "--web.listen-address=127.0.0.1:0")
-    address = re.search(r"address=(\S+)", prometheus.wait_for_line('msg="Listening on"', "stderr"))[1]
+    prometheus, series_of = start_prometheus(start, tmp_path, METRICS / "alerts.yml", service)
 
     def query(expression):
-        status, text = http_get(address, "/api/v1/query?" + urlencode({"query": expression}))
-        assert status in (200, 503), f"{expression}: {text}"
-        return [float(one["value"][1]) for one in json.loads(text)["data"]["result"]] if status == 200 else []
+        return [float(one["value"][1]) for one in series_of(expression)]
 
     faults = 'vmperf_target_events_total{vm="web", target="app", event="page-faults"}'
     eventually(lambda: query(f"{faults} offset 12s"), prometheus.describe)
@@ -148,13 +176,13 @@ def test_a_reload_changes_the_targets_and_a_bad_one_changes_nothing(serve, agent
 
 def test_the_example_settings_work_as_they_are_and_with_their_examples_on(serve, agent, tmp_path):
     example = REPOSITORY / "host-collector/package/vmperf.ini"
-    page = serve("--agent", f"web1={agent.address}", "--config", example, "-I", 50).wait_for_page(
+    page = serve("--agent", f"web1={agent.address}", "--config", example, "--history", "none", "-I", 50).wait_for_page(
         lambda page: page.value("vmperf_vpmu_status", status="unknown") == 0)
     assert not page.select("vmperf_target_up")
 
     uncommented = re.sub(r"^# (\[vm|(?!agent)[a-z-]+ = )", r"\1", example.read_text(), flags=re.M)
     (tmp_path / "on.ini").write_text(uncommented)
-    service = serve("--agent", f"web1={agent.address}", "--config", tmp_path / "on.ini", "-I", 50)
+    service = serve("--agent", f"web1={agent.address}", "--config", tmp_path / "on.ini", "--history", tmp_path / "history", "-I", 50)
     page = service.wait_for_page(lambda page: page.total("vmperf_target_up"))
     assert page.labels("vmperf_target_up", "target") == {"nginx", "php-fpm*", "redis"}
 

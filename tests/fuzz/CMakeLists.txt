@@ -15,7 +15,7 @@ endforeach()
 target_link_options(fuzz_typed PRIVATE -Wl,--wrap=text_nearest_offer,--wrap=perf_tracepoint_offer)
 
 add_library(seed_library MODULE seed_library.c)
-target_compile_options(seed_library PRIVATE -O2 -g0)
+target_compile_options(seed_library PRIVATE -O2 -g1)
 target_link_options(seed_library PRIVATE -nostartfiles -Wl,-z,noseparate-code,-z,norelro,-z,max-page-size=4096)
 add_dependencies(fuzz_symbols seed_library)
 target_include_directories(fuzz_symbols PRIVATE ..)

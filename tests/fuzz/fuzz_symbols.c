@@ -106,6 +106,9 @@ static void run_elf(struct wire_bytes input)
         assert(location.name[0] ? location.function_offset == offset : location.function_offset <= offset);
         elf_file_unwind(&file, location.address, &rule);
         assert_is_accepted(&rule);
+        char inlined[INLINED_NAMES_SIZE];
+        elf_file_find_inlined(&file, location.address, 1 << 20, inlined);
+        assert(!inlined[0] || text_ends_with(inlined, "\n"));
     }
     elf_file_deinit(&file);
 }
@@ -204,10 +207,12 @@ struct walk_input {
     size_t frames;
 };
 
-static const struct unwind_rule *rule_of(void *context, uint64_t address)
+static struct unwind_code rule_of(void *context, uint64_t address, enum visit_purpose purpose)
 {
     struct walk_input *walk = context;
-    return ++walk->frames < FRAMES_MAX ? &walk->results[address % RULES].rule : NULL;
+    walk->frames += purpose != VISIT_TRIAL;
+    return (struct unwind_code){walk->frames < FRAMES_MAX ? &walk->results[address % RULES].rule : NULL,
+                                address >> 2 & 1, address % 64 == 0};
 }
 
 /* Rules from a child that was taken over, and a stack of any content. Its start is also the registers. */

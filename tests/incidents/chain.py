@@ -55,10 +55,11 @@ def _start_guest(lab: Lab, name: str, address: str, *arguments: str) -> Guest:
 def start_chain(lab: Lab) -> Chain:
     """The disk of `db` has its limit on its command line. It is lifted until `throttle` is called."""
     lab.host.run(f"set -e; brctl addbr br0; ip address add {HOST}/24 dev br0; ip link set br0 up; "
-                 "truncate -s 128M /tmp/db.raw; /sbin/mke2fs -q -t ext4 -O ^has_journal /tmp/db.raw")
+                 "insmod /lib/modules/null_blk.ko nr_devices=1 gb=1 memory_backed=1; "
+                 "/sbin/mke2fs -q -t ext4 -E nodiscard -O ^has_journal /dev/nullb0 128M")
+    drive = f"file=/dev/nullb0,format=raw,cache=none,aio=native,if=none,id=disk,throttling.iops-total={LIMIT}"
     chain = Chain(lab, _start_guest(lab, "web", WEB), _start_guest(
-        lab, "db", DB, "-drive", f"file=/tmp/db.raw,format=raw,if=none,id=disk,throttling.iops-total={LIMIT}",
-        "-device", "virtio-blk-device,drive=disk"))
+        lab, "db", DB, "-drive", drive, "-device", "virtio-blk-device,drive=disk"))
     chain.throttle(0)
     chain.db.run("mount -o noinit_itable /dev/vda /mnt; chmod 777 /mnt")
     chain.db.run(f"{POSTGRES} initdb --no-sync --no-locale --wal-segsize=1 --waldir=/mnt/wal && "

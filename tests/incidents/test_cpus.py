@@ -101,7 +101,7 @@ INCIDENTS = {
     "stop-and-go": Incident(stop_and_go, "stopped"),
     "pause": Incident(pause, "paused"),
     # The guest's driver works for each character too, and the CPU's own switch to the host is not timed.
-    "console-log": Incident(console_log, "exits", ("device", "pl011"), least_part=0.7),
+    "console-log": Incident(console_log, "exits", ("device", "the serial port"), least_part=0.7),
 }
 IN_CI = {("postgres-busy", "console-log"),
          *(("postgres-30%", name) for name in INCIDENTS if name not in ("host-process", "console-log"))}

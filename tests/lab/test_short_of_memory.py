@@ -26,6 +26,8 @@ def profile(lab, arguments):
 
 def test_profiles_do_less_in_a_guest_that_is_nearly_full(arm64):
     guest = arm64.start_guest("small", cid=51, memory_mb=128)
+    # The kernel derives this limit from the memory that the initramfs leaves, which allows about 500.
+    guest.run("sysctl -w kernel.threads-max=2000")
     guest.start("crowd 1 500 0", ready="ready")
     leave_available(guest, 26)
     asleep, _ = profile(arm64, "--vm small -n crowd --off-cpu")

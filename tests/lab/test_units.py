@@ -82,7 +82,8 @@ def test_the_main_case_needs_no_more_than_the_units_grant(arm64, agent, paranoid
         loop.trigger()
         assert capabilities(arm64.host, stat.process.pid) == set()
         held = [capabilities(arm64.host, pid) for pid in arm64.host.run("pidof vmperf").stdout.split()]
-    for_dropping = named("CAP_SETUID", "CAP_SETGID", "CAP_SETPCAP")
+    # The last is for the group of a history, which `stat` does not keep.
+    for_dropping = named("CAP_SETUID", "CAP_SETGID", "CAP_SETPCAP", "CAP_CHOWN")
     # Debian's level 3 refuses perf events to all but CAP_SYS_ADMIN.
     for_dropping |= named("CAP_SYS_ADMIN") if paranoid == 2 else set()
     assert max(held, key=len) == set(granted(COLLECTOR_UNIT)) - for_dropping
@@ -120,13 +121,13 @@ def test_the_confined_agent_checks_and_profiles(arm64, agent):
     with Measurement(arm64.host, "vmperf profile --vm web1 -n loop -o /tmp/confined.folded"):
         loop.trigger()
     assert "main" in arm64.host.run("cat /tmp/confined.folded; rm /tmp/confined.folded").stdout
-    asleep = arm64.host.run(f"vmperf profile --vm web1 -p {loop.pid} --off-cpu -d 100ms")
+    asleep = arm64.host.run(f"vmperf profile --vm web1 -p {loop.pid} --off-cpu --with-idle -d 100ms")
     assert "> main >" in asleep.stdout
 
 
 @pytest.mark.usefixtures("agent")
 def test_the_confined_service_serves_and_reloads(arm64):
-    arm64.host.run("mkdir -p /etc/vmperf")
+    arm64.host.run("mkdir -p /etc/vmperf /var/lib")
     arm64.host.copy_in(REPOSITORY / "host-collector/package/vmperf.ini", "/etc/vmperf/vmperf.ini")
     service = arm64.host.start(f"{confined(COLLECTOR_UNIT)} {' '.join(setting(COLLECTOR_UNIT, 'ExecStart'))}")
     service.wait_for_line("serving http", "stderr")

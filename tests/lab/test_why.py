@@ -207,12 +207,12 @@ def causes_of_a_storm(lab):
 
 
 def test_a_storm_of_port_io(intel):
-    assert first(causes_of_a_storm(intel)) == ("exits", "device", "port 0x3fe (serial)")
+    assert first(causes_of_a_storm(intel)) == ("exits", "device", "the serial port (serial)")
 
 
 def test_a_storm_of_mmio(arm64):
     code, kind, name = first(causes_of_a_storm(arm64))
-    assert (code, kind) == ("exits", "device") and "0x9000018" in name and "pl011" in name
+    assert (code, kind) == ("exits", "device") and name.startswith("the serial port") and "pl011" in name
 
 
 def test_halt_polling_is_a_finding_and_no_cause(arm64):

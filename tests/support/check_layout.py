@@ -14,7 +14,7 @@ TOPS = ("common", "guest-agent", "host-collector")
 
 # What each part of the collector may depend on, besides itself and common/.
 LAYERS: dict[str, set[str]] = {
-    "cmd": {"analysis", "attach", "collect", "history", "privileged", "privsep", "store", "views"},
+    "cmd": {"analysis", "attach", "collect", "history", "parser", "privileged", "privsep", "store", "views"},
     "collect": {"analysis", "privsep"},
     "store": {"analysis", "history"},
     "views": {"analysis"},

@@ -20,7 +20,7 @@ packages_for() {
     lab-arm64) echo python3 qemu-system-arm ;;
     lab-intel) echo bochs bochsbios bochs-term vgabios isolinux syslinux-common xorriso lz4 zstd xz-utils ;;
     lab-tests)
-        echo sqlite3 python3-pytest python3-protobuf libvirt-clients libvirt-daemon-driver-qemu
+        echo sqlite3 python3-pytest python3-protobuf libvirt-clients libvirt-daemon-driver-qemu musl-tools
         ;;
     package) echo dpkg-dev file rpm ;;
     debian13) echo mmdebstrap ;;
@@ -28,7 +28,7 @@ packages_for() {
     unit) echo libcmocka-dev ;;
     cli)
         echo python3-pytest python3-protobuf linux-perf g++ git tmux chromium golang-go \
-            man-db groff-base procps libc6-dbg nodejs xz-utils sqlite3 time rpm default-jdk-headless \
+            man-db groff-base procps libc6-dbg nodejs xz-utils sqlite3 time rpm default-jdk-headless musl-tools \
             "${release_libraries[@]}"
         ;;
     # The one version of clang-format that both releases have.

@@ -253,6 +253,11 @@ static void add_states_and_aliases(struct sample *sample, struct random *random)
 {
     VEC_EACH(vm, &sample->vms) {
         vm->vm.state = random_below(random, VM_STATE_COUNT);
+        vm->vm.platform = random_below(random, VM_PLATFORM_COUNT);
+        vm->vm.warnings = random_below(random, 1 << 24);
+        vm->vm.notes = random_below(random, 1 << 24);
+        for (size_t i = 0; i < VM_MACS_MAX; i++)
+            vm->vm.macs[i] = random_below(random, UINT64_C(1) << 48);
         vm->vm.has_aliases = random_below(random, 4);
         SOME(vm->vm.has_aliases ? VM_ALIASES_MAX + 1 : 0)
         {
@@ -409,6 +414,8 @@ static void same_vm(const struct vm_sample *a, const struct vm_sample *b)
 {
     SAME_TEXT(vm.name), SAME_TEXT(vm.id), SAME_TEXT(vm.uuid), SAME_TEXT(vm.exe), SAME(vm.pid), SAME(vm.vcpus);
     SAME(vm.state), SAME(vm.has_aliases), SAME_TEXT(vm.aliases);
+    SAME(vm.platform), SAME(vm.warnings), SAME(vm.notes);
+    assert_memory_equal(a->vm.macs, b->vm.macs, sizeof a->vm.macs);
     SAME(agent), SAME(vpmu.status), SAME_TEXT(vpmu.reason), SAME(vpmu.checked_at_ns);
     assert_true(!a->guest == !b->guest && !a->host == !b->host && !a->exits == !b->exits);
     if (a->guest && b->guest)
@@ -447,7 +454,7 @@ static void the_model_has_no_field_that_is_not_stored(void **state)
         sizeof(struct target_exits),
         sizeof(struct list_row),
     };
-    const size_t stored[] = {40, 824, 64, 1064, 104, 48, 168, 48, 280, 24, 120, 104, 16, 280, 232};
+    const size_t stored[] = {40, 880, 64, 1064, 104, 48, 168, 48, 280, 24, 120, 104, 16, 280, 232};
     for (size_t i = 0; i < ARRAY_COUNT(sizes); i++)
         assert_int_equal(sizes[i], stored[i]);
 }

@@ -10,6 +10,7 @@
 #include "support/random.h"
 #include "support/scratch.h"
 #include "support/unit.h"
+#include "system/containers.h"
 #include "tasks/cgroup.h"
 #include "tasks/top.h"
 
@@ -124,6 +125,40 @@ static void put(const char *name, const char *text)
     fclose(file);
 }
 
+#define ID(start) start "0123456789abcdef0123456789abcdef0123456789abcdef0123456789ab"
+#define POD_SLICE "two/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod"
+#define WEB_POD POD_SLICE "0a1b2c3d_0000_4000_8000_00000000000a.slice"
+
+/* Docker and the kubelet each have one under either cgroup driver. */
+static void make_containers(void)
+{
+    containers_set_root(folder);
+    put("two/system.slice/docker-" ID("d0c1") ".scope/cgroup.procs", "50\n");
+    put("var/lib/docker/containers/" ID("d0c1") "/config.v2.json", "{\"ID\":\"x\",\"Name\":\"/shop\"}");
+    put("two/docker/" ID("d0c2") "/cgroup.procs", "51\n");
+    put("var/lib/docker/containers/" ID("d0c2") "/config.v2.json", "{\"Name\":\"/cache\"}");
+    put("two/docker/" ID("d0c3") "/cgroup.procs", "52\n");
+    put("var/lib/docker/containers/" ID("d0c3") "/config.v2.json", "{\"Name\":");
+    put("two/machine.slice/libpod-" ID("b0d1") ".scope/container/cgroup.procs", "53\n");
+    put("two/machine.slice/libpod-conmon-" ID("b0d1") ".scope/cgroup.procs", "54\n");
+    put("var/lib/containers/storage/overlay-containers/containers.json",
+        "[7, {\"id\":\"other\",\"names\":[\"no\"]}, {\"id\":\"" ID("b0d1") "\",\"names\":[\"db\"]}]");
+    put("two/default/" ID("c7d1") "/cgroup.procs", "55\n");
+    put("run/containerd/io.containerd.runtime.v2.task/default/" ID("c7d1") "/config.json",
+        "{\"annotations\":{\"nerdctl/name\":\"queue\"}}");
+    put(WEB_POD "/cri-containerd-" ID("a001") ".scope/cgroup.procs", "60\n");
+    put("var/log/pods/shop_web-0_0a1b2c3d-0000-4000-8000-00000000000a/nginx/0.log", "");
+    put("var/log/containers/web-0_shop_nginx-" ID("a001") ".log", "");
+    put("two/kubepods/besteffort/pod0a1b2c3d-0000-4000-8000-00000000000b/crio-" ID("a002") "/cgroup.procs",
+        "61\n");
+    put("var/log/pods/test_web-0_0a1b2c3d-0000-4000-8000-00000000000b/side-car/0.log", "");
+    put("var/log/containers/web-0_test_side-car-" ID("a002") ".log", "");
+    put("proc/60/cgroup", "0::/../" WEB_POD "/cri-containerd-" ID("a001") ".scope\n");
+    put("proc/51/cgroup", "3:cpu,cpuacct:/docker/" ID("d0c2") "\n0::/\n");
+    put("proc/52/cgroup", "0::/docker/" ID("d0c3") "\n");
+    put("proc/10/cgroup", "0::/system.slice/web.service\n");
+}
+
 static int make_cgroups(void **state)
 {
     (void)state;
@@ -139,6 +174,7 @@ static int make_cgroups(void **state)
     put("two/user.slice/user@1000.service/app.slice/mine.service/cgroup.procs", "30\n");
     put("two/box/cgroup.procs", "40\n");
     put("perf/box/cgroup.procs", "41\n");
+    make_containers();
     return 0;
 }
 
@@ -204,6 +240,75 @@ static void units_and_paths_are_found_in_the_right_hierarchy(void **state)
     expect("v2", TARGET_UNIT, "../web", "refused");
 }
 
+/* A lookup may be left to finish in the background on a busy machine, and the next call has its answer. */
+static void await_names(void)
+{
+    static const char *const ids[] = {ID("d0c1"),
+                                      ID("d0c2"),
+                                      ID("b0d1"),
+                                      ID("c7d1"),
+                                      ID("a001"),
+                                      ID("a002"),
+                                      "0a1b2c3d-0000-4000-8000-00000000000a",
+                                      "0a1b2c3d-0000-4000-8000-00000000000b"};
+    for (size_t i = 0; i < ARRAY_COUNT(ids); i++) {
+        struct container_id id = {.is_pod = strchr(ids[i], '-')};
+        char name[CONTAINER_NAME_SIZE];
+        TEXT_COPY(id.text, ids[i]);
+        for (int tries = 0; !containers_find_name(&id, name); tries++) {
+            assert_true(tries < 1000);
+            usleep(10000);
+        }
+    }
+}
+
+static void containers_and_pods_are_found_by_name_or_id(void **state)
+{
+    (void)state;
+    await_names();
+    expect("v2", TARGET_CONTAINER, "shop", "events 50");
+    expect("v2", TARGET_CONTAINER, "ca*", "events 51");
+    expect("v2", TARGET_CONTAINER, "d0c3", "events 52");
+    expect("v2", TARGET_CONTAINER, "d0c", "absent");
+    expect("v2", TARGET_CONTAINER, "db", "events 53");
+    expect("v2", TARGET_CONTAINER, "queue", "events 55");
+    expect("v2", TARGET_CONTAINER, "nginx", "events 60");
+    expect("v2", TARGET_CONTAINER, "side-car", "events 61");
+    expect("v2", TARGET_CONTAINER, "web-0", "absent");
+    expect("v2", TARGET_POD, "shop/web-0", "events 60");
+    expect("v2", TARGET_POD, "test/web-*", "events 61");
+    expect("v2", TARGET_POD, "shop", "absent");
+    expect("v2", TARGET_POD, "a/b/c", "refused");
+    expect("v2", TARGET_CGROUP, "*a0010123*", "events 60");
+    struct cgroup cgroup;
+    assert_int_equal(start(&cgroup, "v2", TARGET_POD, "web-0"), 0);
+    assert_true(cgroup_locate(&cgroup, -1));
+    assert_int_equal(cgroup.matches.count, 2);
+    cgroup_deinit(&cgroup);
+}
+
+static void processes_and_cgroups_are_called_by_their_container(void **state)
+{
+    (void)state;
+    await_names();
+    char label[PROCESS_NAME_SIZE] = "own name";
+    assert_int_equal(containers_label_process(10, label, sizeof label), CONTAINER_NONE);
+    assert_int_equal(containers_label_process(52, label, sizeof label), CONTAINER_UNNAMED);
+    assert_string_equal(label, "own name");
+    assert_int_equal(containers_label_process(51, label, sizeof label), CONTAINER_NAMED);
+    assert_string_equal(label, "container cache");
+    containers_label_process(60, label, sizeof label);
+    assert_string_equal(label, "pod shop/web-0");
+    containers_label_process(60, label, 12);
+    assert_string_equal(label, "pod shop...");
+    struct list_row row;
+    containers_name_cgroup(&row, WEB_POD "/cri-containerd-" ID("a001") ".scope");
+    assert_string_equal(row.name, "container nginx of pod shop/web-0");
+    containers_name_cgroup(&row,
+                           POD_SLICE "0a1b2c3d_0000_4000_8000_00000000000c.slice/crio-" ID("ffff") ".scope");
+    assert_string_equal(row.name, ".../crio-" ID("ffff") ".scope");
+}
+
 static void a_cgroup_that_is_made_again_is_another(void **state)
 {
     (void)state;
@@ -237,6 +342,8 @@ int main(void)
         cmocka_unit_test(a_slot_goes_only_to_a_clearly_busier_name),
         cmocka_unit_test(names_with_similar_loads_do_not_alternate),
         cmocka_unit_test(units_and_paths_are_found_in_the_right_hierarchy),
+        cmocka_unit_test(containers_and_pods_are_found_by_name_or_id),
+        cmocka_unit_test(processes_and_cgroups_are_called_by_their_container),
         cmocka_unit_test(a_cgroup_that_is_made_again_is_another),
     };
     return cmocka_run_group_tests(tests, make_cgroups, remove_cgroups);

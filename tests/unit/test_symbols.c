@@ -197,12 +197,16 @@ static void test_a_child_that_dies_is_replaced(void **state)
         struct symbol_result answer;
         struct error error;
         assert_int_equal(symbolizer_load(&symbolizer, 1, DSO_ELF, fd, &facts, &error), 0);
-        assert_int_equal(symbolizer_find(&symbolizer, 1, &offset, 1, true, &answer, &error), 0);
+        assert_int_equal(symbolizer_find(&symbolizer, 1, &offset, 1, (struct symbol_details){.rule = true},
+                                         &answer, &error),
+                         0);
         assert_non_null(strstr(answer.name, "clock_getres"));
 
         /* The file's owner takes its pages from under the child. */
         assert_int_equal(ftruncate(fd, 0), 0);
-        assert_int_equal(symbolizer_find(&symbolizer, 1, &offset, 1, true, &answer, &error), -1);
+        assert_int_equal(symbolizer_find(&symbolizer, 1, &offset, 1, (struct symbol_details){.rule = true},
+                                         &answer, &error),
+                         -1);
         assert_int_equal(error.code, EPIPE);
         assert_int_equal(symbolizer.generation, life + 1);
     }

@@ -3,6 +3,7 @@
 #include <limits.h>
 
 #include "base/clock.h"
+#include "system/containers.h"
 
 enum {
     LISTING_MS = 2000,
@@ -20,6 +21,7 @@ static void list_cgroups(struct limit_meter *meter, const struct cgroup_hierarch
                          const struct selection *selection, size_t target)
 {
     cgroup_limits_forget(&meter->limits);
+    meter->limits.name_row = containers_name_cgroup;
     size_t cursor = 0;
     struct tracked_process *process;
     for (size_t i = 0; i < PROCESSES_ASKED && (process = selection_next_process(selection, target, &cursor));

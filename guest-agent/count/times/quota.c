@@ -5,6 +5,7 @@
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
+#include "system/containers.h"
 
 enum {
     LISTING_MS = 2000,
@@ -73,7 +74,7 @@ static struct list_row note_throttling(struct quota_meter *meter, const char *pa
 {
     struct list_row row = {
         ROW_CGROUP, .figures = {throttled_ns, [QUOTA_NS] = UNMEASURED, [QUOTA_PERIOD_NS] = UNMEASURED}};
-    row_name_path(&row, path);
+    containers_name_cgroup(&row, path);
     cpu_quota_read(folder, &row.figures[QUOTA_NS], &row.figures[QUOTA_PERIOD_NS]);
     list_add(&meter->quotas, &row, LIST_ROWS_MAX);
     meter->was_throttled = true;

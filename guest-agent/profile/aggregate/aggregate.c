@@ -8,6 +8,8 @@ enum {
     FRAMES_MAX = PROFILE_DEPTH_MAX - 3,
     /* How many of a chain's outermost frames can belong to the C library's start-up code. */
     START_UP_FRAMES = 3,
+    /* Past this depth, the room is left to real frames. */
+    INLINED_DEPTH_MAX = 160,
 };
 
 /* The names of one sample's frames, the innermost first. */
@@ -75,18 +77,6 @@ static void mark_wait_for_memory(struct chain *chain)
     chain->kernel_count = chain->count;
 }
 
-static const struct unwind_rule *add_user_frame(void *context, uint64_t address)
-{
-    struct chain *chain = context;
-    struct resolved_frame frame =
-        frame_resolver_user_frame(&chain->aggregate->resolver, chain->process, address);
-    chain->full = frame.name && chain->count == FRAMES_MAX;
-    if (!frame.name || chain->full)
-        return NULL;
-    chain->names[chain->count++] = frame.name;
-    return frame.rule;
-}
-
 /* The index of the frame with this name among the outermost ones, or `count`. */
 static size_t find_near_start(const struct chain *chain, const char *name)
 {
@@ -96,11 +86,47 @@ static size_t find_near_start(const struct chain *chain, const char *name)
     return chain->count;
 }
 
+/* musl has no unwind data for the code that calls main, but nothing of interest is missing then. */
+static bool has_reached_main(const struct chain *chain)
+{
+    return find_near_start(chain, "main") < chain->count;
+}
+
+static void mark_inferred(struct chain *chain)
+{
+    if (chain->count < FRAMES_MAX)
+        chain->names[chain->count++] =
+            calltree_name(&chain->aggregate->counter.tree, FRAME_NOTE, FRAME_TEXT_INFERRED, 0, true);
+}
+
+static struct unwind_code add_user_frame(void *context, uint64_t address, enum visit_purpose purpose)
+{
+    struct chain *chain = context;
+    struct frame_resolver *resolver = &chain->aggregate->resolver;
+    if (purpose == VISIT_TRIAL)
+        return frame_resolver_try(resolver, chain->process, address);
+    if (purpose == VISIT_INFERRED && has_reached_main(chain))
+        return (struct unwind_code){0};
+    if (purpose == VISIT_INFERRED)
+        mark_inferred(chain);
+    struct resolved_frame frame = frame_resolver_user_frame(resolver, chain->process, address);
+    chain->full = frame.name && chain->count == FRAMES_MAX;
+    if (!frame.name || chain->full)
+        return (struct unwind_code){0};
+    for (; frame.inlined && *frame.inlined && chain->count < INLINED_DEPTH_MAX; frame.inlined++)
+        chain->names[chain->count++] = *frame.inlined;
+    chain->names[chain->count++] = frame.name;
+    bool ends = frame.code.rule->method == UNWIND_SEARCH && has_reached_main(chain) &&
+                !text_equal(text_of(chain, chain->count - 1), "main");
+    return ends ? (struct unwind_code){0} : frame.code;
+}
+
 static void follow_frame_pointers(struct chain *chain, const struct raw_sample *sample,
                                   const struct user_stack *user)
 {
     size_t taken = 0;
-    while (taken < user->chain_count && add_user_frame(chain, user->chain[taken] - (taken > 0)))
+    while (taken < user->chain_count &&
+           add_user_frame(chain, user->chain[taken] - (taken > 0), VISIT_FRAME).rule)
         taken++;
     chain->truncated = chain->full || (taken == user->chain_count && sample->at_chain_limit);
     chain->aggregate->too_deep += chain->truncated;
@@ -118,12 +144,23 @@ static void unwind(struct chain *chain, const struct user_stack *user)
     const struct profile_options *options = &chain->aggregate->options;
     enum unwind_result result =
         unwind_stack(user, options->call_graph != CALL_GRAPH_DWARF, add_user_frame, chain);
-    /* musl has no unwind data for the code that calls main, but nothing of interest is missing then. */
-    chain->truncated = result != UNWIND_COMPLETE && find_near_start(chain, "main") == chain->count &&
-                       options->call_graph != CALL_GRAPH_FP;
-    chain->aggregate->too_deep += chain->truncated && chain->full;
-    chain->aggregate->past_copy +=
-        chain->truncated && result == UNWIND_PAST_COPY && user->size >= options->stack_size;
+    if (result == UNWIND_COMPLETE || has_reached_main(chain) || options->call_graph == CALL_GRAPH_FP)
+        return;
+    if (result == UNWIND_INFERRED_END) {
+        mark_inferred(chain);
+        return;
+    }
+    struct stack_aggregate *aggregate = chain->aggregate;
+    chain->truncated = true;
+    if (chain->full)
+        aggregate->too_deep++;
+    else if (result == UNWIND_PAST_COPY ||
+             (result == UNWIND_MAYBE_PAST_COPY && user->size >= options->stack_size))
+        aggregate->past_copy++;
+    else if (result == UNWIND_OTHER_STACK)
+        aggregate->other_stack++;
+    else if (result == UNWIND_UNFOLLOWED)
+        aggregate->unfollowed++;
 }
 
 /* An idle CPU handles device interrupts, and network traffic is then processed in its idle task. */

@@ -37,6 +37,7 @@ void dso_destroy(struct dso *dso)
     replace_fd(&dso->debug_fd, -1);
     replace_fd(&dso->jitdump_fd, -1);
     map_deinit(&dso->addresses);
+    map_deinit(&dso->inlined);
     VEC_FREE(&dso->pending);
     size_t cursor = 0;
     for (struct map_entry *entry; (entry = map_next(&dso->placeholders, &cursor));)
@@ -131,6 +132,9 @@ static void open_jit_map(struct dso *dso, const struct file_location *location)
     }
     struct error error;
     int fd = dso_open_jit_map(dso->owner, dso->root, &error);
+    if (fd < 0 && error.code == ENOENT && dso->owner.forked_from)
+        fd = dso_open_jit_map((struct jit_owner){.pid = dso->owner.forked_from, .uid = dso->owner.uid},
+                              dso->root, &error);
     if (fd >= 0)
         replace_fd(&dso->fd, fd);
     else if (dso->fd < 0 && error.code != ENOENT)
@@ -221,7 +225,7 @@ static int load(struct dso *dso, struct dso_cache *cache, struct error *error)
 }
 
 bool dso_find_symbols(struct dso *dso, struct dso_cache *cache, const uint64_t *addresses, size_t count,
-                      bool with_rules, struct symbol_result *results)
+                      struct symbol_details details, struct symbol_result *results)
 {
     if (dso->broken || (dso->fd < 0 && dso->jitdump_fd < 0 && dso->file->kind != CODE_KERNEL))
         return false;
@@ -232,10 +236,14 @@ bool dso_find_symbols(struct dso *dso, struct dso_cache *cache, const uint64_t *
          */
         bool fresh = !cache->symbolizer.child;
         struct error error;
-        if (load(dso, cache, &error) == 0 &&
-            symbolizer_find(&cache->symbolizer, dso->id, addresses, count, with_rules, results, &error) == 0)
+        details.inlined &= !dso->lost_inlined;
+        bool is_loaded = load(dso, cache, &error) == 0;
+        if (is_loaded &&
+            symbolizer_find(&cache->symbolizer, dso->id, addresses, count, details, results, &error) == 0)
             return true;
-        if (fresh || error.code != EPIPE) {
+        if (is_loaded && details.inlined && dso->file->kind == CODE_ELF && (fresh || error.code != EPIPE)) {
+            dso->lost_inlined = true;
+        } else if (fresh || error.code != EPIPE) {
             dso->failure = error;
             dso->broken = true;
             return false;

@@ -31,10 +31,12 @@ struct dso {
     uint32_t generation; /* the symbolizer's generation when it was loaded */
     unsigned searches;
     bool opened_ahead, changed, broken, reported;
+    bool lost_inlined;    /* its debug information crashed the child, or needs too much memory */
     struct error failure; /* why it has no symbols, or empty */
 
     /* Owned by the frame resolver. */
     struct map addresses; /* the cached name and rule of each */
+    struct map inlined;   /* for some of those, where their run starts in the resolver's `inlined`, plus 1 */
     VEC(uint64_t) pending;
     uint64_t used_in_batch;
     /* The same, only for JIT code. */
@@ -62,4 +64,4 @@ bool dso_refresh(struct dso *dso, struct dso_cache *cache, const struct file_loc
 
 /* See symbolizer_find. Returns false if the DSO's symbols are not available. */
 bool dso_find_symbols(struct dso *dso, struct dso_cache *cache, const uint64_t *addresses, size_t count,
-                      bool with_rules, struct symbol_result *results);
+                      struct symbol_details details, struct symbol_result *results);

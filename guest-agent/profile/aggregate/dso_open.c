@@ -11,6 +11,7 @@
 #include <sys/syscall.h>
 
 #include "base/file.h"
+#include "base/proc.h"
 #include "base/scope.h"
 #include "base/text.h"
 
@@ -168,8 +169,13 @@ struct jit_owner jit_owner_of(pid_t pid)
 {
     char status[8192];
     file_read(status, sizeof status, "/proc/%d/status", pid);
-    return (struct jit_owner){.pid = (pid_t)last_number(status, "\nNSpid:", (unsigned long)pid),
+    struct jit_owner owner = {.pid = (pid_t)last_number(status, "\nNSpid:", (unsigned long)pid),
                               .uid = (uid_t)last_number(status, "\nUid:", geteuid())};
+    struct proc_stat stat;
+    if (proc_read_stat(pid, &stat) && stat.forked_without_exec &&
+        file_read(status, sizeof status, "/proc/%d/status", stat.parent) > 0)
+        owner.forked_from = (pid_t)last_number(status, "\nNSpid:", (unsigned long)stat.parent);
+    return owner;
 }
 
 int dso_open_jit_map(struct jit_owner owner, int root, struct error *error)

@@ -44,7 +44,8 @@ int dso_open_vdso(void);
 
 /* What is needed to find a process's perf-PID.map, even after the process has exited. */
 struct jit_owner {
-    pid_t pid; /* in its own pid namespace */
+    pid_t forked_from; /* its parent, as it sees that pid, if it still runs the parent's code; or 0 */
+    pid_t pid;         /* in its own pid namespace */
     uid_t uid;
 };
 

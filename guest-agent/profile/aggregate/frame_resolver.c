@@ -45,7 +45,7 @@ void frame_resolver_init(struct frame_resolver *resolver, struct calltree *tree,
                          const struct profile_options *options, const struct memory_limits *limits)
 {
     *resolver = (struct frame_resolver){.tree = tree,
-                                        .with_rules = options->call_graph != CALL_GRAPH_FP,
+                                        .details = {options->call_graph != CALL_GRAPH_FP, options->inlined},
                                         .with_addresses = options->addresses,
                                         .limit_divisor = limits->table_divisor,
                                         .cache.symbolizer.heap_size = limits->symbolizer};
@@ -63,6 +63,7 @@ void frame_resolver_deinit(struct frame_resolver *resolver)
         free(*rule);
     VEC_FREE(&resolver->rules);
     map_deinit(&resolver->rules_by_hash);
+    VEC_FREE(&resolver->inlined);
     notices_deinit(&resolver->notes);
 }
 
@@ -175,13 +176,31 @@ static uint32_t name_frame(struct frame_resolver *resolver, struct dso *dso,
     return calltree_intern(resolver->tree, &at_address, true);
 }
 
+static void name_inlined(struct frame_resolver *resolver, struct dso *dso, uint64_t address,
+                         const char *names)
+{
+    char copy[INLINED_NAMES_SIZE];
+    if (!names || !names[0])
+        return;
+    TEXT_FORMAT(copy, "\n%.*s", (int)strlen(names) - 1, names);
+    map_put(&dso->inlined, address, (void *)(uintptr_t)(resolver->inlined.count + 1));
+    for (char *last; (last = strrchr(copy, '\n')); *last = '\0') {
+        uint32_t name = name_function(resolver, dso, &(struct symbol_result){.name = last + 1});
+        VEC_PUSH(&resolver->inlined, name);
+    }
+    VEC_PUSH(&resolver->inlined, 0);
+}
+
 static void report_failure(struct frame_resolver *resolver, struct dso *dso, enum dso_problem problem)
 {
     static const char *const problems[DSO_PROBLEM_COUNT] = {
         [DSO_BAD_MINI_DEBUG_INFO] = "its MiniDebugInfo is damaged or too large, so some names are missing",
         [DSO_BAD_UNWIND_DATA] =
             "its unwind data is too large or too slow to read, so some callers are missing",
+        [DSO_BAD_DEBUG_INFO] = "its debug information is damaged, too large or too slow to read, so inlined "
+                               "functions count as their callers",
     };
+    problem = !problem && dso->lost_inlined ? DSO_BAD_DEBUG_INFO : problem;
     if ((!dso->failure.text[0] && !problem) || dso->reported)
         return;
     dso->reported = true;
@@ -201,13 +220,14 @@ static void resolve_pending(struct frame_resolver *resolver, struct dso *dso)
         size_t count = MIN(dso->pending.count - first, (size_t)SYMBOLIZER_BATCH);
         struct symbol_result results[SYMBOLIZER_BATCH];
         bool found = !resolver->cancelled &&
-                     dso_find_symbols(dso, &resolver->cache, addresses, count, resolver->with_rules, results);
+                     dso_find_symbols(dso, &resolver->cache, addresses, count, resolver->details, results);
         for (size_t i = 0; i < count; i++) {
             if (!found)
                 results[i] = (struct symbol_result){.name = "", .address = addresses[i]};
             uintptr_t rule = intern_rule(resolver, &results[i].rule);
             map_put(&dso->addresses, addresses[i],
                     (void *)(rule << 32 | name_frame(resolver, dso, &results[i])));
+            name_inlined(resolver, dso, addresses[i], results[i].inlined);
         }
         report_failure(resolver, dso, results[count - 1].problem);
     }
@@ -218,6 +238,7 @@ static void drop_cache(struct frame_resolver *resolver, struct dso *dso)
 {
     resolver->cached -= dso->addresses.count;
     map_deinit(&dso->addresses);
+    map_deinit(&dso->inlined);
 }
 
 static struct dso *dso_of(struct frame_resolver *resolver, const struct code_file *file)
@@ -284,7 +305,11 @@ static struct resolved_frame resolve(struct frame_resolver *resolver, struct dso
         resolve_pending(resolver, dso);
         entry = map_get(&dso->addresses, address);
     }
-    return (struct resolved_frame){(uint32_t)(uintptr_t)entry, resolver->rules.items[(uintptr_t)entry >> 32]};
+    uintptr_t inlined = dso->inlined.count ? (uintptr_t)map_get(&dso->inlined, address) : 0;
+    return (struct resolved_frame){
+        (uint32_t)(uintptr_t)entry,
+        {resolver->rules.items[(uintptr_t)entry >> 32], dso->file->id, dso->file->kind == CODE_JIT},
+        inlined ? &resolver->inlined.items[inlined - 1] : NULL};
 }
 
 static void open_files(struct frame_resolver *resolver, const struct batch_process *process)
@@ -313,7 +338,7 @@ static void request_known_addresses(struct frame_resolver *resolver, const struc
     struct sample_stack stack = batch_stack_of(resolver->batch, sample);
     for (size_t i = 0; i < stack.kernel_count; i++)
         request(resolver, kernel_dso(resolver), stack.kernel_chain[i] - (i > 0));
-    size_t trusted = resolver->with_rules ? MIN(stack.user.chain_count, 1U) : stack.user.chain_count;
+    size_t trusted = resolver->details.rule ? MIN(stack.user.chain_count, 1U) : stack.user.chain_count;
     for (size_t i = 0; i < trusted; i++) {
         uint64_t address = stack.user.chain[i] - (i > 0);
         struct dso *dso = find_user_dso(resolver, batch_process_of(resolver->batch, sample), &address);
@@ -326,7 +351,8 @@ static void request_known_addresses(struct frame_resolver *resolver, const struc
 void frame_resolver_begin_batch(struct frame_resolver *resolver, const struct sample_batch *batch)
 {
     resolver->batch = batch;
-    if (resolver->cached > CACHED_MAX / resolver->limit_divisor) {
+    if (MAX(resolver->cached, resolver->inlined.count / 4) > CACHED_MAX / resolver->limit_divisor) {
+        resolver->inlined.count = 0;
         VEC_EACH(dso, &resolver->dsos)
             if (*dso)
                 drop_cache(resolver, *dso);
@@ -372,6 +398,15 @@ struct resolved_frame frame_resolver_user_frame(struct frame_resolver *resolver,
     return frame;
 }
 
+struct unwind_code frame_resolver_try(struct frame_resolver *resolver, const struct batch_process *process,
+                                      uint64_t address)
+{
+    struct dso *dso = find_user_dso(resolver, process, &address);
+    if (dso && dso->file->kind == CODE_JIT)
+        return (struct unwind_code){resolver->rules.items[RULE_NO_DATA], dso->file->id, true};
+    return dso ? resolve(resolver, dso, address).code : (struct unwind_code){0};
+}
+
 static void finish_jit(struct frame_resolver *resolver, struct dso *dso, int_vec *renamed)
 {
     dso_refresh(dso, &resolver->cache, &(struct file_location){.pid = dso->last_pid});
@@ -380,7 +415,8 @@ static void finish_jit(struct frame_resolver *resolver, struct dso *dso, int_vec
         const struct jit_placeholder *placeholder = entry->value;
         struct symbol_result result;
         if (resolver->cancelled || !has_room(resolver) ||
-            !dso_find_symbols(dso, &resolver->cache, &entry->key, 1, false, &result) || !result.name[0])
+            !dso_find_symbols(dso, &resolver->cache, &entry->key, 1, (struct symbol_details){0}, &result) ||
+            !result.name[0])
             continue;
         char clean[FRAME_TEXT_SIZE];
         TEXT_CLEAN(clean, result.name);

@@ -13,7 +13,8 @@
 
 struct frame_resolver {
     struct calltree *tree;
-    bool with_rules, with_addresses;
+    struct symbol_details details;
+    bool with_addresses;
     size_t limit_divisor;
     const struct sample_batch *batch;
     struct dso_cache cache;
@@ -21,6 +22,7 @@ struct frame_resolver {
     size_t cached;          /* the number of cached addresses in all DSOs */
     VEC(struct unwind_rule *) rules; /* each different rule once */
     struct map rules_by_hash;
+    VEC(uint32_t) inlined; /* runs of names, each with the innermost first and a 0 at its end */
     size_t placeholder_count;
     struct notices notes;
     size_t failures;
@@ -38,13 +40,18 @@ void frame_resolver_begin_batch(struct frame_resolver *resolver, const struct sa
 
 struct resolved_frame {
     uint32_t name; /* 0 if nothing is mapped at the address */
-    const struct unwind_rule *rule;
+    struct unwind_code code;
+    const uint32_t *inlined; /* such a run, valid until the next call; or NULL */
 };
 
 /* For addresses of the current batch. `process` may be NULL. */
 uint32_t frame_resolver_kernel_frame(struct frame_resolver *resolver, uint64_t address);
 struct resolved_frame frame_resolver_user_frame(struct frame_resolver *resolver,
                                                 const struct batch_process *process, uint64_t address);
+
+/* The same for a word that may be no frame at all. */
+struct unwind_code frame_resolver_try(struct frame_resolver *resolver, const struct batch_process *process,
+                                      uint64_t address);
 
 /* Returns the name for untrusted text, or the name "[more names]" once there are too many. */
 uint32_t frame_resolver_intern(struct frame_resolver *resolver, enum frame_kind kind, const char *text,

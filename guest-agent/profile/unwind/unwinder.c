@@ -10,6 +10,10 @@ enum {
     RECORD_SIZE = 2 * WORD,
     /* An address further than this above the copy is taken for garbage or another stack. */
     STACK_SIZE_MAX = 8 << 20,
+    SEARCHED_WORDS = 2048,
+    TRIAL_STEPS = 3,
+    /* How far below a return address the frames that were skipped may have saved the frame pointer. */
+    SAVED_REGISTERS_SIZE = 1024,
 };
 
 struct registers {
@@ -222,7 +226,8 @@ static size_t place_in_chain(struct walk *walk)
 static bool follow_chain(const struct walk *walk, size_t first)
 {
     for (size_t i = first; i < walk->stack->chain_count; i++) {
-        const struct unwind_rule *rule = walk->visit(walk->context, walk->stack->chain[i] - (i > 0));
+        const struct unwind_rule *rule =
+            walk->visit(walk->context, walk->stack->chain[i] - (i > 0), VISIT_FRAME).rule;
         if (!rule || !keeps_frame_pointer(walk, rule))
             return rule && rule->method == UNWIND_OUTERMOST;
     }
@@ -237,6 +242,123 @@ static bool is_outermost(const struct walk *walk, const struct unwind_rule *rule
            (is_go && is_known(&walk->registers, UNWIND_FP) && !walk->registers.values[UNWIND_FP]);
 }
 
+/* A return address points after its call, which may be the last instruction of its function. */
+static struct unwind_code visit_current(const struct walk *walk, enum visit_purpose purpose)
+{
+    return walk->visit(walk->context,
+                       without_signature(walk->registers.values[UNWIND_PC]) - !walk->interrupted, purpose);
+}
+
+/* An address that an earlier call left on the stack seldom leads on to more return addresses that fit. */
+static bool leads_on(struct walk trial, struct unwind_code code)
+{
+    for (int i = 0;
+         i < TRIAL_STEPS && (code.rule->method == UNWIND_CFI || code.rule->method == UNWIND_NO_DATA); i++) {
+        struct unwind_code callee = code;
+        bool is_described = callee.rule->method == UNWIND_CFI;
+        trial.past_copy = false;
+        if (!step(&trial, callee.rule))
+            return trial.past_copy && is_described;
+        code = visit_current(&trial, VISIT_TRIAL);
+        if (!code.rule)
+            return false;
+        if (trial.interrupted || code.rule->signal_frame || code.rule->method == UNWIND_OUTERMOST ||
+            code.is_jit)
+            return true;
+        if (code.rule->call == CALL_NONE ||
+            (code.rule->call == CALL_OUTSIDE && is_described && code.file == callee.file))
+            return false;
+    }
+    return true;
+}
+
+/* The caller's frame pointer is still in its register, or else it was saved below the return address. */
+static bool return_to(struct walk *walk, uint64_t slot, uint64_t word, struct unwind_code caller)
+{
+    struct walk next = *walk;
+    next.interrupted = false;
+    next.registers.known &= BIT(UNWIND_FP);
+    set_register(&next.registers, UNWIND_PC, word);
+    set_register(&next.registers, UNWIND_SP, slot + WORD);
+    for (uint64_t saved = slot, fp; !leads_on(next, caller);) {
+        do {
+            saved -= WORD;
+            if (slot - saved > SAVED_REGISTERS_SIZE || saved < walk->registers.values[UNWIND_SP] ||
+                !read_word(walk, saved, &fp))
+                return false;
+        } while (fp - slot >= STACK_SIZE_MAX);
+        set_register(&next.registers, UNWIND_FP, fp);
+    }
+    *walk = next;
+    return true;
+}
+
+/* Code without unwind data cannot be checked by a trial, so its call must name the function that it called.
+ */
+static bool may_have_called(struct unwind_code caller, struct unwind_code callee)
+{
+    if (caller.rule->method == UNWIND_SEARCH)
+        return callee.rule->function && caller.rule->callee == callee.rule->function &&
+               caller.file == callee.file;
+    return caller.rule->signal_frame ||
+           (caller.rule->call != CALL_NONE &&
+            (caller.rule->call != CALL_DESCRIBED || callee.rule->method != UNWIND_SEARCH));
+}
+
+enum search_result {
+    SEARCH_FAILED,
+    SEARCH_FOUND_RECORD,
+    SEARCH_INFERRED,
+};
+
+/* Looks up the stack for the return address of a frame that nothing describes. */
+static enum search_result search_caller(struct walk *walk, struct unwind_code callee)
+{
+    const struct registers *registers = &walk->registers;
+    uint64_t slot = registers->values[UNWIND_SP], word;
+    bool was_past_copy = walk->past_copy;
+    for (size_t i = 0; i < SEARCHED_WORDS && is_known(registers, UNWIND_SP) && read_word(walk, slot, &word);
+         i++, slot += WORD) {
+        struct unwind_code caller = walk->visit(walk->context, word - 1, VISIT_TRIAL);
+        if (!caller.rule)
+            continue;
+        /* A runtime's own stubs run in the frames of the code that it has compiled. */
+        if (is_known(registers, UNWIND_FP) && slot == registers->values[UNWIND_FP] + WORD &&
+            (caller.is_jit || caller.rule->call != CALL_NONE) && step_by_frame_pointer(walk))
+            return SEARCH_FOUND_RECORD;
+        if (may_have_called(caller, callee) && return_to(walk, slot, word, caller))
+            return SEARCH_INFERRED;
+    }
+    walk->past_copy = was_past_copy;
+    return SEARCH_FAILED;
+}
+
+/* A signal's frame or a switch of stacks has taken the stack pointer away from the copy. */
+static bool is_on_other_stack(const struct walk *walk)
+{
+    uint64_t into = walk->registers.values[UNWIND_SP] - walk->stack->address;
+    return is_known(&walk->registers, UNWIND_SP) && into > walk->stack->size &&
+           (walk->interrupted || into >= STACK_SIZE_MAX);
+}
+
+static bool needs_search(const struct walk *walk, const struct unwind_rule *rule)
+{
+    bool has_failed = (rule->method == UNWIND_CFI && !walk->past_copy) || rule->method == UNWIND_UNSUPPORTED;
+    return UNWIND_CAN_SEARCH && walk->use_frame_pointers && (rule->method == UNWIND_SEARCH || has_failed);
+}
+
+static enum unwind_result explain_end(const struct walk *walk, const struct unwind_rule *rule, size_t frames)
+{
+    bool is_described = rule->method == UNWIND_CFI || rule->method == UNWIND_UNSUPPORTED;
+    if (frames > 1 && is_on_other_stack(walk))
+        return UNWIND_OTHER_STACK;
+    if (walk->past_copy)
+        return is_described ? UNWIND_PAST_COPY : UNWIND_MAYBE_PAST_COPY;
+    if (rule->method == UNWIND_SEARCH && walk->use_frame_pointers && frames > 1 && !rule->function)
+        return UNWIND_INFERRED_END;
+    return is_described ? UNWIND_UNFOLLOWED : UNWIND_TRUNCATED;
+}
+
 enum unwind_result unwind_stack(const struct user_stack *stack, bool use_frame_pointers,
                                 unwind_visit_fn *visit, void *context)
 {
@@ -245,18 +367,22 @@ enum unwind_result unwind_stack(const struct user_stack *stack, bool use_frame_p
         return follow_chain(&walk, 0) ? UNWIND_COMPLETE : UNWIND_TRUNCATED;
     memcpy(walk.registers.values, stack->registers, UNWIND_REGISTERS * sizeof *stack->registers);
     walk.registers.known = BIT(UNWIND_REGISTERS) - 1;
-    const struct unwind_rule *rule;
-    do {
-        /* A return address points after its call, which may be the last instruction of its function. */
-        rule = visit(context, without_signature(walk.registers.values[UNWIND_PC]) - !walk.interrupted);
-        if (!rule)
-            return UNWIND_TRUNCATED;
+    const struct unwind_rule *rule = NULL;
+    size_t frames = 0;
+    for (enum search_result found = SEARCH_FOUND_RECORD; found != SEARCH_FAILED; frames++) {
+        struct unwind_code code =
+            visit_current(&walk, found == SEARCH_INFERRED ? VISIT_INFERRED : VISIT_FRAME);
+        if (!code.rule)
+            return rule && rule->method == UNWIND_CFI ? UNWIND_UNFOLLOWED : UNWIND_TRUNCATED;
+        rule = code.rule;
         if (is_outermost(&walk, rule))
             return UNWIND_COMPLETE;
         walk.past_copy = false;
-    } while (step(&walk, rule));
-
-    enum unwind_result failure = walk.past_copy ? UNWIND_PAST_COPY : UNWIND_TRUNCATED;
+        found = step(&walk, rule)           ? SEARCH_FOUND_RECORD
+                : needs_search(&walk, rule) ? search_caller(&walk, code)
+                                            : SEARCH_FAILED;
+    }
+    enum unwind_result failure = explain_end(&walk, rule, frames);
     size_t place = keeps_frame_pointer(&walk, rule) ? place_in_chain(&walk) : 0;
     return place && follow_chain(&walk, place) ? UNWIND_COMPLETE : failure;
 }

@@ -34,16 +34,26 @@ static void escape_glob(const char *name, char *glob, size_t size)
 static bool append_selector(char *text, size_t size, const struct target_snapshot *target)
 {
     static const char *const flags[TARGET_KIND_COUNT] = {
-        [TARGET_NAME] = "-n",     [TARGET_PID] = "-p",          [TARGET_MATCH] = "--match",
-        [TARGET_UNIT] = "--unit", [TARGET_CGROUP] = "--cgroup", [TARGET_TOP] = "-n",
-        [TARGET_COMMAND] = "-n",  [TARGET_THREAD] = "-t",       [TARGET_ALL] = "-a"};
+        [TARGET_NAME] = "-n",         [TARGET_PID] = "-p",
+        [TARGET_MATCH] = "--match",   [TARGET_UNIT] = "--unit",
+        [TARGET_CGROUP] = "--cgroup", [TARGET_TOP] = "-n",
+        [TARGET_COMMAND] = "-n",      [TARGET_THREAD] = "-t",
+        [TARGET_ALL] = "-a",          [TARGET_CONTAINER] = "--container",
+        [TARGET_POD] = "--pod"};
     const char *argument = target->argument[0] ? target->argument : target->name;
     char glob[2 * TARGET_NAME_SIZE];
+    enum target_kind kind = target->kind;
+    if (kind == TARGET_TOP && (text_after(argument, CONTAINER_LABEL) || text_after(argument, POD_LABEL))) {
+        kind = text_after(argument, POD_LABEL) ? TARGET_POD : TARGET_CONTAINER;
+        argument = strchr(argument, ' ') + 1;
+    }
     /* A value that starts with a dash must be joined to its flag. */
     bool is_joined = argument[0] == '-';
-    const char *flag = is_joined && text_equal(flags[target->kind], "-n") ? "--name" : flags[target->kind];
+    const char *flag = is_joined && text_equal(flags[kind], "-n") ? "--name" : flags[kind];
     if (target->kind == TARGET_TOP || target->kind == TARGET_COMMAND) {
         escape_glob(argument, glob, sizeof glob);
+        if (text_ends_with(glob, "..."))
+            text_copy(glob + strlen(glob) - strlen("..."), sizeof "*", "*");
         argument = glob;
     }
     if (target->kind == TARGET_ALL)

@@ -238,7 +238,8 @@ void explain_guest_throttled(struct cause *cause, struct subject subject)
     VEC_EACH(cgroup, target->cpu_quotas.count ? &target->cpu_quotas : &target->waited_for) {
         if (cgroup->kind == ROW_CGROUP && cgroup->name[0]) {
             cause_blame(cause, row_kind_name(cgroup->kind), cgroup->name, 0);
-            TEXT_APPEND(cause->message, ", on the cgroup %s%s", cgroup->name,
+            char text[CULPRIT_TEXT_SIZE];
+            TEXT_APPEND(cause->message, ", on %s%s", culprit_describe(cgroup, text),
                         target->cpu_quotas.count > 1 ? " and others" : "");
             return;
         }

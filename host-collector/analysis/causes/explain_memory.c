@@ -37,11 +37,11 @@ static bool blame_limit(struct cause *cause, const struct list *limits, const ch
     const struct list_row *limit = limits->items;
     if (!limits->count || limit->amount < MIN(cause->ns, span_ns) / 3)
         return false;
-    char size[TEXT_NUMBER_SIZE];
+    char size[TEXT_NUMBER_SIZE], cgroup[CULPRIT_TEXT_SIZE];
     bool is_high = limit->figures[MEMORY_HIGH_BYTES] != UNMEASURED;
     cause_blame(cause, kind, limit->name, 0);
     TEXT_APPEND(
-        cause->message, ", because the cgroup %s is at its %s of %s", limit->name,
+        cause->message, ", because %s is at its %s of %s", culprit_describe(limit, cgroup),
         is_high ? "memory.high" : "memory.max",
         text_bytes(quantity_or_zero(limit->figures[is_high ? MEMORY_HIGH_BYTES : MEMORY_MAX_BYTES]), size));
     return true;
@@ -79,7 +79,10 @@ static bool is_targets_own(const struct list_row *process, const struct target_s
     VEC_EACH(thread, &target->by_thread)
         if (thread->pid == process->id)
             return true;
-    return text_equal(process->name, target->name);
+    const char *label = text_after(process->name, target->kind == TARGET_POD ? POD_LABEL : CONTAINER_LABEL);
+    return text_equal(process->name, target->name) ||
+           (label && (target->kind == TARGET_POD || target->kind == TARGET_CONTAINER) &&
+            text_ends_with(label, target->argument));
 }
 
 void explain_guest_memory(struct cause *cause, struct subject subject)

@@ -264,6 +264,8 @@ static const struct config_key keys[] = {
     {"name", IN_VM, true, take_targets},
     {"unit", IN_VM, true, take_targets},
     {"cgroup", IN_VM, true, take_targets},
+    {"container", IN_VM, true, take_targets},
+    {"pod", IN_VM, true, take_targets},
     {"match", IN_VM, true, take_target},
     {"all", IN_VM, false, take_all},
     {"as", IN_VM, true, take_as},

@@ -4,8 +4,10 @@
 #include "stacks/calltree.h"
 
 struct chain_quality {
-    double samples;         /* that have a chain in user space */
+    double samples; /* that have a chain in user space */
+    double short_samples;
     double short_share;     /* of their weight */
+    double inferred_share;  /* of their weight, in those that are not short */
     const char *worst_file; /* where most short chains stop, or ""; it points into the tree */
 };
 

@@ -24,15 +24,20 @@ function element(tag, text) {
 
 // The data has each frame before its callees. `end` is the index past a frame's last descendant.
 function readFrames(data) {
-    const names = data.names.map(([text, file, colour, isKernel]) => ({text, colour, isKernel, file: data.names[file][0]}));
+    const names = data.names.map(([text, file, colour]) => ({text, colour, file: data.names[file][0]}));
     const frames = [];
     const stack = [];
     for (let at = 0; at < data.frames.length; at += 4) {
         const [name, depth, samples, weight] = data.frames.slice(at, at + 4);
         const index = frames.length;
         stack[depth] = {name: names[name], depth, index, end: index + 1, parent: stack[depth - 1],
-                        selfSamples: samples, selfWeight: weight, samples, weight};
+                        selfSamples: 0, selfWeight: 0, idleWeight: 0, samples, weight};
         frames.push(stack[depth]);
+        // Time asleep is the own time of the application's function that called the C library or the kernel.
+        const [owner, isIdle] = data.sleeps?.slice(2 * index, 2 * index + 2) ?? [index, false];
+        frames[owner].selfSamples += samples;
+        frames[owner].selfWeight += weight;
+        frames[owner].idleWeight += isIdle ? weight : 0;
     }
     for (const frame of frames.slice(1).reverse()) {
         frame.parent.samples += frame.samples;
@@ -48,9 +53,16 @@ const root = frames[0];
 let zoomed = root;
 let selected = root;
 let matches = new Set();
+let patternError = "";
 
 const isInView = (frame) => frame.index >= zoomed.index && frame.index < zoomed.end;
 const boxOf = (frame) => byId("frame-" + frame.index);
+
+function withoutArguments(text) {
+    for (let before = ""; text !== before;)
+        [before, text] = [text, text.replace(/(?<=\w)<[^<>]*>/g, "")];
+    return text;
+}
 
 // A name that does not fit loses its template arguments, and then its outermost scopes.
 function label(text, width) {
@@ -107,24 +119,26 @@ function drawGraph() {
         drawGraph();
 }
 
-// A stack that has a function several times counts once in its total. Time asleep belongs to the function that
-// entered the kernel.
+const busyWeight = (sums) => sums.selfWeight - sums.idleWeight;
+
+// A stack that has a function several times counts once in its total. Waits for work come last.
 function rankFunctions() {
     const functions = new Map();
-    const owners = [];
     for (const frame of frames.slice(zoomed.index, zoomed.end)) {
         if (!functions.has(frame.name))
-            functions.set(frame.name, {name: frame.name, selfWeight: 0, selfSamples: 0, weight: 0, countedUntil: 0});
+            functions.set(frame.name, {name: frame.name, selfWeight: 0, selfSamples: 0, idleWeight: 0, weight: 0,
+                                       countedUntil: 0});
         const sums = functions.get(frame.name);
-        const owner = owners[frame.depth] = data.offCpu && frame.name.isKernel && owners[frame.depth - 1] || sums;
-        owner.selfWeight += frame.selfWeight;
-        owner.selfSamples += frame.selfSamples;
+        sums.selfWeight += frame.selfWeight;
+        sums.selfSamples += frame.selfSamples;
+        sums.idleWeight += frame.idleWeight;
         if (frame.index >= sums.countedUntil) {
             sums.weight += frame.weight;
             sums.countedUntil = frame.end;
         }
     }
-    return [...functions.values()].filter((sums) => sums.selfWeight).sort((a, b) => b.selfWeight - a.selfWeight);
+    return [...functions.values()].filter((sums) => sums.selfWeight)
+        .sort((a, b) => busyWeight(b) - busyWeight(a) || b.selfWeight - a.selfWeight);
 }
 
 function drawRanking() {
@@ -133,7 +147,8 @@ function drawRanking() {
     const rows = rankFunctions().slice(0, RANKED_FUNCTIONS).map((sums) => {
         const own = percent(sums.selfWeight, zoomed.weight);
         const amount = data.offCpu ? duration(sums.selfWeight) : thousands(sums.selfSamples);
-        const cells = [own, percent(sums.weight, zoomed.weight), amount, label(sums.name.text, 800), sums.name.file];
+        const name = label(sums.name.text, 800) + (busyWeight(sums) ? "" : " (waiting for work)");
+        const cells = [own, percent(sums.weight, zoomed.weight), amount, name, sums.name.file];
         const row = element("tr", "");
         row.append(...cells.map((text) => element("td", text)));
         row.style.setProperty("--share", own);
@@ -164,10 +179,14 @@ function describeMatches() {
     const weightUnder = (top) => matchingFrames(top).reduce((sum, frame) => sum + frame.weight, 0);
     const [inView, inAll] = [weightUnder(zoomed), weightUnder(root)];
     const ofAll = `${percent(inAll, root.weight)} of the profile matches`;
+    let caller = zoomed.parent;
+    while (caller && !matches.has(caller.name))
+        caller = caller.parent;
     byId("next").disabled = !inAll;
     byId("matched").textContent = !byId("search").value ? ""
-                                  : !inAll ? "nothing matches"
+                                  : !inAll ? "nothing matches" + patternError
                                   : zoomed === root ? ofAll
+                                  : caller ? `${ofAll}, and all of this view is under a match`
                                   : inView ? `${ofAll}, and ${percent(inView, zoomed.weight)} of this view`
                                   : `${ofAll}, but nothing in this view`;
 }
@@ -179,16 +198,29 @@ function selectNextMatch() {
         select(found[(found.indexOf(selected) + 1) % found.length]);
 }
 
+// Whether it is the name as a table shortens it: without template arguments, and with "…" or "..." for a part.
+function isShortFor(typed, text) {
+    let rest = withoutArguments(text);
+    return withoutArguments(typed).split(/…|\.\.\./).every((part) => {
+        const at = rest.indexOf(part);
+        rest = rest.slice(at + part.length);
+        return at >= 0;
+    });
+}
+
 // What is typed matches as plain text and, if it is one, as a regular expression.
 function search(typed) {
     let pattern = null;
+    patternError = "";
     try {
         pattern = new RegExp(typed, "i");
-    } catch {
+    } catch (error) {
         // Half-typed, or a name such as "operator[".
+        patternError = `, and it is not a valid regular expression: ${error.message.split(": ").pop().toLowerCase()}`;
     }
     const plain = typed.toLowerCase();
-    const fits = (name) => name !== root.name && (name.text.toLowerCase().includes(plain) || pattern?.test(name.text));
+    const fits = (name) => name !== root.name && (name.text.toLowerCase().includes(plain) || pattern?.test(name.text) ||
+                                                  isShortFor(plain, name.text.toLowerCase()));
     matches = new Set(typed ? names.filter(fits) : []);
     byId("search").value = typed;
     drawGraph();
@@ -310,3 +342,6 @@ zoomAndSelect(root);
 // Zooming leaves the root where it is, and with it the frame that was clicked.
 byId("graph").style.minHeight = byId("view").clientHeight + "px";
 byId("view").scrollTop = byId("view").scrollHeight;
+// Idle threads fill most of an off-CPU graph, so it opens at the longest wait that is not one for work.
+if (data.offCpu)
+    select(frames.reduce((longest, frame) => busyWeight(frame) > busyWeight(longest) ? frame : longest));

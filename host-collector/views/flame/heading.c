@@ -126,9 +126,21 @@ static void add_flaws(struct report_guest *heading, const struct profile_flaws *
     if (flaws->past_copy)
         ADD_NOTE(heading,
                  "%s call chains lack their outermost callers, because their stacks are larger than the %u "
-                 "bytes that are copied%s",
+                 "bytes that are copied, or have a large buffer that was never written%s",
                  text_thousands(flaws->past_copy, number), stack_size,
                  stack_size < PROFILE_STACK_SIZE_MAX ? ": use --call-graph auto,65528" : "");
+    if (flaws->other_stack)
+        ADD_NOTE(
+            heading,
+            "%s call chains lack their outermost callers, because those are on another stack, as they are "
+            "for a signal handler on sigaltstack. Build with -fno-omit-frame-pointer to follow them there",
+            text_thousands(flaws->other_stack, number));
+    if (flaws->unfollowed)
+        ADD_NOTE(
+            heading,
+            "%s call chains lack their outermost callers, because their unwind tables lead nowhere, as in "
+            "code that switches stacks",
+            text_thousands(flaws->unfollowed, number));
     if (flaws->abridged)
         ADD_NOTE(
             heading,
@@ -146,11 +158,18 @@ static void add_chains(struct report_guest *heading, const struct guest_profile 
     }
     /* Rounded down, so that 100% means all. */
     char share[32];
-    TEXT_FORMAT(share, "%.1f%% complete", floor(1000 * (1 - chains.short_share)) / 10);
+    TEXT_FORMAT(share, "%.1f%% complete",
+                floor(1000 * fmax(1 - chains.short_share - chains.inferred_share, 0)) / 10);
     struct report_fact *fact = add_fact(heading, "stacks", share);
-    TEXT_COPY(fact->detail, chains.short_share > 0
-                                ? "of those in user space; the rest start with " FRAME_TEXT_TRUNCATED
-                                : "each goes back to the start of its thread");
+    if (chains.inferred_share > 0)
+        TEXT_FORMAT(fact->detail,
+                    "of those in user space; %.1f%% may lack frames at " FRAME_TEXT_INFERRED "%s",
+                    ceil(1000 * chains.inferred_share) / 10,
+                    chains.short_share > 0 ? ", and the rest start with " FRAME_TEXT_TRUNCATED : "");
+    else
+        TEXT_COPY(fact->detail, chains.short_share > 0
+                                    ? "of those in user space; the rest start with " FRAME_TEXT_TRUNCATED
+                                    : "each goes back to the start of its thread");
 }
 
 static void explain_short_chains(struct report_guest *heading, const struct guest_profile *gathered,
@@ -158,7 +177,8 @@ static void explain_short_chains(struct report_guest *heading, const struct gues
 {
     const struct profile_flaws *flaws = &gathered->flaws;
     const char *file = chains.worst_file, *in = file[0] ? ", most in " : "";
-    double too_deep_share = ((double)flaws->too_deep + (double)flaws->past_copy) / chains.samples;
+    double explained = (double)flaws->too_deep + (double)flaws->past_copy + (double)flaws->other_stack +
+                       (double)flaws->unfollowed;
     if (chains.samples < CHAINS_JUDGED_MIN)
         return;
     if (!gathered->setup.stack_size && chains.short_share > 0.5)
@@ -168,7 +188,8 @@ static void explain_short_chains(struct report_guest *heading, const struct gues
             "function's own time is right; to see its callers, use --call-graph auto or build with "
             "-fno-omit-frame-pointer",
             100 * chains.short_share, in, text_fit(file, 150), file);
-    else if (gathered->setup.stack_size && chains.short_share - too_deep_share > 0.1)
+    else if (gathered->setup.stack_size && chains.short_share > 0.1 &&
+             (chains.short_samples - explained) / chains.samples > 0.1)
         ADD_NOTE(
             heading,
             "%.0f%% of the call chains in user space are truncated%s%.*s. Each function's own time is right; "

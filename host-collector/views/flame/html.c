@@ -2,7 +2,9 @@
 #include <inttypes.h>
 
 #include "views/flame/formats.h"
+#include "views/flame/idle_waits.h"
 #include "views/flame/palette.h"
+#include "views/flame/ranking.h"
 #include "views/markup/markup.h"
 
 extern const char flame_script[], flame_style[];
@@ -68,24 +70,41 @@ static void write_body(FILE *out, const struct report *report)
             report->off_cpu ? "Asleep" : "Samples");
 }
 
-/*
- * "names" has [text, file, colour, whether it is the kernel's]; "frames" has a name, a depth, samples and a
- * weight for each in turn.
- */
+/* For each frame, the index of the one whose own time its time asleep is, and whether it waits for work. */
+static void write_sleeps(FILE *out, const struct report *report)
+{
+    struct report busy = *report;
+    size_t owners[REPORT_DEPTH_MAX + 1] = {0};
+    VEC_UNSHARE(&busy.frames);
+    idle_waits_remove(&busy);
+    fputs("],\n\"sleeps\":[", out);
+    for (size_t i = 0; i < report->frames.count; i++) {
+        const struct report_frame *frame = &report->frames.items[i];
+        size_t owner = i ? owners[frame->depth - 1] : 0;
+        owners[frame->depth] =
+            i && ranking_passes_time_on(report, frame->name, report->frames.items[owner].name) ? owner : i;
+        fprintf(out, "%s%zu,%d", i ? "," : "", owners[frame->depth],
+                busy.frames.items[i].self_weight < frame->self_weight);
+    }
+    VEC_FREE(&busy.frames);
+}
+
+/* "names" has [text, file, colour]; "frames" has a name, a depth, samples and a weight for each in turn. */
 static void write_data(FILE *out, const struct report *report)
 {
     fprintf(out, "<script id=\"data\" type=\"application/json\">{\"offCpu\":%d,\"names\":[", report->off_cpu);
     VEC_EACH(name, &report->tree.names) {
         fputs(name == report->tree.names.items ? "[" : ",\n[", out);
         markup_script_string(out, name->text);
-        fprintf(out, ",%" PRIu32 ",\"#%06x\",%d]", name->file, palette_colour(name),
-                name->kind == FRAME_KERNEL);
+        fprintf(out, ",%" PRIu32 ",\"#%06x\"]", name->file, palette_colour(name));
     }
     fputs("],\n\"frames\":[", out);
     VEC_EACH(frame, &report->frames)
         fprintf(out, "%s%" PRIu32 ",%" PRIu32 ",%" PRIu64 ",%" PRIu64, frame->depth ? "," : "", frame->name,
                 frame->depth, frame->self_samples,
                 report->period_ns ? frame->self_samples : frame->self_weight);
+    if (report->off_cpu)
+        write_sleeps(out, report);
     fputs("]}</script>\n", out);
 }
 

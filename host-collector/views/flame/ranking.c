@@ -1,6 +1,7 @@
 #include "views/flame/ranking.h"
 
 #include "base/text.h"
+#include "stacks/runtime_frames.h"
 #include "views/flame/call_paths.h"
 #include "views/flame/idle_waits.h"
 #include "views/flame/short_name.h"
@@ -22,6 +23,18 @@ struct entry {
     uint32_t counted_until; /* the end of the outermost frame of this function on the current stack */
 };
 
+bool ranking_passes_time_on(const struct report *report, uint32_t name, uint32_t owner)
+{
+    const struct frame_name *frame = report_name(report, name);
+    if (!report->off_cpu || frame->kind == FRAME_KERNEL)
+        return report->off_cpu;
+    bool is_plumbing = frame->kind == FRAME_NOTE
+                           ? text_equal(frame->text, FRAME_TEXT_INFERRED)
+                           : frame_is_of_runtime(frame->text, report_file(report, name));
+    enum frame_kind kind = report_name(report, owner)->kind;
+    return is_plumbing && (kind == FRAME_USER || kind == FRAME_JIT);
+}
+
 void ranking_make(const struct report *report, size_t frame, ranked_function_vec *ranking)
 {
     struct map entries = {0};
@@ -33,9 +46,8 @@ void ranking_make(const struct report *report, size_t frame, ranked_function_vec
             map_put(&entries, current->name, entry = NEW(struct entry));
         struct ranked_function *function = &entry->function;
         function->name = current->name;
-        enum frame_kind kind = report_name(report, current->name)->kind;
         struct ranked_function *owner = owners[current->depth - 1];
-        if (!report->off_cpu || kind != FRAME_KERNEL || !owner)
+        if (!owner || !ranking_passes_time_on(report, current->name, owner->name))
             owner = function;
         owners[current->depth] = owner;
         owner->self_samples = quantity_add(owner->self_samples, current->self_samples);

@@ -77,7 +77,7 @@ class Image:
         self._modules = {_module_name(path.name): path for path in built_in.parent.glob("**/*.ko*")}
         self.kernel = next(kernel_tree.glob("**/vmlinuz*"))
 
-    def write_initramfs(self, path: Path, with_services: bool = False) -> None:
+    def write_initramfs(self, path: Path, with_services: bool = False, with_containers: bool = False) -> None:
         guest = self._common_files()
         self._add_modules(guest, "guest", ("vmw_vsock_virtio_transport", "virtio_blk", "virtio_net"))
         if with_services and "e1000" in self._modules:
@@ -101,6 +101,8 @@ class Image:
             host.add_file("/lib/modules/fuse.ko", self._module("fuse"))
         if with_services:
             self._add_services(host)
+        if with_containers:
+            self._add_sets(host, services.CONTAINER_PACKAGES, ("podman", ))
         path.write_bytes(host.to_bytes())
 
     def agent_initramfs(self) -> bytes:
@@ -128,16 +130,19 @@ class Image:
         return archive
 
     def _add_services(self, archive: Archive) -> None:
-        tree = Path(_output(REPOSITORY / "tests/support/unpack", self._arch, *services.PACKAGES).strip())
+        self._add_sets(archive, services.PACKAGES, services.SETS)
+        archive.add_file("/lib/modules/null_blk.ko", self._module("null_blk"))
+
+    def _add_sets(self, archive: Archive, packages: tuple[str, ...], names: tuple[str, ...]) -> None:
+        tree = Path(_output(REPOSITORY / "tests/support/unpack", self._arch, *packages).strip())
         for folder in ("lib", "usr/lib"):
             libraries = tree / folder / self._platform.triplet
             self._library_folders += [libraries, libraries / "ceph"]
-        for name in services.SETS:
+        for name in names:
             programs = services.programs_in(tree, name)
             paths = (*programs, *services.data_in(tree, name))
             files = {f"/{path.relative_to(tree)}": path for path in paths}
             self._add_with_libraries(archive, name, files, programs)
-        archive.add_file("/lib/modules/null_blk.ko", self._module("null_blk"))
 
     def _add_program(self, archive: Archive, path: str, program: Path) -> None:
         self._add_with_libraries(archive, program.name, {path: program}, [program])

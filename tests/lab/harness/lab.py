@@ -41,6 +41,7 @@ class LabOptions:
     lifetime_seconds: int = 3600
     vmx: bool = False  # it is an IntelLab
     services: bool = False  # the host has what services.py lists, and guests can have it
+    containers: bool = False  # the same for Podman
 
 
 class Lab:
@@ -142,7 +143,7 @@ class Lab:
     def _prepare_boot(self) -> list[str]:
         """Makes the host's files, and returns the emulator's arguments that boot from them."""
         image = Image(self.arch, kernel=self.options.kernel)
-        image.write_initramfs(self._folder / "initramfs", self.options.services)
+        image.write_initramfs(self._folder / "initramfs", self.options.services, self.options.containers)
         return boot_arguments(self._platform, "host", str(image.kernel), str(self._folder / "initramfs"),
                               str(self._folder / "console"), self.options.kernel_arguments)
 

@@ -4,6 +4,7 @@ from pathlib import Path
 
 PACKAGES = ("postgresql", "redis-server", "nginx", "libnginx-mod-stream", "apache2-utils", "fio",
             "dmsetup", "e2fsprogs")
+CONTAINER_PACKAGES = ("podman", "crun")
 # The host loads these. null_blk is in its /lib/modules too, for a test to load with its own parameters.
 HOST_MODULES = ("configfs", "dm_delay", "tun", "llc", "stp", "bridge")
 
@@ -16,10 +17,11 @@ _PROGRAMS = {
     "fio": ("usr/bin/fio", ),
     "openssl": ("usr/bin/openssl", ),
     "disk-tools": ("sbin/dmsetup", "sbin/mke2fs"),
+    "podman": ("usr/bin/podman", "usr/bin/crun", "usr/bin/conmon"),
 }
 _DATA = {"services": tuple(f"usr/share/postgresql/*/{pattern}" for pattern in (
     "*.*", "timezonesets/Default", "tsearch_data/*.stop", "extension/plpgsql*"))}
-SETS = tuple(_PROGRAMS)
+SETS = tuple(name for name in _PROGRAMS if name != "podman")
 
 
 def programs_in(tree: Path, name: str) -> list[Path]:
