@@ -34,7 +34,8 @@ typedef VEC(struct process_snapshot) process_snapshot_vec;
 
 struct target_snapshot {
     char name[TARGET_NAME_SIZE];
-    char argument[TARGET_NAME_SIZE]; /* as in struct target_reading */
+    /* As in struct target_reading, but shorter, since a total can have a thousand targets for each VM. */
+    char argument[TARGET_NAME_SIZE / 2];
     enum target_kind kind;
     /* These are UNMEASURED, and the events not counted, when the span has no reading of the target. */
     uint64_t span_ns; /* the target's own span, which its rates use */

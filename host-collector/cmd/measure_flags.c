@@ -129,11 +129,11 @@ static int choose_interval(struct measure_options *measure, const char *value, s
 
 static int choose_duration(struct measure_options *measure, const char *value, struct error *error)
 {
-    if (!strchr("0123456789.", value[0]))
+    if (strchr("-/", value[0]) || text_equal(value, "d") || text_equal(value, "dd"))
         return error_set(error,
                          "-d takes a duration here; for cache events, as perf's -d adds, use -M cache");
     if (parse_duration(value, &measure->duration_ns, error) < 0)
-        return error_prefix(error, "-d");
+        return error_prefix(error, "-d takes a duration here (for perf's -d, use -M cache)");
     return measure->duration_ns ? 0 : error_set(error, "-d must be longer than 0");
 }
 

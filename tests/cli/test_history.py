@@ -81,7 +81,8 @@ def test_a_restart_is_a_gap_in_every_output_and_an_excerpt_keeps_the_episodes(vm
     assert spans(answer["gaps"]) == [(200, 500)] and answer["seconds"] == pytest.approx(400, abs=1)
     text = vmperf("why", folder, "--from", "-24h", env={"TZ": "UTC"}).stdout
     assert "There is no data from 2026-12-25 09:03:20 to 2026-12-25 09:08:20." in text
-    assert 0 < text.index("to 09:10:09") < text.index("to 09:01:43"), "the worst comes first"
+    assert 0 < text.index("09:10:10") < text.index("09:01:44"), "the worst comes first"
+    assert "out of reach" not in text
     assert "no data from 2026-12-25T09:03:20" in vmperf("report", folder).stdout
     assert "no data in that span" in refusal(vmperf, 1, "why", folder, "--from", "+250s", "--to", "+400s")
 
@@ -130,11 +131,11 @@ def test_a_month_stays_within_both_limits_and_other_files_stay(vmperf, tmp_path)
         folder.mkdir()
         (folder / "mine.vmperf").write_text("not the service's")
         (folder / "000000-20200101T000000Z.vmperf").symlink_to("mine.vmperf")
-        keep(folder, seconds=30 * DAY, tick_seconds=1790, history=megabytes, days=days, vms=1, targets=1)
+        keep(folder, seconds=30 * DAY, tick_seconds=901, history=megabytes, days=days, vms=1, targets=1)
         assert (folder / "000000-20200101T000000Z.vmperf").read_text() == "not the service's"
         kept = why(vmperf, folder, "--from", "-8760h")["seconds"]
         size = sum(path.stat().st_size for path in folder.iterdir()) / 2**20
-        assert 6.8 * DAY < kept <= 7 * DAY if name == "aged" else 12 < size <= 16
+        assert 6.8 * DAY < kept <= 7 * DAY if name == "aged" else 12 < size <= 16, (name, kept / DAY, size)
 
 
 def test_a_guest_that_invents_names_takes_only_its_share(vmperf, tmp_path):
@@ -191,7 +192,8 @@ def test_the_service_keeps_names_in_its_history_and_out_of_metrics(vmperf, serve
 def test_metrics_go_on_while_the_history_cannot_be_written(serve, agent, folder):
     service = serve("--agent", agent.address, "--history", folder, "-I", 50)
     eventually(lambda: files_in(folder), service.describe)
-    run("prlimit", "--pid", service.pid, "--fsize=1")
+    owner = os.stat(f"/proc/{service.pid}/task")
+    run("prlimit", "--pid", service.pid, "--fsize=1", user=owner.st_uid, group=owner.st_gid)
     service.wait_for_line("the history has a gap from here on", "stderr")
     service.wait_for_intervals(5)
 

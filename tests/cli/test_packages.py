@@ -116,11 +116,12 @@ def test_the_units_pass_systemds_checks(debian_root, tmp_path):
         run(*analyze, "security", "--offline=yes", "--threshold=50", unit)
 
 
-def test_the_packaged_settings_start_the_service(debian_root, start):
+def test_the_packaged_settings_start_the_service(debian_root, start, tmp_path):
     unit = (debian_root / "usr/lib/systemd/system/vmperf.service").read_text()
     command = re.search("^ExecStart=(.*)", unit, re.M)[1]
     program, *arguments = command.replace("/etc", f"{debian_root}/etc").split()
-    service = start(debian_root / "usr/bin" / program, *arguments, "--listen", "127.0.0.1:0", "--local")
+    service = start(debian_root / "usr/bin" / program, *arguments, "--listen", "127.0.0.1:0", "--local",
+                    "--history", tmp_path / "history")
     service.wait_for_line("serving http", "stderr")
     assert service.stop().status == 0
 

@@ -147,7 +147,7 @@ def test_a_zoom_keeps_the_point_shows_each_interval_and_can_be_moved(page_of, ph
 @SCREENS
 def test_episodes_lead_to_their_moment_and_states_show_at_a_glance(page_of, phone, screenshot):
     with Browser(390 if phone else 1280, 800, phone) as browser:
-        browser.open(page_of(seconds=300, vms=6, spike_at=200, spike_seconds=2, gap_from=50, gap_to=80))
+        browser.open(page_of(seconds=300, vms=6, spike_at=200, spike_seconds=2, gap_from=50, gap_to=81))
         screenshot(browser)
         assert browser.evaluate("document.documentElement.scrollWidth") <= (390 if phone else 1280)
         first, *_, last = each(browser, "#causes summary")

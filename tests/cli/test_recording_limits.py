@@ -86,10 +86,11 @@ def test_a_section_of_a_later_release_is_skipped(vmperf, tmp_path):
         for number, is_key, packed in database.execute("SELECT id, is_key, sections FROM sample").fetchall():
             data, name, section = zlib.decompress(packed), b"\x0bhost.future", b"\x03abc"
             if is_key:  # the new one comes first
-                end = 1
-                for _ in range(data[0]):
+                count, first = (data[0], 1) if data[0] < 128 else (data[0] - 128 + 128 * data[1], 2)
+                end = first
+                for _ in range(count):
                     end += 1 + data[end]
-                data = bytes([data[0] + 1]) + name + data[1:end] + section + data[end:]
+                data = varint(count + 1) + name + data[first:end] + section + data[end:]
             else:
                 data = section + data
             database.execute("UPDATE sample SET sections_size = ?, sections = ? WHERE id = ?",

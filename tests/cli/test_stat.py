@@ -18,6 +18,7 @@ from programs import TIMEOUT
 from recordings import query
 
 SECOND = 1_000_000_000
+WAITS = ("requests_ns", "unread_ns", "overdue_ns", "lock_ns", "upstream_ns")
 TIMES = ("running_ns", "stolen_ns", "queued_ns", "throttled_ns", "io_wait_ns", "stopped_ns")
 
 
@@ -84,12 +85,14 @@ def test_json_has_the_agreed_shape(known):
             "method": None, "waited_for": None, "time": dict.fromkeys(TIMES), "unsampled_ns": None,
             "stolen_estimate_ns": None, "queued_estimate_ns": None, "sleep_estimate_ns": None,
             "method_reason": None, "kernel_ns": None, "queued_idle_ns": None, "queued_confined_ns": None,
-            **dict.fromkeys(("cpu_quotas", "io_quotas", "memory_limits")),
+            **dict.fromkeys(("cpu_quotas", "io_quotas", "memory_limits", "ports", "peers", "locks", "functions")),
+            "waits": dict.fromkeys(WAITS),
             **dict.fromkeys(("blocked_ns", "read_bytes", "write_bytes")),
         }],
         "guest": dict.fromkeys((
             "disk_requests", "disk_bytes", "disk_wait_ns", "refault_bytes", "memory_stall_ns", "oom_kills",
-            "tcp_retransmits", "listen_overflows", "disks", "disk_users", "memory_holders", "interfaces")),
+            "tcp_retransmits", "listen_overflows", "disks", "disk_users", "memory_holders", "interfaces",
+            "wait_samples")),
         "overhead": {"busy_ns": None, "guest_ns": None, "exits": None, "counter_losses": None,
                      "idle_ns": None, "steal_ns": None,
                      "budgeted_ns": None},
@@ -123,7 +126,7 @@ def test_csv_has_one_number_a_row_and_nothing_for_null(known):
         "ipc": ("2.5", "ratio", "scaled", "0.4"),
         **dict.fromkeys((*TIMES, "unsampled_ns", "stolen_estimate_ns", "queued_estimate_ns",
                          "sleep_estimate_ns", "kernel_ns", "queued_idle_ns", "queued_confined_ns",
-                         "blocked_ns"), ("", "ns", "", "")),
+                         "blocked_ns", *WAITS), ("", "ns", "", "")),
         **dict.fromkeys(("read_bytes", "write_bytes"), ("", "count", "", "")),
     }
 

@@ -82,9 +82,8 @@ def test_a_chain_ends_at_the_function_of_a_saturated_server_and_a_recording_keep
 
 
 def test_a_cycle_is_reported_as_one(service, why):
-    first, second = free_address(), free_address()
-    # The second request of each round finds the first service again, under its other address.
-    last = free_address()
+    """The two processes named ping are one target, which calls pong and is called by it."""
+    first, second, last = free_address(), free_address(), free_address()
     service("ping", "serve", last, "sleep", 200)
     service("pong", "serve", second, "call", last)
     service("ping", "serve", first, "call", second)

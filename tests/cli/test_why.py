@@ -34,7 +34,7 @@ def test_json_has_the_agreed_shape(vmperf, crowded):
     nginx = answer["targets"][0]
     assert nginx["time"]["queued_ns"] == pytest.approx(7.5e9, rel=0.01)
     assert set(nginx["causes"][0]) == {"code", "share", "estimate", "culprit", "message", "next", "seconds",
-                                       "problem", "layer", "evidence"}
+                                       "problem", "layer", "evidence", "function", "setting", "because"}
     assert nginx["base"]["kind"] == "active" and answer["episodes"] == []
     assert codes(nginx["causes"])[0] == "guest-contention"
     assert nginx["causes"][0]["culprit"]["name"] == "updatedb"
@@ -148,11 +148,11 @@ def test_it_has_a_larger_budget_than_the_other_commands(vmperf, socket_folder, a
 
 
 @pytest.mark.parametrize("arguments, status, says", [
-    ([RELEASED / "quiet.vmperf", "--overhead", "1"], 2, "with a recording, only --vm"),
+    ([RELEASED / "quiet.vmperf", "--overhead", "1"], 2, "with a recording or a history, only --vm"),
     (["no-such.vmperf"], 1, "cannot open no-such.vmperf"),
-    ([RELEASED / "quiet.vmperf", "-I", "100"], 2, "with a recording, only --vm"),
-    (["--from", "+1s"], 2, "--from and --to need a recording"),
-    ([RELEASED / "quiet.vmperf", "-n", "loop"], 2, "with a recording, only --vm"),
+    ([RELEASED / "quiet.vmperf", "-I", "100"], 2, "with a recording or a history, only --vm"),
+    ([RELEASED / "quiet.vmperf", "--at", "noon"], 2, "noon"),
+    ([RELEASED / "quiet.vmperf", "-n", "loop"], 2, "with a recording or a history, only --vm"),
     ([RELEASED / "quiet.vmperf", "--vm", "nobody"], 1, "nobody"),
 ])
 def test_wrong_usage_is_explained(vmperf, arguments, status, says):

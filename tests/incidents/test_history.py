@@ -35,6 +35,7 @@ def start_site(lab):
 
 def noisy_neighbour(lab, site):
     other = lab.guest("web2")
+    lab.host.run_afterwards(f"renice 0 -p $(ls /proc/{other.pid}/task)")
     lab.host.run(f"renice -10 -p $(ls /proc/{other.pid}/task)")
     spin_as(other, "ffmpeg")
     site.guest.run("timeout 4 redis-benchmark -c 1 -n 100000 ping", check=False)
@@ -47,7 +48,6 @@ def throttled_disk(lab, site):
 
 
 def host_swap(lab, site):
-    lab.host.run(f"echo 100M >{CGROUPS}/cache/memory.max", timeout=600)
     LOADS["redis-reads"].run(site)
 
 
@@ -58,12 +58,14 @@ def test_three_short_incidents_are_found_afterwards_and_no_others(record_propert
         lab.host.copy_in(REPOSITORY / "host-collector/package/vmperf.ini", "/etc/vmperf/vmperf.ini")
         unit = (REPOSITORY / "host-collector/package/vmperf.service").read_text()
         for plant in (noisy_neighbour, throttled_disk, host_swap):
+            if plant is host_swap:  # whoever lowers a limit does the swapping out, which is another incident
+                lab.host.run(f"echo 100M >{CGROUPS}/cache/memory.max", timeout=600)
             service = lab.host.start("exec " + re.search("^ExecStart=(.*)", unit, re.M)[1])
             service.wait_for_line("serving http", "stderr")
-            lab.host.run("sleep 25")
+            lab.host.run("sleep 15")
             with lab.scope():
                 plant(lab, site)
-            lab.host.run("sleep 25")
+            lab.host.run("sleep 15")
             assert service.stop(signal.SIGTERM).status == 0
         print(lab.host.run("vmperf why --from -24h").stdout)
         answers = lab.host.run("vmperf why --from -24h --json").json_lines()

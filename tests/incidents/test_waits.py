@@ -6,8 +6,10 @@ import re
 import pytest
 
 from chain import DB, HOST, INSERT, LIMIT, MACS, WEB, start_chain
+from guide import examples_in, gist
 from harness import Lab, Measurement
-from loads import POSTGRES
+from loads import POSTGRES, QUERY, spin_as
+from programs import REPOSITORY
 from scoring import LAB, problems_in
 
 
@@ -49,7 +51,7 @@ def test_a_mutex_convoy(chain):
     assert "flush_journal" in cause["message"]
 
 
-@pytest.mark.parametrize("address", [pytest.param(DB, marks=pytest.mark.each_cause), "/tmp"])
+@pytest.mark.parametrize("address", [DB, "/tmp"])
 def test_a_row_lock_is_found_without_naming_the_service(chain, address):
     update = "UPDATE stock SET count = count + 1;"
     clients = chain.lab.host if address == DB else chain.db
@@ -94,7 +96,6 @@ def test_a_guest_cannot_have_another_vm_blamed_on_its_word(chain):
     assert "showed no such request" in cause["evidence"][-1] and answer["vm"]["name"] == "web"
 
 
-@pytest.mark.each_cause
 def test_a_chain_over_two_vms_ends_at_the_limit(chain):
     chain.lab.afterwards(lambda: chain.throttle(0))
     chain.throttle(LIMIT)
@@ -139,3 +140,53 @@ def test_services_that_are_idle_or_keep_up_have_no_problem(chain, is_loaded):
     for arguments in ("--vm web -n nginx", "--vm db -n postgres", "--vm db -n redis-server"):
         # The two VMs and their clients share the lab's one CPU.
         assert [cause for cause in problems_in(why(chain, arguments)) if cause["layer"] != "host"] == []
+
+
+def follow(chain, *examples):
+    for command, shown in examples:
+        printed = chain.lab.host.run(command, timeout=600).stdout
+        print(f"host# {command}\n{printed}")
+        assert gist(printed) == gist(shown)
+
+
+@pytest.mark.each_cause
+def test_the_guide_on_a_neighbour(chain):
+    before, after = examples_in("docs/guide.md", "A database is slow")
+    chain.lab.host.start(chain.pgbench(f"{QUERY}\n\\sleep 50 ms", "-T 600", DB))
+    with chain.lab.scope():
+        tasks = f"$(ls /proc/{chain.web.pid}/task)"
+        chain.lab.host.run_afterwards(f"renice 0 -p {tasks}")
+        chain.lab.host.run(f"renice -5 -p {tasks}")
+        spin_as(chain.web, "ffmpeg")
+        follow(chain, before)
+    follow(chain, after)
+
+
+@pytest.mark.each_cause
+def test_the_guide_and_the_readme_on_a_chain(chain):
+    before, after = examples_in("docs/guide.md", "A web server hangs")
+    assert examples_in("README.md") == [before]
+    chain.lab.afterwards(lambda: chain.throttle(0))
+    with chain.lab.scope():
+        chain.throttle(LIMIT)
+        chain.lab.host.start(chain.pgbench(INSERT, "-c 4 -T 600"))
+        chain.lab.host.run("sleep 2")
+        follow(chain, before)
+    chain.throttle(0)
+    chain.lab.host.start(chain.pgbench(INSERT, "-c 4 -R 10 -T 600"))
+    chain.lab.host.run("sleep 2")
+    follow(chain, after)
+
+
+@pytest.mark.each_cause
+def test_the_guide_on_a_lock_in_the_night_and_the_readmes_commands(chain):
+    host, update = chain.lab.host, "UPDATE stock SET count = count + 1;"
+    host.start("mkdir -p /var/lib; exec vmperf serve --history /var/lib/vmperf").wait_for_line("serving", "stderr")
+    host.start(chain.pgbench(update, "-c 3 -R 30 -T 600", DB))
+    host.run("sleep 12")
+    host.run(chain.pgbench(f"BEGIN; {update}\n\\sleep 6 s\nEND;", "-t 1", DB))
+    host.run("sleep 12")
+    follow(chain, *examples_in("docs/guide.md", "It was slow"))
+    for command in re.findall(r"^sudo (vmperf (?!attach|detach)[^#\n]*)", (REPOSITORY / "README.md").read_text(), re.M):
+        result = host.run(f"cd /tmp; {command.replace('-d 10s', '-d 1s')}", check=False, timeout=600)
+        assert result.status == (20 if "warning" in result.stdout else 0) and result.stdout, result.stderr

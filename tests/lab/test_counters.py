@@ -6,6 +6,7 @@ from pathlib import Path
 import pytest
 
 import pmu_checks
+import self_check
 from harness import Measurement
 
 INSTRUCTIONS = 200_000_000
@@ -145,11 +146,11 @@ def on_host(arm64):
 
 
 def test_the_checks_for_a_real_pmu_hold_for_counting(on_host, method):
-    pmu_checks.check_stat(on_host, method)
     pmu_checks.check_default_budget(on_host, method)
     pmu_checks.check_more_events_than_counters(on_host, method)
 
 
-def test_the_checks_for_a_real_pmu_hold_for_profiles_and_verdicts(on_host):
-    pmu_checks.check_profile(on_host, "/tmp")
-    pmu_checks.check_verdict(on_host)
+def test_the_check_for_a_real_host_passes(on_host):
+    lines = self_check.report(on_host, "/tmp")
+    print(*lines, sep="\n")
+    assert lines[-1] == "0 failed" and sum(line.startswith("ok") for line in lines) == 8, lines

@@ -34,6 +34,7 @@ packages_for() {
     # The one version of clang-format that both releases have.
     quick-lint) echo clang-format-19 shellcheck flake8 mypy python3-pytest ;;
     lint) echo "$(packages_for quick-lint)" clang-tidy libclang-rt-dev ;;
+    selfcheck) echo linux-perf python3-pytest ;;
     bench) echo time linux-perf python3-protobuf ;;
     esac
 }

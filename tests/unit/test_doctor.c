@@ -88,7 +88,8 @@ static void libvirts_xml_gives_them_too(void **state)
          "(one-queue)"},
         {"<disk device='disk'><driver cache='directsync'/><target dev='sda' bus='sata'/></disk>",
          "emulated-disk synchronous-cache (one-queue)"},
-        {"<interface type='bridge'><model type='e1000'/></interface>", "emulated-nic (one-queue)"},
+        {"<interface type='bridge'><mac address='52:54:00:00:00:02'/><model type='e1000'/></interface>",
+         "emulated-nic (one-queue)"},
     };
     for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
         char xml[1024];

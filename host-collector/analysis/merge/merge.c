@@ -103,7 +103,8 @@ static void add_vm(struct merge *merge, const struct sample *sample, const struc
     if (track->last_tick && track->last_tick + 1 == merge->tick && track->pid == vm->vm.pid) {
         add_interval(merge, track, sample, vm);
     } else {
-        track->totals.interrupted = track->last_tick != 0;
+        /* Where the same VM goes on, it is the measurement that had a gap, and that is in no span. */
+        track->totals.interrupted = track->last_tick != 0 && track->pid != vm->vm.pid;
         track->splitter = (struct splitter){.is_in_pause = vm->vm.state == VM_STATE_PAUSED};
         target_history_start(&track->targets, vm);
     }

@@ -129,7 +129,8 @@ static struct target_snapshot *add_target(struct vm_snapshot *interval, const st
 {
     struct target_snapshot *target = VEC_ADD(&interval->targets);
     TEXT_COPY(target->name, reading->name);
-    TEXT_COPY(target->argument, reading->argument);
+    if (!TEXT_COPY(target->argument, reading->argument))
+        TEXT_COPY(target->argument, "-");
     target->kind = reading->kind;
     target->method = reading->method;
     TEXT_COPY(target->method_reason, reading->method_reason);

@@ -17,6 +17,10 @@
 
 #define PACKAGED_CONFIG "/etc/vmperf/vmperf.ini"
 
+enum {
+    SETTLING_SECONDS = 10
+};
+
 struct serve_run {
     struct measure_options measure;
     const char *config_path; /* or NULL */
@@ -37,7 +41,8 @@ struct serve_run {
     struct watch measured; /* the last that the session asked for */
     struct history_options history_options;
     struct history_writer *history; /* or NULL */
-    const struct sample *sample;    /* during a tick */
+    bool has_settled;
+    const struct sample *sample; /* during a tick */
     uv_signal_t hangup;
     unsigned local_agent_absences; /* in samples */
 };
@@ -255,7 +260,10 @@ static int on_interval(void *context, const struct snapshot *interval, struct er
     pthread_mutex_lock(&server->lock);
     metrics_take_interval(&server->metrics, interval);
     pthread_mutex_unlock(&server->lock);
-    if (server->history)
+    /* All agents set up at once at the start, and a VM must not be blamed for that work of ours. */
+    server->has_settled |= server->history && (!session_is_attaching(server->session) ||
+                                               server->sample->elapsed_ns > SETTLING_SECONDS * NS_PER_SECOND);
+    if (server->has_settled)
         history_writer_add(server->history, server->sample, interval, session_is_ending(server->session));
     return 0;
 }

@@ -262,7 +262,7 @@ static uint64_t attach_limit_ms(const struct session *session)
     return session->options.endless ? ATTACH_ENDLESS_LIMIT_MS : ATTACH_LIMIT_MS;
 }
 
-static bool any_is_attaching(const struct session *session)
+bool session_is_attaching(const struct session *session)
 {
     for (size_t i = 0; i < fleet_count(session->fleet); i++)
         if (measured_vm_agent_is_attaching(fleet_guest(session->fleet, i)->owner))
@@ -274,7 +274,7 @@ static bool any_is_attaching(const struct session *session)
 static void linger_or_start(struct session *session)
 {
     uint64_t left_ms = SLOW_AGENT_LIMIT_MS - attach_limit_ms(session);
-    if (!left_ms || session->options.endless || session->options.is_live || !any_is_attaching(session)) {
+    if (!left_ms || session->options.endless || session->options.is_live || !session_is_attaching(session)) {
         finish_attaching(session);
         return;
     }
@@ -311,7 +311,7 @@ static void advance(struct session *session)
             linger_or_start(session);
         break;
     case PHASE_LINGERING:
-        if (session->wait_is_over || !any_is_attaching(session))
+        if (session->wait_is_over || !session_is_attaching(session))
             finish_attaching(session);
         break;
     case PHASE_STARTING:

@@ -77,6 +77,8 @@ void session_fail(struct session *session);
 
 /* For a hook: whether this tick is the last. */
 bool session_is_ending(const struct session *session);
+/* Whether some agent is still setting up, which is work for its guest. */
+bool session_is_attaching(const struct session *session);
 
 /* Delays the start or the end, for a command that has its own business with the agents. A signal overrides
  * it. */

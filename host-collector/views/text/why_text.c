@@ -263,7 +263,7 @@ static void write_sparse_sampling(FILE *file, const struct vm_snapshot *vm)
 {
     char period[TEXT_NUMBER_SIZE];
     uint64_t period_ns = vm->guest.span_ns / MAX(quantity_or_zero(vm->guest.wait_samples), 1);
-    if (vm->has_guest && vm->guest.wait_samples != UNMEASURED && period_ns > SPARSE_PERIOD_NS)
+    if (vm->has_guest && quantity_or_zero(vm->guest.wait_samples) && period_ns > SPARSE_PERIOD_NS)
         fprintf(file, "%s: note: waits were sampled only every %s, to stay within --overhead.\n", vm->vm.name,
                 text_duration(period_ns, period));
 }
