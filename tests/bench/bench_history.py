@@ -38,14 +38,15 @@ def measure_files(folder: Path) -> Iterator[Figure]:
                   for span in (7 * DAY, 3600))
     seconds = cost_of("why", week, "--at", "-15m")[0]
     yield Figure("why --at in a week", seconds, "s", at_most=1)
-    yield Figure("  beside an hour", seconds, "s", "one hour", cost_of("why", hour, "--at", "-15m")[0], at_most=1)
+    yield Figure("  beside an hour", seconds, "s", "one hour", cost_of("why", hour, "--at", "-15m")[0],
+                 at_most=1)
 
 
 def measure_service(folder: Path) -> Iterator[Figure]:
     with ExitStack() as stack:
         start_agents(stack, folder, GUESTS)
-        service = Service(OPTIMISED, "--history", folder / "history",
-                          *(f"--agent=customer-database-{i:06}=unix:{folder}/{i}.sock" for i in range(GUESTS)))
+        agents = (f"--agent=customer-database-{i:06}=unix:{folder}/{i}.sock" for i in range(GUESTS))
+        service = Service(OPTIMISED, "--history", folder / "history", *agents)
         stack.callback(service.kill)
         service.wait_for_page(lambda page: page.total("vmperf_agent_up") == GUESTS, 300)
         service.wait_for_intervals(10)
@@ -54,12 +55,14 @@ def measure_service(folder: Path) -> Iterator[Figure]:
         atop = run("time", "-f", "%e %U %S %M", *unpacked_command(unpacked("atop"), "usr/bin/atop"), "-w",
                    folder / "atop", KEPT_EVERY, SAMPLES + 1, env={**os.environ, "ATOPACCT": ""}, timeout=600)
         seconds, user, system, kilobytes = map(float, atop.stderr.split()[-4:])
-        yield Figure(f"serve --history, {GUESTS} agents: CPU", 100 * (cpu_seconds(service.pid) - used) / seconds,
+        yield Figure(f"serve --history, {GUESTS} agents: CPU",
+                     100 * (cpu_seconds(service.pid) - used) / seconds,
                      "%", at_most=4)
         yield Figure("  memory", memory_kb(service.pid, "VmHWM") * 1024 / 1e6, "MB", at_most=80)
     yield Figure("atop, on the same machine meanwhile: CPU", 100 * (user + system) / seconds, "%")
     yield Figure("  memory", kilobytes * 1024 / 1e6, "MB")
-    yield Figure("  a day of its file", (folder / "atop").stat().st_size / (SAMPLES + 1) * DAY / KEPT_EVERY / 1e6,
+    yield Figure("  a day of its file",
+                 (folder / "atop").stat().st_size / (SAMPLES + 1) * DAY / KEPT_EVERY / 1e6,
                  "MB")
 
 

@@ -28,7 +28,8 @@ def measure_services() -> Iterator[Figure]:
         guest = lab.start_guest("bench", programs=["redis"])
         service = guest.start(f"exec service requests {REQUESTS} --wait", ready="ready")
         alone = round_ns(service, ExitStack(), 1)
-        yield Figure("a request is slower by, with a history", 100 * (round_ns(service, history(lab)) / alone - 1),
+        yield Figure("a request is slower by, with a history", 100 * (round_ns(service,
+                                                                               history(lab)) / alone - 1),
                      "%", at_most=1)
         guest.start("exec redis-server --save '' --dir /tmp", ready=".*Ready to acc.*")
 
@@ -38,7 +39,8 @@ def measure_services() -> Iterator[Figure]:
 
         unwatched = rate()
         with Measurement(lab.host, "vmperf why --vm bench -n redis-server"):
-            yield Figure("Redis is slower by, under vmperf why", 100 * (unwatched / rate() - 1), "%", at_most=5)
+            yield Figure("Redis is slower by, under vmperf why", 100 * (unwatched / rate() - 1), "%",
+                         at_most=5)
         with history(lab):
             yield Figure("  with a history", 100 * (unwatched / rate() - 1), "%", at_most=1)
 
@@ -51,12 +53,13 @@ def measure_crowd() -> Figure:
             crowd.wait_for_line("ready")
         stack.callback((agent := Program(OPTIMISED / "bin/vmperf-agent", "serve", "--listen", address)).kill)
         agent.wait_for_line("listening on", "stderr")
-        stack.callback(Program(OPTIMISED / "bin/vmperf", "why", "--agent", address, "-n", "waiters", "-d", 60).kill)
+        stack.callback(Program(OPTIMISED / "bin/vmperf", "why", "--agent", address, "-n", "waiters", "-d",
+                               60).kill)
         time.sleep(5)
         start, used = time.monotonic(), cpu_seconds(agent.pid)
         time.sleep(20)
-        return Figure("the agent under why, 10,000 threads and 50,000 sockets",
-                      100 * (cpu_seconds(agent.pid) - used) / (time.monotonic() - start), "% of a CPU", at_most=5)
+        percent = 100 * (cpu_seconds(agent.pid) - used) / (time.monotonic() - start)
+    return Figure("the agent under why, 10,000 threads and 50,000 sockets", percent, "% of a CPU", at_most=5)
 
 
 def measure() -> Iterator[Figure]:

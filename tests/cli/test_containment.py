@@ -248,8 +248,8 @@ def test_a_thousand_reconnects_leave_fds_and_memory_flat(serve, lean_agent, star
     idle = own_copy("idle")
     start(idle, ready="ready")
     path = socket_folder / "flapper.sock"
-    # Many guests, since the collector waits ever longer before it dials one of them again. With more, some would
-    # give up in the queue for the one agent, and be counted for the first time in the second round.
+    # Many guests, since the collector waits ever longer before it dials one of them again. With more, some
+    # would give up in the queue for the one agent, and be counted for the first time in the second round.
     guests = [f"--agent=g{i}=unix:{path}" for i in range(120)]
     service = serve(*guests, "-n", idle.name, "-I", 20, build=OPTIMISED)
     resting_fds = fd_count(lean_agent.pid)

@@ -160,7 +160,8 @@ def test_a_full_disk_costs_the_oldest_files_and_keeps_its_reserve(tmp_path):
     assert message == "the history has a gap from here on: the disk of h is nearly full"
 
 
-def test_the_service_keeps_names_in_its_history_and_out_of_metrics(vmperf, serve, agent, start, own_copy, folder):
+def test_the_service_keeps_names_in_its_history_and_out_of_metrics(vmperf, serve, agent, start, own_copy,
+                                                                   folder):
     loop = own_copy("loop")
     start(loop, "forever", ready="ready")
     group = grp.getgrgid(4 if os.geteuid() == 0 else os.getegid())
@@ -199,7 +200,8 @@ def test_metrics_go_on_while_the_history_cannot_be_written(serve, agent, folder)
 
 
 @pytest.mark.parametrize("line, cause", [
-    ("history = yes", "takes a folder"), ("history-size = 2", "with a unit"), ("history-days = 0", "history-days"),
+    ("history = yes", "takes a folder"), ("history-size = 2", "with a unit"), ("history-days = 0",
+                                                                               "history-days"),
     ("history-group = no-such-group", "there is no group")])
 def test_a_bad_setting_is_named(vmperf, tmp_path, line, cause):
     (tmp_path / "vmperf.ini").write_text(f"[serve]\n{line}\n")

@@ -126,7 +126,8 @@ def test_a_zoom_keeps_the_point_shows_each_interval_and_can_be_moved(page_of, ph
         browser.open(page_of(seconds=12000, vms=1, targets=1, spike_at=6001))
         x, y = place_in(browser, "#vm0 [data-column=steal] .plot", 0.5)
         press(x, y)
-        chart, readout = each(browser, "#vm0 [data-column=steal] .plot, #tip", "one.getBoundingClientRect().toJSON()")
+        chart, readout = each(browser, "#vm0 [data-column=steal] .plot, #tip",
+                              "one.getBoundingClientRect().toJSON()")
         assert not phone or readout["top"] >= chart["bottom"] or readout["bottom"] <= chart["top"]
         screenshot(browser)
         before = browser.evaluate("current")
@@ -159,7 +160,8 @@ def test_episodes_lead_to_their_moment_and_states_show_at_a_glance(page_of, phon
 
 
 def test_cpu_time_that_the_host_took_is_called_that(vmperf, browser, tmp_path):
-    vmperf("report", REPOSITORY / "tests/fixtures/recordings/throttled.vmperf", "--html", tmp_path / "page.html")
+    vmperf("report", REPOSITORY / "tests/fixtures/recordings/throttled.vmperf", "--html",
+           tmp_path / "page.html")
     browser.open(tmp_path / "page.html")
     tip_at(browser, 0.5)
     assert tip(browser)[""][0] == "CPU, with steal"

@@ -29,7 +29,8 @@ def test_three_quarters_and_one_quarter(vmperf, workloads, tmp_path):
     stacks = Folded(path.read_text())
     assert_shares(stacks)
     hottest = stacks.stacks.most_common(1)[0][0]
-    assert hottest[:2] == ("shares", "_start") and hottest[-4:] == ("main", "rounds_main", "take_turns", "three_quarters")
+    assert hottest[:2] == ("shares", "_start")
+    assert hottest[-4:] == ("main", "rounds_main", "take_turns", "three_quarters")
     assert re.search(r"sampling (cycles|cpu-clock) at \d+ Hz", result.stderr)
     assert "truncated" not in result.stderr
     assert re.search(r"function +file\n +7\d\.\d% +7\d\.\d% +[\d,]+ +three_quarters +shares\n", result.stdout)

@@ -176,13 +176,15 @@ def test_a_reload_changes_the_targets_and_a_bad_one_changes_nothing(serve, agent
 
 def test_the_example_settings_work_as_they_are_and_with_their_examples_on(serve, agent, tmp_path):
     example = REPOSITORY / "host-collector/package/vmperf.ini"
-    page = serve("--agent", f"web1={agent.address}", "--config", example, "--history", "none", "-I", 50).wait_for_page(
+    page = serve("--agent", f"web1={agent.address}", "--config", example, "--history", "none", "-I",
+                 50).wait_for_page(
         lambda page: page.value("vmperf_vpmu_status", status="unknown") == 0)
     assert not page.select("vmperf_target_up")
 
     uncommented = re.sub(r"^# (\[vm|(?!agent)[a-z-]+ = )", r"\1", example.read_text(), flags=re.M)
     (tmp_path / "on.ini").write_text(uncommented)
-    service = serve("--agent", f"web1={agent.address}", "--config", tmp_path / "on.ini", "--history", tmp_path / "history", "-I", 50)
+    service = serve("--agent", f"web1={agent.address}", "--config", tmp_path / "on.ini", "--history",
+                    tmp_path / "history", "-I", 50)
     page = service.wait_for_page(lambda page: page.total("vmperf_target_up"))
     assert page.labels("vmperf_target_up", "target") == {"nginx", "php-fpm*", "redis"}
 

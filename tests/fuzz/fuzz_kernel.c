@@ -6,6 +6,7 @@
 #include "driver.h"
 #include "perf/record.h"
 #include "resources/statistics.h"
+#include "system/container_files.h"
 
 static void check_names(const struct exit_format *format, const trace_symbol_vec *symbols)
 {
@@ -153,7 +154,27 @@ static void seed_statistics(struct seeds *seeds)
     SEEDS_ADD_TEXT(seeds, "Tcp: MaxConn RetransSegs\nTcp: -1 7\n8:0 rbps=max wiops=30\n");
 }
 
+static void run_cgroup_name(struct wire_bytes input)
+{
+    AUTO_FREE char *text = fuzz_text(input);
+    struct container_id id;
+    /* An id becomes part of a path. */
+    if (container_id_of_cgroup(text, &id))
+        assert(strlen(id.text) >= 32 && !id.text[strspn(id.text, "0123456789abcdef-")]);
+}
+
+static void seed_cgroup_name(struct seeds *seeds)
+{
+    SEEDS_ADD_TEXT(seeds, "kubepods-burstable-pod0a1b2c3d_0000_4000_8000_00000000000a.slice");
+    SEEDS_ADD_TEXT(seeds, "crio-0123456789abcdef0123456789abcdef0123456789abcdef0123456789abcdef.scope");
+}
+
 const struct fuzz_parser fuzz_parsers[] = {
-    {run_statistics, seed_statistics}, {run_format, seed_format},       {run_record, seed_record},
-    {run_cpu_list, seed_cpu_list},     {run_cpu_times, seed_cpu_times}, {0},
+    {run_cgroup_name, seed_cgroup_name},
+    {run_statistics, seed_statistics},
+    {run_format, seed_format},
+    {run_record, seed_record},
+    {run_cpu_list, seed_cpu_list},
+    {run_cpu_times, seed_cpu_times},
+    {0},
 };

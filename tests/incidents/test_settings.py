@@ -47,7 +47,8 @@ def cited(lab, process):
         lab.host.run("sleep 5")
     answer = measurement.result.json()
     causes = [*answer["targets"][0]["causes"], *answer["causes"]]
-    print(*((cause["code"], cause["share"], cause["message"], cause["evidence"]) for cause in causes), sep="\n")
+    print(*((cause["code"], cause["share"], cause["message"], cause["evidence"]) for cause in causes),
+          sep="\n")
     return {cause["setting"]: cause["next"] for cause in causes if cause["setting"]}
 
 
@@ -77,6 +78,6 @@ def test_a_cpu_model_without_aes(lab, old):
 
 
 def test_a_load_that_touches_none_of_them(lab, old):
-    """Without the HPET, which each of the kernel's ticks reads: here that alone takes a quarter of the time."""
+    """Without the HPET, which each of the kernel's ticks reads: here that takes a quarter of the time."""
     old.start("loop forever", ready="ready")
     assert cited(lab, "loop") == {}

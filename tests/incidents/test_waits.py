@@ -181,12 +181,15 @@ def test_the_guide_and_the_readme_on_a_chain(chain):
 @pytest.mark.each_cause
 def test_the_guide_on_a_lock_in_the_night_and_the_readmes_commands(chain):
     host, update = chain.lab.host, "UPDATE stock SET count = count + 1;"
-    host.start("mkdir -p /var/lib; exec vmperf serve --history /var/lib/vmperf").wait_for_line("serving", "stderr")
+    service = host.start("mkdir -p /var/lib; exec vmperf serve --history /var/lib/vmperf")
+    service.wait_for_line("serving", "stderr")
     host.start(chain.pgbench(update, "-c 3 -R 30 -T 600", DB))
     host.run("sleep 12")
     host.run(chain.pgbench(f"BEGIN; {update}\n\\sleep 6 s\nEND;", "-t 1", DB))
     host.run("sleep 12")
     follow(chain, *examples_in("docs/guide.md", "It was slow"))
-    for command in re.findall(r"^sudo (vmperf (?!attach|detach)[^#\n]*)", (REPOSITORY / "README.md").read_text(), re.M):
+    readme = (REPOSITORY / "README.md").read_text()
+    # tests/libvirt/ runs the other two.
+    for command in re.findall(r"^sudo (vmperf (?!attach|detach)[^#\n]*)", readme, re.M):
         result = host.run(f"cd /tmp; {command.replace('-d 10s', '-d 1s')}", check=False, timeout=600)
         assert result.status == (20 if "warning" in result.stdout else 0) and result.stdout, result.stderr

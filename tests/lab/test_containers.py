@@ -46,8 +46,9 @@ def test_a_container_at_its_limit_is_named_and_its_program_on_musl_has_callers(x
     guest.write("/etc/containers/containers.conf", SETTINGS)
     guest.copy_in(tmp_path / "billing", "/image/billing")
     guest.copy_in(Path("/lib/ld-musl-x86_64.so.1").resolve(), "/image/lib/ld-musl-x86_64.so.1")
-    guest.start("exec podman --storage-driver vfs run --name shop --cpus 0.2 --network host "
-                "--security-opt seccomp=unconfined --rootfs /image /billing").wait_for_line("ready", timeout=300)
+    podman = guest.start("exec podman --storage-driver vfs run --name shop --cpus 0.2 --network host "
+                         "--security-opt seccomp=unconfined --rootfs /image /billing")
+    podman.wait_for_line("ready", timeout=300)
 
     for selector, name in (("--container shop", "shop"), ("", "container shop")):
         (target, ) = (one for one in why(x86, f"--vm node {selector}")["targets"] if one["name"] == name)

@@ -19,7 +19,8 @@ DOMAIN = """<domain type='kvm'><name>slow</name><memory unit='MiB'>64</memory>
 def test_the_printed_commands_cure_a_domain(host):
     def warnings():
         host.run("virsh start slow", timeout=BOOT_TIMEOUT)
-        (answer, ) = host.run("vmperf doctor --vm slow --json", check=False, timeout=BOOT_TIMEOUT).json_lines()
+        (answer, ) = host.run("vmperf doctor --vm slow --json", check=False,
+                              timeout=BOOT_TIMEOUT).json_lines()
         host.run("virsh destroy slow", timeout=BOOT_TIMEOUT)
         return {one["code"]: one["fix"] for one in answer["findings"] if one["severity"] == "warning"}
 
