@@ -1,5 +1,5 @@
 /*
- * Tells waiting for work from waiting with work in hand, in one listing. It does no I/O. docs/waits.md has
+ * Tells waiting for work from waiting with work in hand, in one listing. It does no I/O. docs/causes.md has
  * the rules and their limits.
  */
 #pragma once

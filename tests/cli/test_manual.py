@@ -68,3 +68,45 @@ def test_values_are_completed_only_where_they_are_known(vmperf_path):
                                                                  "--per-vcpu"}
     assert complete(vmperf_path, "stat", "-o", "") == set()
     assert complete(vmperf_path, "stat", "--", "ls", "-") == set()
+
+
+def rows_of(table, macro):
+    return re.findall(rf"^{macro}\((.*?)\)$", (REPOSITORY / table).read_text(), re.M | re.S)
+
+
+def quoted_in(page):
+    return set(re.findall(r"[\w-]+", " ".join(re.findall(r"`(.*?)`", (REPOSITORY / page).read_text()))))
+
+
+def test_the_reference_has_every_figure_and_list():
+    figures = {row.split(",")[0] for row in rows_of("common/model/figures.def", r"\w+_FIGURE")}
+    lists = {name for row in rows_of("common/model/lists.def", r"\w+_LIST")
+             for name in (row.split(",")[0], *re.findall(r'"([a-z_]+)"', row.split(".metric")[0]))}
+    assert len(figures) > 40 and len(lists) > 60
+    # A target's throttled_ns has this name only in the source.
+    assert (figures | lists) - quoted_in("docs/figures.md") == {"guest_throttled_ns"}
+
+
+def test_the_page_of_causes_has_each_with_its_threshold():
+    lines = (REPOSITORY / "docs/causes.md").read_text().splitlines()
+    rows = rows_of("common/model/causes.def", "CAUSE")
+    assert len(rows) > 15
+    for row in rows:
+        code, share = row.split('"')[1], re.search(r"\.share = ([\d.]+)", row)
+        cells = next(line for line in lines if line.startswith(f"| `{code}` |")).split(" | ")
+        assert cells[3].startswith(f"{float(share[1]):.0%}" if share else "never"), code
+
+
+def test_the_page_of_checks_has_each():
+    codes = {row.split('"')[1] for row in rows_of("host-collector/analysis/doctor/checks.def", "CHECK")}
+    assert len(codes) > 20 and codes <= quoted_in("docs/doctor.md")
+
+
+def test_every_link_leads_to_a_file_and_a_heading():
+    for page in (REPOSITORY / "README.md", *REPOSITORY.glob("docs/*.md")):
+        for path, anchor in re.findall(r"\]\(([^#)]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            assert target.exists(), (page.name, path)
+            headings = re.findall(r"^#+ (.*)", target.read_text(), re.M) if anchor else [""]
+            anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
+            assert anchor in anchors, (page.name, path, anchor)

@@ -202,7 +202,7 @@ def test_the_views_agree_with_the_json_nulls_included(vmperf, tmp_path, settings
 
 
 def test_the_manuals_queries_run(plain):
-    examples = re.findall(r"```sql\n(.*?)```", (REPOSITORY / "docs/recordings.md").read_text(), re.S)
+    examples = re.findall(r"```sql\n(.*?)```", (REPOSITORY / "docs/figures.md").read_text(), re.S)
     assert examples and all(query(plain[0], example) for example in examples)
 
 

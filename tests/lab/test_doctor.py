@@ -4,6 +4,7 @@ import re
 import signal
 
 from harness.cgroups import CGROUPS, inside
+from programs import REPOSITORY
 
 FOUR = ["clocksource", "cpu-features", "emulated-disk", "emulated-nic"]
 
@@ -58,3 +59,11 @@ def test_a_qemu_without_kvm_is_found(arm64):
     arm64.host.start("exec qemu-system-aarch64 -name emulated -M virt -S -nodefaults -display none")
     arm64.host.wait_until("vmperf doctor --vm emulated | grep -q 'warning no-kvm'")
     assert list(doctor(arm64.host, "--vm emulated")[0]) == ["no-kvm"]
+
+
+def test_the_manuals_pipeline_passes_a_new_vm(arm64):
+    script = re.search(r"```sh\n(.*?)```", (REPOSITORY / "docs/doctor.md").read_text(), re.S)[1]
+    arm64.start_guest("new")
+    assert arm64.host.run(f"set -e; cd /tmp; VM=new\n{script}").stderr == ""
+    verdict, findings = arm64.host.run("cat /tmp/vpmu.json /tmp/doctor.json").json_lines()
+    assert (verdict["status"], findings["type"]) == ("working", "doctor")

@@ -1,4 +1,4 @@
-/* The part of a target's waits for locks and for other services that holds it up. docs/waits.md has the
+/* The part of a target's waits for locks and for other services that holds it up. docs/causes.md has the
  * rules. */
 #pragma once
 
