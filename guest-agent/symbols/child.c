@@ -100,7 +100,7 @@ static void find(struct loaded_dso *dso, uint64_t address, struct symbol_details
         }
         result.problem = dso->elf.problem;
     } else {
-        TEXT_COPY(location.name, find_outside_elf(dso, address));
+        text_abridge(location.name, sizeof location.name, find_outside_elf(dso, address));
         if (details.rule && text_after(location.name, "py::"))
             result.rule.method = UNWIND_PYTHON;
     }

@@ -32,8 +32,10 @@ static void collect(const char *piece, size_t length, void *context)
     memcpy(output->buffer + output->used, piece, taken);
     output->used += taken;
     output->buffer[output->used] = '\0';
-    if (taken < length)
-        longjmp(output->full, 1);
+    if (taken == length)
+        return;
+    memset(output->buffer + output->used - strlen("..."), '.', strlen("..."));
+    longjmp(output->full, 1);
 }
 
 typedef int demangler_fn(const char *name, int options, demangle_callbackref callback, void *context);
@@ -57,5 +59,5 @@ void demangle_name(const char *name, char *buffer, size_t size)
     /* Names in Rust's legacy mangling are also valid C++ names, so try Rust first. */
     if (!try_demangler(rust_demangle_callback, bare, &output) &&
         !try_demangler(cplus_demangle_v3_callback, bare, &output))
-        text_copy(buffer, size, bare);
+        text_abridge(buffer, size, bare);
 }

@@ -179,7 +179,7 @@ static void find_name(const struct elf_file *file, struct elf_location *location
     else if (symbol)
         demangle_name(symbol->name, location->name, sizeof location->name);
     else if (go_table_find(&file->go, address, &function))
-        TEXT_COPY(location->name, function.name);
+        text_abridge(location->name, sizeof location->name, function.name);
 }
 
 void elf_file_find(const struct elf_file *file, uint64_t offset, struct elf_location *location)

@@ -31,6 +31,16 @@ WORKLOAD = r"""
         my %fields = map { split /:\s*/, $_, 2 } <$file>;
         my $text = join ",", map { sprintf "%s=%d", lc, length $fields{$_} } sort keys %fields;
     }"""
+TEMPLATES = r"""
+    #include <iostream>
+    #include <map>
+    #include <regex>
+    int main() {
+        std::cout << "ready" << std::endl;
+        for (std::map<std::string, int> seen;;)
+            for (int i = 0; i < 5000; i++)
+                seen[std::regex_replace(std::to_string(i * 7919), std::regex("(.)\\1+"), "$1")]++;
+    }"""
 
 
 class CountingRelay:
@@ -73,11 +83,14 @@ def cpu_ms(*usages: struct_rusage) -> float:
     return 1000 * sum(usage.ru_utime + usage.ru_stime for usage in usages)
 
 
-def compare(title: str) -> Iterator[Figure]:
+def compare(title: str, with_inlined: bool = False) -> Iterator[Figure]:
     with tempfile.TemporaryDirectory(prefix="vmperf-") as name:
         folder = Path(name)
         data = folder / "perf.data"
-        workload = Program("perl", "-e", WORKLOAD)
+        if with_inlined:
+            run("g++", "-O2", "-g", "-x", "c++", "-o", folder / "templates", "-", stdin=TEMPLATES,
+                timeout=300)
+        workload = Program(folder / "templates") if with_inlined else Program("perl", "-e", WORKLOAD)
         agent = Agent(OPTIMISED, folder / "agent.sock")
         try:
             workload.wait_for_line("ready")
@@ -95,7 +108,7 @@ def compare(title: str) -> Iterator[Figure]:
             agent.kill()
         report = usage_of(start_perf("report", "--stdio", "-i", data))
         yield Figure(f"{title}: CPU in the guest", cpu_ms(ours), "ms", "perf record + report",
-                     cpu_ms(record, report), at_most=0.2)
+                     cpu_ms(record, report), at_most=0.25 if with_inlined else 0.2)
         yield Figure(f"{title}: data sent", relay.sent / 1024, "KiB", "perf.data", data.stat().st_size / 1024,
                      at_most=0.1)
 
@@ -133,6 +146,7 @@ def at_the_default_rate() -> Iterator[Figure]:
 def measure() -> Iterator[Figure]:
     yield from at_the_default_rate()
     yield from compare(f"profile, {SECONDS} s at {RATE} Hz")
+    yield from compare("the same for C++ with debug information", with_inlined=True)
     crowd = Program(WORKLOADS / "crowd", CROWD, 1, 0)
     try:
         crowd.wait_for_line("ready")

@@ -35,7 +35,7 @@ packages_for() {
     quick-lint) echo clang-format-19 shellcheck flake8 mypy python3-pytest ;;
     lint) echo "$(packages_for quick-lint)" clang-tidy libclang-rt-dev ;;
     selfcheck) echo linux-perf python3-pytest ;;
-    bench) echo time linux-perf python3-protobuf ;;
+    bench) echo time linux-perf python3-protobuf g++ libc6-dbg ;;
     esac
 }
 

@@ -123,6 +123,7 @@ static void test_a_name_that_doubles_thirty_times_is_cut(void **state)
     demangle_name(mangled, name, sizeof name);
     assert_non_null(text_after(name, "f<A<int, int>"));
     assert_int_equal(strlen(name), sizeof name - 1);
+    assert_true(text_ends_with(name, "..."));
 }
 
 /* The vDSO is a small, real ELF file that every machine has. */

@@ -28,6 +28,7 @@ struct open_episode {
 struct vm_episodes {
     VEC(struct open_episode *) open;
     episode_vec closed;
+    bool is_finished;
 };
 
 struct episodes {
@@ -209,6 +210,9 @@ static bool fills_run(const episode_vec *episodes, const struct episode *episode
 const episode_vec *episodes_finish(struct episodes *episodes, const struct vm_snapshot *total)
 {
     struct vm_episodes *vm = episodes_of(episodes, &total->vm);
+    if (vm->is_finished)
+        return &vm->closed;
+    vm->is_finished = true;
     VEC_EACH(open, &vm->open)
         close_episode(vm, *open);
     vm->open.count = 0;

@@ -23,5 +23,5 @@ void episodes_destroy(struct episodes *episodes);
 void episodes_add(struct episodes *episodes, const struct snapshot *interval);
 
 /* Ends those of a VM, and gives them in the order of time. Those of a cause that lasted the whole run are
- * left out. They are valid until episodes_destroy. */
+ * left out. They are valid until episodes_destroy, and a later call gives the same ones. */
 const episode_vec *episodes_finish(struct episodes *episodes, const struct vm_snapshot *total);
