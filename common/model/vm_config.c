@@ -43,8 +43,8 @@ const struct config_controller *vm_config_controller_of(const struct vm_config *
                                                         const struct config_disk *disk)
 {
     CONFIG_EACH(controller, config->controllers)
-    if (!disk->controller[0] || text_equal(controller->id, disk->controller))
-        return controller;
+        if (!disk->controller[0] || text_equal(controller->id, disk->controller))
+            return controller;
     return NULL;
 }
 

@@ -40,7 +40,7 @@ static struct config_disk *add_unnamed_disk(struct vm_config *config)
     char id[VM_CONFIG_NAME_SIZE];
     size_t count = 0;
     CONFIG_EACH(disk, config->disks)
-    count++;
+        count++;
     TEXT_FORMAT(id, "number %zu", count + 1);
     return vm_config_disk(config, id);
 }
@@ -50,7 +50,7 @@ static struct config_nic *add_unnamed_nic(struct vm_config *config)
     char id[VM_CONFIG_NAME_SIZE];
     size_t count = 0;
     CONFIG_EACH(nic, config->nics)
-    count++;
+        count++;
     TEXT_FORMAT(id, "number %zu", count + 1);
     return vm_config_nic(config, id);
 }

@@ -241,7 +241,7 @@ static void open_pairs(int pairs)
             close(done[0]);
             continue;
         }
-        struct sockaddr_in own;
+        struct sockaddr_in own = {0};
         char text[32];
         prctl(PR_SET_PDEATHSIG, 9);
         listener = open_socket("127.0.0.1:0", bind_and_listen);

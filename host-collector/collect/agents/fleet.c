@@ -207,12 +207,12 @@ static void assign_macs(vm_process_vec *vms)
     struct map claims = {0};
     VEC_EACH(vm, vms)
         CONFIG_EACH(nic, vm->config.nics)
-    map_put(&claims, nic->mac, map_get(&claims, nic->mac) ? (void *)vms : nic);
+            map_put(&claims, nic->mac, map_get(&claims, nic->mac) ? (void *)vms : nic);
     VEC_EACH(vm, vms) {
         size_t count = 0;
         CONFIG_EACH(nic, vm->config.nics)
-        if (nic->mac && map_get(&claims, nic->mac) == nic && count < VM_MACS_MAX)
-            vm->identity.macs[count++] = nic->mac;
+            if (nic->mac && map_get(&claims, nic->mac) == nic && count < VM_MACS_MAX)
+                vm->identity.macs[count++] = nic->mac;
     }
     map_deinit(&claims);
 }
