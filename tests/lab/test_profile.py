@@ -30,7 +30,7 @@ def test_shares_on_cycles_headed_by_steal_and_exits(arm64):
     stacks, result = profile(arm64, "--vm web1 -n shares -F 999", shares)
     assert "web1: sampling cycles at 999 Hz" in result.stderr
     assert_shares(stacks)
-    assert stacks.stacks.most_common(1)[0][0][-3:] == ("main", "take_turns", "three_quarters")
+    assert stacks.stacks.most_common(1)[0][0][-3:] == ("rounds_main", "take_turns", "three_quarters")
     assert re.search(r"steal +[\d.]+% \(vCPUs waited", result.stdout)
     # Each sample is an interrupt that the host injects.
     samples, exits = (int(re.search(rf"{label} +([\d,]+)", result.stdout)[1].replace(",", ""))
