@@ -42,7 +42,7 @@ def show_chain(lab: Lab, narrator: Narrator) -> None:
     chain.throttle(LIMIT)
     lab.host.start(chain.pgbench(INSERT, "-c 4 -T 600"))
     lab.host.run("sleep 2")
-    type_on_host(lab, "vmperf why --vm web -n nginx")
+    type_on_host(lab, "vmperf why --vm web -n nginx -d 5s")
 
 
 def main() -> int:

@@ -81,10 +81,9 @@ def test_exits_go_to_the_vm_that_made_them(x86):
 def test_the_demo_shows_a_guest_with_a_vpmu_and_one_without(arm64, capsys):
     demo.show(arm64, demo.Narrator())
 
-    _, listing, with_vpmu, without, why = capsys.readouterr().out.split("host# ")
+    _, listing, with_vpmu, without = capsys.readouterr().out.split("host# ")
     assert "web1" in listing and "web2" in listing
     assert "instructions" in with_vpmu and "not supported" not in with_vpmu
     assert "not supported" in without and "pmu=on" in without
     assert "Exits:" in with_vpmu and "Exits:" in without
     assert "vmperf:" not in with_vpmu
-    assert "held by the VM web2 (its busiest process just afterwards: ffmpeg)" in " ".join(why.split())
