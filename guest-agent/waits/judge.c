@@ -106,8 +106,11 @@ static uint64_t age_of_local_call(const struct judging *judging, const struct wa
         bool is_busy = peer->unread || (peer->kind == CHANNEL_UNIX && !parties_is_attended(parties, peer));
         return !is_busy ? UNMEASURED : reader ? reader->phase_ns : server->phase_ns;
     }
-    /* Neither end of a pipe or of a socket pair is the server, so go by what the other is doing. */
-    if (!server->is_working && !(reader && judging->requests.count))
+    /*
+     * Neither end of a pipe or of a socket pair is the server, so go by what each is doing. A worker that is
+     * busy or stopped may only be watching for its parent's end.
+     */
+    if (!judging->party->is_listening || (!server->is_working && !(reader && judging->requests.count)))
         return UNMEASURED;
     return reader ? reader->phase_ns : judging->requests.count ? server->phase_ns : UNMEASURED;
 }

@@ -36,6 +36,7 @@ static void add_thread(struct parties *parties, const struct listed_thread *thre
     VEC_PUSH(&party->threads, thread);
     if (thread->activity == ACTIVITY_EPOLL || thread->activity == ACTIVITY_READING)
         map_put(&parties->sleepers, thread->seen->file, (void *)thread);
+    party->is_listening |= thread->activity >= ACTIVITY_EPOLL;
     party->is_working |= thread->activity <= ACTIVITY_TIMER;
     if (thread->activity == ACTIVITY_EPOLL && !parties_is_latched(parties, thread))
         return;

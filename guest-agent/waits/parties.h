@@ -9,6 +9,7 @@ struct party {
     VEC(const struct listed_thread *) threads;
     VEC(const struct wait_channel *) channels;
     bool is_working;   /* a thread runs, or waits for a disk or a timer */
+    bool is_listening; /* a thread sleeps until a descriptor has something */
     uint64_t phase_ns; /* the longest of its threads that do not wait for work */
     size_t occupied;   /* those threads */
 };

@@ -14,5 +14,5 @@ def examples_in(page: str, heading: str = "") -> list[tuple[str, str]]:
 
 def gist(output: str) -> list[str]:
     """The verdict, and the first sentence of the first problem, without their figures."""
-    paragraphs = [" ".join(paragraph.split()) for paragraph in output.split("\n\n")[:2]]
-    return [re.sub(r"~?\d[\d.:,-]*", "N", re.split(r"\.(?: |$)", paragraph)[0]) for paragraph in paragraphs]
+    sentences = " ".join([*output.split(), ""]).split(". ")
+    return [re.sub(r"~?\d[\d.:,-]*", "N", sentence) for sentence in sentences[:2]]

@@ -41,6 +41,35 @@ static void a_keepalive_is_no_request(void **state)
     assert_false(tcp_awaits_answer(&socket, TICK_NS));
 }
 
+/* As each of PostgreSQL's backends watches a pipe of its parent's. */
+static void a_stopped_worker_does_not_call_its_parent(void **state)
+{
+    (void)state;
+    struct wait_thread threads[] = {{.pid = 1, .tid = 1}, {.pid = 2, .tid = 2}};
+    struct wait_channel channels[] = {
+        socket_that(90, 50),
+        {.kind = CHANNEL_PIPE_WRITER, .pid = 1, .file = 7, .object = 9},
+        {.kind = CHANNEL_PIPE_READER, .pid = 2, .file = 8, .object = 9, .epoll_file = 5}};
+    channels[0].flags = CHANNEL_ACCEPTED;
+    channels[0].pid = channels[0].file = channels[0].object = 2;
+    for (int is_stopped = 0; is_stopped <= 1; is_stopped++) {
+        struct listing listing = {
+            .channels = channels, .channel_count = ARRAY_COUNT(channels), .tick_ns = TICK_NS};
+        wait_group_vec groups = {0};
+        *VEC_ADD(&listing.threads) =
+            (struct listed_thread){.seen = &threads[0], .activity = ACTIVITY_BLOCKED};
+        *VEC_ADD(&listing.threads) = (struct listed_thread){
+            .seen = &threads[1], .activity = is_stopped ? ACTIVITY_BLOCKED : ACTIVITY_IDLE};
+        waits_judge(&listing, &groups);
+        int calls = 0;
+        VEC_EACH(group, &groups)
+            calls += group->kind == WAIT_CALL;
+        assert_int_equal(calls, !is_stopped);
+        VEC_FREE(&groups);
+        VEC_FREE(&listing.threads);
+    }
+}
+
 static struct wait_channel any_channel(struct random *random)
 {
     struct wait_channel channel =
@@ -101,6 +130,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(whoever_was_sent_to_last_has_the_turn),
         cmocka_unit_test(a_keepalive_is_no_request),
+        cmocka_unit_test(a_stopped_worker_does_not_call_its_parent),
         cmocka_unit_test(no_listing_gives_more_waits_than_could_exist),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -318,8 +318,11 @@ static void split_target(const struct vm_snapshot *vm, struct target_snapshot *t
 
     double ran = is_exact ? fmin(cpu - (double)target->stolen_ns, view.ran * view.busy) : view.ran * cpu;
     const struct target_exits *own_exits = exits_find_target(&vm->exits, target->name);
+    /* The agent's exits are not among those that are divided, so its time gets no part of them. */
+    double busy_without_agent = fmax(view.busy - or_zero(vm->guest.overhead_guest_ns), cpu);
     double part_of_exits =
-        own_exits ? ratio((double)exit_reasons_total(&own_exits->reasons), (double)vm->exits.total) : part;
+        own_exits ? ratio((double)exit_reasons_total(&own_exits->reasons), (double)vm->exits.total)
+                  : ratio(cpu, vm->has_guest ? busy_without_agent : view.busy);
     double exits = clamp(host->exits * part_of_exits, ran);
     double blocked = view.blocked * (cpu + or_zero(target->queued_ns));
     double paging =
