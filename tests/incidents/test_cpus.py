@@ -63,7 +63,8 @@ def guest_quota(lab, site, load):
 
 def stop_and_go(lab, site, load):
     """As cpulimit does."""
-    site.guest.run_afterwards(f"killall -CONT {load.process}")
+    # The client's backend may end in the middle of this.
+    site.guest.run_afterwards(f"killall -CONT {load.process} || true")
     site.guest.start(f"renice -n -20 -p $$; while usleep 200000; do killall -STOP {load.process}; "
                      f"usleep 300000; killall -CONT {load.process}; done")
 

@@ -139,7 +139,8 @@ def test_services_that_are_idle_or_keep_up_have_no_problem(chain, is_loaded):
         host.run("sleep 2")
     for arguments in ("--vm web -n nginx", "--vm db -n postgres", "--vm db -n redis-server"):
         # The two VMs and their clients share the lab's one CPU.
-        assert [cause for cause in problems_in(why(chain, arguments)) if cause["layer"] != "host"] == []
+        problems = [cause for cause in problems_in(why(chain, arguments)) if cause["layer"] != "host"]
+        assert not problems, f"{arguments}: {json.dumps(problems)}"
 
 
 def follow(chain, *examples):
