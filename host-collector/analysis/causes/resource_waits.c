@@ -141,10 +141,22 @@ const struct list_row *interface_that_drops(const struct vm_snapshot *vm)
     return NULL;
 }
 
+/* A rate can match a limit by chance, as one that was lifted through the monitor. The guest knows if it
+ * waited. */
+static double time_at_limit(const struct vm_snapshot *vm)
+{
+    if (!reached_disk_limit(vm, false))
+        return 0;
+    const struct list_row *disk = vm->has_guest ? disks_find_slowest(&vm->guest.disks) : NULL;
+    return disk ? at_most(fmax((double)disk->amount, or_zero(disk->figures[DISK_BUSY_NS])),
+                          (double)vm->span_ns)
+                : (double)vm->span_ns;
+}
+
 /* For how long the VM had a request that the host had not completed. */
 static double outstanding_ns(const struct vm_snapshot *vm)
 {
-    double ns = reached_disk_limit(vm, false) ? (double)vm->span_ns : 0;
+    double ns = time_at_limit(vm);
     VEC_EACH(quota, &vm->host.io_quotas)
         ns = fmax(ns, (double)quota->amount);
     VEC_EACH(disk, &vm->host.storage)
