@@ -78,9 +78,6 @@ def score(lab: Lab, site: Site, load: Load, incident: Incident, record: Callable
                 _, from_host = why(lab, site, load, run)
     cause, *others = answer["targets"][0]["causes"]
     share = cause["share"] + sum(other["share"] for other in others if _is_of_the_lab(other))
-    if incident.least_part:
-        # The wait behind the agent slows the healthy run alike, so it is no part of what was lost.
-        share /= 1 - sum(other["share"] for other in others if other["code"] == "scheduling")
     lost = 1 - healthy.latency / slowed.latency
     record("score", f"{1000 * healthy.latency:4.1f} to {1000 * slowed.latency:4.1f} ms: lost {lost:.0%}; "
                     f"why: {share:.0%} {cause['code']}")
