@@ -47,14 +47,9 @@ def test_a_switching_service_is_hardly_slowed_and_the_cost_is_reported(arm64, me
     # The kernel frees what the last agent had some time after that has ended.
     guest.run("sleep 1")
     alone_ns = elapsed_ns(service)
-
-    def measured_round():
-        with arm64.measure("--vm web1 -n server -e instructions:u,cycles,cs --host-events none") as stat:
-            elapsed = elapsed_ns(service)
-        return elapsed - alone_ns, stat.total("web1")
-
-    # The host's kernel and its other guests share the lab's one CPU, and what they do only ever adds time.
-    added_ns, total = min(measured_round(), measured_round(), key=lambda result: result[0])
+    with arm64.measure("--vm web1 -n server -e instructions:u,cycles,cs --host-events none") as stat:
+        added_ns = elapsed_ns(service) - alone_ns
+    total = stat.total("web1")
     events = total["targets"][0]["events"]
     assert added_ns < (0.02 if method == "shared" else 0.2) * alone_ns
     assert 0.5 * added_ns < total["overhead"]["guest_ns"] < 2 * added_ns
