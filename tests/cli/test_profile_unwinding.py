@@ -147,7 +147,8 @@ DEEP = SPIN + """
 
 
 @pytest.mark.parametrize("room, levels, cause", [
-    (1000, 45, "larger than the 32768 bytes that are copied"),
+    (1000, 45, "larger than the 32768 bytes that are copied, or have a large buffer that was never written: "
+               "use --call-graph auto,65528"),
     (1, 400, "more frames than a profile holds"),
 ])
 def test_a_chain_that_was_cut_says_so(tmp_path, room, levels, cause):
@@ -235,10 +236,10 @@ def xz_that_keeps_expanding(path):
 
 @x86_only
 @pytest.mark.parametrize("make, message, megabytes", [
-    (truncated_entry, "call chains", 64),
-    (frame_that_calls_itself, "call chains", 64),
-    (expression_that_loops, "call chains", 64),
-    (states_without_end, "call chains", 600),
+    (truncated_entry, "truncated", 64),
+    (frame_that_calls_itself, "unwind tables lead nowhere", 64),
+    (expression_that_loops, "unwind tables lead nowhere", 64),
+    (states_without_end, "truncated", 600),
     (debug_frame_of_a_gigabyte, "bad.so: its unwind data is too large", 64),
     (xz_that_keeps_expanding, "bad.so: its MiniDebugInfo is damaged or too large", 64),
 ])
