@@ -37,11 +37,9 @@ static int run(const struct program *program, int argc, char **argv)
             return program->commands[i].run(argc - 1, argv + 1);
         text_nearest_offer(&nearest, program->commands[i].name);
     }
-    const struct option_hint *hint = program->hints;
-    while (hint && hint->flag && !text_equal(hint->flag, argv[1]))
-        hint++;
-    if (hint && hint->flag)
-        log_message("there is no command \"%s\": %s", argv[1], hint->advice);
+    const char *advice = option_hint_find(program->hints, argv[1]);
+    if (advice)
+        log_message("there is no command \"%s\": %s", argv[1], advice);
     else if (argv[1][0] == '-')
         log_message("a command must come before \"%s\"; see \"%s --help\"", argv[1], program->name);
     else

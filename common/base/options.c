@@ -49,11 +49,19 @@ static void print_help(const struct options *options)
         printf("\nExamples:\n%s\n", options->examples);
 }
 
+const char *option_hint_find(const struct option_hint *hints, const char *flag)
+{
+    for (const struct option_hint *hint = hints; hint && hint->flag; hint++)
+        if (text_equal(hint->flag, flag))
+            return hint->advice;
+    return NULL;
+}
+
 static int refuse_flag(struct option_parser *parser, const char *flag, const char *nearest)
 {
-    for (const struct option_hint *hint = parser->options->hints; hint && hint->flag; hint++)
-        if (text_equal(hint->flag, flag))
-            return error_set(&parser->error, "there is no option %s here: %s", flag, hint->advice);
+    const char *advice = option_hint_find(parser->options->hints, flag);
+    if (advice)
+        return error_set(&parser->error, "there is no option %s here: %s", flag, advice);
     return error_set(&parser->error, "unknown option %s; the nearest is %s", flag, nearest);
 }
 
@@ -88,10 +96,10 @@ static const struct option_spec *find_spec(struct option_parser *parser, const c
 static int refuse_dash(struct option_parser *parser, const struct option_spec *spec, const char *flag,
                        const char *value)
 {
-    for (const struct option_hint *hint = parser->options->hints; hint && hint->flag; hint++)
-        if (text_equal(hint->flag, flag))
-            return error_set(&parser->error, "%s %s; for a value that starts with a dash, write --%s=%s",
-                             flag, hint->advice, spec->name, value);
+    const char *advice = option_hint_find(parser->options->hints, flag);
+    if (advice)
+        return error_set(&parser->error, "%s %s; for a value that starts with a dash, write --%s=%s", flag,
+                         advice, spec->name, value);
     return 0;
 }
 

@@ -28,6 +28,9 @@ struct option_hint {
     const char *advice;
 };
 
+/* The advice for `flag`, or NULL. `hints` may be NULL. */
+const char *option_hint_find(const struct option_hint *hints, const char *flag);
+
 #define OPTIONS_OPERANDS_MAX 4
 
 struct options {
