@@ -7,11 +7,6 @@
 #include "profile.pb-c.h"
 #include "wire/count_codec.h"
 
-static ProtobufCBinaryData borrow_text(const char *text)
-{
-    return (ProtobufCBinaryData){strlen(text), (uint8_t *)text};
-}
-
 static void clean_text(char *buffer, size_t size, ProtobufCBinaryData bytes)
 {
     char raw[FRAME_TEXT_SIZE] = "";
@@ -66,7 +61,7 @@ int profile_decode_start(struct wire_bytes bytes, struct watch *watch, struct pr
 void profile_encode_started(const struct profile_setup *setup, byte_vec *bytes)
 {
     Vmperf__ProfileStarted message = VMPERF__PROFILE_STARTED__INIT;
-    message.event = borrow_text(setup->event);
+    message.event = wire_text(setup->event);
     message.frequency = setup->frequency;
     message.period_ns = setup->period_ns;
     message.period = setup->period;
@@ -120,7 +115,7 @@ static void encode_names(struct wire_arena *arena, const struct profile_page *pa
     VEC_EACH(entry, &page->names) {
         Vmperf__ProfilePage__Name *name = message->names[message->n_names++];
         name->kind = (Vmperf__ProfilePage__Name__Kind)entry->name.kind;
-        name->text = borrow_text(entry->name.text);
+        name->text = wire_text(entry->name.text);
         name->file = entry->name.file;
         name->replaces = entry->replaces;
         name->function = entry->name.function;
@@ -180,7 +175,7 @@ void profile_encode_page(const struct profile_page *page, byte_vec *bytes)
         message.denied[message.n_denied++] = (uint32_t)*selector;
     message.notes = wire_allocate(&arena, page->notes.count, sizeof *message.notes);
     VEC_EACH(note, &page->notes)
-        message.notes[message.n_notes++] = borrow_text(note->text);
+        message.notes[message.n_notes++] = wire_text(note->text);
     message.more = page->more;
     wire_pack(&message.base, bytes);
 }
