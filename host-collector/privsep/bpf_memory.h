@@ -30,4 +30,4 @@ size_t bpf_memory_row_count(const struct bpf_memory *memory);
 struct layout_row *bpf_memory_row(const struct bpf_memory *memory, size_t number);
 
 /* One whole value, which the program may be writing on another CPU. */
-#define BPF_MEMORY_READ(field) __atomic_load_n(&(field), __ATOMIC_RELAXED)
+#define BPF_MEMORY_READ(field) __atomic_load_n(&(field), __ATOMIC_ACQUIRE)

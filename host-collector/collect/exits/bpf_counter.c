@@ -2,6 +2,11 @@
 
 #include "base/scope.h"
 
+enum {
+    /* A vCPU that exits during each of them has so many exits that one more or less does not show. */
+    COPY_TRIES = 8
+};
+
 _Static_assert((int)LAYOUT_BUCKETS == (int)EXIT_BUCKETS, "the program's histogram is the model's");
 
 static bool is_readable(struct trace_field field)
@@ -126,11 +131,44 @@ static void read_times(struct layout_times *last, const struct layout_times *now
     }
 }
 
-static void read_row(struct bpf_thread *thread, const struct layout_row *row, struct exit_tally *tally)
+/* The counts of a row at one moment. Its vCPU goes on while they are read. */
+struct row_counts {
+    uint64_t cells[LAYOUT_CELLS], details[LAYOUT_DETAILS];
+};
+
+static void copy_cells(struct row_counts *counts, const struct layout_row *row)
+{
+    for (size_t cell = 0; cell < LAYOUT_CELLS; cell++)
+        counts->cells[cell] = BPF_MEMORY_READ(row->cells[cell].count);
+}
+
+/*
+ * An exit is counted when it begins, and its access only when KVM has decoded it. The two must fall into the
+ * same interval, so an exit is left for a later reading until it has its access or has ended.
+ */
+static void copy_with_details(struct row_counts *counts, const struct layout_detailed_row *detailed)
+{
+    const struct layout_row *row = &detailed->timed.counts;
+    for (int tries = 0; tries < COPY_TRIES; tries++) {
+        uint64_t exit_ns = BPF_MEMORY_READ(row->exit_ns), detailed_ns = BPF_MEMORY_READ(row->detailed_ns);
+        uint64_t *pending = &counts->cells[BPF_MEMORY_READ(row->exit_cell) % LAYOUT_CELLS];
+        for (size_t i = 0; i < LAYOUT_DETAILS; i++)
+            counts->details[i] = BPF_MEMORY_READ(detailed->details[i].count);
+        copy_cells(counts, row);
+        if (exit_ns && detailed_ns != exit_ns && *pending)
+            --*pending;
+        if (exit_ns == BPF_MEMORY_READ(row->exit_ns) && detailed_ns == BPF_MEMORY_READ(row->detailed_ns))
+            return;
+    }
+}
+
+static void read_row(struct bpf_thread *thread, const struct layout_row *row, const struct row_counts *counts,
+                     struct exit_tally *tally)
 {
     size_t thread_index = exit_tally_thread(tally, row->tid);
     for (size_t cell = 0; cell < LAYOUT_CELLS; cell++) {
-        uint64_t count = BPF_MEMORY_READ(row->cells[cell].count), key = BPF_MEMORY_READ(row->cells[cell].key);
+        uint64_t count = MAX(counts->cells[cell], thread->counts[cell]);
+        uint64_t key = BPF_MEMORY_READ(row->cells[cell].key);
         if (count == 0 || (key == 0 && cell != LAYOUT_SPILL_CELL))
             continue;
         size_t reason = key ? exit_tally_reason(tally, key - 1) : exit_tally_other_reasons(tally);
@@ -146,7 +184,7 @@ static void read_row(struct bpf_thread *thread, const struct layout_row *row, st
 }
 
 static void read_details(struct bpf_thread *thread, const struct layout_detailed_row *row,
-                         struct exit_tally *tally)
+                         const struct row_counts *counts, struct exit_tally *tally)
 {
     static const enum row_kind kinds[] = {[LAYOUT_MSR] = ROW_MSR,
                                           [LAYOUT_PORT] = ROW_PORT,
@@ -154,8 +192,7 @@ static void read_details(struct bpf_thread *thread, const struct layout_detailed
                                           [LAYOUT_SYSTEM_REGISTER] = ROW_SYSTEM_REGISTER};
     for (size_t i = 0; i < LAYOUT_DETAILS; i++) {
         const struct layout_detail *detail = &row->details[i];
-        uint64_t count = BPF_MEMORY_READ(detail->count),
-                 key = row->timed.counts.cells[detail->cell % LAYOUT_CELLS].key;
+        uint64_t count = counts->details[i], key = row->timed.counts.cells[detail->cell % LAYOUT_CELLS].key;
         if (count == thread->detail_counts[i] || !key || !detail->kind || detail->kind >= ARRAY_COUNT(kinds))
             continue;
         uint64_t rise =
@@ -181,10 +218,14 @@ bool bpf_counter_read(struct bpf_counter *counter, struct exit_tally *tally)
     counter->lost = lost;
     VEC_EACH(thread, &counter->threads) {
         const struct layout_row *row = bpf_memory_row(memory, thread->row);
-        /* The details first, so that they never exceed their reason's count. */
-        if (memory->row_size == sizeof(struct layout_detailed_row))
-            read_details(thread, (const struct layout_detailed_row *)row, tally);
-        read_row(thread, row, tally);
+        struct row_counts counts;
+        if (memory->row_size == sizeof(struct layout_detailed_row)) {
+            copy_with_details(&counts, (const struct layout_detailed_row *)row);
+            read_details(thread, (const struct layout_detailed_row *)row, &counts, tally);
+        } else {
+            copy_cells(&counts, row);
+        }
+        read_row(thread, row, &counts, tally);
     }
     return counter->threads.count >= rows;
 }
