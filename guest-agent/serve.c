@@ -1,6 +1,7 @@
 #include "serve.h"
 
 #include <limits.h>
+#include <malloc.h>
 #include <sys/resource.h>
 
 #include "base/command.h"
@@ -119,6 +120,8 @@ int agent_serve_command(int argc, char **argv)
     chosen.server.services = services;
     chosen.server.capabilities = needed_capabilities(!chosen.no_profile);
     chosen.server.any_host_port |= access_vmm_guards_socket("");
+    /* malloc_trim does not shrink the heaps of other threads, and those are the ones that load BPF. */
+    mallopt(M_ARENA_MAX, 1);
     proc_raise_fd_limit();
     raise_locked_memory_limit();
     struct error error;

@@ -2,6 +2,7 @@
 
 #include <bpf/bpf.h>
 #include <bpf/libbpf.h>
+#include <malloc.h>
 #include <sys/mman.h>
 
 #include "base/file.h"
@@ -90,6 +91,8 @@ void ebpf_leave_out(struct ebpf *object, const char *program)
 int ebpf_load(struct ebpf *object, struct error *error)
 {
     int result = bpf_object__load(object->object);
+    /* libbpf has just freed the kernel's types, which took megabytes. */
+    malloc_trim(0);
     /* libbpf gives ESRCH when it finds no description of the kernel's types. */
     if (result == -ESRCH && !file_exists(KERNEL_BTF))
         return error_set(error, "this kernel has no BTF (CONFIG_DEBUG_INFO_BTF)");

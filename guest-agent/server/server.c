@@ -53,10 +53,8 @@ static void on_peer_ended(void *context, struct peer *peer, const struct error *
     peer_destroy(peer);
     if (server->listener < 0)
         uv_stop(&server->loop);
-#ifdef __GLIBC__
     if (!server->peers.count)
         malloc_trim(0);
-#endif
 }
 
 /* Sends the reason and closes the socket. Nothing that the peer sent is decoded. */

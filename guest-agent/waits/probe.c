@@ -2,7 +2,7 @@
 
 #include <fcntl.h>
 #include <linux/futex.h>
-#include <malloc.h>
+#include <pthread.h>
 #include <time.h>
 
 #include "base/clock.h"
@@ -46,9 +46,16 @@ struct busy_thread {
     uint64_t sleeps, since_ns;
 };
 
-struct wait_probe {
+/* All probes share one, because loading it takes tens of milliseconds and megabytes. */
+static struct {
+    pthread_mutex_t lock;
+    size_t users;
     struct ebpf *object;
-    struct wait_stack *stack;
+    const struct wait_stack *stack;
+} program = {.lock = PTHREAD_MUTEX_INITIALIZER};
+
+struct wait_probe {
+    struct wait_stack stack;
     uint64_t registers[UNWIND_REGISTERS];
     byte_vec threads, channels;
     size_t most_bytes; /* of each */
@@ -57,39 +64,45 @@ struct wait_probe {
     bool has_listed;
 };
 
-static int load(struct wait_probe *probe, struct error *error)
+static int load(struct error *error)
 {
     const struct wait_settings settings = {SAVED_WORDS, argument_words[0], STACK_POINTER_WORD};
     if (!perf_is_in_first_pid_namespace())
         return error_set(error, "the agent runs in a pid namespace");
     if (available_memory_check_for_bpf(error) < 0 ||
-        !(probe->object = ebpf_open(waits_object, waits_object_size, &settings, sizeof settings, error)) ||
-        ebpf_load(probe->object, error) < 0)
+        !(program.object = ebpf_open(waits_object, waits_object_size, &settings, sizeof settings, error)))
         return -1;
-    return (probe->stack = ebpf_map_array(probe->object, "stacks", error)) ? 0 : -1;
+    if (ebpf_load(program.object, error) == 0 &&
+        (program.stack = ebpf_map_array(program.object, "stacks", error)))
+        return 0;
+    ebpf_close(program.object);
+    return -1;
 }
 
 struct wait_probe *wait_probe_create(struct error *error)
 {
+    pthread_mutex_lock(&program.lock);
+    bool is_loaded = program.users > 0 || load(error) == 0;
+    program.users += is_loaded;
+    pthread_mutex_unlock(&program.lock);
+    if (!is_loaded)
+        return NULL;
     struct wait_probe *probe = NEW(struct wait_probe);
     struct timespec tick;
     clock_getres(CLOCK_MONOTONIC_COARSE, &tick);
     probe->listing.tick_ns = (uint64_t)tick.tv_nsec;
     probe->most_bytes = available_memory() / 8;
-    int result = load(probe, error);
-    /* libbpf has just freed the kernel's types, which took megabytes. */
-    malloc_trim(0);
-    if (result == 0)
-        return probe;
-    wait_probe_destroy(probe);
-    return NULL;
+    return probe;
 }
 
 void wait_probe_destroy(struct wait_probe *probe)
 {
     if (!probe)
         return;
-    ebpf_close(probe->object);
+    pthread_mutex_lock(&program.lock);
+    if (--program.users == 0)
+        ebpf_close(program.object);
+    pthread_mutex_unlock(&program.lock);
     VEC_FREE(&probe->threads);
     VEC_FREE(&probe->channels);
     VEC_FREE(&probe->busy);
@@ -97,9 +110,11 @@ void wait_probe_destroy(struct wait_probe *probe)
     free(probe);
 }
 
-static bool run_iterator(struct wait_probe *probe, const char *program, byte_vec *output)
+static bool run_iterator(struct wait_probe *probe, const char *name, byte_vec *output)
 {
-    AUTO_CLOSE int fd = ebpf_iterate(probe->object, program);
+    pthread_mutex_lock(&program.lock);
+    AUTO_CLOSE int fd = ebpf_iterate(program.object, name);
+    pthread_mutex_unlock(&program.lock);
     for (output->count = 0; output->count < probe->most_bytes;) {
         VEC_RESERVE(output, output->count + LISTED_AT_ONCE);
         ssize_t size = read(fd, output->items + output->count, LISTED_AT_ONCE);
@@ -199,13 +214,23 @@ const struct listing *wait_probe_list(struct wait_probe *probe)
     return listing;
 }
 
+static bool copy_running_stack(const struct wait_thread *thread, struct wait_stack *copy)
+{
+    pthread_mutex_lock(&program.lock);
+    bool is_copied = ebpf_run_on_cpu(ebpf_program_fd(program.object, "vmperf_stack"), thread->cpu) == 0 &&
+                     program.stack->tid == thread->tid;
+    if (is_copied)
+        *copy = *program.stack;
+    pthread_mutex_unlock(&program.lock);
+    return is_copied;
+}
+
 bool wait_probe_copy_stack(struct wait_probe *probe, const struct wait_thread *thread,
                            struct user_stack *stack)
 {
-    struct wait_stack *copy = probe->stack;
+    struct wait_stack *copy = &probe->stack;
     if (thread->state == WAIT_THREAD_ON_CPU) {
-        if (ebpf_run_on_cpu(ebpf_program_fd(probe->object, "vmperf_stack"), thread->cpu) < 0 ||
-            copy->tid != thread->tid)
+        if (!copy_running_stack(thread, copy))
             return false;
     } else {
         memcpy(copy->registers, thread->registers, sizeof copy->registers);

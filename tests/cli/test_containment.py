@@ -28,7 +28,7 @@ CPU = "vmperf_target_cpu_seconds_total"
 CONTROL = re.compile("[\x00-\x09\x0b-\x1f\x7f-\x9f\u202e\ufffd]")
 # What docs/metrics.md allows: for each guest's unfinished frame, and for the one message being decoded.
 FRAME_KB, DECODING_KB = 1536, 16 * 1024
-FLAT_KB = 512
+FLAT_KB, RESTING_KB = 512, 4096
 
 
 @pytest.fixture
@@ -248,15 +248,14 @@ def test_a_thousand_reconnects_leave_fds_and_memory_flat(serve, lean_agent, star
     idle = own_copy("idle")
     start(idle, ready="ready")
     path = socket_folder / "flapper.sock"
-    # Many guests, since the collector waits ever longer before it dials one of them again. With more, some
-    # would give up in the queue for the one agent, and be counted for the first time in the second round.
-    guests = [f"--agent=g{i}=unix:{path}" for i in range(120)]
+    # Many guests, since the collector waits ever longer before it dials one of them again.
+    guests = [f"--agent=g{i}=unix:{path}" for i in range(400)]
     service = serve(*guests, "-n", idle.name, "-I", 20, build=OPTIMISED)
     resting_fds = fd_count(lean_agent.pid)
 
     def reconnect():
         flapper = Flapper(path, lean_agent)
-        eventually(lambda: flapper.cuts >= 1000, service.describe, timeout=300)
+        eventually(lambda: flapper.cuts >= 1000, service.describe)
         path.unlink()
         flapper.listener.shutdown(socket.SHUT_RDWR)
         flapper.listener.close()
@@ -266,6 +265,8 @@ def test_a_thousand_reconnects_leave_fds_and_memory_flat(serve, lean_agent, star
         service.wait_for_intervals(5)
 
     assert_flat([service, lean_agent], reconnect)
+    # Loading BPF takes two copies of the kernel's types. Not even one may stay.
+    assert memory_kb(lean_agent.pid, "RssAnon") < RESTING_KB
 
 
 @pytest.mark.slow

@@ -3,8 +3,8 @@
 #include <bpf/btf.h>
 #include <bpf/libbpf.h>
 #include <errno.h>
-#include <malloc.h>
 #include <sched.h>
+#include <stdlib.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
 #include <unistd.h>
@@ -130,10 +130,7 @@ static int start(struct programs *programs, struct error *error)
 struct programs *programs_create(struct error *error)
 {
     struct programs *programs = NEW(struct programs);
-    int result = start(programs, error);
-    /* libbpf has just freed the kernel's types, which took megabytes. */
-    malloc_trim(0);
-    if (result == 0)
+    if (start(programs, error) == 0)
         return programs;
     programs_destroy(programs);
     return NULL;
