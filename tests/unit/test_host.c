@@ -1,6 +1,8 @@
 #include <sys/stat.h>
 #include <sys/syscall.h>
 
+#include "analysis/count.h"
+#include "analysis/merge/host_sums.h"
 #include "base/scope.h"
 #include "base/text.h"
 #include "collect/vmm/host.h"
@@ -197,6 +199,28 @@ static void a_span_that_was_unseen_is_left_out_whole(void **state)
     assert_false(mode_split_breaks_when_multiplexed("x86_64", "5.10.0"));
 }
 
+/* As for a VM that starts during a run, and whose agent first probes the vPMU with all the counters. */
+static void an_unseen_start_is_scaled_for_unless_it_is_most_of_the_total(void **state)
+{
+    (void)state;
+    struct host_snapshot sum = {0};
+    host_sums_start(&sum);
+    struct reading before = {0}, now = {.enabled_ns = 1000, .unscheduled_ns = 1000};
+    for (uint64_t seen_ns = 0; seen_ns < 4000; seen_ns += 400) {
+        struct host_event_count event = {.name = "instructions", .guest = count_between(&before, &now)};
+        host_sums_add(&sum, &(struct host_snapshot){.events = {&event, 1, 1}}, (bool[FIGURE_COUNT]){0});
+        event = sum.events.items[0];
+        host_sums_finish(&(struct host_snapshot){.events = {&event, 1, 1}});
+        assert_int_equal(event.guest.status, seen_ns < 1000 ? EVENT_NOT_COUNTED : EVENT_SCALED);
+        assert_int_equal(event.guest.value, seen_ns < 1000 ? UNMEASURED : 2 * (1000 + seen_ns));
+        before = now;
+        now.raw = now.scaled += 800;
+        now.enabled_ns += 400;
+        now.running_ns += 400;
+    }
+    VEC_FREE(&sum.events);
+}
+
 static void the_mediated_vpmu_is_seen(void **state)
 {
     (void)state;
@@ -376,6 +400,7 @@ int main(void)
         cmocka_unit_test(a_moment_between_two_clocks_is_not_multiplexing),
         cmocka_unit_test(only_known_kernels_get_events_on_vcpu_threads),
         cmocka_unit_test(a_span_that_was_unseen_is_left_out_whole),
+        cmocka_unit_test(an_unseen_start_is_scaled_for_unless_it_is_most_of_the_total),
         cmocka_unit_test(the_mediated_vpmu_is_seen),
         cmocka_unit_test(events_that_mislead_or_harm_are_refused),
         cmocka_unit_test(cgroups_are_found),

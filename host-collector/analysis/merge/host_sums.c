@@ -143,12 +143,20 @@ void host_sums_add(struct host_snapshot *sum, const struct host_snapshot *part, 
     }
 }
 
+/* The times in which others left the counters to the host are no fair sample, so they must be the most. */
+static void finish_count(struct count *sum)
+{
+    if (sum->unscheduled_ns > sum->enabled_ns / 2)
+        sum->status = MAX(sum->status, EVENT_NOT_COUNTED);
+    count_sum_finish(sum);
+}
+
 void host_sums_finish(struct host_snapshot *sum)
 {
     lists_sort(sum->lists, HOST_LIST_COUNT);
     VEC_EACH(event, &sum->events) {
-        count_sum_finish(&event->guest);
-        count_sum_finish(&event->host);
-        count_sum_finish(&event->both);
+        finish_count(&event->guest);
+        finish_count(&event->host);
+        finish_count(&event->both);
     }
 }

@@ -237,16 +237,16 @@ static enum event_status read_total(const struct host_events *events, const stru
     /* Before the run, the guest's probe of its vPMU takes all the counters for a moment. */
     if (is_baseline)
         return EVENT_COUNTED;
-    if (mode_split_add_step(&total->counted, &step, count_sharers(events)))
-        return is_whole ? EVENT_COUNTED : EVENT_NOT_COUNTED;
-    notices_say_once(events->notices,
-                     "host events are not counted while other events hold the counters%s. Each host event "
-                     "needs two counters, and a guest's events have priority, so count fewer events in the "
-                     "guest (-e), on the host (--host-events) or in another profiler",
-                     events->breaks_when_multiplexed
-                         ? " (before Linux 6.6, arm64 confuses guest and host mode in multiplexed events)"
-                         : "");
-    return EVENT_NOT_COUNTED;
+    if (!mode_split_add_step(&total->counted, &step, count_sharers(events)))
+        notices_say_once(
+            events->notices,
+            "host events are not counted while other events hold the counters%s. Each host event "
+            "needs two counters, and a guest's events have priority, so count fewer events in the "
+            "guest (-e), on the host (--host-events) or in another profiler",
+            events->breaks_when_multiplexed
+                ? " (before Linux 6.6, arm64 confuses guest and host mode in multiplexed events)"
+                : "");
+    return is_whole ? EVENT_COUNTED : EVENT_NOT_COUNTED;
 }
 
 static struct reading scaled_by(struct reading reading, enum event_status status, uint64_t factor)
