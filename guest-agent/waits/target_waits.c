@@ -111,14 +111,15 @@ static void add_lock(struct target_waits *sums, struct addition part)
 void target_waits_add(struct target_waits *sums, const struct selection *selection, size_t target,
                       const sampled_wait_vec *waits, uint64_t span_ns, bool is_new)
 {
-    struct addition part = {0};
-    VEC_EACH(wait, waits) {
-        if (wait->group.kind >= WAIT_RUNNING &&
-            selection_contains(selection, target, (pid_t)wait->group.pid)) {
-            part.any_running |= wait->group.kind == WAIT_RUNNING;
-            part.any_on_disk |= wait->group.kind == WAIT_DISK;
-        }
-    }
+    uint64_t counts[WAIT_DISK + 1] = {0};
+    VEC_EACH(wait, waits)
+        if (selection_contains(selection, target, (pid_t)wait->group.pid))
+            counts[wait->group.kind] += wait->group.count;
+    sums->requests_ns += counts[WAIT_REQUEST] * span_ns;
+    sums->unserved_ns +=
+        quantity_rise(counts[WAIT_RUNNING] + counts[WAIT_DISK], counts[WAIT_REQUEST]) * span_ns;
+    sums->unread_ns += counts[WAIT_UNREAD] * span_ns;
+    struct addition part = {.any_running = counts[WAIT_RUNNING] > 0, .any_on_disk = counts[WAIT_DISK] > 0};
     VEC_EACH(wait, waits) {
         const struct wait_group *group = &wait->group;
         if (!selection_contains(selection, target, (pid_t)group->pid))
@@ -132,8 +133,6 @@ void target_waits_add(struct target_waits *sums, const struct selection *selecti
             add_lock(sums, part);
         else if (group->kind <= WAIT_UNREAD)
             add_port(sums, group->port, part.ns);
-        sums->requests_ns += group->kind == WAIT_REQUEST ? part.ns : 0;
-        sums->unread_ns += group->kind == WAIT_UNREAD ? part.ns : 0;
         sums->overdue_ns += group->kind == WAIT_UNREAD && group->is_slow ? part.ns : 0;
     }
 }
@@ -141,6 +140,7 @@ void target_waits_add(struct target_waits *sums, const struct selection *selecti
 void target_waits_read(struct target_waits *sums, bool with_functions, struct target_reading *reading)
 {
     reading->requests_ns = sums->requests_ns;
+    reading->unserved_ns = sums->unserved_ns;
     reading->unread_ns = sums->unread_ns;
     reading->overdue_ns = sums->overdue_ns;
     reading->lock_ns = sums->lock_ns;

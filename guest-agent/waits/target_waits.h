@@ -7,7 +7,7 @@
 
 /* All zeroes to start. */
 struct target_waits {
-    uint64_t requests_ns, unread_ns, overdue_ns, lock_ns, upstream_ns;
+    uint64_t requests_ns, unserved_ns, unread_ns, overdue_ns, lock_ns, upstream_ns;
     struct list_total ports, peers, locks, functions;
 };
 

@@ -18,7 +18,7 @@ from programs import TIMEOUT
 from recordings import query
 
 SECOND = 1_000_000_000
-WAITS = ("requests_ns", "unread_ns", "overdue_ns", "lock_ns", "upstream_ns")
+WAITS = ("requests_ns", "unserved_ns", "unread_ns", "overdue_ns", "lock_ns", "upstream_ns")
 TIMES = ("running_ns", "stolen_ns", "queued_ns", "throttled_ns", "io_wait_ns", "stopped_ns")
 
 

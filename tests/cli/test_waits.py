@@ -120,6 +120,14 @@ def test_a_backend_that_only_sleeps_on_a_timer_has_no_problem(service, why):
     cause = why(backend)
     assert (cause["code"], cause["problem"]) == ("sleeping", False)
     assert "~4.0 requests in progress" in cause["evidence"][0] or "~3." in cause["evidence"][0]
+    assert "with requests in progress" in cause["message"]
+
+
+def test_a_request_that_is_being_computed_is_not_unserved(service, vmperf):
+    backend = service("backend", "serve", address := free_address(), "spin", 100_000)
+    service("client", "ask", address, 1)
+    (target,) = vmperf("why", "--local", "--json", "-p", backend.pid, "-d", 1).json()["targets"]
+    assert target["waits"]["requests_ns"] > 0.5e9 and target["waits"]["unserved_ns"] == 0
 
 
 GO_POOL = """package main

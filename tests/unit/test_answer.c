@@ -249,6 +249,53 @@ static void short_waits_for_idle_vcpus_are_no_problem(void **state)
     assert_int_equal(scene->answer.causes.items[1].id, CAUSE_scheduling);
 }
 
+/* Samples of 100 ms: how many were in that function, and how many in one that it had called. */
+static void add_samples(struct scene *scene, const char *function, uint64_t in_it, uint64_t as_caller)
+{
+    struct list_row *row = VEC_ADD(&scene->target->functions);
+    *row = (struct list_row){
+        ROW_FUNCTION, .figures = {(in_it + as_caller) * 100 * MS, [FUNCTION_RUNNING_NS] = in_it * 100 * MS,
+                                  [FUNCTION_RUNNERS_CALLER_NS] = as_caller * 100 * MS}};
+    TEXT_COPY(row->name, function);
+}
+
+static void the_hot_function_is_the_innermost_that_has_most_samples(void **state)
+{
+    struct scene *scene = *state;
+    static const struct {
+        uint64_t matching, walking;
+        const char *caller, *message;
+    } cases[] = {{7, 2, "list_keys", "running its own code, in match (called from list_keys)"},
+                 {5, 4, "list_keys", "running its own code, in list_keys"},
+                 {3, 3, "list_keys", "running its own code, in list_keys"},
+                 {5, 4, "main", "running its own code, in match"},
+                 {3, 3, "main", "running its own code"}};
+    set_times(scene, 1000, 0, 0);
+    for (size_t i = 0; i < ARRAY_COUNT(cases); i++) {
+        uint64_t called = cases[i].matching + cases[i].walking;
+        scene->target->functions.count = 0;
+        add_samples(scene, "match", cases[i].matching, 0);
+        add_samples(scene, "walk", cases[i].walking, 0);
+        add_samples(scene, cases[i].caller, 10 - called, called);
+        add_samples(scene, "", 0, 10 - called);
+        answer(scene);
+        assert_string_equal(scene->answer.causes.items[0].message, cases[i].message);
+    }
+}
+
+static void a_service_that_sleeps_only_between_requests_is_waiting_for_work(void **state)
+{
+    struct scene *scene = *state;
+    set_times(scene, 1, 0, 0);
+    scene->target->requests_ns = 400 * MS;
+    for (uint64_t ms = 0; ms <= 400; ms += 400) {
+        scene->target->unserved_ns = ms * MS;
+        answer(scene);
+        assert_non_null(strstr(scene->answer.causes.items[0].message,
+                               ms ? "with requests in progress" : "waiting for work"));
+    }
+}
+
 static void halt_polling_is_no_cause(void **state)
 {
     struct scene *scene = *state;
@@ -477,6 +524,8 @@ int main(void)
         TEST(a_service_that_also_sleeps_is_charged_its_wait_for_the_host),
         TEST(a_stall_of_the_vm_is_not_charged_to_the_process_that_it_caught),
         TEST(short_waits_for_idle_vcpus_are_no_problem),
+        TEST(the_hot_function_is_the_innermost_that_has_most_samples),
+        TEST(a_service_that_sleeps_only_between_requests_is_waiting_for_work),
         TEST(halt_polling_is_no_cause),
         TEST(the_advice_on_contention_fits_the_rival_and_the_guest),
         TEST(a_process_is_named_only_for_much_of_a_wait),

@@ -110,8 +110,8 @@ void explain_sleeping(struct cause *cause, struct subject subject)
     const struct target_snapshot *target = subject.target;
     cause_cite_requests(cause, target);
     TEXT_APPEND(cause->message, ": %s%s",
-                target->requests_ns == UNMEASURED ? "waiting for requests, locks, timers or other services"
-                : derived_ratio(target->requests_ns, target->span_ns) >= LEAST_REQUESTS_IN_HAND
+                target->unserved_ns == UNMEASURED ? "waiting for requests, locks, timers or other services"
+                : derived_ratio(target->unserved_ns, target->span_ns) >= LEAST_REQUESTS_IN_HAND
                     ? "with requests in progress, on timers or on something that cannot be told from one"
                     : "waiting for work",
                 subject.target->io_wait_ns == UNMEASURED ? ", or for I/O, which this guest does not report"

@@ -9,29 +9,44 @@
 #define LEAST_SHARE_OF_CALLER 0.6
 #define LEAST_SHOWN_REQUESTS 0.05
 
-/* NULL unless one stands out. */
-static const char *find_function(const struct target_snapshot *target, size_t role, double least_share)
+/* NULL unless one stands out. Its samples in `other_role` count too, unless that is 0. */
+static const char *find_function(const struct target_snapshot *target, size_t role, size_t other_role,
+                                 double least_share)
 {
-    const struct list_row *best = NULL;
-    double all = 0;
+    const char *best = NULL;
+    double all = 0, most = 0;
     VEC_EACH(row, &target->functions) {
-        uint64_t ns = quantity_or_zero(row->figures[role]);
-        all += (double)ns;
-        best = row->name[0] && ns > (best ? best->figures[role] : 0) ? row : best;
+        double ns = (double)quantity_or_zero(row->figures[role]);
+        all += ns;
+        ns += other_role ? (double)quantity_or_zero(row->figures[other_role]) : 0;
+        if (row->name[0] && ns > most) {
+            best = row->name;
+            most = ns;
+        }
     }
-    return best && (double)best->figures[role] >= least_share * all ? best->name : NULL;
+    return most >= least_share * all ? best : NULL;
+}
+
+static bool is_telling(const char *function)
+{
+    return function && !text_equal(function, "main");
 }
 
 static void name_function(struct cause *cause, const struct target_snapshot *target, size_t role,
                           size_t callers_role)
 {
-    const char *function = find_function(target, role, LEAST_SHARE_OF_FUNCTION);
-    if (!function || text_equal(function, "main"))
+    const char *function = find_function(target, role, 0, LEAST_SHARE_OF_CALLER);
+    const char *caller = function ? find_function(target, callers_role, 0, LEAST_SHARE_OF_CALLER) : NULL;
+    /* The samples may be spread over a function and those that it calls. */
+    if (!function)
+        function = find_function(target, role, callers_role, LEAST_SHARE_OF_CALLER);
+    if (!is_telling(function))
+        function = find_function(target, role, 0, LEAST_SHARE_OF_FUNCTION);
+    if (!is_telling(function))
         return;
     TEXT_COPY(cause->function, function);
     TEXT_APPEND(cause->message, ", in %s", function);
-    const char *caller = find_function(target, callers_role, LEAST_SHARE_OF_CALLER);
-    if (caller && find_function(target, role, LEAST_SHARE_OF_CALLER))
+    if (caller)
         TEXT_APPEND(cause->message, " (called from %s)", caller);
 }
 
@@ -65,7 +80,7 @@ static const char *holders_activity(const struct list_row *lock)
 static void name_holder(struct cause *cause, const struct target_snapshot *target,
                         const struct list_row *lock)
 {
-    const char *function = find_function(target, FUNCTION_HOLDING_NS, LEAST_SHARE_OF_FUNCTION);
+    const char *function = find_function(target, FUNCTION_HOLDING_NS, 0, LEAST_SHARE_OF_FUNCTION);
     cause_blame(cause, row_kind_name(ROW_THREAD), lock->name, lock->id);
     TEXT_APPEND(cause->message, ", whose holder, a thread named %s, %s%s%s meanwhile", lock->name,
                 holders_activity(lock), function ? " in " : "", function ? function : "");
