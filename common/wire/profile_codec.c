@@ -7,14 +7,6 @@
 #include "profile.pb-c.h"
 #include "wire/count_codec.h"
 
-static void clean_text(char *buffer, size_t size, ProtobufCBinaryData bytes)
-{
-    char raw[FRAME_TEXT_SIZE] = "";
-    if (bytes.len)
-        memcpy(raw, bytes.data, MIN(bytes.len, sizeof raw - 1));
-    text_clean(buffer, size, raw);
-}
-
 void profile_encode_start(const struct watch *watch, const struct profile_options *options, byte_vec *bytes)
 {
     byte_vec encoded = {0};
@@ -77,7 +69,7 @@ int profile_decode_started(struct wire_bytes bytes, struct profile_setup *setup,
         wire_unpack(&arena, &vmperf__profile_started__descriptor, bytes, error);
     if (!message)
         return -1;
-    clean_text(setup->event, sizeof setup->event, message->event);
+    wire_clean_text(setup->event, sizeof setup->event, message->event);
     setup->frequency = message->frequency;
     setup->period_ns = message->period_ns;
     setup->period = MIN(message->period, QUANTITY_MAX);
@@ -196,7 +188,7 @@ static void decode_name(struct wire_arena *arena, const Vmperf__ProfilePage__Nam
                         struct page_name *entry)
 {
     char text[FRAME_TEXT_SIZE];
-    clean_text(text, sizeof text, message->text);
+    wire_clean_text(text, sizeof text, message->text);
     if (!text[0] && !message->function)
         TEXT_COPY(text, "[unknown]");
     size_t size = strlen(text) + 1;
@@ -251,7 +243,7 @@ int profile_decode_page(struct wire_arena *arena, struct wire_bytes bytes, struc
     decode_selectors(message->matched, message->n_matched, &page->matched);
     decode_selectors(message->denied, message->n_denied, &page->denied);
     for (size_t i = 0; i < MIN(message->n_notes, (size_t)PROFILE_NOTES_MAX); i++)
-        clean_text(VEC_ADD(&page->notes)->text, PROFILE_NOTE_SIZE, message->notes[i]);
+        wire_clean_text(VEC_ADD(&page->notes)->text, PROFILE_NOTE_SIZE, message->notes[i]);
     page->more = message->more;
     return 0;
 }

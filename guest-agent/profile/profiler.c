@@ -134,13 +134,11 @@ static void send_page(struct profiler *profiler)
 {
     explain_shortage(profiler);
     struct profile_page page = {.weighted = !profiler->sampling.setup.period_ns,
-                                .flaws = profiler->decoder.flaws};
+                                .flaws = profiler->aggregate.flaws};
     calltree_take_page(&profiler->aggregate.counter.tree, &profiler->aggregate.cursor, &page);
     page.flaws.abridged = profiler->aggregate.counter.abridged;
-    page.flaws.too_deep = profiler->aggregate.too_deep;
-    page.flaws.past_copy = profiler->aggregate.past_copy;
-    page.flaws.other_stack = profiler->aggregate.other_stack;
-    page.flaws.unfollowed = profiler->aggregate.unfollowed;
+    page.flaws.lost = profiler->decoder.flaws.lost;
+    page.flaws.throttled = profiler->decoder.flaws.throttled;
     page.sleeps = profiler->aggregate.ledger.totals;
     move_notes(&page, &profiler->notes);
     move_notes(&page, &profiler->aggregate.resolver.notes);

@@ -129,7 +129,7 @@ static void follow_frame_pointers(struct chain *chain, const struct raw_sample *
            add_user_frame(chain, user->chain[taken] - (taken > 0), VISIT_FRAME).rule)
         taken++;
     chain->truncated = chain->full || (taken == user->chain_count && sample->at_chain_limit);
-    chain->aggregate->too_deep += chain->truncated;
+    chain->aggregate->flaws.too_deep += chain->truncated;
     /*
      * A C library built without frame pointers calls main with garbage in the frame pointer register. That
      * often points into a table of functions, one of which then appears as the outermost caller.
@@ -153,14 +153,14 @@ static void unwind(struct chain *chain, const struct user_stack *user)
     struct stack_aggregate *aggregate = chain->aggregate;
     chain->truncated = true;
     if (chain->full)
-        aggregate->too_deep++;
+        aggregate->flaws.too_deep++;
     else if (result == UNWIND_PAST_COPY ||
              (result == UNWIND_MAYBE_PAST_COPY && user->size >= options->stack_size))
-        aggregate->past_copy++;
+        aggregate->flaws.past_copy++;
     else if (result == UNWIND_OTHER_STACK)
-        aggregate->other_stack++;
+        aggregate->flaws.other_stack++;
     else if (result == UNWIND_UNFOLLOWED)
-        aggregate->unfollowed++;
+        aggregate->flaws.unfollowed++;
 }
 
 /* An idle CPU handles device interrupts, and network traffic is then processed in its idle task. */

@@ -15,7 +15,7 @@ struct stack_aggregate {
     struct page_cursor cursor;
     struct frame_resolver resolver;
     struct sleep_ledger ledger;
-    uint64_t too_deep, past_copy, other_stack, unfollowed;
+    struct profile_flaws flaws; /* those of call chains */
 };
 
 /* With `drops_idle`, samples of the idle task are kept only while it is handling softirqs. */
