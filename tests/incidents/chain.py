@@ -34,10 +34,6 @@ class Chain:
     web: Guest
     db: Guest
 
-    def throttle(self, iops: int) -> None:
-        self.db.monitor("block_set_io_throttle", device="disk", bps=0, bps_rd=0, bps_wr=0, iops=iops,
-                        iops_rd=0, iops_wr=0)
-
     def pgbench(self, script: str, options: str, address: str = WEB) -> str:
         """The command, for the lab's host."""
         return f"{POSTGRES} echo '{script}' | pgbench -h {address} -n -f - {options} postgres"
@@ -53,14 +49,14 @@ def _start_guest(lab: Lab, name: str, address: str, *arguments: str) -> Guest:
 
 
 def start_chain(lab: Lab) -> Chain:
-    """The disk of `db` has its limit on its command line. It is lifted until `throttle` is called."""
+    """The disk of `db` has its limit on its command line. It is lifted until a test sets it again."""
     lab.host.run(f"set -e; brctl addbr br0; ip address add {HOST}/24 dev br0; ip link set br0 up; "
                  "insmod /lib/modules/null_blk.ko nr_devices=1 gb=1 memory_backed=1; "
                  "/sbin/mke2fs -q -t ext4 -E nodiscard -O ^has_journal /dev/nullb0 128M")
     drive = f"file=/dev/nullb0,format=raw,cache=none,aio=native,if=none,id=disk,throttling.iops-total={LIMIT}"
     chain = Chain(lab, _start_guest(lab, "web", WEB), _start_guest(
         lab, "db", DB, "-drive", drive, "-device", "virtio-blk-device,drive=disk"))
-    chain.throttle(0)
+    chain.db.limit_disk(iops=0)
     chain.db.run("mount -o noinit_itable /dev/vda /mnt; chmod 777 /mnt")
     chain.db.run(f"{POSTGRES} initdb --no-sync --no-locale --wal-segsize=1 --waldir=/mnt/wal && "
                  "echo host all all 10.0.0.0/24 trust >>$PGDATA/pg_hba.conf", user="user", timeout=600)

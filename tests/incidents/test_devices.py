@@ -21,11 +21,6 @@ def drive(name, file, options="", device_options=""):
             "-device", f"virtio-blk-device,drive={name},serial={name}{device_options}"]
 
 
-def set_throttle(guest, iops):
-    guest.monitor("block_set_io_throttle", device="disk", bps=0, bps_rd=0, bps_wr=0, iops=iops, iops_rd=0,
-                  iops_wr=0)
-
-
 @pytest.fixture(scope="module")
 def lab():
     with Lab(LAB_WITHOUT_PSI) as booted:
@@ -49,7 +44,7 @@ def site(lab):
             *drive("disk", "/dev/dm-0", f",throttling.iops-total={LIMIT}", ",iothread=disks"),
             "-netdev", "tap,id=net,ifname=tap0,script=no,downscript=no",
             "-device", "virtio-net-device,netdev=net,guest_csum=off"])
-    set_throttle(guest, 0)
+    guest.limit_disk(iops=0)
     guest.run(f"mount -o noinit_itable /dev/vda /mnt && dd if=/dev/zero of=/mnt/scratch bs=1M count=8 && "
               f"ip address add {GUEST_ADDRESS}/24 dev eth0 && ip link set eth0 up")
     site = Site(guest, lab.host)
@@ -80,8 +75,8 @@ def disk_of(guest, serial):
 
 
 def qemu_throttle(lab, site, load):
-    lab.afterwards(lambda: set_throttle(site.guest, 0))
-    set_throttle(site.guest, LIMIT)
+    lab.afterwards(lambda: site.guest.limit_disk(iops=0))
+    site.guest.limit_disk(iops=LIMIT)
 
 
 def limit_io(machine, cgroup, device):

@@ -13,11 +13,6 @@ DISKS = "nr_devices=2 gb=1 memory_backed=1 irqmode=2 completion_nsec=1000000"
 DRIVE = "file=/dev/nullb1,format=raw,if=none,cache=none,aio=native,id=disk,throttling.iops-total=8"
 
 
-def throttle(guest, iops):
-    guest.monitor("block_set_io_throttle", device="disk", bps=0, bps_rd=0, bps_wr=0, iops=iops, iops_rd=0,
-                  iops_wr=0)
-
-
 def start_site(lab):
     lab.host.run(f"""set -e; insmod /lib/modules/null_blk.ko {DISKS}; mkswap /dev/nullb0; swapon /dev/nullb0
         /sbin/mke2fs -q -t ext4 -E nodiscard -O ^has_journal /dev/nullb1 128M; mkdir -p /etc/vmperf /var/lib
@@ -25,7 +20,7 @@ def start_site(lab):
     guest = lab.start_guest("cache", programs=("redis", ), memory_mb=128,
                             wrapper=("sh", "-c", inside("cache", 'exec "$@"'), "sh"),
                             extra_arguments=["-drive", DRIVE, "-device", "virtio-blk-device,drive=disk"])
-    throttle(guest, 0)
+    guest.limit_disk(iops=0)
     guest.run("mount -o noinit_itable /dev/vda /mnt")
     site = Site(guest)
     site.start_redis("--appendonly yes --appendfsync always")
@@ -42,8 +37,8 @@ def noisy_neighbour(lab, site):
 
 
 def throttled_disk(lab, site):
-    lab.afterwards(lambda: throttle(site.guest, 0))
-    throttle(site.guest, 8)
+    lab.afterwards(lambda: site.guest.limit_disk(iops=0))
+    site.guest.limit_disk(iops=8)
     LOADS["redis-appends"].run(site)
 
 

@@ -97,8 +97,8 @@ def test_a_guest_cannot_have_another_vm_blamed_on_its_word(chain):
 
 
 def test_a_chain_over_two_vms_ends_at_the_limit(chain):
-    chain.lab.afterwards(lambda: chain.throttle(0))
-    chain.throttle(LIMIT)
+    chain.lab.afterwards(lambda: chain.db.limit_disk(iops=0))
+    chain.db.limit_disk(iops=LIMIT)
     chain.lab.host.start(chain.pgbench(INSERT, "-c 4 -T 600"))
     chain.lab.host.run("sleep 2")
     cause = first_cause(why(chain, "--vm web -n nginx", 5))
@@ -167,13 +167,13 @@ def test_the_guide_on_a_neighbour(chain):
 def test_the_guide_and_the_readme_on_a_chain(chain):
     before, after = examples_in("docs/guide.md", "A web server hangs")
     assert examples_in("README.md") == [before]
-    chain.lab.afterwards(lambda: chain.throttle(0))
+    chain.lab.afterwards(lambda: chain.db.limit_disk(iops=0))
     with chain.lab.scope():
-        chain.throttle(LIMIT)
+        chain.db.limit_disk(iops=LIMIT)
         chain.lab.host.start(chain.pgbench(INSERT, "-c 4 -T 600"))
         chain.lab.host.run("sleep 2")
         follow(chain, before)
-    chain.throttle(0)
+    chain.db.limit_disk(iops=0)
     chain.lab.host.start(chain.pgbench(INSERT, "-c 4 -R 10 -T 600"))
     chain.lab.host.run("sleep 2")
     follow(chain, after)

@@ -39,7 +39,7 @@ def show_chain(lab: Lab, narrator: Narrator) -> None:
     narrator.say("Booting the guests web, with nginx, and db, with PostgreSQL behind it")
     chain = start_chain(lab)
     narrator.say(f"Limiting the disk of db to {LIMIT} operations a second, and sending orders to web")
-    chain.throttle(LIMIT)
+    chain.db.limit_disk(iops=LIMIT)
     lab.host.start(chain.pgbench(INSERT, "-c 4 -T 600"))
     lab.host.run("sleep 2")
     type_on_host(lab, "vmperf why --vm web -n nginx -d 5s")

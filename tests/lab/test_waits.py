@@ -21,12 +21,7 @@ def usage_ns(guest, cgroup):
 
 def test_io_is_a_wait_when_it_hangs_and_an_estimate_in_windows(arm64):
     guest = arm64.start_guest("disk", cid=50, extra_arguments=SLOW_DISK)
-
-    def limit(bytes_a_second):
-        guest.monitor("block_set_io_throttle", device="slow", bps=bytes_a_second, bps_rd=0, bps_wr=0, iops=0,
-                      iops_rd=0, iops_wr=0)
-
-    limit(50 * 4096)
+    guest.limit_disk("slow", bps=50 * 4096)
     guest.start("SERVICE_FILE=/dev/vda exec service syncs forever", ready="ready")
     switches = guest.start("exec switches forever", ready="ready")
     total = targets(arm64, "--vm disk -n service -d 1")[-1]
@@ -34,7 +29,7 @@ def test_io_is_a_wait_when_it_hangs_and_an_estimate_in_windows(arm64):
     assert total["sleep_estimate_ns"] > 0.5e9
 
     switches.kill()
-    limit(2000)
+    guest.limit_disk("slow", bps=2000)
     guest.run("sleep 0.3")
     total = targets(arm64, "--vm disk -n service -d 500ms")[-1]
     assert total["time"]["io_wait_ns"] == pytest.approx(total["seconds"] * 1e9, rel=0.01)

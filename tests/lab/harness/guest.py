@@ -105,6 +105,11 @@ class Guest(Machine):
             raise LabError(f"guest {self.name}: {command}: {reply['error']}")
         return reply["return"]
 
+    def limit_disk(self, drive: str = "disk", iops: int = 0, bps: int = 0) -> None:
+        """Sets QEMU's limits on a drive. 0 is none."""
+        self.monitor("block_set_io_throttle", device=drive, iops=iops, bps=bps, iops_rd=0, iops_wr=0,
+                     bps_rd=0, bps_wr=0)
+
     def pause(self) -> None:
         self.monitor("stop")
         self.paused = True
