@@ -39,22 +39,36 @@ def test_a_steady_load_is_estimated_within_3_percent_on_two_vcpus(arm64):
 
 
 def test_a_switching_service_is_hardly_slowed_and_the_cost_is_reported(arm64, method):
-    """An instruction takes a nanosecond here, so this is a count and not a race against the clock."""
-    requests = 30_000
+    """An instruction takes a nanosecond here, so this is a count and not a race against the clock.
+
+    The service keeps the VM busy, so a round takes the VM's CPU time. The time on the clock would include the
+    collector and the other guests, which share the lab's one CPU.
+    """
+    requests = 60_000
     guest = arm64.guest()
     guest.start_agent(counting=method)
     service = guest.start(f"exec service requests {requests} --wait", ready="ready")
+
+    def cpu_ns():
+        lines = arm64.host.run(f"cat /proc/{guest.pid}/task/*/schedstat").stdout.splitlines()
+        return sum(int(line.split()[0]) for line in lines)
+
+    def round_ns():
+        start_ns = cpu_ns()
+        service.trigger()
+        return cpu_ns() - start_ns
+
     # The kernel frees what the last agent had some time after that has ended.
     guest.run("sleep 1")
-    alone_ns = elapsed_ns(service)
+    alone_ns = round_ns()
     with arm64.measure("--vm web1 -n server -e instructions:u,cycles,cs --host-events none") as stat:
-        added_ns = elapsed_ns(service) - alone_ns
+        added_ns = round_ns() - alone_ns
     total = stat.total("web1")
     events = total["targets"][0]["events"]
     assert added_ns < (0.02 if method == "shared" else 0.2) * alone_ns
     assert 0.5 * added_ns < total["overhead"]["guest_ns"] < 2 * added_ns
     assert (events["instructions:u"]["status"], events["cs"]["status"]) == ("scaled", "counted")
-    # In so short a run, per-task counting has only two or three windows.
+    # In so short a run, per-task counting has only a few windows.
     error = 0.03 if method == "shared" else 0.06
     assert events["instructions:u"]["value"] == pytest.approx(requests * REQUEST, rel=error)
 
