@@ -103,16 +103,21 @@ def test_a_collectors_counters_stay_until_it_goes(start_agent, start, workloads,
     idle = start(workloads / "idle", ready="ready")
     assert perf_descriptors(agent.pid) == 0
     with greeted(agent) as onlooker:
+        def await_descriptors(count):
+            """Closing can take a grace period, so another thread does it."""
+            eventually(lambda: perf_descriptors(agent.pid) == count, lambda: perf_descriptors(agent.pid), 30)
+
         def go(connection, left):
             connection.shutdown(socket.SHUT_WR)
             assert receive(connection) is None
             call(onlooker, "ping")
-            # Closing can take a grace period, so another thread does it.
-            eventually(lambda: perf_descriptors(agent.pid) == left, lambda: perf_descriptors(agent.pid))
+            await_descriptors(left)
 
         with greeted(agent) as first, greeted(agent) as second:
             # The kernel keeps no count of these two, so both methods need counters for them.
             call(first, "watch", watch_of(idle.pid, event="alignment-faults"))
+            if method == "shared":
+                await_descriptors(os.cpu_count())  # once the event that was only tried is closed
             with_one = perf_descriptors(agent.pid)
             call(second, "watch", watch_of(idle.pid, event="emulation-faults"))
             assert perf_descriptors(agent.pid) > with_one > 0
