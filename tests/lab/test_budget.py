@@ -66,7 +66,8 @@ def test_a_switching_service_is_hardly_slowed_and_the_cost_is_reported(arm64, me
     total = stat.total("web1")
     events = total["targets"][0]["events"]
     assert added_ns < (0.02 if method == "shared" else 0.2) * alone_ns
-    assert 0.5 * added_ns < total["overhead"]["guest_ns"] < 2 * added_ns
+    factor = 2 if method == "shared" else 1.25
+    assert added_ns / factor < total["overhead"]["guest_ns"] < added_ns * factor
     assert (events["instructions:u"]["status"], events["cs"]["status"]) == ("scaled", "counted")
     # In so short a run, per-task counting has only a few windows.
     error = 0.03 if method == "shared" else 0.06

@@ -1,5 +1,7 @@
 #include "count/perf/switch_cost.h"
 
+#include <pthread.h>
+#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <time.h>
 
@@ -8,7 +10,7 @@
 #include "count/perf/counter_set.h"
 
 enum {
-    TRIALS = 6,
+    TRIALS = 7,
     USUAL_ACCESS_NS = 1000, /* for when no counter is free to be timed */
 };
 
@@ -49,23 +51,57 @@ struct sleep_cost {
     uint64_t cpu_ns, clocked_ns; /* by the scheduler, and by `counters` if they are not NULL */
 };
 
+static int compare_times(const void *left, const void *right)
+{
+    uint64_t one = *(const uint64_t *)left, other = *(const uint64_t *)right;
+    return (one > other) - (one < other);
+}
+
+/* Now and then the scheduler charges too little for a sleep, so the median counts and not the least. */
 static struct sleep_cost time_sleep(const struct event_plan *plan, struct counter_set *counters)
 {
-    struct sleep_cost least = {UINT64_MAX, UINT64_MAX};
+    uint64_t taken_ns[TRIALS], clocked_ns = UINT64_MAX;
     struct event_counts counts;
     event_counts_init(&counts, plan);
     for (int i = 0; i < TRIALS; i++) {
         event_counts_clear(&counts);
         uint64_t start_ns = clock_thread_cpu_ns();
         nanosleep(&(struct timespec){.tv_nsec = 100000}, NULL);
-        uint64_t taken_ns = clock_thread_cpu_ns() - start_ns;
+        taken_ns[i] = clock_thread_cpu_ns() - start_ns;
         if (counters)
             counter_set_collect(counters, plan, &counts);
-        least.cpu_ns = MIN(least.cpu_ns, taken_ns);
-        least.clocked_ns = i ? MIN(least.clocked_ns, counts.cpu_ns) : UINT64_MAX;
+        clocked_ns = i ? MIN(clocked_ns, counts.cpu_ns) : UINT64_MAX;
     }
     event_counts_deinit(&counts);
-    return least;
+    qsort(taken_ns, TRIALS, sizeof *taken_ns, compare_times);
+    return (struct sleep_cost){taken_ns[TRIALS / 2], clocked_ns};
+}
+
+struct bare_sleep {
+    const struct event_plan *plan;
+    uint64_t cpu_ns;
+};
+
+static void *run_bare_sleep(void *argument)
+{
+    struct bare_sleep *bare = argument;
+    bare->cpu_ns = time_sleep(bare->plan, NULL).cpu_ns;
+    return NULL;
+}
+
+/*
+ * A thread that has ever had an event keeps its perf context, and switching even an empty one is a large part
+ * of the cost. So this needs a new thread.
+ */
+static uint64_t time_bare_sleep(const struct event_plan *plan)
+{
+    struct bare_sleep bare = {.plan = plan};
+    pthread_t thread;
+    if (pthread_create(&thread, NULL, run_bare_sleep, &bare) == 0)
+        pthread_join(thread, NULL);
+    else
+        run_bare_sleep(&bare);
+    return bare.cpu_ns;
 }
 
 struct switch_cost switch_cost_measure(const struct event_plan *plan)
@@ -75,11 +111,11 @@ struct switch_cost switch_cost_measure(const struct event_plan *plan)
     /* Beside hardware events that are always open, the others are of no account. */
     if (plan->hardware_count && !plan->has_windows)
         return cost;
-    struct sleep_cost bare = time_sleep(plan, NULL);
+    uint64_t bare_ns = time_bare_sleep(plan);
     struct counter_set *always = counter_set_open(plan, &(struct counter_scope){.cpu = -1});
     struct sleep_cost with_software = time_sleep(plan, always);
     /* The scheduler charges a thread for its switch in, and the next one for its switch out. */
-    cost.software_ns = 2 * quantity_rise(bare.cpu_ns, with_software.cpu_ns);
+    cost.software_ns = 2 * quantity_rise(bare_ns, with_software.cpu_ns);
     struct counter_set *windowed =
         plan->has_windows ? counter_set_open(plan, &(struct counter_scope){.cpu = -1, .part = PART_WINDOWED})
                           : NULL;

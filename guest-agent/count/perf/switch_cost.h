@@ -10,5 +10,5 @@ struct switch_cost {
     uint64_t clocked_ns; /* the part of `hardware_ns` that the thread's task-clock gains */
 };
 
-/* It takes a millisecond or two. */
+/* It takes a few milliseconds. */
 struct switch_cost switch_cost_measure(const struct event_plan *plan);
