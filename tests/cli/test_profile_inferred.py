@@ -55,8 +55,11 @@ def test_a_program_on_musl_has_its_own_callers(tmp_path, flags):
     run(SANITIZED / "bin/vmperf", "profile", "--local", "--off-cpu", "-o", tmp_path / "out.folded", "--",
         tmp_path / "app")
     stacks = Folded((tmp_path / "out.folded").read_text())
-    assert stacks.percent_in_order("serve", "await_ledger", "[inferred]") == pytest.approx(75, abs=5)
-    assert stacks.percent_in_order("main", "serve") == pytest.approx(50, abs=5)
+    # A busy host can prolong any sleep, so each caller must have at least what it asked for.
+    for caller, asked_us in (("await_ledger", 25 * 30_000), ("await_stock", 25 * 10_000)):
+        in_main_us = stacks.weight_in_order("main", "serve", caller, "[inferred]")
+        in_other_us = stacks.weight_in_order("serve", caller, "[inferred]") - in_main_us
+        assert min(in_main_us, in_other_us) > 0.98 * asked_us
     assert "write_log" not in stacks.names, "a return address that an earlier call left is no caller"
 
 

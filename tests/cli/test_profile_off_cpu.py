@@ -10,7 +10,7 @@ import pytest
 
 from browser import Browser
 from profiles import Folded
-from profiling import build, needs_root, pprof_shares
+from profiling import build, needs_root
 from programs import SANITIZED, run
 
 pytestmark = [needs_root, pytest.mark.skipif(not Path("/sys/kernel/btf/vmlinux").exists(),
@@ -54,12 +54,23 @@ def seconds(label, result):
     return float(number) * {"s": 1, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}[unit]
 
 
-def test_sleeps_of_30_and_10_ms_split_75_to_25(workloads, tmp_path):
+def assert_known_sleeps(long_us, short_us, turns, workload):
+    """A sleep is never cut short, but a busy host can prolong it. The workload's own clock bounds that."""
+    elapsed_us = int(re.search(r"elapsed_us (\d+)", workload.stdout)[1])
+    assert long_us > 0.98 * turns * 30_000 and short_us > 0.98 * turns * 10_000
+    assert long_us + short_us < 1.01 * elapsed_us
+
+
+def assert_known_stacks(stacks, turns, workload):
+    long_us, short_us = (stacks.under("sleeps").weight_in_order("main", name, "do_nanosleep")
+                         for name in ("long_sleep", "short_sleep"))
+    assert_known_sleeps(long_us, short_us, turns, workload)
+
+
+def test_sleeps_of_30_and_10_ms_get_their_time(workloads, tmp_path):
     stacks, result = sleeps_of(tmp_path, "--", workloads / "sleeps", 50)
-    stacks = stacks.under("sleeps")
-    assert stacks.percent_in_order("main", "long_sleep", "do_nanosleep") == pytest.approx(75, abs=3)
-    assert stacks.percent_in_order("main", "short_sleep", "do_nanosleep") == pytest.approx(25, abs=3)
-    assert 1_950_000 < stacks.total < 2_600_000
+    assert_known_stacks(stacks, 50, result)
+    assert stacks.under("sleeps").percent("sleep_in_turns") > 98
     assert "sampled" not in result.stderr
 
 
@@ -151,19 +162,26 @@ def test_waiting_for_a_cpu_is_not_sleep(start, workloads, tmp_path):
 
 def test_many_switches_are_sampled_and_a_rare_sleep_beside_them_stays_exact(start, workloads, tmp_path):
     busy = start(workloads / "switches", "forever", ready="ready")
-    rare = start(workloads / "sleeps", "forever", ready="ready")
-    stacks, result = sleeps_of(tmp_path, "-p", f"{busy.pid},{rare.pid}", "-d", 2)
+    rare = start(workloads / "sleeps", 50, "--wait", ready="ready")
+    collector = start(SANITIZED / "bin/vmperf", "profile", "--local", "--off-cpu", "-p",
+                      f"{busy.pid},{rare.pid}", "-o", tmp_path / "out.folded")
+    collector.wait_for_line("^vmperf: local: ", "stderr")
+    rare.trigger()
+    result = collector.stop()
+    stacks = Folded((tmp_path / "out.folded").read_text())
     taken, every = (int(number.replace(",", "")) for number in re.search(
         r"the sleeps were sampled.* taken for ([\d,]+) of ([\d,]+)", result.stderr).groups())
     assert taken < every / 2
     assert stacks.under("switches").percent_in_order("main", "vfs_read") > 90
-    assert stacks.under("sleeps").percent("long_sleep") == pytest.approx(75, abs=5)
+    assert_known_stacks(stacks, 50, rare)
 
 
 def test_pprof_has_the_time_asleep(workloads, tmp_path):
-    off_cpu("-o", tmp_path / "out.pb.gz", "--", workloads / "sleeps", 25)
-    shares = pprof_shares(tmp_path / "out.pb.gz", "-tagfocus=process=sleeps", "-relative_percentages")
-    assert shares["long_sleep"][1] == pytest.approx(75, abs=5)
+    result = off_cpu("-o", tmp_path / "out.pb.gz", "--", workloads / "sleeps", 25)
+    top = run("go", "tool", "pprof", "-top", "-unit=us", "-tagfocus=process=sleeps", tmp_path / "out.pb.gz")
+    long_us, short_us = (int(re.search(rf"(\d+)us +\S+ +{name}$", top.stdout, re.M)[1])
+                         for name in ("long_sleep", "short_sleep"))
+    assert_known_sleeps(long_us, short_us, 25, result)
     assert "off-cpu/microseconds" in run("go", "tool", "pprof", "-raw", tmp_path / "out.pb.gz").stdout
 
 

@@ -29,13 +29,16 @@ class Folded:
         """Of the whole, in the stacks that have this frame."""
         return 100 * sum(weight for stack, weight in self.stacks.items() if name in stack) / self.total
 
-    def percent_in_order(self, *names: str) -> float:
-        """Of the whole, in the stacks that have these frames, the callers first, with any others between."""
+    def weight_in_order(self, *names: str) -> int:
+        """Of the stacks that have these frames, the callers first, with any others between."""
         def has_all(stack: tuple[str, ...]) -> bool:
             rest = iter(stack)
             return all(name in rest for name in names)
 
-        return 100 * sum(weight for stack, weight in self.stacks.items() if has_all(stack)) / self.total
+        return sum(weight for stack, weight in self.stacks.items() if has_all(stack))
+
+    def percent_in_order(self, *names: str) -> float:
+        return 100 * self.weight_in_order(*names) / self.total
 
     def under(self, root: str) -> "Folded":
         part = Folded("")

@@ -17,9 +17,12 @@ ROOT = os.geteuid() == 0
 needs_sampling = pytest.mark.skipif(not ROOT and PARANOID > 2, reason="this user may not sample")
 needs_root = pytest.mark.skipif(not ROOT, reason="needs root")
 
+# Spins for `ms` of CPU time. When the build machine is a VM whose host stops it, the CPU clock can jump by
+# tens of milliseconds in which nothing was sampled, so one short turn counts as a millisecond at most.
 SPIN = """
 #include <time.h>
-#define SPIN(ms) for (clock_t end = clock() + (ms) * 1000; clock() < end;) \\
+#define SPIN(ms) for (clock_t left = (ms) * 1000, last = clock(), turn; left > 0; \\
+                      turn = clock() - last, last += turn, left -= turn < 1000 ? turn : 1000) \\
     for (volatile int i = 0; i < 100000; i++)
 """
 
