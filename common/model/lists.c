@@ -168,6 +168,14 @@ void list_total_add(struct list_total *total, const struct list_row *part)
         list_add(&total->rows, part, LIST_ROWS_MAX);
 }
 
+void list_total_add_holder(struct list_total *total, const struct list_row *holder)
+{
+    if (holder->kind == ROW_PROCESS)
+        list_add_by_name(&total->rows, holder);
+    else
+        list_total_add(total, holder);
+}
+
 void list_total_read(struct list_total *total, bool is_measured, struct list *reading)
 {
     list_drop_idle(&total->rows, &total->before);

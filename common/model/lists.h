@@ -199,6 +199,8 @@ struct list_total {
 
 void list_total_deinit(struct list_total *total);
 void list_total_add(struct list_total *total, const struct list_row *part);
+/* Processes of one name, such as a backup's jobs that come and go, are one row. VMs of one name are not. */
+void list_total_add_holder(struct list_total *total, const struct list_row *holder);
 /* Replaces a reading's list with a copy. */
 void list_total_read(struct list_total *total, bool is_measured, struct list *reading);
 

@@ -62,12 +62,12 @@ def batch(lab):
         for word in drive(f"disk{number}", f"/dev/nullb{number}", f",offset={600 << 20},size={64 << 20}")])
 
 
-def write_as(machine, name, file, first_block=0):
-    """Eight writers of one name, each with one request at a time."""
+def write_as(machine, name, file, first_block=0, count=100):
+    """Eight writers of one name, each with one request at a time. A process makes `count` of them."""
     machine.start(f"mkdir -p /tmp/{name}.d; cp -f /bin/busybox /tmp/{name}.d/{name}; for job in $(seq 8); do "
-                  f"(while :; do (exec -a dd /tmp/{name}.d/{name} if=/dev/zero of={file} bs=8k count=100 "
-                  f"seek=$(({first_block} + 120 * job - 120)) oflag=direct conv=notrunc 2>/dev/null); "
-                  "done) & done; wait")
+                  f"(while :; do (exec -a dd /tmp/{name}.d/{name} if=/dev/zero of={file} bs=8k "
+                  f"count={count} seek=$(({first_block} + 120 * job - 120)) oflag=direct conv=notrunc "
+                  "2>/dev/null); done) & done; wait")
 
 
 def disk_of(guest, serial):
@@ -99,7 +99,8 @@ def other_vm(lab, site, load):
 
 
 def host_process(lab, site, load):
-    write_as(lab.host, "backup", "/dev/nullb0", first_block=100_000)
+    """Each of its processes lives for about one interval."""
+    write_as(lab.host, "backup", "/dev/nullb0", first_block=100_000, count=40)
 
 
 def guest_process(lab, site, load):
@@ -190,7 +191,8 @@ def test_two_causes_together_are_both_named(lab, site):
     load = LOADS["postgres-commits"]
     when_healthy(lab, site, load)
     with lab.scope():
-        slow_device(lab, site, load, 60)
+        # Beside a larger delay, a cause needs 20% of the time. This gives it about 30%.
+        slow_device(lab, site, load, 110)
         spin_as(lab.host, "encoder", nice=-7)
         _, answer = why(lab, site, load, lambda: load.run(site))
     found = {(cause["code"], cause["culprit"]["name"]) for cause in answer["targets"][0]["causes"]

@@ -52,10 +52,7 @@ void vmm_helpers_charge(struct vmm_helpers *helpers, struct list_row holder)
 {
     if (holder.kind == ROW_KERNEL && !holder.name[0])
         TEXT_COPY(holder.name, "idle");
-    if (holder.kind == ROW_PROCESS)
-        list_add_by_name(&helpers->waited_for.rows, &holder);
-    else
-        list_total_add(&helpers->waited_for, &holder);
+    list_total_add_holder(&helpers->waited_for, &holder);
 }
 
 void vmm_helpers_read(struct vmm_helpers *helpers, int tasks, uint64_t span_ns, struct host_reading *reading)
