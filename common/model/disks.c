@@ -46,6 +46,15 @@ bool disk_limit_is_reached(uint64_t per_second, uint64_t usage, uint64_t span_ns
            (double)usage <= MOST_OF_LIMIT * allowed + 1;
 }
 
+bool disks_reach_limit(const struct list *disks, const struct list_row *limit, uint64_t span_ns)
+{
+    VEC_EACH(disk, disks)
+        if (limit->id < LIMIT_KINDS &&
+            disk_limit_is_reached(limit->figures[LIMIT_VALUE], disk_limit_usage(limit->id, disk), span_ns))
+            return true;
+    return false;
+}
+
 static double time_taken(const struct list_row *disk)
 {
     return (double)disk->amount + (double)quantity_or_zero(disk->figures[DISK_STUCK_NS]);

@@ -41,6 +41,8 @@ uint64_t disk_limit_usage(enum disk_limit kind, const struct list_row *disk);
 
 /* Whether such a use of a span is what that limit allows, and so neither less nor more. */
 bool disk_limit_is_reached(uint64_t per_second, uint64_t usage, uint64_t span_ns);
+/* The same for a row of `disk_limits`, and any of the disks. */
+bool disks_reach_limit(const struct list *disks, const struct list_row *limit, uint64_t span_ns);
 
 /* Of rows with DISK_FIGURES, the one that is most likely to hold something up; or NULL. */
 const struct list_row *disks_find_slowest(const struct list *disks);

@@ -88,6 +88,7 @@ enum {
 
     USER_REQUESTS = 1,
     THREAD_WAIT_NS = 1,
+    LIMIT_REACHED_NS = 1, /* of `disk_limits` */
     LIMIT_VALUE = ROW_FIRST_LEVEL,
     MEMORY_MAX_BYTES = ROW_FIRST_LEVEL, /* each only if that limit was reached */
     MEMORY_HIGH_BYTES,

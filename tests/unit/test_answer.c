@@ -3,6 +3,7 @@
 #include "analysis/causes/answer.h"
 #include "analysis/causes/split.h"
 #include "analysis/merge/neighbours.h"
+#include "model/disks.h"
 #include "support/random.h"
 #include "support/snapshots.h"
 #include "support/unit.h"
@@ -134,6 +135,21 @@ static void a_guest_that_invents_a_slow_disk_gets_no_neighbour_blamed(void **sta
         scene->vm->guest.disks.items[0].figures[DISK_WRITES] = writes;
         assert_null(expect_first(scene, CAUSE_io_wait, "between the guest and the host")->culprit.kind);
     }
+}
+
+static void a_limit_is_named_for_a_wait_that_filled_a_part_of_the_span(void **state)
+{
+    struct scene *scene = *state;
+    set_times(scene, 50, 0, 0);
+    scene->target->io_wait_ns = 400 * MS;
+    add_disk(&scene->vm->guest.disks, "vda", 40, 400);
+    add_disk(&scene->vm->host.storage, "sda", 40, 2);
+    struct list_row *limit = VEC_ADD(&scene->vm->host.disk_limits);
+    *limit = (struct list_row){ROW_LIMIT, LIMIT_IOPS, "iops-total=100",
+                               .figures = {1000 * MS, [LIMIT_REACHED_NS] = 50 * MS, [LIMIT_VALUE] = 100}};
+    assert_null(expect_first(scene, CAUSE_io_wait, "between the guest and the host")->culprit.kind);
+    limit->figures[LIMIT_REACHED_NS] = 400 * MS;
+    expect_first(scene, CAUSE_io_wait, "at the VMM's limit of 100 requests a second");
 }
 
 static void storage_that_the_host_cannot_see_is_said_to_be_that(void **state)
@@ -510,6 +526,7 @@ int main(void)
     const struct CMUnitTest tests[] = {
         TEST(a_neighbour_is_named_with_its_busiest_process),
         TEST(a_guest_that_invents_a_slow_disk_gets_no_neighbour_blamed),
+        TEST(a_limit_is_named_for_a_wait_that_filled_a_part_of_the_span),
         TEST(storage_that_the_host_cannot_see_is_said_to_be_that),
         TEST(an_asynchronous_page_fault_is_the_hosts),
         TEST(swapping_is_no_disk_wait_where_only_its_reads_were_seen),

@@ -104,11 +104,16 @@ static const char *unit_of(const struct list_row *limit)
     return limit->id >= LIMIT_BPS ? "bytes" : "requests";
 }
 
+static bool accounts_for_wait(uint64_t reached_ns, const struct cause *cause, uint64_t span_ns)
+{
+    return quantity_or_zero(reached_ns) > MIN(cause->ns, span_ns) / 3;
+}
+
 static bool blame_quota(struct cause *cause, const struct list *quotas, enum cause_layer layer,
                         uint64_t span_ns)
 {
     const struct list_row *quota = quotas->items;
-    if (!quotas->count || quota->amount < MIN(cause->ns, span_ns) / 3)
+    if (!quotas->count || !accounts_for_wait(quota->amount, cause, span_ns))
         return false;
     cause->layer = layer;
     cause_blame(cause, row_kind_name(ROW_LIMIT), quota->name, 0);
@@ -126,6 +131,11 @@ static bool blame_quota(struct cause *cause, const struct list *quotas, enum cau
 static bool blame_vmms_limit(struct cause *cause, const struct vm_snapshot *vm)
 {
     const struct list_row *limit = reached_disk_limit(vm, true);
+    /* The mean rate is below the limit if the wait filled only a part of the span. */
+    VEC_EACH(each, &vm->host.disk_limits)
+        if (!limit && each->id < LIMIT_KINDS &&
+            accounts_for_wait(each->figures[LIMIT_REACHED_NS], cause, vm->span_ns))
+            limit = each;
     if (!limit)
         return false;
     cause->layer = LAYER_VMM;

@@ -79,20 +79,11 @@ void resource_waits_of_paging(struct host_parts *parts, const struct vm_snapshot
     parts->paging_exits = fmin(parts->paging_exits, parts->exits);
 }
 
-static bool reaches(const struct list_row *limit, const struct list *disks, uint64_t span_ns)
-{
-    VEC_EACH(disk, disks)
-        if (limit->id < LIMIT_KINDS &&
-            disk_limit_is_reached(limit->figures[LIMIT_VALUE], disk_limit_usage(limit->id, disk), span_ns))
-            return true;
-    return false;
-}
-
 const struct list_row *reached_disk_limit(const struct vm_snapshot *vm, bool believes_guest)
 {
     VEC_EACH(limit, &vm->host.disk_limits)
-        if (reaches(limit, &vm->host.storage, vm->span_ns) ||
-            (believes_guest && reaches(limit, &vm->guest.disks, vm->guest.span_ns)))
+        if (disks_reach_limit(&vm->host.storage, limit, vm->span_ns) ||
+            (believes_guest && disks_reach_limit(&vm->guest.disks, limit, vm->guest.span_ns)))
             return limit;
     return NULL;
 }

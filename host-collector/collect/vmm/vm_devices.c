@@ -51,7 +51,8 @@ static void add_if_stuck(struct list *rows, const struct host_machine *machine, 
         VEC_PUSH(rows, row_of(disk, NULL));
 }
 
-static void read_storage(struct vm_devices *devices, const struct host_machine *machine, uint32_t pid)
+/* Returns the VM's part of each device in this tick. */
+static struct list read_storage(struct vm_devices *devices, const struct host_machine *machine, uint32_t pid)
 {
     struct list rows = {0};
     if (devices->uses.count)
@@ -75,10 +76,11 @@ static void read_storage(struct vm_devices *devices, const struct host_machine *
         if (disk->users[i].id != pid &&
             (double)slowest->figures[DISK_BUSY_NS] >= LEAST_BUSY_SHARE * (double)machine->span_ns)
             list_total_add_holder(&devices->users, &disk->users[i]);
-    VEC_FREE(&rows);
+    rows.is_measured = true;
+    return rows;
 }
 
-static void read_limits(struct vm_devices *devices, uint64_t span_ns)
+static void read_limits(struct vm_devices *devices, const struct list *storage, uint64_t span_ns)
 {
     for (size_t i = 0; devices->listed && i < DISK_LIMITS_MAX; i++) {
         uint64_t kind = devices->listed->limits.items[i].kind,
@@ -87,6 +89,8 @@ static void read_limits(struct vm_devices *devices, uint64_t span_ns)
             return;
         struct list_row row = {ROW_LIMIT, kind, .figures = {span_ns, [LIMIT_VALUE] = value}};
         TEXT_FORMAT(row.name, "%s=%llu", disk_limit_names[kind].qemu, (unsigned long long)value);
+        uint64_t reached_ns = disks_reach_limit(storage, &row, span_ns) ? span_ns : 0;
+        row.figures[LIMIT_REACHED_NS] = storage->is_measured ? reached_ns : UNMEASURED;
         list_total_add(&devices->limits, &row);
     }
 }
@@ -132,9 +136,9 @@ void vm_devices_read(struct vm_devices *devices, struct host_machine *machine, u
                      struct host_reading *reading)
 {
     knows_use &= machine->has_disks;
-    if (knows_use)
-        read_storage(devices, machine, pid);
-    read_limits(devices, machine->span_ns);
+    struct list storage = knows_use ? read_storage(devices, machine, pid) : (struct list){0};
+    read_limits(devices, &storage, machine->span_ns);
+    VEC_FREE(&storage);
     if (devices->listed)
         read_interfaces(devices, machine, pid);
     list_total_read(&devices->storage, knows_use, &reading->storage);
