@@ -7,16 +7,16 @@ from contextlib import closing
 from pathlib import Path
 from typing import Any
 
-from programs import SANITIZED, run
+from programs import SANITIZED, TIMEOUT, run
 
 # As text_clean leaves tests/tools/simulation.h's.
 HOSTILE_NAME = "=cmd|'</script><img src=x onerror=document.title=1>\"\\x1b[2J\\xff"
 
 
-def simulate(path: Path, **settings: float) -> str:
+def simulate(path: Path, timeout: float = TIMEOUT, **settings: float) -> str:
     """Records a made-up host; see tests/tools/simulate-recording.c. Returns what that printed."""
     words = (f"{name}={value}" for name, value in settings.items())
-    return run(SANITIZED / "tests/tools/simulate-recording", path, *words).stdout
+    return run(SANITIZED / "tests/tools/simulate-recording", path, *words, timeout=timeout).stdout
 
 
 def of_type(kind: str, lines: list[Any]) -> list[Any]:

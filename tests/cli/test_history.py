@@ -131,7 +131,9 @@ def test_a_month_stays_within_both_limits_and_other_files_stay(vmperf, tmp_path)
         folder.mkdir()
         (folder / "mine.vmperf").write_text("not the service's")
         (folder / "000000-20200101T000000Z.vmperf").symlink_to("mine.vmperf")
-        keep(folder, seconds=30 * DAY, tick_seconds=901, history=megabytes, days=days, vms=1, targets=1)
+        # Writing its 1,400 files takes a minute on a slow machine, so a hang needs a later limit than usual.
+        keep(folder, seconds=30 * DAY, tick_seconds=901, history=megabytes, days=days, vms=1, targets=1,
+             timeout=300)
         assert (folder / "000000-20200101T000000Z.vmperf").read_text() == "not the service's"
         kept = why(vmperf, folder, "--from", "-8760h")["seconds"]
         size = sum(path.stat().st_size for path in folder.iterdir()) / 2**20
