@@ -128,14 +128,20 @@ static bool blame_quota(struct cause *cause, const struct list *quotas, enum cau
     return true;
 }
 
+/* The host does not see requests that end in its page cache or on NFS, but the guest does. */
+static const struct list_row *reached_limit(const struct cause *cause, const struct vm_snapshot *vm)
+{
+    VEC_EACH(limit, &vm->host.disk_limits)
+        if (limit->id < LIMIT_KINDS &&
+            (accounts_for_wait(limit->figures[LIMIT_REACHED_NS], cause, vm->span_ns) ||
+             disks_reach_limit(&vm->guest.disks, limit, vm->guest.span_ns)))
+            return limit;
+    return NULL;
+}
+
 static bool blame_vmms_limit(struct cause *cause, const struct vm_snapshot *vm)
 {
-    const struct list_row *limit = reached_disk_limit(vm, true);
-    /* The mean rate is below the limit if the wait filled only a part of the span. */
-    VEC_EACH(each, &vm->host.disk_limits)
-        if (!limit && each->id < LIMIT_KINDS &&
-            accounts_for_wait(each->figures[LIMIT_REACHED_NS], cause, vm->span_ns))
-            limit = each;
+    const struct list_row *limit = reached_limit(cause, vm);
     if (!limit)
         return false;
     cause->layer = LAYER_VMM;

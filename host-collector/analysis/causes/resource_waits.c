@@ -79,15 +79,6 @@ void resource_waits_of_paging(struct host_parts *parts, const struct vm_snapshot
     parts->paging_exits = fmin(parts->paging_exits, parts->exits);
 }
 
-const struct list_row *reached_disk_limit(const struct vm_snapshot *vm, bool believes_guest)
-{
-    VEC_EACH(limit, &vm->host.disk_limits)
-        if (disks_reach_limit(&vm->host.storage, limit, vm->span_ns) ||
-            (believes_guest && disks_reach_limit(&vm->guest.disks, limit, vm->guest.span_ns)))
-            return limit;
-    return NULL;
-}
-
 /* The share of the helpers' waiting that was neither for the VM's own threads nor for its quota. */
 static double starved_ns(const struct vm_snapshot *vm, const struct list_row *thread)
 {
@@ -132,16 +123,19 @@ const struct list_row *interface_that_drops(const struct vm_snapshot *vm)
     return NULL;
 }
 
-/* A rate can match a limit by chance, as one that was lifted through the monitor. The guest knows if it
- * waited. */
+/*
+ * A rate can match a limit by chance, as one that was lifted through the monitor. The guest knows if it
+ * waited. Without it, the pages that the host reads back cannot be told from the requests of the VM's disks.
+ */
 static double time_at_limit(const struct vm_snapshot *vm)
 {
-    if (!reached_disk_limit(vm, false))
-        return 0;
-    const struct list_row *disk = vm->has_guest ? disks_find_slowest(&vm->guest.disks) : NULL;
-    return disk ? at_most(fmax((double)disk->amount, or_zero(disk->figures[DISK_BUSY_NS])),
-                          (double)vm->span_ns)
-                : (double)vm->span_ns;
+    double ns = 0;
+    VEC_EACH(limit, &vm->host.disk_limits)
+        ns = fmax(ns, or_zero(limit->figures[LIMIT_REACHED_NS]));
+    if (!vm->has_guest || !vm->guest.disks.is_measured)
+        return or_zero(vm->host.page_ins) > 0 ? 0 : ns;
+    const struct list_row *disk = disks_find_slowest(&vm->guest.disks);
+    return disk ? fmin(fmax((double)disk->amount, or_zero(disk->figures[DISK_BUSY_NS])), ns) : 0;
 }
 
 /* For how long the VM had a request that the host had not completed. */

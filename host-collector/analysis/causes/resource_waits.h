@@ -25,6 +25,5 @@ struct target_waits resource_waits_of_target(const struct vm_snapshot *vm,
 double resource_waits_for_evicted(const struct vm_snapshot *vm);
 
 /* What both the times and the words need. Each gives NULL if there is none. */
-const struct list_row *reached_disk_limit(const struct vm_snapshot *vm, bool believes_guest);
 const struct list_row *helper_that_is_behind(const struct vm_snapshot *vm, bool *is_saturated);
 const struct list_row *interface_that_drops(const struct vm_snapshot *vm);
