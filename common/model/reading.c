@@ -24,3 +24,25 @@ void guest_reading_deinit(struct guest_reading *reading)
     lists_release(reading->lists, GUEST_LIST_COUNT);
     *reading = (struct guest_reading){0};
 }
+
+static void unshare_rows(process_reading_vec *rows)
+{
+    VEC_UNSHARE(rows);
+    VEC_EACH(row, rows)
+        VEC_UNSHARE(&row->events);
+}
+
+void guest_reading_keep(struct guest_reading *copy, const struct guest_reading *reading)
+{
+    guest_reading_deinit(copy);
+    *copy = *reading;
+    VEC_UNSHARE(&copy->events);
+    VEC_UNSHARE(&copy->targets);
+    lists_unshare(copy->lists, GUEST_LIST_COUNT);
+    VEC_EACH(target, &copy->targets) {
+        VEC_UNSHARE(&target->events);
+        lists_unshare(target->lists, TARGET_LIST_COUNT);
+        unshare_rows(&target->by_process);
+        unshare_rows(&target->by_thread);
+    }
+}

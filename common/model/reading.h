@@ -97,3 +97,5 @@ void process_readings_deinit(process_reading_vec *rows);
 void target_reading_deinit(struct target_reading *target);
 /* Leaves an empty reading. */
 void guest_reading_deinit(struct guest_reading *reading);
+/* Replaces a copy, which may be all zeroes. */
+void guest_reading_keep(struct guest_reading *copy, const struct guest_reading *reading);

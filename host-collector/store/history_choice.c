@@ -4,16 +4,14 @@
 
 /* Just under 8 s, so that ticks of a second make it 8. With the commit, a crash loses under 10 s. */
 #define PERIOD_NS (7500 * NS_PER_MS)
-/* For this long after a problem has begun or ended, every sample is kept. */
-#define EDGE_NS (2500 * NS_PER_MS)
 
-/* Those further samples: so many at once, and then one in each period; for one VM, and for all together. */
-#define VM_CLOSER_PERIOD_NS (120 * NS_PER_SECOND)
-#define CLOSER_PERIOD_NS (30 * NS_PER_SECOND)
+/* The samples at edges: so many at once, and then one in each period; for one VM, and for all together. */
+#define VM_EDGE_PERIOD_NS (120 * NS_PER_SECOND)
+#define EDGE_PERIOD_NS (30 * NS_PER_SECOND)
 
 enum {
-    VM_CLOSER_BURST = 30,
-    CLOSER_BURST = 120,
+    VM_EDGE_BURST = 30,
+    EDGE_BURST = 120,
     /* What a guest's readings may cost, in bytes, roughly. Beyond that, they are kept less often. */
     GUEST_BYTES_PER_SECOND = 400,
     GUEST_BURST_BYTES = 256 << 10,
@@ -22,8 +20,8 @@ enum {
 };
 
 struct chosen_vm {
-    uint64_t problems, edge_until_ns; /* a bit for each cause */
-    uint64_t closer_debt_ns, guest_debt_ns;
+    uint64_t problems; /* a bit for each cause */
+    uint64_t edge_debt_ns, guest_debt_ns;
     struct map known; /* the hashes of the rows and names of the last reading that was kept */
     bool is_present;
 };
@@ -63,6 +61,7 @@ void history_choice_deinit(struct history_choice *choice)
 {
     forget_absent(choice);
     VEC_FREE(&choice->sample.vms);
+    sample_copy_deinit(&choice->previous);
 }
 
 /* A debt is the time by which it will have been paid off. */
@@ -88,23 +87,23 @@ static uint64_t problems_of(const struct vm_snapshot *vm)
     return problems;
 }
 
-static bool wants_closer_look(struct history_choice *choice, const struct snapshot *interval, bool is_due)
+/* Whether the sample that starts this interval is where a problem began or ended, and must still be kept. */
+static bool starts_at_edge(struct history_choice *choice, const struct snapshot *interval)
 {
-    bool wants = false;
+    bool is_edge = false;
     VEC_EACH(span, &interval->vms) {
         struct chosen_vm *vm = vm_of(&choice->vms, &span->vm);
-        uint64_t now_ns = span->elapsed_ns, problems = problems_of(span);
-        vm->edge_until_ns = problems == vm->problems ? vm->edge_until_ns : now_ns + EDGE_NS * (problems != 0);
-        vm->problems = problems;
-        if (is_due || wants || now_ns > vm->edge_until_ns ||
-            !can_borrow(vm->closer_debt_ns, now_ns, VM_CLOSER_BURST * VM_CLOSER_PERIOD_NS) ||
-            !can_borrow(choice->closer_debt_ns, now_ns, CLOSER_BURST * CLOSER_PERIOD_NS))
+        uint64_t now_ns = span->elapsed_ns, before = vm->problems;
+        vm->problems = problems_of(span);
+        if (is_edge || vm->problems == before || !choice->has_previous ||
+            !can_borrow(vm->edge_debt_ns, now_ns, VM_EDGE_BURST * VM_EDGE_PERIOD_NS) ||
+            !can_borrow(choice->edge_debt_ns, now_ns, EDGE_BURST * EDGE_PERIOD_NS))
             continue;
-        borrow(&vm->closer_debt_ns, now_ns, VM_CLOSER_PERIOD_NS);
-        borrow(&choice->closer_debt_ns, now_ns, CLOSER_PERIOD_NS);
-        wants = true;
+        borrow(&vm->edge_debt_ns, now_ns, VM_EDGE_PERIOD_NS);
+        borrow(&choice->edge_debt_ns, now_ns, EDGE_PERIOD_NS);
+        is_edge = true;
     }
-    return wants;
+    return is_edge;
 }
 
 struct weighing {
@@ -156,12 +155,8 @@ static bool can_keep_reading(struct chosen_vm *vm, const struct guest_reading *g
     return true;
 }
 
-const struct sample *history_choose(struct history_choice *choice, const struct sample *sample,
-                                    const struct snapshot *interval, bool is_last)
+static const struct sample *part_to_keep(struct history_choice *choice, const struct sample *sample)
 {
-    bool is_due = !choice->has_kept || is_last || sample->elapsed_ns >= choice->kept_ns + PERIOD_NS;
-    if (!wants_closer_look(choice, interval, is_due) && !is_due)
-        return NULL;
     choice->has_kept = true;
     choice->kept_ns = choice->sample.elapsed_ns = sample->elapsed_ns;
     choice->sample.wall_ns = sample->wall_ns;
@@ -176,4 +171,16 @@ const struct sample *history_choose(struct history_choice *choice, const struct 
     }
     forget_absent(choice);
     return &choice->sample;
+}
+
+void history_choose(struct history_choice *choice, const struct sample *sample,
+                    const struct snapshot *interval, bool is_last, history_keep *keep, void *context)
+{
+    if (starts_at_edge(choice, interval))
+        keep(context, part_to_keep(choice, &choice->previous.sample), false);
+    choice->has_previous = choice->has_kept && !is_last && sample->elapsed_ns < choice->kept_ns + PERIOD_NS;
+    if (choice->has_previous)
+        sample_copy_keep(&choice->previous, sample);
+    else
+        keep(context, part_to_keep(choice, sample), is_last);
 }

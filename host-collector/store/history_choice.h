@@ -7,19 +7,22 @@
 
 #include "analysis/snapshot.h"
 #include "base/map.h"
+#include "store/sample_copy.h"
 
 /* All zeroes is a new one. */
 struct history_choice {
     struct map vms;
-    uint64_t kept_ns, closer_debt_ns;
-    bool has_kept;
+    uint64_t kept_ns, edge_debt_ns;
+    bool has_kept, has_previous;
+    /* The last sample, unless it was kept. Only the next interval shows whether it is at an edge. */
+    struct sample_copy previous;
     struct sample sample;
 };
 
 void history_choice_deinit(struct history_choice *choice);
 
-/* Call it for each sample, with the interval that it ends. Returns what to keep, until the next call, or
- * NULL.
- */
-const struct sample *history_choose(struct history_choice *choice, const struct sample *sample,
-                                    const struct snapshot *interval, bool is_last);
+typedef void history_keep(void *context, const struct sample *sample, bool is_last);
+
+/* Call it for each sample, with the interval that it ends. It calls `keep` for each sample to be kept. */
+void history_choose(struct history_choice *choice, const struct sample *sample,
+                    const struct snapshot *interval, bool is_last, history_keep *keep, void *context);

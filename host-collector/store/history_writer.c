@@ -158,11 +158,9 @@ static void add_to_file(struct history_writer *history, struct sample sample)
         pause_for(history, &error, now_ns);
 }
 
-void history_writer_add(struct history_writer *history, const struct sample *sample,
-                        const struct snapshot *interval, bool is_last)
+static void keep(void *context, const struct sample *sample, bool is_last)
 {
-    if (!(sample = history_choose(&history->choice, sample, interval, is_last)))
-        return;
+    struct history_writer *history = context;
     bool must_end = take_news(history, sample->elapsed_ns);
     if (history->has_file) {
         struct sample last = *sample;
@@ -182,6 +180,12 @@ void history_writer_add(struct history_writer *history, const struct sample *sam
     }
     if (history->options.waits)
         recorder_drain(history->recorder);
+}
+
+void history_writer_add(struct history_writer *history, const struct sample *sample,
+                        const struct snapshot *interval, bool is_last)
+{
+    history_choose(&history->choice, sample, interval, is_last, keep, history);
 }
 
 void history_writer_stop(struct history_writer *history)

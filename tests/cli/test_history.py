@@ -57,8 +57,7 @@ def test_a_stall_of_two_seconds_is_an_episode_wherever_it_falls(vmperf, folder, 
     answer = why(vmperf, folder, "--at", f"@{START + at}")
     (episode, ) = (one for one in answer["episodes"] if one["target"] is None)
     assert (episode["cause"]["code"], episode["cause"]["culprit"]["name"]) == ("host-contention", "web2")
-    ((begin, end), ) = spans([episode])
-    assert at - 8 <= begin <= at and end == at + 1
+    assert spans([episode]) == [(at - 1, at + 1)]
     assert answer["seconds"] == pytest.approx(300, abs=8) and answer["gaps"] == []
 
 
@@ -81,7 +80,7 @@ def test_a_restart_is_a_gap_in_every_output_and_an_excerpt_keeps_the_episodes(vm
     assert spans(answer["gaps"]) == [(200, 500)] and answer["seconds"] == pytest.approx(400, abs=1)
     text = vmperf("why", folder, "--from", "-24h", env={"TZ": "UTC"}).stdout
     assert "There is no data from 2026-12-25 09:03:20 to 2026-12-25 09:08:20." in text
-    assert 0 < text.index("09:10:10") < text.index("09:01:44"), "the worst comes first"
+    assert 0 < text.index("09:10:09") < text.index("09:01:43"), "the worst comes first"
     assert "out of reach" not in text
     assert "no data from 2026-12-25T09:03:20" in vmperf("report", folder).stdout
     assert "no data in that span" in refusal(vmperf, 1, "why", folder, "--from", "+250s", "--to", "+400s")

@@ -26,29 +26,12 @@ static void learn_events(struct target_history *history, const struct guest_read
         VEC_PUSH(&history->events, event_count_of(spec));
 }
 
-static void unshare_rows(process_reading_vec *rows)
-{
-    VEC_UNSHARE(rows);
-    VEC_EACH(row, rows)
-        VEC_UNSHARE(&row->events);
-}
-
 static void keep(struct target_history *history, const struct guest_reading *reading)
 {
     learn_events(history, reading);
-    guest_reading_deinit(&history->last);
+    guest_reading_keep(&history->last, reading);
     history->interrupted = false;
     history->has_last = true;
-    history->last = *reading;
-    VEC_UNSHARE(&history->last.events);
-    VEC_UNSHARE(&history->last.targets);
-    lists_unshare(history->last.lists, GUEST_LIST_COUNT);
-    VEC_EACH(target, &history->last.targets) {
-        VEC_UNSHARE(&target->events);
-        lists_unshare(target->lists, TARGET_LIST_COUNT);
-        unshare_rows(&target->by_process);
-        unshare_rows(&target->by_thread);
-    }
 }
 
 void target_history_start(struct target_history *history, const struct vm_sample *sample)
