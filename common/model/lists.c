@@ -162,18 +162,20 @@ void list_total_deinit(struct list_total *total)
     VEC_FREE(&total->before);
 }
 
+void list_add_holder(struct list *list, const struct list_row *holder)
+{
+    if (!exceeds(holder, &(struct list_row){0}))
+        return;
+    if (holder->kind == ROW_PROCESS)
+        list_add_by_name(list, holder);
+    else
+        list_add(list, holder, LIST_ROWS_MAX);
+}
+
 void list_total_add(struct list_total *total, const struct list_row *part)
 {
     if (exceeds(part, &(struct list_row){0}))
         list_add(&total->rows, part, LIST_ROWS_MAX);
-}
-
-void list_total_add_holder(struct list_total *total, const struct list_row *holder)
-{
-    if (holder->kind == ROW_PROCESS)
-        list_add_by_name(&total->rows, holder);
-    else
-        list_total_add(total, holder);
 }
 
 void list_total_read(struct list_total *total, bool is_measured, struct list *reading)

@@ -183,6 +183,8 @@ void row_name_path(struct list_row *row, const char *path);
 void list_add(struct list *list, const struct list_row *part, size_t most);
 /* The same up to LIST_ROWS_MAX, but rows of one kind and name are one row, which keeps its first id. */
 void list_add_by_name(struct list *list, const struct list_row *part);
+/* Processes of one name, such as a backup's jobs that come and go, are one row. VMs of one name are not. */
+void list_add_holder(struct list *list, const struct list_row *holder);
 void list_sort(struct list *list);
 /* Makes room in a reading that is over half full, by dropping the rows that have not risen since `before`. */
 void list_drop_idle(struct list *list, struct list *before);
@@ -200,8 +202,6 @@ struct list_total {
 
 void list_total_deinit(struct list_total *total);
 void list_total_add(struct list_total *total, const struct list_row *part);
-/* Processes of one name, such as a backup's jobs that come and go, are one row. VMs of one name are not. */
-void list_total_add_holder(struct list_total *total, const struct list_row *holder);
 /* Replaces a reading's list with a copy. */
 void list_total_read(struct list_total *total, bool is_measured, struct list *reading);
 

@@ -13,19 +13,10 @@ void steal_split_deinit(struct steal_split *split)
     VEC_FREE(&split->reported);
 }
 
-static void add_by_name(struct list *list, struct list_row row)
-{
-    VEC_EACH(known, list)
-        if (row.kind == ROW_PROCESS && known->kind == ROW_PROCESS && text_equal(known->name, row.name))
-            row.id = known->id;
-    if (row.amount > 0)
-        list_add(list, &row, LIST_ROWS_MAX);
-}
-
 void steal_split_charge(struct steal_split *split, struct list_row row)
 {
     split->seen_ns += row.amount;
-    add_by_name(&split->charged, row);
+    list_add_holder(&split->charged, &row);
 }
 
 static bool is_idle(const struct list_row *row)
@@ -73,7 +64,7 @@ void steal_split_advance(struct steal_split *split, bool may_be_sleep, struct ho
     split->wait_ns += left_ns;
     split->throttled_ns += throttled_ns;
     uint64_t quota_ns = take_quota(split, left_ns, throttled_ns), charged_ns = sum(&split->charged, false);
-    add_by_name(&reading->waited_for, (struct list_row){.kind = ROW_QUOTA, .amount = quota_ns});
+    list_add_holder(&reading->waited_for, &(struct list_row){.kind = ROW_QUOTA, .amount = quota_ns});
     left_ns -= quota_ns;
 
     double taken = charged_ns > left_ns ? (double)left_ns / (double)charged_ns : 1;
@@ -85,11 +76,11 @@ void steal_split_advance(struct steal_split *split, bool may_be_sleep, struct ho
         left_ns -= part.amount;
         if (is_idle(row))
             TEXT_COPY(part.name, "idle");
-        add_by_name(&reading->waited_for, part);
+        list_add_holder(&reading->waited_for, &part);
         if ((row->amount = (uint64_t)((double)row->amount * kept)))
             split->charged.items[count++] = *row;
     }
     split->charged.count = count;
-    add_by_name(&reading->waited_for, (struct list_row){.kind = ROW_UNKNOWN, .amount = left_ns});
+    list_add_holder(&reading->waited_for, &(struct list_row){.kind = ROW_UNKNOWN, .amount = left_ns});
     list_drop_idle(&reading->waited_for, &split->reported);
 }

@@ -75,7 +75,7 @@ static struct list read_storage(struct vm_devices *devices, const struct host_ma
     for (size_t i = 0; disk && i < DEVICE_USERS_KEPT; i++)
         if (disk->users[i].id != pid &&
             (double)slowest->figures[DISK_BUSY_NS] >= LEAST_BUSY_SHARE * (double)machine->span_ns)
-            list_total_add_holder(&devices->users, &disk->users[i]);
+            list_add_holder(&devices->users.rows, &disk->users[i]);
     rows.is_measured = true;
     return rows;
 }

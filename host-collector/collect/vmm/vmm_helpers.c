@@ -52,7 +52,7 @@ void vmm_helpers_charge(struct vmm_helpers *helpers, struct list_row holder)
 {
     if (holder.kind == ROW_KERNEL && !holder.name[0])
         TEXT_COPY(holder.name, "idle");
-    list_total_add_holder(&helpers->waited_for, &holder);
+    list_add_holder(&helpers->waited_for.rows, &holder);
 }
 
 void vmm_helpers_read(struct vmm_helpers *helpers, int tasks, uint64_t span_ns, struct host_reading *reading)
