@@ -95,17 +95,19 @@ def test_times_switches_and_faults_agree_with_the_kernel_under_churn(arm64, name
     guest = arm64.guest(name)
     service = guest.start("exec service visits 120 --wait", ready="ready")
 
-    def main_threads_cpu_ns():
+    def main_threads_cpu_and_wait_ns():
         guest.wait_until(f"grep -q '^State:.S' /proc/{service.pid}/status")
-        return int(guest.read(f"/proc/{service.pid}/schedstat").split()[0])
+        return map(int, guest.read(f"/proc/{service.pid}/schedstat").split()[:2])
 
-    start_ns = main_threads_cpu_ns()
+    cpu_before_ns, wait_before_ns = main_threads_cpu_and_wait_ns()
     with arm64.measure(f"--vm {name} -p {service.pid} --as it -e instructions:u,cs,page-faults "
                        f"--overhead {overhead} -I 100") as stat:
         service.signal(10)
         cpu_ns, switches, faults, wait_ns, main_ns = map(int, service.wait_for_line("usage").split()[1:])
         # A vCPU can lose milliseconds to the other just before and after the service reads its figures.
-        cpu_ns += main_threads_cpu_ns() - start_ns - main_ns
+        cpu_after_ns, wait_after_ns = main_threads_cpu_and_wait_ns()
+    cpu_ns += cpu_after_ns - cpu_before_ns - main_ns
+    wait_ns += wait_after_ns - wait_before_ns
     target = stat.target(name, "it")
     events, time = target["events"], target["time"]
     assert events["instructions:u"]["status"] == ("counted" if overhead == "none" else "scaled")

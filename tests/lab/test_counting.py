@@ -144,11 +144,12 @@ def test_a_cpu_that_comes_back_is_counted_and_watched_again(arm64, method):
 
 
 def test_more_events_than_counters_are_scaled(arm64, method):
+    """Steal counts as running time of the events whose turn it is, so the loop is long."""
     # Events with equal attributes would share a counter. This PMU ignores config2.
     pmu = arm64.guest().run("ls /sys/bus/event_source/devices | grep armv8").stdout.strip()
     spellings = [f"{pmu}/config=8,config2={number}/u" for number in range(9)]
     guest = counting(arm64, method)
-    workload = guest.start(f"loop {2 * LOOP} --wait", ready="ready")
+    workload = guest.start(f"loop {15 * LOOP} --wait", ready="ready")
     with arm64.measure(f"--vm web1 -n loop -e {','.join(spellings)},task-clock") as stat:
         workload.trigger()
     assert stat.target("web1", "loop")["method"] == method
@@ -156,7 +157,7 @@ def test_more_events_than_counters_are_scaled(arm64, method):
     for spelling in spellings:
         assert events[spelling]["status"] == "scaled"
         assert 0.5 < events[spelling]["coverage"] < 0.9
-        assert events[spelling]["value"] == pytest.approx(2 * LOOP, rel=0.03)
+        assert events[spelling]["value"] == pytest.approx(15 * LOOP, rel=0.03)
     assert events["task-clock"]["status"] == "counted"
 
 

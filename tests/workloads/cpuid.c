@@ -6,28 +6,17 @@
 
 #if defined(__x86_64__)
 
-#include <inttypes.h>
-#include <time.h>
-
 #include "rounds.h"
-
-static int64_t now_ns(void)
-{
-    struct timespec now;
-
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * INT64_C(1000000000) + now.tv_nsec;
-}
 
 static void execute_cpuid(uint64_t count)
 {
-    int64_t start = now_ns();
+    long long start = rounds_now_ns();
 
     for (uint64_t i = 0; i < count; i++) {
         unsigned leaf = 0;
         __asm__ volatile("cpuid" : "+a"(leaf) : : "rbx", "rcx", "rdx");
     }
-    printf("elapsed_ns %" PRId64 "\n", now_ns() - start);
+    printf("elapsed_ns %lld\n", rounds_now_ns() - start);
 }
 
 int main(int argc, char **argv)

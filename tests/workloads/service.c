@@ -11,7 +11,7 @@
  * - threads: starts a thread that executes 30,000 instructions, waits for it, and prints "elapsed_ns N".
  * - spawns: starts processes that execute 1,000,000 instructions, straight into the cgroup $SERVICE_FILE.
  * - visits: starts threads, four at a time, that work, fault and sleep. Prints "usage CPU_NS SWITCHES FAULTS
- *   WAIT_NS MAIN_THREADS_CPU_NS", from getrusage and the threads' schedstat.
+ *   VISITORS_WAIT_NS MAIN_THREADS_CPU_NS", from getrusage and the threads' schedstat.
  * - churn: executes COUNT instructions in 40 threads that come and go, each moving from CPU to CPU.
  * - hot: of 16 threads, the one named "hot" executes COUNT instructions and each other a hundredth of that.
  * - naps: sleeps 20 ms in each of 16 threads, between bursts of 100,000 instructions.
@@ -46,13 +46,6 @@ static int there[2], back[2];
 static bool in_waves, in_tides;
 static uint64_t units;
 
-static long long now_ns(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1000000000LL + time.tv_nsec;
-}
-
 static void move_to(int cpu)
 {
     cpu_set_t one;
@@ -83,17 +76,17 @@ static void start_client(void)
 
 static void serve(uint64_t count)
 {
-    long long start = now_ns();
+    long long start = rounds_now_ns();
     for (char byte = 0; count > 0; count--) {
         execute_instructions(REQUEST);
-        if (in_tides && now_ns() % 1000000000 >= 500000000)
+        if (in_tides && rounds_now_ns() % 1000000000 >= 500000000)
             continue;
         for (int i = 0; in_waves && count % 4 == 0 && i < 2000; i++)
             syscall(SYS_getppid);
         if (write(there[1], &byte, 1) != 1 || read(back[0], &byte, 1) != 1)
             abort();
     }
-    printf("elapsed_ns %lld\n", now_ns() - start);
+    printf("elapsed_ns %lld\n", rounds_now_ns() - start);
 }
 
 static void run_threads(int count, void *(*work)(void *))
@@ -114,15 +107,15 @@ static void *do_request(void *unused)
 
 static void threads(uint64_t count)
 {
-    long long start = now_ns();
+    long long start = rounds_now_ns();
     for (; count > 0; count--)
         run_threads(1, do_request);
-    printf("elapsed_ns %lld\n", now_ns() - start);
+    printf("elapsed_ns %lld\n", rounds_now_ns() - start);
 }
 
 static void execs(uint64_t count)
 {
-    long long start = now_ns();
+    long long start = rounds_now_ns();
     for (; count > 0; count--) {
         pid_t child = fork();
         if (child == 0)
@@ -130,7 +123,7 @@ static void execs(uint64_t count)
         if (waitpid(child, NULL, 0) != child)
             abort();
     }
-    printf("elapsed_ns %lld\n", now_ns() - start);
+    printf("elapsed_ns %lld\n", rounds_now_ns() - start);
 }
 
 static void spawns(uint64_t count)
@@ -172,7 +165,8 @@ static void *visit(void *unused)
         execute_instructions(400000);
         usleep(300);
     }
-    /* It must not wait again after this, as it would in the C library or behind a thread that joins it. */
+    /* It must not wait again after this, as it would in the C library or if it were preempted. */
+    sched_setscheduler(0, SCHED_FIFO, &(struct sched_param){.sched_priority = 1});
     visitors_wait_ns += own_wait_ns();
     visitors--;
     syscall(SYS_exit, 0);
@@ -191,7 +185,7 @@ static void read_usage(long long figures[5])
                  (usage.ru_utime.tv_usec + usage.ru_stime.tv_usec) * 1000LL;
     figures[1] = usage.ru_nvcsw + usage.ru_nivcsw;
     figures[2] = usage.ru_minflt + usage.ru_majflt;
-    figures[3] = visitors_wait_ns + own_wait_ns();
+    figures[3] = visitors_wait_ns;
 }
 
 static void visits(uint64_t count)

@@ -2,7 +2,6 @@
  * Built without frame pointers. Sleeps for 30 ms in long_sleep and for 10 ms in short_sleep, COUNT times a
  * round (see rounds.h), and prints "elapsed_us N".
  */
-#include <time.h>
 #include <unistd.h>
 
 #include "rounds.h"
@@ -19,21 +18,14 @@ static __attribute__((noinline)) void short_sleep(void)
     sink = usleep(10000);
 }
 
-static long long now_us(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1000000LL + time.tv_nsec / 1000;
-}
-
 static __attribute__((noinline)) void sleep_in_turns(uint64_t count)
 {
-    long long start_us = now_us();
+    long long start_ns = rounds_now_ns();
     for (; count > 0; count--) {
         long_sleep();
         short_sleep();
     }
-    printf("elapsed_us %lld\n", now_us() - start_us);
+    printf("elapsed_us %lld\n", (rounds_now_ns() - start_ns) / 1000);
 }
 
 int main(int argc, char **argv)

@@ -4,27 +4,19 @@
  */
 #include <sched.h>
 #include <sys/prctl.h>
-#include <time.h>
 #include <unistd.h>
 
 #include "rounds.h"
 
 static int there[2], back[2];
 
-static long long now_ns(void)
-{
-    struct timespec time;
-    clock_gettime(CLOCK_MONOTONIC, &time);
-    return time.tv_sec * 1000000000LL + time.tv_nsec;
-}
-
 static void hand_over(uint64_t count)
 {
-    long long start = now_ns();
+    long long start = rounds_now_ns();
     for (char byte = 0; count > 0; count--)
         if (write(there[1], &byte, 1) != 1 || read(back[0], &byte, 1) != 1)
             abort();
-    printf("elapsed_ns %lld\n", now_ns() - start);
+    printf("elapsed_ns %lld\n", rounds_now_ns() - start);
 }
 
 int main(int argc, char **argv)
