@@ -8,7 +8,7 @@
 struct tool_target {
     uint32_t generation;
     struct cpu_accounting accounting;
-    uint64_t cpu_ns; /* at the last reading */
+    uint64_t cpu_ns; /* at the last reading, without steal, which is neither user nor system time */
     struct reading user, system;
 };
 
@@ -64,8 +64,8 @@ static void advance(struct tool_events *tools, size_t index, const struct target
     }
     struct cpu_rise rise = cpu_accounting_advance(&target->accounting, tools->selection, index);
     uint64_t seen_ns = rise.user_ns + rise.system_ns;
-    uint64_t cpu_ns =
-        reading->cpu_ns == UNMEASURED ? seen_ns : quantity_rise(target->cpu_ns, reading->cpu_ns);
+    uint64_t unstolen_ns = quantity_rise(quantity_or_zero(reading->stolen_ns), reading->cpu_ns);
+    uint64_t cpu_ns = reading->cpu_ns == UNMEASURED ? seen_ns : quantity_rise(target->cpu_ns, unstolen_ns);
     target->cpu_ns += cpu_ns;
     /* The collector waits for its COMMAND, and so learns the rest. */
     bool is_waited_for = selected->kind == TARGET_COMMAND && selected->inherits;
