@@ -106,6 +106,27 @@ def test_a_top_name_that_leaves_after_a_late_reading_keeps_its_counts(vmperf_pat
     assert targets["brief"]["events"]["page-faults"]["value"] == 3_000_000
 
 
+def test_the_peaks_of_a_late_reading_are_in_the_total(vmperf_path, start, socket_folder):
+    go_on = threading.Event()
+
+    class Late(FakeAgent):
+        def reading(self, watch, number):
+            reading = super().reading(watch, number)
+            if number == 3:
+                go_on.wait()
+                reading.targets[0].peak_processes, reading.targets[0].peak_threads = 4, 9
+            return reading
+
+    with Late(socket_folder / "late") as late:
+        stat = start(vmperf_path, "stat", "--agent", late.address, *WHAT, "-I", "200")
+        stat.wait_for_json(has_count)
+        stat.wait_for_json(lambda record: not has_count(record))
+        go_on.set()
+        stat.wait_for_json(has_count)
+        (target, ) = stat.stop().json_lines()[-1]["targets"]
+    assert (target["processes"], target["threads"]) == (4, 9)
+
+
 def test_a_guest_that_is_late_from_the_start_has_nulls(vmperf_path, start, socket_folder):
     go_on = threading.Event()
 

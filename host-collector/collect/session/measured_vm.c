@@ -58,14 +58,21 @@ static void stop_counting(struct measured_vm *vm)
     vm->awaits_reading = vm->awaits_timeline = false;
 }
 
-/* A late reading is replaced by the next before it is merged. A name that --top has dropped since keeps its
- * last. */
-static void keep_departed_targets(struct guest_reading *late, struct guest_reading *next)
+/*
+ * A late reading is replaced by the next before it is merged. That takes over what is not cumulative: the
+ * peaks, and the last figures of a name that --top has dropped since.
+ */
+static void take_over_late_reading(struct guest_reading *late, struct guest_reading *next)
 {
     VEC_EACH(target, &late->targets) {
         bool stays = false;
-        VEC_EACH(other, &next->targets)
-            stays |= text_equal(other->name, target->name);
+        VEC_EACH(other, &next->targets) {
+            if (!text_equal(other->name, target->name))
+                continue;
+            stays = true;
+            other->peak_processes = MAX(other->peak_processes, target->peak_processes);
+            other->peak_threads = MAX(other->peak_threads, target->peak_threads);
+        }
         if (!stays && next->targets.count < WATCH_TARGETS_MAX) {
             VEC_PUSH(&next->targets, *target);
             *target = (struct target_reading){0};
@@ -86,7 +93,7 @@ static void on_reading(void *context, const struct wire_bytes *body, const struc
     } else {
         guest_events_add_command_times(vm, &reading);
         if (vm->reading.epoch == vm->epoch)
-            keep_departed_targets(&vm->reading, &reading);
+            take_over_late_reading(&vm->reading, &reading);
         drop_reading(vm);
         vm->reading = reading;
         vm->reading.epoch = vm->epoch;
