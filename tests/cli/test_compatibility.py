@@ -88,7 +88,7 @@ def test_each_works_with_the_others_peer(pair, guest, one_round, faults, start, 
     live = pair.vmperf("check", guest, "--json", "--save-facts", facts, check=False)
     assert verdict(own) == verdict(live) == verdict(vmperf("check", "--json", "--facts", facts, check=False))
 
-    shares = start(workloads / "shares", 1_000_000_000, "--wait", ready="ready")
+    shares = start(workloads / "shares", 4_000_000_000, "--wait", ready="ready")
     one_round(shares, "profile", "-p", shares.pid, "-e", "cpu-clock:u", "-F", 999, "-o", folded)
     stacks = Folded(folded.read_text())
     assert stacks.percent("three_quarters") == pytest.approx(75, abs=3)

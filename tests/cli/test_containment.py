@@ -68,7 +68,8 @@ def test_bad_agents_cost_only_their_own_rows(start_bad, lean_agent, serve, start
     def has_seen_enough(page):
         for labels, value in page.select(CPU):
             totals[labels["vm"], labels["target"]].append(value)
-        return len(well_rows()) >= 7 and set(bad.stdout.split()) > set(bad_agents.KINDS)
+        return (len(well_rows()) >= 7 and set(bad.stdout.split()) > set(bad_agents.KINDS)
+                and len(set(totals["backwards", "other"])) > 2)
 
     page = checked.wait_for_page(has_seen_enough)
     assert memory_kb(lean.pid, "VmHWM") - memory_kb(alone.pid, "VmHWM") < DECODING_KB + 2 * FRAME_KB
@@ -78,7 +79,6 @@ def test_bad_agents_cost_only_their_own_rows(start_bad, lean_agent, serve, start
         assert one.value("vmperf_target_up", vm="well", target=steady.name) == 1
         assert one.value("vmperf_target_incomplete_intervals_total", vm="well", target=steady.name) == 0
         assert one.labels(CPU, "vm") <= {"well", "backwards", "bulky", "evil"}
-    assert len(set(totals["backwards", "other"])) > 2
     assert all(values == sorted(values) for values in totals.values())
 
     rows = well_rows()

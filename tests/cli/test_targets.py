@@ -123,7 +123,9 @@ def wait_until(condition):
 
 @pytest.mark.parametrize("how", ["threads", "children", "orphan"])
 def test_short_lived_tasks_are_counted_once_as_perf_counts_them(measure, start, faults, method, how):
-    workload = start(faults, how, FAULTS, "--wait", ready="ready")
+    # The time from a rival's wakeup to the switch is the rival's by the scheduler's clock, but not by perf's.
+    without_preemption = ("chrt", "--fifo", 1) if method == "shared" else ()
+    workload = start(*without_preemption, faults, how, FAULTS, "--wait", ready="ready")
     perf = start("perf", "stat", "-x,", "-e", "page-faults,task-clock", "-p", workload.pid, *GATE)
     perf.wait_for_line("^measuring$", "stderr")
     with measure("-n", faults.name, "-p", workload.pid, "--as", "pid") as stat:

@@ -62,7 +62,7 @@ def test_steal_goes_to_the_process_that_took_the_cpu(intel):
     intel.guest("web1").start("loop forever", ready="ready")
     rival = intel.host.start("loop forever", ready="ready")
     host = intel.host.run("vmperf stat --json --vm web1 -n loop -e task-clock --host-events none --exits off "
-                          "--attribute-steal -d 500ms | tail -n 1").json()["host"]
+                          "--attribute-steal -d 1 | tail -n 1").json()["host"]
     waits = {wait["pid"]: wait["wait_ns"] for wait in host["waited_for"] if wait["kind"] == "process"}
     assert host["vcpu_wait_ns"] == pytest.approx(host["vcpu_run_ns"], rel=0.3)
     assert waits[rival.pid] > 0.8 * host["vcpu_wait_ns"]

@@ -100,7 +100,7 @@ def test_two_guests_keep_their_own_symbols(arm64):
     one.write("/tmp/app", program, 0o755)
     renamed = program.replace(b"three_quarters", b"other_guest_75").replace(b"one_quarter", b"other_is_25")
     other.write("/tmp/app", renamed, 0o755)
-    apps = [guest.start(f"/tmp/app {TURNS // 2} --wait", ready="ready") for guest in (one, other)]
+    apps = [guest.start(f"/tmp/app {TURNS} --wait", ready="ready") for guest in (one, other)]
     stacks, result = profile(arm64, "--vm web1 --vm web2 -n app -F 999", *apps)
     assert "web1: sampling cycles" in result.stderr and "web2: sampling cpu-clock" in result.stderr
     assert_shares(stacks.under("web1"))
@@ -112,12 +112,12 @@ def test_a_cgroup_has_its_short_processes_and_no_others(arm64, selector):
     guest, unit = arm64.guest("web1"), "system.slice/shop.service"
     make_cgroup(guest, unit)
     guest.start("loop forever", ready="ready")
-    with Measurement(arm64.host, f"vmperf profile --vm web1 {selector} -F 999 -o /tmp/out.folded") as run:
-        guest.run(inside(unit, f"for i in $(seq 10); do shares {TURNS // 10}; done"))
+    with Measurement(arm64.host, f"vmperf profile --vm web1 {selector} -F 1999 -o /tmp/out.folded") as run:
+        guest.run(inside(unit, f"for i in $(seq 10); do shares {TURNS // 5}; done"))
     stacks = Folded(arm64.host.read("/tmp/out.folded").decode())
     assert "loop" not in {stack[0] for stack in stacks.stacks}
     assert_shares(stacks.under("shares"))
-    assert int(re.search(r"samples +([\d,]+)", run.result.stdout)[1].replace(",", "")) > 900
+    assert int(re.search(r"samples +([\d,]+)", run.result.stdout)[1].replace(",", "")) > 3600
 
 
 def test_the_whole_guest_with_its_kernel(arm64):

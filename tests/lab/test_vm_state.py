@@ -98,6 +98,6 @@ def test_vcpu_times_survive_hot_plug(x86, names):
     with x86.measure(f"--vm elastic -I 100 {HOST_ONLY}") as stat:
         unplug()
         plug()
-        guest.run("timeout 2 taskset -c 1 loop forever", check=False)
+        guest.run("timeout 4 taskset -c 1 loop forever", check=False)
     host = stat.total("elastic")["host"]
-    assert host["vcpu_run_ns"] > 1e9 and host["vmm_run_ns"] < host["vcpu_run_ns"] / 3
+    assert host["vcpu_run_ns"] > 2e9 and host["vmm_run_ns"] < host["vcpu_run_ns"] / 3

@@ -9,7 +9,7 @@
 
 enum {
     KEYS = 200,
-    TURNS = 32,
+    TURNS = 128,
 };
 
 static volatile int sink;
