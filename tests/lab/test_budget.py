@@ -27,7 +27,7 @@ def test_a_load_whose_period_is_the_interval_is_estimated_within_3_percent(arm64
 
 def test_a_steady_load_is_estimated_within_3_percent_on_two_vcpus(arm64):
     """Both share the host's one CPU, so a task spins for milliseconds if it needs a lock of the other."""
-    requests = 10_000
+    requests = 25_000
     guest = arm64.guest("smp")
     guest.run(f"taskset -a -p 1 {guest.agent.pid}")
     guest.run_afterwards(f"taskset -a -p 3 {guest.agent.pid}")

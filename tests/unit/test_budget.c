@@ -113,19 +113,19 @@ struct phase {
     double switches, ns_each, count_each;
 };
 
-/* Samples one slice in a hundred, and returns the error of the estimate for all of them. */
-static double error_for(const struct phase *phases, size_t count, size_t sampled_phases)
+/* Samples one slice in a hundred, and returns the error of the estimate for all. They are added to `gap`. */
+static double error_for(const struct phase *phases, size_t count, size_t sampled_phases, struct activity gap)
 {
     struct random random = random_seeded(22);
     struct estimate estimate = {0};
-    struct activity gap = {0};
     double truth = 0;
     for (const struct phase *phase = phases; phase < phases + count; phase++) {
         for (int i = 0; phase < phases + sampled_phases && i < phase->switches; i++)
             if (random_chance(&random, 0.01))
                 estimate_add_sample(
                     &estimate,
-                    (struct activity){phase->ns_each * (0.99 + random_fraction(&random) / 50), 1, 0},
+                    (struct activity){.ns = phase->ns_each * (0.99 + random_fraction(&random) / 50),
+                                      .switches = 1},
                     phase->count_each, 100);
         gap.ns += phase->switches * phase->ns_each;
         gap.switches += phase->switches;
@@ -141,10 +141,24 @@ static void a_small_sample_is_enough_for_counts_by_request_or_by_time(void **sta
     (void)state;
     const struct phase by_request[] = {{3000, 40e3, 30e3}, {1000, 800e3, 30e3}};
     const struct phase by_time[] = {{3000, 40e3, 80e3}, {1000, 800e3, 1600e3}};
-    assert_true(error_for(by_request, 2, 2) < 0.01);
-    assert_true(error_for(by_time, 2, 2) < 0.01);
+    assert_true(error_for(by_request, 2, 2, (struct activity){0}) < 0.01);
+    assert_true(error_for(by_time, 2, 2, (struct activity){0}) < 0.01);
     /* The long slices are not in the sample at all. */
-    assert_true(error_for(by_time, 2, 1) < 0.01);
+    assert_true(error_for(by_time, 2, 1, (struct activity){0}) < 0.01);
+}
+
+static void steal_that_no_window_saw_is_no_work(void **state)
+{
+    (void)state;
+    const struct phase steady[] = {{10000, 35e3, 30e3}};
+    assert_true(error_for(steady, 1, 1, (struct activity){.ns = 40e6, .left_steal_ns = 90e6}) < 0.01);
+    /* It hit other tasks, or idle time. */
+    assert_true(error_for(steady, 1, 1, (struct activity){.left_steal_ns = 90e6}) < 0.01);
+    assert_true(error_for(steady, 1, 1, (struct activity){.ns = -20e6, .taken_steal_ns = 30e6}) < 0.01);
+    /* A few samples of uneven slices say too little to overrule the time. */
+    const struct phase uneven[] = {{300, 100e3, 100e3}, {300, 3000e3, 3000e3}};
+    assert_true(error_for(uneven, 2, 2, (struct activity){.left_steal_ns = 200e6, .taken_steal_ns = 200e6}) <
+                0.01);
 }
 
 int main(void)
@@ -154,6 +168,7 @@ int main(void)
         cmocka_unit_test(work_that_fits_is_never_interrupted),
         cmocka_unit_test(windows_end_when_the_load_does),
         cmocka_unit_test(a_small_sample_is_enough_for_counts_by_request_or_by_time),
+        cmocka_unit_test(steal_that_no_window_saw_is_no_work),
         cmocka_unit_test(a_cycle_in_the_load_does_not_bias_the_windows),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -220,7 +220,7 @@ static void change(void *state, const struct target_change *change)
 
 /*
  * The slices that were not traced get the guest's share of steal. Windows are no fair sample of that, since
- * they open when the vCPU runs. Counts are corrected only for the steal that is certain.
+ * they open when the vCPU runs. Counts start from the steal that is certain.
  */
 static struct tally_clock clock_of(const struct bpf_target *bpf, const struct tally *tally)
 {
@@ -233,13 +233,16 @@ static struct tally_clock clock_of(const struct bpf_target *bpf, const struct ta
         uint64_t running_ns = MAX(quantity_rise(steal_ns, machine->busy_ns), MAX(run_ns, 1));
         uint64_t estimate_ns = (uint64_t)((double)steal_ns * (double)untraced_ns / (double)running_ns);
         uint64_t stolen_ns = tally->stolen_ns + estimate_ns;
-        return (struct tally_clock){run_ns + stolen_ns, estimate_ns, 0, stolen_ns, estimate_ns};
+        return (struct tally_clock){run_ns + stolen_ns, estimate_ns, stolen_ns, estimate_ns, 0, 0};
     }
     double busy_ns = (double)MAX(machine->busy_ns, steal.likely_ns + 1);
     uint64_t estimate_ns = (uint64_t)((double)steal.likely_ns / busy_ns * (double)untraced_ns);
-    return (struct tally_clock){run_ns, 0,
-                                steal.least_ns > STEAL_STEP_NS ? (double)steal.least_ns / busy_ns : 0,
-                                MIN(tally->stolen_ns + estimate_ns, run_ns), estimate_ns};
+    return (struct tally_clock){.cpu_ns = run_ns,
+                                .stolen_ns = MIN(tally->stolen_ns + estimate_ns, run_ns),
+                                .stolen_estimate_ns = estimate_ns,
+                                .least_steal =
+                                    steal.least_ns > STEAL_STEP_NS ? (double)steal.least_ns / busy_ns : 0,
+                                .most_steal = (double)steal.most_ns / busy_ns};
 }
 
 static void collect_rows(struct bpf_target *bpf, struct process_rows *rows)

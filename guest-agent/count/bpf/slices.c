@@ -63,6 +63,7 @@ static void measure_slice(const struct cpu_slices *cpu, const struct record *rec
                           : length_ns - excluded_ns;
     uint64_t ran_ns = quantity_rise(slice->stolen_ns - excluded_ns, slice->gross_ns);
     slice->net_ns = MAX(quantity_rise(own_ns, ran_ns), ran_ns / 16 + 1);
+    slice->unsure_ns = rules->dispatch_ns;
     slice->counted_ns = quantity_rise(record->cpu.probe_ns, length_ns);
     slice->counter_count = MIN(cpu->counter_count, record->cpu.counter_count);
     for (uint32_t i = 0; i < slice->counter_count; i++) {

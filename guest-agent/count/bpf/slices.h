@@ -22,8 +22,9 @@ struct slice {
     uint64_t unfinished_task; /* one whose slice had no end; or 0 */
     struct arrival arrival;
     bool ends_in_switch;
-    uint64_t gross_ns; /* as the scheduler charges it */
-    uint64_t net_ns;   /* without steal, and without the scheduler program's own time */
+    uint64_t gross_ns;  /* as the scheduler charges it */
+    uint64_t net_ns;    /* without steal, and without the scheduler program's own time */
+    uint64_t unsure_ns; /* the part of that program's time that is not measured, but assumed */
     uint64_t stolen_ns;
     uint64_t counted_ns; /* for at least this long, a counter that had the PMU all the time was running */
     uint32_t counter_count;

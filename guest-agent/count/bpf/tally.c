@@ -54,6 +54,7 @@ static double running_share(const struct slice *slice, const struct event_counte
 
 void tally_add_slice(struct tally *tally, const struct slice *slice, double weight)
 {
+    tally->unsure_ns = slice->unsure_ns;
     for (size_t i = 0; i < tally->origins->counter_count; i++) {
         const struct event_counter *counter = &tally->origins->counters[i];
         struct counter_sums *sums = &tally->counters[i];
@@ -64,7 +65,8 @@ void tally_add_slice(struct tally *tally, const struct slice *slice, double weig
         sums->lost_net_ns += weight > 0 ? 0 : (1 - share) * (double)slice->net_ns;
         if (!(share > 0))
             continue;
-        struct activity activity = {share * (double)slice->net_ns, share * slice->ends_in_switch, 0};
+        struct activity activity = {.ns = share * (double)slice->net_ns,
+                                    .switches = share * slice->ends_in_switch};
         sums->counted_net_ns += weight > 0 ? 0 : activity.ns;
         sums->raw += slice->counts[counter->slot];
         sums->counted_switches += activity.switches;
@@ -81,7 +83,7 @@ static void add_exact(struct reading *total, uint64_t count, uint64_t ns)
     total->running_ns = quantity_add(total->running_ns, ns);
 }
 
-static void fold_counter(const struct tally *tally, struct counter_sums *sums, double untraced_steal,
+static void fold_counter(const struct tally *tally, struct counter_sums *sums, struct tally_clock clock,
                          double clock_factor, struct reading *total)
 {
     /* A slice and its run time can fall into different readings, so the times need not match the counts. */
@@ -94,10 +96,13 @@ static void fold_counter(const struct tally *tally, struct counter_sums *sums, d
     double switches = (double)(tally->usage.sleeps + tally->usage.preemptions) - sums->counted_switches;
     double lost_ns = (sums->lost_net_ns + sums->counted_net_ns) / MAX(clock_factor, 1) - sums->counted_net_ns;
     add_exact(total, sums->raw, counted_ns);
-    estimate_fill_gap(
-        &sums->estimate, gap_ns,
-        (struct activity){(1 - untraced_steal) * (double)unsampled_ns + MAX(lost_ns, 0), MAX(switches, 0), 0},
-        total);
+    const struct activity gap = {.ns = (1 - clock.least_steal) * (double)unsampled_ns + MAX(lost_ns, 0),
+                                 .switches = MAX(switches, 0),
+                                 .unsure_ns = (double)tally->unsure_ns,
+                                 .left_steal_ns =
+                                     (clock.most_steal - clock.least_steal) * (double)unsampled_ns,
+                                 .taken_steal_ns = clock.least_steal * (double)unsampled_ns};
+    estimate_fill_gap(&sums->estimate, gap_ns, gap, total);
     *sums = (struct counter_sums){.estimate = sums->estimate};
 }
 
@@ -130,7 +135,7 @@ void tally_fold(struct tally *tally, struct tally_clock clock, struct event_coun
             total->running_ns -= estimated_ns;
         } else if (origin == FROM_COUNTER && tally->takes_slices) {
             double clock_factor = tally->origins->counters[sums - tally->counters].clock_factor;
-            fold_counter(tally, sums++, clock.untraced_steal, clock_factor, total);
+            fold_counter(tally, sums++, clock, clock_factor, total);
         } else if (origin != FROM_COUNTER && origin != FROM_NOWHERE) {
             add_exact(total, accounted_count(&tally->usage, origin), clock.cpu_ns);
         }

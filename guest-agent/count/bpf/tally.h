@@ -53,6 +53,7 @@ struct tally {
     uint64_t confined_ns; /* the wait of the threads that may not use every CPU */
     /* The part of the run time of which every slice was seen, and the steal in those slices. */
     uint64_t traced_ns, stolen_ns;
+    uint64_t unsure_ns;  /* of the last slice */
     struct list holders; /* who held the CPU while its threads waited */
     struct counter_sums counters[];
 };
@@ -68,8 +69,9 @@ void tally_add_slice(struct tally *tally, const struct slice *slice, double weig
 
 struct tally_clock {
     uint64_t cpu_ns, estimated_ns; /* the second is a part of the first */
-    double untraced_steal;         /* the share of the run time that was not traced that is steal */
     uint64_t stolen_ns, stolen_estimate_ns;
+    /* The shares of the run time that was not traced that must be steal, and that can be. */
+    double least_steal, most_steal;
 };
 
 /* Adds the events to `counts`, and clears all but the holders. Without slices, it leaves out the counters. */

@@ -12,6 +12,9 @@
 #define SLOPE_MAX 1.5
 /* Nor does the line hold for a gap that switches this much more or less often than the samples did. */
 #define SWITCHES_FACTOR_MAX 1.5
+/* The time that the switches account for is known to so many standard errors, from so many samples on. */
+#define STANDARD_ERRORS 2
+#define LEAST_SAMPLES 16
 
 void estimate_add_sample(struct estimate *estimate, struct activity activity, double count, double weight)
 {
@@ -52,7 +55,8 @@ static struct sample_sums combine(struct sample_sums sums, const struct sample_s
 /*
  * The gap's time and its switches are both known exactly, so a line is fitted to the samples: so much for
  * each switch, and so much for each nanosecond. The line is trusted only as far as the samples' lengths vary.
- * Any time beyond that is taken at their mean rate.
+ * Any time beyond that is taken at their mean rate. But the gap's steal is known only within bounds, and
+ * between those the switches decide, as far as the samples tell how long they take.
  */
 static double predict(const struct sample_sums *sums, struct activity gap)
 {
@@ -68,7 +72,11 @@ static double predict(const struct sample_sums *sums, struct activity gap)
     double switches = MAX(MIN(gap.switches, SWITCHES_FACTOR_MAX * expected), expected / SWITCHES_FACTOR_MAX);
     double trusted_ns = switches * sqrt(MAX(squares, 0) / sums->s);
     double excess_ns = gap.ns - switches * length, unsure_ns = switches * gap.unsure_ns;
-    excess_ns -= MAX(MIN(excess_ns, unsure_ns), -unsure_ns);
+    double doubt_ns =
+        sums->samples < LEAST_SAMPLES ? INFINITY : STANDARD_ERRORS * trusted_ns / sqrt(sums->samples);
+    doubt_ns += fabs(switches - gap.switches) * length;
+    excess_ns -= MAX(MIN(excess_ns, unsure_ns + MAX(gap.left_steal_ns - doubt_ns, 0)),
+                     -unsure_ns - MAX(gap.taken_steal_ns - doubt_ns, 0));
     double fitted_ns = MAX(MIN(excess_ns, trusted_ns), -trusted_ns);
     double count = switches * each + slope * fitted_ns + rate * (excess_ns - fitted_ns);
     return count > 0 ? count : rate * gap.ns;

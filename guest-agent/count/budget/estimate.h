@@ -7,6 +7,8 @@
 struct activity {
     double ns, switches;
     double unsure_ns; /* in a gap: by how much the samples' times may be off, for each switch */
+    /* In a gap: steal that may be left in `ns`, and what was taken out of it but may have hit other tasks. */
+    double left_steal_ns, taken_steal_ns;
 };
 
 /* Weighted sums over samples, of the time (t), the switches (s), the count (c), and their products. */

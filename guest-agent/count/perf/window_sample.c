@@ -50,9 +50,10 @@ uint64_t window_sample_end_span(struct window_sample *sample, const struct event
             double covered = is_partial || !enabled_ns ? (double)enabled_ns / (double)MAX(gross_ns, 1) : 1;
             double share = enabled_ns ? covered * (double)scheduled_ns / (double)enabled_ns : 0;
             if (share > 0)
-                estimate_add_sample(&event->estimate,
-                                    (struct activity){share * (double)net_ns, share * (double)switches, 0},
-                                    (double)(now->scaled - event->last.scaled), state.weight);
+                estimate_add_sample(
+                    &event->estimate,
+                    (struct activity){.ns = share * (double)net_ns, .switches = share * (double)switches},
+                    (double)(now->scaled - event->last.scaled), state.weight);
             if (is_partial || (!enabled_ns && gross_ns > NS_PER_MS)) {
                 event->gap.ns += (1 - covered) * (double)net_ns;
                 event->gap.switches += (1 - covered) * (double)switches;

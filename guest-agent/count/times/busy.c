@@ -84,6 +84,7 @@ struct running_steal busy_running_steal(const struct busy_sample *before, const 
         uint64_t least_ns = (uint64_t)MAX(steal_ms - idle_ms, 0) * NS_PER_MS;
         double busy_share = MAX(1 - (double)idle_ms / span_ms, 0);
         steal.least_ns += least_ns;
+        steal.most_ns += MAX((uint64_t)MIN((double)steal_ms, busy_share * span_ms) * NS_PER_MS, least_ns);
         steal.likely_ns += MAX((uint64_t)(busy_share * (double)steal_ms * (double)NS_PER_MS), least_ns);
     }
     return steal;

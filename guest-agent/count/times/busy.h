@@ -36,6 +36,7 @@ uint64_t busy_advance(struct busy_meter *meter, struct busy_sample sample);
 struct running_steal {
     uint64_t least_ns;  /* it must have, because the CPU was not idle for that long */
     uint64_t likely_ns; /* if steal falls evenly on busy and idle time */
+    uint64_t most_ns;   /* it can have, because the CPU was busy for that long */
 };
 
 struct running_steal busy_running_steal(const struct busy_sample *before, const struct busy_sample *now);
