@@ -25,7 +25,7 @@ def assert_shares(stacks):
 
 def test_three_quarters_and_one_quarter(vmperf, workloads, tmp_path):
     path = tmp_path / "out.folded"
-    result = vmperf("profile", "--local", "-F", 999, "-o", path, "--", workloads / "shares", 1_000_000_000)
+    result = vmperf("profile", "--local", "-F", 999, "-o", path, "--", workloads / "shares", 4_000_000_000)
     stacks = Folded(path.read_text())
     assert_shares(stacks)
     hottest = stacks.stacks.most_common(1)[0][0]
@@ -110,7 +110,7 @@ def test_an_unprivileged_user_gets_user_stacks(start, vmperf_path, agent_path, w
     for program in (vmperf_path, agent_path, workloads / "shares"):
         shutil.copy(program, socket_folder)
     command = ["./vmperf", "profile", "--local", "-F", 999, "-o", "out.folded"]
-    result = run(*command, "--", "sh", "-c", "./shares 500000000; ./shares 500000000", cwd=socket_folder,
+    result = run(*command, "--", "sh", "-c", "./shares 2000000000; ./shares 2000000000", cwd=socket_folder,
                  **AS_NOBODY)
     assert "user stacks only" in result.stderr
     assert_shares(Folded((socket_folder / "out.folded").read_text()))

@@ -80,7 +80,7 @@ def write(vmperf, socket_folder, tmp_path):
 
 @needs_sampling
 def test_pprof_shows_the_shares_of_a_real_profile(workloads, tmp_path):
-    table = profile(tmp_path / "out.pb.gz", "--", workloads / "shares", 1_000_000_000).stdout
+    table = profile(tmp_path / "out.pb.gz", "--", workloads / "shares", 4_000_000_000).stdout
     shares = pprof_shares(tmp_path / "out.pb.gz")
     for name, truth in (("three_quarters", 75), ("one_quarter", 25)):
         assert shares[name][0] == pytest.approx(truth, abs=3)

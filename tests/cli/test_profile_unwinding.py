@@ -38,12 +38,12 @@ int main() {
 PERL = """
     my @words = map { $_ * 7919 % 10007 } 1 .. 20000;
     my $text = "@words";
-    for (1 .. 50) {
+    for (1 .. 150) {
         my @sorted; @sorted = sort @words for 1 .. 3;
         my $count; $count = () = $text =~ /(\\d)\\1+/g for 1 .. 3;
     }"""
 PYTHON = """
-for _ in range(50):
+for _ in range(250):
     for _ in range(3): repr([0.1 * i for i in range(9000)])
     for _ in range(200): int("7" * 4000)
 """
