@@ -1,5 +1,7 @@
 #include "count/perf/method.h"
 
+#include <unistd.h>
+
 #include "base/clock.h"
 #include "base/file.h"
 #include "base/memory.h"
@@ -63,7 +65,7 @@ static bool depends_on_scans(const struct perf_target *perf)
 /* The events of the whole machine cost nothing at a switch, and so are never closed. */
 static struct window_state state_of(const struct perf_target *perf)
 {
-    return info_of(perf)->kind == TARGET_ALL ? (struct window_state){true, 0} : perf->watch->state;
+    return info_of(perf)->kind == TARGET_ALL ? (struct window_state){.is_open = true} : perf->watch->state;
 }
 
 static void open_windowed_part(struct perf_target *perf)
@@ -267,7 +269,8 @@ static bool open_window(void *context, double weight)
     VEC_EACH(perf, &watch->targets)
         end_span(*perf, false);
     watch->is_opening = false;
-    watch->state = (struct window_state){true, weight};
+    watch->state.is_open = true;
+    watch->state.weight = weight;
     return true;
 }
 
@@ -334,7 +337,8 @@ int perf_method_open(struct counting_context *counting, uv_loop_t *loop, const s
     /* What the hardware events cost is known only from the number of switches. */
     plan->has_windows = watch->overhead_ppm && plan->hardware_count && event_plan_count_switches(plan);
     struct perf_watch *perf = NEW(struct perf_watch);
-    *perf = (struct perf_watch){.counting = counting, .state.is_open = true};
+    *perf = (struct perf_watch){.counting = counting,
+                                .state = {.is_open = true, .cpus = (size_t)sysconf(_SC_NPROCESSORS_ONLN)}};
     if (watch->selectors.count > 0)
         perf->cost = switch_cost_measure(plan);
     if (plan->has_windows) {

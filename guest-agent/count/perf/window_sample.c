@@ -20,6 +20,15 @@ void window_sample_clear(struct window_sample *sample, const struct event_plan *
     memset(sample, 0, sizeof *sample + plan->events.count * sizeof *sample->events);
 }
 
+/*
+ * The agent ends a span by waking up. If the target has every CPU then, that is one more switch among the few
+ * dozen of a window, and none of its own. Returns the least chance of that.
+ */
+static double chance_of_preemption(uint64_t cpu_ns, uint64_t span_ns, size_t cpus)
+{
+    return MAX(MIN((double)cpu_ns / (double)MAX(span_ns, 1) - ((double)cpus - 1), 1), 0);
+}
+
 /* Reprogramming the PMU can be most of a thread's time in a window. The rate leaves that time out. */
 uint64_t window_sample_end_span(struct window_sample *sample, const struct event_counts *counts,
                                 const struct event_plan *plan, const struct switch_cost *cost,
@@ -29,6 +38,10 @@ uint64_t window_sample_end_span(struct window_sample *sample, const struct event
     uint64_t gross_ns = quantity_rise(sample->cpu_ns, counts->cpu_ns),
              switches = quantity_rise(sample->switches, all_switches);
     uint64_t net_ns = MAX(quantity_rise(switches * cost->clocked_ns, gross_ns), gross_ns / 16 + 1);
+    uint64_t now_ns = clock_monotonic_ns();
+    double own_switches =
+        MAX((double)switches - chance_of_preemption(gross_ns, now_ns - sample->time_ns, state.cpus), 0);
+    sample->time_ns = now_ns;
     sample->cpu_ns = counts->cpu_ns;
     sample->switches = all_switches;
     for (size_t i = 0; i < plan->events.count; i++) {
@@ -52,7 +65,7 @@ uint64_t window_sample_end_span(struct window_sample *sample, const struct event
             if (share > 0)
                 estimate_add_sample(
                     &event->estimate,
-                    (struct activity){.ns = share * (double)net_ns, .switches = share * (double)switches},
+                    (struct activity){.ns = share * (double)net_ns, .switches = share * own_switches},
                     (double)(now->scaled - event->last.scaled), state.weight);
             if (is_partial || (!enabled_ns && gross_ns > NS_PER_MS)) {
                 event->gap.ns += (1 - covered) * (double)net_ns;

@@ -12,7 +12,7 @@ struct sampled_event {
 };
 
 struct window_sample {
-    uint64_t cpu_ns, switches; /* at the end of the last span */
+    uint64_t time_ns, cpu_ns, switches; /* at the end of the last span */
     struct sampled_event events[];
 };
 
@@ -20,6 +20,7 @@ struct window_sample {
 struct window_state {
     bool is_open;
     double weight; /* as in struct window_calls */
+    size_t cpus;   /* online */
 };
 
 /* The caller frees it. */
