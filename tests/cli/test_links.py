@@ -85,45 +85,40 @@ def test_a_late_reading_is_null_and_then_made_up_for(vmperf_path, start, socket_
     assert faults(total) in ((late.last - 1) * 1_000_000, late.last * 1_000_000)
 
 
-def test_a_top_name_that_leaves_after_a_late_reading_keeps_its_counts(vmperf_path, start, socket_folder):
-    go_on = threading.Event()
+@pytest.fixture
+def total_with_late_reading(vmperf_path, start, socket_folder):
+    """Runs stat against an agent whose third reading is late, and has these fields in its first target."""
+    def total(arguments, **fields):
+        go_on = threading.Event()
 
-    class Late(FakeAgent):
-        def reading(self, watch, number):
-            reading = super().reading(watch, number)
-            if number == 3:
-                go_on.wait()
-                reading.targets[0].name = b"brief"
-            return reading
+        class Late(FakeAgent):
+            def reading(self, watch, number):
+                reading = super().reading(watch, number)
+                if number == 3:
+                    go_on.wait()
+                    for name, value in fields.items():
+                        setattr(reading.targets[0], name, value)
+                return reading
 
-    with Late(socket_folder / "late") as late:
-        stat = start(vmperf_path, "stat", "--agent", late.address, "-e", "page-faults", "--json", "-I", "200")
-        stat.wait_for_json(has_count)
-        stat.wait_for_json(lambda record: not has_count(record))
-        go_on.set()
-        stat.wait_for_json(has_count)
-        targets = {target["name"]: target for target in stat.stop().json_lines()[-1]["targets"]}
+        with Late(socket_folder / "late") as late:
+            stat = start(vmperf_path, "stat", "--agent", late.address, *arguments, "-I", "200")
+            stat.wait_for_json(has_count)
+            stat.wait_for_json(lambda record: not has_count(record))
+            go_on.set()
+            stat.wait_for_json(has_count)
+            return stat.stop().json_lines()[-1]
+
+    return total
+
+
+def test_a_top_name_that_leaves_after_a_late_reading_keeps_its_counts(total_with_late_reading):
+    total = total_with_late_reading(["-e", "page-faults", "--json"], name=b"brief")
+    targets = {target["name"]: target for target in total["targets"]}
     assert targets["brief"]["events"]["page-faults"]["value"] == 3_000_000
 
 
-def test_the_peaks_of_a_late_reading_are_in_the_total(vmperf_path, start, socket_folder):
-    go_on = threading.Event()
-
-    class Late(FakeAgent):
-        def reading(self, watch, number):
-            reading = super().reading(watch, number)
-            if number == 3:
-                go_on.wait()
-                reading.targets[0].peak_processes, reading.targets[0].peak_threads = 4, 9
-            return reading
-
-    with Late(socket_folder / "late") as late:
-        stat = start(vmperf_path, "stat", "--agent", late.address, *WHAT, "-I", "200")
-        stat.wait_for_json(has_count)
-        stat.wait_for_json(lambda record: not has_count(record))
-        go_on.set()
-        stat.wait_for_json(has_count)
-        (target, ) = stat.stop().json_lines()[-1]["targets"]
+def test_the_peaks_of_a_late_reading_are_in_the_total(total_with_late_reading):
+    (target, ) = total_with_late_reading(WHAT, peak_processes=4, peak_threads=9)["targets"]
     assert (target["processes"], target["threads"]) == (4, 9)
 
 
