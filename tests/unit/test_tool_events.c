@@ -29,7 +29,7 @@ static void steal_is_not_taken_for_the_time_of_ended_children(void **state)
 {
     (void)state;
     static const struct selection_listener listener = {.ready = note_ready};
-    uv_loop_t loop;
+    uv_loop_t loop = {0}; /* uv_loop_init keeps `data`, which holds the tracker */
     struct watch watch = {0};
     struct event_plan plan = {0};
     char pid[TEXT_NUMBER_SIZE];
