@@ -32,7 +32,9 @@ endif()
 add_library(instrumentation INTERFACE)
 if(VMPERF_SANITIZE)
     set(sanitizers -fsanitize=address,undefined -fno-sanitize-recover=all)
-    target_compile_options(instrumentation INTERFACE ${sanitizers} -fno-omit-frame-pointer -UNDEBUG)
+    # Neither sanitizer finds an uninitialised local. With the pattern, reading one goes wrong in every run.
+    target_compile_options(instrumentation INTERFACE ${sanitizers} -ftrivial-auto-var-init=pattern
+                                                     -fno-omit-frame-pointer -UNDEBUG)
     target_link_options(instrumentation INTERFACE ${sanitizers})
 endif()
 if(VMPERF_FUZZ)
