@@ -74,6 +74,31 @@ def test_sleeps_of_30_and_10_ms_get_their_time(workloads, tmp_path):
     assert "sampled" not in result.stderr
 
 
+NAPS = """
+#define _GNU_SOURCE
+#include <pthread.h>
+#include <stdio.h>
+#include <unistd.h>
+static void *nap(void *number) {
+    char name[16];
+    sprintf(name, "nap%ld", (long)number);
+    pthread_setname_np(pthread_self(), name);
+    for (int i = 0; i < 20; i++) usleep(100000);
+    return 0;
+}
+int main(void) {
+    pthread_t threads[100];
+    for (long i = 0; i < 100; i++) pthread_create(&threads[i], 0, nap, (void *)i), usleep(1000);
+    for (int i = 0; i < 100; i++) pthread_join(threads[i], 0);
+}"""
+
+
+def test_not_one_of_2000_sleeps_is_lost(tmp_path):
+    """Some kernels now and then report neither a thread's wakeup nor the switch to it."""
+    stacks, _ = sleeps_of(tmp_path, "--per-thread", "--", build(tmp_path / "naps", NAPS))
+    assert min(stacks.under("naps").under(f"nap{number}").total for number in range(100)) > 19.5 * 100_000
+
+
 def test_a_convoy_shows_the_function_that_sleeps_under_the_lock(tmp_path):
     stacks, result = sleeps_of(tmp_path, "--per-thread", "--", build(tmp_path / "convoy", CONVOY, "-O2"))
     workers = stacks.under("convoy").under("worker")

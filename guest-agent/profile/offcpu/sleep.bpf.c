@@ -125,11 +125,31 @@ static __always_inline void end_sleep(struct sleeper *sleeper, __u64 now)
     sleeper->changed_ns = now;
 }
 
-static __always_inline void end_thread(void *context, __u32 tid)
+/* The wakeup is missing if the scan added the thread just after it, or if the kernel left it out. */
+static __always_inline void start_running(struct sleeper *sleeper, __u64 now)
+{
+    if (sleeper->state == SLEEPER_ASLEEP)
+        end_sleep(sleeper, now);
+    if (sleeper->state == SLEEPER_RUNNABLE && now > sleeper->changed_ns)
+        sleeper->waited_ns += now - sleeper->changed_ns;
+    sleeper->state = SLEEPER_RUNNING;
+}
+
+/* Some kernels leave out the switch to a thread. Its run time then tells when it got the CPU. */
+static __always_inline void catch_up(struct sleeper *sleeper, struct task_struct *task, __u64 now)
+{
+    __u64 run_ns = task->se.sum_exec_runtime;
+    start_running(sleeper, now - (run_ns - sleeper->run_ns));
+    sleeper->run_ns = run_ns;
+}
+
+static __always_inline void end_thread(void *context, struct task_struct *task, __u32 tid)
 {
     struct sleeper *sleeper = bpf_map_lookup_elem(&sleepers, &tid);
     if (!sleeper)
         return;
+    if (sleeper->state != SLEEPER_RUNNING)
+        catch_up(sleeper, task, bpf_ktime_get_ns());
     sleeper->state = SLEEPER_ENDED;
     bpf_perf_event_output(context, &plain_outputs, BPF_F_CURRENT_CPU, sleeper, sizeof *sleeper);
     bpf_map_delete_elem(&sleepers, &tid);
@@ -146,6 +166,7 @@ static __always_inline void identify(struct sleeper *sleeper, struct task_struct
     sleeper->pid = task->tgid;
     sleeper->tid = task->pid;
     sleeper->since_ns = now;
+    sleeper->run_ns = task->se.sum_exec_runtime;
     sleeper->is_kernel_thread = (task->flags & PF_KTHREAD) != 0;
 }
 
@@ -168,13 +189,14 @@ static __always_inline __u64 switch_out(void *context, struct task_struct *task,
     if (!tid)
         return 0;
     if (task->flags & PF_EXITING) {
-        end_thread(context, tid);
+        end_thread(context, task, tid);
         return 0;
     }
     struct sleeper *sleeper = bpf_map_lookup_elem(&sleepers, &tid);
     if (!sleeper && (!is_wanted(task) || !(sleeper = add_sleeper(task, tid))))
         return 0;
     __u64 now = bpf_ktime_get_ns();
+    catch_up(sleeper, task, now);
     sleeper->changed_ns = now;
     if (preempted || !is_asleep(task)) {
         sleeper->state = SLEEPER_RUNNABLE;
@@ -197,15 +219,8 @@ int vmperf_switch(__u64 *arguments)
     __u64 now = switch_out(arguments, (struct task_struct *)arguments[1], (__u8)arguments[0]);
     __u32 next = ((struct task_struct *)arguments[2])->pid;
     struct sleeper *sleeper = next ? bpf_map_lookup_elem(&sleepers, &next) : 0;
-    if (!sleeper)
-        return 0;
-    now = now ? now : bpf_ktime_get_ns();
-    /* The scan can add a thread just after its wakeup. */
-    if (sleeper->state == SLEEPER_ASLEEP)
-        end_sleep(sleeper, now);
-    if (sleeper->state == SLEEPER_RUNNABLE && now > sleeper->changed_ns)
-        sleeper->waited_ns += now - sleeper->changed_ns;
-    sleeper->state = SLEEPER_RUNNING;
+    if (sleeper)
+        start_running(sleeper, now ? now : bpf_ktime_get_ns());
     return 0;
 }
 
@@ -224,8 +239,9 @@ int vmperf_wakeup(__u64 *arguments)
 SEC("tp_btf/sched_process_exec")
 int vmperf_exec(__u64 *arguments)
 {
-    __u32 pid = ((struct task_struct *)arguments[0])->tgid;
-    end_thread(arguments, (__u32)arguments[1]);
+    struct task_struct *task = (void *)arguments[0];
+    __u32 pid = task->tgid;
+    end_thread(arguments, task, (__u32)arguments[1]);
     bpf_map_delete_elem(&ignored, &pid);
     return 0;
 }

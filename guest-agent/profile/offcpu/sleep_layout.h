@@ -38,6 +38,7 @@ struct sleeper {
     __u32 pid, tid;
     __u64 since_ns; /* when it was first seen; a different value means a different thread */
     __u64 changed_ns;
+    __u64 run_ns; /* the kernel's figure when it last left a CPU */
     __u64 sleeps, sampled_sleeps;
     __u64 sampled_ns; /* the length of the sleeps whose stack was taken */
     __u64 waited_ns;  /* for a CPU */
