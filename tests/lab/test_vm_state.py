@@ -44,6 +44,7 @@ def test_the_state_is_followed_and_recorded_with_the_aliases(x86, tmp_path):
     x86.host.run_afterwards("rm -f /tmp/state.vmperf*")
     recorder = x86.host.start(f"exec vmperf record --vm web1 --vm 104 -I 200 {HOST_ONLY} "
                               "-o /tmp/state.vmperf")
+    recorder.wait_for_line("recording to", "stderr")
     x86.host.start("exec vmperf serve --vm web1 --vm 104 -I 200").wait_for_line("serving http", "stderr")
 
     def await_metric(pattern):
